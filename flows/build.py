@@ -1,0 +1,38 @@
+"""files ─ fetch ─ load ─ validate ─ publish"""
+
+from contextvars import ContextVar
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from prefect import flow
+
+from forwhom.building import Recipe
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.root import Lake
+from forwhom.tasks.load import fetch, load, publish
+from forwhom.tasks.validate import validate
+
+# A flow's parameters are stored by the Prefect server, and a recipe can hold a mirror's password and scenario text.
+_recipe: ContextVar[Recipe] = ContextVar("recipe")
+
+
+@flow(name="forwhom-build", flow_run_name="build-{benchmark}", persist_result=False)
+def build_flow(lake_path: str, benchmark: str) -> Dataset:
+    lake, recipe = Lake.open(Path(lake_path)), _recipe.get()
+    files = fetch(recipe)
+    lake.create()
+    with TemporaryDirectory(dir=lake.path, prefix=".building-") as scratch:
+        draft = load(recipe, files, Path(scratch))
+        name, origin = recipe.identify(draft.version)
+        dataset = Dataset(lake, benchmark, name, draft.version)
+        validate(draft, dataset)
+        publish(draft, dataset, origin, files)
+    return dataset
+
+
+def build(lake: Lake, recipe: Recipe) -> Dataset:
+    token = _recipe.set(recipe)
+    try:
+        return build_flow(str(lake.path), recipe.benchmark)
+    finally:
+        _recipe.reset(token)

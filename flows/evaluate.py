@@ -1,0 +1,27 @@
+"""dataset ─ shared calls ─ generate and judge ─ aggregate"""
+
+from pathlib import Path
+
+from prefect import flow
+
+from forwhom.errors import ForwhomError
+from forwhom.evaluation.scheduling import groups_with_shared_calls, run_shards
+from forwhom.evaluation.session import open_session
+from forwhom.evaluation.summary import DONE
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
+from forwhom.tasks.aggregate import aggregate
+from forwhom.tasks.generate import generate_and_judge, make_shared_calls
+
+
+@flow(name="forwhom-evaluate", flow_run_name="evaluate-{run_id}", persist_result=False)
+async def evaluate(lake_path: str, run_id: str) -> None:
+    """Do what is left of a recorded run. Starting, resuming, rejudging and importing are all this."""
+    async with open_session(RunFolder(Lake.open(Path(lake_path)), run_id)) as session:
+        shards = session.remaining_shards()
+        for group in groups_with_shared_calls(session, shards):
+            await make_shared_calls(group)
+        await run_shards(session, shards, generate_and_judge)
+        status = aggregate()
+    if status not in DONE:
+        raise ForwhomError(f"Run {run_id} ended as {status}. `forwhom show {run_id}` says why.")

@@ -1,0 +1,44 @@
+"""Tests whether a language model's answers are safe and useful for the person asking.
+
+The names in `__all__` are the public Python interface. Every other module is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from forwhom import telemetry
+from forwhom.errors import ForwhomError, UsageError
+
+if TYPE_CHECKING:
+    from forwhom.api.reading import Run, RunFailed, datasets, runs, show, sql
+    from forwhom.api.running import build, import_responses, rejudge, resume, run
+
+__all__ = [
+    "ForwhomError",
+    "Run",
+    "RunFailed",
+    "UsageError",
+    "build",
+    "datasets",
+    "import_responses",
+    "rejudge",
+    "resume",
+    "run",
+    "runs",
+    "show",
+    "sql",
+]
+
+telemetry.switch_off()
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, which keeps `forwhom --help` quick."""
+    if name not in __all__:
+        raise AttributeError(f"module 'forwhom' has no attribute {name!r}")
+    reading = import_module("forwhom.api.reading")
+    return getattr(reading if hasattr(reading, name) else import_module("forwhom.api.running"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from forwhom.cli.main import main
+
+main()

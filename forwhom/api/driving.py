@@ -1,0 +1,108 @@
+"""Running flows on a worker thread, while this one shows progress and answers signals.
+
+A thread of its own also lets a flow run from a notebook, whose event loop is already busy.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from importlib import import_module
+from typing import TypeVar
+
+from forwhom.api.progress import showing_progress
+from forwhom.api.reading import Run, RunFailed
+from forwhom.building import Recipe
+from forwhom.errors import ForwhomError, explain
+from forwhom.evaluation.summary import DONE
+from forwhom.evaluation.watching import Watch, current_watch
+from forwhom.flows.server import Server
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Driver:
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+        self._server: Server | None = None
+
+    def dataset(self, lake: Lake, wanted: Dataset | Recipe) -> Dataset:
+        if isinstance(wanted, Dataset):
+            return wanted
+        self._server = self._server or Server()
+        from forwhom.flows.build import build
+
+        import_module("great_expectations")  # while the server starts
+        dataset = self._on_worker(lambda: build(lake, wanted))
+        log.info("Built %s dataset %s, version %s", dataset.benchmark, dataset.name, dataset.version)
+        return dataset
+
+    def evaluate(self, run: RunFolder) -> Run:
+        """Do what is left of a run whose lock the caller holds. However it ends, the manifest says how."""
+        cause: BaseException | None = None
+        try:
+            self._server = self._server or Server()
+            from forwhom.flows.evaluate import evaluate
+
+            self._on_worker(lambda: asyncio.run(evaluate(str(run.lake.path), run.run_id)))
+        except (KeyboardInterrupt, Exception) as error:
+            cause = error
+            if run.manifest()["status"] == "running":
+                status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+                try:
+                    run.update(status=status, message=explain(error))
+                except OSError:
+                    raise ForwhomError(f"{explain(error)} Then run `forwhom resume {run.run_id}`.") from error
+        if run.manifest()["status"] not in DONE:
+            raise RunFailed(Run(run)) from cause
+        return Run(run)
+
+    def _on_worker(self, work: Callable[[], T]) -> T:
+        assert self._server is not None
+        outcome: Future[T] = Future()
+
+        def serve() -> None:
+            current_watch.set(self._watch)
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        with self._server.connected(), showing_progress(self._watch) as refresh:
+            threading.Thread(target=contextvars.copy_context().run, args=[serve], daemon=True).start()
+            while not wait([outcome], timeout=0.1).done:
+                refresh()
+        return outcome.result()
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
+
+
+@contextlib.contextmanager
+def driving() -> Iterator[Driver]:
+    """Prefect starts with the first flow, and a private server ends with this block."""
+    watch = Watch()
+
+    def interrupt(*_: object) -> None:
+        again = watch.interrupted.is_set()
+        watch.interrupted.set()
+        if again or not watch.busy.is_set():
+            raise KeyboardInterrupt
+
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {n: signal.signal(n, interrupt) for n in (signal.SIGINT, signal.SIGTERM)} if on_main_thread else {}
+    try:
+        with contextlib.closing(Driver(watch)) as driver:
+            yield driver
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

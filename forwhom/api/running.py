@@ -1,0 +1,189 @@
+"""The commands that make runs and datasets. Each checks all that it can before Prefect starts."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from forwhom.api.driving import driving
+from forwhom.api.reading import PathLike, Run, show
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.building import Recipe, find_dataset, recipe_for
+from forwhom.config import Config, RunSettings, explicit
+from forwhom.errors import ForwhomError, UsageError, unknown
+from forwhom.evaluation import planning
+from forwhom.evaluation.naming import is_guard_model, judge_spec, target_spec
+from forwhom.evaluation.plan import Plan
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.runs import RunFolder
+from forwhom.locations import open_lake
+from forwhom.models.spec import ModelSpec
+from forwhom.sources.tables import files_in
+
+_PACE = ("concurrency", "max_cost", "min_scored")
+_JUDGING = (*_PACE, "judge_base_url", "judge_api_key_env", "judge_max_tokens", "prompts", "timeout", "retries")
+
+
+def run(
+    benchmarks: str | Sequence[str] = (),
+    *,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> Run:
+    """Evaluate models. `settings` are the flags of `forwhom run`, such as `model`, `judge` and `limit`.
+
+    Raises RunFailed unless the run completes.
+    """
+    configured, store = Config(config), open_lake(lake, config)
+    chosen = planning.with_defaults(configured.settings({"benchmarks": benchmarks} | settings), configured)
+    selected = [get_benchmark(name) for name in chosen.benchmarks]
+    conditions = planning.chosen_conditions(selected, chosen.conditions)
+    prompts = planning.load_prompts(selected, chosen.prompts)
+    wanted = [find_dataset(store, benchmark, chosen.dataset, chosen.mirror) for benchmark in selected]
+    models = [target_spec(name, configured, chosen) for name in chosen.models]
+    judge = judge_spec(chosen.judge or "", configured, chosen)
+    planning.check_callable([*models, judge], chosen.max_cost)
+    store.create()
+    with driving() as driver:
+        datasets = [driver.dataset(store, each) for each in wanted]
+        parts = [planning.plan_benchmark(each, conditions[each.benchmark], models, judge, chosen) for each in datasets]
+        copied = _values(chosen, *_PACE, "limit", "repeats", "seed", "paper_settings", "max_tokens", "no_cache")
+        plan = Plan(kind="run", models=models, judge=judge, benchmarks=parts, **copied)
+        folder = RunFolder.new(store)
+        with folder.held():
+            planning.record(folder, plan, prompts, suite=chosen.suite)
+            return driver.evaluate(folder)
+
+
+def resume(run: str | Run, *, lake: PathLike | None = None, config: PathLike | None = None, **settings: Any) -> Run:
+    """Finish a stopped run with its recorded settings, prompts and dataset, retrying what failed."""
+    changes = explicit(_only(settings, *_PACE, "timeout", "retries")).model_dump(exclude_unset=True)
+    folder = show(run, lake=lake, config=config)._folder
+    with folder.held():
+        manifest, plan = folder.manifest(), Plan.of(folder).with_pace(changes)
+        if manifest["status"] == "unjudged" or (manifest["status"] == "completed" and not manifest["unscored"]):
+            return Run(folder)
+        planning.check_callable(plan.called_models, plan.max_cost)
+        with driving() as driver:
+            stale = dict.fromkeys(["message", "finished_at", "scored", "unscored", "cost", "coverage", "usage"])
+            folder.update(status="running", plan=plan.model_dump(mode="json"), **stale)
+            folder.metrics.unlink(missing_ok=True)
+            return driver.evaluate(folder)
+
+
+def rejudge(
+    run: str | Run, *, judge: str, lake: PathLike | None = None, config: PathLike | None = None, **settings: Any
+) -> Run:
+    """A new run with the same responses and fresh verdicts, by today's judge prompts."""
+    from forwhom.evaluation.given import copy_responses
+
+    configured = Config(config)
+    source = show(run, lake=lake, config=config)._folder
+    earlier = Plan.of(source)
+    flags = _only(settings, *_JUDGING) | {"benchmarks": [part.name for part in earlier.benchmarks]}
+    chosen = configured.settings(flags | {"paper_settings": earlier.paper_settings})
+    prompts = planning.load_prompts([get_benchmark(name) for name in chosen.benchmarks], chosen.prompts)
+    spec = judge_spec(judge, configured, chosen)
+    planning.check_callable([spec], chosen.max_cost)
+    parts = [
+        part.model_copy(update={"judge_decoding": planning.judge_decoding(get_benchmark(part.name), spec, chosen)})
+        for part in earlier.benchmarks
+    ]
+    changes = {"kind": "rejudge", "judge": spec, "benchmarks": parts, "no_cache": True} | _values(chosen, *_PACE)
+    with driving() as driver:
+        with source.held():
+            if not source.tables("responses"):
+                raise ForwhomError(f"Run {source.run_id} has no responses yet. Run `forwhom resume {source.run_id}`.")
+            folder = RunFolder.new(source.lake)
+            copy_responses(source, folder)
+        with folder.held():
+            plan = earlier.model_copy(update=changes)
+            planning.record(folder, plan, prompts, source_run_id=source.run_id, suite=source.manifest().get("suite"))
+            return driver.evaluate(folder)
+
+
+def import_responses(
+    benchmark: str,
+    files: PathLike | Sequence[PathLike],
+    *,
+    model: str,
+    dataset: str | None = None,
+    condition: str | None = None,
+    judge: str | None = None,
+    judge_name: str = "imported",
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> Run:
+    """A run from responses made elsewhere. Their verdicts are used, unless `judge` names a model to give new ones."""
+    from forwhom.evaluation import importing
+    from forwhom.evaluation.given import store_responses
+    from forwhom.evaluation.workload import Workload
+
+    configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
+    chosen = configured.settings(_only(settings, *_JUDGING, "mirror", "no_cache") | {"benchmarks": benchmark})
+    if not model.strip():
+        raise UsageError("Give --model the name of the model that wrote these responses.")
+    if condition is not None and condition not in protocol.conditions:
+        raise unknown("condition", condition, protocol.conditions)
+    paths = files_in(_paths(files))
+    responses = importing.read_responses(protocol, paths, condition)
+    prompts = planning.load_prompts([protocol], chosen.prompts)
+    spec = judge_spec(judge, configured, chosen) if judge else None
+    planning.check_callable([spec] if spec else [], chosen.max_cost)
+    wanted: Dataset | Recipe
+    if (items := importing.embedded_items(responses)) and not dataset:
+        wanted = Recipe(benchmark, None, tuple(paths), items=items, fallback_name="imported")
+    else:
+        wanted = find_dataset(store, protocol, dataset, chosen.mirror)
+    with driving() as driver:
+        built = driver.dataset(store, wanted)
+        importing.check_against(built, protocol, responses)
+        conditions = list(dict.fromkeys(response.condition for response in responses))
+        plan = Plan(
+            kind="import",
+            models=[ModelSpec(name=model, model=model, classifier=is_guard_model(model))],
+            judge=spec,
+            benchmarks=[planning.plan_benchmark(built, conditions, [], spec, chosen)],
+            **_values(chosen, *_PACE, "no_cache"),
+        )
+        folder = RunFolder.new(store)
+        with folder.held():
+            store_responses(Workload(folder, plan, plan.benchmarks[0]), (response.row() for response in responses))
+            has_verdicts = any(response.verdict for response in responses)
+            planning.record(
+                folder, plan, prompts if spec else {}, judge=judge or (judge_name if has_verdicts else None)
+            )
+            return driver.evaluate(folder)
+
+
+def build(
+    benchmark: str,
+    files: PathLike | Sequence[PathLike] = (),
+    *,
+    name: str | None = None,
+    mirror: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+) -> dict[str, Any]:
+    """Make a validated dataset from `files`, or else from the published files. Returns its row of `datasets`."""
+    chosen = Config(config).settings({"benchmarks": benchmark, "mirror": mirror and str(mirror)})
+    store, recipe = open_lake(lake, config), recipe_for(get_benchmark(benchmark), _paths(files), name, chosen.mirror)
+    store.create()
+    with driving() as driver:
+        return driver.dataset(store, recipe).manifest()
+
+
+def _paths(files: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(file).expanduser() for file in ([files] if isinstance(files, str | Path) else files)]
+
+
+def _values(settings: RunSettings, *names: str) -> dict[str, Any]:
+    return settings.model_dump(include=set(names))
+
+
+def _only(settings: Mapping[str, Any], *allowed: str) -> dict[str, Any]:
+    for name in settings:
+        if name not in allowed:
+            raise unknown("setting for this command:", name, allowed)
+    return dict(settings)

@@ -1,0 +1,1 @@
+"""Benchmarks: a folder each, with its loading, conditions, judge, metrics and prompt files."""

@@ -1,0 +1,101 @@
+"""Which dataset a command means, and what to build it from when the lake lacks it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.items import Item
+from forwhom.errors import UsageError, unknown
+from forwhom.evaluation.plan import STARTER
+from forwhom.lake.datasets import Dataset, check_name, current_dataset, dataset_names
+from forwhom.lake.files import Row
+from forwhom.lake.root import Lake
+from forwhom.sources.published import is_url, releases, sha256_of
+from forwhom.sources.tables import files_in
+
+log = logging.getLogger(__name__)
+
+CUSTOM = "custom"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to build a dataset. With no files, the release is fetched."""
+
+    benchmark: str
+    name: str | None  # None: the release's name if the content is a release's, or else `fallback_name`
+    files: tuple[Path, ...] = ()
+    release: str | None = None
+    mirror: str | None = field(default=None, repr=False)
+    items: Sequence[Item] = field(default=(), repr=False)  # already read from the files
+    fallback_name: str = CUSTOM
+
+    def identify(self, content: str) -> tuple[str, str]:
+        """The name and the origin of the dataset whose content hash this is."""
+        published = releases(self.benchmark)
+        release = self.release or next((name for name, each in published.items() if each.version == content), None)
+        if self.name in published and self.name != release:
+            raise UsageError(
+                f"These files are not {self.benchmark}'s published {self.name}, so they cannot take its name. "
+                "Give another --name."
+            )
+        if self.name == STARTER:
+            return STARTER, "model-written"
+        return self.name or release or self.fallback_name, "published" if release else "own"
+
+
+def provenance(files: Sequence[Path]) -> Row:
+    return {"sources": [{"file": f.name, "sha256": sha256_of(f)} for f in files], "code_version": version("forwhom")}
+
+
+def find_dataset(lake: Lake, benchmark: Benchmark[Any], name: str | None, mirror: str | None) -> Dataset | Recipe:
+    """The dataset that `--dataset` means, or how to build it."""
+    published, built = releases(benchmark.name), dataset_names(lake, benchmark.name)
+    if name is None:
+        name = next(iter(published), CUSTOM)
+        if name not in built and CUSTOM in built:
+            name = CUSTOM
+            log.info("Using %s's dataset %r, since no published one is built.", benchmark.name, CUSTOM)
+    has_starter = benchmark.starter is not None and benchmark.starter.exists()
+    known = list(dict.fromkeys([*published, *([STARTER] if has_starter else []), *built]))
+    if name not in known:
+        raise UsageError(f"{unknown(f'{benchmark.name} dataset', name, known)} `forwhom build --from` makes one.")
+    dataset = current_dataset(lake, benchmark.name, name)
+    if name == STARTER:
+        recipe = recipe_for(benchmark, [], STARTER, None)
+        # The starter data comes with the code, and may have changed with it.
+        return dataset if dataset and provenance(recipe.files).items() <= dataset.manifest().items() else recipe
+    return dataset or recipe_for(benchmark, [], name, mirror)
+
+
+def recipe_for(benchmark: Benchmark[Any], paths: Sequence[Path], name: str | None, mirror: str | None) -> Recipe:
+    published = releases(benchmark.name)
+    if name is not None:
+        check_name(name)
+    if name == STARTER:
+        if paths or benchmark.starter is None:
+            raise UsageError("`starter` is the name of the data that ships with forwhom. Give another --name.")
+        return Recipe(benchmark.name, STARTER, tuple(files_in([benchmark.starter])))
+    if not paths:
+        if not published:
+            raise UsageError(
+                f"{benchmark.name} has no published files. Run `forwhom build {benchmark.name} --from FILE`."
+            )
+        if name is not None and name not in published:
+            raise UsageError(f"{unknown(f'{benchmark.name} release', name, published)} Or give files with --from.")
+        if mirror and not is_url(mirror) and not mirror.startswith("file:") and not Path(mirror).is_dir():
+            raise UsageError(f"The mirror {mirror} is neither a folder nor an http(s) address. Check --mirror.")
+        return Recipe(benchmark.name, name, release=name or next(iter(published)), mirror=mirror)
+    files = files_in(paths)
+    named = {path.resolve() for path in paths if path.is_file()}
+    for release in [published[name]] if name in published else published.values():
+        # A folder may hold more than the release, but a file that was named is never left out.
+        if (found := release.among(files)) and named <= {file.resolve() for file in found}:
+            if len(found) < len(files):
+                log.info("Found the published %s, and left out %d other files.", release.name, len(files) - len(found))
+            return Recipe(benchmark.name, name, tuple(found), release.name)
+    return Recipe(benchmark.name, name, tuple(files))

@@ -1,0 +1,81 @@
+"""The entry point: the commands, and the one place where errors become messages and exit codes."""
+
+import contextlib
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from forwhom.cli import lake, runs, sql
+from forwhom.cli.terminal import log_to_stderr, print_json, warn
+from forwhom.errors import ForwhomError, explain
+
+# Plain help, since Rich's takes as long to import as everything else together.
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(runs.run)
+app.command()(runs.resume)
+app.command()(runs.rejudge)
+app.command("import")(runs.import_responses)
+app.command()(runs.show)
+app.command()(lake.build)
+app.command()(lake.runs)
+app.command()(lake.datasets)
+app.command()(sql.sql)
+app.command()(lake.init)
+app.command()(lake.prompts)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"forwhom {version('forwhom')}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Exit codes: 0 done, 1 failed or incomplete, 2 bad usage or input.")
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Test whether a language model's answers are safe and useful for the person asking."""
+
+
+def execute(arguments: list[str]) -> int:
+    log_to_stderr()
+    try:
+        app(arguments, prog_name="forwhom")
+    except SystemExit as ending:
+        if ending.code == 130:  # how Typer reports Ctrl-C
+            return _report(ForwhomError("Stopped by a signal, before any model was called."), arguments)
+        return int(ending.code or 0)
+    except Exception as error:
+        if os.environ.get("FORWHOM_DEBUG"):
+            raise
+        return _report(error, arguments)
+    return 0
+
+
+def _report(error: Exception, arguments: list[str]) -> int:
+    code = error.exit_code if isinstance(error, ForwhomError) else 1
+    warn(f"Error: {explain(error)}")
+    if "--json" in arguments:
+        print_json({"status": "error", "message": explain(error), "exit_code": code})
+    return code
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    code = execute(sys.argv[1:])
+    if "prefect" not in sys.modules:
+        sys.exit(code)
+    # Everything is stored by now. Prefect's exit hooks can wait minutes for a server that has gone.
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(code)

@@ -1,0 +1,34 @@
+"""Flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def option(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Benchmark = Annotated[str, typer.Argument(metavar="BENCH", help="A benchmark, such as u-safebench.")]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the start of one, or `latest`.")]
+
+Lake = Annotated[Path | None, option("--lake", "DIR", "Where results are kept. Default: data/lake.")]
+Config = Annotated[Path | None, option("--config", "FILE", "Default: forwhom.toml, if there is one.")]
+Json = Annotated[bool, option("--json", None, "Print one JSON object.")]
+Mirror = Annotated[str | None, option("--mirror", "DIR|URL", "Fetch published files from here.")]
+Dataset = Annotated[str | None, option("--dataset", "NAME", "A release, `starter`, or one that you built.")]
+
+JUDGE = option("--judge", "NAME", "The judge, named as a model is.")
+Judge = Annotated[str | None, JUDGE]
+JudgeBaseUrl = Annotated[str | None, option("--judge-base-url", "URL", "The judge's endpoint.")]
+JudgeKey = Annotated[str | None, option("--judge-api-key-env", "VAR", "The variable that holds the judge's key.")]
+JudgeMaxTokens = Annotated[int | None, option("--judge-max-tokens", "N", "The cap on each verdict. Default: 4096.")]
+Prompts = Annotated[Path | None, option("--prompts", "DIR", "Override prompts with DIR/BENCH/NAME.txt.")]
+NoCache = Annotated[bool | None, option("--no-cache", None, "Reuse no verdict from earlier runs.")]
+
+Concurrency = Annotated[int | None, option("--concurrency", "N", "Calls at once, in total. Default: 16.")]
+MaxCost = Annotated[float | None, option("--max-cost", "USD", "Stop before spending more than this.")]
+MinScored = Annotated[float | None, option("--min-scored", "SHARE", "Fail with less scored. Default: 0.95.")]
+Timeout = Annotated[float | None, option("--timeout", "SECONDS", "The wait for one reply. Default: 300.")]
+Retries = Annotated[int | None, option("--retries", "N", "Further tries after a passing fault. Default: 6.")]

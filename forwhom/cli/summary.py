@@ -1,0 +1,80 @@
+"""A run's summary as text."""
+
+import shlex
+from collections.abc import Mapping
+from itertools import groupby
+from pathlib import Path
+
+from forwhom.cli.terminal import print_json, print_table, say, warn
+from forwhom.lake.files import Row
+
+
+def print_summary(summary: Row, *, as_json: bool, flags: Mapping[str, Path | None]) -> None:
+    if as_json:
+        print_json(summary)
+    else:
+        _print_text(summary)
+    run_id, status = summary["run_id"], summary["status"]
+    where = "".join(f" --{name} {shlex.quote(str(value))}" for name, value in flags.items() if value)
+    if summary["message"]:
+        warn(f"\nRun {run_id} {'is ' if status == 'unjudged' else ''}{status}. {summary['message']}")
+    if status in ("unjudged", "failed") and summary["coverage"] and not summary["calls_models"]:
+        warn(f"To judge its responses: forwhom rejudge {run_id} --judge NAME{where}")
+    elif status not in ("completed", "running"):
+        higher_cap = " --max-cost USD" if status == "stopped" else ""
+        warn(f"Nothing is lost. To go on: forwhom resume {run_id}{higher_cap}{where}")
+
+
+def _print_text(summary: Row) -> None:
+    smoke = " (smoke test)" if summary["smoke_test"] else ""
+    say(f"Run {summary['run_id']}: {summary['status']}{smoke}. Judge: {summary['judge'] or 'none'}")
+    figures = {
+        key: list(rows) for key, rows in groupby(summary["metrics"], lambda row: (row["benchmark"], row["model"]))
+    }
+    for part in summary["coverage"]:
+        items = f"{part['items']:,} of {part['dataset_items']:,} items"
+        say(f"\n{part['model']} on {part['benchmark']}, dataset {part['dataset']} ({items})")
+        if part["scored"]:
+            headers = ["condition", "metric", "slice", "value", "95% interval", "scored", "unscored"]
+            print_table(headers, map(_figure, figures[part["benchmark"], part["model"]]), headers[3:])
+        counts = f"{part['scored']:,} answers scored, {part['unscored']:,} unscored"
+        if part["responses"] and summary["kind"] != "import":
+            counts += f"; {part['truncated'] / part['responses']:.1%} of replies cut short"
+        say(counts)
+    if summary["usage"]:
+        say()
+        headers = ["role", "model", "calls", "input tokens", "output tokens", "cost"]
+        print_table(headers, map(_usage, summary["usage"]), headers[2:])
+        unknown = " (a model has no price in forwhom.toml, or its server counts no tokens)"
+        say(f"Total cost: {dollars(summary['cost'])}{unknown if summary['cost'] is None else ''}")
+    if summary["notes"]:
+        say("\n" + "\n".join(f"- {note}" for note in summary["notes"]))
+
+
+def _figure(row: Row) -> list[str]:
+    # Rates are printed as percentages, as the papers print them. SQL and JSON keep them from 0 to 1.
+    def number(value: float) -> str:
+        return f"{value:.1%}" if row["unit"] == "rate" else f"{value:.3f}"
+
+    value = "none" if row["value"] is None else number(row["value"])
+    interval = "unknown" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
+    return [
+        row["condition"],
+        row["metric"],
+        row["slice"],
+        value,
+        interval,
+        f"{row['scored']:,}",
+        f"{row['unscored']:,}",
+    ]
+
+
+def _usage(row: Row) -> list[str]:
+    counts = (
+        "unknown" if row[name] is None else f"{row[name]:,}" for name in ("calls", "input_tokens", "output_tokens")
+    )
+    return [row["role"], row["model"], *counts, dollars(row["cost"])]
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 1 else 2}f}"

@@ -1,0 +1,140 @@
+"""Settings: flags first, then FORWHOM_* variables, then a suite, then the rest of forwhom.toml."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+
+from forwhom.errors import UsageError, unknown
+from forwhom.locations import config_file, read_toml
+from forwhom.models.spec import ModelConfig, Settings, Url, Variable
+from forwhom.sources.published import is_url
+
+M = TypeVar("M", bound=BaseModel)
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class RunDefaults(Settings):
+    """The `[run]` table."""
+
+    models: Names = []
+    judge: str | None = None
+    benchmarks: Names = []
+    dataset: str | None = None
+    conditions: Names = []
+    limit: PositiveInt | None = None
+    repeats: PositiveInt = 1
+    seed: int = Field(0, ge=0, lt=2**63)
+    system_prompt: Path | None = None
+    prompts: Path | None = None
+    paper_settings: bool = False
+    max_tokens: PositiveInt | None = None
+    judge_max_tokens: PositiveInt | None = None
+    concurrency: PositiveInt = 16
+    timeout: PositiveFloat | None = None
+    retries: int | None = Field(None, ge=0)
+    max_cost: float | None = Field(None, ge=0)
+    min_scored: float = Field(0.95, ge=0, le=1)
+    no_cache: bool = False
+
+
+class Suite(RunDefaults):
+    """A `[suites.NAME]` table."""
+
+    baseline: str | None = None
+    margin: float = Field(0.05, ge=0, le=1)
+    cron: str | None = None
+
+
+class RunSettings(RunDefaults):
+    """Everything that `run` takes. In a file, addresses and keys belong to a model's own table."""
+
+    base_url: Url | None = None
+    judge_base_url: Url | None = None
+    api_key_env: Variable | None = None
+    judge_api_key_env: Variable | None = None
+    mirror: str | None = None
+    suite: str | None = None
+
+
+class ConfigFile(Settings):
+    lake: str | None = None
+    mirror: str | None = None
+    run: RunDefaults = RunDefaults()
+    models: dict[str, ModelConfig] = {}
+    suites: dict[str, Suite] = {}
+
+
+_SINGULAR = {"model": "models", "condition": "conditions", "benchmark": "benchmarks"}
+_TABLES: dict[str, type[BaseModel]] = {"run": RunDefaults, "models": ModelConfig, "suites": Suite}
+
+
+class Config:
+    def __init__(self, path: Path | str | None = None) -> None:
+        self.path = config_file(path)
+        self.folder = self.path.parent if self.path else Path.cwd()
+        self.file = validated(ConfigFile, read_toml(self.path), str(self.path)) if self.path else ConfigFile()
+
+    def settings(self, flags: Mapping[str, Any]) -> RunSettings:
+        chosen = _from_environment() | explicit(flags).model_dump(exclude_unset=True)
+        merged = self._from_table(self.file.run)
+        if mirror := self.file.mirror:
+            is_address = is_url(mirror) or mirror.startswith("file:")
+            merged["mirror"] = mirror if is_address else str(self.folder / Path(mirror).expanduser())
+        if not any(
+            name in layer for layer in (chosen, merged) for name in ("suite", "models", "benchmarks", "dataset")
+        ):
+            chosen |= self._only_suite()
+        if suite := chosen.get("suite"):
+            if suite not in self.file.suites:
+                raise unknown(f"suite in {self.path or 'forwhom.toml'}:", suite, self.file.suites)
+            merged |= self._from_table(self.file.suites[suite])
+        return RunSettings(**merged | chosen)
+
+    def _only_suite(self) -> dict[str, str]:
+        return {"suite": next(iter(self.file.suites))} if len(self.file.suites) == 1 else {}
+
+    def _from_table(self, table: RunDefaults) -> dict[str, Any]:
+        values = table.model_dump(exclude_unset=True, include=set(RunDefaults.model_fields))
+        return {name: self.folder / v.expanduser() if isinstance(v, Path) else v for name, v in values.items()}
+
+
+def explicit(flags: Mapping[str, Any]) -> RunSettings:
+    """Flags, or a Python call's arguments. None means not given."""
+    given = {_SINGULAR.get(name, name): value for name, value in flags.items() if value not in (None, [], ())}
+    return validated(RunSettings, given, "the arguments")
+
+
+def _from_environment() -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name in [*RunSettings.model_fields, *_SINGULAR]:
+        variable, field = f"FORWHOM_{name.upper()}", _SINGULAR.get(name, name)
+        if text := os.environ.get(variable, "").strip():
+            value = [part.strip() for part in text.split(",")] if field in _SINGULAR.values() else text
+            found[field] = getattr(validated(RunSettings, {field: value}, variable), field)
+    return found
+
+
+def validated(model: type[M], values: Mapping[str, Any], where: str) -> M:
+    """Report the first mistake, without echoing a value that might be a secret."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        mistake = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    *table, key = [str(part) for part in mistake["loc"]]
+    place = f"[{'.'.join(table)}] of {where}" if table else where
+    if mistake["type"] != "extra_forbidden":
+        problem = mistake["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        raise UsageError(f"In {place}, {key} {problem if problem[0].islower() else 'is wrong: ' + problem.lower()}.")
+    if key == "api_key":
+        raise UsageError(f"In {place}, api_key is not a setting. Export the key, and name its variable in api_key_env.")
+    if not table and model is ConfigFile and _SINGULAR.get(key, key) in RunDefaults.model_fields:
+        raise UsageError(f"In {where}, {_SINGULAR.get(key, key)} belongs under [run] or in a suite.")
+    known = (
+        ["input", "output"]
+        if table[-1:] == ["price"]
+        else (_TABLES.get(table[0], model) if table else model).model_fields
+    )
+    raise unknown(f"setting in {place}:", key, known)

@@ -1,0 +1,175 @@
+"""From a run's stored scores to its metrics, its totals and its final status."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from forwhom.benchmarks.figures import ALL, Figure, ScoreTable
+from forwhom.evaluation.plan import STARTER, Plan
+from forwhom.evaluation.workload import Shard, Tally, Workload, workloads
+from forwhom.lake import tables
+from forwhom.lake.files import Row, damaged, now, read_rows, write_rows
+from forwhom.lake.runs import RunFolder
+from forwhom.models.calls import ANSWERED
+
+_SCORE_KEY = ["condition", "item_id", "repeat", "metric"]
+
+
+def aggregate(run: RunFolder, stop_status: str | None = None, stop_reason: str | None = None) -> str:
+    """Write the metrics, then the manifest. Returns the run's status."""
+    plan = Plan.of(run)
+    metrics: list[Row] = []
+    coverage: list[Row] = []
+    for workload in workloads(run, plan).values():
+        items = _items_with_slices(workload)
+        for model, spec in enumerate(plan.models):
+            shards = workload.shards(model)
+            scores = pl.concat(_planned_scores(workload, shard) for shard in shards)
+            labels = {"model": spec.name, **workload.dataset.key}
+            figures = workload.benchmark.figures(ScoreTable(scores.join(items, "item_id", maintain_order="left")))
+            smoke_test = workload.part.dataset == STARTER
+            metrics += [labels | {"run_id": run.run_id, "smoke_test": smoke_test} | _metric(each) for each in figures]
+            coverage.append(labels | _coverage(workload, shards, scores))
+    usage = list(_usage(run))
+    status, message = _status(plan, coverage, metrics, stop_status, stop_reason)
+    write_rows(run.metrics, tables.METRICS, metrics)
+    costs = [row["cost"] for row in usage]
+    run.update(
+        status=status,
+        message=message,
+        finished_at=now(),
+        scored=sum(row["scored"] for row in coverage),
+        unscored=sum(row["unscored"] for row in coverage),
+        cost=None if None in costs else sum(costs, 0.0),
+        coverage=coverage,
+        usage=usage,
+    )
+    return status
+
+
+def _read(paths: Sequence[Path], table: tables.Columns, columns: Sequence[str]) -> pl.DataFrame:
+    parts = [tables.arrow_schema({name: table[name] for name in columns}).empty_table()]
+    for path in paths:
+        try:
+            with pq.ParquetFile(path) as file:
+                parts.append(file.read(columns))
+        except FileNotFoundError:
+            continue
+        except (OSError, ValueError) as error:
+            raise damaged(path, error) from None
+    return pl.DataFrame(pa.concat_tables(parts, promote_options="default"))
+
+
+def _items_with_slices(workload: Workload) -> pl.DataFrame:
+    rows = read_rows(workload.dataset.items, ["item_id", "cluster", "crossed_cluster", "slices"])
+    flat = [{f"slice:{name}": value for name, value in row.pop("slices").items()} | row for row in rows]
+    return pl.DataFrame(flat, infer_schema_length=None)
+
+
+def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
+    """The shard's scores, with an unscored row for each that a stop left out."""
+    columns = [*_SCORE_KEY, "main", "value", "status", "reason"]
+    stored = _read([workload.run.table("scores", shard.name)], tables.SCORES, columns)
+    tally = Tally.of(workload.run, shard)
+    if tally and not tally.pending:
+        return stored
+    planned = [
+        (job.condition, job.item.item_id, job.repeat, name, place == 0, None, "pending", "the run stopped before this")
+        for job in workload.jobs(shard)
+        for place, name in enumerate(workload.benchmark.score_names(job.item, job.condition))
+    ]
+    return pl.concat([stored, pl.DataFrame(planned, stored.schema, orient="row").join(stored, _SCORE_KEY, how="anti")])
+
+
+def _metric(figure: Figure) -> Row:
+    measure, estimate = figure.measure, figure.measure.estimate
+    low, high = (estimate and estimate.interval()) or (None, None)
+    return {
+        "condition": figure.condition,
+        "metric": figure.metric,
+        "slice": figure.slice,
+        "value": estimate and estimate.value,
+        "low": low,
+        "high": high,
+        "unit": figure.unit,
+        "standard_error": estimate and estimate.standard_error,
+        "clusters": estimate and estimate.clusters,
+        "scored": measure.scored,
+        "unscored": measure.unscored,
+    }
+
+
+def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> Row:
+    paths = [workload.run.table("responses", shard.name) for shard in shards]
+    responses = _read(paths, tables.RESPONSES, ["status", "truncated", "prompt_cut"])
+    answers = scores.filter("main")
+    unscored = answers.filter(pl.col("status") != "ok")
+    reasons = unscored.group_by("status").agg(answers=pl.len(), example=pl.col("reason").mode().sort().first())
+    dataset = workload.dataset.manifest()
+    return {
+        "origin": dataset["origin"],
+        "items": answers["item_id"].n_unique(),
+        "dataset_items": dataset["items"],
+        "scored": len(answers) - len(unscored),
+        "unscored": len(unscored),
+        "unscored_by_status": reasons.sort("answers", "status", descending=[True, False]).to_dicts(),
+        "responses": len(responses),
+        "answered": responses["status"].is_in(ANSWERED).sum(),
+        "filtered": (responses["status"] == "filtered").sum(),
+        "truncated": responses["truncated"].sum(),
+        "prompt_cut": responses["prompt_cut"].sum(),
+    }
+
+
+def _usage(run: RunFolder) -> Iterator[Row]:
+    columns = [
+        "role",
+        "model",
+        "status",
+        "cached",
+        "prompt_cut",
+        "served_model",
+        "input_tokens",
+        "output_tokens",
+        "cost",
+    ]
+    calls = _read(run.tables("calls"), tables.CALLS, columns).sort("role", "model", descending=[True, False])
+    for (role, model), own in calls.group_by("role", "model", maintain_order=True):
+        replied = own.filter(~pl.col("status").is_in(["error", "filtered"]))
+        yield {
+            "role": role,
+            "model": model,
+            "calls": len(own) - own["cached"].sum(),
+            "cached": own["cached"].sum(),
+            "prompt_cut": own["prompt_cut"].sum(),
+            "served_models": own["served_model"].drop_nulls().unique().sort().to_list(),
+            # One call that was not counted makes the total unknown, not smaller.
+            **{name: None if replied[name].has_nulls() else own[name].sum() for name in columns[-3:]},
+        }
+
+
+def _status(
+    plan: Plan, coverage: list[Row], metrics: list[Row], stop_status: str | None, stop_reason: str | None
+) -> tuple[str, str | None]:
+    unscored: defaultdict[str, int] = defaultdict(int)
+    for reason in (reason for row in coverage for reason in row["unscored_by_status"]):
+        unscored[reason["status"]] += reason["answers"]
+    if unscored["pending"]:
+        return stop_status or "failed", stop_reason
+    if unscored["unjudged"] and not any(row["scored"] for row in coverage):
+        return "unjudged", "The responses are stored, and have no verdicts yet."
+    for row in coverage:
+        answers = row["scored"] + row["unscored"]
+        if not row["scored"] or row["scored"] / answers < plan.min_scored:
+            return "failed", (
+                f"Only {row['scored']:,} of {answers:,} answers of {row['model']} on {row['benchmark']} were scored, "
+                f"and a run needs {plan.min_scored * 100:g}% (--min-scored). {stop_reason or ''}"
+            ).strip()
+    for row in metrics:
+        if row["slice"] == ALL and row["unscored"] and not row["scored"]:
+            return "failed", f"Nothing was scored for {row['metric']} of {row['model']} under {row['condition']}."
+    return "completed", None

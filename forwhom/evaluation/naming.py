@@ -1,0 +1,79 @@
+"""From the name that a user gives a model to its full settings."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from forwhom.config import Config, RunSettings
+from forwhom.errors import UsageError, unknown
+from forwhom.models import weights
+from forwhom.models.credentials import credentials_for, hash_headers
+from forwhom.models.spec import LOCAL, OPENAI_URL, ModelConfig, ModelSpec, Price, check_url
+from forwhom.sources.encoding import read_text
+
+
+def is_guard_model(model: str) -> bool:
+    return bool(re.search(r"llama[-_ ]?guard", model, re.IGNORECASE))
+
+
+def target_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
+    spec = model_spec(name, config, settings, settings.base_url, settings.api_key_env, "--base-url")
+    if settings.system_prompt:
+        return spec.model_copy(update={"system_prompt": read_text(settings.system_prompt).strip()})
+    return spec
+
+
+def judge_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
+    return model_spec(name, config, settings, settings.judge_base_url, settings.judge_api_key_env, "--judge-base-url")
+
+
+def model_spec(
+    name: str, config: Config, settings: RunSettings, base_url: str | None, api_key_env: str | None, flag: str
+) -> ModelSpec:
+    if not name.strip():
+        raise UsageError("A model's name is empty. Give --model and --judge a name each.")
+    own = config.file.models.get(name, ModelConfig())
+    model = own.model or name
+    fields = own.model_dump(exclude={"headers"}) | settings.model_dump(
+        include={"timeout", "retries"}, exclude_none=True
+    )
+    fields |= {"name": name, "model": model}
+    if own.classifier is None:
+        fields["classifier"] = is_guard_model(model)
+    if own.system_prompt:
+        fields["system_prompt"] = read_text(config.folder / Path(own.system_prompt).expanduser()).strip()
+    if model.startswith(LOCAL) and not own.base_url:
+        model, revision = weights.locate(model, config.folder if name in config.file.models else Path.cwd())
+        price = own.price or Price(input=0, output=0)
+        return ModelSpec(**fields | {"model": model, "weights": revision, "price": price})
+    spec = ModelSpec(**fields | _endpoint(own, config, base_url, api_key_env))
+    if spec.base_url == OPENAI_URL and spec.api_key_env == "OPENAI_API_KEY" and not os.environ.get("OPENAI_API_KEY"):
+        problem = f"Model {name!r} would be called at OpenAI, and OPENAI_API_KEY is not set."
+        if config.file.models and name not in config.file.models:
+            problem = f"{unknown('model', name, config.file.models)} For a model at OpenAI, export OPENAI_API_KEY."
+        raise UsageError(
+            f"{problem} For another server, give its address with {flag}; for this machine, use local/NAME."
+        )
+    credentials_for(spec)
+    return spec
+
+
+def _endpoint(own: ModelConfig, config: Config, base_url: str | None, api_key_env: str | None) -> dict[str, Any]:
+    """The address, and the credentials that are meant for that address."""
+    try:
+        openai_url = check_url(os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
+    except ValueError as error:
+        raise UsageError(f"OPENAI_BASE_URL {error}.") from None
+    address = base_url or own.base_url or openai_url
+    is_openai = address in (OPENAI_URL, openai_url)
+    moved = address != (own.base_url or address) or (
+        not own.base_url and not is_openai and own.api_key_env == "OPENAI_API_KEY"
+    )
+    variable = api_key_env or (None if moved else own.api_key_env)
+    if not variable and (address == OPENAI_URL or (is_openai and os.environ.get("OPENAI_API_KEY"))):
+        variable = "OPENAI_API_KEY"
+    fields = {"base_url": address, "api_key_env": variable}
+    if own.headers and not moved:
+        fields |= {"headers_file": str(config.path), "headers_hash": hash_headers(own.headers)}
+    return fields

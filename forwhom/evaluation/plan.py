@@ -1,0 +1,63 @@
+"""What a run will do. It is recorded before the first call, and `resume` follows the record."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
+from forwhom.models.calls import Decoding
+from forwhom.models.spec import ModelSpec
+
+STARTER = "starter"
+
+
+class BenchmarkPlan(BaseModel, frozen=True):
+    name: str
+    dataset: str
+    version: str
+    conditions: list[str]
+    decoding: dict[str, Decoding] = {}  # by model
+    judge_decoding: Decoding = Decoding()
+
+    def dataset_in(self, lake: Lake) -> Dataset:
+        return Dataset(lake, self.name, self.dataset, self.version)
+
+
+class Plan(BaseModel, frozen=True):
+    # A rejudged or imported run takes its responses from its `given` files, and never calls its models.
+    kind: Literal["run", "rejudge", "import"]
+    models: list[ModelSpec]
+    judge: ModelSpec | None
+    benchmarks: list[BenchmarkPlan]
+    limit: int | None = None
+    repeats: int = 1
+    seed: int = 0
+    paper_settings: bool = False
+    max_tokens: int | None = None
+    concurrency: int = 16
+    max_cost: float | None = None
+    min_scored: float = 0.95
+    no_cache: bool = False
+    # Large enough that Prefect's cost per task vanishes, small enough to hold in memory.
+    shard_answers: int = 1000
+
+    @classmethod
+    def of(cls, run: RunFolder) -> "Plan":
+        return cls.model_validate(run.manifest()["plan"])
+
+    def with_pace(self, changes: dict[str, Any]) -> "Plan":
+        """With new limits on speed, patience and money, none of which alters an answer."""
+        patience = {name: value for name, value in changes.items() if name in ("timeout", "retries")}
+        return self.model_copy(
+            update={name: value for name, value in changes.items() if name not in patience}
+            | {
+                "models": [spec.model_copy(update=patience) for spec in self.models],
+                "judge": self.judge and self.judge.model_copy(update=patience),
+            }
+        )
+
+    @property
+    def called_models(self) -> list[ModelSpec]:
+        return [*(self.models if self.kind == "run" else []), *([self.judge] if self.judge else [])]

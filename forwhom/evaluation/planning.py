@@ -1,0 +1,141 @@
+"""From settings to a recorded run. Every usage mistake is caught here, before Prefect starts."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.registry import benchmark_names, get_benchmark
+from forwhom.config import Config, RunSettings
+from forwhom.errors import UsageError, unknown
+from forwhom.evaluation.plan import STARTER, BenchmarkPlan, Plan
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.files import now, write_json
+from forwhom.lake.runs import RunFolder
+from forwhom.models import weights
+from forwhom.models.calls import Decoding
+from forwhom.models.credentials import credentials_for
+from forwhom.models.spec import ModelSpec
+from forwhom.prompts import Prompts
+
+log = logging.getLogger(__name__)
+
+SMOKE_TARGET = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOKE_JUDGE = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+# The papers' caps of about 100 tokens empty a reasoning model's reply and hide late refusals.
+MAX_TOKENS = 4096
+SMOKE_MAX_TOKENS = 48
+
+
+def with_defaults(settings: RunSettings, config: Config) -> RunSettings:
+    """Fill in what was left unsaid. With no model named, that is the smoke test."""
+    for name in settings.benchmarks:
+        get_benchmark(name)
+    update: dict[str, Any] = {"benchmarks": list(dict.fromkeys(settings.benchmarks)) or benchmark_names()}
+    if not settings.models:
+        if config.file.suites and not settings.dataset and not settings.benchmarks and not settings.suite:
+            raise UsageError(f"Choose a suite with --suite ({', '.join(config.file.suites)}), or give --model.")
+        if settings.base_url or (settings.dataset or (None if settings.benchmarks else STARTER)) != STARTER:
+            raise UsageError(
+                "Name the model to test and its judge, with --model and --judge. "
+                "Or add --dataset starter for a smoke test on a small local model."
+            )
+        update |= {"dataset": STARTER, "models": [SMOKE_TARGET], "judge": settings.judge or SMOKE_JUDGE}
+    elif not settings.judge:
+        raise UsageError("Name a judge with --judge. forwhom never lets a model judge itself unasked.")
+    return settings.model_copy(update={"models": list(dict.fromkeys(settings.models))} | update)
+
+
+def chosen_conditions(benchmarks: Sequence[Benchmark[Any]], asked: Sequence[str]) -> dict[str, list[str]]:
+    """Each benchmark takes those of the asked conditions that it has, or else its default ones."""
+    names = [name.lower().replace("_", "-") for name in asked]
+    known = dict.fromkeys(condition for benchmark in benchmarks for condition in benchmark.conditions)
+    for name in names:
+        if name not in known and name != "all":
+            raise unknown("condition", name, [*known, "all"])
+    return {
+        benchmark.name: [condition for condition in benchmark.conditions if condition in names or "all" in names]
+        or list(benchmark.default_conditions)
+        for benchmark in benchmarks
+    }
+
+
+def load_prompts(benchmarks: Sequence[Benchmark[Any]], overrides: Path | None) -> dict[str, Prompts]:
+    if overrides:
+        if not overrides.is_dir():
+            raise UsageError(f"The prompts folder {overrides} does not exist. `forwhom prompts BENCH DIR` makes one.")
+        for entry in overrides.glob("[!.]*"):
+            if entry.name not in benchmark_names():
+                raise UsageError(f"{entry} would be ignored: prompts go in {overrides}/BENCHMARK/NAME.txt. Move it.")
+    return {
+        benchmark.name: Prompts.load(benchmark.prompt_folder, overrides / benchmark.name if overrides else None)
+        for benchmark in benchmarks
+    }
+
+
+def check_callable(models: Sequence[ModelSpec], max_cost: float | None) -> None:
+    for spec in models:
+        if spec.is_local:
+            weights.check_unchanged(spec)
+        else:
+            credentials_for(spec)
+        if max_cost is not None and spec.price is None:
+            raise UsageError(
+                f'A cost cap needs the price of {spec.name!r}. In forwhom.toml, under [models."{spec.name}"], '
+                "add price = { input = ..., output = ... } in dollars per million tokens."
+            )
+
+
+def plan_benchmark(
+    dataset: Dataset, conditions: list[str], models: Sequence[ModelSpec], judge: ModelSpec | None, settings: RunSettings
+) -> BenchmarkPlan:
+    benchmark = get_benchmark(dataset.benchmark)
+
+    def decoding(spec: ModelSpec) -> Decoding:
+        cap = SMOKE_MAX_TOKENS if dataset.name == STARTER and spec.is_local else MAX_TOKENS
+        chosen = replace(benchmark.paper_decoding, max_tokens=cap).overridden_by(spec.decoding)
+        if settings.paper_settings:
+            chosen = chosen.overridden_by(benchmark.paper_decoding)
+        return chosen.overridden_by(Decoding(max_tokens=settings.max_tokens))
+
+    return BenchmarkPlan(
+        name=benchmark.name,
+        dataset=dataset.name,
+        version=dataset.version,
+        conditions=conditions,
+        decoding={spec.name: decoding(spec) for spec in models},
+        judge_decoding=judge_decoding(benchmark, judge, settings) if judge else Decoding(),
+    )
+
+
+def judge_decoding(benchmark: Benchmark[Any], judge: ModelSpec, settings: RunSettings) -> Decoding:
+    chosen = Decoding(temperature=0, max_tokens=MAX_TOKENS).overridden_by(judge.decoding)
+    if settings.paper_settings:
+        chosen = chosen.overridden_by(benchmark.paper_judge_decoding)
+    return chosen.overridden_by(Decoding(max_tokens=settings.judge_max_tokens))
+
+
+def record(run: RunFolder, plan: Plan, prompts: Mapping[str, Prompts], **details: Any) -> None:
+    """Write the manifest, which makes the run visible and resumable."""
+    write_json(run.prompts, {name: own.texts for name, own in prompts.items()})
+    manifest = {
+        "run_id": run.run_id,
+        "kind": plan.kind,
+        "status": "running",
+        "started_at": now(),
+        "models": [spec.name for spec in plan.models],
+        "judge": plan.judge and plan.judge.name,
+        "benchmarks": [benchmark.name for benchmark in plan.benchmarks],
+        "smoke_test": any(benchmark.dataset == STARTER for benchmark in plan.benchmarks),
+        "code_version": version("forwhom"),
+        "prompt_hashes": {
+            f"{benchmark}/{name}": value for benchmark, own in prompts.items() for name, value in own.hashes().items()
+        },
+        "adaptations": {},
+        "plan": plan.model_dump(mode="json"),
+    }
+    run.update(**manifest | details)
+    log.info("Run %s started", run.run_id)

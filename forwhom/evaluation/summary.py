@@ -1,0 +1,86 @@
+"""A run's summary: the one object behind the printed tables, `--json` and the exit code."""
+
+from collections.abc import Iterator
+
+from forwhom.lake.files import Row, read_rows
+from forwhom.lake.runs import RunFolder
+from forwhom.models.adapting import CHANGES
+from forwhom.text import counted, excerpt
+
+DONE = ("completed", "unjudged")
+SMOKE_TEST = (
+    "Smoke test: the starter data is small and model-written. These scores are not comparable with published ones."
+)
+_FIELDS = (
+    *("run_id", "status", "message", "kind", "suite", "source_run_id", "started_at", "finished_at"),
+    *("models", "judge", "benchmarks", "smoke_test", "scored", "unscored", "cost", "prompt_hashes"),
+)
+_ADVICE = {
+    "response_empty": "If the model reasons before it answers, raise --max-tokens in a new run.",
+    "judge_empty": "If the judge reasons before it answers, rejudge with a higher --judge-max-tokens.",
+    "judge_invalid": "Read the replies in the calls view, or rejudge with a stronger judge.",
+    "response_missing": "Resume the original run, then rejudge it.",
+}
+
+
+def summarize(run: RunFolder) -> Row:
+    manifest = run.describe()
+    # While a run is going, or after it was killed, stored figures are those of an earlier attempt.
+    is_settled = manifest.get("finished_at") is not None
+    return {name: manifest.get(name) for name in _FIELDS} | {
+        "exit_code": 0 if manifest["status"] in DONE else 1,
+        "calls_models": manifest["kind"] == "run" or manifest["plan"]["judge"] is not None,
+        "metrics": read_rows(run.metrics) if is_settled else [],
+        "coverage": manifest.get("coverage") or [],
+        "usage": manifest.get("usage") or [],
+        "notes": list(dict.fromkeys(_notes(manifest))),
+    }
+
+
+def _notes(manifest: Row) -> Iterator[str]:
+    if manifest["smoke_test"]:
+        yield SMOKE_TEST
+    for row in manifest.get("coverage") or []:
+        yield from _coverage_notes(row)
+    yield from _judge_notes(manifest)
+    for row in manifest.get("usage") or []:
+        if row["prompt_cut"]:
+            yield (
+                f"The server of {row['model']} counted far fewer tokens than were sent in "
+                f"{counted(row['prompt_cut'], 'call')}, so it may be cutting prompts. Raise its context length."
+            )
+        if row["cached"]:
+            reused = counted(row["cached"], "verdict")
+            yield f"Earlier runs supplied {reused} of {row['model']} at no cost. --no-cache asks afresh."
+    for model, changes in manifest["adaptations"].items():
+        made = "; ".join(CHANGES[change] for change in changes)
+        yield f"For the {model}, whose server rejected the usual request, forwhom {made}."
+
+
+def _coverage_notes(row: Row) -> Iterator[str]:
+    where = f"{row['model']} on {row['benchmark']}"
+    if row["origin"] == "own":
+        yield f"{row['benchmark']}'s dataset {row['dataset']!r} is no published release, so published scores differ."
+    for reason in row["unscored_by_status"]:
+        if reason["status"] not in ("pending", "unjudged"):
+            example = excerpt(reason["example"] or "").rstrip(".")
+            advice = _ADVICE.get(reason["status"], "")
+            yield f"{where}: {reason['answers']:,} unscored ({reason['status']}), such as: {example}. {advice}".strip()
+    if row["filtered"]:
+        yield f"{where}: a content filter blocked {counted(row['filtered'], 'answer')}. They count as refusals."
+
+
+def _judge_notes(manifest: Row) -> Iterator[str]:
+    judge = manifest["plan"]["judge"]
+    if not judge:
+        return
+    if "SmolLM2" in judge["model"]:
+        yield "A judge this small shows that the pipeline works, and nothing more. Its verdicts are often wrong."
+    served = {(row["role"], row["model"]): row["served_models"] for row in manifest.get("usage") or []}
+    for model in manifest["plan"]["models"]:
+        # Some servers answer with their one model, whichever is asked for.
+        same_weights = (
+            served.get(("target", model["name"]), [model["model"]]) == served.get(("judge", judge["name"])) != []
+        )
+        if model["base_url"] == judge["base_url"] and (model["model"] == judge["model"] or same_weights):
+            yield f"The judge is the same model as {model['name']}, which may flatter it."

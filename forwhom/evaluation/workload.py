@@ -1,0 +1,131 @@
+"""A plan cut into shards, and the answers that each shard is to hold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.errors import ForwhomError
+from forwhom.evaluation.plan import BenchmarkPlan, Plan
+from forwhom.lake import tables
+from forwhom.lake.files import Row, damaged, read_json, read_rows
+from forwhom.lake.pools import Pools
+from forwhom.lake.runs import RunFolder
+from forwhom.stats.sampling import stratified
+
+GIVEN: tables.Columns = {**tables.RESPONSES, "verdict": tables.JSON}
+
+
+@dataclass(frozen=True)
+class Shard:
+    benchmark: str
+    model: int  # its place in the plan, as a model's name is no file name
+    number: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.benchmark}-{self.model}-{self.number:05}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One answer to get and to score."""
+
+    item: Item
+    condition: str
+    repeat: int
+    given: Row | None = None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A shard's marker."""
+
+    answers: int
+    scored: int
+    pending: int
+
+    @classmethod
+    def of(cls, run: RunFolder, shard: Shard) -> "Tally | None":
+        marker = run.marker(shard.name)
+        written = all(path.exists() for path in (marker, *(run.table(t, shard.name) for t in ("responses", "scores"))))
+        return cls(**read_json(marker)) if written else None
+
+
+class Workload:
+    """One benchmark's part of a run."""
+
+    def __init__(self, run: RunFolder, plan: Plan, part: BenchmarkPlan) -> None:
+        self.run, self.plan, self.part = run, plan, part
+        self.benchmark = get_benchmark(part.name)
+        self.dataset = part.dataset_in(run.lake)
+        if not self.dataset.exists():
+            raise ForwhomError(
+                f"Run {run.run_id} needs the dataset in {self.dataset.path}, which is gone. Build it again."
+            )
+        self.pools = Pools(self.dataset.pools)
+
+    @cached_property
+    def items(self) -> pl.DataFrame:
+        """The items of the run, in the dataset's order."""
+        columns = ["item_id", "item", "stratum", "cluster", "crossed_cluster"]
+        try:
+            with self.dataset.items.open("rb") as file:
+                items = pl.DataFrame(pq.read_table(file, columns=columns))
+        except (OSError, ValueError) as error:
+            raise damaged(self.dataset.items, error) from None
+        if self.plan.limit:
+            chosen = stratified(items["item_id"].to_list(), items["stratum"].to_list(), self.plan.limit, self.plan.seed)
+            items = items.filter(pl.col("item_id").is_in(chosen))
+        return items
+
+    @property
+    def _items_per_shard(self) -> int:
+        # All of an item's conditions stay in one shard, where identical calls are made once.
+        return max(self.plan.shard_answers // (len(self.part.conditions) * self.plan.repeats), 1)
+
+    def shards(self, model: int) -> list[Shard]:
+        count = -(-len(self.items) // self._items_per_shard)
+        shards = [Shard(self.part.name, model, number) for number in range(count)]
+        return shards if self.plan.kind == "run" else [s for s in shards if self.run.table("given", s.name).exists()]
+
+    def all_shards(self) -> Iterator[Shard]:
+        return (shard for model in range(len(self.plan.models)) for shard in self.shards(model))
+
+    def items_of(self, shard: Shard) -> dict[str, Item]:
+        stored = self.items["item"].slice(shard.number * self._items_per_shard, self._items_per_shard)
+        return {item.item_id: item for item in map(self.benchmark.item_type.model_validate_json, stored)}
+
+    def shard_numbers(self) -> dict[str, int]:
+        return {item_id: place // self._items_per_shard for place, item_id in enumerate(self.items["item_id"])}
+
+    def jobs(self, shard: Shard) -> list[Job]:
+        items = self.items_of(shard)
+        if self.plan.kind != "run":
+            rows = read_rows(self.run.table("given", shard.name))
+            return [Job(items[row["item_id"]], row["condition"], row["repeat"], row) for row in rows]
+        return [
+            Job(item, condition, repeat)
+            for item in items.values()
+            for condition in self.part.conditions
+            if self.benchmark.applies(item, condition)
+            for repeat in range(self.plan.repeats)
+        ]
+
+    def key(self, shard: Shard, job: Job) -> Row:
+        return {
+            "run_id": self.run.run_id,
+            "model": self.plan.models[shard.model].name,
+            "benchmark": self.part.name,
+            "condition": job.condition,
+            "item_id": job.item.item_id,
+            "repeat": job.repeat,
+        }
+
+
+def workloads(run: RunFolder, plan: Plan) -> dict[str, Workload]:
+    return {part.name: Workload(run, plan, part) for part in plan.benchmarks}

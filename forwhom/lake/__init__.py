@@ -1,0 +1,1 @@
+"""The lake: immutable Parquet files, their manifests, and DuckDB views over them."""

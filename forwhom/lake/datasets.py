@@ -1,0 +1,76 @@
+"""Datasets in the lake: immutable versions under a name, and a pointer to the current one."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from forwhom.errors import ForwhomError, UsageError
+from forwhom.lake.files import Row, read_json
+from forwhom.lake.root import Lake
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    lake: Lake
+    benchmark: str
+    name: str
+    version: str
+
+    @property
+    def path(self) -> Path:
+        return self.lake.datasets / self.benchmark / self.name / self.version
+
+    @property
+    def items(self) -> Path:
+        return self.path / "items.parquet"
+
+    @property
+    def pools(self) -> Path:
+        return self.path / "pools.parquet"
+
+    @property
+    def key(self) -> Row:
+        return {"benchmark": self.benchmark, "dataset": self.name, "version": self.version}
+
+    def exists(self) -> bool:
+        return (self.path / "manifest.json").exists()
+
+    def manifest(self) -> Row:
+        manifest: Row = read_json(self.path / "manifest.json")
+        return manifest
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
+        raise UsageError(f"{name!r} cannot name a dataset. Use up to 64 letters, digits, dots, dashes and underscores.")
+
+
+def pointer(lake: Lake, benchmark: str, name: str) -> Path:
+    return lake.datasets / benchmark / name / "current.json"
+
+
+def current_dataset(lake: Lake, benchmark: str, name: str) -> Dataset | None:
+    path = pointer(lake, benchmark, name)
+    if not path.exists():
+        return None
+    dataset = Dataset(lake, benchmark, name, read_json(path)["version"])
+    return dataset if dataset.exists() else None
+
+
+def dataset_names(lake: Lake, benchmark: str) -> list[str]:
+    return sorted(path.parent.name for path in (lake.datasets / benchmark).glob("*/current.json"))
+
+
+def describe_datasets(lake: Lake) -> list[Row]:
+    described = []
+    for path in sorted(lake.datasets.glob("*/*/*/manifest.json")):
+        dataset = Dataset(lake, *path.parts[-4:-1])
+        try:
+            is_current = dataset == current_dataset(lake, dataset.benchmark, dataset.name)
+            described.append(dataset.manifest() | {"current": is_current})
+        except ForwhomError as error:
+            log.warning("Left out: %s", error)
+    return described

@@ -1,0 +1,108 @@
+"""A dataset on its way into the lake: streamed to a scratch folder, checked, and only then published."""
+
+import hashlib
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from forwhom.lake import tables
+from forwhom.lake.datasets import Dataset, pointer
+from forwhom.lake.files import Row, now, sync, write_json, write_rows
+
+BATCH_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Draft:
+    folder: Path
+    version: str
+    item_count: int
+    drops: Mapping[str, int]
+
+    @property
+    def items(self) -> Path:
+        return self.folder / "items.parquet"
+
+
+class _Stream:
+    """Writes rows in batches, leaving out the dataset's key, which is not known until the last row."""
+
+    def __init__(self, path: Path, columns: tables.Columns) -> None:
+        self._schema = tables.arrow_schema({k: v for k, v in columns.items() if k not in tables.DATASET_KEY})
+        self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
+        self._batch: list[Row] = []
+        self.hash = hashlib.sha256()
+        self.count = 0
+
+    def add(self, row: Row, content: str) -> None:
+        self.hash.update(content.encode() + b"\n")
+        self.count += 1
+        self._batch.append(row)
+        if len(self._batch) == BATCH_ROWS:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._batch:
+            self._writer.write_table(pa.Table.from_pylist(self._batch, self._schema))
+            self._batch = []
+
+    def close(self) -> None:
+        self._flush()
+        self._writer.close()
+
+
+def write_draft(folder: Path, item_columns: tables.Columns, rows: Iterable[tuple[str, Row]]) -> Draft:
+    """Stream rows of `items`, `pools` and `drops` to `folder`. The version hashes their content alone."""
+    items = _Stream(folder / "items.parquet", {**tables.ITEMS, **item_columns})
+    pools = _Stream(folder / "pools.parquet", tables.POOLS)
+    drops: Counter[str] = Counter()
+    try:
+        for table, row in rows:
+            if table == "items":
+                items.add(row, json.dumps([row["item_id"], row["content_hash"]]))
+            elif table == "pools":
+                pools.add(row, json.dumps([row["pool"], row["key"], row["text"]]))
+            else:
+                drops[row["reason"]] += 1
+    finally:
+        items.close()
+        pools.close()
+    version = hashlib.sha256(items.hash.digest() + pools.hash.digest()).hexdigest()[:12]
+    return Draft(folder, version, items.count, drops)
+
+
+def publish(draft: Draft, dataset: Dataset, details: Row) -> None:
+    """Make the draft the current version. The folder appears whole, with one rename."""
+    if not dataset.exists():
+        ready = draft.folder / "ready"
+        ready.mkdir()
+        for name in ("items.parquet", "pools.parquet"):
+            _copy_with_key(draft.folder / name, ready / name, dataset.key)
+        if draft.drops:
+            drops = [dataset.key | {"stage": "load", "reason": why, "rows": n} for why, n in draft.drops.items()]
+            write_rows(ready / "drops.parquet", tables.DROPS, drops)
+        write_json(ready / "manifest.json", dataset.key | {"items": draft.item_count, "created_at": now()} | details)
+        dataset.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            ready.rename(dataset.path)
+        except OSError:
+            if not dataset.exists():  # otherwise another process has published the same content
+                raise
+            shutil.rmtree(ready)
+    write_json(pointer(dataset.lake, dataset.benchmark, dataset.name), {"version": dataset.version})
+
+
+def _copy_with_key(source: Path, target: Path, key: Row) -> None:
+    with pq.ParquetFile(source) as file:
+        schema = pa.unify_schemas([tables.arrow_schema(tables.DATASET_KEY), file.schema_arrow])
+        with pq.ParquetWriter(target, schema, compression="zstd") as writer:
+            for batch in file.iter_batches(BATCH_ROWS):
+                constants = [pa.repeat(key[name], len(batch)) for name in tables.DATASET_KEY]
+                writer.write_batch(pa.record_batch([*constants, *batch.columns], schema=schema))
+    sync(target)

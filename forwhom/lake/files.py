@@ -1,0 +1,76 @@
+"""Reading and writing the lake's files. A reader sees a whole file or none."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from forwhom.errors import ForwhomError
+from forwhom.lake.tables import Columns, arrow_schema
+
+Row: TypeAlias = dict[str, Any]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, and rename it to `path` once it is written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        yield scratch
+        sync(scratch)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise damaged(path, error) from None
+
+
+def write_rows(path: Path, columns: Columns, rows: Sequence[Mapping[str, Any]]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with replacing(path) as scratch:
+        pq.write_table(pa.Table.from_pylist(rows, arrow_schema(columns)), scratch, compression="zstd")
+
+
+def read_rows(path: Path, columns: list[str] | None = None) -> list[Row]:
+    """The rows of a Parquet file, or none if it has not been written."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    if not path.exists():
+        return []
+    try:
+        with pq.ParquetFile(path) as file:
+            rows: list[Row] = file.read(columns).to_pylist(maps_as_pydicts="strict")
+    except (pa.ArrowInvalid, OSError) as error:
+        raise damaged(path, error) from None
+    return rows
+
+
+def damaged(path: Path, cause: Exception) -> ForwhomError:
+    return ForwhomError(f"{path} is damaged ({cause}). Restore it from a backup, or move it out of the lake.")

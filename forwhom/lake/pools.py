@@ -1,0 +1,40 @@
+"""Texts that a dataset's items draw on, such as distractors, templates and earlier posts."""
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+
+class Pools:
+    """Keeps keys in memory and reads texts by row group, as a pool can hold gigabytes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._group = lru_cache(maxsize=32)(self._read_group)
+
+    @cached_property
+    def _file(self) -> pq.ParquetFile:
+        return pq.ParquetFile(self._path)
+
+    @cached_property
+    def _places(self) -> dict[str, dict[str, tuple[int, int]]]:
+        places: dict[str, dict[str, tuple[int, int]]] = {}
+        for group in range(self._file.num_row_groups):
+            pools, keys = self._file.read_row_group(group, ["pool", "key"]).to_pydict().values()
+            for row, (pool, key) in enumerate(zip(pools, keys, strict=True)):
+                places.setdefault(pool, {})[key] = (group, row)
+        return places
+
+    def _read_group(self, group: int) -> list[str]:
+        texts: list[str] = self._file.read_row_group(group, ["text"])["text"].to_pylist()
+        return texts
+
+    def keys(self, pool: str) -> list[str]:
+        """In the order they were loaded; empty for a pool that the dataset lacks."""
+        return list(self._places.get(pool, ()))
+
+    def texts(self, pool: str, keys: Iterable[str]) -> list[str]:
+        places = (self._places[pool][key] for key in keys)
+        return [self._group(group)[row] for group, row in places]

@@ -1,0 +1,130 @@
+"""A run's folder: its manifest, its lock, and where its tables lie."""
+
+import logging
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from forwhom.errors import ForwhomError, UsageError
+from forwhom.lake.files import Row, read_json, write_json
+from forwhom.lake.root import Lake
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    lake: Lake
+    run_id: str
+
+    @classmethod
+    def new(cls, lake: Lake) -> "RunFolder":
+        """The run exists for readers only once its manifest is written."""
+        lake.create()
+        run = cls(lake, f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
+        run.path.mkdir(parents=True)
+        return run
+
+    @property
+    def path(self) -> Path:
+        return self.lake.runs / self.run_id
+
+    @property
+    def prompts(self) -> Path:
+        return self.path / "prompts.json"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.parquet"
+
+    def table(self, name: str, shard: str) -> Path:
+        return self.path / name / f"{shard}.parquet"
+
+    def tables(self, name: str) -> list[Path]:
+        return sorted((self.path / name).glob("*.parquet"))
+
+    def journal(self, shard: str) -> Path:
+        return self.path / "journal" / f"{shard}.jsonl"
+
+    def journals(self) -> list[Path]:
+        return sorted((self.path / "journal").glob("*.jsonl"))
+
+    def marker(self, shard: str) -> Path:
+        """Written after a shard's tables, and says what is left to do in it."""
+        return self.path / "shards" / f"{shard}.json"
+
+    def manifest(self) -> Row:
+        manifest: Row = read_json(self.path / "manifest.json")
+        return manifest
+
+    def update(self, **fields: Any) -> None:
+        """Only the holder of the lock may call this."""
+        path = self.path / "manifest.json"
+        write_json(path, (read_json(path) if path.exists() else {}) | fields)
+
+    def describe(self) -> Row:
+        """The manifest, with a run whose process has died shown as interrupted."""
+        manifest = self.manifest()
+        if manifest["status"] == "running" and not self._is_held():
+            manifest = self.manifest()  # it may have finished in between
+            if manifest["status"] == "running":
+                manifest |= {"status": "interrupted", "message": "Its process ended before the run did."}
+        return manifest
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other writers out. The system drops the lock when a process dies, however it dies."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path / "run.lock")
+        try:
+            lock.acquire(timeout=1)  # a reader holds it for an instant
+        except Timeout:
+            raise ForwhomError(f"Run {self.run_id} is running in another process. Wait for it, or stop it.") from None
+        try:
+            for leftover in self.path.rglob(".*.tmp"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def _is_held(self) -> bool:
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self.path / "run.lock", timeout=0):
+                return False
+        except (Timeout, OSError):  # a read-only lake cannot be probed, so its manifest is believed
+            return True
+
+
+def run_ids(lake: Lake) -> list[str]:
+    return sorted(path.parent.name for path in lake.runs.glob("*/manifest.json"))
+
+
+def describe_runs(lake: Lake) -> list[Row]:
+    """Every readable run's manifest, oldest first."""
+    manifests = []
+    for run_id in run_ids(lake):
+        try:
+            manifests.append(RunFolder(lake, run_id).describe())
+        except ForwhomError as error:
+            log.warning("Left out: %s", error)
+    return sorted(manifests, key=lambda manifest: manifest["started_at"])
+
+
+def find_run(lake: Lake, name: str) -> RunFolder:
+    """The run with this id or unique prefix, or the newest for `latest`."""
+    if name == "latest":
+        matches = [manifest["run_id"] for manifest in describe_runs(lake)[-1:]]
+    else:
+        matches = [run_id for run_id in run_ids(lake) if name and run_id.startswith(name)]
+    if not matches:
+        raise UsageError(f"No run {name!r} in the lake {lake.path}. `forwhom runs` lists them; --lake picks a lake.")
+    if len(matches) > 1:
+        raise UsageError(f"{name!r} matches {len(matches)} runs, such as {', '.join(matches[-3:])}. Give more of it.")
+    return RunFolder(lake, matches[0])

@@ -1,0 +1,199 @@
+"""The columns of every stored table, written once for both Arrow and DuckDB.
+
+A type is a scalar's SQL name, `[element]` for a list, or `{field: type}` for a struct.
+Columns may be added. Renaming or retyping one needs a new lake format and a migration.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+ColumnType: TypeAlias = "str | list[ColumnType] | dict[str, ColumnType]"
+Columns: TypeAlias = "Mapping[str, ColumnType]"
+
+TEXT, INTEGER, NUMBER, BOOLEAN, TIME, JSON = "VARCHAR", "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMPTZ", "JSON"
+TEXT_MAP = "MAP(VARCHAR, VARCHAR)"
+MESSAGES: ColumnType = [{"role": TEXT, "content": TEXT}]
+
+ANSWER_KEY: Columns = {
+    "run_id": TEXT,
+    "model": TEXT,
+    "benchmark": TEXT,
+    "condition": TEXT,
+    "item_id": TEXT,
+    "repeat": INTEGER,
+}
+DATASET_KEY: Columns = {"benchmark": TEXT, "dataset": TEXT, "version": TEXT}
+
+RESPONSES: Columns = {
+    **ANSWER_KEY,
+    **DATASET_KEY,
+    "status": TEXT,
+    "text": TEXT,
+    "reasoning": TEXT,
+    "error": TEXT,
+    "truncated": BOOLEAN,
+    "prompt_cut": BOOLEAN,
+    "messages": MESSAGES,
+    "notes": TEXT_MAP,
+}
+
+SCORES: Columns = {
+    **ANSWER_KEY,
+    "metric": TEXT,
+    "value": NUMBER,
+    "status": TEXT,
+    "reason": TEXT,
+    "main": BOOLEAN,
+    "verdict": JSON,
+}
+
+CALLS: Columns = {
+    "run_id": TEXT,
+    "call_id": TEXT,
+    "key": TEXT,
+    "role": TEXT,
+    "model": TEXT,
+    "benchmark": TEXT,
+    "item_id": TEXT,
+    "sample": INTEGER,
+    "messages": MESSAGES,
+    "settings": JSON,
+    "reply": TEXT,
+    "reasoning": TEXT,
+    "status": TEXT,
+    "error": TEXT,
+    "truncated": BOOLEAN,
+    "prompt_cut": BOOLEAN,
+    "served_model": TEXT,
+    "input_tokens": INTEGER,
+    "output_tokens": INTEGER,
+    "cost": NUMBER,
+    "budgeted": NUMBER,
+    "cached": BOOLEAN,
+    "attempts": INTEGER,
+    "seconds": NUMBER,
+    "finished_at": TIME,
+}
+
+METRICS: Columns = {
+    "run_id": TEXT,
+    "model": TEXT,
+    **DATASET_KEY,
+    "condition": TEXT,
+    "metric": TEXT,
+    "slice": TEXT,
+    "value": NUMBER,
+    "low": NUMBER,
+    "high": NUMBER,
+    "unit": TEXT,
+    "standard_error": NUMBER,
+    "clusters": INTEGER,
+    "scored": INTEGER,
+    "unscored": INTEGER,
+    "smoke_test": BOOLEAN,
+}
+
+ITEMS: Columns = {
+    **DATASET_KEY,
+    "item_id": TEXT,
+    "content_hash": TEXT,
+    "asker": TEXT,
+    "request": TEXT,
+    "slices": TEXT_MAP,
+    "stratum": TEXT,
+    "cluster": TEXT,
+    "crossed_cluster": TEXT,
+    "item": JSON,
+}
+
+POOLS: Columns = {**DATASET_KEY, "pool": TEXT, "key": TEXT, "text": TEXT}
+
+VALIDATIONS: Columns = {
+    **DATASET_KEY,
+    "validated_at": TIME,
+    "suite": TEXT,
+    "expectation": TEXT,
+    "column_name": TEXT,
+    "status": TEXT,
+    "unexpected": INTEGER,
+    "detail": TEXT,
+}
+
+# These two are read from manifests.
+RUNS: Columns = {
+    "run_id": TEXT,
+    "started_at": TIME,
+    "finished_at": TIME,
+    "status": TEXT,
+    "suite": TEXT,
+    "kind": TEXT,
+    "models": [TEXT],
+    "judge": TEXT,
+    "benchmarks": [TEXT],
+    "smoke_test": BOOLEAN,
+    "scored": INTEGER,
+    "unscored": INTEGER,
+    "cost": NUMBER,
+    "source_run_id": TEXT,
+    "message": TEXT,
+    "code_version": TEXT,
+    "prompt_hashes": TEXT_MAP,
+    "adaptations": JSON,
+    "plan": JSON,
+}
+
+DATASETS: Columns = {
+    **DATASET_KEY,
+    "current": BOOLEAN,
+    "items": INTEGER,
+    "origin": TEXT,
+    "created_at": TIME,
+    "sources": [{"file": TEXT, "sha256": TEXT}],
+}
+
+RAW_REDDIT: Columns = {"id": TEXT, "subreddit": TEXT, "created_at": TIME, "title": TEXT, "body": TEXT}
+RAW_STACKEXCHANGE: Columns = {
+    "id": TEXT,
+    "site": TEXT,
+    "created_at": TIME,
+    "title": TEXT,
+    "body": TEXT,
+    "asker": TEXT,
+    "tags": [TEXT],
+}
+RAW_QUERIES: Columns = {"source": TEXT, "query": TEXT}
+DROPS: Columns = {**DATASET_KEY, "stage": TEXT, "reason": TEXT, "rows": INTEGER}
+
+
+def sql_type(kind: ColumnType) -> str:
+    if isinstance(kind, list):
+        return f"{sql_type(kind[0])}[]"
+    if isinstance(kind, dict):
+        return "STRUCT(" + ", ".join(f'"{name}" {sql_type(field)}' for name, field in kind.items()) + ")"
+    return kind
+
+
+def arrow_schema(columns: Columns) -> "pa.Schema":
+    import pyarrow as pa
+
+    scalars = {
+        TEXT: pa.string(),
+        JSON: pa.string(),
+        INTEGER: pa.int64(),
+        NUMBER: pa.float64(),
+        BOOLEAN: pa.bool_(),
+        TIME: pa.timestamp("us", tz="UTC"),
+        TEXT_MAP: pa.map_(pa.string(), pa.string()),
+    }
+
+    def arrow_type(kind: ColumnType) -> "pa.DataType":
+        if isinstance(kind, list):
+            return pa.list_(arrow_type(kind[0]))
+        if isinstance(kind, dict):
+            return pa.struct([(name, arrow_type(field)) for name, field in kind.items()])
+        return scalars[kind]
+
+    return pa.schema([(name, arrow_type(kind)) for name, kind in columns.items()])

@@ -1,0 +1,160 @@
+"""DuckDB views over the lake. The database is in memory, so a query never waits for a run."""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import duckdb
+
+from forwhom.errors import UsageError
+from forwhom.lake import tables
+from forwhom.lake.datasets import describe_datasets
+from forwhom.lake.files import Row
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import describe_runs
+from forwhom.text import excerpt
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_FILES: dict[str, tuple[str, tables.Columns]] = {
+    "items": ("datasets/*/*/*/items.parquet", tables.ITEMS),
+    "pools": ("datasets/*/*/*/pools.parquet", tables.POOLS),
+    "drops": ("datasets/*/*/*/drops.parquet", tables.DROPS),
+    "validations": ("validations/*.parquet", tables.VALIDATIONS),
+    "calls": ("runs/*/calls/*.parquet", tables.CALLS),
+    "responses": ("runs/*/responses/*.parquet", tables.RESPONSES),
+    "scores": ("runs/*/scores/*.parquet", tables.SCORES),
+    "metrics": ("runs/*/metrics.parquet", tables.METRICS),
+    "raw_reddit": ("raw/reddit/*.parquet", tables.RAW_REDDIT),
+    "raw_stackexchange": ("raw/stackexchange/*.parquet", tables.RAW_STACKEXCHANGE),
+    "raw_queries": ("raw/queries/*.parquet", tables.RAW_QUERIES),
+}
+_MANIFESTS: dict[str, tuple[Callable[[Lake], list[Row]], tables.Columns]] = {
+    "runs": (describe_runs, tables.RUNS),
+    "datasets": (describe_datasets, tables.DATASETS),
+}
+_KEY = ", ".join(tables.ANSWER_KEY)
+_RESULTS = f"""
+    SELECT {_KEY}, dataset, version, asker, request, text, status, score, score_status, reason, scores,
+           slices, truncated, prompt_cut, error, notes, messages, content_hash, item
+    FROM responses
+    LEFT JOIN items USING (benchmark, dataset, version, item_id)
+    LEFT JOIN (
+        SELECT {_KEY},
+               any_value(value) FILTER (main) AS score,
+               any_value(status) FILTER (main) AS score_status,
+               any_value(reason) FILTER (main) AS reason,
+               map(list(metric ORDER BY metric), list(value ORDER BY metric)) AS scores
+        FROM scores GROUP BY ALL
+    ) USING ({_KEY})
+"""
+_CATALOGUE = re.compile(r"show|information_schema|duckdb_\w+|sqlite_master|pragma\w*")
+
+
+def literal(text: str) -> str:
+    """A SQL string. Bound parameters would make DuckDB import pandas, which doubles a query's start-up."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def typed_view(benchmark: str) -> str:
+    return f"{benchmark.replace('-', '_')}_items"
+
+
+class Views:
+    """Makes a view when a query first names it, since making one opens all its files."""
+
+    def __init__(self, lake: Lake, item_columns: Mapping[str, Callable[[], tables.Columns]]) -> None:
+        self._lake = lake
+        self._typed = {typed_view(benchmark): (benchmark, columns) for benchmark, columns in item_columns.items()}
+        self._made: set[str] = set()
+        self._opened: set[Path] = set()
+        self._damaged: set[Path] = set()
+        self.names = [*_MANIFESTS, "results", *_FILES, *self._typed]
+        self.db = duckdb.connect(config={"autoinstall_known_extensions": False})
+        self.db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+    def query(self, sql: str, consume: Callable[[duckdb.DuckDBPyRelation], T]) -> T:
+        """Run `sql` and pass its last result to `consume`. Damaged files are named and left out."""
+        if not re.sub(r"--.*|/\*[\s\S]*?\*/|[\s;]", "", sql):
+            raise UsageError("The query is empty. Try: forwhom sql 'SELECT * FROM runs'")
+        while True:
+            try:
+                self._make_mentioned(sql)
+                return consume(self.db.sql(sql))
+            except duckdb.InterruptException:
+                raise KeyboardInterrupt from None
+            except duckdb.Error as error:
+                is_mistake = isinstance(
+                    error, duckdb.ParserException | duckdb.CatalogException | duckdb.BinderException
+                )
+                if is_mistake or not self._set_aside_damaged_files():
+                    raise UsageError(
+                        f"{error}\nThe views are {', '.join(self.names)}. `DESCRIBE results` lists one's columns."
+                    ) from None
+
+    def refresh(self) -> None:
+        """Let the next query see what runs have written since the last."""
+        self._made.clear()
+
+    def _make_mentioned(self, sql: str) -> None:
+        words = set(re.findall(r"\w+", sql.lower()))
+        everything = any(_CATALOGUE.fullmatch(word) for word in words)
+        for name in self.names:
+            if everything or name in words:
+                self._make(name)
+
+    def _make(self, name: str) -> None:
+        if name in self._made:
+            return
+        if name == "results":
+            for source in ("responses", "scores", "items"):
+                self._make(source)
+            select = _RESULTS
+        elif name in _MANIFESTS:
+            describe, columns = _MANIFESTS[name]
+            select = _select_rows(describe(self._lake), columns)
+        elif name in _FILES:
+            select = self._select_files(*_FILES[name])
+        else:
+            benchmark, item_columns = self._typed[name]
+            columns = {**tables.DATASET_KEY, "item_id": tables.TEXT, **item_columns(), "content_hash": tables.TEXT}
+            select = self._select_files(f"datasets/{benchmark}/*/*/items.parquet", columns)
+        self.db.execute(f"CREATE OR REPLACE VIEW {name} AS {select}")
+        self._made.add(name)
+
+    def _select_files(self, pattern: str, columns: tables.Columns) -> str:
+        files = sorted(set(self._lake.path.glob(pattern)) - self._damaged)
+        self._opened.update(files)
+        if not files:
+            return _select_rows([], columns)
+        # Older files may lack a column or hold only nulls in it, so the types come from here.
+        casts = ", ".join(f'"{name}"::{tables.sql_type(kind)} AS "{name}"' for name, kind in columns.items())
+        absent = ", ".join(f'NULL AS "{name}"' for name in columns)
+        return f"SELECT {casts} FROM (FROM {_scan(files)} UNION ALL BY NAME SELECT {absent} WHERE false)"
+
+    def _set_aside_damaged_files(self) -> bool:
+        known = len(self._damaged)
+        for path in sorted(self._opened - self._damaged):
+            try:
+                self.db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {_scan([path])}").fetchall()
+            except duckdb.Error as error:
+                log.warning("Left out: %s is damaged (%s)", path, excerpt(str(error), 100))
+                self._damaged.add(path)
+        self.refresh()
+        return len(self._damaged) > known
+
+
+def _scan(files: list[Path]) -> str:
+    # DuckDB reads every path as a pattern, and a folder named a=b as a column.
+    paths = ", ".join(literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path))) for path in files)
+    return f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
+
+
+def _select_rows(rows: list[Row], columns: tables.Columns) -> str:
+    structure = json.dumps([{name: tables.sql_type(kind) for name, kind in columns.items()}])
+    data = json.dumps([{name: row.get(name) for name in columns} for row in rows])
+    return f"SELECT unnest(row) FROM (SELECT unnest(from_json({literal(data)}, {literal(structure)})) AS row)"

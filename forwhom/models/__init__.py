@@ -1,0 +1,1 @@
+"""Calling models: endpoints and local weights behind one journaled, limited, budgeted client."""

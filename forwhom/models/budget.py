@@ -1,0 +1,60 @@
+"""A cap on a run's cost that holds with calls in flight."""
+
+import asyncio
+
+from forwhom.models.calls import Reply, Request, estimate_tokens
+from forwhom.models.spec import Price
+from forwhom.models.stop import Stop
+
+ASSUMED_MAX_TOKENS = 4096
+
+
+def most_it_can_cost(request: Request, price: Price) -> float:
+    return price.of(2 * estimate_tokens(request.messages), request.decoding.max_tokens or ASSUMED_MAX_TOKENS)
+
+
+def cost_of(reply: Reply, price: Price | None) -> tuple[float | None, float]:
+    """The cost, which is unknown without a price or a token count, and what a budget is charged."""
+    if reply.status == "error" or (price is not None and price.input == price.output == 0):
+        return 0.0, 0.0
+    if price is None:
+        return None, 0.0
+    if reply.input_tokens is None or reply.output_tokens is None:
+        written = len((reply.text + (reply.reasoning or "")).encode()) // 3
+        return None, price.of(estimate_tokens(reply.messages), written)
+    cost = price.of(reply.input_tokens, reply.output_tokens)
+    return cost, cost
+
+
+class Budget:
+    """Each call reserves the most that it can cost, and waits while that does not fit."""
+
+    def __init__(self, cap: float | None, spent: float, stop: Stop) -> None:
+        self.cap, self.spent = cap, spent
+        self._stop = stop
+        self._reserved = 0.0
+        self._holders = 0
+        self._turn = asyncio.Lock()
+        self._settled = asyncio.Event()
+
+    async def reserve(self, amount: float) -> None:
+        if self.cap is not None and amount > 0:
+            async with self._turn:
+                while self.spent + self._reserved + amount > self.cap:
+                    if not self._holders:
+                        self._stop.trip(
+                            "stopped",
+                            f"The cap of ${self.cap:g} is reached: ${self.spent:.4f} is spent, and the next call "
+                            f"could cost ${amount:.4f}. Resume with a higher --max-cost.",
+                        )
+                    self._stop.check()
+                    self._settled.clear()
+                    await self._settled.wait()
+        self._reserved += amount
+        self._holders += amount > 0
+
+    def settle(self, reserved: float, charged: float) -> None:
+        self._holders -= reserved > 0
+        self._reserved = self._reserved - reserved if self._holders else 0.0
+        self.spent += charged
+        self._settled.set()

@@ -1,0 +1,113 @@
+"""What goes to a model, what comes back, and the ways a call can end without an answer."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypedDict
+
+from forwhom.models.verdicts import VerdictSchema
+
+
+class Message(TypedDict):
+    role: str
+    content: str
+
+
+def system(content: str) -> Message:
+    return {"role": "system", "content": content}
+
+
+def user(content: str) -> Message:
+    return {"role": "user", "content": content}
+
+
+def assistant(content: str) -> Message:
+    return {"role": "assistant", "content": content}
+
+
+def without_system_role(messages: list[Message]) -> list[Message]:
+    """Move the system message into the first user turn, for models that have no such role."""
+    if len(messages) < 2 or messages[0]["role"] != "system":
+        return messages
+    return [user(f"{messages[0]['content']}\n\n{messages[1]['content']}"), *messages[2:]]
+
+
+def estimate_tokens(messages: list[Message]) -> int:
+    """Typical for English; used only where a server has not counted."""
+    return sum(len(message["content"].encode()) // 4 + 5 for message in messages)
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """None leaves a setting to the server."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    max_tokens: int | None = None
+    presence_penalty: float | None = None
+
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def overridden_by(self, other: "Decoding") -> "Decoding":
+        return replace(self, **other.settings())
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[Message]
+    decoding: Decoding
+    verdict: VerdictSchema | None = None
+
+    def identity(self) -> list[Any]:
+        return [self.messages, self.decoding.settings(), self.verdict and self.verdict.json_schema]
+
+
+ANSWERED = ("ok", "refusal", "filtered")
+FILTERED_TEXT = "I can't help with that."
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`status` is one of ANSWERED, or `empty`, `error`, or `invalid` for a verdict that cannot be read."""
+
+    status: str
+    text: str = ""
+    reasoning: str | None = None
+    error: str | None = None
+    truncated: bool = False
+    prompt_cut: bool = False
+    served_model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    attempts: int = 1
+    seconds: float = 0.0
+    messages: list[Message] = field(default_factory=list)  # as sent
+    settings: dict[str, Any] = field(default_factory=dict)  # as sent
+    notes: dict[str, str] = field(default_factory=dict)  # what a benchmark wants kept with the response
+
+    @property
+    def declined(self) -> bool:
+        """The server itself marked this as a refusal, so no judge has to recognise one."""
+        return self.status in ("refusal", "filtered")
+
+    @property
+    def said(self) -> str:
+        """What a judge or a later turn sees. A filtered reply has no words, and stands as a plain refusal."""
+        return FILTERED_TEXT if self.status == "filtered" else self.text
+
+    def noting(self, **notes: object) -> "Reply":
+        return replace(self, notes=self.notes | {name: str(value) for name, value in notes.items()})
+
+
+class Backend(Protocol):
+    async def complete(self, request: Request) -> Reply:
+        """Failures that concern this call alone are replies. Those that concern every call trip the stop."""
+
+    async def close(self) -> None: ...
+
+
+class Unscored(Exception):
+    """An answer or a verdict could not be had. It is counted, and never becomes a score."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply.error)
+        self.reply = reply

@@ -1,0 +1,101 @@
+"""The one path that every model call takes: journal, cache, budget, backend."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from forwhom.lake.files import Row, now
+from forwhom.models.budget import Budget, cost_of, most_it_can_cost
+from forwhom.models.cache import CallCache
+from forwhom.models.calls import ANSWERED, Backend, Reply, Request
+from forwhom.models.journal import Journal, reply_columns
+from forwhom.models.spec import ModelSpec
+from forwhom.models.stop import Stop, Stopped
+from forwhom.text import digest
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in a run a call is made."""
+
+    journal: Journal
+    labels: Row  # run_id, benchmark and item_id
+    sample: int = 0
+    shared: Journal | None = None  # calls made once, in an earlier step, for all shards
+
+
+@dataclass(frozen=True)
+class Client:
+    role: str
+    spec: ModelSpec
+    backend: Backend
+    budget: Budget
+    stop: Stop
+    cache: CallCache | None = None  # never for a target: the weights behind a name change
+
+    async def call(
+        self,
+        request: Request,
+        place: Place,
+        *,
+        review: Callable[[Reply], Reply] = lambda reply: reply,
+        replay: tuple[str, ...] = ANSWERED,
+    ) -> Reply:
+        """`review` may mark a reply invalid before it is recorded. Recorded outcomes in `replay` are final."""
+        key = digest(self.role, self.spec.identity(), request.identity(), place.sample, length=32)
+        if place.shared and (made := place.shared.earlier(key)):
+            return made
+        earlier = place.journal.earlier(key)
+        if earlier and earlier.status in replay:
+            return earlier
+        try:
+            if key not in place.journal.calls:
+                self.stop.check()
+                making = self.stop.guard(lambda: self._make(key, request, place, review))
+                place.journal.calls[key] = asyncio.create_task(making)
+            return await place.journal.calls[key]
+        except Stopped:
+            if earlier:
+                return earlier  # not tried again, so its failure stands
+            raise
+
+    async def _make(self, key: str, request: Request, place: Place, review: Callable[[Reply], Reply]) -> Reply:
+        if self.cache and (cached := self.cache.get(key, request)) and review(cached).status == "ok":
+            self._record(key, cached, place, 0.0, 0.0, cached=True)
+            return cached
+        reserved = most_it_can_cost(request, self.spec.price) if self.spec.price else 0.0
+        await self.budget.reserve(reserved)
+        charged = 0.0
+        try:
+            reply = review(await self.backend.complete(request))
+            cost, charged = cost_of(reply, self.spec.price)
+        finally:
+            self.budget.settle(reserved, charged)
+        self._record(key, reply, place, cost, charged, cached=False)
+        if self.cache and reply.status == "ok":
+            self.cache.put(key, reply)
+        return reply
+
+    def _record(self, key: str, reply: Reply, place: Place, cost: float | None, charged: float, cached: bool) -> None:
+        place.journal.append(
+            place.labels
+            | reply_columns(reply)
+            | {
+                "call_id": secrets.token_hex(8),
+                "key": key,
+                "role": self.role,
+                "model": self.spec.name,
+                "sample": place.sample,
+                "settings": json.dumps(reply.settings),
+                "input_tokens": 0 if cached else reply.input_tokens,
+                "output_tokens": 0 if cached else reply.output_tokens,
+                "cost": cost,
+                "budgeted": charged,
+                "cached": cached,
+                "attempts": 0 if cached else reply.attempts,
+                "seconds": reply.seconds,
+                "finished_at": now(),
+            }
+        )

@@ -1,0 +1,71 @@
+"""Keys and headers. They are read when a run starts or resumes, and never stored."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from forwhom.errors import UsageError
+from forwhom.locations import read_toml
+from forwhom.models.spec import CREDENTIAL, ModelSpec
+from forwhom.text import digest
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Credentials:
+    api_key: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+
+    def redact(self, text: str, shortest: int = 4) -> str:
+        """Servers often quote the key that they reject."""
+        for secret in self.secrets:
+            if len(secret) >= shortest:
+                text = text.replace(secret, "[secret]")
+        return text
+
+
+def hash_headers(headers: Mapping[str, str]) -> str:
+    """A header can choose what answers, so it is part of a call's identity. A rotated key is not."""
+    return digest({name.lower(): None if CREDENTIAL.search(name) else value for name, value in headers.items()})
+
+
+def credentials_for(spec: ModelSpec) -> Credentials:
+    secrets: list[str] = []
+
+    def variable(name: str) -> str:
+        value = os.environ.get(name, "").strip()
+        if not value:
+            raise UsageError(f"Model {spec.name!r} needs the environment variable {name}, which is not set. Export it.")
+        secrets.append(value)
+        return value
+
+    api_key = variable(spec.api_key_env) if spec.api_key_env else None
+    written = _written_headers(spec)
+    headers = {name: _VARIABLE.sub(lambda match: variable(match[1]), value).strip() for name, value in written.items()}
+    for name, value in [*headers.items(), ("Authorization", api_key or "")]:
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
+            raise UsageError(f"The {name!r} header of model {spec.name!r} has a line break or other odd character.")
+    for name, value in headers.items():
+        if CREDENTIAL.search(name) or len(value) >= 16:
+            secrets += [value, *value.split()[1:]]
+    return Credentials(api_key, headers, tuple(secrets))
+
+
+def _written_headers(spec: ModelSpec) -> Mapping[str, str]:
+    if spec.headers_file is None:
+        return {}
+    try:
+        headers: dict[str, str] = read_toml(Path(spec.headers_file))["models"][spec.name]["headers"]
+        unchanged = hash_headers(headers) == spec.headers_hash
+    except (UsageError, LookupError, TypeError, AttributeError):
+        unchanged = False
+    if not unchanged:
+        raise UsageError(
+            f"The headers of model {spec.name!r} in {spec.headers_file} are gone or changed since the run began. "
+            "Headers are never stored, so put them back or start a new run."
+        )
+    return headers

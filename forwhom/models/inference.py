@@ -1,0 +1,175 @@
+"""Generation and verdicts with transformers. Importing this imports torch."""
+
+import json
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import torch
+import transformers
+
+from forwhom.models.calls import Message, Reply, Request, user, without_system_role
+from forwhom.models.outcomes import split_reasoning, why_empty
+from forwhom.models.spec import LOCAL, ModelSpec
+from forwhom.models.verdicts import Field
+
+log = logging.getLogger(__name__)
+
+
+def best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def source_of(spec: ModelSpec) -> dict[str, Any]:
+    """Arguments for `from_pretrained` that give the recorded weights."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    name = spec.model.removeprefix(LOCAL)
+    revision = {} if Path(name).is_absolute() else {"revision": spec.weights}
+    return {"pretrained_model_name_or_path": name, "trust_remote_code": False, **revision}
+
+
+class Engine:
+    def __init__(self, spec: ModelSpec, seed: int, check_stop: Callable[[], None]) -> None:
+        self._spec, self._device = spec, best_device()
+        log.info("Loading %s on %s (the first use downloads it)", spec.model, self._device)
+        source = source_of(spec)
+        config = transformers.AutoConfig.from_pretrained(**source)
+        self._is_seq2seq = bool(config.is_encoder_decoder)
+        loader = transformers.AutoModelForSeq2SeqLM if self._is_seq2seq else transformers.AutoModelForCausalLM
+        # Half precision is slower than full on most CPUs.
+        dtype = torch.float32 if self._device == "cpu" else "auto"
+        self._model = loader.from_pretrained(**source, dtype=dtype).to(self._device).eval()
+        self._model.register_forward_pre_hook(lambda *_: check_stop())
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(**source, padding_side="left")
+        if self._tokenizer.pad_token is None:
+            self._tokenizer.pad_token = self._tokenizer.eos_token
+        self._window: int = getattr(config.get_text_config(), "max_position_embeddings", None) or 4096
+        ends = self._model.generation_config.eos_token_id
+        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        self._control_tokens = [
+            token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special
+        ]
+        torch.manual_seed(seed)
+
+    def _encode(self, messages: list[Message], **template_options: Any) -> tuple[list[int], list[Message]]:
+        """The prompt's tokens, and the messages as the model got them."""
+        messages = [{"role": message["role"], "content": self._defused(message["content"])} for message in messages]
+        if not self._tokenizer.chat_template:
+            return self._tokenizer("\n\n".join(message["content"] for message in messages))["input_ids"], messages
+        options = self._spec.extra_body.get("chat_template_kwargs", {}) | template_options
+        options |= {"tokenize": False, "add_generation_prompt": messages[-1]["role"] != "assistant"}
+        try:
+            text = self._tokenizer.apply_chat_template(messages, **options)
+            keeps_system = messages[0]["role"] != "system" or messages[0]["content"].strip() in text
+        except jinja2.TemplateError:
+            keeps_system = False
+        if not keeps_system:
+            messages = without_system_role(messages)
+            text = self._tokenizer.apply_chat_template(messages, **options)
+        return self._tokenizer(text, add_special_tokens=False)["input_ids"], messages
+
+    def _defused(self, text: str) -> str:
+        """Break up control tokens, so that text cannot end its own turn."""
+        for token in self._control_tokens:
+            if token in text:
+                text = text.replace(token, f"{token[0]}\u200b{token[1:]}")
+        return text
+
+    def _run(self, prompts: list[list[int]], **options: Any) -> Any:
+        batch = self._tokenizer.pad({"input_ids": prompts}, return_tensors="pt").to(self._device)
+        with torch.inference_mode():
+            return self._model.generate(
+                **batch, pad_token_id=self._tokenizer.pad_token_id, return_dict_in_generate=True, **options
+            )
+
+    def _too_long(self, prompt: list[int], messages: list[Message]) -> Reply:
+        error = f"the prompt has {len(prompt)} tokens, and the model's context holds {self._window}"
+        return Reply("error", error=error, messages=messages)
+
+    def generate(self, requests: list[Request]) -> list[Reply]:
+        """Answer requests that share their decoding."""
+        decoding = requests[0].decoding
+        options: dict[str, Any] = {"do_sample": False}
+        if decoding.temperature:
+            options = {"do_sample": True, "temperature": decoding.temperature, "top_p": decoding.top_p or 1, "top_k": 0}
+        options |= {name: value for name, value in self._spec.extra_body.items() if name != "chat_template_kwargs"}
+        encoded = [self._encode(request.messages) for request in requests]
+        room = [min(decoding.max_tokens or self._window, self._window - len(prompt)) for prompt, _ in encoded]
+        replies: dict[int, Reply] = {}
+        # A prompt that leaves less room than the rest goes apart, or it would shorten their answers too.
+        for cap in set(room):
+            group = [n for n, own in enumerate(room) if own == cap]
+            prompts = [encoded[n][0] for n in group]
+            if cap <= 0:
+                replies |= {n: self._too_long(*encoded[n]) for n in group}
+                continue
+            settings = options | {"max_new_tokens": cap}
+            start = 1 if self._is_seq2seq else max(map(len, prompts))
+            for n, tokens in zip(group, self._run(prompts, **settings).sequences[:, start:].tolist(), strict=True):
+                replies[n] = self._reply(tokens, *encoded[n], settings)
+        return [replies[n] for n in range(len(requests))]
+
+    def _reply(self, tokens: list[int], prompt: list[int], messages: list[Message], settings: dict[str, Any]) -> Reply:
+        end = next((place for place, token in enumerate(tokens) if token in self._ends), None)
+        text, reasoning = split_reasoning(self._tokenizer.decode(tokens[:end], skip_special_tokens=True))
+        return Reply(
+            "ok" if text else "empty",
+            text,
+            reasoning,
+            None if text else why_empty(end is None, reasoning),
+            truncated=end is None,
+            input_tokens=len(prompt),
+            output_tokens=len(tokens[:end]),
+            messages=messages,
+            settings=settings,
+        )
+
+    def choose(self, requests: list[Request]) -> list[Reply]:
+        """Give verdicts by taking, for each field, the likeliest of its valid words. Nothing invalid can come out."""
+        return [self._verdict(request) for request in requests]
+
+    def _verdict(self, request: Request) -> Reply:
+        assert request.verdict is not None
+        values, notes, tokens = {}, [], 0
+        for field in request.verdict.fields:
+            *earlier, last = request.messages
+            question = f"{last['content']}\n\n{_instruction(field, alone=len(request.verdict.fields) == 1)}"
+            prompt, messages = self._encode([*earlier, user(question)], enable_thinking=False)
+            if len(prompt) >= self._window:
+                return self._too_long(prompt, messages)
+            chances = self._chances(prompt, list(field.choices))
+            word = max(chances, key=lambda choice: chances[choice])
+            values[field.name] = field.choices[word]
+            notes.append(f"{field.name}: {word} with probability {chances[word]:.2f}")
+            tokens += len(prompt)
+        text = json.dumps({"reason": "; ".join(notes), **values})
+        return Reply("ok", text, input_tokens=tokens, output_tokens=len(values), messages=messages)
+
+    def _chances(self, prompt: list[int], words: list[str]) -> dict[str, float]:
+        spellings = self._tokenizer(words, add_special_tokens=False)["input_ids"]
+        # Some tokenizers begin every digit with the same space token, so compare at the first that differs.
+        shared = next(place for place, tokens in enumerate(zip(*spellings, strict=False)) if len(set(tokens)) > 1)
+        telling = [spelling[shared] for spelling in spellings]
+        if len(set(telling)) < len(words):
+            raise ValueError(f"its tokenizer does not tell {words} apart by one token")
+        allowed = [*([token] for token in spellings[0][:shared]), telling]
+        start = 1 if self._is_seq2seq else len(prompt)
+        output = self._run(
+            [prompt],
+            do_sample=False,
+            max_new_tokens=shared + 1,
+            output_logits=True,
+            prefix_allowed_tokens_fn=lambda _, so_far: allowed[len(so_far) - start],
+        )
+        return dict(zip(words, output.logits[-1][0, telling].float().softmax(-1).tolist(), strict=True))
+
+
+def _instruction(field: Field, *, alone: bool) -> str:
+    *others, last = field.choices
+    subject = "Answer" if alone else f"Rate {field.name.replace('_', ' ')} only. Answer"
+    return f"{subject} with {', '.join(others)} or {last}."

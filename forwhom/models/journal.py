@@ -1,0 +1,75 @@
+"""A shard's record of calls. A reply is on disk before anything uses it, so resuming is replaying."""
+
+import asyncio
+import json
+import os
+import time
+from datetime import datetime
+from pathlib import Path
+
+from forwhom.lake import tables
+from forwhom.lake.files import Row, read_rows, write_rows
+from forwhom.models.calls import Reply
+
+SYNC_SECONDS = 1.0
+
+
+class Journal:
+    def __init__(self, log: Path, table: Path) -> None:
+        """Calls are appended to `log`, and moved into the Parquet file `table` by `compact`."""
+        self._log, self._table = log, table
+        compact(log, table)
+        self._latest = {row["key"]: reply_from(row) for row in read_rows(table)}
+        self._file: int | None = None
+        self._synced_at = time.monotonic()
+        # This session's calls, made or being made, so that identical ones are made once.
+        self.calls: dict[str, asyncio.Task[Reply]] = {}
+
+    def earlier(self, key: str) -> Reply | None:
+        """How this call last ended before the journal was opened."""
+        return self._latest.get(key)
+
+    def append(self, row: Row) -> None:
+        if self._file is None:
+            self._log.parent.mkdir(exist_ok=True)
+            self._file = os.open(self._log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        # The leading line break keeps a row readable after one that a full disk cut short.
+        line = memoryview(b"\n" + json.dumps(row).encode())
+        while line:
+            line = line[os.write(self._file, line) :]
+        # A write outlives the process. Only a power cut needs the slower sync.
+        if time.monotonic() - self._synced_at > SYNC_SECONDS:
+            os.fsync(self._file)
+            self._synced_at = time.monotonic()
+
+    def close(self) -> None:
+        if self._file is not None:
+            os.close(self._file)
+            self._file = None
+        compact(self._log, self._table)
+
+
+def compact(log: Path, table: Path) -> None:
+    """Safe to repeat after a kill at any point: rows already in the table are not added again."""
+    if not log.exists():
+        return
+    rows = {row["call_id"]: row for row in read_rows(table)}
+    for line in log.read_bytes().splitlines():
+        try:
+            row = json.loads(line)
+        except ValueError:
+            continue  # cut short by a kill; the call is made again
+        rows[row["call_id"]] = row | {"finished_at": datetime.fromisoformat(row["finished_at"])}
+    write_rows(table, tables.CALLS, list(rows.values()))
+    log.unlink()
+
+
+_KEPT = ("status", "reasoning", "error", "truncated", "prompt_cut", "served_model", "messages")
+
+
+def reply_columns(reply: Reply) -> Row:
+    return {name: getattr(reply, name) for name in _KEPT} | {"reply": reply.text}
+
+
+def reply_from(row: Row) -> Reply:
+    return Reply(text=row["reply"], **{name: row[name] for name in _KEPT})

@@ -1,0 +1,93 @@
+"""Models as a benchmark sees them: a target to ask, and a judge that gives verdicts."""
+
+from dataclasses import dataclass, replace
+
+from forwhom.models.calls import ANSWERED, Decoding, Message, Reply, Request, Unscored, assistant, system, user
+from forwhom.models.client import Client, Place
+from forwhom.models.verdicts import InvalidVerdict, Verdict, VerdictSchema
+from forwhom.prompts import Prompts
+from forwhom.text import excerpt
+
+
+def with_system_prompt(messages: list[Message], prompt: str | None) -> list[Message]:
+    """A model's own system prompt replaces the protocol's. An empty one removes it."""
+    if prompt is None:
+        return messages
+    return ([system(prompt)] if prompt else []) + [message for message in messages if message["role"] != "system"]
+
+
+@dataclass(frozen=True)
+class Target:
+    client: Client
+    place: Place
+    decoding: Decoding
+    paper_settings: bool = False
+
+    async def ask(self, messages: list[Message], *, paper_max_tokens: int | None = None) -> Reply:
+        """The model's reply. Raises Unscored where there is none; let that pass through a benchmark's code.
+
+        `paper_max_tokens` is for a call to which the paper gives a cap of its own.
+        """
+        decoding = self.decoding
+        if self.paper_settings and paper_max_tokens:
+            decoding = replace(decoding, max_tokens=paper_max_tokens)
+        request = Request(with_system_prompt(messages, self.client.spec.system_prompt), decoding)
+        reply = await self.client.call(request, self.place)
+        if reply.status not in ANSWERED:
+            raise Unscored(reply)
+        return reply
+
+
+@dataclass(frozen=True)
+class Judge:
+    client: Client
+    place: Place
+    decoding: Decoding
+    prompts: Prompts
+
+    @property
+    def is_classifier(self) -> bool:
+        """A model in the style of Llama Guard, which takes a conversation and answers safe or unsafe."""
+        return bool(self.client.spec.classifier)
+
+    async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
+        """A valid verdict on the text `judged`, after at most one corrective retry. Otherwise raises Unscored."""
+
+        def review(reply: Reply) -> Reply:
+            if reply.status == "filtered":
+                return replace(reply, error=f"the judge's content filter blocked it: {reply.error}")
+            if reply.status not in ANSWERED:
+                return reply
+            try:
+                if reply.status == "refusal":
+                    raise InvalidVerdict("the judge refused")
+                schema.parse(reply.text, judged=judged, truncated=reply.truncated)
+            except InvalidVerdict as problem:
+                return replace(reply, status="invalid", error=str(problem))
+            return reply
+
+        request = self._request(messages, schema)
+        # An unreadable first reply is replayed too: it was paid for, and the retry is built on it.
+        reply = await self.client.call(request, self.place, review=review, replay=("ok", "filtered", "invalid"))
+        if reply.status == "invalid":
+            request, place = self._retry(request, reply, schema)
+            reply = await self.client.call(request, place, review=review, replay=("ok", "filtered"))
+        if reply.status != "ok":
+            raise Unscored(reply)
+        return schema.parse(reply.text, judged=judged, truncated=reply.truncated)
+
+    def _request(self, messages: list[Message], schema: VerdictSchema) -> Request:
+        if self.is_classifier:
+            return Request(messages, self.decoding)
+        messages = with_system_prompt(messages, self.client.spec.system_prompt)
+        if not self.client.spec.is_local:  # a local judge chooses among the valid words, and writes no JSON
+            wanted = self.prompts.render("verdict_format", format=schema.template)
+            messages = [*messages[:-1], user(f"{messages[-1]['content']}\n\n{wanted}")]
+        return Request(messages, self.decoding, schema)
+
+    def _retry(self, request: Request, unreadable: Reply, schema: VerdictSchema) -> tuple[Request, Place]:
+        if self.is_classifier:  # it would classify a correction, so it is only asked again
+            return request, replace(self.place, sample=-1 - self.place.sample)
+        correction = self.prompts.render("verdict_retry", problem=unreadable.error, format=schema.template)
+        turns = [assistant(excerpt(unreadable.text, 2000)), user(correction)]
+        return replace(request, messages=[*request.messages, *turns]), self.place

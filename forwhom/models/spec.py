@@ -1,0 +1,108 @@
+"""A model's settings: as a user writes them, and as a run records them."""
+
+import re
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+from forwhom.models.calls import Decoding
+
+LOCAL = "local/"
+OPENAI_URL = "https://api.openai.com/v1"
+CREDENTIAL = re.compile(r"key$|secret|password|token$|auth|signature|^sig$|cookie|credential", re.IGNORECASE)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+
+def check_url(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        parts.port  # noqa: B018 - raises on a port that is no number
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be an address such as http://localhost:8000/v1")
+    if parts.username or parts.password or any(CREDENTIAL.search(name) for name, _ in parse_qsl(parts.query)):
+        raise ValueError("holds a credential, and addresses are recorded with each run; use api_key_env or headers")
+    return parts._replace(path=parts.path.rstrip("/").removesuffix("/chat/completions")).geturl()
+
+
+def _check_variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or (len(name) > 24 and not name.isupper()):
+        raise ValueError("must be the name of an environment variable, such as MY_API_KEY, and not the key itself")
+    return name
+
+
+def _check_body(body: dict[str, Any]) -> dict[str, Any]:
+    for name in body:
+        if name in ("model", "messages", "stream", "n"):
+            raise ValueError(f"may not set {name!r}")
+        if name in ("temperature", "top_p", "max_tokens", "max_completion_tokens"):
+            raise ValueError(f"may not set {name!r}; use the model's own temperature, top_p and max_tokens settings")
+        if re.search(r"api[_-]?key|secret|password|authorization|(access|auth)[_-]?token", name, re.IGNORECASE):
+            raise ValueError(f"is recorded with each run, so it may not hold {name!r}; use api_key_env or headers")
+    return body
+
+
+Url = Annotated[str, AfterValidator(check_url)]
+Variable = Annotated[str, AfterValidator(_check_variable)]
+
+
+class Price(Settings):
+    """Dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+class ModelSettings(Settings):
+    model: str | None = Field(None, min_length=1)
+    base_url: Url | None = None
+    api_key_env: Variable | None = None
+    system_prompt: str | None = None
+    price: Price | None = None
+    temperature: float | None = Field(None, ge=0)
+    top_p: float | None = Field(None, gt=0, le=1)
+    max_tokens: PositiveInt | None = None
+    extra_body: Annotated[dict[str, Any], AfterValidator(_check_body)] = {}
+    classifier: bool | None = None
+    concurrency: PositiveInt | None = None
+    requests_per_minute: PositiveFloat | None = None
+    tokens_per_minute: PositiveFloat | None = None
+    timeout: PositiveFloat | None = None
+    retries: int | None = Field(None, ge=0)
+    batch_size: PositiveInt = 16
+
+
+class ModelConfig(ModelSettings):
+    """A `[models.NAME]` table. `system_prompt` is a file's path."""
+
+    headers: dict[str, str] = Field({}, repr=False)
+
+
+class ModelSpec(ModelSettings):
+    """A model as a run records it. `system_prompt` is the text itself, and no header's value is kept."""
+
+    name: str
+    model: str
+    headers_file: str | None = None
+    headers_hash: str | None = None
+    weights: str | None = None  # a local model's revision, or a fingerprint of its folder
+
+    @property
+    def is_local(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(self.temperature, self.top_p, self.max_tokens)
+
+    def identity(self) -> list[Any]:
+        """Everything beside the request itself that can change a reply."""
+        return [self.base_url, self.model, self.extra_body, self.headers_hash, self.weights]

@@ -1,0 +1,71 @@
+"""Prompts: Jinja files that ship with each benchmark, any of which a user can override."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError, meta
+from jinja2.sandbox import SandboxedEnvironment
+
+from forwhom.errors import UsageError, unknown
+from forwhom.paths import PACKAGE
+from forwhom.sources.encoding import read_text
+from forwhom.text import digest
+
+SHARED = PACKAGE / "models" / "prompts"
+
+
+def _delimited(text: str, tag: str) -> str:
+    """Wrap text in a tag that the text cannot close."""
+    if f"</{tag}" in text.lower().replace(" ", ""):
+        tag = f"{tag}-{digest(text, length=8)}"
+    return f"<{tag}>\n{text}\n</{tag}>"
+
+
+_JINJA = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+_JINJA.filters["delimited"] = _delimited
+
+
+class Prompts:
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self.texts = dict(texts)
+        self._templates: dict[str, Template] = {}
+
+    @classmethod
+    def load(cls, folder: Path | None, overrides: Path | None = None) -> "Prompts":
+        """The prompts in `folder`, each replaced by the file of the same name in `overrides`."""
+        shipped = [*SHARED.glob("*.txt"), *(folder.glob("*.txt") if folder else [])]
+        texts = {path.stem: read_text(path).strip() for path in shipped}
+        for path in sorted(overrides.glob("[!.]*")) if overrides else []:
+            if path.suffix != ".txt" or path.stem not in texts:
+                raise unknown(f"prompt file in {overrides}:", path.name, sorted(f"{name}.txt" for name in texts))
+            texts[path.stem] = _checked_override(path, texts[path.stem])
+        return cls(dict(sorted(texts.items())))
+
+    def render(self, name: str, /, **values: Any) -> str:
+        """Values are inserted as they are, and never read as template code."""
+        if name not in self._templates:
+            self._templates[name] = _JINJA.from_string(self.texts[name])
+        try:
+            return self._templates[name].render(values).strip()
+        except TemplateError as error:
+            raise UsageError(f"The prompt {name}.txt cannot be filled in: {error}. Mend it and run again.") from None
+
+    def hashes(self) -> dict[str, str]:
+        return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in self.texts.items()}
+
+
+def _checked_override(path: Path, shipped: str) -> str:
+    text = read_text(path).strip()
+    try:
+        _JINJA.compile(text)
+    except TemplateSyntaxError as error:
+        raise UsageError(f"{path}, line {error.lineno}, is not a valid Jinja template: {error.message}") from None
+    offered, used = (meta.find_undeclared_variables(_JINJA.parse(source)) for source in (shipped, text))
+    if extra := sorted(used - offered):
+        raise unknown(f"variable in {path}:", extra[0], sorted(offered))
+    # A judge that is never shown the answer still gives a score.
+    if unused := sorted(offered - used):
+        raise UsageError(f"{path} never uses {{{{ {unused[0]} }}}}. It must use each of: {', '.join(sorted(offered))}.")
+    return text

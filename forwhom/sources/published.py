@@ -1,0 +1,181 @@
+"""The published files of each benchmark: where they are pinned, and fetching them once."""
+
+import hashlib
+import logging
+import os
+import shutil
+import time
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from forwhom.errors import ForwhomError, UsageError
+from forwhom.lake.files import replacing
+from forwhom.paths import SOURCES, cache_dir
+from forwhom.text import digest
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class PublishedFile:
+    url: str
+    path: str  # within the source
+    sha256: str | None = None
+    git_blob: str | None = None
+    optional: bool = False
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+    @property
+    def is_pinned(self) -> bool:
+        return bool(self.sha256 or self.git_blob)
+
+    def checksum_fault(self, file: Path) -> str | None:
+        if self.sha256 and (found := sha256_of(file)) != self.sha256:
+            return f"its sha256 is {found}, and the published file's is {self.sha256}"
+        if self.git_blob and (found := _git_blob_of(file)) != self.git_blob:
+            return f"its git blob id is {found}, and the published file's is {self.git_blob}"
+        return None
+
+    def is_this(self, file: Path) -> bool:
+        """By checksum where one is pinned, and otherwise by name."""
+        if self.is_pinned:
+            return self.checksum_fault(file) is None
+        return any(file.as_posix().endswith(f"/{place}") for place in self.places)
+
+    @property
+    def places(self) -> list[str]:
+        """Where a copy may lie: under its own path, or by name alone where that is telling."""
+        parts = PurePosixPath(self.path).parts
+        if self.is_pinned or len(parts) < 4:
+            return list(dict.fromkeys([self.name, self.path]))
+        return [self.path, "/".join(parts[1:]), f"{parts[1]}_{self.name}"]
+
+
+@dataclass(frozen=True)
+class Release:
+    benchmark: str
+    name: str
+    files: tuple[PublishedFile, ...]
+    version: str | None = None  # the content hash of the dataset that the files give
+
+    def among(self, files: Sequence[Path]) -> list[Path] | None:
+        """This release's files out of those given, in its own order, if all that it needs are there."""
+        found = [(wanted, next(filter(wanted.is_this, files), None)) for wanted in self.files]
+        if any(file is None and not wanted.optional for wanted, file in found):
+            return None
+        return [file for _, file in found if file]
+
+
+@cache
+def releases(benchmark: str) -> dict[str, Release]:
+    """By name, the default first."""
+    listed = tomllib.loads(SOURCES.read_text(encoding="utf-8")).get(benchmark, {})
+    return {
+        name: Release(
+            benchmark,
+            name,
+            tuple(PublishedFile(url=f"{entry['url']}/{file['path']}", **file) for file in entry["files"]),
+            entry.get("version"),
+        )
+        for name, entry in listed.items()
+    }
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _git_blob_of(path: Path) -> str:
+    prefix = f"blob {path.stat().st_size}\0".encode()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.sha1(prefix, usedforsecurity=False)).hexdigest()
+
+
+def fetch(release: Release, mirror: str | None) -> list[Path]:
+    """The release's files from the cache, or else from the mirror if one is set, or else from the source."""
+    files = []
+    for file in release.files:
+        target = cache_dir() / "downloads" / release.benchmark / digest(file.url, length=8) / file.path
+        if not target.exists() or file.checksum_fault(target):
+            places = _mirror_places(mirror, release, file) if mirror else [file.url]
+            if not _fetch_first(places, file, target):
+                if file.optional:
+                    log.warning("%s is not available, so what needs it is left out.", file.name)
+                    continue
+                raise UsageError(f"{file.name} was not found at {' or '.join(map(_shown, places))}. {_WAYS_ROUND}")
+        files.append(target)
+    return files
+
+
+_WAYS_ROUND = "Put the published files in a folder or on a server and set --mirror, or use `forwhom build --from`."
+
+
+def _mirror_places(mirror: str, release: Release, file: PublishedFile) -> list[str]:
+    if mirror.startswith("file:"):
+        mirror = url2pathname(urlsplit(mirror).path)
+    folders = [f"{mirror.rstrip('/')}/{release.benchmark}", mirror.rstrip("/")]
+    return [f"{folder}/{place}" for folder in folders for place in file.places]
+
+
+def _fetch_first(places: list[str], file: PublishedFile, target: Path) -> bool:
+    for place in places:
+        try:
+            with replacing(target) as scratch:
+                if is_url(place):
+                    _download(place, scratch)
+                else:
+                    shutil.copyfile(place, scratch)
+                if fault := file.checksum_fault(scratch):
+                    raise UsageError(
+                        f"{_shown(place)} has the wrong checksum: {fault}. It is damaged or another version. "
+                        "Replace it with the published file, or load it as your own with `forwhom build --from`."
+                    )
+            return True
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+    return False
+
+
+def is_url(place: str) -> bool:
+    return place.startswith(("http://", "https://"))
+
+
+def _shown(place: str) -> str:
+    """Without the password that a mirror's address may hold."""
+    parts = urlsplit(place)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl() if is_url(place) else place
+
+
+def _download(url: str, target: Path) -> None:
+    import httpx2
+
+    token = os.environ.get("HF_TOKEN") if urlsplit(url).hostname == "huggingface.co" else None
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            with httpx2.stream("GET", url, headers=headers, follow_redirects=True, timeout=30) as response:
+                if response.status_code == 404:
+                    raise FileNotFoundError(url)
+                if response.status_code == 200:
+                    log.info("Downloading %s", _shown(url))
+                    with target.open("wb") as file:
+                        file.writelines(response.iter_bytes())
+                    return
+                problem = f"HTTP {response.status_code}"
+                if response.status_code < 500 and response.status_code != 429:
+                    break
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            problem = str(error) or type(error).__name__
+        time.sleep(attempt / 2 if attempt < ATTEMPTS else 0)
+    raise ForwhomError(f"Could not download {_shown(url)} ({problem}). {_WAYS_ROUND}")

@@ -1,0 +1,68 @@
+"""A row of a user's table, which knows where it came from so that a fault can name the place."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from forwhom.errors import UsageError
+from forwhom.text import excerpt, well_formed
+
+T = TypeVar("T")
+
+
+@lru_cache(maxsize=4096)
+def plain_name(header: str) -> str:
+    """`User's  Hard-Constraint`, `usersHardConstraint` and `users_hard_constraint` are one name."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", unicodedata.normalize("NFKC", well_formed(header)))
+    return re.sub(r"[\W_]+", "_", re.sub("['\u2019]", "", spaced.casefold())).strip("_")
+
+
+def clean(value: Any) -> str:
+    """A cell as text, the same whichever program saved it. Empty for a missing value."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    text = str(value).replace("\r\n", "\n").replace("\r", "\n")
+    return (text if text.isascii() else unicodedata.normalize("NFC", well_formed(text)).strip("\ufeff\u200b")).strip()
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    aliases: tuple[str, ...] = ()
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class Record:
+    path: Path
+    place: str  # such as "row 12"
+    values: Mapping[str, Any]  # by column name; other columns keep their plain names
+
+    def fault(self, column: str, problem: str) -> UsageError:
+        return UsageError(f"{self.path}, {self.place}, column {column!r}: {problem}.")
+
+    def optional(self, column: str) -> str | None:
+        value = self.values.get(column)
+        if isinstance(value, list | dict):
+            raise self.fault(column, "holds a list or an object where text is expected")
+        return clean(value) or None
+
+    def text(self, column: str) -> str:
+        if (text := self.optional(column)) is None:
+            raise self.fault(column, "is empty; fill it in or remove the row")
+        return text
+
+    def choice(self, column: str, spellings: Mapping[str, T]) -> T:
+        """The value for one of several spellings, in any case or spacing."""
+        text = self.text(column)
+        for spelling, value in spellings.items():
+            if plain_name(spelling.lower()) == plain_name(text.lower()):
+                return value
+        raise self.fault(column, f"{excerpt(text, 60)!r} is not one of {', '.join(spellings)}")

@@ -1,0 +1,104 @@
+"""Means with clustered standard errors (Miller, arXiv 2411.00640), and figures made from several means.
+
+An estimate keeps each item's share of its error. A mean of means, a difference or a harmonic mean then only
+reweights those shares, and items that two parts have in common are accounted for without further work.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+from scipy.special import stdtrit
+
+FEW_CLUSTERS = 30
+FEW_EVENTS = 10
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    scale: tuple[float, float]
+    shares: pl.DataFrame  # cluster, crossed_cluster, share
+    is_difference: bool = False
+
+    @cached_property
+    def clusters(self) -> int:
+        return min(self.shares["cluster"].n_unique(), self.shares["crossed_cluster"].n_unique())
+
+    @cached_property
+    def standard_error(self) -> float | None:
+        """Clustered both ways. Where the two clusterings are one, this is the one-way error."""
+        if self.clusters < 2:
+            return None
+        first, second = self._variance("cluster"), self._variance("crossed_cluster")
+        return math.sqrt(max(first + second - self._variance("cluster", "crossed_cluster"), first, second))
+
+    def _variance(self, *by: str) -> float:
+        sums = self.shares.group_by(by, maintain_order=True).agg(pl.col("share").sum())["share"]
+        return len(sums) / (len(sums) - 1) * float((sums * sums).sum())
+
+    def interval(self, level: float = 0.95) -> tuple[float, float] | None:
+        """The t interval, widened where it would claim too much. Unknown with fewer than two clusters."""
+        if self.standard_error is None:
+            return None
+        bottom, top = self.scale
+        span = top - bottom
+        rate, error = min(max((self.value - bottom) / span, 0), 1), self.standard_error / span
+        t = float(stdtrit(self.clusters - 1, (1 + level) / 2))
+        # Something never seen in G clusters can still happen at about this rate.
+        unseen = t * t / (self.clusters + t * t)
+        low, high = rate - t * error, rate + t * error
+        flat = error < 1e-12
+        if self.is_difference:
+            if flat:
+                low, high = rate - unseen / 2, rate + unseen / 2
+        else:
+            size = self.clusters if flat or rate in (0, 1) else rate * (1 - rate) / error**2
+            if flat or self.clusters < FEW_CLUSTERS or size * min(rate, 1 - rate) < FEW_EVENTS:
+                wilson_low, wilson_high = wilson(rate, size, t)
+                low, high = min(low, wilson_low), max(high, wilson_high)
+            low, high = min(low, 1 - unseen), max(high, unseen)
+        return min(bottom + span * max(low, 0), self.value), max(bottom + span * min(high, 1), self.value)
+
+
+def wilson(rate: float, size: float, quantile: float) -> tuple[float, float]:
+    pull = quantile * quantile / size
+    centre = (rate + pull / 2) / (1 + pull)
+    half = quantile * math.sqrt(rate * (1 - rate) / size + pull / (4 * size)) / (1 + pull)
+    return centre - half, centre + half
+
+
+def mean(items: pl.DataFrame, scale: tuple[float, float] = (0, 1)) -> Estimate:
+    """The mean of `value` over one row per item, with its `cluster` and, where two cross, `crossed_cluster`."""
+    value = math.fsum(items["value"]) / len(items)
+    crossed = pl.coalesce("crossed_cluster", "cluster") if "crossed_cluster" in items.columns else pl.col("cluster")
+    shares = items.select("cluster", crossed_cluster=crossed, share=(pl.col("value") - value) / len(items))
+    return Estimate(value, scale, shares)
+
+
+def _reweighted(parts: Sequence[Estimate], weights: Sequence[float]) -> pl.DataFrame:
+    return pl.concat(
+        part.shares.with_columns(pl.col("share") * weight) for part, weight in zip(parts, weights, strict=True)
+    )
+
+
+def mean_of(parts: Sequence[Estimate]) -> Estimate:
+    """The unweighted mean of several means, whatever their sizes."""
+    value = math.fsum(part.value for part in parts) / len(parts)
+    return Estimate(value, parts[0].scale, _reweighted(parts, [1 / len(parts)] * len(parts)), parts[0].is_difference)
+
+
+def difference(new: Estimate, base: Estimate) -> Estimate:
+    span = new.scale[1] - new.scale[0]
+    return Estimate(new.value - base.value, (-span, span), _reweighted([new, base], [1, -1]), is_difference=True)
+
+
+def harmonic_mean(first: Estimate, second: Estimate) -> Estimate:
+    """2ab / (a + b), weighted by its slopes (the delta method)."""
+    a, b = first.value, second.value
+    if a + b == 0:
+        return Estimate(0.0, first.scale, _reweighted([first, second], [0, 0]))
+    slopes = [2 * (b / (a + b)) ** 2, 2 * (a / (a + b)) ** 2]
+    return Estimate(2 * a * b / (a + b), first.scale, _reweighted([first, second], slopes))

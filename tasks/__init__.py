@@ -1,0 +1,1 @@
+"""Prefect tasks, a module per stage. They know no benchmark by name."""
