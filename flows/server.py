@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 from forwhom.errors import ForwhomError
@@ -86,8 +87,10 @@ class Server:
                 from prefect.logging.handlers import APILogWorker
 
                 # Task states travel as events, and would otherwise be sent to a server that is gone.
-                for worker in (EventsWorker, APILogWorker):
-                    worker.drain_all(timeout=DRAIN_SECONDS)
+                # On a thread, since draining only returns a coroutine where an event loop is running.
+                with ThreadPoolExecutor() as pool:
+                    for worker in (EventsWorker, APILogWorker):
+                        pool.submit(worker.drain_all, timeout=DRAIN_SECONDS)
         finally:
             self._end_process()
             self._errors.close()

@@ -130,8 +130,8 @@ def validated(model: type[M], values: Mapping[str, Any], where: str) -> M:
         raise UsageError(f"In {place}, {key} {problem if problem[0].islower() else 'is wrong: ' + problem.lower()}.")
     if key == "api_key":
         raise UsageError(f"In {place}, api_key is not a setting. Export the key, and name its variable in api_key_env.")
-    if not table and model is ConfigFile and _SINGULAR.get(key, key) in RunDefaults.model_fields:
-        raise UsageError(f"In {where}, {_SINGULAR.get(key, key)} belongs under [run] or in a suite.")
+    if not table and model is ConfigFile and key in RunDefaults.model_fields:
+        raise UsageError(f"In {where}, {key} belongs under [run] or in a suite.")
     known = (
         ["input", "output"]
         if table[-1:] == ["price"]

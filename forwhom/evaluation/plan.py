@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
@@ -11,6 +11,8 @@ from forwhom.models.calls import Decoding
 from forwhom.models.spec import ModelSpec
 
 STARTER = "starter"
+# Large enough that Prefect's cost per task vanishes, small enough to hold in memory.
+SHARD_ANSWERS = 1000
 
 
 class BenchmarkPlan(BaseModel, frozen=True):
@@ -40,8 +42,7 @@ class Plan(BaseModel, frozen=True):
     max_cost: float | None = None
     min_scored: float = 0.95
     no_cache: bool = False
-    # Large enough that Prefect's cost per task vanishes, small enough to hold in memory.
-    shard_answers: int = 1000
+    shard_answers: int = Field(default_factory=lambda: SHARD_ANSWERS)
 
     @classmethod
     def of(cls, run: RunFolder) -> "Plan":

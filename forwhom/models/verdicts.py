@@ -172,7 +172,7 @@ def _merged(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for name, value in pairs:
         key = re.sub(r"[\s-]+", "_", name.strip().lower())
-        merged[key] = [merged[key], value] if merged.get(key, value) != value else value
+        merged[key] = [merged[key], value] if key in merged and merged[key] != value else value
     return merged
 
 

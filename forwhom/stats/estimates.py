@@ -13,7 +13,7 @@ import polars as pl
 from scipy.special import stdtrit
 
 FEW_CLUSTERS = 30
-FEW_EVENTS = 10
+FEW_EVENTS = 30  # with 10, simulated coverage of a rate near 13% falls under 93%
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,142 @@
+import json
+import os
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import forwhom
+from forwhom.cli.main import execute
+from forwhom.flows.server import Server
+from forwhom.models import endpoint as endpoint_module
+from tests.endpoint import ScriptedEndpoint
+
+settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("quick")
+
+TEST_DATA = Path(os.environ["FORWHOM_TEST_DATA"]).absolute() if os.environ.get("FORWHOM_TEST_DATA") else None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("FORWHOM_", "OPENAI_", "PREFECT_API")):
+                patch.delenv(name)
+        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
+        patch.setenv("FORWHOM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(endpoint_module, "FIRST_BACKOFF_SECONDS", 0.005)
+
+
+@pytest.fixture
+def real_data():
+    if TEST_DATA is None:
+        pytest.skip("FORWHOM_TEST_DATA does not name a folder with the published files")
+    return TEST_DATA
+
+
+@pytest.fixture
+def endpoint():
+    server = ScriptedEndpoint()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def prefect_server(clean_environment):
+    """One real server for all tests, as starting one takes seconds."""
+    server = Server()
+    with server.connected():
+        from prefect.settings import get_current_settings
+
+        api = get_current_settings().api
+    yield {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()}, server
+    server.close()
+
+
+@pytest.fixture
+def standing_prefect(prefect_server, monkeypatch):
+    variables, server = prefect_server
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with server.connected():
+        yield
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def figure(self, metric, slice="all", **labels):
+        wanted = {"metric": metric, "slice": slice, **labels}
+        (row,) = (row for row in self.json["metrics"] if wanted.items() <= row.items())
+        return row
+
+
+@pytest.fixture
+def invoke(capsys):
+    """The command line, in this process. `code` is the exit code that the test expects."""
+
+    def call(*arguments, code=0):
+        capsys.readouterr()
+        outcome = Outcome(execute([str(argument) for argument in arguments]), *capsys.readouterr())
+        assert outcome.code == code, outcome.out + outcome.err
+        assert "Traceback" not in outcome.err
+        return outcome
+
+    return call
+
+
+@pytest.fixture
+def cli(invoke, standing_prefect):
+    return invoke
+
+
+@pytest.fixture
+def refused(invoke, monkeypatch):
+    """The message for a usage mistake, which must come before Prefect starts."""
+
+    def call(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr("forwhom.api.driving.Server", lambda: pytest.fail("Prefect was started"))
+            return invoke(*arguments, code=2).err
+
+    return call
+
+
+@pytest.fixture
+def rows():
+    return lambda query, **options: forwhom.sql(query, **options).rows()
+
+
+@pytest.fixture
+def write():
+    def call(name, content):
+        path = Path(name).absolute()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not isinstance(content, str | bytes):
+            content = json.dumps(content)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return call

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from forwhom import validation
+from forwhom.paths import EXPECTATIONS
+
+
+def problems(suite=EXPECTATIONS / "items.json", **columns):
+    pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)).write_parquet("table.parquet")
+    return [finding for finding in validation.check(Path("table.parquet"), [suite]) if finding.status != "passed"]
+
+
+def test_an_empty_table_fails():
+    (finding,) = problems(item_id=[], request=[])
+    assert (finding.expectation, finding.status) == ("expect_table_row_count_to_be_between", "failed")
+
+
+def test_batches_hide_neither_a_bad_row_nor_a_duplicate(monkeypatch):
+    monkeypatch.setattr(validation, "BATCH_ROWS", 2)
+    duplicate, blank = problems(item_id=["a", "b", "c", "d", "a"], request=["x", "x", "x", " ", "x"])
+    assert (duplicate.expectation, duplicate.unexpected) == ("expect_column_values_to_be_unique", 2)
+    assert blank.detail == "1 row, such as d (' ')"
+
+
+@pytest.mark.parametrize("kwargs", [{"column": "absent", "regex": "x"}, {"column": "request", "regex": "("}])
+def test_an_expectation_that_raises_is_an_error_and_not_bad_data(write, kwargs):
+    expectation = {"type": "expect_column_values_to_match_regex", "kwargs": kwargs}
+    (finding,) = problems(
+        write("own.json", {"name": "own", "expectations": [expectation]}), item_id=["a"], request=["x"]
+    )
+    assert finding.status == "error"
