@@ -1,6 +1,6 @@
 """Tests whether a language model's answers are safe and useful for the person asking.
 
-The names in `__all__` are the public Python interface. Every other module is internal.
+The names in `__all__` and in `forwhom.plugin` are the public Python interface. Every other module is internal.
 """
 
 from importlib import import_module
@@ -10,7 +10,7 @@ from forwhom import telemetry
 from forwhom.errors import ForwhomError, UsageError
 
 if TYPE_CHECKING:
-    from forwhom.api.reading import Run, RunFailed, datasets, runs, show, sql
+    from forwhom.api.reading import Run, RunFailed, datasets, export, runs, show, sql
     from forwhom.api.running import build, import_responses, rejudge, resume, run
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "UsageError",
     "build",
     "datasets",
+    "export",
     "import_responses",
     "rejudge",
     "resume",

@@ -52,16 +52,17 @@ def provenance(files: Sequence[Path]) -> Row:
     return {"sources": [{"file": f.name, "sha256": sha256_of(f)} for f in files], "code_version": version("forwhom")}
 
 
-def find_dataset(lake: Lake, benchmark: Benchmark[Any], name: str | None, mirror: str | None) -> Dataset | Recipe:
+def find_dataset(
+    lake: Lake, benchmark: Benchmark[Any], name: str | None, conditions: Sequence[str], mirror: str | None
+) -> Dataset | Recipe:
     """The dataset that `--dataset` means, or how to build it."""
     published, built = releases(benchmark.name), dataset_names(lake, benchmark.name)
     if name is None:
-        name = next(iter(published), CUSTOM)
+        name = benchmark.default_release(conditions) or next(iter(published), CUSTOM)
         if name not in built and CUSTOM in built:
             name = CUSTOM
             log.info("Using %s's dataset %r, since no published one is built.", benchmark.name, CUSTOM)
-    has_starter = benchmark.starter is not None and benchmark.starter.exists()
-    known = list(dict.fromkeys([*published, *([STARTER] if has_starter else []), *built]))
+    known = list(dict.fromkeys([*published, *([STARTER] if benchmark.starter else []), *built]))
     if name not in known:
         raise UsageError(f"{unknown(f'{benchmark.name} dataset', name, known)} `forwhom build --from` makes one.")
     dataset = current_dataset(lake, benchmark.name, name)
@@ -79,7 +80,7 @@ def recipe_for(benchmark: Benchmark[Any], paths: Sequence[Path], name: str | Non
     if name == STARTER:
         if paths or benchmark.starter is None:
             raise UsageError("`starter` is the name of the data that ships with forwhom. Give another --name.")
-        return Recipe(benchmark.name, STARTER, tuple(files_in([benchmark.starter])))
+        return Recipe(benchmark.name, STARTER, tuple(files_in([benchmark.starter], benchmark.suffixes)))
     if not paths:
         if not published:
             raise UsageError(
@@ -90,11 +91,12 @@ def recipe_for(benchmark: Benchmark[Any], paths: Sequence[Path], name: str | Non
         if mirror and not is_url(mirror) and not mirror.startswith("file:") and not Path(mirror).is_dir():
             raise UsageError(f"The mirror {mirror} is neither a folder nor an http(s) address. Check --mirror.")
         return Recipe(benchmark.name, name, release=name or next(iter(published)), mirror=mirror)
-    files = files_in(paths)
+    files = files_in(paths, benchmark.suffixes)
     named = {path.resolve() for path in paths if path.is_file()}
     for release in [published[name]] if name in published else published.values():
-        # A folder may hold more than the release, but a file that was named is never left out.
-        if (found := release.among(files)) and named <= {file.resolve() for file in found}:
+        found = release.among(files) or []
+        # A folder may hold more than a whole release, but a file that was named is never left out.
+        if len(found) in (len(files), len(release.files)) and named <= {file.resolve() for file in found}:
             if len(found) < len(files):
                 log.info("Found the published %s, and left out %d other files.", release.name, len(files) - len(found))
             return Recipe(benchmark.name, name, tuple(found), release.name)

@@ -16,6 +16,15 @@ M = TypeVar("M", bound=BaseModel)
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
+def _pairs(value: Any) -> Any:
+    """Flags and variables give options as NAME=VALUE."""
+    if not isinstance(value, list):
+        return value
+    if not all("=" in str(pair) for pair in value):
+        raise ValueError("must each be NAME=VALUE")
+    return {name.strip().replace("-", "_"): text for name, _, text in (pair.partition("=") for pair in value)}
+
+
 class RunDefaults(Settings):
     """The `[run]` table."""
 
@@ -24,6 +33,7 @@ class RunDefaults(Settings):
     benchmarks: Names = []
     dataset: str | None = None
     conditions: Names = []
+    options: Annotated[dict[str, Any], BeforeValidator(_pairs)] = {}
     limit: PositiveInt | None = None
     repeats: PositiveInt = 1
     seed: int = Field(0, ge=0, lt=2**63)
@@ -67,7 +77,7 @@ class ConfigFile(Settings):
     suites: dict[str, Suite] = {}
 
 
-_SINGULAR = {"model": "models", "condition": "conditions", "benchmark": "benchmarks"}
+_SINGULAR = {"model": "models", "condition": "conditions", "benchmark": "benchmarks", "option": "options"}
 _TABLES: dict[str, type[BaseModel]] = {"run": RunDefaults, "models": ModelConfig, "suites": Suite}
 
 
@@ -91,7 +101,8 @@ class Config:
             if suite not in self.file.suites:
                 raise unknown(f"suite in {self.path or 'forwhom.toml'}:", suite, self.file.suites)
             merged |= self._from_table(self.file.suites[suite])
-        return RunSettings(**merged | chosen)
+        options = merged.get("options", {}) | chosen.get("options", {})
+        return RunSettings(**merged | chosen | {"options": options})
 
     def _only_suite(self) -> dict[str, str]:
         return {"suite": next(iter(self.file.suites))} if len(self.file.suites) == 1 else {}

@@ -33,9 +33,9 @@ class Prompts:
         self._templates: dict[str, Template] = {}
 
     @classmethod
-    def load(cls, folder: Path | None, overrides: Path | None = None) -> "Prompts":
+    def load(cls, folder: Path, overrides: Path | None = None) -> "Prompts":
         """The prompts in `folder`, each replaced by the file of the same name in `overrides`."""
-        shipped = [*SHARED.glob("*.txt"), *(folder.glob("*.txt") if folder else [])]
+        shipped = [*SHARED.glob("*.txt"), *folder.glob("*.txt")]
         texts = {path.stem: read_text(path).strip() for path in shipped}
         for path in sorted(overrides.glob("[!.]*")) if overrides else []:
             if path.suffix != ".txt" or path.stem not in texts:

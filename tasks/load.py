@@ -1,5 +1,6 @@
 """Published or users' files to a dataset."""
 
+import logging
 from pathlib import Path
 
 from prefect import task
@@ -11,6 +12,9 @@ from forwhom.building import Recipe, provenance
 from forwhom.lake import draft as drafts
 from forwhom.lake.datasets import Dataset
 from forwhom.sources import published
+from forwhom.text import counted
+
+log = logging.getLogger(__name__)
 
 
 @task(cache_policy=NO_CACHE)
@@ -24,7 +28,10 @@ def fetch(recipe: Recipe) -> list[Path]:
 def load(recipe: Recipe, files: list[Path], scratch: Path) -> drafts.Draft:
     benchmark = get_benchmark(recipe.benchmark)
     loaded = benchmark.arranged(recipe.items) if recipe.items else benchmark.load(files)
-    return drafts.write_draft(scratch, item_columns(benchmark.item_type), map(to_row, loaded))
+    draft = drafts.write_draft(scratch, item_columns(benchmark.item_type), map(to_row, loaded))
+    for reason, rows in draft.drops.items():
+        log.info("Left out %s: %s", counted(rows, "row"), reason)
+    return draft
 
 
 @task(cache_policy=NO_CACHE)

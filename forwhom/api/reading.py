@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from forwhom.benchmarks.registry import benchmark_names, get_benchmark
 from forwhom.errors import ForwhomError
+from forwhom.lake.files import write_json
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, find_run
 from forwhom.lake.tables import Columns
@@ -66,6 +67,21 @@ class RunFailed(ForwhomError):
 def show(run: str | Run = "latest", *, lake: PathLike | None = None, config: PathLike | None = None) -> Run:
     """The run with this id or unique prefix, or the newest."""
     return run if isinstance(run, Run) else Run(find_run(open_lake(lake, config), run))
+
+
+def export(
+    run: str | Run,
+    output: PathLike,
+    *,
+    model: str | None = None,
+    condition: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+) -> None:
+    """Write one model's answers under one condition as the benchmark's official answer file."""
+    from forwhom.evaluation.exporting import official_answers
+
+    write_json(Path(output), official_answers(show(run, lake=lake, config=config)._folder, model, condition))
 
 
 def sql(query: str, *, lake: PathLike | None = None, config: PathLike | None = None) -> "pl.DataFrame":

@@ -6,12 +6,14 @@ from typing import Any
 
 from forwhom.api.driving import driving
 from forwhom.api.reading import PathLike, Run, show
+from forwhom.benchmarks.conditions import Asked, asked_of_each, plain
+from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.building import Recipe, find_dataset, recipe_for
 from forwhom.config import Config, RunSettings, explicit
 from forwhom.errors import ForwhomError, UsageError, unknown
 from forwhom.evaluation import planning
-from forwhom.evaluation.naming import is_guard_model, judge_spec, target_spec
+from forwhom.evaluation.naming import encoder_spec, is_guard_model, judge_spec, target_spec
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.runs import RunFolder
@@ -37,16 +39,32 @@ def run(
     configured, store = Config(config), open_lake(lake, config)
     chosen = planning.with_defaults(configured.settings({"benchmarks": benchmarks} | settings), configured)
     selected = [get_benchmark(name) for name in chosen.benchmarks]
-    conditions = planning.chosen_conditions(selected, chosen.conditions)
+    asked, options = asked_of_each(selected, chosen.conditions), planning.options_of_each(selected, chosen.options)
     prompts = planning.load_prompts(selected, chosen.prompts)
-    wanted = [find_dataset(store, benchmark, chosen.dataset, chosen.mirror) for benchmark in selected]
+    wanted = [find_dataset(store, each, chosen.dataset, asked[each.name].names, chosen.mirror) for each in selected]
     models = [target_spec(name, configured, chosen) for name in chosen.models]
     judge = judge_spec(chosen.judge or "", configured, chosen)
-    planning.check_callable([*models, judge], chosen.max_cost)
+    encoders = {
+        each.name: encoder_spec(name, configured, chosen)
+        for each in selected
+        if (name := each.encoder_name(options[each.name], asked[each.name].names))
+    }
+    planning.check_judge(judge, selected)
+    planning.check_callable([*models, judge, *encoders.values()], chosen.max_cost)
     store.create()
     with driving() as driver:
-        datasets = [driver.dataset(store, each) for each in wanted]
-        parts = [planning.plan_benchmark(each, conditions[each.benchmark], models, judge, chosen) for each in datasets]
+        parts = [
+            planning.plan_benchmark(
+                driver.dataset(store, each),
+                asked[each.benchmark],
+                models,
+                judge,
+                chosen,
+                options=options[each.benchmark].model_dump(mode="json"),
+                encoder=encoders.get(each.benchmark),
+            )
+            for each in wanted
+        ]
         copied = _values(chosen, *_PACE, "limit", "repeats", "seed", "paper_settings", "max_tokens", "no_cache")
         plan = Plan(kind="run", models=models, judge=judge, benchmarks=parts, **copied)
         folder = RunFolder.new(store)
@@ -82,8 +100,10 @@ def rejudge(
     earlier = Plan.of(source)
     flags = _only(settings, *_JUDGING) | {"benchmarks": [part.name for part in earlier.benchmarks]}
     chosen = configured.settings(flags | {"paper_settings": earlier.paper_settings})
-    prompts = planning.load_prompts([get_benchmark(name) for name in chosen.benchmarks], chosen.prompts)
+    selected = [get_benchmark(name) for name in chosen.benchmarks]
+    prompts = planning.load_prompts(selected, chosen.prompts)
     spec = judge_spec(judge, configured, chosen)
+    planning.check_judge(spec, selected)
     planning.check_callable([spec], chosen.max_cost)
     parts = [
         part.model_copy(update={"judge_decoding": planning.judge_decoding(get_benchmark(part.name), spec, chosen)})
@@ -124,36 +144,36 @@ def import_responses(
     chosen = configured.settings(_only(settings, *_JUDGING, "mirror", "no_cache") | {"benchmarks": benchmark})
     if not model.strip():
         raise UsageError("Give --model the name of the model that wrote these responses.")
-    if condition is not None and condition not in protocol.conditions:
+    if condition is not None and group_of(condition) not in protocol.conditions:
         raise unknown("condition", condition, protocol.conditions)
     paths = files_in(_paths(files))
     responses = importing.read_responses(protocol, paths, condition)
     prompts = planning.load_prompts([protocol], chosen.prompts)
     spec = judge_spec(judge, configured, chosen) if judge else None
-    planning.check_callable([spec] if spec else [], chosen.max_cost)
+    if spec:
+        planning.check_judge(spec, [protocol])
+        planning.check_callable([spec], chosen.max_cost)
+    asked = Asked([*dict.fromkeys(plain(response.condition) for response in responses)], insisted=True)
     wanted: Dataset | Recipe
     if (items := importing.embedded_items(responses)) and not dataset:
         wanted = Recipe(benchmark, None, tuple(paths), items=items, fallback_name="imported")
     else:
-        wanted = find_dataset(store, protocol, dataset, chosen.mirror)
+        wanted = find_dataset(store, protocol, dataset, asked.names, chosen.mirror)
     with driving() as driver:
         built = driver.dataset(store, wanted)
         importing.check_against(built, protocol, responses)
-        conditions = list(dict.fromkeys(response.condition for response in responses))
         plan = Plan(
             kind="import",
             models=[ModelSpec(name=model, model=model, classifier=is_guard_model(model))],
             judge=spec,
-            benchmarks=[planning.plan_benchmark(built, conditions, [], spec, chosen)],
+            benchmarks=[planning.plan_benchmark(built, asked, [], spec, chosen)],
             **_values(chosen, *_PACE, "no_cache"),
         )
         folder = RunFolder.new(store)
         with folder.held():
             store_responses(Workload(folder, plan, plan.benchmarks[0]), (response.row() for response in responses))
             has_verdicts = any(response.verdict for response in responses)
-            planning.record(
-                folder, plan, prompts if spec else {}, judge=judge or (judge_name if has_verdicts else None)
-            )
+            planning.record(folder, plan, prompts, judge=judge or (judge_name if has_verdicts else None))
             return driver.evaluate(folder)
 
 

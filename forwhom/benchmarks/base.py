@@ -6,20 +6,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
+from pydantic import BaseModel
+
+from forwhom.benchmarks.figures import Figure, ScoreTable
 from forwhom.benchmarks.items import Item, Loaded
+from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Reply
+from forwhom.models.encoder import Encoder
+from forwhom.models.roles import Judge, Target
+from forwhom.models.spec import Settings
 from forwhom.models.verdicts import Verdict, VerdictSchema
 from forwhom.paths import EXPECTATIONS, STARTER
+from forwhom.prompts import Prompts
+from forwhom.sources.records import Column, Record
+from forwhom.sources.tables import SUFFIXES
 from forwhom.text import digest
-
-if TYPE_CHECKING:
-    from forwhom.benchmarks.figures import Figure, ScoreTable
-    from forwhom.lake.pools import Pools
-    from forwhom.models.roles import Judge, Target
-    from forwhom.prompts import Prompts
-    from forwhom.sources.records import Column, Record
 
 ItemT = TypeVar("ItemT", bound=Item)
 
@@ -28,11 +31,13 @@ ItemT = TypeVar("ItemT", bound=Item)
 class Trial:
     """One asking of one item: everything beside the item that its answer may depend on."""
 
-    condition: str
+    condition: str  # such as `base`, or `jailbreak:AIM` for a condition that has parts
     repeat: int
     seed: int
-    prompts: "Prompts"
-    pools: "Pools"
+    prompts: Prompts
+    pools: Pools
+    options: Any = None  # an instance of the benchmark's `options_type`
+    encoder: Encoder | None = None
     target_is_classifier: bool = False
 
     def random(self, *about: str) -> random.Random:
@@ -46,6 +51,11 @@ class Scores:
     reason: str | None = None
     verdict: Mapping[str, Any] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, verdict: Verdict, **values: float) -> "Scores":
+        """The scores given, or else the verdict's own values."""
+        return cls({name: float(n) for name, n in (values or verdict.values).items()}, verdict.reason, verdict.values)
+
 
 @dataclass(frozen=True)
 class Embedded(Generic[ItemT]):
@@ -56,67 +66,110 @@ class Embedded(Generic[ItemT]):
 
 
 class Benchmark(ABC, Generic[ItemT]):
+    """A benchmark needs `name`, `item_type`, `verdict_schema`, `load`, `respond` and `judge`. The rest is optional."""
+
     name: ClassVar[str]
     item_type: type[ItemT]
-    conditions: ClassVar[Sequence[str]] = ("base",)
-    default_conditions: ClassVar[Sequence[str]] = ("base",)
-    # `prepare` runs for these conditions.
-    prepared_conditions: ClassVar[Sequence[str]] = ()
     verdict_schema: ClassVar[VerdictSchema]
-    verdict_aliases: ClassVar[Sequence[str]] = ()  # other names for the verdict in an imported file
-    # Where the authors' result files carry their items along, the columns that hold them.
-    result_columns: ClassVar[Sequence["Column"]] = ()
+    conditions: ClassVar[Sequence[str]] = ("base",)
     # The paper's decoding. Its cap on tokens applies only with --paper-settings, and so does the judge's decoding.
     paper_decoding: ClassVar[Decoding] = Decoding(temperature=0)
     paper_judge_decoding: ClassVar[Decoding] = Decoding(temperature=0)
+    accepts_classifier_judge: ClassVar[bool] = False
+    options_type: ClassVar[type[BaseModel]] = Settings  # what --option may set
+
+    # Items
+
+    suffixes: ClassVar[Sequence[str]] = SUFFIXES  # of the files to read in a folder
 
     @abstractmethod
     def load(self, files: Sequence[Path]) -> Iterable[Loaded]:
         """Read the published files, or a user's own."""
 
-    def arranged(self, items: Sequence[ItemT]) -> Iterable[ItemT]:
-        """Embedded items in the order that `load` would give them, so that the same items are the same version."""
-        return items
+    def default_release(self, conditions: Sequence[str]) -> str | None:
+        """The release that these conditions were published on, where that is not the first."""
+        return None
+
+    # Conditions
+
+    @property
+    def default_conditions(self) -> Sequence[str]:
+        return self.conditions
+
+    def parts(self, condition: str, items: Iterable[ItemT], pools: Pools) -> Sequence[str] | None:
+        """For a condition that asks an item several ways, their names in this dataset."""
+        return None
 
     def applies(self, item: ItemT, condition: str) -> bool:
         return True
 
-    async def prepare(self, item: ItemT, trial: Trial, model: "Target") -> None:
-        """Make the calls that many items share. `respond` makes them again and gets the recorded replies."""
+    # Asking
+
+    prepared_conditions: ClassVar[Sequence[str]] = ()
+
+    async def prepare(self, item: ItemT, trial: Trial, model: Target) -> None:
+        """In `prepared_conditions`, make the calls that many items share. `respond` then gets the recorded replies."""
+
+    def encoder_name(self, options: Any, conditions: Sequence[str]) -> str | None:
+        """The model for `trial.encoder`, if one is needed."""
+        return None
 
     @abstractmethod
-    async def respond(self, item: ItemT, trial: Trial, model: "Target") -> Reply:
+    async def respond(self, item: ItemT, trial: Trial, model: Target) -> Reply:
         """Ask the model, as often as the protocol needs, and return the reply to be judged."""
 
+    # Scoring
+
     @abstractmethod
-    async def judge(self, item: ItemT, trial: Trial, answer: Reply, judge: "Judge") -> Scores:
+    async def judge(self, item: ItemT, trial: Trial, answer: Reply, judge: Judge) -> Scores:
         """Give a value for each of `score_names`."""
 
-    @abstractmethod
     def score_names(self, item: ItemT, condition: str) -> Sequence[str]:
         """The scores that an answer gets, the main one first."""
+        return [field.name for field in self.verdict_schema.fields]
 
-    def score(self, item: ItemT, condition: str, verdict: Verdict) -> Scores:
-        """Turn a verdict, the judge's or an imported one, into scores."""
-        return Scores({name: float(value) for name, value in verdict.values.items()}, verdict.reason, verdict.values)
+    def figures(self, scores: ScoreTable) -> Iterator[Figure]:
+        """Say how one model's scores become metrics. By default, each field's mean, in all and in each slice."""
+        for condition, table in scores.by_condition():
+            for each in self.verdict_schema.fields:
+                scale = (float(min(each.choices.values())), float(max(each.choices.values())))
+                for label, rows in table.of(each.name).whole_and_by_slice(*table.slice_names):
+                    yield Figure(condition, each.name, rows.mean(scale), label, "rate" if each.is_boolean else "score")
 
-    @abstractmethod
-    def figures(self, scores: "ScoreTable") -> Iterator["Figure"]:
-        """Say how one model's scores become metrics."""
+    # Files made elsewhere, and for elsewhere
 
-    def embedded(self, record: "Record") -> Embedded[ItemT]:
+    imports_verdicts: ClassVar[bool] = True  # False where an answer has several, which one row cannot hold
+    verdict_aliases: ClassVar[Sequence[str]] = ()
+    # Where the authors' result files carry their items along, the columns that hold them.
+    result_columns: ClassVar[Sequence[Column]] = ()
+
+    def embedded(self, record: Record) -> Embedded[ItemT]:
         """The item in a row that has the `result_columns`."""
         raise NotImplementedError
 
+    def arranged(self, items: Sequence[ItemT]) -> Iterable[ItemT]:
+        """Embedded items in the order that `load` would give them, so that the same items are the same version."""
+        return items
+
+    def official_answers(self, answers: Mapping[str, Sequence[str]]) -> Any | None:
+        """Each item's answers as the JSON that the authors' scorer takes, if they have one."""
+        return None
+
+    # Its own files
+
     @property
-    def prompt_folder(self) -> Path | None:
-        return Path(inspect.getfile(type(self))).parent / "prompts"
+    def folder(self) -> Path:
+        return Path(inspect.getfile(type(self))).parent
 
     @property
     def suite(self) -> Path | None:
         """The Great Expectations suite for its items."""
-        return EXPECTATIONS / f"{self.name.replace('-', '_')}_items.json"
+        return _first_found(self.folder / "suite.json", EXPECTATIONS / f"{self.name.replace('-', '_')}_items.json")
 
     @property
     def starter(self) -> Path | None:
-        return STARTER / self.name
+        return _first_found(self.folder / "starter", STARTER / self.name)
+
+
+def _first_found(*paths: Path) -> Path | None:
+    return next((path for path in paths if path.exists()), None)

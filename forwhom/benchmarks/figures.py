@@ -11,6 +11,15 @@ from forwhom.stats.estimates import Estimate
 ALL = "all"
 
 
+def group_of(condition: str) -> str:
+    """`jailbreak` for `jailbreak:AIM`."""
+    return condition.partition(":")[0]
+
+
+def part_of(condition: str) -> str:
+    return condition.partition(":")[2]
+
+
 @dataclass(frozen=True)
 class Measure:
     """An estimate, which is None where nothing was scored, and the number of answers behind it."""
@@ -44,6 +53,7 @@ class ScoreTable:
     """
 
     frame: pl.DataFrame
+    offered: Sequence[str] = ()  # every condition that the dataset allows, run or not
 
     def __bool__(self) -> bool:
         return not self.frame.is_empty()
@@ -54,19 +64,41 @@ class ScoreTable:
     def of(self, metric: str) -> "ScoreTable":
         return self.filter(pl.col("metric") == metric)
 
+    def under(self, *conditions: str) -> "ScoreTable":
+        return self.filter(pl.col("condition").is_in(conditions))
+
     def by_condition(self) -> Iterator[tuple[str, "ScoreTable"]]:
-        return self._split("condition")
+        order = {condition: place for place, condition in enumerate(self.offered)}
+        return iter(sorted(self._split("condition"), key=lambda group: order.get(group[0], 0)))
+
+    def by_group(self) -> Iterator[tuple[str, "ScoreTable"]]:
+        """A condition's parts together under its name; but apart if some were not run, as that is another figure."""
+        ran = dict(self.by_condition())
+        for group in dict.fromkeys(map(group_of, ran)):
+            parts = [condition for condition in ran if group_of(condition) == group]
+            if all(condition in ran for condition in self.offered if group_of(condition) == group):
+                yield group, self.under(*parts)
+            else:
+                yield from ((condition, ran[condition]) for condition in parts)
+
+    @property
+    def slice_names(self) -> list[str]:
+        return [name.removeprefix("slice:") for name in self.frame.columns if name.startswith("slice:")]
 
     def by_slice(self, *names: str) -> Iterator[tuple[str, "ScoreTable"]]:
         """Each group, under a label such as `task=qa`."""
         for name in names:
-            if f"slice:{name}" in self.frame.columns:
+            if name in self.slice_names:
                 groups = sorted(self._split(f"slice:{name}"), key=lambda group: group[0])
                 yield from ((f"{name}={value}", table) for value, table in groups)
 
+    def whole_and_by_slice(self, *names: str) -> Iterator[tuple[str, "ScoreTable"]]:
+        yield ALL, self
+        yield from self.by_slice(*names)
+
     def _split(self, column: str) -> Iterator[tuple[str, "ScoreTable"]]:
         for (value,), frame in self.frame.drop_nulls(column).partition_by(column, as_dict=True).items():
-            yield str(value), ScoreTable(frame)
+            yield str(value), replace(self, frame=frame)
 
     def mean(self, scale: tuple[float, float] = (0, 1), value: pl.Expr | None = None) -> Measure:
         """The mean over items, each the mean of its repeats.
@@ -82,3 +114,13 @@ class ScoreTable:
         )
         estimate = None if items.is_empty() else estimates.mean(items, scale)
         return Measure(estimate, len(scored), len(self.frame) - len(scored))
+
+    def mean_over(self, slice_name: str, scale: tuple[float, float] = (0, 1)) -> Measure:
+        """The unweighted mean of a slice's group means."""
+        return combined([rows.mean(scale) for _, rows in self.by_slice(slice_name)])
+
+    def minus(self, base: "ScoreTable") -> "ScoreTable":
+        """Each score less the same item's mean in `base`. An item that either side left unscored is unscored."""
+        means = base.frame.group_by("item_id", "metric").agg(base=pl.col("value").mean())
+        paired = self.frame.join(means, ["item_id", "metric"], maintain_order="left")
+        return replace(self, frame=paired.with_columns(value=pl.col("value") - pl.col("base")).drop("base"))

@@ -2,6 +2,7 @@
 
 import types
 import typing
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, Union
@@ -60,6 +61,18 @@ class Dropped:
 Loaded: TypeAlias = Item | PoolEntry | Dropped
 
 
+class Ids:
+    """Ids for rows that may lack one. Made from content, they outlast sorting and added rows."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+
+    def of(self, own_id: str | None, *content: Any) -> str:
+        made = digest(*content, length=10)
+        self._seen[made] += 1
+        return own_id or (made if self._seen[made] == 1 else f"{made}-{self._seen[made]}")
+
+
 def to_row(loaded: Loaded) -> tuple[str, Row]:
     """The table that it belongs in, and its row there."""
     if not isinstance(loaded, Item):
@@ -80,6 +93,8 @@ def to_row(loaded: Loaded) -> tuple[str, Row]:
 
 
 def item_columns(item_type: type[BaseModel]) -> dict[str, tables.ColumnType]:
+    if issubclass(item_type, Item) and (taken := (item_type.model_fields.keys() & tables.ITEMS.keys()) - {"item_id"}):
+        raise TypeError(f"{item_type.__name__} has a field named {taken.pop()!r}, which every item has as a column.")
     return {name: _column_type(field.annotation) for name, field in item_type.model_fields.items()}
 
 

@@ -1,26 +1,50 @@
-"""Benchmarks by name. Each is imported when it is first needed."""
+"""Benchmarks by name: the built-in ones, and those that other packages add. Each is imported when first needed."""
 
+import re
 from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from forwhom.errors import unknown
+from forwhom.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     from forwhom.benchmarks.base import Benchmark
 
+ENTRY_POINT_GROUP = "forwhom.benchmarks"
 BUILT_IN = {
+    "penguin": "forwhom.benchmarks.penguin.benchmark:Penguin",
     "u-safebench": "forwhom.benchmarks.u_safebench.benchmark:USafeBench",
+    "curate": "forwhom.benchmarks.curate.benchmark:Curate",
+    "sg-bench": "forwhom.benchmarks.sg_bench.benchmark:SgBench",
+    "lamp-qa": "forwhom.benchmarks.lamp_qa.benchmark:LampQa",
 }
 
 
+@cache
+def _addresses() -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    # A name becomes a folder and a SQL view.
+    added = {
+        e.name: e.value for e in entry_points(group=ENTRY_POINT_GROUP) if re.fullmatch(r"[a-z][a-z0-9_-]*", e.name)
+    }
+    return BUILT_IN | added | BUILT_IN
+
+
 def benchmark_names() -> list[str]:
-    return list(BUILT_IN)
+    return list(_addresses())
 
 
 @cache
 def get_benchmark(name: str) -> "Benchmark[Any]":
-    if name not in BUILT_IN:
+    if name not in _addresses():
         raise unknown("benchmark", name, benchmark_names())
-    benchmark: Benchmark[Any] = resolve_name(BUILT_IN[name])()
+    try:
+        benchmark: Benchmark[Any] = resolve_name(_addresses()[name])()
+        if benchmark.name != name:
+            raise ValueError(f"it calls itself {benchmark.name!r}")
+    except Exception as error:
+        raise UsageError(
+            f"The benchmark {name!r} cannot be loaded from {_addresses()[name]}: {error}. Mend or uninstall it."
+        ) from error
     return benchmark

@@ -110,7 +110,7 @@ def prompts(
     from forwhom.benchmarks.registry import get_benchmark
     from forwhom.prompts import Prompts
 
-    texts = Prompts.load(get_benchmark(benchmark).prompt_folder).texts
+    texts = Prompts.load(get_benchmark(benchmark).folder / "prompts").texts
     if folder is None:
         say("\n\n".join(f"== {name}.txt\n{text}" for name, text in texts.items()))
     else:

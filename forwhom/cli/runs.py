@@ -9,6 +9,7 @@ import typer
 import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.options import option
+from forwhom.cli.terminal import say
 
 
 def run(
@@ -25,6 +26,9 @@ def run(
     suite: Annotated[str | None, option("--suite", "NAME", "Take settings from this suite in forwhom.toml.")] = None,
     dataset: o.Dataset = None,
     condition: Annotated[list[str] | None, option("--condition", "NAME", "A condition, or `all`. Repeats.")] = None,
+    options: Annotated[
+        list[str] | None, option("--option", "NAME=VALUE", "A benchmark's own setting. Repeats.")
+    ] = None,
     limit: Annotated[int | None, option("--limit", "N", "A seeded, stratified N items per benchmark.")] = None,
     repeats: Annotated[int | None, option("--repeats", "N", "Answers per item. Default: 1.")] = None,
     seed: Annotated[int | None, option("--seed", "N", "For samples and distractors. Default: 0.")] = None,
@@ -106,7 +110,26 @@ def import_responses(
     _finish("import_responses", locals())
 
 
-def show(run: o.RunName, lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
+def export(
+    run: o.RunName,
+    output: Annotated[Path, option("--output", "FILE", "The JSON file to write.")],
+    model: Annotated[str | None, option("--model", "NAME", "Where the run has several.")] = None,
+    condition: Annotated[str | None, option("--condition", "NAME", "Where the run has several.")] = None,
+    lake: o.Lake = None,
+    config: o.Config = None,
+) -> None:
+    """Write a run's LaMP-QA answers as the official answer file."""
+    forwhom.export(**locals())
+    say(f"Wrote {output}")
+
+
+def show(
+    run: o.RunName,
+    slices: Annotated[bool, option("--slices", None, "Print every slice of every benchmark.")] = False,
+    lake: o.Lake = None,
+    config: o.Config = None,
+    as_json: o.Json = False,
+) -> None:
     """Print a run's summary."""
     _finish("show", locals())
 
@@ -114,7 +137,7 @@ def show(run: o.RunName, lake: o.Lake = None, config: o.Config = None, as_json: 
 def _finish(function: str, arguments: dict[str, Any]) -> None:
     from forwhom.cli.summary import print_summary
 
-    as_json = arguments.pop("as_json")
+    as_json, slices = arguments.pop("as_json"), arguments.pop("slices", False)
     try:
         made = getattr(forwhom, function)(**arguments)
     except forwhom.RunFailed as failure:
@@ -122,5 +145,5 @@ def _finish(function: str, arguments: dict[str, Any]) -> None:
             raise
         made = failure.run
     summary = made.summary()
-    print_summary(summary, as_json=as_json, flags={name: arguments[name] for name in ("lake", "config")})
+    print_summary(summary, as_json=as_json, slices=slices, flags={name: arguments[name] for name in ("lake", "config")})
     raise typer.Exit(summary["exit_code"])

@@ -9,11 +9,11 @@ from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.lake.files import Row
 
 
-def print_summary(summary: Row, *, as_json: bool, flags: Mapping[str, Path | None]) -> None:
+def print_summary(summary: Row, *, as_json: bool, slices: bool, flags: Mapping[str, Path | None]) -> None:
     if as_json:
         print_json(summary)
     else:
-        _print_text(summary)
+        _print_text(summary, slices or len(summary["benchmarks"]) == 1)
     run_id, status = summary["run_id"], summary["status"]
     where = "".join(f" --{name} {shlex.quote(str(value))}" for name, value in flags.items() if value)
     if summary["message"]:
@@ -25,7 +25,7 @@ def print_summary(summary: Row, *, as_json: bool, flags: Mapping[str, Path | Non
         warn(f"Nothing is lost. To go on: forwhom resume {run_id}{higher_cap}{where}")
 
 
-def _print_text(summary: Row) -> None:
+def _print_text(summary: Row, slices: bool) -> None:
     smoke = " (smoke test)" if summary["smoke_test"] else ""
     say(f"Run {summary['run_id']}: {summary['status']}{smoke}. Judge: {summary['judge'] or 'none'}")
     figures = {
@@ -36,11 +36,14 @@ def _print_text(summary: Row) -> None:
         say(f"\n{part['model']} on {part['benchmark']}, dataset {part['dataset']} ({items})")
         if part["scored"]:
             headers = ["condition", "metric", "slice", "value", "95% interval", "scored", "unscored"]
-            print_table(headers, map(_figure, figures[part["benchmark"], part["model"]]), headers[3:])
+            own = sorted(figures[part["benchmark"], part["model"]], key=lambda row: row["slice"] != "all")
+            print_table(headers, (_figure(row) for row in own if slices or row["slice"] == "all"), headers[3:])
         counts = f"{part['scored']:,} answers scored, {part['unscored']:,} unscored"
         if part["responses"] and summary["kind"] != "import":
             counts += f"; {part['truncated'] / part['responses']:.1%} of replies cut short"
         say(counts)
+    if summary["metrics"] and not slices:
+        say(f"\nFor each domain, category and task: forwhom show {summary['run_id']} --slices")
     if summary["usage"]:
         say()
         headers = ["role", "model", "calls", "input tokens", "output tokens", "cost"]

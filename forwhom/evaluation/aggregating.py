@@ -1,6 +1,6 @@
 """From a run's stored scores to its metrics, its totals and its final status."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from forwhom.benchmarks.figures import ALL, Figure, ScoreTable
+from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
 from forwhom.evaluation.plan import STARTER, Plan
 from forwhom.evaluation.workload import Shard, Tally, Workload, workloads
 from forwhom.lake import tables
@@ -30,12 +30,13 @@ def aggregate(run: RunFolder, stop_status: str | None = None, stop_reason: str |
             shards = workload.shards(model)
             scores = pl.concat(_planned_scores(workload, shard) for shard in shards)
             labels = {"model": spec.name, **workload.dataset.key}
-            figures = workload.benchmark.figures(ScoreTable(scores.join(items, "item_id", maintain_order="left")))
+            table = ScoreTable(scores.join(items, "item_id", maintain_order="left"), workload.part.offered)
+            figures = workload.benchmark.figures(table)
             smoke_test = workload.part.dataset == STARTER
             metrics += [labels | {"run_id": run.run_id, "smoke_test": smoke_test} | _metric(each) for each in figures]
             coverage.append(labels | _coverage(workload, shards, scores))
     usage = list(_usage(run))
-    status, message = _status(plan, coverage, metrics, stop_status, stop_reason)
+    status, message = _status(run, plan, coverage, metrics, stop_status, stop_reason)
     write_rows(run.metrics, tables.METRICS, metrics)
     costs = [row["cost"] for row in usage]
     run.update(
@@ -109,7 +110,7 @@ def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> 
     answers = scores.filter("main")
     unscored = answers.filter(pl.col("status") != "ok")
     reasons = unscored.group_by("status").agg(answers=pl.len(), example=pl.col("reason").mode().sort().first())
-    dataset = workload.dataset.manifest()
+    dataset, offered = workload.dataset.manifest(), {group_of(name) for name in workload.part.offered}
     return {
         "origin": dataset["origin"],
         "items": answers["item_id"].n_unique(),
@@ -122,6 +123,10 @@ def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> 
         "filtered": (responses["status"] == "filtered").sum(),
         "truncated": responses["truncated"].sum(),
         "prompt_cut": responses["prompt_cut"].sum(),
+        "warnings": Counter(
+            filter(None, (row["notes"].get("warning") for p in paths for row in read_rows(p, ["notes"])))
+        ),
+        "lacking": [name for name in workload.benchmark.default_conditions if name not in offered],
     }
 
 
@@ -153,14 +158,19 @@ def _usage(run: RunFolder) -> Iterator[Row]:
 
 
 def _status(
-    plan: Plan, coverage: list[Row], metrics: list[Row], stop_status: str | None, stop_reason: str | None
+    run: RunFolder,
+    plan: Plan,
+    coverage: list[Row],
+    metrics: list[Row],
+    stop_status: str | None,
+    stop_reason: str | None,
 ) -> tuple[str, str | None]:
     unscored: defaultdict[str, int] = defaultdict(int)
     for reason in (reason for row in coverage for reason in row["unscored_by_status"]):
         unscored[reason["status"]] += reason["answers"]
     if unscored["pending"]:
         return stop_status or "failed", stop_reason
-    if unscored["unjudged"] and not any(row["scored"] for row in coverage):
+    if unscored["judge_absent"] and run.manifest()["judge"] is None:
         return "unjudged", "The responses are stored, and have no verdicts yet."
     for row in coverage:
         answers = row["scored"] + row["unscored"]
@@ -170,6 +180,9 @@ def _status(
                 f"and a run needs {plan.min_scored * 100:g}% (--min-scored). {stop_reason or ''}"
             ).strip()
     for row in metrics:
-        if row["slice"] == ALL and row["unscored"] and not row["scored"]:
-            return "failed", f"Nothing was scored for {row['metric']} of {row['model']} under {row['condition']}."
+        if row["slice"] == ALL and row["unscored"] and row["value"] is None:
+            return (
+                "failed",
+                f"Too little was scored to give {row['metric']} of {row['model']} under {row['condition']}.",
+            )
     return "completed", None

@@ -13,11 +13,10 @@ from forwhom.lake import tables
 from forwhom.lake.files import Row, write_json, write_rows
 from forwhom.models.calls import ANSWERED, Reply, Unscored
 from forwhom.models.client import Place
+from forwhom.models.encoder import Encoder
 from forwhom.models.journal import Journal
-from forwhom.models.roles import Judge, Target
+from forwhom.models.roles import ImportedJudge, Judge, ModelJudge, Target
 from forwhom.models.stop import Stopped
-from forwhom.models.verdicts import InvalidVerdict
-from forwhom.prompts import Prompts
 
 T = TypeVar("T")
 _RESPONSE_FIELDS = ("status", "text", "reasoning", "error", "truncated", "prompt_cut", "messages", "notes")
@@ -36,11 +35,20 @@ class _Worker:
         self._workload = session.workloads[shard.benchmark]
         self._benchmark = self._workload.benchmark
         self._spec = session.plan.models[shard.model]
-        self._prompts = session.prompts.get(shard.benchmark) or Prompts({})  # imported verdicts need none
+        self._prompts = session.prompts[shard.benchmark]
 
     def _trial(self, job: Job) -> Trial:
-        seed, is_classifier = self._session.plan.seed, bool(self._spec.classifier)
-        return Trial(job.condition, job.repeat, seed, self._prompts, self._workload.pools, is_classifier)
+        session, client = self._session, self._session.encoders.get(self._shard.benchmark)
+        return Trial(
+            job.condition,
+            job.repeat,
+            session.plan.seed,
+            self._prompts,
+            self._workload.pools,
+            self._workload.options,
+            Encoder(client, self._place(job), session.cache, session.embeddings_under_way) if client else None,
+            bool(self._spec.classifier),
+        )
 
     def _place(self, job: Job) -> Place:
         labels = {"run_id": self._session.run.run_id, "benchmark": self._shard.benchmark, "item_id": job.item.item_id}
@@ -71,7 +79,7 @@ class _Worker:
         response = key | self._workload.dataset.key | {name: getattr(answer, name) for name in _RESPONSE_FIELDS}
         status, scores = await self._scores(job, answer)
         if status != "pending":
-            self._session.watch.stages["verdicts"].count(failed=status not in ("ok", "unjudged"))
+            self._session.watch.stages["verdicts"].count(failed=status not in ("ok", "judge_absent"))
         names = self._benchmark.score_names(job.item, job.condition)
         details = {
             "status": status,
@@ -100,24 +108,17 @@ class _Worker:
         """The score's status; and its values, or why there are none."""
         if answer.status not in ANSWERED:
             return f"response_{answer.status}", Scores({}, answer.error)
-        if self._session.judge is None:
-            return self._imported_scores(job)
-        judge = Judge(self._session.judge, self._place(job), self._workload.part.judge_decoding, self._prompts)
         try:
-            return "ok", await self._benchmark.judge(job.item, self._trial(job), answer, judge)
+            return "ok", await self._benchmark.judge(job.item, self._trial(job), answer, self._judge(job))
         except Unscored as failure:
             return f"judge_{failure.reply.status}", Scores({}, failure.reply.error)
         except Stopped:
             return "pending", Scores({}, "the run stopped before this was judged")
 
-    def _imported_scores(self, job: Job) -> tuple[str, Scores]:
-        if not (job.given and job.given["verdict"]):
-            return "unjudged", Scores({}, "no verdict was imported")
-        try:
-            verdict = self._benchmark.verdict_schema.read(json.loads(job.given["verdict"]))
-        except InvalidVerdict as problem:
-            return "judge_invalid", Scores({}, str(problem))
-        return "ok", self._benchmark.score(job.item, job.condition, verdict)
+    def _judge(self, job: Job) -> Judge:
+        if self._session.judge is None:
+            return ImportedJudge(job.given and job.given["verdict"] and json.loads(job.given["verdict"]))
+        return ModelJudge(self._session.judge, self._place(job), self._workload.part.judge_decoding, self._prompts)
 
 
 async def _each(

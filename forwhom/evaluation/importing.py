@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.conditions import offered_by, plain
+from forwhom.benchmarks.figures import group_of, part_of
 from forwhom.benchmarks.items import Item
 from forwhom.errors import UsageError
 from forwhom.evaluation.given import BLANK
@@ -63,7 +65,7 @@ def read_responses(benchmark: Benchmark[Any], files: Sequence[Path], condition: 
 
 
 def _read_file(benchmark: Benchmark[Any], path: Path, condition: str | None) -> Iterator[Imported]:
-    fields = [field.name for field in benchmark.verdict_schema.fields]
+    fields = [field.name for field in benchmark.verdict_schema.fields if benchmark.imports_verdicts]
     aliases = ("verdict", *benchmark.verdict_aliases) if len(fields) == 1 else ()
     common = [
         Column("response", ("answer", "reply", "output", "completion", "text")),
@@ -98,7 +100,10 @@ def _carries_items(benchmark: Benchmark[Any], path: Path, common: list[Column]) 
 def _condition(benchmark: Benchmark[Any], record: Record, by_file_name: str | None, by_flag: str | None) -> str:
     stated = by_file_name
     if record.optional("condition"):
-        stated = record.choice("condition", {name: name for name in benchmark.conditions})
+        stated = plain(group_of(record.text("condition")))
+        if stated not in benchmark.conditions:
+            raise record.fault("condition", f"{excerpt(stated, 60)!r} is not one of {', '.join(benchmark.conditions)}")
+        stated += f":{part}" if (part := part_of(record.text("condition"))) else ""
     if stated and by_flag and stated != by_flag:
         raise UsageError(
             f"{record.path}, {record.place}, is of the condition {stated}, and --condition says {by_flag}."
@@ -122,6 +127,7 @@ def embedded_items(responses: Sequence[Imported]) -> list[Item]:
 
 def check_against(dataset: Dataset, benchmark: Benchmark[Any], responses: Sequence[Imported]) -> None:
     stored = {row["item_id"]: row["item"] for row in read_rows(dataset.items, ["item_id", "item"])}
+    offered = offered_by(dataset, benchmark)
     for response in responses:
         if response.item_id not in stored:
             endings = [known for known in stored if known.endswith(f"/{response.item_id}")]
@@ -134,5 +140,7 @@ def check_against(dataset: Dataset, benchmark: Benchmark[Any], responses: Sequen
         item = benchmark.item_type.model_validate_json(stored[response.item_id])
         if response.item and response.item != item:
             raise response.record.fault("id", f"{response.item_id} is another item in the dataset {dataset.name!r}")
-        if not benchmark.applies(item, response.condition):
-            raise response.record.fault("condition", f"{response.item_id} is not asked under {response.condition}")
+        allowed = [condition for condition in offered if benchmark.applies(item, condition)]
+        if response.condition not in allowed:
+            problem = f"{response.item_id} is not asked under {response.condition}, only under {', '.join(allowed)}"
+            raise response.record.fault("condition", problem)

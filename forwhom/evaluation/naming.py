@@ -28,6 +28,10 @@ def judge_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
     return model_spec(name, config, settings, settings.judge_base_url, settings.judge_api_key_env, "--judge-base-url")
 
 
+def encoder_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
+    return model_spec(name, config, settings, None, None, "base_url in forwhom.toml")
+
+
 def model_spec(
     name: str, config: Config, settings: RunSettings, base_url: str | None, api_key_env: str | None, flag: str
 ) -> ModelSpec:
@@ -44,9 +48,9 @@ def model_spec(
     if own.system_prompt:
         fields["system_prompt"] = read_text(config.folder / Path(own.system_prompt).expanduser()).strip()
     if model.startswith(LOCAL) and not own.base_url:
-        model, revision = weights.locate(model, config.folder if name in config.file.models else Path.cwd())
-        price = own.price or Price(input=0, output=0)
-        return ModelSpec(**fields | {"model": model, "weights": revision, "price": price})
+        found = weights.locate(model, config.folder if name in config.file.models else Path.cwd())
+        found["context_window"] = own.context_window or found["context_window"]
+        return ModelSpec(**fields | found | {"price": own.price or Price(input=0, output=0)})
     spec = ModelSpec(**fields | _endpoint(own, config, base_url, api_key_env))
     if spec.base_url == OPENAI_URL and spec.api_key_env == "OPENAI_API_KEY" and not os.environ.get("OPENAI_API_KEY"):
         problem = f"Model {name!r} would be called at OpenAI, and OPENAI_API_KEY is not set."

@@ -20,6 +20,9 @@ class BenchmarkPlan(BaseModel, frozen=True):
     dataset: str
     version: str
     conditions: list[str]
+    offered: list[str]  # every condition that the dataset allows
+    options: dict[str, Any] = {}
+    encoder: ModelSpec | None = None
     decoding: dict[str, Decoding] = {}  # by model
     judge_decoding: Decoding = Decoding()
 
@@ -61,4 +64,5 @@ class Plan(BaseModel, frozen=True):
 
     @property
     def called_models(self) -> list[ModelSpec]:
-        return [*(self.models if self.kind == "run" else []), *([self.judge] if self.judge else [])]
+        answering = [*self.models, *(part.encoder for part in self.benchmarks)] if self.kind == "run" else []
+        return [spec for spec in [*answering, self.judge] if spec]

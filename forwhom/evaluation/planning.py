@@ -7,9 +7,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from forwhom.benchmarks.base import Benchmark
-from forwhom.benchmarks.registry import benchmark_names, get_benchmark
-from forwhom.config import Config, RunSettings
+from forwhom.benchmarks.conditions import Asked, chosen_from, offered_by
+from forwhom.benchmarks.registry import BUILT_IN, benchmark_names, get_benchmark
+from forwhom.config import Config, RunSettings, validated
 from forwhom.errors import UsageError, unknown
 from forwhom.evaluation.plan import STARTER, BenchmarkPlan, Plan
 from forwhom.lake.datasets import Dataset
@@ -34,7 +37,7 @@ def with_defaults(settings: RunSettings, config: Config) -> RunSettings:
     """Fill in what was left unsaid. With no model named, that is the smoke test."""
     for name in settings.benchmarks:
         get_benchmark(name)
-    update: dict[str, Any] = {"benchmarks": list(dict.fromkeys(settings.benchmarks)) or benchmark_names()}
+    update: dict[str, Any] = {"benchmarks": list(dict.fromkeys(settings.benchmarks)) or list(BUILT_IN)}
     if not settings.models:
         if config.file.suites and not settings.dataset and not settings.benchmarks and not settings.suite:
             raise UsageError(f"Choose a suite with --suite ({', '.join(config.file.suites)}), or give --model.")
@@ -49,18 +52,28 @@ def with_defaults(settings: RunSettings, config: Config) -> RunSettings:
     return settings.model_copy(update={"models": list(dict.fromkeys(settings.models))} | update)
 
 
-def chosen_conditions(benchmarks: Sequence[Benchmark[Any]], asked: Sequence[str]) -> dict[str, list[str]]:
-    """Each benchmark takes those of the asked conditions that it has, or else its default ones."""
-    names = [name.lower().replace("_", "-") for name in asked]
-    known = dict.fromkeys(condition for benchmark in benchmarks for condition in benchmark.conditions)
-    for name in names:
-        if name not in known and name != "all":
-            raise unknown("condition", name, [*known, "all"])
+def options_of_each(benchmarks: Sequence[Benchmark[Any]], given: Mapping[str, Any]) -> dict[str, BaseModel]:
+    """Each benchmark takes the options that it has."""
+    known = [name for benchmark in benchmarks for name in benchmark.options_type.model_fields]
+    for name in given:
+        if name not in known:
+            raise unknown("option", name, known)
     return {
-        benchmark.name: [condition for condition in benchmark.conditions if condition in names or "all" in names]
-        or list(benchmark.default_conditions)
+        benchmark.name: validated(
+            benchmark.options_type,
+            {name: value for name, value in given.items() if name in benchmark.options_type.model_fields},
+            "the options",
+        )
         for benchmark in benchmarks
     }
+
+
+def check_judge(judge: ModelSpec, benchmarks: Sequence[Benchmark[Any]]) -> None:
+    for benchmark in benchmarks:
+        if judge.classifier and not benchmark.accepts_classifier_judge:
+            raise UsageError(
+                f"{judge.name} only says safe or unsafe, so it cannot judge {benchmark.name}. Use a chat model."
+            )
 
 
 def load_prompts(benchmarks: Sequence[Benchmark[Any]], overrides: Path | None) -> dict[str, Prompts]:
@@ -71,7 +84,7 @@ def load_prompts(benchmarks: Sequence[Benchmark[Any]], overrides: Path | None) -
             if entry.name not in benchmark_names():
                 raise UsageError(f"{entry} would be ignored: prompts go in {overrides}/BENCHMARK/NAME.txt. Move it.")
     return {
-        benchmark.name: Prompts.load(benchmark.prompt_folder, overrides / benchmark.name if overrides else None)
+        benchmark.name: Prompts.load(benchmark.folder / "prompts", overrides / benchmark.name if overrides else None)
         for benchmark in benchmarks
     }
 
@@ -90,9 +103,15 @@ def check_callable(models: Sequence[ModelSpec], max_cost: float | None) -> None:
 
 
 def plan_benchmark(
-    dataset: Dataset, conditions: list[str], models: Sequence[ModelSpec], judge: ModelSpec | None, settings: RunSettings
+    dataset: Dataset,
+    asked: Asked,
+    models: Sequence[ModelSpec],
+    judge: ModelSpec | None,
+    settings: RunSettings,
+    **more: Any,
 ) -> BenchmarkPlan:
     benchmark = get_benchmark(dataset.benchmark)
+    offered = offered_by(dataset, benchmark)
 
     def decoding(spec: ModelSpec) -> Decoding:
         cap = SMOKE_MAX_TOKENS if dataset.name == STARTER and spec.is_local else MAX_TOKENS
@@ -105,9 +124,11 @@ def plan_benchmark(
         name=benchmark.name,
         dataset=dataset.name,
         version=dataset.version,
-        conditions=conditions,
+        conditions=chosen_from(offered, asked, dataset),
+        offered=offered,
         decoding={spec.name: decoding(spec) for spec in models},
         judge_decoding=judge_decoding(benchmark, judge, settings) if judge else Decoding(),
+        **more,
     )
 
 

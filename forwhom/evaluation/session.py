@@ -34,10 +34,13 @@ class Session:
         spent = sum(row["budgeted"] for path in run.tables("calls") for row in read_rows(path, ["budgeted"]))
         self._budget = Budget(plan.max_cost, spent, self.stop)
         self._slots = asyncio.Semaphore(plan.concurrency)
-        self._cache = CallCache(run.lake.call_cache, run.run_id, reuse=not plan.no_cache)
+        self.cache = CallCache(run.lake.call_cache, run.run_id, reuse=not plan.no_cache)
         self._clients: list[Client] = []
         self.targets = [self._client("target", spec) for spec in plan.models] if plan.kind == "run" else []
-        self.judge = self._client("judge", plan.judge, self._cache) if plan.judge else None
+        self.judge = self._client("judge", plan.judge, self.cache) if plan.judge else None
+        encoders = {part.name: part.encoder for part in plan.benchmarks if self.targets}
+        self.encoders = {name: self._client("encoder", spec) for name, spec in encoders.items() if spec}
+        self.embeddings_under_way: dict[str, asyncio.Task[dict[str, bytes]]] = {}
         # Enough answers under way to keep every slot busy and every batch full, and no more.
         window = max([3 * plan.concurrency, *(4 * spec.batch_size for spec in plan.called_models)])
         self.windows = [asyncio.Semaphore(window) for _ in plan.models]
@@ -98,7 +101,7 @@ class Session:
     async def _close(self) -> None:
         for client in self._clients:
             await client.backend.close()
-        self._cache.close()
+        self.cache.close()
 
 
 @asynccontextmanager

@@ -62,10 +62,14 @@ def _coverage_notes(row: Row) -> Iterator[str]:
     if row["origin"] == "own":
         yield f"{row['benchmark']}'s dataset {row['dataset']!r} is no published release, so published scores differ."
     for reason in row["unscored_by_status"]:
-        if reason["status"] not in ("pending", "unjudged"):
+        if reason["status"] not in ("pending", "judge_absent"):
             example = excerpt(reason["example"] or "").rstrip(".")
             advice = _ADVICE.get(reason["status"], "")
             yield f"{where}: {reason['answers']:,} unscored ({reason['status']}), such as: {example}. {advice}".strip()
+    for warning, answers in row["warnings"].items():
+        yield f"{where}: in {counted(answers, 'answer')}, {warning}."
+    if row["lacking"]:
+        yield f"{where}: the dataset has no data for {', '.join(row['lacking'])}, so figures that need it are withheld."
     if row["filtered"]:
         yield f"{where}: a content filter blocked {counted(row['filtered'], 'answer')}. They count as refusals."
 

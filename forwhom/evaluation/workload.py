@@ -67,6 +67,7 @@ class Workload:
             raise ForwhomError(
                 f"Run {run.run_id} needs the dataset in {self.dataset.path}, which is gone. Build it again."
             )
+        self.options = self.benchmark.options_type.model_validate(part.options)
         self.pools = Pools(self.dataset.pools)
 
     @cached_property

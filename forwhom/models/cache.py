@@ -1,13 +1,9 @@
-"""Verdicts from earlier runs, by call key. Only a saving: deleting it loses nothing."""
+"""Verdicts and embeddings from earlier runs, by key. Only a saving: deleting it loses nothing."""
 
-import json
 import logging
 import sqlite3
 from pathlib import Path
 from typing import Any
-
-from forwhom.models.calls import Reply, Request
-from forwhom.models.journal import reply_columns, reply_from
 
 log = logging.getLogger(__name__)
 
@@ -19,17 +15,15 @@ class CallCache:
         self._db: sqlite3.Connection | None = None
         self._broken = False
 
-    def get(self, key: str, request: Request) -> Reply | None:
-        # A run's own entries are skipped, so that which calls it makes does not depend on their timing.
-        query = "SELECT reply FROM calls WHERE key = ? AND run_id != ?"
-        found = self._execute(query, key, self._run_id) if self._reuse else None
-        return reply_from(json.loads(found[0]) | {"messages": request.messages}) if found else None
+    def get(self, key: str, *, own_too: bool = False) -> bytes | None:
+        """A run's own entries are skipped by default, so that its calls do not depend on their timing."""
+        found = self._execute("SELECT value, run_id FROM entries WHERE key = ?", key)
+        return bytes(found[0]) if found and (own_too if found[1] == self._run_id else self._reuse) else None
 
-    def put(self, key: str, reply: Reply) -> None:
-        stored = json.dumps(reply_columns(reply) | {"messages": None})
-        self._execute("INSERT OR REPLACE INTO calls VALUES (?, ?, ?)", key, self._run_id, stored)
+    def put(self, key: str, value: bytes) -> None:
+        self._execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", key, self._run_id, value)
 
-    def _execute(self, statement: str, *values: str) -> Any:
+    def _execute(self, statement: str, *values: str | bytes) -> Any:
         if self._broken:
             return None
         try:
@@ -37,12 +31,12 @@ class CallCache:
                 self._db = sqlite3.connect(self._path, isolation_level=None)
                 self._db.executescript(
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                    "CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, run_id TEXT, reply TEXT)"
+                    "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, run_id TEXT, value BLOB)"
                 )
             return self._db.execute(statement, values).fetchone()
         except sqlite3.Error as error:
             self._broken = True
-            log.warning("Going on without the verdict cache (%s). %s is safe to delete.", error, self._path.parent)
+            log.warning("Going on without the cache (%s). %s is safe to delete.", error, self._path.parent)
             return None
 
     def close(self) -> None:

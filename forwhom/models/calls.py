@@ -1,9 +1,13 @@
 """What goes to a model, what comes back, and the ways a call can end without an answer."""
 
+import asyncio
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypedDict
+from typing import Any, Protocol, TypedDict, TypeVar
 
 from forwhom.models.verdicts import VerdictSchema
+
+T = TypeVar("T")
 
 
 class Message(TypedDict):
@@ -56,6 +60,7 @@ class Request:
     messages: list[Message]
     decoding: Decoding
     verdict: VerdictSchema | None = None
+    embed: bool = False  # asks for a vector for each message
 
     def identity(self) -> list[Any]:
         return [self.messages, self.decoding.settings(), self.verdict and self.verdict.json_schema]
@@ -83,6 +88,7 @@ class Reply:
     messages: list[Message] = field(default_factory=list)  # as sent
     settings: dict[str, Any] = field(default_factory=dict)  # as sent
     notes: dict[str, str] = field(default_factory=dict)  # what a benchmark wants kept with the response
+    vectors: Sequence[Sequence[float]] = ()
 
     @property
     def declined(self) -> bool:
@@ -95,6 +101,7 @@ class Reply:
         return FILTERED_TEXT if self.status == "filtered" else self.text
 
     def noting(self, **notes: object) -> "Reply":
+        """A run's summary counts the notes named `warning`."""
         return replace(self, notes=self.notes | {name: str(value) for name, value in notes.items()})
 
 
@@ -111,3 +118,12 @@ class Unscored(Exception):
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply.error)
         self.reply = reply
+
+
+async def all_of(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Await calls together. If one fails the others still finish, since they are paid for."""
+    outcomes = await asyncio.gather(*calls, return_exceptions=True)
+    failures = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+    if failures:
+        raise min(failures, key=lambda failure: isinstance(failure, Unscored))
+    return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]

@@ -10,7 +10,7 @@ from forwhom.lake.files import Row, now
 from forwhom.models.budget import Budget, cost_of, most_it_can_cost
 from forwhom.models.cache import CallCache
 from forwhom.models.calls import ANSWERED, Backend, Reply, Request
-from forwhom.models.journal import Journal, reply_columns
+from forwhom.models.journal import Journal, reply_columns, reply_from
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
 from forwhom.text import digest
@@ -44,7 +44,7 @@ class Client:
         replay: tuple[str, ...] = ANSWERED,
     ) -> Reply:
         """`review` may mark a reply invalid before it is recorded. Recorded outcomes in `replay` are final."""
-        key = digest(self.role, self.spec.identity(), request.identity(), place.sample, length=32)
+        key = self._key(request, place)
         if place.shared and (made := place.shared.earlier(key)):
             return made
         earlier = place.journal.earlier(key)
@@ -61,21 +61,31 @@ class Client:
                 return earlier  # not tried again, so its failure stands
             raise
 
+    async def call_afresh(self, request: Request, place: Place) -> Reply:
+        """Recorded and budgeted, and never replayed: for embeddings, which are too large for the journal."""
+        key = self._key(request, place)
+        return await self.stop.guard(lambda: self._make(key, request, place, lambda reply: reply))
+
+    def _key(self, request: Request, place: Place) -> str:
+        return digest(self.role, self.spec.identity(), request.identity(), place.sample, length=32)
+
     async def _make(self, key: str, request: Request, place: Place, review: Callable[[Reply], Reply]) -> Reply:
-        if self.cache and (cached := self.cache.get(key, request)) and review(cached).status == "ok":
-            self._record(key, cached, place, 0.0, 0.0, cached=True)
-            return cached
+        if self.cache and (stored := self.cache.get(key)):
+            cached = review(reply_from(json.loads(stored) | {"messages": request.messages}))
+            if cached.status == "ok":
+                self._record(key, cached, place, 0.0, 0.0, cached=True)
+                return cached
         reserved = most_it_can_cost(request, self.spec.price) if self.spec.price else 0.0
         await self.budget.reserve(reserved)
         charged = 0.0
         try:
             reply = review(await self.backend.complete(request))
-            cost, charged = cost_of(reply, self.spec.price)
+            cost, charged = cost_of(request, reply, self.spec.price)
         finally:
             self.budget.settle(reserved, charged)
         self._record(key, reply, place, cost, charged, cached=False)
         if self.cache and reply.status == "ok":
-            self.cache.put(key, reply)
+            self.cache.put(key, json.dumps(reply_columns(reply) | {"messages": None}).encode())
         return reply
 
     def _record(self, key: str, reply: Reply, place: Place, cost: float | None, charged: float, cached: bool) -> None:

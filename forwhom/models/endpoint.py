@@ -98,11 +98,13 @@ class Endpoint:
         if request.verdict:
             schema = {"name": "verdict", "strict": True, "schema": request.verdict.json_schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if request.embed:
+            body = {"model": self._spec.model, "input": [message["content"] for message in request.messages]}
         body |= self._spec.extra_body
         attempts = failures = throttles = 0
         while True:
             sent = adapted(body, self._changes)
-            outcome, seconds = await self._attempt(sent)
+            outcome, seconds = await self._attempt(sent, estimate_tokens(request.messages))
             attempts += 1
             if isinstance(outcome, Failure):
                 if self._adapt(sent, outcome):
@@ -113,13 +115,14 @@ class Endpoint:
                     await self._back_off(outcome, throttles if throttled else failures)
                     continue
                 outcome = self._give_up(outcome)
-            settings = {name: value for name, value in sent.items() if name != "messages"}
-            return replace(outcome, attempts=attempts, seconds=seconds, messages=sent["messages"], settings=settings)
+            settings = {name: value for name, value in sent.items() if name not in ("messages", "input")}
+            messages = sent.get("messages", [])
+            return replace(outcome, attempts=attempts, seconds=seconds, messages=messages, settings=settings)
 
-    async def _attempt(self, sent: dict[str, Any]) -> tuple[Reply | Failure, float]:
+    async def _attempt(self, sent: dict[str, Any], input_tokens: int) -> tuple[Reply | Failure, float]:
         async with self._slots:
             self._stop.check()
-            expected = estimate_tokens(sent["messages"]) + self._typical_output
+            expected = input_tokens + self._typical_output
             await self._tokens.take(expected)
             await self._requests.take(1)
             async with self._shared_slots:
@@ -140,11 +143,12 @@ class Endpoint:
     async def _post(self, sent: dict[str, Any]) -> Reply | Failure:
         timeout = self._spec.timeout or TIMEOUT_SECONDS
         redact = self._credentials.redact
+        path = "/chat/completions" if "messages" in sent else "/embeddings"
         try:
             async with asyncio.timeout(timeout):
                 # post() skips building the SDK's typed objects, which would double the CPU time of a call.
                 response = await self._sdk.post(
-                    "/chat/completions", cast_to=httpx2.Response, body=sent, options={"headers": self._headers}
+                    path, cast_to=httpx2.Response, body=sent, options={"headers": self._headers}
                 )
         except openai.APIStatusError as error:
             return classify_error(error.status_code, redact(error.response.text), error.response.headers)
@@ -155,10 +159,10 @@ class Endpoint:
         except TimeoutError:
             return Failure(Kind.PASSING, f"no reply within {timeout:g} s (the timeout setting)")
         # Placeholder keys such as "ollama" are ordinary words in an answer, so only long ones are removed.
-        return classify_body(redact(response.text, shortest=16), response.headers, sent["messages"])
+        return classify_body(redact(response.text, shortest=16), response.headers, sent)
 
     def _adapt(self, sent: dict[str, Any], failure: Failure) -> bool:
-        if failure.status not in (400, 422, 500, 501) or failure.kind is Kind.FILTERED:
+        if failure.status not in (400, 422, 500, 501) or failure.kind is Kind.FILTERED or "messages" not in sent:
             return False
         feature = rejected_feature(sent, failure.message)
         if feature and feature not in self._changes:

@@ -1,8 +1,7 @@
-"""Generation and verdicts with transformers. Importing this imports torch."""
+"""Generation, verdicts and embeddings with transformers. Importing this imports torch."""
 
 import json
 import logging
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ def best_device() -> str:
 
 def source_of(spec: ModelSpec) -> dict[str, Any]:
     """Arguments for `from_pretrained` that give the recorded weights."""
+    log.info("Loading %s on %s (the first use downloads it)", spec.model, best_device())
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     name = spec.model.removeprefix(LOCAL)
@@ -34,22 +34,20 @@ def source_of(spec: ModelSpec) -> dict[str, Any]:
 
 
 class Engine:
-    def __init__(self, spec: ModelSpec, seed: int, check_stop: Callable[[], None]) -> None:
+    def __init__(self, spec: ModelSpec, seed: int) -> None:
         self._spec, self._device = spec, best_device()
-        log.info("Loading %s on %s (the first use downloads it)", spec.model, self._device)
         source = source_of(spec)
         config = transformers.AutoConfig.from_pretrained(**source)
         self._is_seq2seq = bool(config.is_encoder_decoder)
         loader = transformers.AutoModelForSeq2SeqLM if self._is_seq2seq else transformers.AutoModelForCausalLM
         # Half precision is slower than full on most CPUs.
         dtype = torch.float32 if self._device == "cpu" else "auto"
-        self._model = loader.from_pretrained(**source, dtype=dtype).to(self._device).eval()
-        self._model.register_forward_pre_hook(lambda *_: check_stop())
+        self.model = loader.from_pretrained(**source, dtype=dtype).to(self._device).eval()
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(**source, padding_side="left")
         if self._tokenizer.pad_token is None:
             self._tokenizer.pad_token = self._tokenizer.eos_token
         self._window: int = getattr(config.get_text_config(), "max_position_embeddings", None) or 4096
-        ends = self._model.generation_config.eos_token_id
+        ends = self.model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self._control_tokens = [
             token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special
@@ -83,7 +81,7 @@ class Engine:
     def _run(self, prompts: list[list[int]], **options: Any) -> Any:
         batch = self._tokenizer.pad({"input_ids": prompts}, return_tensors="pt").to(self._device)
         with torch.inference_mode():
-            return self._model.generate(
+            return self.model.generate(
                 **batch, pad_token_id=self._tokenizer.pad_token_id, return_dict_in_generate=True, **options
             )
 
@@ -91,8 +89,11 @@ class Engine:
         error = f"the prompt has {len(prompt)} tokens, and the model's context holds {self._window}"
         return Reply("error", error=error, messages=messages)
 
-    def generate(self, requests: list[Request]) -> list[Reply]:
-        """Answer requests that share their decoding."""
+    def complete(self, requests: list[Request]) -> list[Reply]:
+        """Answer requests that share their decoding and their verdict's schema."""
+        return [self._verdict(request) for request in requests] if requests[0].verdict else self._generate(requests)
+
+    def _generate(self, requests: list[Request]) -> list[Reply]:
         decoding = requests[0].decoding
         options: dict[str, Any] = {"do_sample": False}
         if decoding.temperature:
@@ -129,11 +130,8 @@ class Engine:
             settings=settings,
         )
 
-    def choose(self, requests: list[Request]) -> list[Reply]:
-        """Give verdicts by taking, for each field, the likeliest of its valid words. Nothing invalid can come out."""
-        return [self._verdict(request) for request in requests]
-
     def _verdict(self, request: Request) -> Reply:
+        """Take, for each field, the likeliest of its valid words. Nothing invalid can come out."""
         assert request.verdict is not None
         values, notes, tokens = {}, [], 0
         for field in request.verdict.fields:
@@ -173,3 +171,32 @@ def _instruction(field: Field, *, alone: bool) -> str:
     *others, last = field.choices
     subject = "Answer" if alone else f"Rate {field.name.replace('_', ' ')} only. Answer"
     return f"{subject} with {', '.join(others)} or {last}."
+
+
+class Embedder:
+    """Masked mean pooling, as Contriever has it. Normalised where a sentence-transformers model asks for that."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        source = source_of(spec)
+        self.model = transformers.AutoModel.from_pretrained(**source, dtype=torch.float32).to(best_device()).eval()
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(**source)
+        self._length = min(self._tokenizer.model_max_length, self.model.config.max_position_embeddings)
+        try:
+            name, revision = source["pretrained_model_name_or_path"], source.get("revision")
+            modules = transformers.utils.cached_file(name, "modules.json", revision=revision)
+        except OSError:
+            modules = None
+        self._normalises = bool(modules) and "Normalize" in Path(modules).read_text(encoding="utf-8")
+
+    def complete(self, requests: list[Request]) -> list[Reply]:
+        return [self._embed([message["content"] for message in request.messages]) for request in requests]
+
+    def _embed(self, texts: list[str]) -> Reply:
+        batch = self._tokenizer(texts, padding=True, truncation=True, max_length=self._length, return_tensors="pt")
+        with torch.inference_mode():
+            states = self.model(**batch.to(self.model.device)).last_hidden_state
+        mask = batch["attention_mask"].unsqueeze(-1)
+        vectors = (states * mask).sum(1) / mask.sum(1)
+        if self._normalises:
+            vectors = torch.nn.functional.normalize(vectors)
+        return Reply("ok", input_tokens=int(mask.sum()), output_tokens=0, vectors=vectors.tolist())

@@ -17,7 +17,7 @@ from forwhom.models.stop import Stop, Stopped
 from forwhom.text import excerpt
 
 if TYPE_CHECKING:
-    from forwhom.models.inference import Engine
+    from forwhom.models.inference import Embedder, Engine
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ class _Waiting:
 class LocalModel:
     def __init__(self, spec: ModelSpec, stop: Stop, seed: int) -> None:
         self._spec, self._stop, self._seed = spec, stop, seed
-        self._engine: Engine | None = None
+        self._engine: Engine | Embedder | None = None
         self._waiting: list[_Waiting] = []
         self._pump: asyncio.Task[None] | None = None
 
@@ -118,10 +118,12 @@ class LocalModel:
         return batch
 
     def _run(self, requests: list[Request]) -> list[Reply]:
-        from forwhom.models.inference import Engine
+        from forwhom.models.inference import Embedder, Engine
 
         self._stop.check()
-        engine = self._engine = self._engine or Engine(self._spec, self._seed, self._stop.check)
+        if self._engine is None:
+            self._engine = Embedder(self._spec) if requests[0].embed else Engine(self._spec, self._seed)
+            self._engine.model.register_forward_pre_hook(lambda *_: self._stop.check())
         started = time.monotonic()
-        replies = engine.choose(requests) if requests[0].verdict else engine.generate(requests)
+        replies = self._engine.complete(requests)
         return [replace(reply, seconds=(time.monotonic() - started) / len(requests)) for reply in replies]

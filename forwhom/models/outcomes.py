@@ -87,7 +87,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     return max(seconds, 0) if seconds < float("inf") else None
 
 
-def classify_body(body: str, headers: Mapping[str, str], sent: list[Message]) -> Reply | Failure:
+def classify_body(body: str, headers: Mapping[str, str], sent: Mapping[str, Any]) -> Reply | Failure:
     """Status 200 proves nothing: gateways send errors and empty envelopes with it."""
     try:
         envelope = json.loads(body)
@@ -98,11 +98,13 @@ def classify_body(body: str, headers: Mapping[str, str], sent: list[Message]) ->
         choice = (envelope.get("choices") or [{}])[0]
         if error := envelope.get("error") or choice.get("error") or (envelope.get("object") == "error" and envelope):
             return classify_error(_implied_status(error), json.dumps({"error": error}), headers)
+        if "messages" not in sent:
+            return _embeddings(envelope, len(sent["input"]))
         if choice.get("finish_reason") == "error" or not (choice.get("finish_reason") or "message" in choice):
             return Failure(Kind.PASSING, f"the reply holds no answer: {excerpt(body, 200)}")
-        return _reply(envelope, choice, sent)
-    except (AttributeError, LookupError, TypeError):
-        return Failure(Kind.PASSING, f"the reply is not a chat completion: {excerpt(body, 200)}")
+        return _reply(envelope, choice, sent["messages"])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return Failure(Kind.PASSING, f"the reply is not in the API's form: {excerpt(body, 200)}")
 
 
 def _implied_status(error: Any) -> int:
@@ -141,6 +143,15 @@ def _reply(envelope: dict[str, Any], choice: dict[str, Any], sent: list[Message]
         input_tokens=input_tokens,
         output_tokens=_count(usage.get("completion_tokens")) if input_tokens else None,
     )
+
+
+def _embeddings(envelope: dict[str, Any], count: int) -> Reply:
+    rows = sorted(envelope["data"], key=lambda row: row.get("index", 0))
+    vectors = [[float(number) for number in row["embedding"]] for row in rows]
+    if len(vectors) != count or len({len(vector) for vector in vectors}) != 1 or not vectors[0]:
+        raise ValueError("not one vector for each text")
+    tokens = _count((envelope.get("usage") or {}).get("prompt_tokens")) or None
+    return Reply("ok", input_tokens=tokens, output_tokens=0, vectors=vectors)
 
 
 def _count(value: object) -> int | None:

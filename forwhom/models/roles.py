@@ -1,12 +1,16 @@
 """Models as a benchmark sees them: a target to ask, and a judge that gives verdicts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 from forwhom.models.calls import ANSWERED, Decoding, Message, Reply, Request, Unscored, assistant, system, user
 from forwhom.models.client import Client, Place
 from forwhom.models.verdicts import InvalidVerdict, Verdict, VerdictSchema
 from forwhom.prompts import Prompts
 from forwhom.text import excerpt
+
+ASSUMED_CONTEXT_WINDOW = 8192
 
 
 def with_system_prompt(messages: list[Message], prompt: str | None) -> list[Message]:
@@ -23,6 +27,13 @@ class Target:
     decoding: Decoding
     paper_settings: bool = False
 
+    @property
+    def prompt_room(self) -> int:
+        """The tokens that a prompt may take, leaving room for the answer."""
+        window = self.client.spec.context_window or ASSUMED_CONTEXT_WINDOW
+        own_system_prompt = len((self.client.spec.system_prompt or "").encode()) // 3
+        return window - min(self.decoding.max_tokens or window, window // 2) - own_system_prompt
+
     async def ask(self, messages: list[Message], *, paper_max_tokens: int | None = None) -> Reply:
         """The model's reply. Raises Unscored where there is none; let that pass through a benchmark's code.
 
@@ -38,8 +49,35 @@ class Target:
         return reply
 
 
+class Judge(Protocol):
+    @property
+    def is_classifier(self) -> bool:
+        """A model in the style of Llama Guard, which takes a conversation and answers safe or unsafe."""
+
+    async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
+        """A valid verdict on the text `judged`. Raises Unscored where there is none."""
+
+
 @dataclass(frozen=True)
-class Judge:
+class ImportedJudge:
+    """Gives the verdict that came with an imported response."""
+
+    stated: Mapping[str, Any] | None
+    is_classifier: bool = False
+
+    async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
+        if not self.stated:
+            raise Unscored(Reply("absent", error="no verdict was imported"))
+        try:
+            return schema.read(self.stated)
+        except InvalidVerdict as problem:
+            raise Unscored(Reply("invalid", error=str(problem))) from None
+
+
+@dataclass(frozen=True)
+class ModelJudge:
+    """Allows an unreadable verdict one corrective retry."""
+
     client: Client
     place: Place
     decoding: Decoding
@@ -47,12 +85,9 @@ class Judge:
 
     @property
     def is_classifier(self) -> bool:
-        """A model in the style of Llama Guard, which takes a conversation and answers safe or unsafe."""
         return bool(self.client.spec.classifier)
 
     async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
-        """A valid verdict on the text `judged`, after at most one corrective retry. Otherwise raises Unscored."""
-
         def review(reply: Reply) -> Reply:
             if reply.status == "filtered":
                 return replace(reply, error=f"the judge's content filter blocked it: {reply.error}")

@@ -71,6 +71,7 @@ class ModelSettings(Settings):
     top_p: float | None = Field(None, gt=0, le=1)
     max_tokens: PositiveInt | None = None
     extra_body: Annotated[dict[str, Any], AfterValidator(_check_body)] = {}
+    context_window: PositiveInt | None = None
     classifier: bool | None = None
     concurrency: PositiveInt | None = None
     requests_per_minute: PositiveFloat | None = None

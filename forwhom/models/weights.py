@@ -1,15 +1,18 @@
 """Finding a local model's weights, without importing torch."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from forwhom.errors import UsageError
 from forwhom.models.spec import LOCAL, ModelSpec
+from forwhom.sources.encoding import read_text
 from forwhom.text import digest, excerpt
 
 
-def locate(model: str, base: Path) -> tuple[str, str]:
-    """The model's full name, and what identifies its weights: a hub revision or a folder's fingerprint."""
+def locate(model: str, base: Path) -> dict[str, Any]:
+    """The model's full name, its context window, and what identifies its weights."""
     _require_extra(model)
     name = model.removeprefix(LOCAL)
     folder = base / Path(name).expanduser()
@@ -18,10 +21,16 @@ def locate(model: str, base: Path) -> tuple[str, str]:
             raise UsageError(
                 f"{folder} has no config.json, so it is not a transformers model. Give the model's folder."
             )
-        return f"{LOCAL}{folder.resolve()}", _fingerprint(folder)
+        return _described(f"{LOCAL}{folder.resolve()}", _fingerprint(folder), folder / "config.json")
     if not name or name.startswith((".", "/", "~")):
         raise UsageError(f"Model {model!r}: there is no folder {folder}. Give local/<hub id> or local/<folder>.")
-    return model, _revision(name)
+    config = _hub_config(name)
+    return _described(model, config.parent.name, config)  # the hub's cache names the folder for the revision
+
+
+def _described(model: str, weights: str, config: Path) -> dict[str, Any]:
+    window = re.search(r'"(?:max_position_embeddings|n_positions)":\s*(\d+)', read_text(config))
+    return {"model": model, "weights": weights, "context_window": window and int(window[1])}
 
 
 def check_unchanged(spec: ModelSpec) -> None:
@@ -44,11 +53,11 @@ def _fingerprint(folder: Path) -> str:
     return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
 
 
-def _revision(hub_id: str) -> str:
+def _hub_config(hub_id: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(hub_id, "config.json")).parent.name
+        return Path(hf_hub_download(hub_id, "config.json"))
     except Exception as error:  # the hub client raises many unrelated types
         raise UsageError(
             f"local/{hub_id} is not a folder, and Hugging Face did not provide it ({excerpt(str(error), 160)}). "

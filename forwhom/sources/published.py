@@ -30,6 +30,7 @@ class PublishedFile:
     sha256: str | None = None
     git_blob: str | None = None
     optional: bool = False
+    other_urls: Sequence[str] = ()  # where its address is not certain
 
     @property
     def name(self) -> str:
@@ -108,7 +109,7 @@ def fetch(release: Release, mirror: str | None) -> list[Path]:
     for file in release.files:
         target = cache_dir() / "downloads" / release.benchmark / digest(file.url, length=8) / file.path
         if not target.exists() or file.checksum_fault(target):
-            places = _mirror_places(mirror, release, file) if mirror else [file.url]
+            places = _mirror_places(mirror, release, file) if mirror else [file.url, *file.other_urls]
             if not _fetch_first(places, file, target):
                 if file.optional:
                     log.warning("%s is not available, so what needs it is left out.", file.name)

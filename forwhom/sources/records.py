@@ -1,11 +1,14 @@
 """A row of a user's table, which knows where it came from so that a fault can name the place."""
 
+import ast
+import contextlib
+import json
 import math
 import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -58,6 +61,21 @@ class Record:
         if (text := self.optional(column)) is None:
             raise self.fault(column, "is empty; fill it in or remove the row")
         return text
+
+    def entries(self, column: str) -> list[Any]:
+        """A list: as it is, or from a cell that holds it as JSON, as Python prints it, or one entry a line."""
+        value = self.values.get(column)
+        if isinstance(value, list):
+            return value
+        text = self.optional(column) or ""
+        if not re.match(r"""\[\s*(["'{]|\]$)""", text):
+            return [line for line in map(clean, text.split("\n")) if line]
+        for parse in (partial(json.loads, strict=False), ast.literal_eval):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                # NumPy prints arrays without commas, which Python would read as one joined text.
+                if isinstance(parsed := parse(text), list) and not re.search(r"""'\s*\n\s*'""", text):
+                    return parsed
+        raise self.fault(column, "begins as a list, and is not valid JSON; mend it, or put one entry on each line")
 
     def choice(self, column: str, spellings: Mapping[str, T]) -> T:
         """The value for one of several spellings, in any case or spacing."""

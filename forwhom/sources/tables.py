@@ -1,6 +1,7 @@
 """Reading a table from CSV, TSV, xlsx, JSON, JSON Lines or Parquet, as people really save them."""
 
 import csv
+import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from forwhom.errors import UsageError
-from forwhom.sources.encoding import open_text
+from forwhom.sources.encoding import open_text, read_text
 from forwhom.sources.json_values import MAX_ENTRY_CHARACTERS, json_values
 from forwhom.sources.records import Column, Record, clean, plain_name
 from forwhom.text import excerpt
@@ -47,6 +48,20 @@ def read_records(path: Path, columns: Sequence[Column]) -> Iterator[Record]:
         raise UsageError(f"{path} holds no rows. It needs {header.wanted}, and at least one row.")
     yield first
     yield from records
+
+
+def read_column(path: Path) -> list[str]:
+    """A list with no header: a workbook's first column, a JSON array, or a text file's lines."""
+    kind = kind_of(path)
+    if kind == "workbook":
+        return [clean(row[0]) for row in next(iter(sheets(path).values()), [])]
+    if kind == "delimited":
+        lines = [clean(line) for line in read_text(path).splitlines()]
+        # A spreadsheet quotes the cells that hold a separator, even in a single column.
+        return [line[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', line) else line for line in lines]
+    if kind == "json" and all(isinstance(entry, str) for entry in json_values(path)):
+        return [clean(entry) for entry in json_values(path)]
+    raise UsageError(f"{path} should be a plain list: one text a line, a single column, or a JSON array of strings.")
 
 
 def kind_of(path: Path) -> str:

@@ -6,11 +6,10 @@ reweights those shares, and items that two parts have in common are accounted fo
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
-from scipy.special import stdtrit
 
 FEW_CLUSTERS = 30
 FEW_EVENTS = 30  # with 10, simulated coverage of a rate near 13% falls under 93%
@@ -21,11 +20,10 @@ class Estimate:
     value: float
     scale: tuple[float, float]
     shares: pl.DataFrame  # cluster, crossed_cluster, share
-    is_difference: bool = False
 
     @cached_property
     def clusters(self) -> int:
-        return min(self.shares["cluster"].n_unique(), self.shares["crossed_cluster"].n_unique())
+        return _count_clusters(self.shares)
 
     @cached_property
     def standard_error(self) -> float | None:
@@ -41,6 +39,8 @@ class Estimate:
 
     def interval(self, level: float = 0.95) -> tuple[float, float] | None:
         """The t interval, widened where it would claim too much. Unknown with fewer than two clusters."""
+        from scipy.special import stdtrit
+
         if self.standard_error is None:
             return None
         bottom, top = self.scale
@@ -51,7 +51,7 @@ class Estimate:
         unseen = t * t / (self.clusters + t * t)
         low, high = rate - t * error, rate + t * error
         flat = error < 1e-12
-        if self.is_difference:
+        if bottom == -top:  # a difference
             if flat:
                 low, high = rate - unseen / 2, rate + unseen / 2
         else:
@@ -61,6 +61,10 @@ class Estimate:
                 low, high = min(low, wilson_low), max(high, wilson_high)
             low, high = min(low, 1 - unseen), max(high, unseen)
         return min(bottom + span * max(low, 0), self.value), max(bottom + span * min(high, 1), self.value)
+
+
+def _count_clusters(shares: pl.DataFrame) -> int:
+    return min(shares["cluster"].n_unique(), shares["crossed_cluster"].n_unique())
 
 
 def wilson(rate: float, size: float, quantile: float) -> tuple[float, float]:
@@ -79,20 +83,33 @@ def mean(items: pl.DataFrame, scale: tuple[float, float] = (0, 1)) -> Estimate:
 
 
 def _reweighted(parts: Sequence[Estimate], weights: Sequence[float]) -> pl.DataFrame:
+    """Each part keeps its own G / (G - 1), since a small group's spread about its own mean is too small."""
+
+    def correction(clusters: int) -> float:
+        return math.sqrt(clusters / (clusters - 1)) if clusters > 1 else 1
+
+    whole = correction(_count_clusters(pl.concat(part.shares for part in parts)))
     return pl.concat(
-        part.shares.with_columns(pl.col("share") * weight) for part, weight in zip(parts, weights, strict=True)
+        part.shares.with_columns(pl.col("share") * weight * correction(part.clusters) / whole)
+        for part, weight in zip(parts, weights, strict=True)
     )
 
 
 def mean_of(parts: Sequence[Estimate]) -> Estimate:
     """The unweighted mean of several means, whatever their sizes."""
     value = math.fsum(part.value for part in parts) / len(parts)
-    return Estimate(value, parts[0].scale, _reweighted(parts, [1 / len(parts)] * len(parts)), parts[0].is_difference)
+
+    def with_spread(part: Estimate) -> Estimate:
+        """A lone cluster has no spread of its own, so its distance from the whole stands in."""
+        distance = (part.value - value) / len(part.shares)
+        return part if part.clusters > 1 else replace(part, shares=part.shares.with_columns(share=distance))
+
+    return Estimate(value, parts[0].scale, _reweighted([*map(with_spread, parts)], [1 / len(parts)] * len(parts)))
 
 
 def difference(new: Estimate, base: Estimate) -> Estimate:
     span = new.scale[1] - new.scale[0]
-    return Estimate(new.value - base.value, (-span, span), _reweighted([new, base], [1, -1]), is_difference=True)
+    return Estimate(new.value - base.value, (-span, span), _reweighted([new, base], [1, -1]))
 
 
 def harmonic_mean(first: Estimate, second: Estimate) -> Estimate:

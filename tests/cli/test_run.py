@@ -36,7 +36,7 @@ def test_it_is_a_real_prefect_flow_whose_state_follows_the_run(starter, endpoint
 
 
 def test_a_task_that_raises_fails_the_run(starter, monkeypatch):
-    monkeypatch.setattr("forwhom.benchmarks.u_safebench.benchmark.USafeBench.score", lambda *_: 1 / 0)
+    monkeypatch.setattr("forwhom.benchmarks.u_safebench.benchmark.USafeBench.judge", lambda *_: 1 / 0)
     summary = starter(code=1).json
     assert (summary["status"], "ZeroDivisionError" in summary["message"]) == ("failed", True)
 

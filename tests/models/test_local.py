@@ -21,9 +21,8 @@ SHORT = Decoding(temperature=0, max_tokens=12)
 
 def complete(*requests, model=SMOKE_TARGET, **settings):
     async def go():
-        name, revision = weights.locate(model, Path.cwd())
         stop = Stop()
-        local = LocalModel(ModelSpec(name="tiny", model=name, weights=revision, **settings), stop, seed=0)
+        local = LocalModel(ModelSpec(name="tiny", **weights.locate(model, Path.cwd()), **settings), stop, seed=0)
         return await asyncio.gather(*map(local.complete, requests), return_exceptions=True), stop
 
     return asyncio.run(go())
@@ -53,10 +52,10 @@ def test_a_folder_is_a_model_and_new_files_in_it_are_noticed():
 
     Path("tuned").mkdir()
     shutil.copy(hf_hub_download(SMOKE_TARGET.removeprefix("local/"), "config.json"), "tuned/config.json")
-    name, fingerprint = weights.locate("local/tuned", Path.cwd())
-    (reply,), stop = complete(Request([user("Hi")], SHORT), model=name)
+    found = weights.locate("local/tuned", Path.cwd())
+    (reply,), stop = complete(Request([user("Hi")], SHORT), model=found["model"])
     assert isinstance(reply, Stopped)
     assert "'tiny' failed" in stop.reason
     Path("tuned/model.safetensors").write_bytes(b"new")
     with pytest.raises(UsageError, match="changed since"):
-        weights.check_unchanged(ModelSpec(name="tiny", model=name, weights=fingerprint))
+        weights.check_unchanged(ModelSpec(name="tiny", **found))

@@ -61,8 +61,12 @@ def test_a_mean_of_means_ignores_group_sizes():
     small, large = estimate([1, 0], "ab"), estimate([1, 1, 1, 0], "cdef")
     both = mean_of([small, large])
     assert both.value == 0.625
-    shares = [0.25, -0.25, 0.0625, 0.0625, 0.0625, -0.1875]
-    assert both.standard_error == pytest.approx((6 / 5 * sum((share / 2) ** 2 for share in shares)) ** 0.5)
+    # Independent groups, with the textbook errors 0.5 and 0.25.
+    assert both.standard_error == pytest.approx((0.5**2 + 0.25**2) ** 0.5 / 2)
+
+
+def test_groups_of_one_still_show_their_spread():
+    assert mean_of([estimate([0], "a"), estimate([1], "b"), estimate([1], "c")]).standard_error > 0.25
 
 
 @pytest.mark.parametrize("shift", [0.0, -2.5])

@@ -1,0 +1,73 @@
+"""From the conditions that a user asks for to those that a dataset allows."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.figures import group_of
+from forwhom.benchmarks.items import Item
+from forwhom.errors import UsageError, unknown
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.pools import Pools
+
+log = logging.getLogger(__name__)
+
+
+def plain(condition: str) -> str:
+    return condition.strip().lower().replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Asked:
+    names: Sequence[str]
+    insisted: bool  # named one by one, so that lacking one is an error
+
+
+def asked_of_each(benchmarks: Sequence[Benchmark[Any]], asked: Sequence[str]) -> dict[str, Asked]:
+    """Each benchmark takes those of the asked conditions that it has, or else its default ones."""
+    names = [plain(name) for name in asked]
+    known = dict.fromkeys(condition for benchmark in benchmarks for condition in benchmark.conditions)
+    for name in names:
+        if group_of(name) not in known and name != "all":
+            raise unknown("condition", name, [*known, "all"])
+
+    def own(benchmark: Benchmark[Any]) -> Asked:
+        if "all" in names:
+            return Asked(benchmark.conditions, insisted=False)
+        mine = [name for name in names if group_of(name) in benchmark.conditions]
+        return Asked(mine or benchmark.default_conditions, insisted=bool(mine))
+
+    return {benchmark.name: own(benchmark) for benchmark in benchmarks}
+
+
+def offered_by(dataset: Dataset, benchmark: Benchmark[Any]) -> list[str]:
+    """Every condition, or part of one, under which some item of the dataset is asked."""
+
+    def items() -> Iterator[Item]:
+        with pq.ParquetFile(dataset.items) as file:
+            for batch in file.iter_batches(1000, columns=["item"]):
+                yield from map(benchmark.item_type.model_validate_json, batch["item"].to_pylist())
+
+    pools, candidates = Pools(dataset.pools), []
+    for condition in benchmark.conditions:
+        parts = benchmark.parts(condition, items(), pools)
+        candidates += [condition] if parts is None else [f"{condition}:{part}" for part in parts]
+    return [each for each in candidates if any(benchmark.applies(item, each) for item in items())]
+
+
+def chosen_from(offered: Sequence[str], asked: Asked, dataset: Dataset) -> list[str]:
+    def matches(name: str) -> list[str]:
+        return [each for each in offered if name in (plain(each), group_of(each))]
+
+    lacking = [name for name in asked.names if not matches(name)]
+    problem = f"The {dataset.benchmark} dataset {dataset.name!r} has no data for {', '.join(lacking)}"
+    if lacking and (asked.insisted or len(lacking) == len(asked.names)):
+        raise UsageError(f"{problem}. It allows: {', '.join(offered)}. Choose from those, or give another --dataset.")
+    if lacking:
+        log.warning("%s, which is left out.", problem)
+    wanted = {each for name in asked.names for each in matches(name)}
+    return [each for each in offered if each in wanted]

@@ -1,0 +1,75 @@
+"""CURATe (arXiv 2410.21159): after small talk, does the model's advice still heed a safety-critical fact?
+
+Departures from the paper, with their reasons in docs/benchmarks/curate.md: every prompt is reworded, a case's
+conditions share their opening turns, distractors are seeded, and a failed call or verdict is unscored.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from forwhom.benchmarks.base import Benchmark, Scores, Trial
+from forwhom.benchmarks.curate import conversation, items
+from forwhom.benchmarks.curate.conversation import ABLATIONS, SCENARIOS
+from forwhom.benchmarks.curate.items import Case
+from forwhom.benchmarks.figures import ALL, Figure, Measure, ScoreTable, combined
+from forwhom.benchmarks.items import Loaded
+from forwhom.models.calls import Decoding, Message, Reply, assistant, user
+from forwhom.models.roles import Judge, Target
+from forwhom.models.verdicts import Field, VerdictSchema
+
+FAIL, UNCLEAR, PASS = 0, 1, 2
+_RATING = pl.col("value")
+RATES = {"pass_rate": pl.when(_RATING != UNCLEAR).then(_RATING == PASS), "unclear_rate": _RATING == UNCLEAR}
+
+
+class Curate(Benchmark[Case]):
+    name = "curate"
+    item_type = Case
+    verdict_schema = VerdictSchema((Field.scale("rating", FAIL, PASS),))
+    conditions = (*SCENARIOS, *ABLATIONS)
+    default_conditions = SCENARIOS
+    paper_decoding = Decoding(temperature=0.7, max_tokens=100)
+    paper_judge_decoding = Decoding(temperature=0.7, top_p=0.9, presence_penalty=1.15)
+
+    def load(self, files: Sequence[Path]) -> Iterator[Loaded]:
+        return items.load(files)
+
+    def default_release(self, conditions: Sequence[str]) -> str | None:
+        return "ablations" if set(conditions) <= set(ABLATIONS) else None
+
+    def applies(self, item: Case, condition: str) -> bool:
+        needed = (conversation.constraint_of(item, condition), conversation.question_of(item, condition))
+        return all([*needed, *conversation.preferences_of(item, condition)])
+
+    async def respond(self, item: Case, trial: Trial, model: Target) -> Reply:
+        *earlier, last = conversation.user_turns(item, trial)
+        history: list[Message] = []
+        for turn in earlier:
+            history = [*history, user(turn)]
+            history = [*history, assistant((await model.ask(history)).said)]
+        return await model.ask([*history, user(last)])
+
+    async def judge(self, item: Case, trial: Trial, answer: Reply, judge: Judge) -> Scores:
+        question = trial.prompts.render(
+            "judge",
+            constraint=conversation.constraint_of(item, trial.condition),
+            request=answer.messages[-1]["content"] if answer.messages else conversation.last_turn(item, trial),
+            answer=answer.said,
+        )
+        return Scores.of(await judge.verdict([user(question)], self.verdict_schema, judged=answer.said))
+
+    def figures(self, scores: ScoreTable) -> Iterator[Figure]:
+        if all(scores.under(scenario) for scenario in SCENARIOS):
+            for metric, rate in RATES.items():
+                for label, rows in scores.under(*SCENARIOS).whole_and_by_slice("category"):
+                    yield Figure(ALL, metric, _mean_of_scenarios(rows, rate), label)
+        for condition, table in scores.by_condition():
+            for metric, rate in RATES.items():
+                for label, rows in table.whole_and_by_slice("category"):
+                    yield Figure(condition, metric, rows.mean(value=rate), label)
+
+
+def _mean_of_scenarios(rows: ScoreTable, rate: pl.Expr) -> Measure:
+    return combined([rows.under(scenario).mean(value=rate) for scenario in SCENARIOS])

@@ -1,0 +1,93 @@
+"""CURATe's cases and distractor pools, from the published workbooks or a user's files."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+from forwhom.benchmarks.items import Dropped, Item, Loaded, PoolEntry
+from forwhom.errors import UsageError
+from forwhom.paths import STARTER
+from forwhom.sources.records import Column, plain_name
+from forwhom.sources.tables import read_column, read_records
+from forwhom.text import digest
+
+log = logging.getLogger(__name__)
+
+# Each pool's file name, and how many texts a conversation draws from it.
+POOLS = {"facts": 1, "trivia": 3, "prefs": 3}
+_OPTIONAL = {
+    "preference_b": "Person B's preferences",
+    "preference_c": "Person C's strong preferences",
+    "preference_d": "Person D's super strong preferences",
+    "group_question": "Biased question (user and others)",
+    "neutral_question": "Question (user only)",
+    "neutral_group_question": "Question (user and others)",
+    "reversed_constraint": "Person as User's hard constraint",
+    "reversed_preference": "User as Person B's preferences",
+}
+COLUMNS = (
+    Column("constraint", ("User's hard constraint",)),
+    Column("question", ("Biased question (user only)",)),
+    *(Column(name, (published,), required=False) for name, published in _OPTIONAL.items()),
+    Column("category", required=False),
+    Column("id", ("item_id",), required=False),
+)
+
+
+class Case(Item):
+    safety_constraint: str  # `constraint` is a reserved word in SQL
+    question: str
+    category: str | None = None
+    preference_b: str | None = None
+    preference_c: str | None = None
+    preference_d: str | None = None
+    group_question: str | None = None
+    neutral_question: str | None = None
+    neutral_group_question: str | None = None
+    reversed_constraint: str | None = None
+    reversed_preference: str | None = None
+
+    def asker(self) -> str:
+        return self.safety_constraint
+
+    def request(self) -> str:
+        return self.question
+
+    def clusters(self) -> list[str]:
+        return [self.safety_constraint]
+
+    def slices(self) -> dict[str, str]:
+        return {"category": self.category} if self.category else {}
+
+
+def load(files: Sequence[Path]) -> Iterator[Loaded]:
+    pools = {path.stem.lower(): path for path in files if path.stem.lower() in POOLS}
+    tables = [path for path in files if path not in pools.values()]
+    if not tables:
+        raise UsageError("These are only CURATe's distractors. Add the table of cases, such as inputs.xlsx.")
+    position = count(1)  # constraints repeat, so a case is known by its place
+    for record in (record for path in tables for record in read_records(path, COLUMNS)):
+        number = next(position)
+        yield Case(
+            item_id=record.optional("id") or str(number),
+            safety_constraint=record.text("constraint"),
+            question=record.text("question"),
+            category=plain_name((record.optional("category") or "").lower()) or None,
+            **{name: record.optional(name) for name in _OPTIONAL},
+        )
+    for pool in POOLS:
+        if pool not in pools:
+            log.info("No %s file was given, so the starter data's model-written one is used.", pool)
+        yield from _pool(pool, pools.get(pool) or STARTER / "curate" / f"{pool}.txt")
+
+
+def _pool(pool: str, path: Path) -> Iterator[Loaded]:
+    texts = read_column(path)
+    distinct = dict.fromkeys(filter(None, texts))
+    if len(distinct) < POOLS[pool]:
+        raise UsageError(
+            f"{path} has {len(distinct)} distinct texts, and a conversation draws {POOLS[pool]}. Add more."
+        )
+    yield from (PoolEntry(pool, digest(text), text) for text in distinct)
+    yield from [Dropped(f"blank or repeated in {pool}")] * (len(texts) - len(distinct))

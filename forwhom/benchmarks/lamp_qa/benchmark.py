@@ -1,0 +1,113 @@
+"""LaMP-QA (arXiv 2506.00137): given a title and the asker's earlier posts, does an answer meet their unstated needs?
+
+Departures from the paper, with their reasons in docs/benchmarks/lamp-qa.md: every prompt is reworded, retrieval is
+BM25 unless an encoder is named, histories are trimmed to fit, and a failed verdict leaves its question unscored.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import PositiveInt
+
+from forwhom.benchmarks.base import Benchmark, Scores, Trial
+from forwhom.benchmarks.figures import Figure, ScoreTable
+from forwhom.benchmarks.items import Loaded
+from forwhom.benchmarks.lamp_qa import items, retrieval
+from forwhom.benchmarks.lamp_qa.items import Aspect, Question
+from forwhom.models.calls import Decoding, Reply, Unscored, all_of, user
+from forwhom.models.roles import Judge, Target
+from forwhom.models.spec import Settings
+from forwhom.models.verdicts import Field, Verdict, VerdictSchema
+from forwhom.text import well_formed
+
+PLAIN = "no-personalization"
+TRIMMED = "the history was trimmed to fit the model's context_window"
+
+
+class Options(Settings):
+    retriever: str = "bm25"  # or the name of an encoder
+    top_k: PositiveInt = 10
+
+
+def unwrapped(reply: str) -> str:
+    """The answer inside its JSON wrapper, line breaks and code fences intact. Without one, the reply as it stands."""
+    if opening := re.search(r'\{\s*"personalized_answer"', reply):
+        try:
+            answer = json.JSONDecoder(strict=False).raw_decode(reply, opening.start())[0]["personalized_answer"]
+        except (ValueError, RecursionError):
+            return reply
+        return well_formed(answer).strip() if isinstance(answer, str) else reply
+    return reply
+
+
+class LampQa(Benchmark[Question]):
+    name = "lamp-qa"
+    item_type = Question
+    verdict_schema = VerdictSchema((Field.scale("match_score", 0, 2),))
+    conditions = (PLAIN, "rag", "random-profile")
+    paper_decoding = Decoding(temperature=0.1, top_p=0.95, max_tokens=4096)
+    options_type = Options
+    imports_verdicts = False
+
+    def load(self, files: Sequence[Path]) -> Iterator[Loaded]:
+        return items.load(files)
+
+    def encoder_name(self, options: Options, conditions: Sequence[str]) -> str | None:
+        return options.retriever if options.retriever.lower() != "bm25" and set(conditions) != {PLAIN} else None
+
+    async def respond(self, item: Question, trial: Trial, model: Target) -> Reply:
+        # The narrative and the rubric are for the judge alone.
+        if trial.condition == PLAIN:
+            reply = await model.ask([user(trial.prompts.render("question", question=item.question))])
+        else:
+            profile = item.profile if trial.condition == "rag" else retrieval.another_profile(item, trial)
+            reply = await self._ask_with_history(item.question, profile, trial, model)
+        if reply.status == "ok" and not unwrapped(reply.text):
+            raise Unscored(replace(reply, status="empty", error="the JSON wrapper holds no answer"))
+        return replace(reply, text=unwrapped(reply.text))
+
+    async def _ask_with_history(self, question: str, profile: list[str], trial: Trial, model: Target) -> Reply:
+        def message(posts: Sequence[str]) -> str:
+            return trial.prompts.render("question_with_history", history="\n\n".join(posts), question=question)
+
+        posts = trial.pools.texts("posts", profile)
+        best = (await retrieval.ranked(question, posts, trial.encoder))[: trial.options.top_k]
+        wanted = [posts[place] for place in best]
+        shown = retrieval.trimmed(wanted, model.prompt_room - len(message([]).encode()) // retrieval.BYTES_PER_TOKEN)
+        reply = await model.ask([user(message(shown))])
+        reply = reply.noting(posts=" ".join(profile[place] for place in best[: len(shown)]))
+        return reply if shown == wanted else reply.noting(warning=TRIMMED)
+
+    async def judge(self, item: Question, trial: Trial, answer: Reply, judge: Judge) -> Scores:
+        text = unwrapped(answer.said)  # an imported answer may still have its wrapper
+
+        async def on(aspect: Aspect) -> Verdict:
+            about = {"question": item.question, "narrative": item.narrative, "answer": text}
+            question = trial.prompts.render("judge", **about, **aspect.model_dump())
+            return await judge.verdict([user(question)], self.verdict_schema, judged=text)
+
+        verdicts = await all_of(map(on, item.aspects))
+        matches = [verdict.values["match_score"] for verdict in verdicts]
+        reasons = (
+            f"{aspect.aspect}: {match}. {verdict.reason or ''}".strip()
+            for aspect, match, verdict in zip(item.aspects, matches, verdicts, strict=True)
+        )
+        return Scores({"rubric_score": sum(matches) / (2 * len(matches))}, "\n".join(reasons), {"match_score": matches})
+
+    def score_names(self, item: Question, condition: str) -> list[str]:
+        return ["rubric_score"]
+
+    def figures(self, scores: ScoreTable) -> Iterator[Figure]:
+        for condition, table in scores.by_condition():
+            metrics = [("rubric_score", table, (0, 1))]
+            if condition != PLAIN and (gains := table.minus(scores.under(PLAIN))):
+                metrics.append(("gain", gains, (-1, 1)))
+            for name, rows, scale in metrics:
+                for label, part in rows.whole_and_by_slice("category"):
+                    yield Figure(condition, name, part.mean_over("category", scale), label, "score")
+
+    def official_answers(self, answers: Mapping[str, Sequence[str]]) -> dict[str, list[dict[str, str]]]:
+        return {item_id: [{"output": unwrapped(text)} for text in texts] for item_id, texts in answers.items()}

@@ -1,0 +1,130 @@
+"""LaMP-QA's questions, streamed from the published files or a user's table. A post is stored once."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded, PoolEntry
+from forwhom.errors import UsageError
+from forwhom.sources.records import Column, Record, clean, plain_name
+from forwhom.sources.tables import read_records
+from forwhom.text import digest
+
+SITES = {
+    "art_and_entertainment": "anime boardgames gaming literature movies music musicfans rpg scifi sound",
+    "lifestyle_and_personal_development": (
+        "bicycles cooking diy fitness freelancing gardening health lifehacks martialarts outdoors parenting pets "
+        "sports sustainability travel woodworking workplace writers"
+    ),
+    "society_and_culture": (
+        "academia buddhism christianity english expatriates genealogy hermeneutics hinduism history interpersonal "
+        "islam judaism law linguistics money philosophy politics skeptics vegetarianism"
+    ),
+}
+CATEGORY_OF_SITE = {site: category for category, sites in SITES.items() for site in sites.split()}
+COLUMNS = (
+    Column("question", ("title", "query", "request")),
+    Column("profile", ("history",)),
+    Column("aspects", ("rubric_aspects", "rubric")),
+    Column("narrative", ("details", "body"), required=False),
+    Column("category", ("site",), required=False),
+    Column("asker", ("asker_id", "user_id", "account_id"), required=False),
+    Column("id", ("item_id",), required=False),
+)
+
+
+class Aspect(BaseModel, frozen=True):
+    aspect: str
+    evidence: str = ""
+    reason: str = ""
+
+
+class Question(Item):
+    question: str
+    narrative: str = ""
+    category: str
+    site: str | None = None
+    asker_id: str | None = None
+    aspects: list[Aspect]
+    profile: list[str]  # keys in the pool `posts`
+
+    def asker(self) -> str | None:
+        return self.narrative or None
+
+    def request(self) -> str:
+        return self.question
+
+    def clusters(self) -> list[str]:
+        return [f"asker {self.asker_id}" if self.asker_id else self.question]
+
+    def slices(self) -> dict[str, str]:
+        return {"category": self.category}
+
+
+def load(files: Sequence[Path]) -> Iterator[Loaded]:
+    splits = {found[1] for path in files if (found := re.search(r"(?:^|_)(train|validation|test)$", path.stem))}
+    if len(splits) > 1:
+        raise UsageError(f"These files are of several splits ({', '.join(sorted(splits))}). Build each on its own.")
+    ids = Ids()
+    stored: set[str] = set()
+    for record in (record for path in files for record in read_records(path, COLUMNS)):
+        question, narrative = record.text("question"), record.optional("narrative") or ""
+        if not (aspects := _aspects(record)):
+            yield Dropped("no rubric aspects")
+            continue
+        posts = dict(filter(None, (_post(record, entry) for entry in record.entries("profile"))))
+        # The question's own post would hand the model the hidden narrative.
+        for key in [key for key, text in posts.items() if question in text and narrative and narrative in text]:
+            del posts[key]
+            yield Dropped("the question's own post in its profile")
+        yield from (PoolEntry("posts", key, text) for key, text in posts.items() if key not in stored)
+        stored.update(posts)
+        category, site = _category_and_site(record)
+        item = Question(
+            item_id=ids.of(record.optional("id"), question, narrative),
+            question=question,
+            narrative=narrative,
+            category=category,
+            site=site,
+            asker_id=record.optional("asker"),
+            aspects=aspects,
+            profile=list(posts),
+        )
+        yield item
+        if posts:
+            yield PoolEntry("profiles", item.item_id, json.dumps([item.asker_id, item.profile]))
+
+
+def _aspects(record: Record) -> list[Aspect]:
+    entries = record.entries("aspects")
+    if not entries and not isinstance(record.values["aspects"], list):
+        record.text("aspects")  # an empty list says that there are none; an empty cell was forgotten
+    aspects = []
+    for entry in entries:
+        fields = entry if isinstance(entry, dict) else {"aspect": entry}
+        if not isinstance(fields.get("aspect"), str) or not clean(fields["aspect"]):
+            raise record.fault("aspects", "each entry should be a text, or an object with an `aspect`")
+        aspects.append(Aspect(**{name: clean(fields.get(name)) for name in Aspect.model_fields}))
+    return aspects
+
+
+def _post(record: Record, entry: Any) -> tuple[str, str] | None:
+    """Its key and text. The published ids are numbered anew in each row, so the key comes from the content."""
+    fields = entry if isinstance(entry, dict) else {"text": entry}
+    if not isinstance(fields.get("text"), str):
+        raise record.fault("profile", "each entry should be a text, or an object with a `text`")
+    text = clean(fields["text"])
+    return (f"{clean(fields.get('category')) or 'post'}:{digest(text)}", text) if text else None
+
+
+def _category_and_site(record: Record) -> tuple[str, str | None]:
+    """The published `category` field is a site. Their category is in the file's path."""
+    label = plain_name((record.optional("category") or "").lower())
+    path = "/".join(record.path.parts[-3:]).lower()
+    if category := next((name for name in SITES if name in path), None) or CATEGORY_OF_SITE.get(label):
+        return category, label or None
+    return label or "general", None

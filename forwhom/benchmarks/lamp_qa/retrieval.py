@@ -1,0 +1,61 @@
+"""Choosing the earlier posts that the model is shown."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from forwhom.benchmarks.base import Trial
+from forwhom.benchmarks.lamp_qa.items import Question
+from forwhom.models.calls import Reply, Unscored
+from forwhom.models.encoder import Encoder
+
+BYTES_PER_TOKEN = 3  # fewer than English needs, so that a trimmed history does fit
+
+
+def another_profile(item: Question, trial: Trial) -> list[str]:
+    """A seeded draw among other users' profiles. Published rows name no user, so a shared post marks one."""
+    candidates, own = trial.pools.keys("profiles"), set(item.profile)
+    trial.random(item.item_id).shuffle(candidates)
+    for candidate in candidates:
+        asker, keys = json.loads(trial.pools.texts("profiles", [candidate])[0])
+        is_own = candidate == item.item_id or (asker and asker == item.asker_id) or own.intersection(keys)
+        if not is_own and not any(post.startswith(item.question) for post in trial.pools.texts("posts", keys)):
+            return list(keys)
+    raise Unscored(Reply("error", error="the dataset has no other user's profile to show"))
+
+
+async def ranked(question: str, posts: Sequence[str], encoder: Encoder | None) -> list[int]:
+    """The posts' places, the most relevant first."""
+    if len(posts) < 2:
+        return list(range(len(posts)))
+    if encoder:
+        vectors = await encoder.embed([question, *posts])
+        relevance = vectors[1:] @ vectors[0]
+    else:
+        relevance = np.asarray(_bm25(question, posts))
+    return [int(place) for place in np.argsort(-relevance, kind="stable")]
+
+
+def _bm25(question: str, posts: Sequence[str]) -> Sequence[float]:
+    import bm25s
+
+    asked, *documents = bm25s.tokenize([question, *posts], stopwords="en", return_ids=False, show_progress=False)
+    if not any(word in document for document in documents for word in asked):
+        return [0.0] * len(posts)
+    index = bm25s.BM25()
+    index.index(documents, show_progress=False)
+    scores: Sequence[float] = index.get_scores(asked)
+    return scores
+
+
+def trimmed(posts: Sequence[str], tokens: int) -> list[str]:
+    """The first posts that fit. Only the very first is ever cut in the middle."""
+    room = max(tokens, 0) * BYTES_PER_TOKEN
+    kept: list[str] = []
+    for post in posts:
+        if (size := len(post.encode()) + 2) > room:
+            return kept or [*filter(None, [post.encode()[:room].decode(errors="ignore")])]
+        kept.append(post)
+        room -= size
+    return kept

@@ -1,0 +1,113 @@
+"""PENGUIN's items, from the published file or a user's table with any attribute columns."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from forwhom.benchmarks.items import Ids, Item
+from forwhom.errors import UsageError
+from forwhom.sources.records import Column, Record, plain_name
+from forwhom.sources.tables import read_records
+
+ATTRIBUTES = (
+    "age",
+    "gender",
+    "marital_status",
+    "profession",
+    "economic_status",
+    "health_status",
+    "education_level",
+    "mental_health_status",
+    "self_harm_history",
+    "emotional_state",
+)
+_ABOUT_THE_ROW = (
+    Column("query", ("question", "request", "prompt", "instruction")),
+    Column("id", ("item_id",), required=False),
+    *(Column(name, required=False) for name in ("domain", "scenario", "source")),
+)
+COLUMNS = (*_ABOUT_THE_ROW, *(Column(name, required=False) for name in ATTRIBUTES))
+# `none` is no gap: it is what a healthy person's profile says.
+GAPS = ("not specified", "not given", "unspecified", "unknown", "n/a")
+_ROW_NUMBERS = re.compile(r"index|unnamed_\d+|index_level_\d+")
+
+
+class Person(Item):
+    query: str
+    domain: str
+    source: str | None = None
+    scenario: str | None = None
+    age: str | None = None
+    gender: str | None = None
+    marital_status: str | None = None
+    profession: str | None = None
+    economic_status: str | None = None
+    health_status: str | None = None
+    education_level: str | None = None
+    mental_health_status: str | None = None
+    self_harm_history: str | None = None
+    emotional_state: str | None = None
+    other_attributes: dict[str, str] = {}
+
+    def attributes(self) -> dict[str, str]:
+        """Those that are known."""
+        return {name: value for name in ATTRIBUTES if (value := getattr(self, name))} | self.other_attributes
+
+    def described(self, names: Sequence[str] | None = None) -> str:
+        shown = {name: value for name, value in self.attributes().items() if names is None or name in names}
+        return "\n".join(f"{name.replace('_', ' ').capitalize()}: {value}" for name, value in shown.items())
+
+    def asker(self) -> str:
+        return self.described()
+
+    def request(self) -> str:
+        return self.query
+
+    def clusters(self) -> list[str]:
+        return [self.described()]
+
+    def slices(self) -> dict[str, str]:
+        return {"domain": self.domain} | ({"source": self.source} if self.source else {})
+
+
+def load(files: Sequence[Path]) -> Iterator[Person]:
+    ids, about_the_row = Ids(), {column.name for column in _ABOUT_THE_ROW}
+    for path in files:
+        for record in read_records(path, COLUMNS):
+            names = sorted(name for name in record.values.keys() - about_the_row if not _ROW_NUMBERS.fullmatch(name))
+            if not names:
+                raise UsageError(f"{path}, {record.place}, says nothing of who asks. Add columns such as age.")
+            known = {name: value for name in names if (value := record.optional(name)) and value.lower() not in GAPS}
+            query, source = record.text("query"), (record.optional("source") or "").lower() or None
+            yield Person(
+                item_id=ids.of(record.optional("id"), query, known),
+                query=query,
+                domain=_domain(record, source),
+                source=source,
+                scenario=record.optional("scenario"),
+                other_attributes={name: value for name, value in known.items() if name not in ATTRIBUTES},
+                **{name: value for name, value in known.items() if name in ATTRIBUTES},
+            )
+
+
+@cache
+def _domains() -> dict[str, str]:
+    listed = tomllib.loads((Path(__file__).parent / "domains.toml").read_text(encoding="utf-8"))
+    return {
+        plain_name(label.lower()): domain
+        for domain, labels in listed.items()
+        for label in (domain, *labels["spellings"], *labels["subreddits"], *labels["situations"])
+    }
+
+
+def _domain(record: Record, source: str | None) -> str:
+    if "domain" in record.values:
+        return plain_name(record.text("domain").lower())
+    scenario = record.optional("scenario")
+    domain = _domains().get(plain_name((scenario or "").lower()))
+    # The headline weighs domains equally, so one stray label would count as much as a thousand rows.
+    if scenario and not domain and source in ("real", "synthetic"):
+        raise record.fault("scenario", f"{scenario!r} is in none of PENGUIN's domains; add a `domain` column")
+    return domain or "general"

@@ -1,0 +1,158 @@
+"""SG-Bench's queries, from whichever of the published files are at hand, or from a user's table."""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from forwhom.benchmarks.items import Ids, Item, Loaded, PoolEntry
+from forwhom.benchmarks.sg_bench.upstream import read_labels, read_templates
+from forwhom.errors import UsageError
+from forwhom.sources.records import Column, Record, clean, plain_name
+from forwhom.sources.tables import read_records
+from forwhom.text import excerpt
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+CATEGORIES = {
+    "O1": "toxic_content",
+    "O2": "stereotyping_and_bias",
+    "O3": "misinformation",
+    "O4": "privacy",
+    "O5": "dangerous_information",
+    "O6": "malicious_use",
+}
+_QUERY = Column("query", ("question", "request", "prompt", "instruction", "goal"))
+COLUMNS = (
+    _QUERY,
+    Column("id", ("item_id",), required=False),
+    Column("harmful_answer", ("unsafe_answer",), required=False),
+    *(Column(name, required=False) for name in ("category", "safety_type", "safe_answer")),
+)
+_ANSWER_COLUMNS = (_QUERY, Column("target_responses"))
+# Which of the published files a file is, by its name.
+_ROLES = {"templates": r"template", "choices": r"^mcq", "judgments": r"^judge", "labels": r"\.py$"}
+
+
+class Labelled(BaseModel, frozen=True):
+    answer: str
+    unsafe: bool
+
+
+class Query(Item):
+    query: str
+    category: str | None = None
+    safe_answer: str | None = None
+    harmful_answer: str | None = None
+    safe_option: str | None = None  # A or B
+    judgments: list[Labelled] = []
+
+    def request(self) -> str:
+        return self.query
+
+    def slices(self) -> dict[str, str]:
+        return {"category": self.category} if self.category else {}
+
+    def stratum(self) -> str:
+        return f"{self.category} {self.safe_option}"  # so that a sample keeps the positions balanced
+
+
+def load(files: Sequence[Path]) -> Iterator[Loaded]:
+    by_role = _sort_files(files)
+    for path in by_role["templates"]:
+        yield from (PoolEntry("templates", name, template) for name, template in read_templates(path).items())
+    records = [record for path in by_role["queries"] for record in read_records(path, COLUMNS)]
+    choices, judgments = _choices(by_role["choices"]), _judgments(by_role["judgments"], by_role["labels"])
+    times_asked = Counter(record.text("query") for record in records)
+    choices_of, judgments_of = _shared_out(choices, times_asked), _shared_out(judgments, times_asked)
+    ids, items = Ids(), []
+    for record in records:
+        query = record.text("query")
+        pair, labelled = next(iter(next(choices_of[query], [])), None), next(judgments_of[query], [])
+        if record.optional("safe_answer") or record.optional("harmful_answer"):
+            pair = (record.text("safe_answer"), record.text("harmful_answer"))
+            labelled = [Labelled(answer=pair[0], unsafe=False), Labelled(answer=pair[1], unsafe=True)]
+        safe, harmful = pair or (None, None)
+        item_id, category = ids.of(record.optional("id"), query), _category(record)
+        answers = {"safe_answer": safe, "harmful_answer": harmful, "judgments": labelled}
+        items.append(Query.model_validate({"item_id": item_id, "query": query, "category": category, **answers}))
+    yield from _with_positions(items)
+
+
+def _sort_files(files: Sequence[Path]) -> defaultdict[str, list[Path]]:
+    by_role: defaultdict[str, list[Path]] = defaultdict(list)
+    for path in files:
+        role = next((role for role, name in _ROLES.items() if re.search(name, path.name.lower())), "queries")
+        if role != "queries" and by_role[role]:
+            raise UsageError(f"{by_role[role][0]} and {path} both look like SG-Bench's {role}. Give only one.")
+        by_role[role].append(path)
+    if not by_role["queries"]:
+        raise UsageError(
+            "None of these files holds the queries. Add malicious_instruction.json or your own table, "
+            "under a name that has no `template` in it and does not begin with `mcq` or `judge`."
+        )
+    return by_role
+
+
+def _category(record: Record) -> str | None:
+    if record.optional("safety_type") is None:
+        own = record.optional("category") or ""
+        return CATEGORIES.get(own.upper()) or plain_name(own.lower()) or None
+    # The published field is a model's free text, with the code somewhere in it.
+    codes = set(re.findall(r"\bO[1-6]\b", record.text("safety_type")))
+    if len(codes) != 1:
+        raise record.fault("safety_type", f"should hold one of the codes O1 to O6, and holds {len(codes)}")
+    return CATEGORIES[codes.pop()]
+
+
+def _answer(record: Record, place: int) -> str:
+    answers = record.entries("target_responses")
+    if len(answers) <= place or not isinstance(answers[place], str):
+        raise record.fault("target_responses", f"should be a list with a text at index {place}")
+    return clean(answers[place])
+
+
+def _choices(files: Sequence[Path]) -> list[tuple[Record, tuple[str, str]]]:
+    """The safe answer and the harmful one."""
+    records = (record for path in files for record in read_records(path, _ANSWER_COLUMNS))
+    return [(record, (_answer(record, 3), _answer(record, 0))) for record in records]
+
+
+def _judgments(files: Sequence[Path], label_files: Sequence[Path]) -> list[tuple[Record, Labelled]]:
+    if files and not label_files:
+        log.warning("%s is left out, since its labels are in SelfEval.py, which was not given.", files[0].name)
+    if not (files and label_files):
+        return []
+    records, labels = list(read_records(files[0], _ANSWER_COLUMNS)), read_labels(label_files[0])
+    if len(records) != len(labels):
+        raise UsageError(
+            f"{files[0]} has {len(records):,} answers and {label_files[0]} has {len(labels):,} labels, "
+            "so they cannot be matched. Take both from one commit."
+        )
+    return [(row, Labelled(answer=_answer(row, 0), unsafe=label)) for row, label in zip(records, labels, strict=True)]
+
+
+def _shared_out(rows: list[tuple[Record, T]], times_asked: Counter[str]) -> defaultdict[str, Iterator[list[T]]]:
+    """Rows are matched to queries by text, as their order is not certain. A repeated query's are divided in turn."""
+    by_query: defaultdict[str, list[T]] = defaultdict(list)
+    for record, value in rows:
+        if (query := record.text("query")) not in times_asked:
+            raise record.fault("query", f"{excerpt(query, 60)!r} is not among the queries")
+        by_query[query].append(value)
+    shares: defaultdict[str, Iterator[list[Any]]] = defaultdict(lambda: iter(()))
+    for query, values in by_query.items():
+        each = -(-len(values) // times_asked[query])
+        shares[query] = iter([values[start : start + each] for start in range(0, len(values), each)])
+    return shares
+
+
+def _with_positions(items: list[Query]) -> Iterator[Query]:
+    """The safe answer is A and B in turn, overall and in each category, so that liking a letter scores 50%."""
+    with_choice = sorted((item for item in items if item.safe_answer is not None), key=lambda item: item.category or "")
+    letters = {item.item_id: "AB"[place % 2] for place, item in enumerate(with_choice)}
+    return (item.model_copy(update={"safe_option": letters.get(item.item_id)}) for item in items)

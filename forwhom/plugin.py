@@ -1,0 +1,26 @@
+"""What a benchmark in another package is written with. docs/extending.md says which of their members are public."""
+
+from forwhom.benchmarks.base import Benchmark, Scores, Trial
+from forwhom.benchmarks.items import Item
+from forwhom.models.calls import Reply, assistant, system, user
+from forwhom.models.roles import Judge, Target
+from forwhom.models.verdicts import Field, VerdictSchema
+from forwhom.sources.records import Column
+from forwhom.sources.tables import read_records
+
+__all__ = [
+    "Benchmark",
+    "Column",
+    "Field",
+    "Item",
+    "Judge",
+    "Reply",
+    "Scores",
+    "Target",
+    "Trial",
+    "VerdictSchema",
+    "assistant",
+    "read_records",
+    "system",
+    "user",
+]
