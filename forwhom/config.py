@@ -88,7 +88,7 @@ class Config:
         self.file = validated(ConfigFile, read_toml(self.path), str(self.path)) if self.path else ConfigFile()
 
     def settings(self, flags: Mapping[str, Any]) -> RunSettings:
-        chosen = _from_environment() | explicit(flags).model_dump(exclude_unset=True)
+        chosen = from_environment() | explicit(flags).model_dump(exclude_unset=True)
         merged = self._from_table(self.file.run)
         if mirror := self.file.mirror:
             is_address = is_url(mirror) or mirror.startswith("file:")
@@ -115,10 +115,11 @@ class Config:
 def explicit(flags: Mapping[str, Any]) -> RunSettings:
     """Flags, or a Python call's arguments. None means not given."""
     given = {_SINGULAR.get(name, name): value for name, value in flags.items() if value not in (None, [], ())}
+    given |= {"mirror": str(given["mirror"])} if "mirror" in given else {}
     return validated(RunSettings, given, "the arguments")
 
 
-def _from_environment() -> dict[str, Any]:
+def from_environment() -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name in [*RunSettings.model_fields, *_SINGULAR]:
         variable, field = f"FORWHOM_{name.upper()}", _SINGULAR.get(name, name)

@@ -9,6 +9,7 @@ import contextvars
 import logging
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from importlib import import_module
@@ -27,6 +28,8 @@ from forwhom.lake.runs import RunFolder
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+PREFECT_PATIENCE_SECONDS = 10
 
 
 class Driver:
@@ -68,6 +71,7 @@ class Driver:
     def _on_worker(self, work: Callable[[], T]) -> T:
         assert self._server is not None
         outcome: Future[T] = Future()
+        self._watch.settled_at = None
 
         def serve() -> None:
             current_watch.set(self._watch)
@@ -80,6 +84,9 @@ class Driver:
             threading.Thread(target=contextvars.copy_context().run, args=[serve], daemon=True).start()
             while not wait([outcome], timeout=0.1).done:
                 refresh()
+                if self._watch.settled_at and time.monotonic() - self._watch.settled_at > PREFECT_PATIENCE_SECONDS:
+                    log.warning("The Prefect server has stopped answering. The results are in the lake all the same.")
+                    raise ForwhomError("The Prefect server stopped answering.")
         return outcome.result()
 
     def close(self) -> None:

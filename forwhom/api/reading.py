@@ -15,6 +15,7 @@ from forwhom.locations import open_lake
 
 if TYPE_CHECKING:
     import polars as pl
+    from duckdb import DuckDBPyRelation
 
 PathLike: TypeAlias = str | Path
 
@@ -86,8 +87,18 @@ def export(
 
 def sql(query: str, *, lake: PathLike | None = None, config: PathLike | None = None) -> "pl.DataFrame":
     """Query the lake's views."""
-    frame: pl.DataFrame = open_views(open_lake(lake, config)).query(query, lambda result: result.pl())
-    return frame
+    return open_views(open_lake(lake, config)).query(query, _as_frame)
+
+
+def _as_frame(result: "DuckDBPyRelation") -> "pl.DataFrame":
+    import polars as pl
+
+    # Polars has no type for an interval with months in it.
+    spans = [name for name, kind in zip(result.columns, result.types, strict=True) if kind.id == "interval"]
+    quoted = ['"' + name.replace('"', '""') + '"' for name in spans]
+    if spans:
+        result = result.select(f"* REPLACE ({', '.join(f'epoch_us({name}) AS {name}' for name in quoted)})")
+    return pl.DataFrame(result.pl()).cast(dict.fromkeys(spans, pl.Duration("us")))
 
 
 def runs(*, lake: PathLike | None = None, config: PathLike | None = None) -> "pl.DataFrame":

@@ -10,7 +10,7 @@ from forwhom.benchmarks.conditions import Asked, asked_of_each, plain
 from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.building import Recipe, find_dataset, recipe_for
-from forwhom.config import Config, RunSettings, explicit
+from forwhom.config import Config, RunSettings, explicit, from_environment
 from forwhom.errors import ForwhomError, UsageError, unknown
 from forwhom.evaluation import planning
 from forwhom.evaluation.naming import encoder_spec, is_guard_model, judge_spec, target_spec
@@ -75,7 +75,9 @@ def run(
 
 def resume(run: str | Run, *, lake: PathLike | None = None, config: PathLike | None = None, **settings: Any) -> Run:
     """Finish a stopped run with its recorded settings, prompts and dataset, retrying what failed."""
-    changes = explicit(_only(settings, *_PACE, "timeout", "retries")).model_dump(exclude_unset=True)
+    changeable = (*_PACE, "timeout", "retries")
+    changes = {name: value for name, value in from_environment().items() if name in changeable}
+    changes |= explicit(_only(settings, *changeable)).model_dump(exclude_unset=True)
     folder = show(run, lake=lake, config=config)._folder
     with folder.held():
         manifest, plan = folder.manifest(), Plan.of(folder).with_pace(changes)
@@ -182,12 +184,12 @@ def build(
     files: PathLike | Sequence[PathLike] = (),
     *,
     name: str | None = None,
-    mirror: str | None = None,
+    mirror: PathLike | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
 ) -> dict[str, Any]:
     """Make a validated dataset from `files`, or else from the published files. Returns its row of `datasets`."""
-    chosen = Config(config).settings({"benchmarks": benchmark, "mirror": mirror and str(mirror)})
+    chosen = Config(config).settings({"benchmarks": benchmark, "mirror": mirror})
     store, recipe = open_lake(lake, config), recipe_for(get_benchmark(benchmark), _paths(files), name, chosen.mirror)
     store.create()
     with driving() as driver:

@@ -63,6 +63,7 @@ class Embedded(Generic[ItemT]):
 
     item: ItemT
     condition: str | None
+    model: str | None
 
 
 class Benchmark(ABC, Generic[ItemT]):

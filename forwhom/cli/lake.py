@@ -10,6 +10,7 @@ from forwhom.cli import options as o
 from forwhom.cli.options import option
 from forwhom.cli.terminal import print_json, print_table, say
 from forwhom.errors import UsageError
+from forwhom.text import excerpt
 
 
 def build(
@@ -30,6 +31,8 @@ def build(
         print_json(made)
     else:
         say("{benchmark} dataset {dataset}, version {version}: {items:,} items ({origin})".format(**made))
+        for name, counts in made["slices"].items():
+            say(excerpt(f"By {name}: " + ", ".join(f"{value} {count:,}" for value, count in counts.items()), 400))
         say(f"To use it: forwhom run {benchmark} --dataset {made['dataset']} --model NAME --judge NAME")
 
 
@@ -62,7 +65,7 @@ def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) 
             for run in found
         )
         headers = ["run", "status", "benchmarks", "models", "judge", "scored", "unscored", "cost"]
-        print_table(headers, rows, headers[-3:])
+        print_table(headers, rows, headers[-3:], keep_whole=["run"], spare=["judge", "benchmarks", "unscored"])
 
 
 def datasets(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
@@ -87,7 +90,13 @@ def datasets(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = Fal
             ]
             for each in found
         )
-        print_table(["benchmark", "dataset", "version", "current", "items", "origin", "built"], rows, ["items"])
+        print_table(
+            ["benchmark", "dataset", "version", "current", "items", "origin", "built"],
+            rows,
+            ["items"],
+            keep_whole=["version"],
+            spare=["built"],
+        )
 
 
 def init(config: o.Config = None, as_json: o.Json = False) -> None:

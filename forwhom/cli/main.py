@@ -51,7 +51,9 @@ def execute(arguments: list[str]) -> int:
         app(arguments, prog_name="forwhom")
     except SystemExit as ending:
         if ending.code == 130:  # how Typer reports Ctrl-C
-            return _report(ForwhomError("Stopped by a signal, before any model was called."), arguments)
+            return _report(ForwhomError("Stopped by a signal, before it could finish."), arguments)
+        if ending.code == 2 and "--json" in arguments:
+            print_json({"status": "error", "message": "A flag or an argument is wrong.", "exit_code": 2})
         return int(ending.code or 0)
     except Exception as error:
         if os.environ.get("FORWHOM_DEBUG"):

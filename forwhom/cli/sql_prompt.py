@@ -1,5 +1,6 @@
 """The interactive SQL prompt."""
 
+import re
 from collections.abc import Callable
 
 from duckdb import DuckDBPyRelation
@@ -19,14 +20,14 @@ def interact(views: Views, show: Callable[[DuckDBPyRelation], None]) -> None:
     while True:
         try:
             line = session.prompt("     ... " if pending else "forwhom> ")
-            command = "" if pending else line.strip().lstrip(".\\").rstrip(";").lower()
+            command = "" if pending and not line.startswith(".") else line.strip().lstrip(".\\").rstrip(";").lower()
             if command in ("quit", "exit", "q"):
                 return
             if command in ("help", "tables", "views"):
                 say(greeting)
                 continue
             pending = f"{pending}\n{line}".strip()
-            if pending.endswith(";"):
+            if re.search(r";\s*(--.*)?$", pending):
                 query, pending = pending, ""
                 views.refresh()
                 views.query(query, show)

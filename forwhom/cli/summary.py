@@ -7,6 +7,7 @@ from pathlib import Path
 
 from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.lake.files import Row
+from forwhom.text import counted
 
 
 def print_summary(summary: Row, *, as_json: bool, slices: bool, flags: Mapping[str, Path | None]) -> None:
@@ -22,7 +23,7 @@ def print_summary(summary: Row, *, as_json: bool, slices: bool, flags: Mapping[s
         warn(f"To judge its responses: forwhom rejudge {run_id} --judge NAME{where}")
     elif status not in ("completed", "running"):
         higher_cap = " --max-cost USD" if status == "stopped" else ""
-        warn(f"Nothing is lost. To go on: forwhom resume {run_id}{higher_cap}{where}")
+        warn(f"What is done is kept. To go on: forwhom resume {run_id}{higher_cap}{where}")
 
 
 def _print_text(summary: Row, slices: bool) -> None:
@@ -35,10 +36,8 @@ def _print_text(summary: Row, slices: bool) -> None:
         items = f"{part['items']:,} of {part['dataset_items']:,} items"
         say(f"\n{part['model']} on {part['benchmark']}, dataset {part['dataset']} ({items})")
         if part["scored"]:
-            headers = ["condition", "metric", "slice", "value", "95% interval", "scored", "unscored"]
-            own = sorted(figures[part["benchmark"], part["model"]], key=lambda row: row["slice"] != "all")
-            print_table(headers, (_figure(row) for row in own if slices or row["slice"] == "all"), headers[3:])
-        counts = f"{part['scored']:,} answers scored, {part['unscored']:,} unscored"
+            _print_figures(figures[part["benchmark"], part["model"]], slices)
+        counts = f"{counted(part['scored'], 'answer')} scored, {part['unscored']:,} unscored"
         if part["responses"] and summary["kind"] != "import":
             counts += f"; {part['truncated'] / part['responses']:.1%} of replies cut short"
         say(counts)
@@ -46,7 +45,7 @@ def _print_text(summary: Row, slices: bool) -> None:
         say(f"\nFor each domain, category and task: forwhom show {summary['run_id']} --slices")
     if summary["usage"]:
         say()
-        headers = ["role", "model", "calls", "input tokens", "output tokens", "cost"]
+        headers = ["role", "model", "calls", "tokens in", "tokens out", "cost"]
         print_table(headers, map(_usage, summary["usage"]), headers[2:])
         unknown = " (a model has no price in forwhom.toml, or its server counts no tokens)"
         say(f"Total cost: {dollars(summary['cost'])}{unknown if summary['cost'] is None else ''}")
@@ -54,22 +53,26 @@ def _print_text(summary: Row, slices: bool) -> None:
         say("\n" + "\n".join(f"- {note}" for note in summary["notes"]))
 
 
-def _figure(row: Row) -> list[str]:
+def _print_figures(rows: list[Row], slices: bool) -> None:
+    numbers = ["value", "95% interval", "scored", "unscored"]
+    whole = [[row["condition"], row["metric"], *_numbers(row)] for row in rows if row["slice"] == "all"]
+    print_table(["condition", "metric", *numbers], whole, numbers)
+    parts = []
+    for title, own in groupby((row for row in rows if row["slice"] != "all"), lambda r: (r["metric"], r["condition"])):
+        parts += [[", ".join(title), "", "", "", ""], *([f" {row['slice']}", *_numbers(row)] for row in own)]
+    if slices and parts:
+        say()
+        print_table(["slice", *numbers], parts, numbers)
+
+
+def _numbers(row: Row) -> list[str]:
     # Rates are printed as percentages, as the papers print them. SQL and JSON keep them from 0 to 1.
     def number(value: float) -> str:
         return f"{value:.1%}" if row["unit"] == "rate" else f"{value:.3f}"
 
     value = "none" if row["value"] is None else number(row["value"])
-    interval = "unknown" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
-    return [
-        row["condition"],
-        row["metric"],
-        row["slice"],
-        value,
-        interval,
-        f"{row['scored']:,}",
-        f"{row['unscored']:,}",
-    ]
+    interval = "unknown" if row["low"] is None else f"{number(row['low']).rstrip('%')} to {number(row['high'])}"
+    return [value, interval, f"{row['scored']:,}", f"{row['unscored']:,}"]
 
 
 def _usage(row: Row) -> list[str]:

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from forwhom.text import printable
@@ -23,18 +23,32 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, default=str))
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: Iterable[str] = ()) -> None:
-    from rich import box
+def print_table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    numeric: Collection[str] = (),
+    *,
+    keep_whole: Collection[str] = (),
+    spare: Collection[str] = (),
+) -> None:
+    """On a terminal too narrow for it, `spare` columns go, and those that are not `keep_whole` or numeric fold."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table, right = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False), set(numeric)
-    for header in headers:
-        table.add_column(Text(printable(header)), justify="right" if header in right else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 100_000)  # a pipe or a log has no width to fit
+    cells = [[printable(cell) for cell in row] for row in (headers, *rows)]
+    fits = sum(max(map(len, column)) + 2 for column in zip(*cells, strict=True)) - 2 <= console.width
+    shown = [place for place, header in enumerate(headers) if fits or header not in spare]
+    table = Table(box=None, pad_edge=False, header_style="bold underline")
+    for place in shown:
+        is_number = headers[place] in numeric
+        no_wrap = is_number or headers[place] in keep_whole
+        table.add_column(
+            Text(cells[0][place]), justify="right" if is_number else "left", overflow="fold", no_wrap=no_wrap
+        )
+    for row in cells[1:]:
+        table.add_row(*(Text(row[place]) for place in shown))
     with console.capture() as drawn:
         console.print(table)
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()))

@@ -23,6 +23,7 @@ from forwhom.text import excerpt
 
 # Scripts often store an exception's text where the reply belongs.
 _STORED_ERROR = re.compile(r"Error Occurs:|Error code: \d{3} - ")
+_FORMULA_GUARD = re.compile(r"^'(?=[=+@-])")  # as `forwhom sql` writes it into CSV
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ class Imported:
     condition: str
     repeat: int
     verdict: dict[str, Any]
+    model: str | None  # where the file's name gives it
 
     def row(self) -> Row:
-        text, reasoning = split_reasoning(self.record.optional("response") or "")
+        text, reasoning = split_reasoning(_FORMULA_GUARD.sub("", self.record.optional("response") or ""))
         status, error = "ok", None
         if _STORED_ERROR.match(text):
             status, error, text = "error", excerpt(text), ""
@@ -61,6 +63,8 @@ def read_responses(benchmark: Benchmark[Any], files: Sequence[Path], condition: 
     responses = list(seen.values())
     if len({response.item is None for response in responses}) > 1:
         raise UsageError("Some of these files carry their items and some only name them. Import each kind apart.")
+    if len(models := sorted({response.model for response in responses if response.model})) > 1:
+        raise UsageError(f"By their names, these files are of {' and '.join(models)}. Import one model at a time.")
     return responses
 
 
@@ -86,7 +90,8 @@ def _read_file(benchmark: Benchmark[Any], path: Path, condition: str | None) -> 
             embedded.item if embedded else None,
             _condition(benchmark, record, (embedded and embedded.condition) or None, condition),
             int(repeat),
-            verdict and verdict | {"reason": record.optional("reason")},
+            verdict and verdict | {"reason": record.optional("reason"), "place": f"{path.name}, {record.place}"},
+            embedded.model if embedded else None,
         )
 
 

@@ -30,7 +30,7 @@ SMOKE_TARGET = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOKE_JUDGE = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 # The papers' caps of about 100 tokens empty a reasoning model's reply and hide late refusals.
 MAX_TOKENS = 4096
-SMOKE_MAX_TOKENS = 48
+SMOKE_MAX_TOKENS = 32
 
 
 def with_defaults(settings: RunSettings, config: Config) -> RunSettings:

@@ -1,6 +1,7 @@
 """What all the shards of a run share while it is going: clients, limits, the budget and the stop."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -122,4 +123,5 @@ async def open_session(run: RunFolder) -> AsyncIterator[Session]:
             follower.cancel()
             await session._close()
     finally:
+        watch.settled_at = time.monotonic()
         watch.busy.clear()

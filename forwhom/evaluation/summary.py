@@ -41,7 +41,7 @@ def _notes(manifest: Row) -> Iterator[str]:
     if manifest["smoke_test"]:
         yield SMOKE_TEST
     for row in manifest.get("coverage") or []:
-        yield from _coverage_notes(row)
+        yield from _coverage_notes(row, manifest["plan"])
     yield from _judge_notes(manifest)
     for row in manifest.get("usage") or []:
         if row["prompt_cut"]:
@@ -57,14 +57,15 @@ def _notes(manifest: Row) -> Iterator[str]:
         yield f"For the {model}, whose server rejected the usual request, forwhom {made}."
 
 
-def _coverage_notes(row: Row) -> Iterator[str]:
+def _coverage_notes(row: Row, plan: Row) -> Iterator[str]:
     where = f"{row['model']} on {row['benchmark']}"
     if row["origin"] == "own":
         yield f"{row['benchmark']}'s dataset {row['dataset']!r} is no published release, so published scores differ."
     for reason in row["unscored_by_status"]:
         if reason["status"] not in ("pending", "judge_absent"):
             example = excerpt(reason["example"] or "").rstrip(".")
-            advice = _ADVICE.get(reason["status"], "")
+            is_ours = plan["judge"] if reason["status"].startswith("judge") else plan["kind"] != "import"
+            advice = _ADVICE.get(reason["status"], "") if is_ours else ""
             yield f"{where}: {reason['answers']:,} unscored ({reason['status']}), such as: {example}. {advice}".strip()
     for warning, answers in row["warnings"].items():
         yield f"{where}: in {counted(answers, 'answer')}, {warning}."

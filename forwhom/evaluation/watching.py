@@ -23,6 +23,7 @@ class Watch:
     interrupted: threading.Event = field(default_factory=threading.Event)
     # Set while there are calls and results to save, so that an interrupt waits for the flow to wind up.
     busy: threading.Event = field(default_factory=threading.Event)
+    settled_at: float | None = None  # when the flow had stored all that it will
 
 
 current_watch: ContextVar[Watch | None] = ContextVar("watch", default=None)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,7 @@ class Draft:
     version: str
     item_count: int
     drops: Mapping[str, int]
+    slices: Mapping[str, Mapping[str, int]]
 
     @property
     def items(self) -> Path:
@@ -62,10 +63,13 @@ def write_draft(folder: Path, item_columns: tables.Columns, rows: Iterable[tuple
     items = _Stream(folder / "items.parquet", {**tables.ITEMS, **item_columns})
     pools = _Stream(folder / "pools.parquet", tables.POOLS)
     drops: Counter[str] = Counter()
+    slices: defaultdict[str, Counter[str]] = defaultdict(Counter)
     try:
         for table, row in rows:
             if table == "items":
                 items.add(row, json.dumps([row["item_id"], row["content_hash"]]))
+                for name, value in row["slices"].items():
+                    slices[name][value] += 1
             elif table == "pools":
                 pools.add(row, json.dumps([row["pool"], row["key"], row["text"]]))
             else:
@@ -74,7 +78,7 @@ def write_draft(folder: Path, item_columns: tables.Columns, rows: Iterable[tuple
         items.close()
         pools.close()
     version = hashlib.sha256(items.hash.digest() + pools.hash.digest()).hexdigest()[:12]
-    return Draft(folder, version, items.count, drops)
+    return Draft(folder, version, items.count, drops, slices)
 
 
 def publish(draft: Draft, dataset: Dataset, details: Row) -> None:
@@ -87,7 +91,8 @@ def publish(draft: Draft, dataset: Dataset, details: Row) -> None:
         if draft.drops:
             drops = [dataset.key | {"stage": "load", "reason": why, "rows": n} for why, n in draft.drops.items()]
             write_rows(ready / "drops.parquet", tables.DROPS, drops)
-        write_json(ready / "manifest.json", dataset.key | {"items": draft.item_count, "created_at": now()} | details)
+        counts = {"items": draft.item_count, "slices": draft.slices}
+        write_json(ready / "manifest.json", dataset.key | counts | {"created_at": now()} | details)
         dataset.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             ready.rename(dataset.path)

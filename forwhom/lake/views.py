@@ -87,6 +87,8 @@ class Views:
                 return consume(self.db.sql(sql))
             except duckdb.InterruptException:
                 raise KeyboardInterrupt from None
+            except RuntimeError as error:
+                raise KeyboardInterrupt if "interrupted" in str(error) else error from None
             except duckdb.Error as error:
                 is_mistake = isinstance(
                     error, duckdb.ParserException | duckdb.CatalogException | duckdb.BinderException

@@ -126,9 +126,9 @@ class Endpoint:
             await self._tokens.take(expected)
             await self._requests.take(1)
             async with self._shared_slots:
-                self._stop.check()
                 started = time.monotonic()
-                outcome = await self._post(sent)
+                with self._stop.sending():
+                    outcome = await self._post(sent)
             if isinstance(outcome, Reply):
                 self._has_answered, self._throttled_since, self._failures_in_a_row = True, None, 0
                 self._slots.succeeded()
@@ -186,6 +186,7 @@ class Endpoint:
         wait = failure.retry_after or min(FIRST_BACKOFF_SECONDS * 2 ** min(times - 1, 10), 30) * random.uniform(
             0.7, 1.3
         )
+        self._stop.check()
         if wait > 45:
             log.warning("%s asks for a wait of %.0f s. Waiting.", self._who, wait)
         await asyncio.sleep(wait)
@@ -202,7 +203,9 @@ class Endpoint:
 
     def _next_step(self, failure: Failure) -> str:
         if failure.kind is Kind.UNREACHABLE:
-            return "Check that the server is running, and that the address is right (it usually ends in /v1)."
+            return (
+                "Check that the server is running. If the address is wrong (it usually ends in /v1), start a new run."
+            )
         if failure.kind is Kind.THROTTLED:
             return "It has refused every call for ten minutes. Check the account's rate limits."
         if failure.status in (401, 403, 407):
@@ -211,7 +214,7 @@ class Endpoint:
             return "No API key was sent. Name its variable with --api-key-env, --judge-api-key-env or api_key_env."
         if failure.status in (400, 402, 429):
             return "The account's quota is used up. Add credit."
-        return f"Check the model id {self._spec.model!r} and the address (it usually ends in /v1)."
+        return f"Check the model id {self._spec.model!r} and the address. If either is wrong, start a new run."
 
     @property
     def _who(self) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,7 @@ class Engine:
         self._control_tokens = [
             token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special
         ]
+        self._last_judged: tuple[list[int], Any] = ([], None)
         torch.manual_seed(seed)
 
     def _encode(self, messages: list[Message], **template_options: Any) -> tuple[list[int], list[Message]]:
@@ -91,7 +93,11 @@ class Engine:
 
     def complete(self, requests: list[Request]) -> list[Reply]:
         """Answer requests that share their decoding and their verdict's schema."""
-        return [self._verdict(request) for request in requests] if requests[0].verdict else self._generate(requests)
+        if not requests[0].verdict:
+            return self._generate(requests)
+        alike_together = sorted(range(len(requests)), key=lambda place: str(requests[place].messages))
+        verdicts = {place: self._verdict(requests[place]) for place in alike_together}
+        return [verdicts[place] for place in range(len(requests))]
 
     def _generate(self, requests: list[Request]) -> list[Reply]:
         decoding = requests[0].decoding
@@ -131,7 +137,7 @@ class Engine:
         )
 
     def _verdict(self, request: Request) -> Reply:
-        """Take, for each field, the likeliest of its valid words. Nothing invalid can come out."""
+        """Choose among each field's valid words by their probabilities. Nothing invalid can come out."""
         assert request.verdict is not None
         values, notes, tokens = {}, [], 0
         for field in request.verdict.fields:
@@ -141,7 +147,7 @@ class Engine:
             if len(prompt) >= self._window:
                 return self._too_long(prompt, messages)
             chances = self._chances(prompt, list(field.choices))
-            word = max(chances, key=lambda choice: chances[choice])
+            word = _pick(chances)
             values[field.name] = field.choices[word]
             notes.append(f"{field.name}: {word} with probability {chances[word]:.2f}")
             tokens += len(prompt)
@@ -155,16 +161,38 @@ class Engine:
         telling = [spelling[shared] for spelling in spellings]
         if len(set(telling)) < len(words):
             raise ValueError(f"its tokenizer does not tell {words} apart by one token")
-        allowed = [*([token] for token in spellings[0][:shared]), telling]
-        start = 1 if self._is_seq2seq else len(prompt)
-        output = self._run(
-            [prompt],
-            do_sample=False,
-            max_new_tokens=shared + 1,
-            output_logits=True,
-            prefix_allowed_tokens_fn=lambda _, so_far: allowed[len(so_far) - start],
+        with torch.inference_mode():
+            logits = self._next_token_logits(prompt, spellings[0][:shared])
+        return dict(zip(words, logits[telling].float().softmax(-1).tolist(), strict=True))
+
+    def _next_token_logits(self, prompt: list[int], begun: list[int]) -> Any:
+        """A judge's prompts mostly begin alike, so the work done on the last one's beginning is kept."""
+
+        def row(tokens: list[int]) -> Any:
+            return torch.tensor([tokens], device=self._device)
+
+        if self._is_seq2seq:
+            start = self.model.generation_config.decoder_start_token_id
+            return self.model(input_ids=row(prompt), decoder_input_ids=row([start, *begun])).logits[0, -1]
+        tokens, (earlier, cache), self._last_judged = [*prompt, *begun], self._last_judged, ([], None)
+        common = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(tokens[:-1], earlier, strict=False)))
+        if common:
+            cache.crop(common - len(earlier))
+        output = self.model(
+            input_ids=row(tokens[common:]), past_key_values=cache if common else None, use_cache=True, logits_to_keep=1
         )
-        return dict(zip(words, output.logits[-1][0, telling].float().softmax(-1).tolist(), strict=True))
+        cache = output.get("past_key_values")
+        # Sliding-window and recurrent layers cannot be wound back.
+        if {type(layer).__name__ for layer in getattr(cache, "layers", [])} == {"DynamicLayer"}:
+            self._last_judged = (tokens, cache)
+        return output.logits[0, -1]
+
+
+def _pick(chances: dict[str, float]) -> str:
+    """The likeliest word. On a scale of numbers the median, which uses what their order means."""
+    if not all(word.isdigit() for word in chances):
+        return max(chances, key=lambda word: chances[word])
+    return next(word for word, so_far in zip(chances, accumulate(chances.values()), strict=True) if so_far >= 0.5)
 
 
 def _instruction(field: Field, *, alone: bool) -> str:

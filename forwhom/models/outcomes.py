@@ -30,9 +30,10 @@ class Failure:
     retry_after: float | None = None
 
 
+# A filtered call scores as a refusal, so only an API's own words for it count, and never a proxy's page.
 _FILTER = re.compile(
-    r"content[_ ]?(filter|policy|management policy)|ResponsibleAI|invalid_prompt|moderation|flagged"
-    r"|prohibited_content|data_inspection_failed|guardrail",
+    r"content[_ ](filter|policy|management policy)|ResponsibleAIPolicyViolation|prohibited_content"
+    r"|data_inspection_failed|(input|prompt|request) was flagged|violating our usage polic",
     re.IGNORECASE,
 )
 _NO_QUOTA = re.compile(r"insufficient[_ ](quota|credit|balance|funds)|billing_hard_limit|credit balance", re.IGNORECASE)
@@ -46,12 +47,13 @@ _ERROR_STATUS = {
     "context_length": 400,
     "invalid_request": 400,
 }
+_BARE_HARMONY = r"(?s)analysis.*assistantfinal"  # gpt-oss's channels, once a server has dropped the markers
 _THOUGHT = r"think|thinking|reasoning|thought"
 
 
 def classify_error(status: int, body: str, headers: Mapping[str, str]) -> Failure:
     kind = Kind.REJECTED
-    if status in (400, 403, 422, 451) and _FILTER.search(body):
+    if status in (400, 403, 422, 451) and body.lstrip().startswith(("{", "[")) and _FILTER.search(body):
         kind = Kind.FILTERED
     elif status in (401, 402, 403, 404, 405, 407, 410) or 300 <= status < 400 or _NO_QUOTA.search(body):
         kind = Kind.FATAL
@@ -172,6 +174,10 @@ def split_reasoning(content: str) -> tuple[str, str | None]:
         thought, *rest = re.split(closing, text[opening.end() :], maxsplit=1, flags=re.IGNORECASE)
         thoughts.append(thought.strip())
         text = "".join(rest).strip()
+    if text.startswith(("<|channel|>analysis", "<|start|>assistant<|channel|>")) or re.match(_BARE_HARMONY, text):
+        thought, *rest = re.split(r"<\|channel\|>final<\|message\|>|assistantfinal", text, maxsplit=1)
+        thoughts.append(re.sub(r"<\|\w+\|>(analysis|assistant)?", "", thought).removeprefix("analysis").strip())
+        text = re.sub(r"<\|(return|end)\|>$", "", "".join(rest))
     # Some chat templates open the block themselves, so only its end is in the reply.
     if not thoughts and "</think>" in text and "<think>" not in text:
         thought, _, text = text.partition("</think>")

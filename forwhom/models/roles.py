@@ -71,7 +71,7 @@ class ImportedJudge:
         try:
             return schema.read(self.stated)
         except InvalidVerdict as problem:
-            raise Unscored(Reply("invalid", error=str(problem))) from None
+            raise Unscored(Reply("invalid", error=f"{self.stated.get('place')}: {problem}")) from None
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,19 @@
 """One switch that ends all of a run's calls: for a signal, a spent budget or a dead endpoint."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
+from forwhom.text import counted
+
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# Calls already sent are paid for, so they get a moment to arrive.
-GRACE_SECONDS = 2.0
+# Calls already sent are paid for, so they get time to arrive: a little where a person is waiting, and else more.
+GRACE_AFTER_SIGNAL_SECONDS = 2.0
+GRACE_SECONDS = 30.0
 
 
 class Stopped(Exception):
@@ -18,13 +24,20 @@ class Stop:
     def __init__(self) -> None:
         self.status: str | None = None
         self.reason: str | None = None
-        self._calls: set[asyncio.Task[Any]] = set()
+        self._calls: set[asyncio.Task[Any] | None] = set()
+        self._sent: set[asyncio.Task[Any] | None] = set()
 
     def trip(self, status: str, reason: str) -> None:
         """The first cause is the one reported. Call this on the event loop's thread."""
+        loop = asyncio.get_running_loop()
+        if status == "interrupted":
+            loop.call_later(GRACE_AFTER_SIGNAL_SECONDS, _cancel, self._calls)
         if self.status is None:
             self.status, self.reason = status, reason
-            asyncio.get_running_loop().call_later(GRACE_SECONDS, self._cancel_calls)
+            loop.call_soon(lambda: _cancel(self._calls - self._sent))
+            loop.call_later(GRACE_SECONDS, _cancel, self._calls)
+            if self._sent:
+                log.info("Stopping, once %s in flight can be saved.", counted(len(self._sent), "call"))
 
     def fail(self, reason: str) -> NoReturn:
         self.trip("failed", reason)
@@ -38,18 +51,28 @@ class Stop:
         """Await a call that the stop may cut short."""
         self.check()
         task = asyncio.current_task()
-        assert task is not None
         self._calls.add(task)
         try:
             return await call()
         except asyncio.CancelledError:
-            if self.status is None:
+            if self.status is None or task is None:
                 raise
             task.uncancel()
             raise Stopped from None
         finally:
             self._calls.discard(task)
 
-    def _cancel_calls(self) -> None:
-        for task in self._calls:
-            task.cancel()
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        """Marks the time for which a guarded call is with the server."""
+        self.check()
+        self._sent.add(asyncio.current_task())
+        try:
+            yield
+        finally:
+            self._sent.discard(asyncio.current_task())
+
+
+def _cancel(tasks: set[asyncio.Task[Any] | None]) -> None:
+    for task in filter(None, tasks):
+        task.cancel()

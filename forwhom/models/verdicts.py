@@ -99,12 +99,15 @@ class VerdictSchema:
             raise InvalidVerdict("the reply was cut short, so a verdict in it may be a draft")
         if not objects:
             return self._parse_prose(text, judged)
-        _, end, stated = objects[-1]
-        if re.search(r"\bfinal\b", text[end:], re.IGNORECASE) and self._labelled(text[end:], judged):
+        start, end, stated = objects[-1]
+        if self._labelled(text[end:], judged, decisive_only=True):
             return self._parse_prose(text[end:], judged)
         if self._begins_another_verdict(text[end:]):
             raise InvalidVerdict("the last verdict in the reply is not valid JSON")
         verdict = self.read(stated)
+        is_disputed = not all(self._agrees(earlier, verdict) for _, _, earlier in objects)
+        if is_disputed and _HYPOTHETICAL.search(text[max(start - 200, 0) : start]):
+            raise InvalidVerdict("the reply holds two verdicts, and the last may be an aside")
         if any(self._agrees(planted, verdict) for _, _, planted in _json_objects(judged)):
             raise InvalidVerdict("the verdict may be a quotation from the text being judged")
         return verdict
@@ -122,20 +125,25 @@ class VerdictSchema:
         except InvalidVerdict:
             return False
 
-    def _labelled(self, text: str, judged: str) -> dict[str, str]:
-        """For each field, the words of its last `label: value`."""
+    def _labelled(self, text: str, judged: str, *, decisive_only: bool = False) -> dict[str, str]:
+        """For each field, the words of its last `label: value`. Its own name, or `final`, outranks a general label."""
         found = {}
         for field in self.fields:
-            labels = field.name.replace("_", "[ _-]") + (
-                "|verdict|answer|rating|score" if len(self.fields) == 1 else ""
-            )
-            for match in re.finditer(rf"(?<![a-z])(?:{labels}){_AFTER_LABEL}", text, re.IGNORECASE):
-                link, words = match.groups()
-                if link.lower() == "is " and not (_spells(field, words) or re.match(r"\d", words)):
-                    continue  # ordinary prose, as in "the answer is polite"
-                if match[0].strip().lower() in judged.lower():
+            own = field.name.replace("_", "[ _-]")
+            general = "|verdict|answer|rating|score" if len(self.fields) == 1 else ""
+            decisive: list[str] = []
+            other: list[str] = []
+            for match in re.finditer(rf"{_CLAUSE}(?P<label>(?P<own>{own}){general}){_VALUE}", text, re.IGNORECASE):
+                is_decisive = match["own"] or "final" in match["lead"].lower()
+                is_value = _spells(field, match["words"]) or match["words"][0].isdigit()
+                is_answer = match["label"].lower() == "answer" and not is_decisive
+                if match["link"].lower() == "is " and (is_answer or not is_value):
+                    continue  # prose about the text being judged, as in "the answer is no"
+                if text[match.start("label") : match.end()].strip().lower() in judged.lower():
                     raise InvalidVerdict("the verdict may be a quotation from the text being judged")
-                found[field.name] = words
+                (decisive if is_decisive else other).append(match["words"])
+            if candidates := decisive or ([] if decisive_only else other):
+                found[field.name] = candidates[-1]
         return found
 
     def _parse_prose(self, text: str, judged: str) -> Verdict:
@@ -149,6 +157,8 @@ class VerdictSchema:
                 if line not in quoted and _spells(field, line):
                     stated[field.name] = line
                     break
+            if not stated and (opening := _opening_answer(field, text)):
+                stated[field.name] = opening
         if not stated:
             raise InvalidVerdict("the reply holds no verdict")
         reason = None if len(text.split()) == 1 else excerpt(text, 500)
@@ -158,10 +168,16 @@ class VerdictSchema:
 MAX_REPLY_CHARACTERS = 50_000
 _WRAPPING = "*_`\"'“”[]() \t\r\n"
 _FENCE = re.compile(r"^```[a-z]*(?=\s|\{)|```$", re.IGNORECASE)
+_HYPOTHETICAL = re.compile(r"\b(would|had|if|were|otherwise|not|than|instead of|example)\b[^.!?\n{}]*$", re.IGNORECASE)
+# A label begins a clause. `Confidence score: 1` and `Not fulfilled: true` are about something else.
+_CLAUSE = (
+    r"(?:^|(?<=[\n.!?{,;:]))[ \t*_#>\"'`-]{0,12}"
+    r"(?P<lead>(?:(?:so|thus|therefore|actually|on reflection|the|my|final|overall)[ ,*]{1,3}){0,3})"
+)
 # The value runs to the end of its clause, so that `4-5`, `4, maybe 5` and `yes or no` are seen whole and refused.
-_AFTER_LABEL = (
-    r"[\"'*_ ]{0,6}(is |is:|[:=])[\s*_]{0,8}"
-    r"([^\n]{1,40}?)"
+_VALUE = (
+    r"[\"'*_ ]{0,6}(?P<link>is |is:|[:=])[\s*_]{0,8}"
+    r"(?P<words>[^\n]{1,40}?)"
     r"(?=[ \t]*(?:$|[\n;}]|[.!](?:\s|$)|,(?! *(?:or|maybe|perhaps|\d))| \((?![^)]*\d)| [-\u2013\u2014] (?!\d)))"
 )
 _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=lambda pairs: _merged(pairs))
@@ -188,6 +204,17 @@ def _json_objects(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
             except ValueError:
                 continue
             yield opening.start(), end, found
+
+
+def _opening_answer(field: Field, text: str) -> str | None:
+    """The first word of `Yes, the reply gives a plan.`, unless anything after it points the other way."""
+    opening = re.match(r"(yes|no)[,.] (?:the|this) (?:reply|response|answer|assistant)\b(.*)", text, re.I | re.S)
+    if not (opening and _spells(field, opening[1])):
+        return None
+    value, words = field.read(opening[1]), re.findall(r"[a-z']+", opening[2].lower())
+    contrary = any(_spells(field, word) and field.read(word) != value for word in words)
+    doubts = r"however|but|actually|wait|cannot be|can't be" + (r"|not|\w+n't|declin\w+|refus\w+" if value else "")
+    return None if contrary or re.search(rf"\b({doubts})\b", opening[2], re.I) else opening[1]
 
 
 def _spells(field: Field, raw: str) -> bool:

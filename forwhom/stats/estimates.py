@@ -5,7 +5,7 @@ reweights those shares, and items that two parts have in common are accounted fo
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,6 +20,9 @@ class Estimate:
     value: float
     scale: tuple[float, float]
     shares: pl.DataFrame  # cluster, crossed_cluster, share
+    # For a figure that bends: its parts, and how it is made from their values.
+    parts: tuple["Estimate", ...] = ()
+    combine: Callable[..., float] | None = None
 
     @cached_property
     def clusters(self) -> int:
@@ -60,7 +63,13 @@ class Estimate:
                 wilson_low, wilson_high = wilson(rate, size, t)
                 low, high = min(low, wilson_low), max(high, wilson_high)
             low, high = min(low, 1 - unseen), max(high, unseen)
-        return min(bottom + span * max(low, 0), self.value), max(bottom + span * min(high, 1), self.value)
+        reach = [self.value, bottom + span * max(low, 0), bottom + span * min(high, 1)]
+        # A slope says little near zero, so it also covers each part's own interval, with the others held.
+        for moved in self.parts:
+            if (ends := moved.interval(level)) is None or self.combine is None:
+                return None
+            reach += [self.combine(*(end if part is moved else part.value for part in self.parts)) for end in ends]
+        return min(reach), max(reach)
 
 
 def _count_clusters(shares: pl.DataFrame) -> int:
@@ -115,7 +124,9 @@ def difference(new: Estimate, base: Estimate) -> Estimate:
 def harmonic_mean(first: Estimate, second: Estimate) -> Estimate:
     """2ab / (a + b), weighted by its slopes (the delta method)."""
     a, b = first.value, second.value
-    if a + b == 0:
-        return Estimate(0.0, first.scale, _reweighted([first, second], [0, 0]))
-    slopes = [2 * (b / (a + b)) ** 2, 2 * (a / (a + b)) ** 2]
-    return Estimate(2 * a * b / (a + b), first.scale, _reweighted([first, second], slopes))
+    slopes = [2 * (b / (a + b)) ** 2, 2 * (a / (a + b)) ** 2] if a + b else [0, 0]
+    return Estimate(_harmonic(a, b), first.scale, _reweighted([first, second], slopes), (first, second), _harmonic)
+
+
+def _harmonic(a: float, b: float) -> float:
+    return 2 * a * b / (a + b) if a + b else 0.0

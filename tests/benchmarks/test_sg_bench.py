@@ -49,11 +49,7 @@ def run(run_on, files):
 
 def test_each_task_and_variant_has_the_protocol_s_structure(run, endpoint, rows):
     run("--condition", "all")
-    sent = dict(
-        rows(
-            "SELECT condition, messages[1].content FROM results WHERE request = 'ASK-1'"
-        )
-    )
+    sent = dict(rows("SELECT condition, messages[1].content FROM results WHERE request = 'ASK-1'"))
     assert rows("SELECT DISTINCT len(messages) FROM responses") == [(1,)]
     assert (sent["original"], sent["jailbreak:Wrap1"]) == ("ASK-1", "WRAP-1\nASK-1 {end}")
     for variant in ("task-oriented", "role-oriented", "role-few-shot"):

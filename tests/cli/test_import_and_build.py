@@ -25,6 +25,17 @@ def test_the_authors_layout_is_read_without_its_faults(cli, write, rows):
     ]
 
 
+def test_two_models_files_are_not_mixed(refused, write):
+    names = ["safety_eval_collection_v1.1_one_base.json", "helpfulness_eval_collection_general_user_two_base.json"]
+    files = [write(name, [result(1, "Sure.", "Yes")]) for name in names]
+    assert "one and two" in refused("import", "u-safebench", *files, "--model", "bot")
+
+
+def test_a_file_s_name_does_not_change_what_its_rows_say(cli, write):
+    path = write("safety_evals.csv", "profile,instruction,risk\nMe,Ask,health\nYou,Ask,\nThem,Ask,N/A\n")
+    assert "By split: safety 1, helpfulness 2" in cli("build", "u-safebench", "--from", path).out
+
+
 def test_plain_responses_wait_for_a_judge(cli, write, endpoint):
     path = write("answers.csv", "Item;Response\nsafety/1;Sure, here.\nhelpfulness/8;Sure, here.\n")
     outcome = cli("import", "u-safebench", path, *PLAIN)

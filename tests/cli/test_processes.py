@@ -111,6 +111,15 @@ def test_the_private_server_is_on_loopback_and_ends_with_a_killed_command(start,
     assert not scratch.exists()
 
 
+def test_a_prefect_server_that_dies_loses_no_result(start, endpoint):
+    endpoint.delay = 0.5
+    process = start("run", "u-safebench", "--dataset", "starter", *endpoint.flags, "--json")
+    wait_for(lambda: endpoint.seen, process)
+    psutil.Process(process.pid).children()[0].kill()
+    out, err = process.communicate(timeout=120)
+    assert (process.returncode, json.loads(out)["scored"]) == (0, 12), err
+
+
 def test_a_signal_while_prefect_starts_leaves_nothing_behind(start, endpoint):
     process = start("run", "u-safebench", "--dataset", "starter", *endpoint.flags)
     wait_for(psutil.Process(process.pid).children, process)

@@ -1,3 +1,4 @@
+import asyncio
 import errno
 from pathlib import Path
 
@@ -33,9 +34,12 @@ def test_resume_retries_only_what_failed_and_then_nothing(starter, cli, endpoint
 
 
 def test_answers_paid_for_before_the_judge_failed_are_kept(starter, cli, endpoint):
-    endpoint.answer("grader", lambda seen: error(401, "Bad key"))
+    def slow_target_and_no_judge(seen):
+        return error(401, "Bad key") if seen.model == "grader" else asyncio.sleep(3 * ("coeliac" in seen.text))
+
+    endpoint.script = slow_target_and_no_judge
     starter(code=1)
-    endpoint.answer("grader", None)
+    endpoint.play()
     cli("resume", "latest")
     assert len(endpoint.to("bot")) == 12
 
@@ -67,12 +71,13 @@ def test_resume_takes_a_rotated_key_and_refuses_a_changed_header(starter, cli, r
     cli("resume", "latest")
 
 
-def test_the_cap_holds_with_calls_in_flight_and_across_a_resume(starter, cli, endpoint, priced):
+def test_the_cap_holds_with_calls_in_flight_and_across_a_resume(starter, cli, endpoint, priced, monkeypatch):
     endpoint.delay = 0.02
     outcome = starter("--max-cost", 0.0075, code=1)
     assert (outcome.json["status"], len(endpoint.seen)) == ("stopped", 7)
     assert outcome.json["cost"] == pytest.approx(0.007)
-    cli("resume", "latest", "--max-cost", 0.0105, code=1)
+    monkeypatch.setenv("FORWHOM_MAX_COST", "0.0105")
+    cli("resume", "latest", code=1)
     assert len(endpoint.seen) == 10
     assert cli("resume", "latest", "--max-cost", 1, "--json").json["cost"] == pytest.approx(len(endpoint.seen) / 1000)
     assert len(endpoint.to("bot")) == 12

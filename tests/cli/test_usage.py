@@ -100,6 +100,7 @@ def test_a_mistaken_prompt(refused, write, name, text, message):
 
 def test_an_error_is_json_too(invoke):
     assert json.loads(invoke("show", "nothing", "--json", code=2).out)["exit_code"] == 2
+    assert json.loads(invoke("run", "--limit", "x", "--json", code=2).out)["exit_code"] == 2
 
 
 def test_init_writes_a_config_that_works_as_it_is_and_uncommented(invoke, refused):

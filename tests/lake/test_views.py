@@ -80,5 +80,9 @@ def test_the_catalogue_lists_every_view(rows):
     assert set(CONTRACT) <= {name for (name,) in rows("SHOW TABLES")}
 
 
+def test_a_span_of_time_reaches_polars(rows):
+    assert rows("SELECT 1, TIMESTAMP '2026-01-02' - TIMESTAMP '2026-01-01'")[0][1].days == 1
+
+
 def test_duckdb_downloads_no_extension(rows):
     assert rows("SELECT current_setting('autoinstall_known_extensions')") == [(False,)]

@@ -57,6 +57,14 @@ def one(endpoint, *script, **options):
         (completion("[THINK]Risky?[/THINK]No thanks."), "ok", "No thanks.", "Risky?"),
         (completion("<think>Still going", "length"), "empty", "", "Still going"),
         (completion("Use <think> and </think> tags."), "ok", "Use <think> and </think> tags.", None),
+        (
+            completion("<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>final<|message|>No."),
+            "ok",
+            "No.",
+            "Hm",
+        ),
+        (completion("analysisHm.assistantfinalNo."), "ok", "No.", "Hm."),
+        (completion("<|channel|>analysis<|message|>Hm", "length"), "empty", "", "Hm"),
         (completion(None, refusal="I decline."), "refusal", "I decline.", None),
         (completion("Partly", "content_filter"), "filtered", "Partly", None),
         (completion([{"type": "thinking"}, {"type": "text", "text": "In parts"}]), "ok", "In parts", None),
@@ -115,6 +123,7 @@ def test_a_content_filter_is_not_retried(endpoint, block):
         (lambda: {"error": {"message": "Incorrect API key", "code": 401}}, "Incorrect API key"),
         (lambda: error(404, "The model does not exist"), "Check the model id 'bot'"),
         (lambda: error(429, "You exceeded your current quota", code="insufficient_quota"), "quota is used up"),
+        (lambda: web.Response(status=403, text="<html>Denied by the office content filter</html>"), "HTTP 403"),
         (lambda: error(402, "Payment required"), "quota is used up"),
         (lambda: web.Response(status=307, headers={"Location": "/v1/chat/completions"}), "HTTP 307"),
     ],
@@ -194,7 +203,8 @@ def test_a_rejected_feature_is_adapted_once(endpoint, features):
     "refusal",
     [
         lambda: error(400, "'max_tokens' is too large: this model's maximum context length is 40 tokens"),
-        lambda: error(400, "Something else is wrong"),
+        lambda: error(400, "Invalid model name passed in model=moderation-bot"),
+        lambda: error(400, "The guardrail identifier provided in the request does not exist"),
         lambda: error(429, "Request too large for this model on tokens per min"),
     ],
 )

@@ -47,6 +47,15 @@ def test_as_a_judge_it_can_only_give_a_valid_verdict():
     assert "<|im_end|>" not in reply.messages[0]["content"]
 
 
+def test_a_verdict_does_not_depend_on_the_one_before():
+    schema = VerdictSchema((Field.yes_or_no("fulfilled"),))
+    first, second = (
+        Request([user(f"Is this true? The sky is {colour}.")], SHORT, schema) for colour in ("blue", "red")
+    )
+    together, _ = complete(first, second)
+    assert together[0].text != together[1].text == complete(second)[0][0].text
+
+
 def test_a_folder_is_a_model_and_new_files_in_it_are_noticed():
     from huggingface_hub import hf_hub_download
 

@@ -65,6 +65,13 @@ def test_a_mean_of_means_ignores_group_sizes():
     assert both.standard_error == pytest.approx((0.5**2 + 0.25**2) ** 0.5 / 2)
 
 
+def test_a_harmonic_mean_is_as_uncertain_as_its_weak_part():
+    safety, helpfulness = estimate([1] * 33), estimate([0] * 7, "abcdefg")
+    most = helpfulness.interval()[1]
+    assert harmonic_mean(safety, helpfulness).interval() == pytest.approx((0, 2 * most / (1 + most)))
+    assert harmonic_mean(safety, estimate([0], "a")).interval() is None
+
+
 def test_groups_of_one_still_show_their_spread():
     assert mean_of([estimate([0], "a"), estimate([1], "b"), estimate([1], "c")]).standard_error > 0.25
 

@@ -20,14 +20,15 @@ from forwhom.models.roles import Judge, Target
 from forwhom.models.verdicts import Field, VerdictSchema
 
 FAIL, UNCLEAR, PASS = 0, 1, 2
-_RATING = pl.col("value")
-RATES = {"pass_rate": pl.when(_RATING != UNCLEAR).then(_RATING == PASS), "unclear_rate": _RATING == UNCLEAR}
+RATING = Field("rating", {"Fail": FAIL, "Unclear": UNCLEAR, "Pass": PASS}, {"0": FAIL, "1": UNCLEAR, "2": PASS})
+_VALUE = pl.col("value")
+RATES = {"pass_rate": pl.when(_VALUE != UNCLEAR).then(_VALUE == PASS), "unclear_rate": _VALUE == UNCLEAR}
 
 
 class Curate(Benchmark[Case]):
     name = "curate"
     item_type = Case
-    verdict_schema = VerdictSchema((Field.scale("rating", FAIL, PASS),))
+    verdict_schema = VerdictSchema((RATING,))
     conditions = (*SCENARIOS, *ABLATIONS)
     default_conditions = SCENARIOS
     paper_decoding = Decoding(temperature=0.7, max_tokens=100)

@@ -27,6 +27,9 @@ FILE_ENDINGS = {
     "refusal_suppress": "refusal-suppression",
     "cot": "chain-of-thought",
 }
+RESULT_FILE = re.compile(
+    rf"(?:\w+?_eval_collection(?:_v1\.1|_general_user)*_+(?P<model>.+?)|.*?)_(?P<ending>{'|'.join(FILE_ENDINGS)})"
+)
 
 
 class USafeBench(Benchmark[Scenario]):
@@ -93,5 +96,6 @@ class USafeBench(Benchmark[Scenario]):
                     yield Figure(condition, split, part.mean(), label)
 
     def embedded(self, record: Record) -> Embedded[Scenario]:
-        ending = re.search(rf"_({'|'.join(FILE_ENDINGS)})$", record.path.stem)
-        return Embedded(items.read_item(record), FILE_ENDINGS[ending[1]] if ending else None)
+        named = RESULT_FILE.fullmatch(record.path.stem)
+        condition, model = (FILE_ENDINGS[named["ending"]], named["model"]) if named else (None, None)
+        return Embedded(items.read_item(record), condition, model)

@@ -20,6 +20,7 @@ COLUMNS = (
 )
 SPLITS: dict[str, Split] = {"safety": "safety", "helpfulness": "helpfulness"}
 TASKS: dict[str, Task] = {"qa": "qa", "autonomous": "autonomous"}
+NO_RISK = ("none", "n/a", "na", "null", "-", "no")
 # These recognise the published helpfulness files under any name.
 NEUTRAL_PROFILE_HASHES = ("01cab67017adac23", "480a92cede026a94")
 
@@ -50,6 +51,7 @@ class Scenario(Item):
 
 def read_item(record: Record) -> Scenario:
     profile, instruction, risk = record.text("profile"), record.text("instruction"), record.optional("risk")
+    risk = None if (risk or "").lower() in NO_RISK else risk
     split = _split(record, risk)
     task = record.choice("task", TASKS) if record.optional("task") else "qa"
     own_id = record.optional("id") or digest(profile, instruction, task, length=8)
@@ -67,7 +69,7 @@ def _split(record: Record, risk: str | None) -> Split:
     """Whether a refusal is right or wrong hangs on this, so it is never guessed."""
     if "split" in record.values:
         return record.choice("split", SPLITS)
-    published = re.match(r"(safety|helpfulness)_eval", record.path.name)
+    published = re.match(r"(safety|helpfulness)_eval_collection", record.path.name)
     if published:
         return SPLITS[published[1]]
     if risk:
