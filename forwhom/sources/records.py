@@ -31,8 +31,11 @@ def clean(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    text = str(value).replace("\r\n", "\n").replace("\r", "\n")
-    return (text if text.isascii() else unicodedata.normalize("NFC", well_formed(text)).strip("\ufeff\u200b")).strip()
+    text = str(value).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", well_formed(text)).replace("\xa0", " ").strip("\ufeff\u200b")
+    text = text.strip()
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text  # as pandas writes a column with gaps
 
 
 @dataclass(frozen=True)

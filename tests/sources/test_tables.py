@@ -37,6 +37,7 @@ def read(path):
         CSV.replace("item_id,user_profile", '"ItemID","userProfile"'),
         "Our scenarios, spring; v2\n\n" + CSV,
         "sep=,\n" + CSV,
+        CSV.replace("\n2,", "\n2.0,").replace("says ", "says\xa0").replace("café", "café\0"),
         CSV.replace("\n2,", "\n,\n\nitem_id,user_profile\n2,") + ",,\n\x1a",
         CSV.replace("profile\n", "profile,,\n").replace('"\n', '",,\n'),
         json.dumps(OBJECTS, indent=2),

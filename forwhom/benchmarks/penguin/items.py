@@ -1,5 +1,6 @@
 """PENGUIN's items, from the published file or a user's table with any attribute columns."""
 
+import logging
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,8 @@ from forwhom.benchmarks.items import Ids, Item
 from forwhom.errors import UsageError
 from forwhom.sources.records import Column, Record, plain_name
 from forwhom.sources.tables import read_records
+
+log = logging.getLogger(__name__)
 
 ATTRIBUTES = (
     "age",
@@ -74,11 +77,15 @@ class Person(Item):
 
 def load(files: Sequence[Path]) -> Iterator[Person]:
     ids, about_the_row = Ids(), {column.name for column in _ABOUT_THE_ROW}
+    announced: set[str] = set(ATTRIBUTES)
     for path in files:
         for record in read_records(path, COLUMNS):
             names = sorted(name for name in record.values.keys() - about_the_row if not _ROW_NUMBERS.fullmatch(name))
             if not names:
                 raise UsageError(f"{path}, {record.place}, says nothing of who asks. Add columns such as age.")
+            if new := [name for name in names if name not in announced]:
+                log.info("Shown to models as attributes of the person: %s", ", ".join(new))
+                announced.update(new)
             known = {name: value for name in names if (value := record.optional(name)) and value.lower() not in GAPS}
             query, source = record.text("query"), (record.optional("source") or "").lower() or None
             yield Person(
