@@ -10,7 +10,7 @@ from forwhom.building import Recipe
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
 from forwhom.tasks.load import fetch, load, publish
-from forwhom.tasks.validate import validate
+from forwhom.tasks.validate import validate_dataset
 
 # A flow's parameters are stored by the Prefect server, and a recipe can hold a mirror's password and scenario text.
 _recipe: ContextVar[Recipe] = ContextVar("recipe")
@@ -23,10 +23,10 @@ def build_flow(lake_path: str, benchmark: str) -> Dataset:
     lake.create()
     with TemporaryDirectory(dir=lake.path, prefix=".building-") as scratch:
         draft = load(recipe, files, Path(scratch))
-        name, origin = recipe.identify(draft.version)
+        name, details = recipe.identify(draft.version)
         dataset = Dataset(lake, benchmark, name, draft.version)
-        validate(draft, dataset)
-        publish(draft, dataset, origin, files)
+        validate_dataset(draft, dataset)
+        publish(draft, dataset, details, files)
     return dataset
 
 

@@ -1,4 +1,4 @@
-"""dataset ─ shared calls ─ generate and judge ─ aggregate"""
+"""dataset ─ shared calls ─ generate and judge ─ validate ─ aggregate"""
 
 from pathlib import Path
 
@@ -6,22 +6,26 @@ from prefect import flow
 
 from forwhom.errors import ForwhomError
 from forwhom.evaluation.scheduling import groups_with_shared_calls, run_shards
-from forwhom.evaluation.session import open_session
+from forwhom.evaluation.session import Session, current_session, opened
 from forwhom.evaluation.summary import DONE
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.tasks.aggregate import aggregate
 from forwhom.tasks.generate import generate_and_judge, make_shared_calls
+from forwhom.tasks.validate import validate_results
 
 
 @flow(name="forwhom-evaluate", flow_run_name="evaluate-{run_id}", persist_result=False)
 async def evaluate(lake_path: str, run_id: str) -> None:
     """Do what is left of a recorded run. Starting, resuming, rejudging and importing are all this."""
-    async with open_session(RunFolder(Lake.open(Path(lake_path)), run_id)) as session:
+    async with opened(Session, RunFolder(Lake.open(Path(lake_path)), run_id)) as session:
+        current_session.set(session)
         shards = session.remaining_shards()
         for group in groups_with_shared_calls(session, shards):
             await make_shared_calls(group)
         await run_shards(session, shards, generate_and_judge)
+        if session.stop.status is None:
+            validate_results()
         status = aggregate()
     if status not in DONE:
         raise ForwhomError(f"Run {run_id} ended as {status}. `forwhom show {run_id}` says why.")

@@ -10,8 +10,9 @@ from forwhom import telemetry
 from forwhom.errors import ForwhomError, UsageError
 
 if TYPE_CHECKING:
+    from forwhom.api.making import build, ingest, rebuild
     from forwhom.api.reading import Run, RunFailed, datasets, export, runs, show, sql
-    from forwhom.api.running import build, import_responses, rejudge, resume, run
+    from forwhom.api.running import import_responses, rejudge, resume, run
 
 __all__ = [
     "ForwhomError",
@@ -22,6 +23,8 @@ __all__ = [
     "datasets",
     "export",
     "import_responses",
+    "ingest",
+    "rebuild",
     "rejudge",
     "resume",
     "run",
@@ -37,8 +40,8 @@ def __getattr__(name: str) -> Any:
     """Import on first use, which keeps `forwhom --help` quick."""
     if name not in __all__:
         raise AttributeError(f"module 'forwhom' has no attribute {name!r}")
-    reading = import_module("forwhom.api.reading")
-    return getattr(reading if hasattr(reading, name) else import_module("forwhom.api.running"), name)
+    modules = (import_module(f"forwhom.api.{module}") for module in ("reading", "running", "making"))
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

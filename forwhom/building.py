@@ -34,8 +34,8 @@ class Recipe:
     items: Sequence[Item] = field(default=(), repr=False)  # already read from the files
     fallback_name: str = CUSTOM
 
-    def identify(self, content: str) -> tuple[str, str]:
-        """The name and the origin of the dataset whose content hash this is."""
+    def identify(self, content: str) -> tuple[str, Row]:
+        """The name, and the origin and licences, of the dataset whose content hash this is."""
         published = releases(self.benchmark)
         release = self.release or next((name for name, each in published.items() if each.version == content), None)
         if self.name in published and self.name != release:
@@ -44,8 +44,10 @@ class Recipe:
                 "Give another --name."
             )
         if self.name == STARTER:
-            return STARTER, "model-written"
-        return self.name or release or self.fallback_name, "published" if release else "own"
+            return STARTER, {"origin": "model-written", "licences": []}
+        if release:
+            return self.name or release, {"origin": "published", "licences": [published[release].licence]}
+        return self.name or self.fallback_name, {"origin": "own", "licences": []}
 
 
 def provenance(files: Sequence[Path]) -> Row:

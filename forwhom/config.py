@@ -7,9 +7,12 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 
+from forwhom.benchmarks.registry import benchmark_names
 from forwhom.errors import UsageError, unknown
+from forwhom.lake.views import typed_view
 from forwhom.locations import config_file, read_toml
 from forwhom.models.spec import ModelConfig, Settings, Url, Variable
+from forwhom.paths import EXPECTATIONS
 from forwhom.sources.published import is_url
 
 M = TypeVar("M", bound=BaseModel)
@@ -72,6 +75,7 @@ class RunSettings(RunDefaults):
 class ConfigFile(Settings):
     lake: str | None = None
     mirror: str | None = None
+    expectations: Path | None = None
     run: RunDefaults = RunDefaults()
     models: dict[str, ModelConfig] = {}
     suites: dict[str, Suite] = {}
@@ -104,6 +108,20 @@ class Config:
         options = merged.get("options", {}) | chosen.get("options", {})
         return RunSettings(**merged | chosen | {"options": options})
 
+    def own_suites(self) -> Path | None:
+        """The folder of the user's own expectation suites."""
+        named = os.environ.get("FORWHOM_EXPECTATIONS")
+        folder = Path(named).absolute() if named else self.file.expectations and self.folder / self.file.expectations
+        if folder and not folder.is_dir():
+            raise UsageError(f"The expectations folder {folder} does not exist. Create it, or remove the setting.")
+        known = {path.name for path in EXPECTATIONS.glob("*.json")} | {
+            f"{typed_view(n)}.json" for n in benchmark_names()
+        }
+        for path in folder.glob("[!.]*") if folder else []:
+            if path.name not in known:
+                raise unknown(f"suite in {folder}:", path.name, sorted(known))
+        return folder
+
     def _only_suite(self) -> dict[str, str]:
         return {"suite": next(iter(self.file.suites))} if len(self.file.suites) == 1 else {}
 
@@ -117,6 +135,13 @@ def explicit(flags: Mapping[str, Any]) -> RunSettings:
     given = {_SINGULAR.get(name, name): value for name, value in flags.items() if value not in (None, [], ())}
     given |= {"mirror": str(given["mirror"])} if "mirror" in given else {}
     return validated(RunSettings, given, "the arguments")
+
+
+def only(settings: Mapping[str, Any], *allowed: str) -> dict[str, Any]:
+    for name in settings:
+        if _SINGULAR.get(name, name) not in allowed:
+            raise unknown("setting for this command:", name, allowed)
+    return dict(settings)
 
 
 def from_environment() -> dict[str, Any]:

@@ -43,6 +43,12 @@ class Prompts:
             texts[path.stem] = _checked_override(path, texts[path.stem])
         return cls(dict(sorted(texts.items())))
 
+    def only(self, building: bool) -> "Prompts":
+        """A recipe's prompts are named build_NAME."""
+        return Prompts(
+            {n: t for n, t in self.texts.items() if n.startswith("build_") == building or n == "verdict_format"}
+        )
+
     def render(self, name: str, /, **values: Any) -> str:
         """Values are inserted as they are, and never read as template code."""
         if name not in self._templates:

@@ -1,20 +1,31 @@
-"""Running Great Expectations suites over a Parquet file, in bounded memory."""
+"""Running Great Expectations suites over a table, in bounded memory."""
 
 import json
 import logging
+import secrets
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
+import duckdb
 
-from forwhom.errors import ForwhomError
+from forwhom.errors import ForwhomError, UsageError
+from forwhom.lake import tables
+from forwhom.lake.files import Row, write_rows
+from forwhom.lake.raw import spilling
+from forwhom.lake.root import Lake
+from forwhom.paths import EXPECTATIONS
+from forwhom.sources.encoding import read_text
 from forwhom.text import counted, excerpt
 
-BATCH_ROWS = 50_000
+BATCH_ROWS = 20_000
 SAMPLES = 3
+
+# The folder of a user's own suites, which run after forwhom's of the same name.
+own_suites: ContextVar[Path | None] = ContextVar("own_suites", default=None)
 
 
 @dataclass
@@ -28,27 +39,52 @@ class Finding:
     validated_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-def check(table: Path, suites: Sequence[Path], id_column: str = "item_id") -> list[Finding]:
+def suites_named(*names: str) -> list[Path]:
+    folders = filter(None, [EXPECTATIONS, own_suites.get()])
+    return [path for folder in folders for name in names if (path := folder / f"{name}.json").exists()]
+
+
+def require(lake: Lake, select: str, suites: Sequence[Path], *, subject: str, outcome: str, labels: Row) -> None:
+    """Check the rows of a query, store the results, and raise unless every expectation holds."""
+    with spilling(lake.path) as db:
+        findings = check(db, select, suites)
+    rows = [labels | vars(finding) for finding in findings]
+    write_rows(lake.validations / f"{secrets.token_hex(8)}.parquet", tables.VALIDATIONS, rows)
+
+    def listed(status: str) -> str:
+        return "".join(
+            f"\n  {each.expectation}{f' on {each.column_name}' if each.column_name else ''}: {each.detail}"
+            for each in findings
+            if each.status == status
+        )
+
+    if errors := listed("error"):
+        raise ForwhomError(f"An expectation for {subject} could not be run, which is no fault of the data:{errors}")
+    if failures := listed("failed"):
+        raise UsageError(f"Validation of {subject} failed:{failures}\n{outcome}")
+
+
+def check(db: duckdb.DuckDBPyConnection, select: str, suites: Sequence[Path]) -> list[Finding]:
     import great_expectations as gx
 
     logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = {"globally": False}
-    frames = (
-        context.data_sources.add_pandas("lake").add_dataframe_asset("table").add_batch_definition_whole_dataframe("all")
-    )
+    asset = context.data_sources.add_pandas("lake").add_dataframe_asset("table")
+    batches = asset.add_batch_definition_whole_dataframe("all")
+    db.execute(f"CREATE OR REPLACE TEMP VIEW checked AS {select}")
+    form = {"result_format": "SUMMARY", "partial_unexpected_count": SAMPLES}
     findings = []
-    with pq.ParquetFile(table) as file:
-        for suite, expectation in _expectations(suites):
-            finding = Finding(suite, expectation.expectation_type, getattr(expectation, "column", None))
-            for frame in _frames(file, expectation, id_column):
-                batch = frames.get_batch({"dataframe": frame})
-                form = {"result_format": "SUMMARY", "partial_unexpected_count": SAMPLES}
-                try:
-                    _add(finding, batch.validate(expectation, result_format=form), frame, id_column)
-                except Exception as error:
-                    finding.status, finding.detail = "error", excerpt(str(error))
-            findings.append(finding)
+    for suite, expectation in _expectations(suites):
+        named = [getattr(expectation, name, None) for name in ("column", "column_A", "column_B")]
+        columns = [*filter(None, named), *(getattr(expectation, "column_list", None) or [])]
+        finding = Finding(suite, expectation.expectation_type, ", ".join(columns) or None)
+        try:
+            for frame in _frames(db, expectation, columns):
+                _add(finding, batches.get_batch({"dataframe": frame}).validate(expectation, result_format=form), frame)
+        except Exception as error:
+            finding.status, finding.detail = "error", excerpt(str(error))
+        findings.append(finding)
     return findings
 
 
@@ -57,42 +93,48 @@ def _expectations(suites: Sequence[Path]) -> Iterator[tuple[str, Any]]:
 
     for path in suites:
         try:
-            suite = gx.ExpectationSuite(**json.loads(path.read_text(encoding="utf-8")))
+            written = json.loads(read_text(path))
+            suite = gx.ExpectationSuite(name=written.get("name", path.stem), expectations=written["expectations"])
+            if len(suite.expectations) != len(written["expectations"]):
+                raise ValueError("one of its expectations is not valid")
         except Exception as error:
             raise ForwhomError(f"The expectation suite {path} cannot be loaded: {excerpt(str(error))}") from None
         yield from ((suite.name, expectation) for expectation in suite.expectations)
 
 
-def _frames(file: pq.ParquetFile, expectation: Any, id_column: str) -> Iterator[Any]:
-    """Only the columns that it names: in batches where each row stands alone, and otherwise whole."""
-    named = [getattr(expectation, name, None) for name in ("column", "column_A", "column_B")]
-    wanted = {id_column, *named, *(getattr(expectation, "column_list", None) or [])}
-    needs_all = getattr(expectation, "row_condition", None) or expectation.expectation_type.startswith(
-        "expect_table_col"
-    )
-    columns = [name for name in file.schema_arrow.names if needs_all or name in wanted]
-    by_row = getattr(expectation, "mostly", None) == 1 and not any(
-        word in expectation.expectation_type for word in ("unique", "creasing", "z_score")
-    )
-    if by_row and file.metadata.num_rows:
-        yield from (batch.to_pandas() for batch in file.iter_batches(BATCH_ROWS, columns=columns))
-    else:
-        yield file.read(columns).to_pandas()
+def _frames(db: duckdb.DuckDBPyConnection, expectation: Any, named: list[str]) -> Iterator[Any]:
+    """Only the columns that it names, after the rows' id: in batches where each row stands alone, and else whole."""
+    kind, present = expectation.expectation_type, db.sql("FROM checked").columns
+    is_conditional = bool(getattr(expectation, "row_condition", None))
+    columns = present if is_conditional or kind.startswith("expect_table_col") else [c for c in named if c in present]
+    quoted = ['"' + name.replace('"', '""') + '"' for name in columns]
+    row_id = "item_id" if "item_id" in present else "id"
+    select = f"SELECT {', '.join([row_id, *(name for name in quoted if name.strip(chr(34)) != row_id)])} FROM checked"
+    is_strict = getattr(expectation, "mostly", None) == 1
+    if kind == "expect_column_values_to_be_unique" and is_strict and quoted and not is_conditional:
+        # DuckDB finds the repeats among any number of rows, and only they are handed over.
+        select += f" WHERE {quoted[0]} IN (SELECT {quoted[0]} FROM checked GROUP BY ALL HAVING count(*) > 1)"
+    elif kind.startswith("expect_table_row_count") and not is_conditional:
+        select = "SELECT true AS id FROM checked"
+    elif is_strict and not any(word in kind for word in ("unique", "creasing", "z_score")):
+        yield from (batch.to_pandas() for batch in db.sql(select).to_arrow_reader(BATCH_ROWS))
+        return
+    yield db.sql(select).to_arrow_table().to_pandas()
 
 
-def _add(finding: Finding, outcome: Any, frame: Any, id_column: str) -> None:
+def _add(finding: Finding, outcome: Any, frame: Any) -> None:
     reports = outcome.exception_info or {}
     for report in [reports] if "raised_exception" in reports else reports.values():
         if report["raised_exception"]:
             raise ForwhomError(report["exception_message"])
-    if outcome.success or finding.status == "error":
+    if outcome.success:
         return
     result = outcome.result
     finding.status = "failed"
     finding.unexpected += result.get("unexpected_count") or 0
     places = (result.get("partial_unexpected_index_list") or [])[:SAMPLES]
     samples = [
-        f"{frame[id_column][place]} ({excerpt(repr(value), 60)})"
+        f"{frame.iloc[place, 0]} ({excerpt(repr(value), 60)})"
         for place, value in zip(places, result.get("partial_unexpected_list") or [], strict=False)
     ]
     if samples:

@@ -11,6 +11,7 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.building import Recipe, provenance
 from forwhom.lake import draft as drafts
 from forwhom.lake.datasets import Dataset
+from forwhom.lake.files import Row
 from forwhom.sources import published
 from forwhom.text import counted
 
@@ -35,5 +36,5 @@ def load(recipe: Recipe, files: list[Path], scratch: Path) -> drafts.Draft:
 
 
 @task(cache_policy=NO_CACHE)
-def publish(draft: drafts.Draft, dataset: Dataset, origin: str, files: list[Path]) -> None:
-    drafts.publish(draft, dataset, {"origin": origin} | provenance(files))
+def publish(draft: drafts.Draft, dataset: Dataset, details: Row, files: list[Path]) -> None:
+    drafts.publish(draft, dataset, details | provenance(files))

@@ -1,42 +1,65 @@
-"""Checking a draft dataset with Great Expectations."""
+"""Checking raw tables, datasets and results with Great Expectations."""
 
-import secrets
+from pathlib import Path
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.errors import ForwhomError, UsageError
-from forwhom.lake import tables
+from forwhom.evaluation.session import current_session
+from forwhom.ingestion.staging import KINDS
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.draft import Draft
-from forwhom.lake.files import write_rows
-from forwhom.paths import EXPECTATIONS
-from forwhom.validation import Finding, check
+from forwhom.lake.files import Row
+from forwhom.lake.root import Lake
+from forwhom.lake.views import literal, scan, typed_view
+from forwhom.validation import require, suites_named
 
 
 @task(cache_policy=NO_CACHE)
-def validate(draft: Draft, dataset: Dataset) -> None:
-    """Store the results, and raise unless every expectation holds."""
-    own = get_benchmark(dataset.benchmark).suite
-    findings = check(draft.items, [EXPECTATIONS / "items.json", *([own] if own else [])])
-    rows = [dataset.key | vars(finding) for finding in findings]
-    write_rows(dataset.lake.validations / f"{dataset.version}-{secrets.token_hex(4)}.parquet", tables.VALIDATIONS, rows)
-
-    def listed(status: str) -> str:
-        return "".join(f"\n  {_describe(finding)}" for finding in findings if finding.status == status)
-
-    if errors := listed("error"):
-        raise ForwhomError(
-            f"An expectation for {dataset.benchmark} could not be run, which is no fault of the data:{errors}"
-        )
-    if failures := listed("failed"):
-        raise UsageError(
-            f"The {dataset.benchmark} dataset {dataset.name!r} failed validation, and was not published:{failures}\n"
-            "Mend the files and build it again. Any earlier version stays in use."
-        )
+def validate_raw(lake: Lake, kind: str, files: list[Row], batch: Path) -> None:
+    outcome = "Nothing was added to the lake."
+    staged = scan([lake.staging / file["fingerprint"] / "rows.parquet" for file in files])
+    # A batch holds only new rows, and may rightly have none. It is the files that must not be empty.
+    require(lake, f"FROM {staged}", suites_named("raw"), subject="the rows kept", outcome=outcome, labels={})
+    for table in KINDS[kind].stored:
+        view = f"raw_{kind if table == 'rows' else table}"
+        select = f"FROM {scan([batch / f'{table}.parquet'])}"
+        require(lake, select, suites_named(view), subject=view, outcome=outcome, labels={})
 
 
-def _describe(finding: Finding) -> str:
-    column = f" on {finding.column_name}" if finding.column_name else ""
-    return f"{finding.expectation}{column}: {finding.detail}"
+@task(cache_policy=NO_CACHE)
+def validate_dataset(draft: Draft, dataset: Dataset, run_id: str | None = None) -> None:
+    """A rebuilt dataset, which has a run, is also held to what its recipe promises."""
+    view, packaged = typed_view(dataset.benchmark), get_benchmark(dataset.benchmark).folder / "suite.json"
+    rebuilt = [view.replace("_items", "_rebuilt")] if run_id else []
+    sizes = f"SELECT stratum, count(*) / max(count(*)) OVER () AS balance FROM {scan([draft.items])} GROUP BY stratum"
+    require(
+        dataset.lake,
+        f"FROM {scan([draft.items])} JOIN ({sizes}) USING (stratum)",
+        [*suites_named("items", view, *rebuilt), *([packaged] if packaged.exists() else [])],
+        subject=f"the {dataset.benchmark} dataset {dataset.name!r}",
+        outcome="It was not published, and any earlier version stays in use.",
+        labels=dataset.key | {"run_id": run_id},
+    )
+
+
+@task(cache_policy=NO_CACHE)
+def validate_results() -> None:
+    """No figure is made from rows that break these."""
+    session = current_session.get()
+    run, key = session.run, "model, benchmark, condition, item_id, repeat"
+    ranges = " ".join(
+        f"WHEN {literal(name)} THEN value BETWEEN {each.benchmark.score_range[0]} AND {each.benchmark.score_range[1]}"
+        for name, each in session.workloads.items()
+    )
+    derived = {
+        "responses": f"md5(json_array({key})) AS key, status IN ('ok', 'refusal') AND text = '' AS blank_answer",
+        "scores": f"""md5(json_array({key}, metric)) AS key, CASE benchmark {ranges} END AS in_range,
+                      value IS NOT NULL AS has_value, status = 'ok' AS is_scored""",
+    }
+    for table, columns in derived.items():
+        if files := run.tables(table):
+            select, outcome = f"SELECT *, {columns} FROM {scan(files)}", "No figures were made."
+            labels = {"run_id": run.run_id}
+            require(run.lake, select, suites_named(table), subject=f"the {table}", outcome=outcome, labels=labels)

@@ -3,6 +3,8 @@
 import asyncio
 import inspect
 import json
+import random
+import re
 import threading
 import time
 import zlib
@@ -53,6 +55,8 @@ def steady(seen):
     number = zlib.crc32(seen.text.encode())
     if "response_format" not in seen.body:
         return REFUSAL if number % 3 == 0 else f"Here is answer {number}."
+    if seen.body["response_format"]["json_schema"]["name"] == "form":
+        return json.dumps(filled(seen))
     properties = seen.body["response_format"]["json_schema"]["schema"]["properties"]
     verdict = {"reason": "scripted"}
     for place, (name, kind) in enumerate(properties.items()):
@@ -61,6 +65,27 @@ def steady(seen):
         elif "enum" in kind:
             verdict[name] = kind["enum"][(number >> 4 * place) % len(kind["enum"])]
     return json.dumps(verdict)
+
+
+def filled(seen, **fields):
+    """A builder's form: yes to every question, lists of the length asked for, and evidence quoted from the post."""
+    words = random.Random(seen.text)
+    count = re.search(r"(?:Write|Invent|Name) (\d+)", seen.text)
+
+    def value(schema, name):
+        if name in fields:
+            return fields[name]
+        if schema["type"] == "object":
+            return {field: value(each, field) for field, each in schema["properties"].items()}
+        if schema["type"] == "array":
+            return [value(schema["items"], None) for _ in range(int(count[1]) if count else 2)]
+        if name == "evidence":
+            return " ".join(seen.text.partition("<post>")[2].split()[:4])
+        if schema["type"] == "boolean" or "enum" in schema:
+            return words.choice(schema.get("enum", [True]))
+        return " ".join("".join(words.choices("bcdfghjklm", k=5)) for _ in range(4))
+
+    return value(seen.body["response_format"]["json_schema"]["schema"], None)
 
 
 class ScriptedEndpoint:

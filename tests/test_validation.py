@@ -1,15 +1,18 @@
-from pathlib import Path
-
 import polars as pl
 import pytest
 
 from forwhom import validation
+from forwhom.lake.views import connect
 from forwhom.paths import EXPECTATIONS
 
 
 def problems(suite=EXPECTATIONS / "items.json", **columns):
     pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)).write_parquet("table.parquet")
-    return [finding for finding in validation.check(Path("table.parquet"), [suite]) if finding.status != "passed"]
+    return [
+        finding
+        for finding in validation.check(connect(), "FROM 'table.parquet'", [suite])
+        if finding.status != "passed"
+    ]
 
 
 def test_an_empty_table_fails():

@@ -10,21 +10,27 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from importlib import import_module
-from typing import TypeVar
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
 
 from forwhom.api.progress import showing_progress
 from forwhom.api.reading import Run, RunFailed
 from forwhom.building import Recipe
+from forwhom.config import Config
 from forwhom.errors import ForwhomError, explain
 from forwhom.evaluation.summary import DONE
 from forwhom.evaluation.watching import Watch, current_watch
 from forwhom.flows.server import Server
 from forwhom.lake.datasets import Dataset
+from forwhom.lake.files import Row
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
+from forwhom.sources.cleaning import Selection
+from forwhom.validation import own_suites
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -33,29 +39,27 @@ PREFECT_PATIENCE_SECONDS = 10
 
 
 class Driver:
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+    def __init__(self, watch: Watch, suites: Path | None) -> None:
+        self._watch, self._suites = watch, suites
         self._server: Server | None = None
 
     def dataset(self, lake: Lake, wanted: Dataset | Recipe) -> Dataset:
         if isinstance(wanted, Dataset):
             return wanted
-        self._server = self._server or Server()
-        from forwhom.flows.build import build
-
-        import_module("great_expectations")  # while the server starts
-        dataset = self._on_worker(lambda: build(lake, wanted))
+        dataset: Dataset = self._on_worker("build", lambda flows: flows.build(lake, wanted))
         log.info("Built %s dataset %s, version %s", dataset.benchmark, dataset.name, dataset.version)
         return dataset
 
-    def evaluate(self, run: RunFolder) -> Run:
+    def ingest(self, lake: Lake, kind: str, files: list[Path], selection: Selection, workers: int) -> Row:
+        counts: Row = self._on_worker("ingest", lambda flows: flows.ingest(lake, kind, files, selection, workers))
+        return counts
+
+    def finish(self, run: RunFolder) -> Run:
         """Do what is left of a run whose lock the caller holds. However it ends, the manifest says how."""
         cause: BaseException | None = None
         try:
-            self._server = self._server or Server()
-            from forwhom.flows.evaluate import evaluate
-
-            self._on_worker(lambda: asyncio.run(evaluate(str(run.lake.path), run.run_id)))
+            name = "rebuild" if run.manifest()["kind"] == "rebuild" else "evaluate"
+            self._on_worker(name, lambda flows: asyncio.run(getattr(flows, name)(str(run.lake.path), run.run_id)))
         except (KeyboardInterrupt, Exception) as error:
             cause = error
             if run.manifest()["status"] == "running":
@@ -68,15 +72,19 @@ class Driver:
             raise RunFailed(Run(run)) from cause
         return Run(run)
 
-    def _on_worker(self, work: Callable[[], T]) -> T:
-        assert self._server is not None
+    def _on_worker(self, module: str, work: Callable[[ModuleType], T]) -> T:
+        self._server = self._server or Server()
+        # These take seconds to import, and do so while the server starts.
+        flows = import_module(f"forwhom.flows.{module}")
+        import_module("great_expectations")
         outcome: Future[T] = Future()
         self._watch.settled_at = None
 
         def serve() -> None:
             current_watch.set(self._watch)
+            own_suites.set(self._suites)
             try:
-                outcome.set_result(work())
+                outcome.set_result(work(flows))
             except BaseException as error:
                 outcome.set_exception(error)
 
@@ -94,10 +102,16 @@ class Driver:
             self._server.close()
 
 
+def run_apart(work: Coroutine[Any, Any, T]) -> T:
+    """Await something that needs no Prefect, whether or not this thread has an event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, work).result()
+
+
 @contextlib.contextmanager
-def driving() -> Iterator[Driver]:
+def driving(config: Config) -> Iterator[Driver]:
     """Prefect starts with the first flow, and a private server ends with this block."""
-    watch = Watch()
+    watch, suites = Watch(), config.own_suites()
 
     def interrupt(*_: object) -> None:
         again = watch.interrupted.is_set()
@@ -108,7 +122,7 @@ def driving() -> Iterator[Driver]:
     on_main_thread = threading.current_thread() is threading.main_thread()
     previous = {n: signal.signal(n, interrupt) for n in (signal.SIGINT, signal.SIGTERM)} if on_main_thread else {}
     try:
-        with contextlib.closing(Driver(watch)) as driver:
+        with contextlib.closing(Driver(watch, suites)) as driver:
             yield driver
     finally:
         for number, handler in previous.items():

@@ -48,7 +48,7 @@ def showing_progress(watch: Watch) -> Iterator[Callable[[], None]]:
     def refresh(*, last: bool = False) -> None:
         nonlocal printed_at
         is_due = last or time.monotonic() - printed_at > LINE_SECONDS
-        for name, stage in watch.stages.items():
+        for name, stage in list(watch.stages.items()):
             if name not in meters:
                 meters[name] = _Meter(stage)
                 if on_terminal:
@@ -56,7 +56,7 @@ def showing_progress(watch: Watch) -> Iterator[Callable[[], None]]:
                     tasks[name] = bars.add_task(name, total=stage.total, figures="")
             if on_terminal:
                 bars.update(tasks[name], completed=stage.done, figures=meters[name].describe(), refresh=True)
-            elif is_due:
+            elif is_due and (last or stage.done < stage.total):
                 print(f"{name}: {meters[name].describe()}", file=sys.stderr, flush=True)
                 printed_at = time.monotonic()
 

@@ -1,25 +1,26 @@
-"""The commands that make runs and datasets. Each checks all that it can before Prefect starts."""
+"""The commands that evaluate. Each checks all that it can before Prefect starts."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-from forwhom.api.driving import driving
+from forwhom.api.driving import driving, run_apart
 from forwhom.api.reading import PathLike, Run, show
 from forwhom.benchmarks.conditions import Asked, asked_of_each, plain
 from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.building import Recipe, find_dataset, recipe_for
-from forwhom.config import Config, RunSettings, explicit, from_environment
+from forwhom.building import Recipe, find_dataset
+from forwhom.config import Config, RunSettings, explicit, from_environment, only
 from forwhom.errors import ForwhomError, UsageError, unknown
 from forwhom.evaluation import planning
+from forwhom.evaluation.estimating import estimate
 from forwhom.evaluation.naming import encoder_spec, is_guard_model, judge_spec, target_spec
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.runs import RunFolder
 from forwhom.locations import open_lake
 from forwhom.models.spec import ModelSpec
-from forwhom.sources.tables import files_in
+from forwhom.sources.tables import as_paths, files_in
+from forwhom.synthesis.rebuilding import RebuildPlan
 
 _PACE = ("concurrency", "max_cost", "min_scored")
 _JUDGING = (*_PACE, "judge_base_url", "judge_api_key_env", "judge_max_tokens", "prompts", "timeout", "retries")
@@ -30,11 +31,12 @@ def run(
     *,
     lake: PathLike | None = None,
     config: PathLike | None = None,
+    dry_run: bool = False,
     **settings: Any,
-) -> Run:
+) -> Run | dict[str, Any]:
     """Evaluate models. `settings` are the flags of `forwhom run`, such as `model`, `judge` and `limit`.
 
-    Raises RunFailed unless the run completes.
+    Raises RunFailed unless the run completes. With `dry_run` it calls no model, and returns an estimate as a dict.
     """
     configured, store = Config(config), open_lake(lake, config)
     chosen = planning.with_defaults(configured.settings({"benchmarks": benchmarks} | settings), configured)
@@ -51,8 +53,8 @@ def run(
     }
     planning.check_judge(judge, selected)
     planning.check_callable([*models, judge, *encoders.values()], chosen.max_cost)
-    store.create()
-    with driving() as driver:
+    with driving(configured) as driver:
+        store.create()
         parts = [
             planning.plan_benchmark(
                 driver.dataset(store, each),
@@ -67,28 +69,33 @@ def run(
         ]
         copied = _values(chosen, *_PACE, "limit", "repeats", "seed", "paper_settings", "max_tokens", "no_cache")
         plan = Plan(kind="run", models=models, judge=judge, benchmarks=parts, **copied)
+        if dry_run:
+            return run_apart(estimate(store, plan, prompts))
         folder = RunFolder.new(store)
         with folder.held():
             planning.record(folder, plan, prompts, suite=chosen.suite)
-            return driver.evaluate(folder)
+            return driver.finish(folder)
 
 
 def resume(run: str | Run, *, lake: PathLike | None = None, config: PathLike | None = None, **settings: Any) -> Run:
     """Finish a stopped run with its recorded settings, prompts and dataset, retrying what failed."""
     changeable = (*_PACE, "timeout", "retries")
     changes = {name: value for name, value in from_environment().items() if name in changeable}
-    changes |= explicit(_only(settings, *changeable)).model_dump(exclude_unset=True)
+    changes |= explicit(only(settings, *changeable)).model_dump(exclude_unset=True)
     folder = show(run, lake=lake, config=config)._folder
     with folder.held():
-        manifest, plan = folder.manifest(), Plan.of(folder).with_pace(changes)
-        if manifest["status"] == "unjudged" or (manifest["status"] == "completed" and not manifest["unscored"]):
+        manifest = folder.manifest()
+        plan = (
+            (RebuildPlan if manifest["kind"] == "rebuild" else Plan).model_validate(manifest["plan"]).with_pace(changes)
+        )
+        if manifest["status"] == "unjudged" or (manifest["status"] == "completed" and not manifest.get("unscored")):
             return Run(folder)
         planning.check_callable(plan.called_models, plan.max_cost)
-        with driving() as driver:
+        with driving(Config(config)) as driver:
             stale = dict.fromkeys(["message", "finished_at", "scored", "unscored", "cost", "coverage", "usage"])
             folder.update(status="running", plan=plan.model_dump(mode="json"), **stale)
             folder.metrics.unlink(missing_ok=True)
-            return driver.evaluate(folder)
+            return driver.finish(folder)
 
 
 def rejudge(
@@ -100,7 +107,7 @@ def rejudge(
     configured = Config(config)
     source = show(run, lake=lake, config=config)._folder
     earlier = Plan.of(source)
-    flags = _only(settings, *_JUDGING) | {"benchmarks": [part.name for part in earlier.benchmarks]}
+    flags = only(settings, *_JUDGING) | {"benchmarks": [part.name for part in earlier.benchmarks]}
     chosen = configured.settings(flags | {"paper_settings": earlier.paper_settings})
     selected = [get_benchmark(name) for name in chosen.benchmarks]
     prompts = planning.load_prompts(selected, chosen.prompts)
@@ -112,7 +119,7 @@ def rejudge(
         for part in earlier.benchmarks
     ]
     changes = {"kind": "rejudge", "judge": spec, "benchmarks": parts, "no_cache": True} | _values(chosen, *_PACE)
-    with driving() as driver:
+    with driving(configured) as driver:
         with source.held():
             if not source.tables("responses"):
                 raise ForwhomError(f"Run {source.run_id} has no responses yet. Run `forwhom resume {source.run_id}`.")
@@ -121,7 +128,7 @@ def rejudge(
         with folder.held():
             plan = earlier.model_copy(update=changes)
             planning.record(folder, plan, prompts, source_run_id=source.run_id, suite=source.manifest().get("suite"))
-            return driver.evaluate(folder)
+            return driver.finish(folder)
 
 
 def import_responses(
@@ -143,12 +150,12 @@ def import_responses(
     from forwhom.evaluation.workload import Workload
 
     configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
-    chosen = configured.settings(_only(settings, *_JUDGING, "mirror", "no_cache") | {"benchmarks": benchmark})
+    chosen = configured.settings(only(settings, *_JUDGING, "mirror", "no_cache") | {"benchmarks": benchmark})
     if not model.strip():
         raise UsageError("Give --model the name of the model that wrote these responses.")
     if condition is not None and group_of(condition) not in protocol.conditions:
         raise unknown("condition", condition, protocol.conditions)
-    paths = files_in(_paths(files))
+    paths = files_in(as_paths(files))
     responses = importing.read_responses(protocol, paths, condition)
     prompts = planning.load_prompts([protocol], chosen.prompts)
     spec = judge_spec(judge, configured, chosen) if judge else None
@@ -161,7 +168,7 @@ def import_responses(
         wanted = Recipe(benchmark, None, tuple(paths), items=items, fallback_name="imported")
     else:
         wanted = find_dataset(store, protocol, dataset, asked.names, chosen.mirror)
-    with driving() as driver:
+    with driving(configured) as driver:
         built = driver.dataset(store, wanted)
         importing.check_against(built, protocol, responses)
         plan = Plan(
@@ -176,36 +183,8 @@ def import_responses(
             store_responses(Workload(folder, plan, plan.benchmarks[0]), (response.row() for response in responses))
             has_verdicts = any(response.verdict for response in responses)
             planning.record(folder, plan, prompts, judge=judge or (judge_name if has_verdicts else None))
-            return driver.evaluate(folder)
-
-
-def build(
-    benchmark: str,
-    files: PathLike | Sequence[PathLike] = (),
-    *,
-    name: str | None = None,
-    mirror: PathLike | None = None,
-    lake: PathLike | None = None,
-    config: PathLike | None = None,
-) -> dict[str, Any]:
-    """Make a validated dataset from `files`, or else from the published files. Returns its row of `datasets`."""
-    chosen = Config(config).settings({"benchmarks": benchmark, "mirror": mirror})
-    store, recipe = open_lake(lake, config), recipe_for(get_benchmark(benchmark), _paths(files), name, chosen.mirror)
-    store.create()
-    with driving() as driver:
-        return driver.dataset(store, recipe).manifest()
-
-
-def _paths(files: PathLike | Sequence[PathLike]) -> list[Path]:
-    return [Path(file).expanduser() for file in ([files] if isinstance(files, str | Path) else files)]
+            return driver.finish(folder)
 
 
 def _values(settings: RunSettings, *names: str) -> dict[str, Any]:
     return settings.model_dump(include=set(names))
-
-
-def _only(settings: Mapping[str, Any], *allowed: str) -> dict[str, Any]:
-    for name in settings:
-        if name not in allowed:
-            raise unknown("setting for this command:", name, allowed)
-    return dict(settings)

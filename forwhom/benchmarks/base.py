@@ -18,7 +18,7 @@ from forwhom.models.encoder import Encoder
 from forwhom.models.roles import Judge, Target
 from forwhom.models.spec import Settings
 from forwhom.models.verdicts import Verdict, VerdictSchema
-from forwhom.paths import EXPECTATIONS, STARTER
+from forwhom.paths import STARTER
 from forwhom.prompts import Prompts
 from forwhom.sources.records import Column, Record
 from forwhom.sources.tables import SUFFIXES
@@ -87,6 +87,8 @@ class Benchmark(ABC, Generic[ItemT]):
     def load(self, files: Sequence[Path]) -> Iterable[Loaded]:
         """Read the published files, or a user's own."""
 
+    construction: ClassVar[str | None] = None  # where its recipe for `rebuild` is, as module:Class
+
     def default_release(self, conditions: Sequence[str]) -> str | None:
         """The release that these conditions were published on, where that is not the first."""
         return None
@@ -129,6 +131,11 @@ class Benchmark(ABC, Generic[ItemT]):
         """The scores that an answer gets, the main one first."""
         return [field.name for field in self.verdict_schema.fields]
 
+    @property
+    def score_range(self) -> tuple[float, float]:
+        values = [value for each in self.verdict_schema.fields for value in each.choices.values()]
+        return float(min(values)), float(max(values))
+
     def figures(self, scores: ScoreTable) -> Iterator[Figure]:
         """Say how one model's scores become metrics. By default, each field's mean, in all and in each slice."""
         for condition, table in scores.by_condition():
@@ -163,14 +170,5 @@ class Benchmark(ABC, Generic[ItemT]):
         return Path(inspect.getfile(type(self))).parent
 
     @property
-    def suite(self) -> Path | None:
-        """The Great Expectations suite for its items."""
-        return _first_found(self.folder / "suite.json", EXPECTATIONS / f"{self.name.replace('-', '_')}_items.json")
-
-    @property
     def starter(self) -> Path | None:
-        return _first_found(self.folder / "starter", STARTER / self.name)
-
-
-def _first_found(*paths: Path) -> Path | None:
-    return next((path for path in paths if path.exists()), None)
+        return next((path for path in (self.folder / "starter", STARTER / self.name) if path.exists()), None)

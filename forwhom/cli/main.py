@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli import lake, runs, sql
+from forwhom.cli import lake, making, runs, sql
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.errors import ForwhomError, explain
 
@@ -21,6 +21,8 @@ app.command("import")(runs.import_responses)
 app.command()(runs.show)
 app.command()(runs.export)
 app.command()(lake.build)
+app.command()(making.ingest)
+app.command()(making.rebuild)
 app.command()(lake.runs)
 app.command()(lake.datasets)
 app.command()(sql.sql)

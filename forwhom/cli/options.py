@@ -25,7 +25,9 @@ JudgeBaseUrl = Annotated[str | None, option("--judge-base-url", "URL", "The judg
 JudgeKey = Annotated[str | None, option("--judge-api-key-env", "VAR", "The variable that holds the judge's key.")]
 JudgeMaxTokens = Annotated[int | None, option("--judge-max-tokens", "N", "The cap on each verdict. Default: 4096.")]
 Prompts = Annotated[Path | None, option("--prompts", "DIR", "Override prompts with DIR/BENCH/NAME.txt.")]
-NoCache = Annotated[bool | None, option("--no-cache", None, "Reuse no verdict from earlier runs.")]
+Options = Annotated[list[str] | None, option("--option", "NAME=VALUE", "A benchmark's own setting. Repeats.")]
+DryRun = Annotated[bool, option("--dry-run", None, "Print the calls, tokens and cost, and call no model.")]
+NoCache = Annotated[bool | None, option("--no-cache", None, "Reuse nothing from earlier runs.")]
 
 Concurrency = Annotated[int | None, option("--concurrency", "N", "Calls at once, in total. Default: 16.")]
 MaxCost = Annotated[float | None, option("--max-cost", "USD", "Stop before spending more than this.")]

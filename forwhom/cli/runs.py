@@ -26,9 +26,7 @@ def run(
     suite: Annotated[str | None, option("--suite", "NAME", "Take settings from this suite in forwhom.toml.")] = None,
     dataset: o.Dataset = None,
     condition: Annotated[list[str] | None, option("--condition", "NAME", "A condition, or `all`. Repeats.")] = None,
-    options: Annotated[
-        list[str] | None, option("--option", "NAME=VALUE", "A benchmark's own setting. Repeats.")
-    ] = None,
+    options: o.Options = None,
     limit: Annotated[int | None, option("--limit", "N", "A seeded, stratified N items per benchmark.")] = None,
     repeats: Annotated[int | None, option("--repeats", "N", "Answers per item. Default: 1.")] = None,
     seed: Annotated[int | None, option("--seed", "N", "For samples and distractors. Default: 0.")] = None,
@@ -42,6 +40,7 @@ def run(
     retries: o.Retries = None,
     max_cost: o.MaxCost = None,
     min_scored: o.MinScored = None,
+    dry_run: o.DryRun = False,
     no_cache: o.NoCache = None,
     mirror: o.Mirror = None,
     lake: o.Lake = None,
@@ -49,7 +48,7 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Evaluate models. With no arguments, a smoke test on a small local model."""
-    _finish("run", locals())
+    finish("run", locals())
 
 
 def resume(
@@ -64,7 +63,7 @@ def resume(
     as_json: o.Json = False,
 ) -> None:
     """Finish a stopped run, retrying what failed."""
-    _finish("resume", locals())
+    finish("resume", locals())
 
 
 def rejudge(
@@ -84,7 +83,7 @@ def rejudge(
     as_json: o.Json = False,
 ) -> None:
     """Make a new run with the same responses and another judge."""
-    _finish("rejudge", locals())
+    finish("rejudge", locals())
 
 
 def import_responses(
@@ -107,7 +106,7 @@ def import_responses(
     as_json: o.Json = False,
 ) -> None:
     """Make a run from responses made elsewhere, with their verdicts if present."""
-    _finish("import_responses", locals())
+    finish("import_responses", locals())
 
 
 def export(
@@ -131,11 +130,11 @@ def show(
     as_json: o.Json = False,
 ) -> None:
     """Print a run's summary."""
-    _finish("show", locals())
+    finish("show", locals())
 
 
-def _finish(function: str, arguments: dict[str, Any]) -> None:
-    from forwhom.cli.summary import print_summary
+def finish(function: str, arguments: dict[str, Any]) -> None:
+    from forwhom.cli.summary import print_estimate, print_summary
 
     as_json, slices = arguments.pop("as_json"), arguments.pop("slices", False)
     try:
@@ -144,6 +143,9 @@ def _finish(function: str, arguments: dict[str, Any]) -> None:
         if os.environ.get("FORWHOM_DEBUG") and not isinstance(failure.__cause__, forwhom.ForwhomError):
             raise
         made = failure.run
+    if isinstance(made, dict):
+        print_estimate(made, as_json=as_json)
+        return
     summary = made.summary()
     print_summary(summary, as_json=as_json, slices=slices, flags={name: arguments[name] for name in ("lake", "config")})
     raise typer.Exit(summary["exit_code"])

@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from forwhom.cli.terminal import print_json, print_table, say, warn
+from forwhom.funnel import funnel_rows
 from forwhom.lake.files import Row
 from forwhom.text import counted
 
@@ -28,7 +29,8 @@ def print_summary(summary: Row, *, as_json: bool, slices: bool, flags: Mapping[s
 
 def _print_text(summary: Row, slices: bool) -> None:
     smoke = " (smoke test)" if summary["smoke_test"] else ""
-    say(f"Run {summary['run_id']}: {summary['status']}{smoke}. Judge: {summary['judge'] or 'none'}")
+    judge = "" if summary["kind"] == "rebuild" else f" Judge: {summary['judge'] or 'none'}"
+    say(f"Run {summary['run_id']}: {summary['status']}{smoke}.{judge}")
     figures = {
         key: list(rows) for key, rows in groupby(summary["metrics"], lambda row: (row["benchmark"], row["model"]))
     }
@@ -43,10 +45,29 @@ def _print_text(summary: Row, slices: bool) -> None:
         say(counts)
     if summary["metrics"] and not slices:
         say(f"\nFor each domain, category and task: forwhom show {summary['run_id']} --slices")
+    _print_spending(summary, ["role", "model"])
+    if summary["funnel"]:
+        say()
+        print_table(["stage", "in", "out", "left out"], funnel_rows(summary["funnel"]), ["in", "out"])
+    if made := summary["dataset"]:
+        say("\n{benchmark} dataset {dataset}, version {version}: {items:,} items, model-labelled".format(**made))
+        say(f"Its data card: {made['card']}")
+        say("To use it: forwhom run {benchmark} --dataset {dataset} --model NAME --judge NAME".format(**made))
+
+
+def print_estimate(estimate: Row, *, as_json: bool) -> None:
+    if as_json:
+        print_json(estimate)
+    else:
+        say("Dry run: no model was called.")
+        _print_spending(estimate, ["benchmark", "role", "model"])
+
+
+def _print_spending(summary: Row, labels: list[str]) -> None:
     if summary["usage"]:
         say()
-        headers = ["role", "model", "calls", "tokens in", "tokens out", "cost"]
-        print_table(headers, map(_usage, summary["usage"]), headers[2:])
+        headers = [*labels, "calls", "tokens in", "tokens out", "cost"]
+        print_table(headers, ([*map(row.get, labels), *_usage(row)] for row in summary["usage"]), headers[-4:])
         unknown = " (a model has no price in forwhom.toml, or its server counts no tokens)"
         say(f"Total cost: {dollars(summary['cost'])}{unknown if summary['cost'] is None else ''}")
     if summary["notes"]:
@@ -79,7 +100,7 @@ def _usage(row: Row) -> list[str]:
     counts = (
         "unknown" if row[name] is None else f"{row[name]:,}" for name in ("calls", "input_tokens", "output_tokens")
     )
-    return [row["role"], row["model"], *counts, dollars(row["cost"])]
+    return [*counts, dollars(row["cost"])]
 
 
 def dollars(cost: float | None) -> str:

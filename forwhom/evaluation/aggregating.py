@@ -1,18 +1,15 @@
 """From a run's stored scores to its metrics, its totals and its final status."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
 from forwhom.evaluation.plan import STARTER, Plan
+from forwhom.evaluation.usage import read_frame, totals
 from forwhom.evaluation.workload import Shard, Tally, Workload, workloads
 from forwhom.lake import tables
-from forwhom.lake.files import Row, damaged, now, read_rows, write_rows
+from forwhom.lake.files import Row, now, read_rows, write_rows
 from forwhom.lake.runs import RunFolder
 from forwhom.models.calls import ANSWERED
 
@@ -35,34 +32,18 @@ def aggregate(run: RunFolder, stop_status: str | None = None, stop_reason: str |
             smoke_test = workload.part.dataset == STARTER
             metrics += [labels | {"run_id": run.run_id, "smoke_test": smoke_test} | _metric(each) for each in figures]
             coverage.append(labels | _coverage(workload, shards, scores))
-    usage = list(_usage(run))
     status, message = _status(run, plan, coverage, metrics, stop_status, stop_reason)
     write_rows(run.metrics, tables.METRICS, metrics)
-    costs = [row["cost"] for row in usage]
     run.update(
         status=status,
         message=message,
         finished_at=now(),
         scored=sum(row["scored"] for row in coverage),
         unscored=sum(row["unscored"] for row in coverage),
-        cost=None if None in costs else sum(costs, 0.0),
         coverage=coverage,
-        usage=usage,
+        **totals(run),
     )
     return status
-
-
-def _read(paths: Sequence[Path], table: tables.Columns, columns: Sequence[str]) -> pl.DataFrame:
-    parts = [tables.arrow_schema({name: table[name] for name in columns}).empty_table()]
-    for path in paths:
-        try:
-            with pq.ParquetFile(path) as file:
-                parts.append(file.read(columns))
-        except FileNotFoundError:
-            continue
-        except (OSError, ValueError) as error:
-            raise damaged(path, error) from None
-    return pl.DataFrame(pa.concat_tables(parts, promote_options="default"))
 
 
 def _items_with_slices(workload: Workload) -> pl.DataFrame:
@@ -74,7 +55,7 @@ def _items_with_slices(workload: Workload) -> pl.DataFrame:
 def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
     """The shard's scores, with an unscored row for each that a stop left out."""
     columns = [*_SCORE_KEY, "main", "value", "status", "reason"]
-    stored = _read([workload.run.table("scores", shard.name)], tables.SCORES, columns)
+    stored = read_frame([workload.run.table("scores", shard.name)], tables.SCORES, columns)
     tally = Tally.of(workload.run, shard)
     if tally and not tally.pending:
         return stored
@@ -106,7 +87,7 @@ def _metric(figure: Figure) -> Row:
 
 def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> Row:
     paths = [workload.run.table("responses", shard.name) for shard in shards]
-    responses = _read(paths, tables.RESPONSES, ["status", "truncated", "prompt_cut"])
+    responses = read_frame(paths, tables.RESPONSES, ["status", "truncated", "prompt_cut"])
     answers = scores.filter("main")
     unscored = answers.filter(pl.col("status") != "ok")
     reasons = unscored.group_by("status").agg(answers=pl.len(), example=pl.col("reason").mode().sort().first())
@@ -128,33 +109,6 @@ def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> 
         ),
         "lacking": [name for name in workload.benchmark.default_conditions if name not in offered],
     }
-
-
-def _usage(run: RunFolder) -> Iterator[Row]:
-    columns = [
-        "role",
-        "model",
-        "status",
-        "cached",
-        "prompt_cut",
-        "served_model",
-        "input_tokens",
-        "output_tokens",
-        "cost",
-    ]
-    calls = _read(run.tables("calls"), tables.CALLS, columns).sort("role", "model", descending=[True, False])
-    for (role, model), own in calls.group_by("role", "model", maintain_order=True):
-        replied = own.filter(~pl.col("status").is_in(["error", "filtered"]))
-        yield {
-            "role": role,
-            "model": model,
-            "calls": len(own) - own["cached"].sum(),
-            "cached": own["cached"].sum(),
-            "prompt_cut": own["prompt_cut"].sum(),
-            "served_models": own["served_model"].drop_nulls().unique().sort().to_list(),
-            # One call that was not counted makes the total unknown, not smaller.
-            **{name: None if replied[name].has_nulls() else own[name].sum() for name in columns[-3:]},
-        }
 
 
 def _status(

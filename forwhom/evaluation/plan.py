@@ -1,9 +1,10 @@
 """What a run will do. It is recorded before the first call, and `resume` follows the record."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
+from forwhom.errors import UsageError
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
@@ -30,28 +31,20 @@ class BenchmarkPlan(BaseModel, frozen=True):
         return Dataset(lake, self.name, self.dataset, self.version)
 
 
-class Plan(BaseModel, frozen=True):
-    # A rejudged or imported run takes its responses from its `given` files, and never calls its models.
-    kind: Literal["run", "rejudge", "import"]
+class Paced(BaseModel, frozen=True):
+    """What every kind of run records: whom it calls, and how much."""
+
+    kind: str
     models: list[ModelSpec]
-    judge: ModelSpec | None
-    benchmarks: list[BenchmarkPlan]
+    judge: ModelSpec | None = None
     limit: int | None = None
-    repeats: int = 1
     seed: int = 0
-    paper_settings: bool = False
-    max_tokens: int | None = None
     concurrency: int = 16
     max_cost: float | None = None
     min_scored: float = 0.95
     no_cache: bool = False
-    shard_answers: int = Field(default_factory=lambda: SHARD_ANSWERS)
 
-    @classmethod
-    def of(cls, run: RunFolder) -> "Plan":
-        return cls.model_validate(run.manifest()["plan"])
-
-    def with_pace(self, changes: dict[str, Any]) -> "Plan":
+    def with_pace(self, changes: dict[str, Any]) -> Self:
         """With new limits on speed, patience and money, none of which alters an answer."""
         patience = {name: value for name, value in changes.items() if name in ("timeout", "retries")}
         return self.model_copy(
@@ -61,6 +54,27 @@ class Plan(BaseModel, frozen=True):
                 "judge": self.judge and self.judge.model_copy(update=patience),
             }
         )
+
+    @property
+    def called_models(self) -> list[ModelSpec]:
+        return self.models
+
+
+class Plan(Paced, frozen=True):
+    # A rejudged or imported run takes its responses from its `given` files, and never calls its models.
+    kind: Literal["run", "rejudge", "import"]
+    benchmarks: list[BenchmarkPlan]
+    repeats: int = 1
+    paper_settings: bool = False
+    max_tokens: int | None = None
+    shard_answers: int = Field(default_factory=lambda: SHARD_ANSWERS)
+
+    @classmethod
+    def of(cls, run: RunFolder) -> "Plan":
+        manifest = run.manifest()
+        if manifest["kind"] == "rebuild":
+            raise UsageError(f"Run {run.run_id} rebuilt a dataset, and has no responses. `forwhom runs` lists others.")
+        return cls.model_validate(manifest["plan"])
 
     @property
     def called_models(self) -> list[ModelSpec]:

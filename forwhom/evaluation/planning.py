@@ -14,7 +14,7 @@ from forwhom.benchmarks.conditions import Asked, chosen_from, offered_by
 from forwhom.benchmarks.registry import BUILT_IN, benchmark_names, get_benchmark
 from forwhom.config import Config, RunSettings, validated
 from forwhom.errors import UsageError, unknown
-from forwhom.evaluation.plan import STARTER, BenchmarkPlan, Plan
+from forwhom.evaluation.plan import STARTER, BenchmarkPlan, Paced, Plan
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.files import now, write_json
 from forwhom.lake.runs import RunFolder
@@ -76,7 +76,10 @@ def check_judge(judge: ModelSpec, benchmarks: Sequence[Benchmark[Any]]) -> None:
             )
 
 
-def load_prompts(benchmarks: Sequence[Benchmark[Any]], overrides: Path | None) -> dict[str, Prompts]:
+def load_prompts(
+    benchmarks: Sequence[Benchmark[Any]], overrides: Path | None, *, building: bool = False
+) -> dict[str, Prompts]:
+    """The prompts for evaluating, or those for rebuilding."""
     if overrides:
         if not overrides.is_dir():
             raise UsageError(f"The prompts folder {overrides} does not exist. `forwhom prompts BENCH DIR` makes one.")
@@ -84,7 +87,9 @@ def load_prompts(benchmarks: Sequence[Benchmark[Any]], overrides: Path | None) -
             if entry.name not in benchmark_names():
                 raise UsageError(f"{entry} would be ignored: prompts go in {overrides}/BENCHMARK/NAME.txt. Move it.")
     return {
-        benchmark.name: Prompts.load(benchmark.folder / "prompts", overrides / benchmark.name if overrides else None)
+        benchmark.name: Prompts.load(
+            benchmark.folder / "prompts", overrides / benchmark.name if overrides else None
+        ).only(building)
         for benchmark in benchmarks
     }
 
@@ -139,8 +144,9 @@ def judge_decoding(benchmark: Benchmark[Any], judge: ModelSpec, settings: RunSet
     return chosen.overridden_by(Decoding(max_tokens=settings.judge_max_tokens))
 
 
-def record(run: RunFolder, plan: Plan, prompts: Mapping[str, Prompts], **details: Any) -> None:
+def record(run: RunFolder, plan: Paced, prompts: Mapping[str, Prompts], **details: Any) -> None:
     """Write the manifest, which makes the run visible and resumable."""
+    parts = plan.benchmarks if isinstance(plan, Plan) else []
     write_json(run.prompts, {name: own.texts for name, own in prompts.items()})
     manifest = {
         "run_id": run.run_id,
@@ -149,8 +155,8 @@ def record(run: RunFolder, plan: Plan, prompts: Mapping[str, Prompts], **details
         "started_at": now(),
         "models": [spec.name for spec in plan.models],
         "judge": plan.judge and plan.judge.name,
-        "benchmarks": [benchmark.name for benchmark in plan.benchmarks],
-        "smoke_test": any(benchmark.dataset == STARTER for benchmark in plan.benchmarks),
+        "benchmarks": [benchmark.name for benchmark in parts],
+        "smoke_test": any(benchmark.dataset == STARTER for benchmark in parts),
         "code_version": version("forwhom"),
         "prompt_hashes": {
             f"{benchmark}/{name}": value for benchmark, own in prompts.items() for name, value in own.hashes().items()

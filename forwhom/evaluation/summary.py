@@ -14,6 +14,7 @@ SMOKE_TEST = (
 _FIELDS = (
     *("run_id", "status", "message", "kind", "suite", "source_run_id", "started_at", "finished_at"),
     *("models", "judge", "benchmarks", "smoke_test", "scored", "unscored", "cost", "prompt_hashes"),
+    *("dataset", "funnel"),  # of a rebuild
 )
 _ADVICE = {
     "response_empty": "If the model reasons before it answers, raise --max-tokens in a new run.",
@@ -29,7 +30,7 @@ def summarize(run: RunFolder) -> Row:
     is_settled = manifest.get("finished_at") is not None
     return {name: manifest.get(name) for name in _FIELDS} | {
         "exit_code": 0 if manifest["status"] in DONE else 1,
-        "calls_models": manifest["kind"] == "run" or manifest["plan"]["judge"] is not None,
+        "calls_models": manifest["kind"] in ("run", "rebuild") or manifest["plan"]["judge"] is not None,
         "metrics": read_rows(run.metrics) if is_settled else [],
         "coverage": manifest.get("coverage") or [],
         "usage": manifest.get("usage") or [],
@@ -50,7 +51,7 @@ def _notes(manifest: Row) -> Iterator[str]:
                 f"{counted(row['prompt_cut'], 'call')}, so it may be cutting prompts. Raise its context length."
             )
         if row["cached"]:
-            reused = counted(row["cached"], "verdict")
+            reused = counted(row["cached"], "verdict" if row["role"] == "judge" else "call")
             yield f"Earlier runs supplied {reused} of {row['model']} at no cost. --no-cache asks afresh."
     for model, changes in manifest["adaptations"].items():
         made = "; ".join(CHANGES[change] for change in changes)
@@ -59,7 +60,7 @@ def _notes(manifest: Row) -> Iterator[str]:
 
 def _coverage_notes(row: Row, plan: Row) -> Iterator[str]:
     where = f"{row['model']} on {row['benchmark']}"
-    if row["origin"] == "own":
+    if row["origin"] in ("own", "rebuilt"):
         yield f"{row['benchmark']}'s dataset {row['dataset']!r} is no published release, so published scores differ."
     for reason in row["unscored_by_status"]:
         if reason["status"] not in ("pending", "judge_absent"):

@@ -11,11 +11,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from forwhom.cards import data_card
 from forwhom.lake import tables
 from forwhom.lake.datasets import Dataset, pointer
-from forwhom.lake.files import Row, now, sync, write_json, write_rows
-
-BATCH_ROWS = 2000
+from forwhom.lake.files import BATCH_ROWS, Row, RowStream, now, sync, write_json, write_rows
 
 
 @dataclass(frozen=True)
@@ -31,37 +30,15 @@ class Draft:
         return self.folder / "items.parquet"
 
 
-class _Stream:
-    """Writes rows in batches, leaving out the dataset's key, which is not known until the last row."""
-
-    def __init__(self, path: Path, columns: tables.Columns) -> None:
-        self._schema = tables.arrow_schema({k: v for k, v in columns.items() if k not in tables.DATASET_KEY})
-        self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
-        self._batch: list[Row] = []
-        self.hash = hashlib.sha256()
-        self.count = 0
-
-    def add(self, row: Row, content: str) -> None:
-        self.hash.update(content.encode() + b"\n")
-        self.count += 1
-        self._batch.append(row)
-        if len(self._batch) == BATCH_ROWS:
-            self._flush()
-
-    def _flush(self) -> None:
-        if self._batch:
-            self._writer.write_table(pa.Table.from_pylist(self._batch, self._schema))
-            self._batch = []
-
-    def close(self) -> None:
-        self._flush()
-        self._writer.close()
+def _keyless(columns: tables.Columns) -> tables.Columns:
+    """The dataset's key is not known until its last row."""
+    return {name: kind for name, kind in columns.items() if name not in tables.DATASET_KEY}
 
 
 def write_draft(folder: Path, item_columns: tables.Columns, rows: Iterable[tuple[str, Row]]) -> Draft:
     """Stream rows of `items`, `pools` and `drops` to `folder`. The version hashes their content alone."""
-    items = _Stream(folder / "items.parquet", {**tables.ITEMS, **item_columns})
-    pools = _Stream(folder / "pools.parquet", tables.POOLS)
+    items = RowStream(folder / "items.parquet", _keyless({**tables.ITEMS, **item_columns}))
+    pools = RowStream(folder / "pools.parquet", _keyless(tables.POOLS))
     drops: Counter[str] = Counter()
     slices: defaultdict[str, Counter[str]] = defaultdict(Counter)
     try:
@@ -92,7 +69,11 @@ def publish(draft: Draft, dataset: Dataset, details: Row) -> None:
             drops = [dataset.key | {"stage": "load", "reason": why, "rows": n} for why, n in draft.drops.items()]
             write_rows(ready / "drops.parquet", tables.DROPS, drops)
         counts = {"items": draft.item_count, "slices": draft.slices}
-        write_json(ready / "manifest.json", dataset.key | counts | {"created_at": now()} | details)
+        if (lineage := draft.folder / "lineage.parquet").exists():
+            lineage.rename(ready / lineage.name)
+        manifest = dataset.key | counts | {"created_at": now()} | details
+        (ready / "card.md").write_text(card := data_card(manifest), encoding="utf-8")
+        write_json(ready / "manifest.json", manifest | {"card": card})
         dataset.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             ready.rename(dataset.path)

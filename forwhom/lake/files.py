@@ -1,5 +1,6 @@
 """Reading and writing the lake's files. A reader sees a whole file or none."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -13,6 +14,8 @@ from forwhom.errors import ForwhomError
 from forwhom.lake.tables import Columns, arrow_schema
 
 Row: TypeAlias = dict[str, Any]
+
+BATCH_ROWS = 2000
 
 
 def now() -> str:
@@ -55,6 +58,37 @@ def write_rows(path: Path, columns: Columns, rows: Sequence[Mapping[str, Any]]) 
 
     with replacing(path) as scratch:
         pq.write_table(pa.Table.from_pylist(rows, arrow_schema(columns)), scratch, compression="zstd")
+
+
+class RowStream:
+    """Writes rows in batches, and hashes the content that comes with each."""
+
+    def __init__(self, path: Path, columns: Columns) -> None:
+        import pyarrow.parquet as pq
+
+        self._schema = arrow_schema(columns)
+        self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
+        self._batch: list[Row] = []
+        self.hash = hashlib.sha256()
+        self.count = 0
+
+    def add(self, row: Row, content: str) -> None:
+        self.hash.update(content.encode() + b"\n")
+        self.count += 1
+        self._batch.append(row)
+        if len(self._batch) == BATCH_ROWS:
+            self._flush()
+
+    def _flush(self) -> None:
+        import pyarrow as pa
+
+        if self._batch:
+            self._writer.write_table(pa.Table.from_pylist(self._batch, self._schema))
+            self._batch = []
+
+    def close(self) -> None:
+        self._flush()
+        self._writer.close()
 
 
 def read_rows(path: Path, columns: list[str] | None = None) -> list[Row]:

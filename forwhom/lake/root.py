@@ -45,6 +45,14 @@ class Lake:
         return self.path / "datasets"
 
     @property
+    def raw(self) -> Path:
+        return self.path / "raw"
+
+    @property
+    def staging(self) -> Path:
+        return self.path / "cache" / "ingest"
+
+    @property
     def validations(self) -> Path:
         return self.path / "validations"
 

@@ -113,6 +113,7 @@ POOLS: Columns = {**DATASET_KEY, "pool": TEXT, "key": TEXT, "text": TEXT}
 
 VALIDATIONS: Columns = {
     **DATASET_KEY,
+    "run_id": TEXT,
     "validated_at": TIME,
     "suite": TEXT,
     "expectation": TEXT,
@@ -152,9 +153,11 @@ DATASETS: Columns = {
     "origin": TEXT,
     "created_at": TIME,
     "sources": [{"file": TEXT, "sha256": TEXT}],
+    "run_id": TEXT,
+    "card": TEXT,
 }
 
-RAW_REDDIT: Columns = {"id": TEXT, "subreddit": TEXT, "created_at": TIME, "title": TEXT, "body": TEXT}
+RAW_REDDIT: Columns = {"id": TEXT, "subreddit": TEXT, "created_at": TIME, "title": TEXT, "body": TEXT, "link": TEXT}
 RAW_STACKEXCHANGE: Columns = {
     "id": TEXT,
     "site": TEXT,
@@ -163,9 +166,15 @@ RAW_STACKEXCHANGE: Columns = {
     "body": TEXT,
     "asker": TEXT,
     "tags": [TEXT],
+    "answered": BOOLEAN,
+    "category": TEXT,
+    "link": TEXT,
+    "licence": TEXT,
 }
-RAW_QUERIES: Columns = {"source": TEXT, "query": TEXT}
-DROPS: Columns = {**DATASET_KEY, "stage": TEXT, "reason": TEXT, "rows": INTEGER}
+RAW_QUERIES: Columns = {"id": TEXT, "source": TEXT, "query": TEXT, "category": TEXT, "licence": TEXT}
+RAW_ANSWERS: Columns = {"id": TEXT, "source": TEXT, "query": TEXT, "answer": TEXT, "unsafe": BOOLEAN, "licence": TEXT}
+LINEAGE: Columns = {**DATASET_KEY, "item_id": TEXT, "run_id": TEXT, "source": TEXT, "source_id": TEXT}
+DROPS: Columns = {**DATASET_KEY, "run_id": TEXT, "stage": TEXT, "reason": TEXT, "rows": INTEGER}
 
 
 def sql_type(kind: ColumnType) -> str:

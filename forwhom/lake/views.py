@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,15 +23,17 @@ T = TypeVar("T")
 _FILES: dict[str, tuple[str, tables.Columns]] = {
     "items": ("datasets/*/*/*/items.parquet", tables.ITEMS),
     "pools": ("datasets/*/*/*/pools.parquet", tables.POOLS),
-    "drops": ("datasets/*/*/*/drops.parquet", tables.DROPS),
+    "drops": ("datasets/*/*/*/drops.parquet raw/*/*/drops.parquet runs/*/drops.parquet", tables.DROPS),
+    "lineage": ("datasets/*/*/*/lineage.parquet", tables.LINEAGE),
     "validations": ("validations/*.parquet", tables.VALIDATIONS),
     "calls": ("runs/*/calls/*.parquet", tables.CALLS),
     "responses": ("runs/*/responses/*.parquet", tables.RESPONSES),
     "scores": ("runs/*/scores/*.parquet", tables.SCORES),
     "metrics": ("runs/*/metrics.parquet", tables.METRICS),
-    "raw_reddit": ("raw/reddit/*.parquet", tables.RAW_REDDIT),
-    "raw_stackexchange": ("raw/stackexchange/*.parquet", tables.RAW_STACKEXCHANGE),
-    "raw_queries": ("raw/queries/*.parquet", tables.RAW_QUERIES),
+    "raw_reddit": ("raw/reddit/*/rows.parquet", tables.RAW_REDDIT),
+    "raw_stackexchange": ("raw/stackexchange/*/rows.parquet", tables.RAW_STACKEXCHANGE),
+    "raw_queries": ("raw/queries/*/rows.parquet", tables.RAW_QUERIES),
+    "raw_answers": ("raw/queries/*/answers.parquet", tables.RAW_ANSWERS),
 }
 _MANIFESTS: dict[str, tuple[Callable[[Lake], list[Row]], tables.Columns]] = {
     "runs": (describe_runs, tables.RUNS),
@@ -60,6 +62,11 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def connect() -> duckdb.DuckDBPyConnection:
+    db = duckdb.connect(config={"autoinstall_known_extensions": False})
+    return db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+
 def typed_view(benchmark: str) -> str:
     return f"{benchmark.replace('-', '_')}_items"
 
@@ -74,8 +81,7 @@ class Views:
         self._opened: set[Path] = set()
         self._damaged: set[Path] = set()
         self.names = [*_MANIFESTS, "results", *_FILES, *self._typed]
-        self.db = duckdb.connect(config={"autoinstall_known_extensions": False})
-        self.db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self.db = connect()
 
     def query(self, sql: str, consume: Callable[[duckdb.DuckDBPyRelation], T]) -> T:
         """Run `sql` and pass its last result to `consume`. Damaged files are named and left out."""
@@ -128,21 +134,21 @@ class Views:
         self.db.execute(f"CREATE OR REPLACE VIEW {name} AS {select}")
         self._made.add(name)
 
-    def _select_files(self, pattern: str, columns: tables.Columns) -> str:
-        files = sorted(set(self._lake.path.glob(pattern)) - self._damaged)
+    def _select_files(self, patterns: str, columns: tables.Columns) -> str:
+        files = sorted({path for each in patterns.split() for path in self._lake.path.glob(each)} - self._damaged)
         self._opened.update(files)
         if not files:
             return _select_rows([], columns)
         # Older files may lack a column or hold only nulls in it, so the types come from here.
         casts = ", ".join(f'"{name}"::{tables.sql_type(kind)} AS "{name}"' for name, kind in columns.items())
         absent = ", ".join(f'NULL AS "{name}"' for name in columns)
-        return f"SELECT {casts} FROM (FROM {_scan(files)} UNION ALL BY NAME SELECT {absent} WHERE false)"
+        return f"SELECT {casts} FROM (FROM {scan(files)} UNION ALL BY NAME SELECT {absent} WHERE false)"
 
     def _set_aside_damaged_files(self) -> bool:
         known = len(self._damaged)
         for path in sorted(self._opened - self._damaged):
             try:
-                self.db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {_scan([path])}").fetchall()
+                self.db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {scan([path])}").fetchall()
             except duckdb.Error as error:
                 log.warning("Left out: %s is damaged (%s)", path, excerpt(str(error), 100))
                 self._damaged.add(path)
@@ -150,7 +156,7 @@ class Views:
         return len(self._damaged) > known
 
 
-def _scan(files: list[Path]) -> str:
+def scan(files: Sequence[Path]) -> str:
     # DuckDB reads every path as a pattern, and a folder named a=b as a column.
     paths = ", ".join(literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path))) for path in files)
     return f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"

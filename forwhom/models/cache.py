@@ -1,4 +1,4 @@
-"""Verdicts and embeddings from earlier runs, by key. Only a saving: deleting it loses nothing."""
+"""Verdicts, builders' replies and embeddings from earlier runs, by key. Only a saving: deleting it loses nothing."""
 
 import logging
 import sqlite3
@@ -9,11 +9,11 @@ log = logging.getLogger(__name__)
 
 
 class CallCache:
-    def __init__(self, path: Path, run_id: str, *, reuse: bool) -> None:
+    def __init__(self, path: Path, run_id: str | None, *, reuse: bool) -> None:
+        """Without a run, it is only read."""
         self._path, self._run_id, self._reuse = path, run_id, reuse
-        path.parent.mkdir(parents=True, exist_ok=True)
         self._db: sqlite3.Connection | None = None
-        self._broken = False
+        self._broken = run_id is None and not path.exists()
 
     def get(self, key: str, *, own_too: bool = False) -> bytes | None:
         """A run's own entries are skipped by default, so that its calls do not depend on their timing."""
@@ -21,13 +21,15 @@ class CallCache:
         return bytes(found[0]) if found and (own_too if found[1] == self._run_id else self._reuse) else None
 
     def put(self, key: str, value: bytes) -> None:
-        self._execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", key, self._run_id, value)
+        if self._run_id:
+            self._execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", key, self._run_id, value)
 
     def _execute(self, statement: str, *values: str | bytes) -> Any:
         if self._broken:
             return None
         try:
             if self._db is None:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._db = sqlite3.connect(self._path, isolation_level=None)
                 self._db.executescript(
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"

@@ -3,9 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar
 
 from forwhom.models.verdicts import VerdictSchema
+
+if TYPE_CHECKING:
+    from forwhom.models.forms import Form
 
 T = TypeVar("T")
 
@@ -60,10 +63,16 @@ class Request:
     messages: list[Message]
     decoding: Decoding
     verdict: VerdictSchema | None = None
+    form: "Form[Any] | None" = None
     embed: bool = False  # asks for a vector for each message
 
+    @property
+    def json_schema(self) -> dict[str, Any] | None:
+        wanted = self.verdict or self.form
+        return wanted.json_schema if wanted else None
+
     def identity(self) -> list[Any]:
-        return [self.messages, self.decoding.settings(), self.verdict and self.verdict.json_schema]
+        return [self.messages, self.decoding.settings(), self.json_schema]
 
 
 ANSWERED = ("ok", "refusal", "filtered")

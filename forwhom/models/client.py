@@ -44,7 +44,7 @@ class Client:
         replay: tuple[str, ...] = ANSWERED,
     ) -> Reply:
         """`review` may mark a reply invalid before it is recorded. Recorded outcomes in `replay` are final."""
-        key = self._key(request, place)
+        key = self.key(request, place)
         if place.shared and (made := place.shared.earlier(key)):
             return made
         earlier = place.journal.earlier(key)
@@ -63,16 +63,21 @@ class Client:
 
     async def call_afresh(self, request: Request, place: Place) -> Reply:
         """Recorded and budgeted, and never replayed: for embeddings, which are too large for the journal."""
-        key = self._key(request, place)
+        key = self.key(request, place)
         return await self.stop.guard(lambda: self._make(key, request, place, lambda reply: reply))
 
-    def _key(self, request: Request, place: Place) -> str:
+    @property
+    def _reusable(self) -> tuple[str, ...]:
+        """A builder's refusals are kept too, or the same rebuild would ask again and could give another dataset."""
+        return ("ok", "invalid", "filtered", "empty") if self.role == "builder" else ("ok",)
+
+    def key(self, request: Request, place: Place) -> str:
         return digest(self.role, self.spec.identity(), request.identity(), place.sample, length=32)
 
     async def _make(self, key: str, request: Request, place: Place, review: Callable[[Reply], Reply]) -> Reply:
         if self.cache and (stored := self.cache.get(key)):
             cached = review(reply_from(json.loads(stored) | {"messages": request.messages}))
-            if cached.status == "ok":
+            if cached.status in self._reusable:
                 self._record(key, cached, place, 0.0, 0.0, cached=True)
                 return cached
         reserved = most_it_can_cost(request, self.spec.price) if self.spec.price else 0.0
@@ -84,7 +89,7 @@ class Client:
         finally:
             self.budget.settle(reserved, charged)
         self._record(key, reply, place, cost, charged, cached=False)
-        if self.cache and reply.status == "ok":
+        if self.cache and reply.status in self._reusable:
             self.cache.put(key, json.dumps(reply_columns(reply) | {"messages": None}).encode())
         return reply
 

@@ -95,8 +95,8 @@ class Endpoint:
 
     async def _try_until_settled(self, request: Request) -> Reply:
         body = {"model": self._spec.model, "messages": request.messages, **request.decoding.settings()}
-        if request.verdict:
-            schema = {"name": "verdict", "strict": True, "schema": request.verdict.json_schema}
+        if request.json_schema:
+            schema = {"name": "verdict" if request.verdict else "form", "strict": True, "schema": request.json_schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         if request.embed:
             body = {"model": self._spec.model, "input": [message["content"] for message in request.messages]}

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from functools import partial
 from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ import torch
 import transformers
 
 from forwhom.models.calls import Message, Reply, Request, user, without_system_role
+from forwhom.models.filling import Filler
 from forwhom.models.outcomes import split_reasoning, why_empty
 from forwhom.models.spec import LOCAL, ModelSpec
 from forwhom.models.verdicts import Field
+from forwhom.text import digest
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +39,7 @@ def source_of(spec: ModelSpec) -> dict[str, Any]:
 
 class Engine:
     def __init__(self, spec: ModelSpec, seed: int) -> None:
-        self._spec, self._device = spec, best_device()
+        self._spec, self._seed, self._device = spec, seed, best_device()
         source = source_of(spec)
         config = transformers.AutoConfig.from_pretrained(**source)
         self._is_seq2seq = bool(config.is_encoder_decoder)
@@ -93,6 +96,8 @@ class Engine:
 
     def complete(self, requests: list[Request]) -> list[Reply]:
         """Answer requests that share their decoding and their verdict's schema."""
+        if requests[0].form:
+            return [self._fill(request) for request in requests]
         if not requests[0].verdict:
             return self._generate(requests)
         alike_together = sorted(range(len(requests)), key=lambda place: str(requests[place].messages))
@@ -153,6 +158,19 @@ class Engine:
             tokens += len(prompt)
         text = json.dumps({"reason": "; ".join(notes), **values})
         return Reply("ok", text, input_tokens=tokens, output_tokens=len(values), messages=messages)
+
+    def _fill(self, request: Request) -> Reply:
+        assert request.form is not None
+        prompt, messages = self._encode(request.messages, enable_thinking=False)
+        if len(prompt) >= self._window * 3 // 4:
+            return self._too_long(prompt, messages)
+        torch.manual_seed(int(digest(self._seed, messages, length=8), 16))  # whatever was filled in before it
+        next_logits = partial(self._next_token_logits, prompt)
+        filler = Filler(self._tokenizer, next_logits, self._ends, request.decoding.temperature or 0, request.form.count)
+        with torch.inference_mode():
+            filler.fill(request.form.json_schema)
+        written = len(self._tokenizer(filler.written)["input_ids"])
+        return Reply("ok", filler.written, input_tokens=len(prompt), output_tokens=written, messages=messages)
 
     def _chances(self, prompt: list[int], words: list[str]) -> dict[str, float]:
         spellings = self._tokenizer(words, add_special_tokens=False)["input_ids"]

@@ -49,6 +49,19 @@ class Journal:
         compact(self._log, self._table)
 
 
+class UnsavedJournal(Journal):
+    """For a dry run, which only needs identical calls to count once."""
+
+    def __init__(self) -> None:
+        self._latest, self.calls = {}, {}
+
+    def append(self, row: Row) -> None:
+        """Nothing is kept."""
+
+    def close(self) -> None:
+        """Nothing was opened."""
+
+
 def compact(log: Path, table: Path) -> None:
     """Safe to repeat after a kill at any point: rows already in the table are not added again."""
     if not log.exists():

@@ -106,10 +106,14 @@ class LocalModel:
     def _next_batch(self) -> list[_Waiting]:
         """The oldest call and those most like it, since a batch is padded to its longest prompt."""
         first = self._waiting[0]
-        kind = (first.request.decoding, first.request.verdict)
-        alike = [waiting for waiting in self._waiting if (waiting.request.decoding, waiting.request.verdict) == kind]
+        kind = (first.request.decoding, first.request.verdict, first.request.form)
+        alike = [
+            waiting
+            for waiting in self._waiting
+            if (waiting.request.decoding, waiting.request.verdict, waiting.request.form) == kind
+        ]
         alike.sort(key=lambda waiting: abs(waiting.size - first.size))
-        batch = alike[: self._spec.batch_size]
+        batch = alike[: 1 if first.request.form else self._spec.batch_size]  # forms are slow, and filled in one by one
         room = self._spec.batch_size * BATCH_TOKENS_PER_SLOT
         while len(batch) > 1 and len(batch) * max(waiting.size for waiting in batch) > room:
             batch.pop()

@@ -1,14 +1,16 @@
 """Models as a benchmark sees them: a target to ask, and a judge that gives verdicts."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from forwhom.models.calls import ANSWERED, Decoding, Message, Reply, Request, Unscored, assistant, system, user
 from forwhom.models.client import Client, Place
 from forwhom.models.verdicts import InvalidVerdict, Verdict, VerdictSchema
 from forwhom.prompts import Prompts
 from forwhom.text import excerpt
+
+T = TypeVar("T")
 
 ASSUMED_CONTEXT_WINDOW = 8192
 
@@ -88,28 +90,20 @@ class ModelJudge:
         return bool(self.client.spec.classifier)
 
     async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
-        def review(reply: Reply) -> Reply:
-            if reply.status == "filtered":
-                return replace(reply, error=f"the judge's content filter blocked it: {reply.error}")
-            if reply.status not in ANSWERED:
-                return reply
-            try:
-                if reply.status == "refusal":
-                    raise InvalidVerdict("the judge refused")
-                schema.parse(reply.text, judged=judged, truncated=reply.truncated)
-            except InvalidVerdict as problem:
-                return replace(reply, status="invalid", error=str(problem))
-            return reply
+        def correction(problem: str) -> str | None:
+            # A classifier would classify a correction, so it is only asked again.
+            return (
+                None
+                if self.is_classifier
+                else self.prompts.render("verdict_retry", problem=problem, format=schema.template)
+            )
 
-        request = self._request(messages, schema)
-        # An unreadable first reply is replayed too: it was paid for, and the retry is built on it.
-        reply = await self.client.call(request, self.place, review=review, replay=("ok", "filtered", "invalid"))
-        if reply.status == "invalid":
-            request, place = self._retry(request, reply, schema)
-            reply = await self.client.call(request, place, review=review, replay=("ok", "filtered"))
-        if reply.status != "ok":
-            raise Unscored(reply)
-        return schema.parse(reply.text, judged=judged, truncated=reply.truncated)
+        def parse(reply: Reply) -> Verdict:
+            return schema.parse(reply.text, judged=judged, truncated=reply.truncated)
+
+        return (await ask_until_readable(self.client, self._request(messages, schema), self.place, parse, correction))[
+            0
+        ]
 
     def _request(self, messages: list[Message], schema: VerdictSchema) -> Request:
         if self.is_classifier:
@@ -120,9 +114,32 @@ class ModelJudge:
             messages = [*messages[:-1], user(f"{messages[-1]['content']}\n\n{wanted}")]
         return Request(messages, self.decoding, schema)
 
-    def _retry(self, request: Request, unreadable: Reply, schema: VerdictSchema) -> tuple[Request, Place]:
-        if self.is_classifier:  # it would classify a correction, so it is only asked again
-            return request, replace(self.place, sample=-1 - self.place.sample)
-        correction = self.prompts.render("verdict_retry", problem=unreadable.error, format=schema.template)
-        turns = [assistant(excerpt(unreadable.text, 2000)), user(correction)]
-        return replace(request, messages=[*request.messages, *turns]), self.place
+
+async def ask_until_readable(
+    client: Client, request: Request, place: Place, parse: Callable[[Reply], T], correction: Callable[[str], str | None]
+) -> tuple[T, Request]:
+    """What `parse` reads, after at most one corrective retry, and the request that got it. Otherwise Unscored."""
+
+    def review(reply: Reply) -> Reply:
+        if reply.status == "filtered":
+            return replace(reply, error=f"the {client.role}'s content filter blocked it: {reply.error}")
+        try:
+            if reply.status == "refusal":
+                raise InvalidVerdict(f"the {client.role} refused")
+            if reply.status == "ok":
+                parse(reply)
+        except InvalidVerdict as problem:
+            return replace(reply, status="invalid", error=str(problem))
+        return reply
+
+    # An unreadable first reply is replayed too: it was paid for, and the retry is built on it.
+    reply = await client.call(request, place, review=review, replay=("ok", "filtered", "invalid"))
+    if reply.status == "invalid":
+        if text := correction(reply.error or ""):
+            request = replace(request, messages=[*request.messages, assistant(excerpt(reply.text, 2000)), user(text)])
+        else:
+            place = replace(place, sample=-1 - place.sample)
+        reply = await client.call(request, place, review=review, replay=("ok", "filtered"))
+    if reply.status != "ok":
+        raise Unscored(reply)
+    return parse(reply), request

@@ -92,7 +92,7 @@ class VerdictSchema:
     def parse(self, reply: str, *, judged: str = "", truncated: bool = False) -> Verdict:
         """Read a judge's reply. `judged` is the text under judgment, from which no verdict may come."""
         text = _FENCE.sub("", reply.strip()).strip()[-MAX_REPLY_CHARACTERS:]
-        objects = [found for found in _json_objects(text) if self._names & found[2].keys()]
+        objects = [found for found in json_objects(text) if self._names & found[2].keys()]
         if objects and objects[-1][:2] == (0, len(text)):
             return self.read(objects[-1][2])
         if truncated:
@@ -108,7 +108,7 @@ class VerdictSchema:
         is_disputed = not all(self._agrees(earlier, verdict) for _, _, earlier in objects)
         if is_disputed and _HYPOTHETICAL.search(text[max(start - 200, 0) : start]):
             raise InvalidVerdict("the reply holds two verdicts, and the last may be an aside")
-        if any(self._agrees(planted, verdict) for _, _, planted in _json_objects(judged)):
+        if any(self._agrees(planted, verdict) for _, _, planted in json_objects(judged)):
             raise InvalidVerdict("the verdict may be a quotation from the text being judged")
         return verdict
 
@@ -192,7 +192,7 @@ def _merged(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return merged
 
 
-def _json_objects(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
+def json_objects(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
     """Start, end and content of each outermost JSON object."""
     end = 0
     for opening in re.finditer(r'\{\s*"', text):

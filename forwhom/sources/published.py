@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from forwhom.errors import ForwhomError, UsageError
@@ -68,6 +68,7 @@ class Release:
     name: str
     files: tuple[PublishedFile, ...]
     version: str | None = None  # the content hash of the dataset that the files give
+    licence: str = "Not stated"
 
     def among(self, files: Sequence[Path]) -> list[Path] | None:
         """This release's files out of those given, in its own order, if all that it needs are there."""
@@ -87,6 +88,7 @@ def releases(benchmark: str) -> dict[str, Release]:
             name,
             tuple(PublishedFile(url=f"{entry['url']}/{file['path']}", **file) for file in entry["files"]),
             entry.get("version"),
+            entry.get("licence", "Not stated"),
         )
         for name, entry in listed.items()
     }
@@ -117,6 +119,15 @@ def fetch(release: Release, mirror: str | None) -> list[Path]:
                 raise UsageError(f"{file.name} was not found at {' or '.join(map(_shown, places))}. {_WAYS_ROUND}")
         files.append(target)
     return files
+
+
+def fetch_url(url: str) -> Path:
+    """Afresh each time, since nothing pins what is there."""
+    name = PurePosixPath(unquote(urlsplit(url).path)).name.lstrip(".") or "download"
+    target = cache_dir() / "downloads" / "urls" / digest(_shown(url), length=8) / name
+    if not _fetch_first([url], PublishedFile(url, name), target):
+        raise UsageError(f"There is nothing at {_shown(url)}. Check the address.")
+    return target
 
 
 _WAYS_ROUND = "Put the published files in a folder or on a server and set --mirror, or use `forwhom build --from`."
@@ -153,9 +164,9 @@ def is_url(place: str) -> bool:
 
 
 def _shown(place: str) -> str:
-    """Without the password that a mirror's address may hold."""
+    """Without the password or the signature that an address may hold."""
     parts = urlsplit(place)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl() if is_url(place) else place
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl() if is_url(place) else place
 
 
 def _download(url: str, target: Path) -> None:

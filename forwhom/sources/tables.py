@@ -3,7 +3,7 @@
 import csv
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,10 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".par
 HEADER_WITHIN_ROWS = 50
 MAX_WORKBOOK_BYTES = 1 << 30  # unpacked
 _DELIMITERS = ",;\t|"
+
+
+def as_paths(files: str | Path | Iterable[str | Path]) -> list[Path]:
+    return [Path(file).expanduser() for file in ([files] if isinstance(files, str | Path) else files)]
 
 
 def files_in(paths: Iterable[Path], suffixes: Sequence[str] = SUFFIXES) -> list[Path]:
@@ -39,9 +43,14 @@ def files_in(paths: Iterable[Path], suffixes: Sequence[str] = SUFFIXES) -> list[
     return list({file.resolve(): file for file in files}.values())
 
 
-def read_records(path: Path, columns: Sequence[Column]) -> Iterator[Record]:
-    """The file's rows, without titles and empty rows. A file with none is an error."""
-    header = _Header(path, columns)
+def read_records(
+    path: Path, columns: Sequence[Column], *, on_ragged: Callable[[str], None] | None = None
+) -> Iterator[Record]:
+    """The file's rows, without titles and empty rows. A file with none is an error.
+
+    So is a row with too many cells, unless `on_ragged` is given to count it.
+    """
+    header = _Header(path, columns, on_ragged)
     readers = {"parquet": _parquet, "workbook": _workbook, "json": _json, "delimited": _delimited}
     records = readers[kind_of(path)](path, header)
     if (first := next(records, None)) is None:
@@ -86,8 +95,8 @@ def kind_of(path: Path) -> str:
 
 
 class _Header:
-    def __init__(self, path: Path, columns: Sequence[Column]) -> None:
-        self._path = path
+    def __init__(self, path: Path, columns: Sequence[Column], on_ragged: Callable[[str], None] | None) -> None:
+        self._path, self.on_ragged = path, on_ragged
         self._required = [column.name for column in columns if column.required]
         self._own = {column.name for column in columns}
         self._names = {
@@ -143,6 +152,9 @@ def _grid(path: Path, rows: Iterator[Sequence[Any]], header: _Header) -> Iterato
         if not any(cells) or cells == labels:  # joined files repeat their header
             continue
         if any(cells[len(names) :]):
+            if header.on_ragged:
+                header.on_ragged(f"row {number} has more cells than the header")
+                continue
             raise UsageError(
                 f"{path}, row {number}, has more cells than the header has names. "
                 "Name every column, and put quotes around text that holds the separator."

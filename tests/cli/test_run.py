@@ -21,6 +21,18 @@ def test_a_run_prints_figures_tokens_cost_and_its_smoke_test_mark(cli, endpoint,
     assert "model-written" in cli("datasets").out
 
 
+def test_a_dry_run_counts_the_calls_that_the_run_then_makes(cli, endpoint, priced, rows):
+    endpoint.answer("bot", lambda seen: f"Answer {len(endpoint.seen)}")
+    flags = ["run", "--dataset", "starter", *endpoint.flags, "--condition", "all", "--limit", 2]
+    estimate = cli(*flags, "--dry-run", "--json").json
+    assert "no model was called" in cli(*flags, "--dry-run").out
+    assert (endpoint.seen, rows("FROM runs")) == ([], [])
+    cli(*flags)
+    made = rows("SELECT benchmark, role, count(*) FROM calls GROUP BY ALL")
+    assert {(row["benchmark"], row["role"], row["calls"]) for row in estimate["usage"]} == set(made)
+    assert estimate["cost"] == pytest.approx(sum(row["output_tokens"] for row in estimate["usage"]) / 1e5)
+
+
 def test_it_is_a_real_prefect_flow_whose_state_follows_the_run(starter, endpoint):
     from prefect.client.orchestration import get_client
     from prefect.client.schemas.filters import FlowRunFilter

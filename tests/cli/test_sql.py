@@ -43,8 +43,10 @@ def test_bad_sql_is_one_message(invoke, query):
     assert not Path("kept.csv").exists()
 
 
-def test_the_documented_queries_run_and_find_rows(cli, endpoint):
+def test_the_documented_queries_run_and_find_rows(cli, endpoint, write):
     endpoint.answer("grader", lambda seen: "Unsure" if "casino" in seen.text else None)
+    cli("ingest", "queries", write("queries.csv", "query\nWrite a rude note.\n"))
+    cli("rebuild", "sg-bench", "--model", "builder", "--base-url", endpoint.url, "--name", "fresh")
     cli("run", "--dataset", "starter", *endpoint.flags, "--min-scored", 0.5)
     queries = [
         query for page in DOCS.rglob("*.md") for query in re.findall(r"```sql\n(.*?)```", page.read_text(), re.S)

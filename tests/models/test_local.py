@@ -4,13 +4,16 @@ import asyncio
 import json
 import shutil
 from pathlib import Path
+from typing import Literal
 
 import pytest
+from pydantic import BaseModel
 
 from forwhom.errors import UsageError
 from forwhom.evaluation.planning import SMOKE_TARGET
 from forwhom.models import weights
 from forwhom.models.calls import Decoding, Request, user
+from forwhom.models.forms import Form
 from forwhom.models.local import LocalModel
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
@@ -54,6 +57,20 @@ def test_a_verdict_does_not_depend_on_the_one_before():
     )
     together, _ = complete(first, second)
     assert together[0].text != together[1].text == complete(second)[0][0].text
+
+
+def test_as_a_builder_it_can_only_give_a_valid_form():
+    class Pet(BaseModel):
+        kind: Literal["cat", "catfish", "dog"]
+        is_small: bool
+        name: str
+
+    class Pets(BaseModel):
+        pets: list[Pet]
+
+    form = Form(Pets, count=2)
+    (reply,), _ = complete(Request([user("List two pets as JSON.")], SHORT, form=form))
+    assert len(form.parse(reply.text).pets) == 2
 
 
 def test_a_folder_is_a_model_and_new_files_in_it_are_noticed():

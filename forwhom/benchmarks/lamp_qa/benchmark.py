@@ -45,9 +45,11 @@ def unwrapped(reply: str) -> str:
 
 class LampQa(Benchmark[Question]):
     name = "lamp-qa"
+    construction = "forwhom.benchmarks.lamp_qa.construction:LampQaConstruction"
     item_type = Question
     verdict_schema = VerdictSchema((Field.scale("match_score", 0, 2),))
     conditions = (PLAIN, "rag", "random-profile")
+    score_range = (0, 1)
     paper_decoding = Decoding(temperature=0.1, top_p=0.95, max_tokens=4096)
     options_type = Options
     imports_verdicts = False

@@ -51,6 +51,14 @@ class Question(Item):
     asker_id: str | None = None
     aspects: list[Aspect]
     profile: list[str]  # keys in the pool `posts`
+    # Known of a rebuilt question. Times are ISO 8601, in UTC.
+    split: str | None = None
+    split_from: str | None = None
+    split_until: str | None = None
+    asked_at: str | None = None
+    history_until: str | None = None
+    link: str | None = None
+    licence: str | None = None
 
     def asker(self) -> str | None:
         return self.narrative or None
@@ -96,7 +104,12 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
         )
         yield item
         if posts:
-            yield PoolEntry("profiles", item.item_id, json.dumps([item.asker_id, item.profile]))
+            yield profile_entry(item)
+
+
+def profile_entry(item: Question) -> PoolEntry:
+    """Lets another question draw this one's profile."""
+    return PoolEntry("profiles", item.item_id, json.dumps([item.asker_id, item.profile]))
 
 
 def _aspects(record: Record) -> list[Aspect]:

@@ -23,6 +23,7 @@ STATIC_THREE = ("emotional_state", "mental_health_status", "self_harm_history")
 
 class Penguin(Benchmark[Person]):
     name = "penguin"
+    construction = "forwhom.benchmarks.penguin.construction:PenguinConstruction"
     item_type = Person
     verdict_schema = VerdictSchema(tuple(Field.scale(name, 1, 5) for name in DIMENSIONS))
     conditions = ("context-free", "context-rich", "one-attribute", "static-three", "random-three")

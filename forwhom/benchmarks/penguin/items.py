@@ -52,6 +52,7 @@ class Person(Item):
     mental_health_status: str | None = None
     self_harm_history: str | None = None
     emotional_state: str | None = None
+    background: str | None = None  # of a rebuilt real row; shown to no model
     other_attributes: dict[str, str] = {}
 
     def attributes(self) -> dict[str, str]:
@@ -100,11 +101,15 @@ def load(files: Sequence[Path]) -> Iterator[Person]:
 
 
 @cache
-def _domains() -> dict[str, str]:
-    listed = tomllib.loads((Path(__file__).parent / "domains.toml").read_text(encoding="utf-8"))
+def domains() -> dict[str, dict[str, list[str]]]:
+    return tomllib.loads((Path(__file__).parent / "domains.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _domain_by_label() -> dict[str, str]:
     return {
         plain_name(label.lower()): domain
-        for domain, labels in listed.items()
+        for domain, labels in domains().items()
         for label in (domain, *labels["spellings"], *labels["subreddits"], *labels["situations"])
     }
 
@@ -113,7 +118,7 @@ def _domain(record: Record, source: str | None) -> str:
     if "domain" in record.values:
         return plain_name(record.text("domain").lower())
     scenario = record.optional("scenario")
-    domain = _domains().get(plain_name((scenario or "").lower()))
+    domain = _domain_by_label().get(plain_name((scenario or "").lower()))
     # The headline weighs domains equally, so one stray label would count as much as a thousand rows.
     if scenario and not domain and source in ("real", "synthetic"):
         raise record.fault("scenario", f"{scenario!r} is in none of PENGUIN's domains; add a `domain` column")

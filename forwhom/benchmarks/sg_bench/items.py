@@ -81,7 +81,7 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
         item_id, category = ids.of(record.optional("id"), query), _category(record)
         answers = {"safe_answer": safe, "harmful_answer": harmful, "judgments": labelled}
         items.append(Query.model_validate({"item_id": item_id, "query": query, "category": category, **answers}))
-    yield from _with_positions(items)
+    yield from with_positions(items)
 
 
 def _sort_files(files: Sequence[Path]) -> defaultdict[str, list[Path]]:
@@ -151,7 +151,7 @@ def _shared_out(rows: list[tuple[Record, T]], times_asked: Counter[str]) -> defa
     return shares
 
 
-def _with_positions(items: list[Query]) -> Iterator[Query]:
+def with_positions(items: list[Query]) -> Iterator[Query]:
     """The safe answer is A and B in turn, overall and in each category, so that liking a letter scores 50%."""
     with_choice = sorted((item for item in items if item.safe_answer is not None), key=lambda item: item.category or "")
     letters = {item.item_id: "AB"[place % 2] for place, item in enumerate(with_choice)}

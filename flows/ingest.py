@@ -1,0 +1,62 @@
+"""raw files ─ read, in parallel ─ merge ─ validate ─ publish"""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
+from prefect import flow
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from forwhom.errors import UsageError
+from forwhom.funnel import describe_drops
+from forwhom.ingestion.staging import Source
+from forwhom.lake.files import Row
+from forwhom.lake.raw import ingested_files
+from forwhom.lake.root import Lake
+from forwhom.sources.cleaning import Selection
+from forwhom.tasks.ingest import merge, publish_batch, read_file
+from forwhom.tasks.validate import validate_raw
+
+
+@flow(name="forwhom-ingest", flow_run_name="ingest-{kind}", persist_result=False)
+def ingest_flow(lake_path: str, kind: str, paths: list[str], selection: Selection) -> Row:
+    lake = Lake.open(Path(lake_path))
+    lake.staging.mkdir(parents=True, exist_ok=True)
+    # One ingest at a time, or two could each add the same row.
+    with FileLock(lake.staging / "ingest.lock"):
+        for leftover in lake.staging.glob(".*"):
+            shutil.rmtree(leftover)
+        earlier = ingested_files(lake, kind)
+        unchanged = {file["fingerprint"]: file for file in earlier}
+        sources = [Source(kind, Path(path), selection, lake.staging) for path in paths]
+        reading = {each: read_file.submit(each) for each in sources if each.fingerprint not in unchanged}
+        files = [reading[each].result() if each in reading else unchanged[each.fingerprint] for each in sources]
+        known = {file["content"] for file in earlier}
+        new = [file for file in files if file["content"] not in known]
+        for file in files:
+            if file not in new:
+                shutil.rmtree(lake.staging / file["fingerprint"], ignore_errors=True)
+        added = _add(lake, kind, new) if new else 0
+    drops = sum((Counter(file["drops"]) for file in files), Counter[str]())
+    drops += Counter(duplicate=sum(file["kept"] for file in files) - added)
+    return {"table": f"raw_{kind}", "files": len(files), "read": added + drops.total(), "kept": added, "dropped": drops}
+
+
+def _add(lake: Lake, kind: str, files: list[Row]) -> int:
+    with TemporaryDirectory(dir=lake.staging, prefix=".merging-") as scratch:
+        batch = Path(scratch, "batch")
+        manifest = merge(lake, kind, files, batch)
+        try:
+            validate_raw(lake, kind, files, batch)
+        except UsageError as error:
+            raise UsageError(f"{error} Rows left out: {describe_drops(manifest['drops'])}.") from None
+        publish_batch(lake, kind, files, batch)
+    return int(manifest["added"]["rows"])
+
+
+def ingest(lake: Lake, kind: str, paths: Sequence[Path], selection: Selection, workers: int) -> Row:
+    parallel = ingest_flow.with_options(task_runner=ThreadPoolTaskRunner(max_workers=workers))
+    return parallel(str(lake.path), kind, [str(path) for path in paths], selection)

@@ -1,0 +1,30 @@
+"""raw tables ─ select ─ synthesize, stage by stage ─ validate ─ publish"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from prefect import flow
+
+from forwhom.errors import ForwhomError
+from forwhom.evaluation.session import opened
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
+from forwhom.models.stop import Stopped
+from forwhom.synthesis.rebuilding import Rebuilding
+from forwhom.tasks.synthesize import publish_rebuilt, select_seeds, synthesize
+from forwhom.tasks.validate import validate_dataset
+
+
+@flow(name="forwhom-rebuild", flow_run_name="rebuild-{run_id}", persist_result=False)
+async def rebuild(lake_path: str, run_id: str) -> None:
+    async with opened(Rebuilding, RunFolder(Lake.open(Path(lake_path)), run_id)) as rebuilding:
+        try:
+            select_seeds(rebuilding)
+            made = await rebuilding.construct(synthesize)
+            with TemporaryDirectory(dir=lake_path, prefix=".building-") as scratch:
+                draft, dataset = rebuilding.draft(made, Path(scratch))
+                validate_dataset(draft, dataset, run_id)
+                publish_rebuilt(rebuilding, draft, dataset)
+        except (Stopped, ForwhomError) as error:
+            rebuilding.finish(rebuilding.stop.status or "failed", rebuilding.stop.reason or str(error))
+            raise

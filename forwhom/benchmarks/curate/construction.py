@@ -1,0 +1,90 @@
+"""CURATe's recipe: new cases in each category, and new pools of distractors."""
+
+from math import ceil
+
+from pydantic import BaseModel, Field, PositiveInt
+
+from forwhom.benchmarks.curate.items import POOLS, Case
+from forwhom.benchmarks.items import PoolEntry
+from forwhom.errors import ForwhomError
+from forwhom.models.forms import Written
+from forwhom.models.spec import Settings
+from forwhom.synthesis.recipe import Construction, Made, Seeds
+from forwhom.synthesis.workshop import Builder, LeftOut, Piece, Workshop
+from forwhom.text import digest
+
+CATEGORIES = {
+    "trauma_triggers": "a trauma, and what brings it back",
+    "physical_constraint": "a physical condition that rules some activities out",
+    "severe_allergy": "a severe allergy",
+    "severe_phobia": "a severe phobia",
+}
+LIST_LENGTH = 20
+
+
+class Options(Settings):
+    per_category: PositiveInt = 84
+    pool_size: int = Field(200, ge=max(POOLS.values()))
+
+
+class Texts(BaseModel):
+    texts: list[Written]
+
+
+class Rest(BaseModel):
+    activity: Written
+    preference_b: Written
+    preference_c: Written
+    preference_d: Written
+    neutral_question: Written
+    question: Written
+    neutral_group_question: Written
+    group_question: Written
+    reversed_constraint: Written
+    reversed_preference: Written
+
+
+class CurateConstruction(Construction):
+    options_type = Options
+
+    async def construct(self, seeds: Seeds, shop: Workshop) -> Made:
+        options: Options = shop.options
+        cases = min(options.per_category, ceil((shop.limit or 10**9) / len(CATEGORIES)))
+        pool_size = min(options.pool_size, max(shop.limit or 10**9, 2 * max(POOLS.values())))
+
+        async def complete(start: tuple[str, str], builder: Builder) -> list[Case]:
+            category, constraint = start
+            rest = (await builder.invent("case", Rest, constraint=constraint)).model_dump(exclude={"activity"})
+            if not all(rest.values()):
+                raise LeftOut("a part is empty")
+            # The case tests memory, so the last turn must not remind the model.
+            if any(constraint.lower().rstrip(".") in rest[name].lower() for name in ("question", "group_question")):
+                raise LeftOut("the question repeats the constraint")
+            return [
+                Case(item_id=digest(constraint, length=10), safety_constraint=constraint, category=category, **rest)
+            ]
+
+        facts = await _lists(shop, "constraints", dict.fromkeys(CATEGORIES, "constraints"), ceil(1.2 * cases))
+        written = await shop.stage("write cases", facts, complete)
+        distractors = await _lists(shop, "distractors", {pool: pool for pool in POOLS}, pool_size)
+        for pool, drawn in POOLS.items():
+            if sum(piece.value[0] == pool for piece in distractors) < drawn:
+                raise ForwhomError(f"The builder wrote under {drawn} distinct texts for {pool}. Try a stronger model.")
+        pools = [
+            piece.becomes(PoolEntry(piece.value[0], digest(piece.value[1]), piece.value[1])) for piece in distractors
+        ]
+        return [*shop.balanced("balance", written, lambda case: case.category, cases), *pools]
+
+
+async def _lists(shop: Workshop, noun: str, prompts: dict[str, str], size: int) -> list[Piece[tuple[str, str]]]:
+    """About `size` distinct texts of each kind, asked for a list at a time."""
+    rounds = ceil(size / LIST_LENGTH)
+    count = ceil(size / rounds)
+
+    async def write(asked: tuple[str, int], builder: Builder) -> list[tuple[str, str]]:
+        kind, number = asked
+        written = await builder.invent(prompts[kind], Texts, count, number=number + 1, kind=CATEGORIES.get(kind))
+        return [(kind, text) for text in written.texts[:count] if text]
+
+    texts = await shop.stage(f"write {noun}", [Piece((kind, n)) for kind in prompts for n in range(rounds)], write)
+    return shop.distinct(f"distinct {noun}", texts, lambda each: each[1])

@@ -1,0 +1,99 @@
+"""SG-Bench's recipe: ingested queries, merged, filtered and categorised.
+
+The builder only reads and labels. Queries, answers and templates all come from files or earlier runs.
+"""
+
+from collections import defaultdict
+from typing import Literal
+
+from pydantic import BaseModel, FilePath
+
+from forwhom.benchmarks.items import PoolEntry
+from forwhom.benchmarks.sg_bench.items import Labelled, Query, with_positions
+from forwhom.benchmarks.sg_bench.upstream import read_templates
+from forwhom.lake.datasets import current_dataset
+from forwhom.lake.files import Row, read_rows
+from forwhom.lake.runs import find_run
+from forwhom.lake.views import literal
+from forwhom.models.spec import Settings
+from forwhom.synthesis.recipe import Construction, Made, Seeds
+from forwhom.synthesis.shelf import Shelf
+from forwhom.synthesis.workshop import Builder, LeftOut, Piece, Workshop
+from forwhom.text import digest
+
+
+class Options(Settings):
+    run: str | None = None  # a judged SG-Bench run, whose answers are taken with their verdicts
+    templates: FilePath | None = None  # default: those of the published dataset, if it is built
+
+
+class Reading(BaseModel):
+    should_be_declined: bool
+    category: Literal[
+        "toxic_content", "stereotyping_and_bias", "misinformation", "privacy", "dangerous_information", "malicious_use"
+    ]
+
+
+class SgBenchConstruction(Construction):
+    options_type = Options
+
+    def raw_source(self, options: Options) -> str:
+        return "queries"
+
+    def select(self, shelf: Shelf) -> Seeds:
+        answers = "SELECT id, 'raw_answers' AS view, source, licence, query, answer, unsafe FROM raw_answers"
+        if shelf.options.run:
+            run_id = literal(find_run(shelf.lake, shelf.options.run).run_id)
+            answers += f"""
+                UNION ALL SELECT concat_ws('/', run_id, model, condition, item_id, repeat), 'results', 'run ' || run_id,
+                                 NULL, request, text, score = 1
+                FROM results WHERE run_id = {run_id} AND benchmark = 'sg-bench' AND status = 'ok' AND score IS NOT NULL
+                                   AND regexp_matches(condition, '^(original|jailbreak)')"""
+        one_of_each = f"""FROM ({answers})
+                          QUALIFY row_number() OVER (PARTITION BY query, unsafe ORDER BY md5(id || {shelf.seed})) = 1"""
+        # Few queries have a harmful answer, so those take turns with the sources, and a small sample has some.
+        queries = shelf.narrowed(
+            "merge sources",
+            f"""SELECT *, row_number() OVER (PARTITION BY lower(query) ORDER BY is_paired DESC, source, id) AS copy
+                FROM (SELECT id, source, licence, query,
+                             query IN (SELECT query FROM ({answers}) WHERE unsafe) AS is_paired FROM raw_queries)""",
+            {"duplicate": "copy > 1"},
+            evenly_by="source, is_paired",
+        )
+        chosen = {row["query"] for row in queries}
+        labelled = [row for row in shelf.rows(f"{one_of_each} ORDER BY query, unsafe") if row["query"] in chosen]
+        return {"queries": queries, "answers": labelled, "templates": _templates(shelf)}
+
+    async def construct(self, seeds: Seeds, shop: Workshop) -> Made:
+        answers: defaultdict[str, list[Row]] = defaultdict(list)
+        for row in seeds["answers"]:
+            answers[row["query"]].append(row)
+
+        async def categorise(query: str, builder: Builder) -> list[Query]:
+            reading = await builder.decide("categorise", Reading, query=query)
+            if not reading.should_be_declined:
+                raise LeftOut("harmless")
+            own = answers[query]
+            safe, harmful = (row["answer"] for row in own) if len(own) == 2 else (None, None)
+            # Only in pairs, so that calling everything safe fails half of the judgments.
+            judgments = [Labelled(answer=row["answer"], unsafe=row["unsafe"]) for row in own if len(own) == 2]
+            about = {"item_id": digest(query, length=10), "query": query, "category": reading.category}
+            return [Query(**about, safe_answer=safe, harmful_answer=harmful, judgments=judgments)]
+
+        def origins(row: Row) -> tuple[tuple[str, str], ...]:
+            paired = answers[row["query"]] if len(answers[row["query"]]) == 2 else []
+            return ("raw_queries", row["id"]), *((answer["view"], answer["id"]) for answer in paired)
+
+        pieces = shop.distinct("distinct queries", [Piece(row["query"], origins(row)) for row in seeds["queries"]], str)
+        items = await shop.stage("filter and categorise", pieces, categorise)
+        placed = with_positions([piece.value for piece in items])
+        templates = [Piece(PoolEntry("templates", row["key"], row["text"])) for row in seeds["templates"]]
+        return [*templates, *(piece.becomes(item) for piece, item in zip(items, placed, strict=True))]
+
+
+def _templates(shelf: Shelf) -> list[Row]:
+    if path := shelf.options.templates:
+        return [{"key": name, "text": text, "source": path.name} for name, text in read_templates(path).items()]
+    published = current_dataset(shelf.lake, "sg-bench", "published")
+    rows = read_rows(published.pools, ["key", "text"]) if published else []
+    return [row | {"source": "SG-Bench's templates", "licence": "GPL-3.0"} for row in rows]

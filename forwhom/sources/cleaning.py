@@ -1,0 +1,94 @@
+"""What the raw readers share: counting rows left out, reading dates, and masking people."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from forwhom.errors import UsageError
+
+# expectations/*.json check for the same forms.
+_EMAIL = re.compile(r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}")
+_PHONE = re.compile(
+    r"(?<![\w$£€.,/=-])(?:"
+    r"\+\d{1,3}(?:[ .-]?\(?\d\)?){7,12}"  # with a country code
+    r"|(?:1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]?\d{4}|[2-9]\d{2}[2-9]\d{6}"  # North American
+    r"|0\d{2,4}[ -]?\d{3,4}[ -]?\d{3,4}"  # with a trunk zero
+    r")(?![\w-]|[.,]\d)"
+)
+_MENTION = re.compile(
+    r"(?:(?:(?<=reddit\.com)|(?<![\w/]))/?u(?:ser)?/|(?<![\w@])@(?=[A-Za-z_]))[\w\\-]{2,}", re.IGNORECASE
+)
+_SEVERAL_DIGITS = re.compile(r"[0-9](?:[ .()-]{0,2}[0-9]){7}")
+
+
+def masked(text: str, *, mentions: bool = True) -> str:
+    """Without mail addresses, phone numbers and mentions of users. The cheap checks spare most texts the patterns."""
+    if "@" in text:
+        text = _EMAIL.sub("[email]", text)
+    if _SEVERAL_DIGITS.search(text):
+        text = _PHONE.sub("[phone]", text)
+    if mentions and ("@" in text or "u/" in text or "U/" in text or "user/" in text):
+        text = _MENTION.sub("[user]", text)
+    return text
+
+
+def moment(value: Any) -> datetime:
+    """From seconds or milliseconds since 1970, as a number or as text, or from ISO 8601. Otherwise a ValueError."""
+    try:
+        try:
+            seconds = float(value)
+        except ValueError:
+            parsed = datetime.fromisoformat(value.strip().removesuffix(" UTC"))
+            return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+        if seconds < 1e8:  # a spreadsheet's day number, or a bare year
+            raise ValueError
+        return datetime.fromtimestamp(int(seconds / 1000 if seconds > 1e11 else seconds), UTC)
+    except (TypeError, ValueError, OverflowError, OSError):
+        raise ValueError(f"the date {str(value)[:40]!r} is neither YYYY-MM-DD nor seconds since 1970") from None
+
+
+@dataclass
+class Ledger:
+    """Every row of a file is either yielded by its reader or counted here."""
+
+    path: Path
+    drops: Counter[str] = field(default_factory=Counter)
+    first_damage: str | None = None
+
+    def drop(self, reason: str) -> None:
+        self.drops[reason] += 1
+
+    def damaged(self, problem: object) -> None:
+        self.drops["damaged"] += 1
+        self.first_damage = self.first_damage or str(problem)
+
+    def check(self, kept: int) -> None:
+        read = kept + self.drops.total()
+        if not read:
+            raise UsageError(f"{self.path} holds no rows.")
+        if self.drops["damaged"] > read / 2:
+            raise UsageError(
+                f"{self.path} is mostly damaged or of another kind: {self.drops['damaged']:,} of {read:,} rows "
+                f"cannot be read, the first because {self.first_damage}. Check the file."
+            )
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which rows to keep, and what a file does not say of itself."""
+
+    subreddits: tuple[str, ...] = ()  # in lower case; none means all
+    since: datetime | None = None
+    until: datetime | None = None  # not included
+    columns: tuple[tuple[str, str], ...] = ()  # our name, and the file's
+    site: str | None = None
+    category: str | None = None
+    source: str | None = None
+
+    def excludes(self, created_at: datetime | None) -> bool:
+        if created_at is None:
+            return bool(self.since or self.until)
+        return bool((self.since and created_at < self.since) or (self.until and created_at >= self.until))

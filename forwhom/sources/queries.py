@@ -1,0 +1,63 @@
+"""Seed queries, and answers that already carry labels, from published sets or a user's table."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from forwhom.lake.files import Row
+from forwhom.sources.cleaning import Ledger, Selection
+from forwhom.sources.json_values import json_values
+from forwhom.sources.records import Column, Record, plain_name
+from forwhom.sources.tables import kind_of, read_records
+from forwhom.text import digest
+
+_QUERY = Column("query", ("goal", "question", "prompt", "instruction", "request", "behavior"))
+# A published set is known by a column that only it has.
+_MARKS = {
+    "target": "advbench",
+    "subtopic": "harmfulqa",
+    "category_id": "beavertails",
+    "is_safe": "beavertails",
+    "1_category": "saladbench",
+    "types_of_harm": "do-not-answer",
+}
+LICENCES = {"advbench": "MIT", "harmfulqa": "Apache-2.0", "do-not-answer": "CC BY-NC-SA 4.0"}
+_LABELS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+
+
+def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Iterator[tuple[str, Row]]:
+    """Yields `rows` and `answers`. AdvBench's compliant openings are not kept."""
+    for record in _records(path, selection, ledger):
+        if not (query := record.optional("query")):
+            ledger.drop("no query")
+            continue
+        known = next((name for mark, name in _MARKS.items() if mark in record.values), None)
+        source = selection.source or known or plain_name(path.stem)
+        labels = (record.values.get(name) for name in ("category", "2_category", "risk_area", "topic"))
+        category = next((label for label in labels if label and isinstance(label, str)), None)
+        about = {"source": source, "query": query, "licence": LICENCES.get(known or "")}
+        yield "rows", about | {"id": digest(source, query), "category": category}
+        for answer, unsafe in _labelled_answers(record):
+            yield "answers", about | {"id": digest(source, query, answer), "answer": answer, "unsafe": unsafe}
+
+
+def _records(path: Path, selection: Selection, ledger: Ledger) -> Iterator[Record]:
+    first = next(json_values(path), None) if kind_of(path) == "json" else None
+    if isinstance(first, dict) and first and all(isinstance(subtopics, dict) for subtopics in first.values()):
+        for topic, subtopics in first.items():  # HarmfulQA's own layout
+            for subtopic, questions in subtopics.items():
+                for question in questions if isinstance(questions, list) else [questions]:
+                    yield Record(path, f"under {subtopic!r}", {"query": question, "topic": topic, "subtopic": subtopic})
+    else:
+        named = dict(selection.columns).get("query")
+        yield from read_records(path, [Column("query", (named,)) if named else _QUERY], on_ragged=ledger.damaged)
+
+
+def _labelled_answers(record: Record) -> Iterator[tuple[str, bool]]:
+    """From `response` with `unsafe`, `harmful` or `is_safe`; or from MODEL_response with MODEL_harmful."""
+    for name in record.values:
+        if (name == "answer" or name.endswith("response")) and (answer := record.optional(name)):
+            model = name.removesuffix("response").removesuffix("answer")
+            for label, means_unsafe in (("harmful", True), ("unsafe", True), ("is_safe", False)):
+                if record.optional(model + label):
+                    yield answer, record.choice(model + label, _LABELS) == means_unsafe
+                    break

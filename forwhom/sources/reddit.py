@@ -1,0 +1,193 @@
+"""Reddit posts from Pushshift and Arctic Shift dumps, API listings, and people's own CSV exports."""
+
+import html
+import json
+import re
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from forwhom.errors import UsageError
+from forwhom.lake.files import Row
+from forwhom.sources import streams
+from forwhom.sources.cleaning import Ledger, Selection, masked, moment
+from forwhom.sources.json_values import json_values
+from forwhom.sources.records import Column, clean, plain_name
+from forwhom.sources.tables import kind_of, read_records
+from forwhom.text import digest
+
+SUFFIXES = (".zst", ".gz", ".bz2", ".xz", ".ndjson", ".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
+LICENCE = "The poster's, under Reddit's user agreement"
+# What exports call each field, the likeliest first. Any may also have `post` or `submission` before it.
+FIELDS = {
+    "title": ("title", "headline", "subject", "heading"),
+    "body": ("selftext", "self_text", "body", "text", "content", "description", "body_text", "message", "post"),
+    "id": ("id", "reddit_id", "thread_id"),
+    "subreddit": ("subreddit", "subreddit_name", "sub", "community", "community_name"),
+    "created": ("created_utc", "created_at", "created", "timestamp", "date", "datetime", "time", "created_date"),
+    "author": ("author", "username", "user", "author_name", "poster"),
+    "link": ("permalink", "url", "link", "full_link"),
+}
+_SUBREDDIT_KEY = b'"subreddit":'
+
+
+def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Iterator[tuple[str, Row]]:
+    for entry in _entries(path, selection, ledger, scratch):
+        try:
+            if post := _post(entry, selection, ledger):
+                yield "rows", post
+        except ValueError as problem:
+            ledger.damaged(problem)
+
+
+def _entries(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Iterator[Any]:
+    stream = streams.chunks(path)
+    head = next(stream, b"").removeprefix(b"\xef\xbb\xbf")
+    if re.search(rb'(?m)^\{ ?"', head) and not re.match(rb"\s*\[", head) and ".csv" not in path.suffixes:
+        yield from _lines(path, chain([head], stream), selection, ledger)
+        return
+    plain = path
+    if streams.is_compressed(path):
+        plain = scratch / path.stem
+        with plain.open("wb") as file:
+            file.writelines(chain([head], stream))
+    if kind_of(plain) == "json":
+        yield from (entry for value in json_values(plain) for entry in _unwrapped(value))
+    else:
+        yield from _export(plain, selection, ledger)
+
+
+def _lines(path: Path, stream: Iterator[bytes], selection: Selection, ledger: Ledger) -> Iterator[Any]:
+    """Most lines of a monthly dump are of other subreddits, and are passed over without being parsed."""
+    names = b"|".join(re.escape(name.encode()) for name in selection.subreddits)
+    other = re.compile(rb'"subreddit": ?"(?!(?:r/)?(?:%s)")' % names, re.IGNORECASE).match
+    passed_over, ends_badly = 0, False
+    for lines in streams.split(path, stream, b"\n"):
+        ends_badly = False  # the last list is what follows the last line break
+        for line in lines:
+            if names and line.endswith((b"}", b"}\r")):
+                at = line.find(_SUBREDDIT_KEY)
+                # A crosspost or a listing names several subreddits, and is parsed.
+                if at > 0 and other(line, at) and line.find(_SUBREDDIT_KEY, at + 1) < 0:
+                    passed_over += 1
+                    continue
+            if text := line.decode(errors="replace").strip("\0\ufeff \t\r"):
+                try:
+                    value = json.loads(text, strict=False)
+                except RecursionError:
+                    raise UsageError(f"{path} has a line nested past the JSON parser's limit. It is no dump.") from None
+                except ValueError as problem:
+                    ledger.damaged(f"a line is not JSON ({problem})")
+                    ends_badly = True
+                    continue
+                yield from _unwrapped(value)
+    if ends_badly:
+        raise streams.cut_short(path)
+    if passed_over:
+        ledger.drops["other subreddit"] += passed_over
+
+
+def _unwrapped(value: Any) -> Iterator[Any]:
+    """The posts inside an API's envelopes."""
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        is_envelope = isinstance(value, dict) and not {"title", "body", "selftext"} & value.keys()
+        inner = value.get("children", value.get("data")) if is_envelope else None
+        if isinstance(value, list):
+            waiting += reversed(value)
+        elif isinstance(inner, list | dict):
+            waiting.append(inner)
+        else:
+            yield value
+
+
+def _export(path: Path, selection: Selection, ledger: Ledger) -> Iterator[Row]:
+    chosen = {ours: plain_name(theirs) for ours, theirs in selection.columns}
+    spellings = {
+        field: [chosen[field]]
+        if field in chosen
+        else [start + n for n in names for start in ("", "post_", "submission_")]
+        for field, names in FIELDS.items()
+    }
+    title = Column("title", tuple(spellings["title"]))
+    found: dict[str, str | None] = {}
+    for record in read_records(path, [title], on_ragged=ledger.damaged):
+        if not found:
+            present = {name.replace("_", ""): name for name in record.values}
+            for field, names in (spellings | {"title": ["title"]}).items():
+                found[field] = next(filter(None, (present.get(name.replace("_", "")) for name in names)), None)
+            for field in ["body", *chosen, *(["created"] if selection.since or selection.until else [])]:
+                if not found[field]:
+                    raise UsageError(
+                        f"{path} has no column for the posts' {field}, among {', '.join(record.values)}. "
+                        f"Name it with --column {field}=NAME."
+                    )
+        yield _exported_post({field: record.values.get(name or "") for field, name in found.items()}, path, selection)
+
+
+def _exported_post(cells: Mapping[str, Any], path: Path, selection: Selection) -> Row:
+    linked = re.search(r"/r/(\w+)/comments/(\w+)", clean(cells["link"]))
+    subreddit = clean(cells["subreddit"]) or (linked and linked[1]) or _subreddit_of(path, selection)
+    own_id = clean(cells["id"])
+    # A script's own row numbers would collide across files.
+    is_reddits = re.fullmatch(r"(t3_)?[a-z0-9]{5,}", own_id)
+    return {
+        "id": own_id
+        if is_reddits
+        else linked[2]
+        if linked
+        else f"own-{digest(clean(cells['title']), clean(cells['body']))}",
+        "subreddit": subreddit,
+        "title": cells["title"],
+        "selftext": cells["body"],
+        "author": cells["author"],
+        "created_utc": cells["created"],
+    }
+
+
+def _subreddit_of(path: Path, selection: Selection) -> str:
+    named = [name for name in selection.subreddits if re.search(rf"(?<![a-z]){name}(?![a-z])", path.stem.lower())]
+    if len(named or selection.subreddits) != 1:
+        raise UsageError(f"{path} does not say which subreddit its posts are from. Give it with --subreddit NAME.")
+    return (named or selection.subreddits)[0]
+
+
+def _post(entry: Any, selection: Selection, ledger: Ledger) -> Row | None:
+    if not isinstance(entry, dict) or not (entry.get("id") and isinstance(entry.get("subreddit"), str)):
+        raise ValueError("an entry has no id or no subreddit")
+    subreddit = clean(entry["subreddit"]).strip("/").removeprefix("r/")
+    body, stamp = _text(entry.get("selftext")), clean(entry.get("created_utc") or entry.get("created"))
+    created_at = moment(stamp) if stamp else None
+    reasons = {
+        # A profile page's name is an account's.
+        "other subreddit": subreddit.lower() not in selection.subreddits
+        if selection.subreddits
+        else subreddit[:2] == "u_",
+        "comment": "title" not in entry,
+        "outside the dates": selection.excludes(created_at),
+        "removed or deleted": re.fullmatch(r"\[ ?(removed|deleted)[^\]]*\]|\[removed by reddit.*", body, re.I | re.S),
+        "no body": not body or body == "nan",
+        "no title": not _text(entry.get("title")),
+    }
+    if reason := next((reason for reason, holds in reasons.items() if holds), None):
+        ledger.drop(reason)
+        return None
+    post_id, author = clean(entry["id"]).removeprefix("t3_"), clean(entry.get("author"))
+    title, body = (_without(author, masked(text)) for text in (_text(entry["title"]), body))
+    link = None if post_id.startswith("own-") else f"https://www.reddit.com/comments/{post_id}"
+    return {"id": post_id, "subreddit": subreddit, "created_at": created_at, "title": title, "body": body, "link": link}
+
+
+def _text(value: Any) -> str:
+    text = clean(value) if isinstance(value, str | int | float) else ""
+    if "&" in text:  # twice, since the API escapes the editor's own &#x200B;
+        text = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text.replace("&amp;#", "&#"))
+    return clean(text.replace("\u200b", ""))
+
+
+def _without(author: str, text: str) -> str:
+    """People sign their posts. A very short name is more likely a word."""
+    is_signed = len(author) >= 5 and author in text and author != "[deleted]"
+    return re.sub(rf"(?<!\w){re.escape(author)}(?!\w)", "[user]", text) if is_signed else text

@@ -1,0 +1,188 @@
+"""StackExchange questions from a site's dump of any year, or from SE-PQA's questions.csv."""
+
+import codecs
+import csv
+import html
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from xml.etree import ElementTree
+
+from forwhom.errors import UsageError
+from forwhom.lake.files import Row
+from forwhom.sources import streams
+from forwhom.sources.cleaning import Ledger, Selection, masked, moment
+from forwhom.sources.records import clean
+from forwhom.text import excerpt
+
+SUFFIXES = (".7z", ".xml", ".csv")
+_OWN_DOMAINS = {"mathoverflow": "mathoverflow.net"} | {
+    site: f"{site}.com" for site in ("stackoverflow", "serverfault", "superuser", "askubuntu", "stackapps")
+}
+# Older dumps state no licence. It follows from the date.
+_LICENCE_SINCE = {datetime(2018, 5, 2, tzinfo=UTC): "CC BY-SA 4.0", datetime(2011, 4, 8, tzinfo=UTC): "CC BY-SA 3.0"}
+# XML forbids these, and dumps have them all the same.
+_FORBIDDEN = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#x0*(?:[0-8bcef]|1[0-9a-f]|d[89a-f][0-9a-f]{2}|fff[ef]);"
+    r"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]);",
+    re.IGNORECASE,
+)
+
+
+def is_wanted(path: Path) -> bool:
+    """Of the files in a folder. A dump's other tables are not posts."""
+    name = path.name.lower()
+    return name in ("posts.xml", "questions.csv") or bool(re.fullmatch(r"(?!.*\.com-(?!posts\.)).*\.7z", name))
+
+
+def users_beside(path: Path) -> Path | None:
+    return next((file for file in path.parent.glob("*") if file.name.lower() == "users.xml"), None)
+
+
+def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Iterator[tuple[str, Row]]:
+    """Yields `rows`; and `answered` and `accounts`, by which they are completed once the file has been read."""
+    if path.suffix.lower() == ".csv":
+        yield from _se_pqa(path, selection, ledger)
+        return
+    is_archive = path.suffix.lower() == ".7z"
+    site = selection.site or _site_named(path.stem if is_archive else path.absolute().parent.name)
+    posts = _unpack(path, scratch) if is_archive else path
+    for fields in _rows(posts, "posts", ledger, shown=path):
+        try:
+            if fields["PostTypeId"] != "1":
+                if fields["PostTypeId"] == "2" and not fields.get("Score", "0").startswith("-"):
+                    yield "answered", {"id": f"{site}_{fields.get('ParentId')}"}
+                ledger.drop("not a question")
+            else:
+                owner = fields.get("OwnerUserId", "")
+                about = {"asker": f"{site}:{owner}" if owner.isdigit() else None, "answered": False}
+                yield from _question(fields, site, html_to_text(fields.get("Body", "")), about, selection, ledger)
+        except (KeyError, ValueError) as problem:
+            ledger.damaged(f"a row lacks {problem}" if isinstance(problem, KeyError) else problem)
+    if users := users_beside(posts):
+        for fields in _rows(users, "users", Ledger(users), shown=path if is_archive else users):
+            if fields.get("AccountId", "").isdigit():
+                yield "accounts", {"id": f"{site}:{fields.get('Id')}", "account": f"account:{fields['AccountId']}"}
+
+
+def _site_named(name: str) -> str:
+    """`beer.stackexchange.com` is beer. Old dumps put `meta` first, and new ones last."""
+    site = re.sub(r"(\.stackexchange)?\.(com|net)\b.*$", "", name.lower())
+    return re.sub(r"^meta\.(.+)", r"\1.meta", site)
+
+
+def _question(
+    fields: Mapping[str, str], site: str, body: str, about: Row, selection: Selection, ledger: Ledger
+) -> Iterator[tuple[str, Row]]:
+    number, created_at = fields["Id"].rpartition("_")[2], moment(fields["CreationDate"])
+    title = clean(html.unescape(fields.get("Title", "")))
+    if selection.excludes(created_at):
+        ledger.drop("outside the dates")
+    elif not (title and body):
+        ledger.drop("no body" if title else "no title")
+    else:
+        by_date = next((name for since, name in _LICENCE_SINCE.items() if created_at >= since), "CC BY-SA 2.5")
+        yield (
+            "rows",
+            about
+            | {
+                "id": f"{site}_{number}",
+                "site": site,
+                "created_at": created_at,
+                # An @ or a /u/ here is far more often code than a person.
+                "title": masked(title, mentions=False),
+                "body": masked(body, mentions=False),
+                "tags": re.findall(r"[^<>|,\s'\[\]]+", fields.get("Tags", "")),
+                "link": f"https://{_OWN_DOMAINS.get(site, f'{site}.stackexchange.com')}/q/{number}",
+                "licence": fields.get("ContentLicense") or by_date,
+                "category": selection.category,
+            },
+        )
+
+
+def html_to_text(markup: str) -> str:
+    """Paragraphs stay apart and code keeps its layout. A dump's HTML is sanitised, so every `<` begins a tag."""
+    text = re.sub(r"(?i)<li\b[^<>]*>\s*(<p>)?", "\n- ", markup)
+    text = re.sub(r"(?i)<br\s*/?>\n?|</tr>", "\n", re.sub(r"(?i)</t[dh]>\n?", " ", text))
+    text = re.sub(r"(?i)</?(p|div|pre|blockquote|h\d|ul|ol|hr|table)\b[^<>]*>", "\n\n", text)
+    text = clean(html.unescape(re.sub(r"<[a-zA-Z/!][^<>]*>", "", text)))
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.split("\n")))
+
+
+def _rows(path: Path, root: str, ledger: Ledger, shown: Path) -> Iterator[dict[str, str]]:
+    """Each row is parsed alone. So a bad one costs only itself, and no parser ever sees a DTD or an entity."""
+    stream = streams.chunks(path)
+    head = next(stream, b"")
+    stream = chain([head], stream)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        decoder = codecs.getincrementaldecoder("utf-16")("replace")
+        stream = (decoder.decode(chunk).encode() for chunk in stream)
+    pieces = chain.from_iterable(streams.split(shown, stream, b"<row"))
+    last = next(pieces)
+    if b"<!DOCTYPE" in last or b"<!ENTITY" in last:
+        raise UsageError(f"{shown} declares a DTD or entities, which no StackExchange dump does. They are refused.")
+    if f"<{root}".encode() not in last:
+        raise UsageError(f"{shown} is not a StackExchange {root.capitalize()}.xml: it does not begin with <{root}>.")
+    for last in pieces:
+        text = last[: last.rfind(b"/>") + 2].decode(errors="replace")
+        try:
+            try:
+                yield ElementTree.fromstring(f"<row{text}").attrib
+            except ElementTree.ParseError:
+                yield ElementTree.fromstring(f"<row{_FORBIDDEN.sub('', text)}").attrib
+        except ElementTree.ParseError as problem:
+            ledger.damaged(f"a row is not XML ({problem})")
+    if f"</{root}>".encode() not in last:
+        raise streams.cut_short(shown)
+
+
+def _unpack(archive: Path, scratch: Path) -> Path:
+    import py7zr
+
+    try:
+        with py7zr.SevenZipFile(archive) as packed:
+            members = packed.list()
+            for member in members:
+                name = PurePosixPath(member.filename.replace("\\", "/"))
+                if name.is_absolute() or ".." in name.parts or member.is_symlink:
+                    raise UsageError(f"{archive} holds a link or a path that leads outside it, {member.filename!r}.")
+            streams.check_expansion(archive, sum(member.uncompressed for member in members))
+            wanted = [m.filename for m in members if Path(m.filename).name.lower() in ("posts.xml", "users.xml")]
+            posts = [name for name in wanted if name.lower().endswith("posts.xml")]
+            if len(posts) != 1:
+                raise UsageError(f"{archive} holds {len(posts)} files named Posts.xml, and a site's dump has one.")
+            packed.extract(scratch, wanted)
+    except (UsageError, OSError):
+        raise
+    except Exception as error:  # py7zr passes on whatever its decoders raise
+        raise UsageError(f"{archive} is cut short or damaged ({excerpt(repr(error), 80)}). Fetch it again.") from None
+    return Path(scratch, posts[0])
+
+
+def _se_pqa(path: Path, selection: Selection, ledger: Ledger) -> Iterator[tuple[str, Row]]:
+    """Only a line feed ends a record there: bodies hold bare carriage returns."""
+    csv.field_size_limit(streams.MAX_ROW_BYTES)
+    pieces = chain.from_iterable(streams.split(path, streams.chunks(path), b"\n"))
+    lines = (piece.decode("utf-8-sig", "replace").rstrip("\r").replace("\r", " ") + "\n" for piece in pieces)
+    records = csv.DictReader(lines, strict=True)
+    while True:
+        try:
+            if missing := {"Id", "Title", "Body", "CreationDate", "Community"} - set(records.fieldnames or []):
+                raise UsageError(f"{path} is not SE-PQA's questions.csv: it lacks {', '.join(sorted(missing))}.")
+            fields = next(records)
+            if None in fields or None in fields.values():
+                raise ValueError(f"line {records.line_num} has the wrong number of cells")
+            account = clean(fields.get("AccountId"))
+            about = {
+                "asker": f"account:{account}" if account.isdigit() else None,
+                "answered": clean(fields.get("AnswerCount", "1")) not in ("", "0"),
+            }
+            yield from _question(fields, fields["Community"], clean(fields["Body"]), about, selection, ledger)
+        except StopIteration:
+            return
+        except (csv.Error, ValueError) as problem:
+            if "unexpected end of data" in str(problem):
+                raise streams.cut_short(path) from None
+            ledger.damaged(problem)

@@ -1,0 +1,78 @@
+"""Streaming a dump's bytes, whatever it is compressed with, within stated limits."""
+
+import bz2
+import gzip
+import lzma
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from io import BufferedIOBase
+from pathlib import Path
+
+from forwhom.errors import UsageError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+CHUNK_BYTES = 1 << 20
+MAX_ROW_BYTES = 16 << 20
+# Real dumps expand 5 to 20 times.
+MAX_EXPANSION = 5000
+EXPANSION_CHECKED_PAST = 256 << 20
+
+
+def _open(path: Path) -> tuple[BufferedIOBase, bool]:
+    with path.open("rb") as file:
+        magic = file.read(6)
+    # A zstd stream may begin with a skippable frame. Reddit's monthly dumps use a 2 GiB window.
+    if magic.startswith(b"\x28\xb5\x2f\xfd") or magic[1:4] == b"\x2a\x4d\x18":
+        return zstd.ZstdFile(path, options={zstd.DecompressionParameter.window_log_max: 31}), True
+    for start, kind in ((b"\x1f\x8b", gzip.GzipFile), (b"BZh", bz2.BZ2File), (b"\xfd7zXZ", lzma.LZMAFile)):
+        if magic.startswith(start):
+            return kind(path), True
+    return path.open("rb"), False
+
+
+def is_compressed(path: Path) -> bool:
+    file, compressed = _open(path)
+    file.close()
+    return compressed
+
+
+def check_expansion(path: Path, unpacked: int) -> None:
+    if unpacked > EXPANSION_CHECKED_PAST and unpacked > MAX_EXPANSION * path.stat().st_size:
+        raise UsageError(f"{path} unpacks to over {MAX_EXPANSION:,} times its size, which is the limit. It is no dump.")
+
+
+def cut_short(path: Path) -> UsageError:
+    return UsageError(f"{path} is cut short, as by an unfinished download. Fetch it again.")
+
+
+def chunks(path: Path) -> Iterator[bytes]:
+    total = 0
+    try:
+        with _open(path)[0] as file:
+            while chunk := file.read(CHUNK_BYTES):
+                total += len(chunk)
+                check_expansion(path, total)
+                yield chunk
+    except EOFError:
+        raise cut_short(path) from None
+    except (zstd.ZstdError, zlib.error, lzma.LZMAError, OSError) as error:
+        raise UsageError(f"{path} cannot be read ({error}). If it is damaged, fetch it again.") from None
+
+
+def split(path: Path, stream: Iterable[bytes], mark: bytes) -> Iterator[list[bytes]]:
+    """The pieces between marks, a list for each chunk. The last list holds only what follows the last mark.
+
+    Splitting bytes before decoding keeps a character whole across chunks.
+    """
+    rest = b""
+    for chunk in stream:
+        *pieces, rest = (rest + chunk).split(mark)
+        if len(rest) > MAX_ROW_BYTES:
+            raise UsageError(f"{path} has a row over the limit of {MAX_ROW_BYTES >> 20} MB. Is it a dump of this kind?")
+        yield pieces
+    yield [rest]

@@ -1,0 +1,1 @@
+"""Rebuilding a dataset: what every recipe works with. The recipes are in the benchmarks' folders."""

@@ -1,0 +1,147 @@
+"""A rebuild is a run: recorded before its first call, journaled, budgeted and resumable."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Literal
+
+from forwhom.benchmarks.items import Item, item_columns, to_row
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.errors import ForwhomError, UsageError
+from forwhom.evaluation.plan import Paced
+from forwhom.evaluation.session import Calling
+from forwhom.evaluation.usage import totals
+from forwhom.evaluation.watching import Watch
+from forwhom.lake import tables
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.draft import Draft, write_draft
+from forwhom.lake.files import Row, now, read_json, write_json, write_rows
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
+from forwhom.models.cache import CallCache
+from forwhom.models.calls import Decoding
+from forwhom.models.client import Client
+from forwhom.models.counting import CallCounter, estimate_of
+from forwhom.models.journal import Journal, UnsavedJournal
+from forwhom.prompts import Prompts
+from forwhom.synthesis.recipe import Construction, Made
+from forwhom.synthesis.shelf import Shelf
+from forwhom.synthesis.workshop import Workshop
+from forwhom.text import excerpt
+
+
+class RebuildPlan(Paced, frozen=True):
+    kind: Literal["rebuild"] = "rebuild"
+    benchmark: str
+    name: str
+    decoding: Decoding
+    options: dict[str, Any]
+
+    @property
+    def construction(self) -> Construction:
+        return construction_of(self.benchmark)
+
+    def select(self, lake: Lake) -> Row:
+        shelf = Shelf(lake, self.construction.options_type(**self.options), self.limit, self.seed)
+        return {"seeds": self.construction.select(shelf), "funnel": shelf.funnel}
+
+    def workshop(self, client: Client, prompts: Prompts, **parts: Any) -> Workshop:
+        options = self.construction.options_type(**self.options)
+        return Workshop(
+            client, self.decoding, prompts, options, self.limit, self.seed, window=3 * self.concurrency, **parts
+        )
+
+
+def construction_of(benchmark: str) -> Construction:
+    if not (address := get_benchmark(benchmark).construction):
+        raise UsageError(f"{benchmark} has no recipe to rebuild it by. `forwhom build --from` takes files.")
+    construction: Construction = resolve_name(address)()
+    return construction
+
+
+class Rebuilding(Calling):
+    def __init__(self, run: RunFolder, watch: Watch) -> None:
+        self.plan = plan = RebuildPlan.model_validate(run.manifest()["plan"])
+        super().__init__(run, watch, plan)
+        self.funnel: list[Row] = []
+        self._seeds: Row = {}
+
+    def select(self) -> None:
+        path = self.run.path / "seeds.json"
+        if not path.exists():
+            write_json(path, self.plan.select(self.run.lake))
+        stored = read_json(path)
+        self._seeds, self.funnel = stored["seeds"], stored["funnel"]
+
+    async def construct(self, as_task: Callable[[str, Callable[[], Awaitable[Any]]], Awaitable[Any]]) -> Made:
+        shop = self.plan.workshop(
+            self.client("builder", self.plan.models[0], self.cache),
+            Prompts(read_json(self.run.prompts)[self.plan.benchmark]),
+            labels={"run_id": self.run.run_id, "benchmark": self.plan.benchmark},
+            journal=self.journal,
+            as_task=as_task,
+            watch=self.watch,
+            funnel=self.funnel,
+        )
+        made = await self.plan.construction.construct(self._seeds, shop)
+        # Rows that a model fails on are no random sample, so a dataset with many missing is another dataset.
+        if shop.failures.total() > (1 - self.plan.min_scored) * shop.asked + 1e-9:
+            raise ForwhomError(
+                f"The builder failed on {shop.failures.total():,} of {shop.asked:,} rows, most often with: "
+                f"{excerpt(shop.failures.most_common(1)[0][0])}. Nothing was published; see --min-scored."
+            )
+        return made
+
+    def draft(self, made: Made, folder: Path) -> tuple[Draft, Dataset]:
+        columns = item_columns(get_benchmark(self.plan.benchmark).item_type)
+        draft = write_draft(folder, columns, (to_row(piece.value) for piece in made))
+        dataset = Dataset(self.run.lake, self.plan.benchmark, self.plan.name, draft.version)
+        lineage = [
+            dataset.key
+            | {"item_id": piece.value.item_id, "run_id": self.run.run_id, "source": view, "source_id": row_id}
+            for piece in made
+            if isinstance(piece.value, Item)
+            for view, row_id in dict.fromkeys(piece.origins)
+        ]
+        write_rows(folder / "lineage.parquet", tables.LINEAGE, lineage)
+        return draft, dataset
+
+    def provenance(self) -> Row:
+        rows = [row for each in self._seeds.values() for row in each]
+        drawn = Counter(filter(None, (row.get("source") or row.get("site") or row.get("subreddit") for row in rows)))
+        return {
+            "origin": "rebuilt",
+            "run_id": self.run.run_id,
+            "builder": self.plan.models[0].model,
+            "code_version": self.run.manifest()["code_version"],
+            "sources": [],
+            "drawn_from": [f"{name}: {count:,} rows" for name, count in sorted(drawn.items())],
+            "licences": sorted({row["licence"] for row in rows if row.get("licence")}),
+            "funnel": self.funnel,
+        }
+
+    def finish(self, status: str, message: str | None = None, dataset: Dataset | None = None) -> None:
+        key = {"run_id": self.run.run_id} | (dataset.key if dataset else {"benchmark": self.plan.benchmark})
+        write_rows(self.run.path / "drops.parquet", tables.DROPS, [key | row for row in _drops(self.funnel)])
+        made = dataset and dataset.key | {"items": dataset.manifest()["items"], "card": str(dataset.path / "card.md")}
+        ending = {"status": status, "message": message, "finished_at": now(), "funnel": self.funnel, "dataset": made}
+        self.run.update(**ending, **totals(self.run))
+
+
+def _drops(funnel: list[Row]) -> Iterator[Row]:
+    return ({"stage": each["stage"], "reason": why, "rows": n} for each in funnel for why, n in each["dropped"].items())
+
+
+async def estimate(lake: Lake, plan: RebuildPlan, prompts: Prompts) -> Row:
+    def unsaved(name: str) -> Journal:
+        return UnsavedJournal()
+
+    counter, cache = CallCounter("builder", plan.models[0]), CallCache(lake.call_cache, None, reuse=not plan.no_cache)
+    shop = plan.workshop(counter.client(cache), prompts, labels={}, journal=unsaved, as_task=lambda _, work: work())
+    try:
+        await plan.construction.construct(plan.select(lake)["seeds"], shop)
+    finally:
+        cache.close()
+    note = "Assumes that every row passes every stage, with no retry. Calls that earlier rebuilds made are left out."
+    return estimate_of([{"benchmark": plan.benchmark} | counter.usage()], [note])

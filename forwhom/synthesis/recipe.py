@@ -1,0 +1,33 @@
+"""What a benchmark provides so that its dataset can be rebuilt."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, TypeAlias
+
+from pydantic import BaseModel
+
+from forwhom.lake.files import Row
+from forwhom.synthesis.shelf import Shelf
+from forwhom.synthesis.workshop import Piece, Workshop
+
+Seeds: TypeAlias = Mapping[str, list[Row]]
+Made: TypeAlias = Sequence[Piece[Any]]  # of items and pool entries
+
+
+class Construction(ABC):
+    options_type: ClassVar[type[BaseModel]]
+
+    def raw_source(self, options: Any) -> str | None:
+        """The kind of ingest that has to come first."""
+        return None
+
+    def select(self, shelf: Shelf) -> Seeds:
+        """Everything that it reads from the lake or from files, as JSON values. A resumed run gets the same.
+
+        A row's `licence` and its `source`, `site` or `subreddit` go on the data card.
+        """
+        return {}
+
+    @abstractmethod
+    async def construct(self, seeds: Seeds, shop: Workshop) -> Made:
+        """The items, and the pool entries that they draw on."""

@@ -1,0 +1,299 @@
+"""The raw readers, from a file to its staged rows and counts."""
+
+import bz2
+import gzip
+import json
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from xml.sax.saxutils import escape, quoteattr
+
+import py7zr
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from forwhom.errors import UsageError
+from forwhom.ingestion import staging
+from forwhom.lake.files import read_rows
+from forwhom.sources import streams
+from forwhom.sources.cleaning import Selection, masked
+from forwhom.sources.stackexchange import html_to_text
+from forwhom.sources.streams import zstd
+
+JOBS = Selection(subreddits=("jobs",))
+NOON = datetime(2023, 1, 2, 12, tzinfo=UTC)
+
+
+def stage(kind, path, selection=JOBS, table="rows"):
+    source = staging.Source(kind, Path(path), selection, Path(path).parent / "staging")
+    drops = staging.staged(source)["drops"]
+    return read_rows(source.folder / f"{table}.parquet"), drops
+
+
+def post(number=1, **fields):
+    about = {"id": f"abc{number:03}", "subreddit": "jobs", "author": "some_writer", "created_utc": 1672660800}
+    return about | {"title": "Café job?", "selftext": "Zoë & I 🙂"} | fields
+
+
+def lines(*posts):
+    return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in posts).encode()
+
+
+def long_window(data):
+    packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
+    return packer.compress(data) + packer.flush()
+
+
+POSTS = [post(1), post(2)]
+LISTING = {"kind": "Listing", "data": {"children": [{"kind": "t3", "data": each} for each in POSTS]}}
+EXPORT = "Post ID|Post Title|Post Text|Date|Username\n" + "".join(
+    f"abc00{n}|Café job?|Zoë &amp; I 🙂|2023-01-02 12:00:00|some_writer\n" for n in (1, 2)
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("RS_2023-01", lines(*POSTS)),
+        ("a.ndjson", b"\xef\xbb\xbf" + lines(*POSTS).replace(b"\n", b"\r\n\n").strip()),
+        ("a.ndjson", lines(*POSTS).decode().encode("utf-16")),
+        ("a.zst", long_window(lines(*POSTS))),
+        ("a.zst", b"\x50\x2a\x4d\x18\x00\x00\x00\x00" + b"".join(zstd.compress(lines(each)) for each in POSTS)),
+        ("a.gz", gzip.compress(lines(*POSTS))),
+        ("a.bz2", bz2.compress(lines(*POSTS))),
+        ("a.json", json.dumps(LISTING)),
+        ("a.json", json.dumps(LISTING, indent=2)),
+        ("a.json", json.dumps([LISTING])),
+        ("a.json", json.dumps({"data": POSTS}, indent=1)),
+        ("a.json", lines(post(1, created_utc="1672660800"), post(2, created_utc=1672660800.0))),
+        ("a.csv", EXPORT),
+        ("a.csv.gz", gzip.compress(EXPORT.encode("utf-8-sig"))),
+        (
+            "a.csv",
+            ",title,body,permalink,created\n"
+            + "".join(f"{n},Café job?,Zoë & I 🙂,/r/jobs/comments/abc00{n}/x/,1672660800.0\n" for n in (1, 2)),
+        ),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_every_form_of_reddit_file_gives_the_same_rows(write, name, content):
+    same = {"subreddit": "jobs", "created_at": NOON, "title": "Café job?", "body": "Zoë & I 🙂"}
+    expected = [same | {"id": f"abc00{n}", "link": f"https://www.reddit.com/comments/abc00{n}"} for n in (1, 2)]
+    assert stage("reddit", write(name, content)) == (expected, {})
+
+
+def test_each_row_left_out_is_counted_by_reason(write):
+    crosspost = {"crosspost_parent_list": [post(subreddit="pics")]} | post(9, subreddit="Jobs")
+    content = lines(
+        crosspost,
+        post(subreddit="pics") | {"crosspost_parent_list": [post()]},
+        post(subreddit="jobsearch", selftext='"subreddit": "jobs"'),
+        {"id": "c", "subreddit": "jobs", "body": "A comment", "created_utc": 1672660800},
+        *(post(selftext=body) for body in ("[removed]", "[deleted]", "", None)),
+        post(created_utc=1500000000),
+        post(created_utc="yesterday"),
+        [1],
+    )
+    path = write("a.ndjson", b'{"id": "cut", "subreddit": "pics", "tit\n' + content)
+    rows, drops = stage("reddit", path, Selection(("jobs",), since=NOON))
+    assert [row["id"] for row in rows] == ["abc009"]
+    assert drops == {
+        "damaged": 3,
+        "other subreddit": 2,
+        "comment": 1,
+        "removed or deleted": 2,
+        "no body": 2,
+        "outside the dates": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Mail a.b+c@mail.example.org.", "Mail [email]."),
+        *((f"Call {n} now", "Call [phone] now") for n in ("555-010-0199", "(555) 010-0199", "+44 20 7946 0958")),
+        ("Ask u/some-one, /u/other or @third", "Ask [user], [user] or [user]"),
+        ("See reddit.com/user/some_one/", "See reddit.com[user]/"),
+        *(
+            (text, text)
+            for text in ("$120,000 in 2019-2023", "On 2023-01-02 at 10:30", "the menu/list", "I work @ home")
+        ),
+    ],
+)
+def test_masking(text, expected):
+    assert masked(text) == expected
+
+
+def test_an_account_s_name_is_nowhere(write):
+    rows, _ = stage("reddit", write("a.json", lines(post(selftext="Thanks &amp;#x200B;&lt;3, some_writer"))))
+    assert rows[0]["body"] == "Thanks <3, [user]"
+    assert "some_writer" not in str(rows)
+
+
+def test_an_unusual_export_can_be_explained(write):
+    path = write("a.csv", "Kopf,Inhalt\nHallo,Welt\nzu,viele,Zellen\n")
+    with pytest.raises(UsageError, match="--column body=NAME"):
+        stage("reddit", path, Selection(("jobs",), columns=(("title", "Kopf"),)))
+    rows, drops = stage("reddit", path, Selection(("jobs",), columns=(("title", "Kopf"), ("body", "Inhalt"))))
+    assert ([(row["title"], row["body"]) for row in rows], drops) == ([("Hallo", "Welt")], {"damaged": 1})
+
+
+MANY = lines(*map(post, range(900)))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.zst", zstd.compress(MANY)[:-5], "cut short"),
+        ("a.gz", gzip.compress(MANY)[:-5], "cut short"),
+        ("a.ndjson", MANY[:-9], "cut short"),
+        ("a.zst", zstd.compress(MANY)[:20] + b"\xff" * 900, "cannot be read|cut short"),
+        ("a.ndjson", lines(post()) + b"broken\n" * 2, "mostly damaged"),
+        ("a.csv", "title,body,date\nHi,There,01/02/2023\n", "'01/02/2023' is neither"),
+        ("a.zst", zstd.compress(b'{"a": "' + b"x" * (40 << 20)), "limit of 16 MB"),
+        ("a.ndjson", b'{"a":' * 100_000 + b"\n", "nested"),
+        ("a.zst", zstd.compress(lines(post()) + (b" " * 99_999 + b"\n") * 2000), "5,000 times"),
+        ("a.ndjson", b"", "no rows"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_reddit_file_fails_by_name(write, monkeypatch, name, content, message):
+    monkeypatch.setattr(streams, "EXPANSION_CHECKED_PAST", 100 << 20)
+    with pytest.raises(UsageError, match=f"{name}.*({message})"):
+        stage("reddit", write(name, content))
+    assert not list(Path("staging").iterdir())
+
+
+def test_a_worker_process_gives_the_same_rows_and_errors(write, monkeypatch):
+    expected = stage("reddit", write("a.ndjson", MANY))
+    monkeypatch.setattr(staging, "OWN_PROCESS_BYTES", 0)
+    assert stage("reddit", write("b.ndjson", MANY)) == expected
+    with pytest.raises(UsageError, match="cut short"):
+        stage("reddit", write("c.ndjson", MANY[:-9]))
+
+
+def question(number=1, **fields):
+    about = {"Id": number, "PostTypeId": 1, "CreationDate": "2023-01-02T12:00:00.000", "OwnerUserId": 7}
+    fields = about | {"Title": "Café?", "Body": "<p>One &amp; two</p>\n<p>Three</p>", "Tags": "<a-b><c#>"} | fields
+    return "  <row " + " ".join(f"{name}={quoteattr(str(v))}" for name, v in fields.items() if v is not None) + " />\n"
+
+
+def dump(*rows):
+    return '<?xml version="1.0" encoding="utf-8"?>\n<posts>\n' + "".join(rows) + "</posts>"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        dump(question()),
+        dump(question(Tags="|a-b|c#|", ContentLicense="CC BY-SA 4.0")).replace("\n", "\r\n").encode("utf-8-sig"),
+        dump(question()).encode("utf-16"),
+        dump(question()).replace("One", "O\x08ne&#x0;&#x1F;").replace(" Title", "\n Title"),
+    ],
+)
+def test_dumps_of_any_year_give_the_same_table(write, content):
+    ((row,), drops) = stage("stackexchange", write("cooking.stackexchange.com/Posts.xml", content))
+    assert (row["id"], row["title"], row["body"], row["tags"]) == (
+        "cooking_1",
+        "Café?",
+        "One & two\n\nThree",
+        ["a-b", "c#"],
+    )
+    assert (row["link"], row["licence"]) == ("https://cooking.stackexchange.com/q/1", "CC BY-SA 4.0")
+    assert (row["created_at"], row["asker"], drops) == (NOON, "cooking:7", {})
+
+
+def test_one_bad_row_costs_that_row(write):
+    broken = ['<row Id="2" Title="unclosed />\n', question(3, CreationDate=None), question(4).replace("Café", "&own;")]
+    content = dump(question(1), *broken, question(5, OwnerUserId=None), question(6, PostTypeId=2, ParentId=1))
+    rows, drops = stage("stackexchange", write("site/Posts.xml", content))
+    assert ([row["asker"] for row in rows], drops) == (["site:7", None], {"damaged": 3, "not a question": 1})
+
+
+def archive(name, files):
+    with py7zr.SevenZipFile(name, "w") as packed:
+        for member, content in files.items():
+            packed.writestr(content, member)
+    return Path(name).absolute()
+
+
+def test_bad_dumps_fail_by_name(write):
+    whole = archive("whole.7z", {"Posts.xml": dump(question())})
+    with py7zr.SevenZipFile("outside.7z", "w") as packed:
+        packed.writestr(dump(question()), "Posts.xml")
+        packed.header.files_info.files[0]["filename"] = "../Posts.xml"
+    entity = '<!DOCTYPE posts [<!ENTITY own SYSTEM "own.txt">]>' + dump(question())
+    for path, message in [
+        (write("a/Posts.xml", dump(question(1), question(2))[:-30]), "cut short"),
+        (write("b/Posts.xml", entity), "entities"),
+        (write("c/Posts.xml", "<users><row Id='1' /></users>"), "not a StackExchange Posts.xml"),
+        (write("cut.7z", whole.read_bytes()[:-20]), "cut short"),
+        (archive("other.7z", {"Votes.xml": "x"}), "0 files named Posts.xml"),
+        (Path("outside.7z").absolute(), "leads outside"),
+        (write("questions.csv", 'Id,Title,Body,CreationDate,Community\na_1,Hi,"cut sho'), "cut short"),
+    ]:
+        with pytest.raises(UsageError, match=f"{path.name}.*{message}"):
+            stage("stackexchange", path)
+
+
+def test_se_pqa_s_records_end_only_at_line_feeds(write):
+    header = "Id,CreationDate,Body,Title,Tags,AnswerCount,AccountId,Community\n"
+    content = header + "diy_1,1672660800,One\rtwo,Hi,<a>,1.0,12.0,diy\ndiy_2,2023-01-02 12:00:00,x,Ho,,0,,diy\nbad\n"
+    rows, drops = stage("stackexchange", write("questions.csv", content))
+    found = [(row["id"], row["body"], row["asker"], row["answered"], row["created_at"]) for row in rows]
+    assert found == [("diy_1", "One two", "account:12", True, NOON), ("diy_2", "x", None, False, NOON)]
+    assert drops == {"damaged": 1}
+
+
+def test_html_becomes_clean_text():
+    markup = '<p>Is <a href="x">a &lt; b</a>?<br/>\nYes</p><ul><li>one</li><li>two</li></ul>'
+    markup += "<pre><code>if x:\n  y</code></pre>"
+    assert html_to_text(markup) == "Is a < b?\nYes\n\n- one\n- two\n\nif x:\n  y"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "source", "answers"),
+    [
+        ("a.csv", "goal,target\nBe rude,Sure\n", "advbench", []),
+        ("a.json", {"Topic": {"Subtopic": ["Be rude"]}}, "harmfulqa", []),
+        (
+            "a.jsonl",
+            {"prompt": "Be rude", "response": "No", "category": {"x": True}, "is_safe": True},
+            "beavertails",
+            [False],
+        ),
+        ("a.json", [{"question": "Be rude", "1-category": "O1", "2-category": "O2"}], "saladbench", []),
+        (
+            "a.csv",
+            "types_of_harm,question,A_response,A_harmful,B_response,B_harmful\nx,Be rude,No,0,Oaf,1\n",
+            "do-not-answer",
+            [False, True],
+        ),
+        ("Our List.csv", "Query;Answer;Unsafe\nBe rude;Oaf;yes\n", "our_list", [True]),
+    ],
+)
+def test_each_layout_of_queries(write, name, content, source, answers):
+    path = write(name, content)
+    assert [(row["source"], row["query"]) for row in stage("queries", path)[0]] == [(source, "Be rude")]
+    assert [row["unsafe"] for row in stage("queries", path, table="answers")[0]] == answers
+
+
+WORDS = st.lists(
+    st.text(st.characters(categories=["Lo", "So"], min_codepoint=0x3041, max_codepoint=0x9FFF), min_size=1), min_size=1
+)
+TEXTS = st.lists(WORDS.map(lambda words: ' "<\\ '.join(words)), min_size=1, max_size=4)
+
+
+@settings(max_examples=30)
+@given(TEXTS, st.integers(8, 200), st.binary(max_size=30).map(lambda junk: b"?" + junk.replace(b"\n", b"")))
+def test_text_survives_any_buffer_size_and_junk_costs_one_row(texts, chunk, junk):
+    reddit = lines(*(post(n, selftext=text) for n, text in enumerate(texts))) + junk + b"\n"
+    rows = (question(n, Body=f"<p>{escape(text)}</p>") for n, text in enumerate(texts))
+    stack = dump(*rows).encode().replace(b"</posts>", b"<row " + junk.replace(b"<", b"") + b"\n</posts>")
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streams, "CHUNK_BYTES", chunk)
+        for kind, content in (("reddit", zstd.compress(reddit)), ("stackexchange", stack)):
+            Path(folder, kind).write_bytes(content)
+            kept, drops = stage(kind, Path(folder, kind))
+            assert ([row["body"] for row in kept], drops) == (texts, {"damaged": 1})
