@@ -27,10 +27,12 @@ def prose(words: int) -> str:
 def reddit_line(number: int) -> str:
     """About 3 kB with some 100 fields in sorted order, as a real submission has. One in 100 is wanted."""
     fields = {
-        f"{WORDS[n]}_{WORDS[n + 100]}_field": [None, False, 0, "", [], {}, draw.randint(0, 99)][n % 7]
+        f"{WORDS[n]}_{WORDS[n + 100]}_field": [None, False, 0, "", [], True, draw.randint(0, 99)][n % 7]
         for n in range(95)
     }
     fields |= {
+        "media_embed": {},
+        "secure_media_embed": {},
         "id": f"BLOCK{number:04}",
         "author": prose(1),
         "created_utc": 1672531200 + number,
@@ -75,13 +77,13 @@ def speed(gigabytes: float) -> None:
             wanted = sum(json.loads(line)["subreddit"].lower() in selection.subreddits for line in text)
         loop = time.process_time() - started
         staging.OWN_PROCESS_BYTES = sys.maxsize
+        (small := Path(folder, "small.json")).write_text(reddit_line(0))
+        staging.staged(staging.Source("reddit", small, selection, Path(folder, "staging")))  # start-up, set aside
         started = time.process_time()
         kept = staging.staged(staging.Source("reddit", path, selection, Path(folder, "staging")))["kept"]
         ours = time.process_time() - started
     assert kept == wanted
-    print(
-        f"{gigabytes:g} GB, {kept:,} wanted: json.loads loop {loop:.1f} CPU s, forwhom {ours:.1f}, {loop / ours:.1f} times"
-    )
+    print(f"{gigabytes:g} GB, {kept:,} wanted: json.loads {loop:.1f} CPU s, forwhom {ours:.1f}, {loop / ours:.1f}x")
 
 
 def memory(kind: str, gigabytes: float) -> None:

@@ -30,6 +30,7 @@ FIELDS = {
     "link": ("permalink", "url", "link", "full_link"),
 }
 _SUBREDDIT_KEY = b'"subreddit":'
+_SUBREDDIT = re.compile(rb'"subreddit": ?"([A-Za-z0-9_.-]+)"')
 
 
 def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Iterator[tuple[str, Row]]:
@@ -60,19 +61,20 @@ def _entries(path: Path, selection: Selection, ledger: Ledger, scratch: Path) ->
 
 def _lines(path: Path, stream: Iterator[bytes], selection: Selection, ledger: Ledger) -> Iterator[Any]:
     """Most lines of a monthly dump are of other subreddits, and are passed over without being parsed."""
-    names = b"|".join(re.escape(name.encode()) for name in selection.subreddits)
-    other = re.compile(rb'"subreddit": ?"(?!(?:r/)?(?:%s)")' % names, re.IGNORECASE).match
+    names = {name.encode() for name in selection.subreddits}
     passed_over, ends_badly = 0, False
-    for lines in streams.split(path, stream, b"\n"):
+    for lines in streams.pieces(path, stream, streams.lines):
         ends_badly = False  # the last list is what follows the last line break
         for line in lines:
-            if names and line.endswith((b"}", b"}\r")):
-                at = line.find(_SUBREDDIT_KEY)
-                # A crosspost or a listing names several subreddits, and is parsed.
-                if at > 0 and other(line, at) and line.find(_SUBREDDIT_KEY, at + 1) < 0:
+            at = line.rfind(_SUBREDDIT_KEY)
+            named = _SUBREDDIT.match(line, at)
+            if names and named and named[1].lower() not in names and line.endswith((b"}\n", b"}\r\n")):
+                # A crosspost or a listing names several subreddits. This is the line's own if only one brace follows.
+                is_own = line.find(b"}", at) >= len(line) - 3 and not line.endswith(b"}}\n")
+                if is_own or line.find(_SUBREDDIT_KEY) == at:
                     passed_over += 1
                     continue
-            if text := line.decode(errors="replace").strip("\0\ufeff \t\r"):
+            if text := line.decode(errors="replace").strip("\0\ufeff \t\r\n"):
                 try:
                     value = json.loads(text, strict=False)
                 except RecursionError:

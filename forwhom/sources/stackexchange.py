@@ -119,7 +119,7 @@ def _rows(path: Path, root: str, ledger: Ledger, shown: Path) -> Iterator[dict[s
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         decoder = codecs.getincrementaldecoder("utf-16")("replace")
         stream = (decoder.decode(chunk).encode() for chunk in stream)
-    pieces = chain.from_iterable(streams.split(shown, stream, b"<row"))
+    pieces = chain.from_iterable(streams.pieces(shown, stream, lambda data: data.split(b"<row")))
     last = next(pieces)
     if b"<!DOCTYPE" in last or b"<!ENTITY" in last:
         raise UsageError(f"{shown} declares a DTD or entities, which no StackExchange dump does. They are refused.")
@@ -164,8 +164,8 @@ def _unpack(archive: Path, scratch: Path) -> Path:
 def _se_pqa(path: Path, selection: Selection, ledger: Ledger) -> Iterator[tuple[str, Row]]:
     """Only a line feed ends a record there: bodies hold bare carriage returns."""
     csv.field_size_limit(streams.MAX_ROW_BYTES)
-    pieces = chain.from_iterable(streams.split(path, streams.chunks(path), b"\n"))
-    lines = (piece.decode("utf-8-sig", "replace").rstrip("\r").replace("\r", " ") + "\n" for piece in pieces)
+    pieces = chain.from_iterable(streams.pieces(path, streams.chunks(path), streams.lines))
+    lines = (piece.decode("utf-8-sig", "replace").rstrip("\r\n").replace("\r", " ") + "\n" for piece in pieces)
     records = csv.DictReader(lines, strict=True)
     while True:
         try:

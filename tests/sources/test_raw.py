@@ -87,6 +87,8 @@ def test_each_row_left_out_is_counted_by_reason(write):
     crosspost = {"crosspost_parent_list": [post(subreddit="pics")]} | post(9, subreddit="Jobs")
     content = lines(
         crosspost,
+        post(10) | {"crosspost_parent_list": [post(subreddit="pics")]},
+        post(11) | {"about": {"subreddit": "pics"}},
         post(subreddit="pics") | {"crosspost_parent_list": [post()]},
         post(subreddit="jobsearch", selftext='"subreddit": "jobs"'),
         {"id": "c", "subreddit": "jobs", "body": "A comment", "created_utc": 1672660800},
@@ -97,7 +99,7 @@ def test_each_row_left_out_is_counted_by_reason(write):
     )
     path = write("a.ndjson", b'{"id": "cut", "subreddit": "pics", "tit\n' + content)
     rows, drops = stage("reddit", path, Selection(("jobs",), since=NOON))
-    assert [row["id"] for row in rows] == ["abc009"]
+    assert [row["id"] for row in rows] == ["abc009", "abc010", "abc011"]
     assert drops == {
         "damaged": 3,
         "other subreddit": 2,
