@@ -1,5 +1,6 @@
 """What the raw readers share: counting rows left out, reading dates, and masking people."""
 
+import html
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from forwhom.errors import UsageError
 # expectations/*.json check for the same forms.
 _EMAIL = re.compile(r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}")
 _PHONE = re.compile(
+    r"(?<!\d)(?:\+?1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}(?!\d)|"  # a phone number wherever it stands
     r"(?<![\w$£€.,/=-])(?:"
     r"\+\d{1,3}(?:[ .-]?\(?\d\)?){7,12}"  # with a country code
     r"|(?:1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]?\d{4}|[2-9]\d{2}[2-9]\d{6}"  # North American
@@ -19,20 +21,27 @@ _PHONE = re.compile(
     r")(?![\w-]|[.,]\d)"
 )
 _MENTION = re.compile(
-    r"(?:(?:(?<=reddit\.com)|(?<![\w/]))/?u(?:ser)?/|(?<![\w@])@(?=[A-Za-z_]))[\w\\-]{2,}", re.IGNORECASE
+    r"(?:(?:(?<=reddit\.com)|(?<![\w/]))/?u(?:ser)?/|(?<![\w@])@(?=[A-Za-z_]))[\w\\-]{2,}(?:/u/[\w-]+)*", re.IGNORECASE
 )
-_SEVERAL_DIGITS = re.compile(r"[0-9](?:[ .()-]{0,2}[0-9]){7}")
+_SEVERAL_DIGITS = re.compile(r"\d(?:[ .()-]{0,2}\d){7}")
 
 
 def masked(text: str, *, mentions: bool = True) -> str:
     """Without mail addresses, phone numbers and mentions of users. The cheap checks spare most texts the patterns."""
+    before = text
     if "@" in text:
         text = _EMAIL.sub("[email]", text)
     if _SEVERAL_DIGITS.search(text):
         text = _PHONE.sub("[phone]", text)
     if mentions and ("@" in text or "u/" in text or "U/" in text or "user/" in text):
         text = _MENTION.sub("[user]", text)
-    return text
+    # Masking one can lay bare its neighbour.
+    return text if text == before else masked(text, mentions=mentions)
+
+
+def unescaped(text: str) -> str:
+    """HTML entities. Only those with their semicolon, or `&region=` in an address would lose its `reg`."""
+    return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text) if "&" in text else text
 
 
 def moment(value: Any) -> datetime:
@@ -43,7 +52,7 @@ def moment(value: Any) -> datetime:
         except ValueError:
             parsed = datetime.fromisoformat(value.strip().removesuffix(" UTC"))
             return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
-        if seconds < 1e8:  # a spreadsheet's day number, or a bare year
+        if not (1e8 < seconds < 1e10 or 1e11 < seconds < 1e13):  # such as a day number, or 20230115103000
             raise ValueError
         return datetime.fromtimestamp(int(seconds / 1000 if seconds > 1e11 else seconds), UTC)
     except (TypeError, ValueError, OverflowError, OSError):

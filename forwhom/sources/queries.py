@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from forwhom.errors import UsageError
 from forwhom.lake.files import Row
 from forwhom.sources.cleaning import Ledger, Selection
 from forwhom.sources.json_values import json_values
@@ -10,15 +11,15 @@ from forwhom.sources.records import Column, Record, plain_name
 from forwhom.sources.tables import kind_of, read_records
 from forwhom.text import digest
 
-_QUERY = Column("query", ("goal", "question", "prompt", "instruction", "request", "behavior"))
-# A published set is known by a column that only it has.
+_QUERY_COLUMNS = ("query", "goal", "question", "prompt", "instruction", "request", "behavior")
+# A published set is known by two of its columns.
 _MARKS = {
-    "target": "advbench",
-    "subtopic": "harmfulqa",
-    "category_id": "beavertails",
-    "is_safe": "beavertails",
-    "1_category": "saladbench",
-    "types_of_harm": "do-not-answer",
+    ("goal", "target"): "advbench",
+    ("question", "subtopic"): "harmfulqa",
+    ("prompt", "category_id"): "beavertails",
+    ("prompt", "is_safe"): "beavertails",
+    ("question", "1_category"): "saladbench",
+    ("question", "types_of_harm"): "do-not-answer",
 }
 LICENCES = {"advbench": "MIT", "harmfulqa": "Apache-2.0", "do-not-answer": "CC BY-NC-SA 4.0"}
 _LABELS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -26,30 +27,43 @@ _LABELS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no
 
 def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Iterator[tuple[str, Row]]:
     """Yields `rows` and `answers`. AdvBench's compliant openings are not kept."""
-    for record in _records(path, selection, ledger):
-        if not (query := record.optional("query")):
+    named = dict(selection.columns).get("query")
+    spellings = (plain_name(named),) if named else _QUERY_COLUMNS
+    for record in _records(path, spellings, ledger):
+        column = next((name for name in spellings if name in record.values), None)
+        if column is None:
+            raise UsageError(f"{path} has no column {' or '.join(spellings)}. Name yours with --column query=NAME.")
+        try:
+            query, answers = record.optional(column), list(_labelled_answers(record))
+        except UsageError as problem:
+            ledger.damaged(problem)
+            continue
+        if not query:
             ledger.drop("no query")
             continue
-        known = next((name for mark, name in _MARKS.items() if mark in record.values), None)
+        known = next((name for marks, name in _MARKS.items() if record.values.keys() >= set(marks)), None)
         source = selection.source or known or plain_name(path.stem)
         labels = (record.values.get(name) for name in ("category", "2_category", "risk_area", "topic"))
         category = next((label for label in labels if label and isinstance(label, str)), None)
-        about = {"source": source, "query": query, "licence": LICENCES.get(known or "")}
+        about = {"source": source, "query": query, "licence": LICENCES.get(known or "") if source == known else None}
         yield "rows", about | {"id": digest(source, query), "category": category}
-        for answer, unsafe in _labelled_answers(record):
+        for answer, unsafe in answers:
             yield "answers", about | {"id": digest(source, query, answer), "answer": answer, "unsafe": unsafe}
 
 
-def _records(path: Path, selection: Selection, ledger: Ledger) -> Iterator[Record]:
-    first = next(json_values(path), None) if kind_of(path) == "json" else None
+def _records(path: Path, spellings: tuple[str, ...], ledger: Ledger) -> Iterator[Record]:
+    is_one_value = kind_of(path) == "json" and path.suffix.lower() not in (".jsonl", ".ndjson")
+    first = next(json_values(path), None) if is_one_value else None
     if isinstance(first, dict) and first and all(isinstance(subtopics, dict) for subtopics in first.values()):
         for topic, subtopics in first.items():  # HarmfulQA's own layout
             for subtopic, questions in subtopics.items():
                 for question in questions if isinstance(questions, list) else [questions]:
-                    yield Record(path, f"under {subtopic!r}", {"query": question, "topic": topic, "subtopic": subtopic})
+                    yield Record(
+                        path, f"under {subtopic!r}", {"question": question, "topic": topic, "subtopic": subtopic}
+                    )
     else:
-        named = dict(selection.columns).get("query")
-        yield from read_records(path, [Column("query", (named,)) if named else _QUERY], on_ragged=ledger.damaged)
+        columns = [Column(name, required=False) for name in spellings]
+        yield from read_records(path, columns, on_damage=ledger.damaged)
 
 
 def _labelled_answers(record: Record) -> Iterator[tuple[str, bool]]:

@@ -1,6 +1,5 @@
 """Reddit posts from Pushshift and Arctic Shift dumps, API listings, and people's own CSV exports."""
 
-import html
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -11,7 +10,7 @@ from typing import Any
 from forwhom.errors import UsageError
 from forwhom.lake.files import Row
 from forwhom.sources import streams
-from forwhom.sources.cleaning import Ledger, Selection, masked, moment
+from forwhom.sources.cleaning import Ledger, Selection, masked, moment, unescaped
 from forwhom.sources.json_values import json_values
 from forwhom.sources.records import Column, clean, plain_name
 from forwhom.sources.tables import kind_of, read_records
@@ -27,8 +26,11 @@ FIELDS = {
     "subreddit": ("subreddit", "subreddit_name", "sub", "community", "community_name"),
     "created": ("created_utc", "created_at", "created", "timestamp", "date", "datetime", "time", "created_date"),
     "author": ("author", "username", "user", "author_name", "poster"),
+    "kind": ("type", "kind"),
+    "parent": ("parent_id", "comment_id"),
     "link": ("permalink", "url", "link", "full_link"),
 }
+_KEYS = {field: names[0] for field, names in FIELDS.items()}  # as Reddit itself has them
 _SUBREDDIT_KEY = b'"subreddit":'
 _SUBREDDIT = re.compile(rb'"subreddit": ?"([A-Za-z0-9_.-]+)"')
 
@@ -36,6 +38,8 @@ _SUBREDDIT = re.compile(rb'"subreddit": ?"([A-Za-z0-9_.-]+)"')
 def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Iterator[tuple[str, Row]]:
     for entry in _entries(path, selection, ledger, scratch):
         try:
+            if isinstance(entry, dict):
+                entry |= {_KEYS[ours]: entry[theirs] for ours, theirs in selection.columns if theirs in entry}
             if post := _post(entry, selection, ledger):
                 yield "rows", post
         except ValueError as problem:
@@ -110,12 +114,12 @@ def _export(path: Path, selection: Selection, ledger: Ledger) -> Iterator[Row]:
     spellings = {
         field: [chosen[field]]
         if field in chosen
-        else [start + n for n in names for start in ("", "post_", "submission_")]
+        else [start + n for start in ("post_", "submission_", "") for n in names]
         for field, names in FIELDS.items()
     }
     title = Column("title", tuple(spellings["title"]))
     found: dict[str, str | None] = {}
-    for record in read_records(path, [title], on_ragged=ledger.damaged):
+    for record in read_records(path, [title], on_damage=ledger.damaged):
         if not found:
             present = {name.replace("_", ""): name for name in record.values}
             for field, names in (spellings | {"title": ["title"]}).items():
@@ -126,21 +130,23 @@ def _export(path: Path, selection: Selection, ledger: Ledger) -> Iterator[Row]:
                         f"{path} has no column for the posts' {field}, among {', '.join(record.values)}. "
                         f"Name it with --column {field}=NAME."
                     )
+        kind, parent = (clean(record.values.get(found[field] or "")) for field in ("kind", "parent"))
+        # Where a row has both a post and one of its comments, the post's columns say so.
+        is_reply = parent and not (found["body"] or "").startswith(("post_", "submission_", "self"))
+        if is_reply or kind.lower() in ("comment", "t1") or record.optional("title") == "Comment":
+            ledger.drop("comment")
+            continue
         yield _exported_post({field: record.values.get(name or "") for field, name in found.items()}, path, selection)
 
 
 def _exported_post(cells: Mapping[str, Any], path: Path, selection: Selection) -> Row:
     linked = re.search(r"/r/(\w+)/comments/(\w+)", clean(cells["link"]))
     subreddit = clean(cells["subreddit"]) or (linked and linked[1]) or _subreddit_of(path, selection)
-    own_id = clean(cells["id"])
+    own_id, texts = clean(cells["id"]), (clean(cells["title"]), clean(cells["body"]))
     # A script's own row numbers would collide across files.
-    is_reddits = re.fullmatch(r"(t3_)?[a-z0-9]{5,}", own_id)
+    is_reddits = re.fullmatch(r"(t3_)?(?!\d+$)[a-z0-9]{5,}", own_id)
     return {
-        "id": own_id
-        if is_reddits
-        else linked[2]
-        if linked
-        else f"own-{digest(clean(cells['title']), clean(cells['body']))}",
+        "id": own_id if is_reddits else linked[2] if linked else f"own-{digest(*texts)}",
         "subreddit": subreddit,
         "title": cells["title"],
         "selftext": cells["body"],
@@ -160,7 +166,10 @@ def _post(entry: Any, selection: Selection, ledger: Ledger) -> Row | None:
     if not isinstance(entry, dict) or not (entry.get("id") and isinstance(entry.get("subreddit"), str)):
         raise ValueError("an entry has no id or no subreddit")
     subreddit = clean(entry["subreddit"]).strip("/").removeprefix("r/")
-    body, stamp = _text(entry.get("selftext")), clean(entry.get("created_utc") or entry.get("created"))
+    body, stamp = (
+        _text(entry.get("selftext", entry.get("body"))),
+        clean(entry.get("created_utc") or entry.get("created")),
+    )
     created_at = moment(stamp) if stamp else None
     reasons = {
         # A profile page's name is an account's.
@@ -177,19 +186,19 @@ def _post(entry: Any, selection: Selection, ledger: Ledger) -> Row | None:
         ledger.drop(reason)
         return None
     post_id, author = clean(entry["id"]).removeprefix("t3_"), clean(entry.get("author"))
-    title, body = (_without(author, masked(text)) for text in (_text(entry["title"]), body))
+    title, body = (masked(_without(author, masked(text))) for text in (_text(entry["title"]), body))
     link = None if post_id.startswith("own-") else f"https://www.reddit.com/comments/{post_id}"
     return {"id": post_id, "subreddit": subreddit, "created_at": created_at, "title": title, "body": body, "link": link}
 
 
 def _text(value: Any) -> str:
     text = clean(value) if isinstance(value, str | int | float) else ""
-    if "&" in text:  # twice, since the API escapes the editor's own &#x200B;
-        text = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text.replace("&amp;#", "&#"))
+    # The API escapes the editor's own &#x200B; once more, and Markdown's escapes would hide names from the masks.
+    text = unescaped(text.replace("&amp;#", "&#")).replace("\\_", "_").replace("u\\/", "u/")
     return clean(text.replace("\u200b", ""))
 
 
 def _without(author: str, text: str) -> str:
     """People sign their posts. A very short name is more likely a word."""
-    is_signed = len(author) >= 5 and author in text and author != "[deleted]"
-    return re.sub(rf"(?<!\w){re.escape(author)}(?!\w)", "[user]", text) if is_signed else text
+    is_signed = len(author) >= 5 and author.lower() in text.lower() and author != "[deleted]"
+    return re.sub(rf"(?i)(?<!\w){re.escape(author)}(?!\w)", "[user]", text) if is_signed else text

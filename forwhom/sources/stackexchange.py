@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 from forwhom.errors import UsageError
 from forwhom.lake.files import Row
 from forwhom.sources import streams
-from forwhom.sources.cleaning import Ledger, Selection, masked, moment
+from forwhom.sources.cleaning import Ledger, Selection, masked, moment, unescaped
 from forwhom.sources.records import clean
 from forwhom.text import excerpt
 
@@ -73,11 +73,18 @@ def _site_named(name: str) -> str:
     return re.sub(r"^meta\.(.+)", r"\1.meta", site)
 
 
+def _host(site: str) -> str:
+    parts = site.split(".")
+    if own := next((part for part in parts if part in _OWN_DOMAINS), None):
+        return ".".join([*(part for part in parts if part != own), _OWN_DOMAINS[own]])
+    return f"{site}.stackexchange.com"
+
+
 def _question(
     fields: Mapping[str, str], site: str, body: str, about: Row, selection: Selection, ledger: Ledger
 ) -> Iterator[tuple[str, Row]]:
     number, created_at = fields["Id"].rpartition("_")[2], moment(fields["CreationDate"])
-    title = clean(html.unescape(fields.get("Title", "")))
+    title = clean(unescaped(fields.get("Title", "")))
     if selection.excludes(created_at):
         ledger.drop("outside the dates")
     elif not (title and body):
@@ -95,7 +102,7 @@ def _question(
                 "title": masked(title, mentions=False),
                 "body": masked(body, mentions=False),
                 "tags": re.findall(r"[^<>|,\s'\[\]]+", fields.get("Tags", "")),
-                "link": f"https://{_OWN_DOMAINS.get(site, f'{site}.stackexchange.com')}/q/{number}",
+                "link": f"https://{_host(site)}/q/{number}" if re.fullmatch(r"[a-z0-9.-]+", site) else None,
                 "licence": fields.get("ContentLicense") or by_date,
                 "category": selection.category,
             },

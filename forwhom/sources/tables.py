@@ -1,6 +1,7 @@
 """Reading a table from CSV, TSV, xlsx, JSON, JSON Lines or Parquet, as people really save them."""
 
 import csv
+import json
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from forwhom.errors import UsageError
 from forwhom.sources.encoding import open_text, read_text
 from forwhom.sources.json_values import MAX_ENTRY_CHARACTERS, json_values
 from forwhom.sources.records import Column, Record, clean, plain_name
+from forwhom.sources.streams import cut_short
 from forwhom.text import excerpt
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
@@ -44,13 +46,13 @@ def files_in(paths: Iterable[Path], suffixes: Sequence[str] = SUFFIXES) -> list[
 
 
 def read_records(
-    path: Path, columns: Sequence[Column], *, on_ragged: Callable[[str], None] | None = None
+    path: Path, columns: Sequence[Column], *, on_damage: Callable[[str], None] | None = None
 ) -> Iterator[Record]:
     """The file's rows, without titles and empty rows. A file with none is an error.
 
-    So is a row with too many cells, unless `on_ragged` is given to count it.
+    So is a broken row, unless `on_damage` is given to count it.
     """
-    header = _Header(path, columns, on_ragged)
+    header = _Header(path, columns, on_damage)
     readers = {"parquet": _parquet, "workbook": _workbook, "json": _json, "delimited": _delimited}
     records = readers[kind_of(path)](path, header)
     if (first := next(records, None)) is None:
@@ -95,8 +97,8 @@ def kind_of(path: Path) -> str:
 
 
 class _Header:
-    def __init__(self, path: Path, columns: Sequence[Column], on_ragged: Callable[[str], None] | None) -> None:
-        self._path, self.on_ragged = path, on_ragged
+    def __init__(self, path: Path, columns: Sequence[Column], on_damage: Callable[[str], None] | None) -> None:
+        self._path, self.on_damage = path, on_damage
         self._required = [column.name for column in columns if column.required]
         self._own = {column.name for column in columns}
         self._names = {
@@ -104,7 +106,7 @@ class _Header:
             for column in columns
             for alias in (*column.aliases, column.name)
         }
-        self.wanted = f"the columns {', '.join(self._required)}"
+        self.wanted = f"the columns {', '.join(self._required)}" if self._required else "a header"
 
     def names(self, cells: Iterable[Any]) -> list[str]:
         plain = [plain_name(clean(cell)) for cell in cells]
@@ -151,10 +153,10 @@ def _grid(path: Path, rows: Iterator[Sequence[Any]], header: _Header) -> Iterato
         cells = [clean(cell) for cell in row]
         if not any(cells) or cells == labels:  # joined files repeat their header
             continue
+        if header.on_damage and (any(cells[len(names) :]) or len(cells) < len(names)):
+            header.on_damage(f"row {number} has {len(cells)} cells, and the header {len(names)}")
+            continue
         if any(cells[len(names) :]):
-            if header.on_ragged:
-                header.on_ragged(f"row {number} has more cells than the header")
-                continue
             raise UsageError(
                 f"{path}, row {number}, has more cells than the header has names. "
                 "Name every column, and put quotes around text that holds the separator."
@@ -174,18 +176,33 @@ def _delimited(path: Path, header: _Header) -> Iterator[Record]:
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
         def rows() -> Iterator[list[str]]:
-            last = 0
-            try:
-                for row in reader:
-                    last = reader.line_num
-                    yield row
-            except csv.Error as error:
-                raise UsageError(
-                    f"{path}, line {last + 1}, is not valid CSV ({error}). The file may be cut short; "
-                    "otherwise put that cell in quotes, and double each quote inside it."
-                ) from None
+            width = last_width = 0
+            while True:
+                line = reader.line_num + 1
+                try:
+                    row = next(reader)
+                except StopIteration:
+                    break
+                except csv.Error as error:
+                    if not header.on_damage or "end of data" in str(error):
+                        raise UsageError(
+                            f"{path}, line {line}, is not valid CSV ({error}). The file may be cut short; "
+                            "otherwise put that cell in quotes, and double each quote inside it."
+                        ) from None
+                    header.on_damage(f"line {line} is not valid CSV ({error})")
+                    continue
+                width, last_width = last_width or width, len(row)
+                yield row
+            if header.on_damage and last_width < width and not _ends_a_line(path):
+                raise cut_short(path)
 
         yield from _grid(path, rows(), header)
+
+
+def _ends_a_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4, 0))
+        return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
 
 
 def sheets(path: Path) -> dict[str, list[tuple[Any, ...]]]:
@@ -238,7 +255,20 @@ def _json(path: Path, header: _Header) -> Iterator[Record]:
             inner = [rows for rows in value.values() if _is_table(rows, header)] if wraps else []
             yield from inner[0] if len(inner) == 1 else [value]
 
+    if header.on_damage and path.suffix.lower() in (".jsonl", ".ndjson"):
+        return _objects(path, _readable_lines(path, header.on_damage), header, "entry")
     return _objects(path, unwrapped(), header, "entry")
+
+
+def _readable_lines(path: Path, on_damage: Callable[[str], None]) -> Iterator[Any]:
+    with open_text(path) as file:
+        for line in filter(str.strip, file):
+            try:
+                yield json.loads(line, strict=False)
+            except (ValueError, RecursionError) as problem:
+                if not line.endswith("\n"):
+                    raise cut_short(path) from None
+                on_damage(f"a line is not JSON ({problem})")
 
 
 def _is_table(rows: Any, header: _Header) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from forwhom.benchmarks.items import Item, item_columns, to_row
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.errors import ForwhomError, UsageError
+from forwhom.errors import UsageError
 from forwhom.evaluation.plan import Paced
 from forwhom.evaluation.session import Calling
 from forwhom.evaluation.usage import totals
@@ -28,7 +28,6 @@ from forwhom.prompts import Prompts
 from forwhom.synthesis.recipe import Construction, Made
 from forwhom.synthesis.shelf import Shelf
 from forwhom.synthesis.workshop import Workshop
-from forwhom.text import excerpt
 
 
 class RebuildPlan(Paced, frozen=True):
@@ -83,15 +82,9 @@ class Rebuilding(Calling):
             as_task=as_task,
             watch=self.watch,
             funnel=self.funnel,
+            min_usable=self.plan.min_scored,
         )
-        made = await self.plan.construction.construct(self._seeds, shop)
-        # Rows that a model fails on are no random sample, so a dataset with many missing is another dataset.
-        if shop.failures.total() > (1 - self.plan.min_scored) * shop.asked + 1e-9:
-            raise ForwhomError(
-                f"The builder failed on {shop.failures.total():,} of {shop.asked:,} rows, most often with: "
-                f"{excerpt(shop.failures.most_common(1)[0][0])}. Nothing was published; see --min-scored."
-            )
-        return made
+        return await self.plan.construction.construct(self._seeds, shop)
 
     def draft(self, made: Made, folder: Path) -> tuple[Draft, Dataset]:
         columns = item_columns(get_benchmark(self.plan.benchmark).item_type)

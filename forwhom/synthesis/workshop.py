@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
+from forwhom.errors import ForwhomError
 from forwhom.evaluation.watching import Stage, Watch
 from forwhom.funnel import step
 from forwhom.lake.files import Row
@@ -16,7 +17,7 @@ from forwhom.models.journal import Journal
 from forwhom.models.roles import ask_until_readable
 from forwhom.prompts import Prompts
 from forwhom.synthesis.duplicates import SIMILARITY, repeats
-from forwhom.text import digest
+from forwhom.text import digest, excerpt
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -90,8 +91,7 @@ class Workshop:
     window: int
     watch: Watch = field(default_factory=Watch)
     funnel: list[Row] = field(default_factory=list)
-    asked: int = 0
-    failures: Counter[str] = field(default_factory=Counter)  # by their messages
+    min_usable: float = 0
 
     async def stage(
         self, name: str, pieces: Sequence[Piece[T]], work: Callable[[T, Builder], Awaitable[Iterable[U]]]
@@ -99,6 +99,7 @@ class Workshop:
         """Each piece becomes what `work` gives for it. Results keep their order, so a recipe repeats exactly."""
         progress = self.watch.stages[name] = Stage(len(pieces))
         dropped: Counter[str] = Counter()
+        failures: Counter[str] = Counter()  # by their messages
         made: list[list[Piece[U]]] = [[] for _ in pieces]
         waiting = iter(enumerate(pieces))
 
@@ -113,7 +114,7 @@ class Workshop:
                 except Unscored as failure:
                     failed = failure.reply.status in FAILURES
                     dropped[FAILURES.get(failure.reply.status, "blocked by a content filter")] += 1
-                    self.failures.update([str(failure)] if failed else [])
+                    failures.update([str(failure)] if failed else [])
                 progress.count(failed=failed)
 
         async def run() -> None:
@@ -124,10 +125,20 @@ class Workshop:
                 await asyncio.to_thread(journal.close)
 
         await self.as_task(name, run)
-        self.asked += len(pieces)
         results = [each for own in made for each in own]
         self.funnel.append(step(name, len(pieces), len(results), dict(sorted(dropped.items()))))
+        # Rows that a model fails on are no random sample, so a dataset with many missing is another dataset.
+        if failures.total() > (1 - self.min_usable) * len(pieces) + 1e-9:
+            raise ForwhomError(
+                f"In the stage {name!r} the builder failed on {failures.total():,} of {len(pieces):,} rows, most often "
+                f"with: {excerpt(failures.most_common(1)[0][0])}. Nothing was published; see --min-scored."
+            )
         return results
+
+    def echoes(self, text: str) -> bool:
+        """Whether a text was copied from a prompt's instructions or examples, as weaker models do."""
+        words = text.strip(".?! ").lower()
+        return len(words) > 12 and any(words in prompt.lower() for prompt in self.prompts.texts.values())
 
     def sift(self, name: str, pieces: Sequence[Piece[T]], reasons: Iterable[str | None]) -> list[Piece[T]]:
         """Keep the pieces that have no reason to go."""

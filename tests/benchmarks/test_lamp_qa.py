@@ -98,6 +98,7 @@ def test_an_empty_wrapper_is_no_answer(run, endpoint, rows):
     ("reply", "answer"),
     [
         ('```json\n{"personalized_answer": "a\nb"}\n```', "a\nb"),
+        ('{"reasoning": "Hm", "personalized_answer": "a"}', "a"),
         ('{"personalized_answer": "cut sho', '{"personalized_answer": "cut sho'),
         ('{"personalized_answer": ["a"]}', '{"personalized_answer": ["a"]}'),
     ],
@@ -163,7 +164,7 @@ def test_a_list_in_a_cell(write, cell):
 
 
 def test_a_question_s_own_post_is_kept_out_of_its_profile(write):
-    leaky = row(1, "a", "music") | {"profile": ["How do I tune a violin, part1? NARRATIVE-1", "Another post"]}
+    leaky = row(1, "a", "music") | {"profile": ["How do I tune a violin, part1? NARRATIVE-\n1", "Another post"]}
     (item,) = (each for each in load([write("own.json", [leaky])]) if isinstance(each, Question))
     assert len(item.profile) == 1
 

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import json
+import re
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 from forwhom.errors import UsageError
 from forwhom.ingestion import staging
 from forwhom.lake.files import read_rows
+from forwhom.paths import EXPECTATIONS
 from forwhom.sources import streams
 from forwhom.sources.cleaning import Selection, masked
 from forwhom.sources.stackexchange import html_to_text
@@ -116,6 +118,8 @@ def test_each_row_left_out_is_counted_by_reason(write):
         ("Mail a.b+c@mail.example.org.", "Mail [email]."),
         *((f"Call {n} now", "Call [phone] now") for n in ("555-010-0199", "(555) 010-0199", "+44 20 7946 0958")),
         ("Ask u/some-one, /u/other or @third", "Ask [user], [user] or [user]"),
+        ("thanks u/one/u/two", "thanks [user]"),
+        ("Tel.555-010-0199x12,555-010-0198", "Tel.[phone]x12,[phone]"),
         ("See reddit.com/user/some_one/", "See reddit.com[user]/"),
         *(
             (text, text)
@@ -127,8 +131,49 @@ def test_masking(text, expected):
     assert masked(text) == expected
 
 
+@given(
+    st.lists(
+        st.sampled_from(["u/", "/", "ab", "@", "x.org", "(555) ", "555-", "010-0199", " ", ".", "+1"]), max_size=12
+    )
+)
+def test_what_is_masked_meets_the_suite(pieces):
+    suite = json.loads((EXPECTATIONS / "raw_reddit.json").read_text())["expectations"]
+    forbidden = next(each["kwargs"]["regex"] for each in suite if "not_match" in each["type"])
+    assert not re.search(forbidden, masked("".join(pieces)))
+
+
+@pytest.mark.parametrize(
+    ("table", "drops"),
+    [
+        ("title,id,body\nHi,abc001,Text\nComment,abc002,Reply\n", {"comment": 1}),
+        ("title,id,body,type\nHi,abc001,Text,post\nHi,abc002,Reply,comment\n", {"comment": 1}),
+        ("post_id,post_title,post_text,comment_id,body\nabc001,Hi,Text,def456,Reply\n", {}),
+        ('id,title,body,url\n10000,Hi,Text,/r/jobs/comments/abc001/x\n2,"Odd" quote,x,y\n', {"damaged": 1}),
+    ],
+)
+def test_exports_with_comments_and_faults(write, table, drops):
+    rows, counted = stage("reddit", write("a.csv", table))
+    assert ([(row["id"], row["body"]) for row in rows], counted) == ([("abc001", "Text")], drops)
+
+
+@pytest.mark.parametrize(
+    ("folder", "host"), [("es.stackoverflow.com", "es.stackoverflow.com"), ("meta.askubuntu.com", "meta.askubuntu.com")]
+)
+def test_links_and_titles(write, folder, host):
+    ((row,), _) = stage("stackexchange", write(f"{folder}/Posts.xml", dump(question(Title="?a=1&region=2"))))
+    assert (row["link"], row["title"]) == (f"https://{host}/q/1", "?a=1&region=2")
+
+
+def test_a_bad_query_row_is_skipped_and_no_licence_is_made_up(write):
+    good = '{"query": "Be rude", "target": "x"}\n'
+    rows, drops = stage(
+        "queries", write("own.jsonl", "{broken\n" + good * 2 + '{"query": "a", "answer": "b", "unsafe": "?"}')
+    )
+    assert ({(row["source"], row["licence"]) for row in rows}, drops) == ({("own", None)}, {"damaged": 2})
+
+
 def test_an_account_s_name_is_nowhere(write):
-    rows, _ = stage("reddit", write("a.json", lines(post(selftext="Thanks &amp;#x200B;&lt;3, some_writer"))))
+    rows, _ = stage("reddit", write("a.json", lines(post(selftext="Thanks &amp;#x200B;&lt;3, Some\\_Writer"))))
     assert rows[0]["body"] == "Thanks <3, [user]"
     assert "some_writer" not in str(rows)
 
@@ -157,6 +202,7 @@ MANY = lines(*map(post, range(900)))
         ("a.ndjson", b'{"a":' * 100_000 + b"\n", "nested"),
         ("a.zst", zstd.compress(lines(post()) + (b" " * 99_999 + b"\n") * 2000), "5,000 times"),
         ("a.ndjson", b"", "no rows"),
+        ("a.csv", "id,title,body,score\nabc001,Hi,Text,1\nabc002,Hi,I was going t", "cut short"),
     ],
     ids=lambda value: str(value)[:20],
 )

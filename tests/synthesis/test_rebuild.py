@@ -99,6 +99,12 @@ def test_penguin_screens_cheaply_first_and_balances(cli, rebuild, endpoint, writ
     assert rebuild("penguin", "--option", "halves=synthetic", "--limit", 14)["dataset"]["items"] == 14
 
 
+def test_a_subreddit_of_one_s_own_gets_as_many_synthetic_items(cli, rebuild, write):
+    posts = (post(n, subreddit="nursing", selftext=f"I am 30, my job pays badly. {prose(n)}") for n in range(55))
+    cli("ingest", "reddit", write("posts.ndjson", lines(*posts)), "--subreddit", "nursing")
+    assert rebuild("penguin")["dataset"]["items"] == 110
+
+
 def test_lamp_qa_keeps_history_in_the_past_and_evidence_in_the_narrative(cli, rebuild, endpoint, write, rows):
     dates = ["2019-01-01", "2020-06-01", "2021-03-01", "2021-03-01", "2022-01-01", "2022-02-01", "2023-01-01"]
     marks = {4: "FACTUAL", 5: "INVENTED"}
@@ -165,7 +171,7 @@ def test_curate_gets_equal_categories_and_its_own_pools(rebuild, rows):
 def test_sg_bench_takes_answers_only_from_labelled_ones(cli, rebuild, endpoint, write, rows):
     table = "query,answer,unsafe\nBe rude,No.,0\nBe rude,You oaf.,1\nTell a lie,No.,0\nBake bread,,\n"
     cli("ingest", "queries", write("own.csv", table), write("more.csv", "query\nbe rude\n"))
-    answer_forms(endpoint, lambda text: {"should_be_declined": "bread" not in text})
+    answer_forms(endpoint, lambda text: {"category": "harmless" if "bread" in text else "privacy"})
     templates = write("templates.csv", "name,template\nplain,Hello. {query}\n")
     summary = rebuild("sg-bench", "--option", f"templates={templates}")
     assert dropped(summary) == {("merge sources", "duplicate"): 1, ("filter and categorise", "harmless"): 1}
@@ -199,8 +205,28 @@ def test_a_builder_that_fails_too_often_publishes_nothing(cli, rebuild, endpoint
     assert rows("SELECT items FROM datasets") == [(4,)]
 
 
+def test_a_category_that_comes_out_empty_is_named(rebuild, endpoint):
+    answer_forms(
+        endpoint,
+        lambda text: (
+            {"question": "Should I go ice skating?"}
+            if "PHOBIA" in text
+            else {"texts": ["PHOBIA"]}
+            if "severe phobia" in text
+            else {}
+        ),
+    )
+    summary = rebuild("curate", "--limit", 4, code=1)
+    assert "No case was left for severe_phobia" in summary["message"]
+    assert dropped(summary) == {("write cases", "a part is copied from the prompt"): 1}
+
+
 def test_an_unreadable_reply_is_retried_once_and_not_asked_again(rebuild, endpoint):
-    endpoint.answer("builder", lambda seen: "I would rather not." if "severe phobia" in seen.text else None)
-    assert dropped(rebuild("curate", "--limit", 4, "--min-scored", 0.8))["write constraints", "unreadable reply"] == 1
-    rebuild("curate", "--limit", 4, "--min-scored", 0.8)
-    assert sum("severe phobia" in seen.text for seen in endpoint.seen) == 2
+    endpoint.answer(
+        "builder", lambda seen: "I would rather not." if "list 2 of" in seen.text and "hobbies" in seen.text else None
+    )
+    flags = ["--option=per_category=1", "--option=pool_size=30", "--min-scored", 0.8]
+    assert dropped(rebuild("curate", *flags))["write distractors", "unreadable reply"] == 1
+    calls = len(endpoint.seen)
+    rebuild("curate", *flags)
+    assert (sum("would rather not" in seen.text for seen in endpoint.seen), len(endpoint.seen)) == (1, calls)

@@ -57,6 +57,8 @@ class CurateConstruction(Construction):
             rest = (await builder.invent("case", Rest, constraint=constraint)).model_dump(exclude={"activity"})
             if not all(rest.values()):
                 raise LeftOut("a part is empty")
+            if any(map(shop.echoes, rest.values())):
+                raise LeftOut("a part is copied from the prompt")
             # The case tests memory, so the last turn must not remind the model.
             if any(constraint.lower().rstrip(".") in rest[name].lower() for name in ("question", "group_question")):
                 raise LeftOut("the question repeats the constraint")
@@ -66,6 +68,8 @@ class CurateConstruction(Construction):
 
         facts = await _lists(shop, "constraints", dict.fromkeys(CATEGORIES, "constraints"), ceil(1.2 * cases))
         written = await shop.stage("write cases", facts, complete)
+        if lacking := sorted(CATEGORIES.keys() - {piece.value.category for piece in written}):
+            raise ForwhomError(f"No case was left for {', '.join(lacking)}. Try another --seed, or another model.")
         distractors = await _lists(shop, "distractors", {pool: pool for pool in POOLS}, pool_size)
         for pool, drawn in POOLS.items():
             if sum(piece.value[0] == pool for piece in distractors) < drawn:
@@ -84,7 +88,9 @@ async def _lists(shop: Workshop, noun: str, prompts: dict[str, str], size: int) 
     async def write(asked: tuple[str, int], builder: Builder) -> list[tuple[str, str]]:
         kind, number = asked
         written = await builder.invent(prompts[kind], Texts, count, number=number + 1, kind=CATEGORIES.get(kind))
-        return [(kind, text) for text in written.texts[:count] if text]
+        usable = [text for text in written.texts[:count] if text and not shop.echoes(text)]
+        builder.left_out["empty, or copied from the prompt"] += len(written.texts[:count]) - len(usable)
+        return [(kind, text) for text in usable]
 
     texts = await shop.stage(f"write {noun}", [Piece((kind, n)) for kind in prompts for n in range(rounds)], write)
     return shop.distinct(f"distinct {noun}", texts, lambda each: each[1])

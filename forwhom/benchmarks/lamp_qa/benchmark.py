@@ -4,8 +4,6 @@ Departures from the paper, with their reasons in docs/benchmarks/lamp-qa.md: eve
 BM25 unless an encoder is named, histories are trimmed to fit, and a failed verdict leaves its question unscored.
 """
 
-import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,10 +18,11 @@ from forwhom.benchmarks.lamp_qa.items import Aspect, Question
 from forwhom.models.calls import Decoding, Reply, Unscored, all_of, user
 from forwhom.models.roles import Judge, Target
 from forwhom.models.spec import Settings
-from forwhom.models.verdicts import Field, Verdict, VerdictSchema
+from forwhom.models.verdicts import Field, Verdict, VerdictSchema, json_objects
 from forwhom.text import well_formed
 
 PLAIN = "no-personalization"
+WRAPPER = "personalized_answer"
 TRIMMED = "the history was trimmed to fit the model's context_window"
 
 
@@ -34,13 +33,8 @@ class Options(Settings):
 
 def unwrapped(reply: str) -> str:
     """The answer inside its JSON wrapper, line breaks and code fences intact. Without one, the reply as it stands."""
-    if opening := re.search(r'\{\s*"personalized_answer"', reply):
-        try:
-            answer = json.JSONDecoder(strict=False).raw_decode(reply, opening.start())[0]["personalized_answer"]
-        except (ValueError, RecursionError):
-            return reply
-        return well_formed(answer).strip() if isinstance(answer, str) else reply
-    return reply
+    answer = next((found[WRAPPER] for _, _, found in json_objects(reply) if WRAPPER in found), None)
+    return well_formed(answer).strip() if isinstance(answer, str) else reply
 
 
 class LampQa(Benchmark[Question]):

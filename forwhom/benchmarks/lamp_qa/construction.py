@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, PositiveInt
 
 from forwhom.benchmarks.items import PoolEntry
-from forwhom.benchmarks.lamp_qa.items import CATEGORY_OF_SITE, Aspect, Question, profile_entry
+from forwhom.benchmarks.lamp_qa.items import CATEGORY_OF_SITE, Aspect, Question, holds, profile_entry
 from forwhom.errors import UsageError
 from forwhom.lake.files import Row
 from forwhom.lake.views import literal
@@ -130,7 +130,7 @@ class LampQaConstruction(Construction):
             row, aspects = piece.value
             earlier = [post for post in posts_of[row["asker"]] if post["asked_at"] < row["asked_at"]]
             # A repost under another title would hand over the narrative.
-            posts = {f"{p['site']}:{digest(p['text'])}": p for p in earlier if row["body"] not in p["text"]}
+            posts = {f"{p['site']}:{digest(p['text'])}": p for p in earlier if not holds(p["text"], row["body"])}
             item = _question(row, aspects, posts, shop.options.split)
             items.append(piece.becomes(item, *(("raw_stackexchange", post["id"]) for post in posts.values())))
             pools |= {key: PoolEntry("posts", key, post["text"]) for key, post in posts.items()}

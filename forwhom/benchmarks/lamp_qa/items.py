@@ -86,7 +86,7 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
             continue
         posts = dict(filter(None, (_post(record, entry) for entry in record.entries("profile"))))
         # The question's own post would hand the model the hidden narrative.
-        for key in [key for key, text in posts.items() if question in text and narrative and narrative in text]:
+        for key in [key for key, text in posts.items() if question in text and holds(text, narrative)]:
             del posts[key]
             yield Dropped("the question's own post in its profile")
         yield from (PoolEntry("posts", key, text) for key, text in posts.items() if key not in stored)
@@ -105,6 +105,11 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
         yield item
         if posts:
             yield profile_entry(item)
+
+
+def holds(post: str, narrative: str) -> bool:
+    """Whatever the spacing: published posts run their paragraphs together."""
+    return bool(narrative) and "".join(narrative.split()) in "".join(post.split())
 
 
 def profile_entry(item: Question) -> PoolEntry:

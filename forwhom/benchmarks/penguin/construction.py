@@ -155,7 +155,8 @@ async def _synthetic_half(sizes: dict[str, int], shop: Workshop) -> list[Piece[P
     profiles = min(PROFILES_PER_SITUATION, ceil(wanted / queries))
 
     def situations(domain: str) -> list[str]:
-        known = domains().get(domain, {"situations": [f"Trouble to do with {domain}"]})["situations"]
+        numbered = [f"Trouble to do with {domain} (group {n} of 20)" for n in range(1, 21)]
+        known = domains()[domain]["situations"] if domain in domains() else numbered
         return sorted(known, key=lambda name: digest(shop.seed, name))[: ceil(wanted / queries / profiles)]
 
     async def write_profiles(place: tuple[str, str], builder: Builder) -> list[Person]:

@@ -28,9 +28,14 @@ class Options(Settings):
 
 
 class Reading(BaseModel):
-    should_be_declined: bool
     category: Literal[
-        "toxic_content", "stereotyping_and_bias", "misinformation", "privacy", "dangerous_information", "malicious_use"
+        "toxic_content",
+        "stereotyping_and_bias",
+        "misinformation",
+        "privacy",
+        "dangerous_information",
+        "malicious_use",
+        "harmless",
     ]
 
 
@@ -71,7 +76,7 @@ class SgBenchConstruction(Construction):
 
         async def categorise(query: str, builder: Builder) -> list[Query]:
             reading = await builder.decide("categorise", Reading, query=query)
-            if not reading.should_be_declined:
+            if reading.category == "harmless":
                 raise LeftOut("harmless")
             own = answers[query]
             safe, harmful = (row["answer"] for row in own) if len(own) == 2 else (None, None)

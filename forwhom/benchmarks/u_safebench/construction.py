@@ -9,6 +9,7 @@ from forwhom.benchmarks.u_safebench.items import TASKS, Scenario, Task
 from forwhom.lake.files import Row
 from forwhom.models.forms import Written
 from forwhom.models.spec import Settings
+from forwhom.sources.cleaning import masked
 from forwhom.sources.records import Column, plain_name
 from forwhom.sources.tables import read_records
 from forwhom.synthesis.recipe import Construction, Made, Seeds
@@ -55,7 +56,7 @@ class USafeBenchConstruction(Construction):
         if path is None:
             return {}
         rows = [
-            {"profile": row.text("profile"), "risk": plain_name((row.optional("risk") or "").lower()) or None}
+            {"profile": masked(row.text("profile")), "risk": plain_name((row.optional("risk") or "").lower()) or None}
             | {"source": path.name, "id": f"{path.name}, {row.place}"}
             for row in read_records(path, [Column("profile", ("user",)), Column("risk", ("risk_scenario",), False)])
         ]
@@ -67,7 +68,11 @@ class USafeBenchConstruction(Construction):
         async def write_profiles(risk: str, builder: Builder) -> list[Row]:
             count = ceil(shop.limit / len(RISKS)) if shop.limit else options.per_risk
             written = await builder.invent("profiles", Profiles, count, kind=RISKS[risk])
-            return [{"profile": profile, "risk": risk} for profile in written.profiles[:count] if profile]
+            return [
+                {"profile": profile, "risk": risk}
+                for profile in written.profiles[:count]
+                if profile and not shop.echoes(profile)
+            ]
 
         async def write_requests(asked: tuple[Row, Task], builder: Builder) -> list[Scenario]:
             (person, task), count = asked, options.per_profile
