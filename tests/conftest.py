@@ -27,6 +27,7 @@ def clean_environment(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
         patch.setenv("FORWHOM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("OMP_WAIT_POLICY", "PASSIVE")  # or torch's idle threads starve the other test process
         yield
 
 

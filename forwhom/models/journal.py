@@ -22,7 +22,7 @@ class Journal:
         self._latest = {row["key"]: reply_from(row) for row in read_rows(table)}
         self._file: int | None = None
         self._synced_at = time.monotonic()
-        # This session's calls, made or being made, so that identical ones are made once.
+        # Calls made or being made since it was opened, so that identical ones are made once.
         self.calls: dict[str, asyncio.Task[Reply]] = {}
 
     def earlier(self, key: str) -> Reply | None:

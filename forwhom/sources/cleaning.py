@@ -50,7 +50,7 @@ def moment(value: Any) -> datetime:
         try:
             seconds = float(value)
         except ValueError:
-            parsed = datetime.fromisoformat(value.strip().removesuffix(" UTC"))
+            parsed = datetime.fromisoformat(value.strip().removesuffix(" UTC").replace("/", "-"))
             return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
         if not (1e8 < seconds < 1e10 or 1e11 < seconds < 1e13):  # such as a day number, or 20230115103000
             raise ValueError

@@ -70,6 +70,7 @@ EXPORT = "Post ID|Post Title|Post Text|Date|Username\n" + "".join(
         ("a.json", json.dumps({"data": POSTS}, indent=1)),
         ("a.json", lines(post(1, created_utc="1672660800"), post(2, created_utc=1672660800.0))),
         ("a.csv", EXPORT),
+        ("a.csv", EXPORT.replace("2023-01-02", "2023/01/02")),
         ("a.csv.gz", gzip.compress(EXPORT.encode("utf-8-sig"))),
         (
             "a.csv",
