@@ -197,9 +197,11 @@ class Engine:
         if common:
             cache.crop(common - len(earlier))
         output = self.model(
-            input_ids=row(tokens[common:]), past_key_values=cache if common else None, use_cache=True, logits_to_keep=1
+            input_ids=row(tokens[common:]), cache=cache if common else None, use_cache=True, logits_to_keep=1
         )
-        cache = output.get("past_key_values")
+        cache = output.get("cache")
+        if common and cache.get_seq_length() != len(tokens):
+            raise RuntimeError("it ignored its cache, and so saw only the end of the prompt")
         # Sliding-window and recurrent layers cannot be wound back.
         if {type(layer).__name__ for layer in getattr(cache, "layers", [])} == {"DynamicLayer"}:
             self._last_judged = (tokens, cache)

@@ -22,7 +22,7 @@ def test_a_run_prints_figures_tokens_cost_and_its_smoke_test_mark(cli, endpoint,
 
 
 def test_a_dry_run_counts_the_calls_that_the_run_then_makes(cli, endpoint, priced, rows):
-    endpoint.answer("bot", lambda seen: f"Answer {len(endpoint.seen)}")
+    endpoint.answer("bot", lambda seen: f"Answer {endpoint.seen.index(seen)}")  # all different, so each is judged
     flags = ["run", "--dataset", "starter", *endpoint.flags, "--condition", "all", "--limit", 2]
     estimate = cli(*flags, "--dry-run", "--json").json
     assert "no model was called" in cli(*flags, "--dry-run").out
