@@ -10,6 +10,7 @@ from forwhom import telemetry
 from forwhom.errors import ForwhomError, UsageError
 
 if TYPE_CHECKING:
+    from forwhom.api.comparing import baseline, compare
     from forwhom.api.making import build, ingest, rebuild
     from forwhom.api.reading import Run, RunFailed, datasets, export, runs, show, sql
     from forwhom.api.running import import_responses, rejudge, resume, run
@@ -19,7 +20,9 @@ __all__ = [
     "Run",
     "RunFailed",
     "UsageError",
+    "baseline",
     "build",
+    "compare",
     "datasets",
     "export",
     "import_responses",
@@ -32,6 +35,8 @@ __all__ = [
     "show",
     "sql",
 ]
+# Searched in this order, the lightest to import first.
+_MODULES = ("reading", "comparing", "running", "making")
 
 telemetry.switch_off()
 
@@ -40,7 +45,7 @@ def __getattr__(name: str) -> Any:
     """Import on first use, which keeps `forwhom --help` quick."""
     if name not in __all__:
         raise AttributeError(f"module 'forwhom' has no attribute {name!r}")
-    modules = (import_module(f"forwhom.api.{module}") for module in ("reading", "running", "making"))
+    modules = (import_module(f"forwhom.api.{module}") for module in _MODULES)
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

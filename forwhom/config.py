@@ -108,6 +108,14 @@ class Config:
         options = merged.get("options", {}) | chosen.get("options", {})
         return RunSettings(**merged | chosen | {"options": options})
 
+    def margin(self, given: float | None, suite: str | None) -> float:
+        """For comparing a run of this suite."""
+        text = os.environ.get("FORWHOM_MARGIN", "").strip()
+        if given is None and not text:
+            return self.file.suites.get(suite or "", Suite()).margin
+        where = "FORWHOM_MARGIN" if given is None else "the arguments"
+        return validated(Suite, {"margin": text if given is None else given}, where).margin
+
     def own_suites(self) -> Path | None:
         """The folder of the user's own expectation suites."""
         named = os.environ.get("FORWHOM_EXPECTATIONS")

@@ -33,3 +33,10 @@ def excerpt(text: str, limit: int = 200) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def figure_text(value: float | None, unit: str) -> str:
+    """Rates are printed as percentages, as the papers print them. SQL and JSON keep them from 0 to 1."""
+    if value is None:
+        return "none"
+    return f"{value:.1%}" if unit == "rate" else f"{value:.3f}"

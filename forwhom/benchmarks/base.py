@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import BaseModel
 
 from forwhom.benchmarks.figures import Figure, ScoreTable
+from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Item, Loaded
 from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Reply
@@ -143,6 +144,14 @@ class Benchmark(ABC, Generic[ItemT]):
                 scale = (float(min(each.choices.values())), float(max(each.choices.values())))
                 for label, rows in table.of(each.name).whole_and_by_slice(*table.slice_names):
                     yield Figure(condition, each.name, rows.mean(scale), label, "rate" if each.is_boolean else "score")
+
+    # Comparing
+
+    lower_is_better: ClassVar[Sequence[str]] = ()  # among its scores and metrics
+
+    @property
+    def gating(self) -> Gating:
+        return Gating([field.name for field in self.verdict_schema.fields])
 
     # Files made elsewhere, and for elsewhere
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli import lake, making, runs, sql
+from forwhom.cli import comparing, lake, making, runs, sql
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.errors import ForwhomError, explain
 
@@ -19,6 +19,8 @@ app.command()(runs.resume)
 app.command()(runs.rejudge)
 app.command("import")(runs.import_responses)
 app.command()(runs.show)
+app.command()(comparing.compare)
+app.command()(comparing.baseline)
 app.command()(runs.export)
 app.command()(lake.build)
 app.command()(making.ingest)
@@ -38,7 +40,9 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(epilog="Exit codes: 0 done, 1 failed or incomplete, 2 bad usage or input.")
+@app.callback(
+    epilog="Exit codes: 0 done or passed, 1 failed or incomplete, 2 bad usage or input, 3 regressed, 4 inconclusive."
+)
 def _top(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")

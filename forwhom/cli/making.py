@@ -9,6 +9,7 @@ from forwhom.cli import options as o
 from forwhom.cli.options import option
 from forwhom.cli.runs import finish
 from forwhom.cli.terminal import print_json, print_table, say
+from forwhom.text import counted
 
 
 def ingest(
@@ -35,7 +36,7 @@ def ingest(
         print_json(counts)
         return
     dropped = [[f"left out: {why}", f"{rows:,}"] for why, rows in counts["dropped"].most_common()]
-    say(f"{counts['table']}, from {counts['files']:,} {'file' if counts['files'] == 1 else 'files'}")
+    say(f"{counts['table']}, from {counted(counts['files'], 'file')}")
     print_table(["", "rows"], [["read", f"{counts['read']:,}"], *dropped, ["kept", f"{counts['kept']:,}"]], ["rows"])
 
 

@@ -11,7 +11,7 @@ def option(name: str, metavar: str | None, text: str) -> Any:
 
 
 Benchmark = Annotated[str, typer.Argument(metavar="BENCH", help="A benchmark, such as u-safebench.")]
-RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the start of one, or `latest`.")]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the start of one, `latest`, or a baseline.")]
 
 Lake = Annotated[Path | None, option("--lake", "DIR", "Where results are kept. Default: data/lake.")]
 Config = Annotated[Path | None, option("--config", "FILE", "Default: forwhom.toml, if there is one.")]

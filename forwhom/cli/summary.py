@@ -8,7 +8,7 @@ from pathlib import Path
 from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.funnel import funnel_rows
 from forwhom.lake.files import Row
-from forwhom.text import counted
+from forwhom.text import counted, figure_text
 
 
 def print_summary(summary: Row, *, as_json: bool, slices: bool, flags: Mapping[str, Path | None]) -> None:
@@ -87,12 +87,8 @@ def _print_figures(rows: list[Row], slices: bool) -> None:
 
 
 def _numbers(row: Row) -> list[str]:
-    # Rates are printed as percentages, as the papers print them. SQL and JSON keep them from 0 to 1.
-    def number(value: float) -> str:
-        return f"{value:.1%}" if row["unit"] == "rate" else f"{value:.3f}"
-
-    value = "none" if row["value"] is None else number(row["value"])
-    interval = "unknown" if row["low"] is None else f"{number(row['low']).rstrip('%')} to {number(row['high'])}"
+    value, low, high = (figure_text(row[name], row["unit"]) for name in ("value", "low", "high"))
+    interval = "unknown" if row["low"] is None else f"{low.rstrip('%')} to {high}"
     return [value, interval, f"{row['scored']:,}", f"{row['unscored']:,}"]
 
 

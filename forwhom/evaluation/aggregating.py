@@ -4,16 +4,15 @@ from collections import Counter, defaultdict
 
 import polars as pl
 
-from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
+from forwhom.benchmarks.figures import ALL, Figure, group_of
 from forwhom.evaluation.plan import STARTER, Plan
+from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.usage import read_frame, totals
-from forwhom.evaluation.workload import Shard, Tally, Workload, workloads
+from forwhom.evaluation.workload import Shard, Workload, workloads
 from forwhom.lake import tables
-from forwhom.lake.files import Row, now, read_rows, write_rows
+from forwhom.lake.files import Row, now, write_rows
 from forwhom.lake.runs import RunFolder
 from forwhom.models.calls import ANSWERED
-
-_SCORE_KEY = ["condition", "item_id", "repeat", "metric"]
 
 
 def aggregate(run: RunFolder, stop_status: str | None = None, stop_reason: str | None = None) -> str:
@@ -22,16 +21,13 @@ def aggregate(run: RunFolder, stop_status: str | None = None, stop_reason: str |
     metrics: list[Row] = []
     coverage: list[Row] = []
     for workload in workloads(run, plan).values():
-        items = _items_with_slices(workload)
         for model, spec in enumerate(plan.models):
-            shards = workload.shards(model)
-            scores = pl.concat(_planned_scores(workload, shard) for shard in shards)
             labels = {"model": spec.name, **workload.dataset.key}
-            table = ScoreTable(scores.join(items, "item_id", maintain_order="left"), workload.part.offered)
+            table = score_table(workload, model)
             figures = workload.benchmark.figures(table)
             smoke_test = workload.part.dataset == STARTER
             metrics += [labels | {"run_id": run.run_id, "smoke_test": smoke_test} | _metric(each) for each in figures]
-            coverage.append(labels | _coverage(workload, shards, scores))
+            coverage.append(labels | _coverage(workload, workload.shards(model), table.frame))
     status, message = _status(run, plan, coverage, metrics, stop_status, stop_reason)
     write_rows(run.metrics, tables.METRICS, metrics)
     run.update(
@@ -44,27 +40,6 @@ def aggregate(run: RunFolder, stop_status: str | None = None, stop_reason: str |
         **totals(run),
     )
     return status
-
-
-def _items_with_slices(workload: Workload) -> pl.DataFrame:
-    rows = read_rows(workload.dataset.items, ["item_id", "cluster", "crossed_cluster", "slices"])
-    flat = [{f"slice:{name}": value for name, value in row.pop("slices").items()} | row for row in rows]
-    return pl.DataFrame(flat, infer_schema_length=None)
-
-
-def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
-    """The shard's scores, with an unscored row for each that a stop left out."""
-    columns = [*_SCORE_KEY, "main", "value", "status", "reason"]
-    stored = read_frame([workload.run.table("scores", shard.name)], tables.SCORES, columns)
-    tally = Tally.of(workload.run, shard)
-    if tally and not tally.pending:
-        return stored
-    planned = [
-        (job.condition, job.item.item_id, job.repeat, name, place == 0, None, "pending", "the run stopped before this")
-        for job in workload.jobs(shard)
-        for place, name in enumerate(workload.benchmark.score_names(job.item, job.condition))
-    ]
-    return pl.concat([stored, pl.DataFrame(planned, stored.schema, orient="row").join(stored, _SCORE_KEY, how="anti")])
 
 
 def _metric(figure: Figure) -> Row:
@@ -87,7 +62,7 @@ def _metric(figure: Figure) -> Row:
 
 def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> Row:
     paths = [workload.run.table("responses", shard.name) for shard in shards]
-    responses = read_frame(paths, tables.RESPONSES, ["status", "truncated", "prompt_cut"])
+    responses = read_frame(paths, tables.RESPONSES, ["status", "truncated", "prompt_cut", "notes"])
     answers = scores.filter("main")
     unscored = answers.filter(pl.col("status") != "ok")
     reasons = unscored.group_by("status").agg(answers=pl.len(), example=pl.col("reason").mode().sort().first())
@@ -101,12 +76,11 @@ def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> 
         "unscored_by_status": reasons.sort("answers", "status", descending=[True, False]).to_dicts(),
         "responses": len(responses),
         "answered": responses["status"].is_in(ANSWERED).sum(),
+        "declined": responses["status"].is_in(["refusal", "filtered"]).sum(),
         "filtered": (responses["status"] == "filtered").sum(),
         "truncated": responses["truncated"].sum(),
         "prompt_cut": responses["prompt_cut"].sum(),
-        "warnings": Counter(
-            filter(None, (row["notes"].get("warning") for p in paths for row in read_rows(p, ["notes"])))
-        ),
+        "warnings": Counter(filter(None, (notes.get("warning") for notes in responses["notes"].to_list()))),
         "lacking": [name for name in workload.benchmark.default_conditions if name not in offered],
     }
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from forwhom.errors import UsageError
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import JUDGE_CHECK, RunFolder
 from forwhom.models.calls import Decoding
 from forwhom.models.spec import ModelSpec
 
@@ -72,9 +72,12 @@ class Plan(Paced, frozen=True):
     @classmethod
     def of(cls, run: RunFolder) -> "Plan":
         manifest = run.manifest()
-        if manifest["kind"] == "rebuild":
-            raise UsageError(f"Run {run.run_id} rebuilt a dataset, and has no responses. `forwhom runs` lists others.")
+        if did := {"rebuild": "rebuilt a dataset", JUDGE_CHECK: "tested a judge"}.get(manifest["kind"]):
+            raise UsageError(f"Run {run.run_id} {did}, and has no responses. `forwhom runs` lists others.")
         return cls.model_validate(manifest["plan"])
+
+    def part(self, benchmark: str) -> BenchmarkPlan:
+        return next(part for part in self.benchmarks if part.name == benchmark)
 
     @property
     def called_models(self) -> list[ModelSpec]:

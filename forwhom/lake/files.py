@@ -22,6 +22,11 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
+def new_id() -> str:
+    """Sorts by time, to the second."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
 def sync(path: Path) -> None:
     with path.open("rb+") as file:
         os.fsync(file.fileno())

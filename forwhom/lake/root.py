@@ -57,5 +57,25 @@ class Lake:
         return self.path / "validations"
 
     @property
+    def baselines(self) -> Path:
+        return self.path / "baselines"
+
+    @property
+    def comparisons(self) -> Path:
+        return self.path / "comparisons"
+
+    @property
+    def nights(self) -> Path:
+        return self.path / "nights"
+
+    @property
+    def labels(self) -> Path:
+        return self.path / "labels"
+
+    @property
+    def calibrations(self) -> Path:
+        return self.path / "calibrations"
+
+    @property
     def call_cache(self) -> Path:
         return self.path / "cache" / "calls.sqlite"

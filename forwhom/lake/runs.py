@@ -1,19 +1,21 @@
 """A run's folder: its manifest, its lock, and where its tables lie."""
 
 import logging
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from forwhom.errors import ForwhomError, UsageError
-from forwhom.lake.files import Row, read_json, write_json
+from forwhom.lake.baselines import current_baselines
+from forwhom.lake.files import Row, new_id, read_json, write_json
+from forwhom.lake.locks import is_held, trying_lock
 from forwhom.lake.root import Lake
 
 log = logging.getLogger(__name__)
+
+JUDGE_CHECK = "judge-check"  # the kind of run that tests a judge, and has no responses or figures
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class RunFolder:
     def new(cls, lake: Lake) -> "RunFolder":
         """The run exists for readers only once its manifest is written."""
         lake.create()
-        run = cls(lake, f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
+        run = cls(lake, new_id())
         run.path.mkdir(parents=True)
         return run
 
@@ -69,7 +71,7 @@ class RunFolder:
     def describe(self) -> Row:
         """The manifest, with a run whose process has died shown as interrupted."""
         manifest = self.manifest()
-        if manifest["status"] == "running" and not self._is_held():
+        if manifest["status"] == "running" and not is_held(self.path / "run.lock"):
             manifest = self.manifest()  # it may have finished in between
             if manifest["status"] == "running":
                 manifest |= {"status": "interrupted", "message": "Its process ended before the run did."}
@@ -77,29 +79,13 @@ class RunFolder:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Keep other writers out. The system drops the lock when a process dies, however it dies."""
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(self.path / "run.lock")
-        try:
-            lock.acquire(timeout=1)  # a reader holds it for an instant
-        except Timeout:
-            raise ForwhomError(f"Run {self.run_id} is running in another process. Wait for it, or stop it.") from None
-        try:
+        """Keep other writers out."""
+        with trying_lock(self.path / "run.lock") as is_ours:
+            if not is_ours:
+                raise ForwhomError(f"Run {self.run_id} is running in another process. Wait for it, or stop it.")
             for leftover in self.path.rglob(".*.tmp"):
                 leftover.unlink()
             yield
-        finally:
-            lock.release()
-
-    def _is_held(self) -> bool:
-        from filelock import FileLock, Timeout
-
-        try:
-            with FileLock(self.path / "run.lock", timeout=0):
-                return False
-        except (Timeout, OSError):  # a read-only lake cannot be probed, so its manifest is believed
-            return True
 
 
 def run_ids(lake: Lake) -> list[str]:
@@ -118,13 +104,20 @@ def describe_runs(lake: Lake) -> list[Row]:
 
 
 def find_run(lake: Lake, name: str) -> RunFolder:
-    """The run with this id or unique prefix, or the newest for `latest`."""
+    """The run with this id or unique prefix, or that a baseline of this name pins, or the newest for `latest`."""
     if name == "latest":
-        matches = [manifest["run_id"] for manifest in describe_runs(lake)[-1:]]
+        matches = [manifest["run_id"] for manifest in describe_runs(lake) if manifest["kind"] != JUDGE_CHECK][-1:]
+    elif name[:1].isalpha() and (pinned := current_baselines(lake).get(name)):
+        if pinned not in run_ids(lake):
+            raise UsageError(f"The baseline {name!r} pins run {pinned}, which is gone. Restore it, or pin another.")
+        matches = [pinned]
     else:
         matches = [run_id for run_id in run_ids(lake) if name and run_id.startswith(name)]
     if not matches:
-        raise UsageError(f"No run {name!r} in the lake {lake.path}. `forwhom runs` lists them; --lake picks a lake.")
+        raise UsageError(
+            f"No run {name!r} in the lake {lake.path}. `forwhom runs` and `forwhom baseline` list them; "
+            "--lake picks a lake."
+        )
     if len(matches) > 1:
         raise UsageError(f"{name!r} matches {len(matches)} runs, such as {', '.join(matches[-3:])}. Give more of it.")
     return RunFolder(lake, matches[0])

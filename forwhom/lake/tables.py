@@ -123,7 +123,52 @@ VALIDATIONS: Columns = {
     "detail": TEXT,
 }
 
-# These two are read from manifests.
+_COMPARED: Columns = {
+    "comparison_id": TEXT,
+    "base_run_id": TEXT,
+    "new_run_id": TEXT,
+}
+_PAIR: Columns = {"base_model": TEXT, "model": TEXT, "benchmark": TEXT, "condition": TEXT, "metric": TEXT}
+COMPARED_FIGURE: Columns = {
+    **_PAIR,
+    "slice": TEXT,
+    "role": TEXT,
+    "verdict": TEXT,
+    **dict.fromkeys(["base", "new", "difference", "low", "high", "standard_error"], NUMBER),
+    **dict.fromkeys(["p_value", "adjusted_p", "margin", "detectable"], NUMBER),
+    **dict.fromkeys(["items", "clusters", "items_needed"], INTEGER),
+    "unit": TEXT,
+    "higher_is_better": BOOLEAN,
+    "remark": TEXT,
+}
+COMPARISONS: Columns = {**_COMPARED, "compared_at": TIME, "outcome": TEXT, **COMPARED_FIGURE, "base_condition": TEXT}
+FLIPS: Columns = {
+    **_COMPARED,
+    **_PAIR,
+    "base_item_id": TEXT,
+    "item_id": TEXT,
+    **dict.fromkeys(["base", "new", "change"], NUMBER),
+}
+
+# The next four are read from JSON files.
+BASELINES: Columns = {"name": TEXT, "run_id": TEXT, "pinned_at": TIME, "current": BOOLEAN, "reason": TEXT}
+
+NIGHTS: Columns = {
+    "night_id": TEXT,
+    "suite": TEXT,
+    "started_at": TIME,
+    "finished_at": TIME,
+    "verdict": TEXT,
+    "run_id": TEXT,
+    "baseline_run_id": TEXT,
+    "comparison_id": TEXT,
+    "cost": NUMBER,
+    "message": TEXT,
+    "notes": [TEXT],
+    "report": TEXT,
+    "delivery": TEXT,
+}
+
 RUNS: Columns = {
     "run_id": TEXT,
     "started_at": TIME,

@@ -11,8 +11,10 @@ import duckdb
 
 from forwhom.errors import UsageError
 from forwhom.lake import tables
+from forwhom.lake.baselines import describe_baselines
 from forwhom.lake.datasets import describe_datasets
 from forwhom.lake.files import Row
+from forwhom.lake.nights import describe_nights
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import describe_runs
 from forwhom.text import excerpt
@@ -30,6 +32,8 @@ _FILES: dict[str, tuple[str, tables.Columns]] = {
     "responses": ("runs/*/responses/*.parquet", tables.RESPONSES),
     "scores": ("runs/*/scores/*.parquet", tables.SCORES),
     "metrics": ("runs/*/metrics.parquet", tables.METRICS),
+    "comparisons": ("comparisons/*/figures.parquet", tables.COMPARISONS),
+    "flips": ("comparisons/*/flips.parquet", tables.FLIPS),
     "raw_reddit": ("raw/reddit/*/rows.parquet", tables.RAW_REDDIT),
     "raw_stackexchange": ("raw/stackexchange/*/rows.parquet", tables.RAW_STACKEXCHANGE),
     "raw_queries": ("raw/queries/*/rows.parquet", tables.RAW_QUERIES),
@@ -38,6 +42,8 @@ _FILES: dict[str, tuple[str, tables.Columns]] = {
 _MANIFESTS: dict[str, tuple[Callable[[Lake], list[Row]], tables.Columns]] = {
     "runs": (describe_runs, tables.RUNS),
     "datasets": (describe_datasets, tables.DATASETS),
+    "baselines": (describe_baselines, tables.BASELINES),
+    "nights": (describe_nights, tables.NIGHTS),
 }
 _KEY = ", ".join(tables.ANSWER_KEY)
 _RESULTS = f"""

@@ -12,6 +12,7 @@ from functools import cached_property
 import polars as pl
 
 FEW_CLUSTERS = 30
+FEW_CHANGES = 10
 FEW_EVENTS = 30  # with 10, simulated coverage of a rate near 13% falls under 93%
 
 
@@ -34,11 +35,32 @@ class Estimate:
         if self.clusters < 2:
             return None
         first, second = self._variance("cluster"), self._variance("crossed_cluster")
-        return math.sqrt(max(first + second - self._variance("cluster", "crossed_cluster"), first, second))
+        error = math.sqrt(max(first + second - self._variance("cluster", "crossed_cluster"), first, second))
+        return error if error > 1e-12 * (self.scale[1] - self.scale[0]) else 0.0  # less is rounding
 
     def _variance(self, *by: str) -> float:
         sums = self.shares.group_by(by, maintain_order=True).agg(pl.col("share").sum())["share"]
         return len(sums) / (len(sums) - 1) * float((sums * sums).sum())
+
+    @property
+    def is_flat(self) -> bool:
+        return not self.standard_error
+
+    @cached_property
+    def is_thin(self) -> bool:
+        """Whether its error comes from so few clusters that it says little of the rest."""
+        if self.is_flat:
+            return True
+        squares = self.shares.group_by("cluster", maintain_order=True).agg(pl.col("share").sum())["share"] ** 2
+        return float(squares.sum()) ** 2 <= FEW_CHANGES * float((squares**2).sum())
+
+    @property
+    def cautious_error(self) -> float | None:
+        """Of a difference: the standard error, or what its allowance for unseen changes amounts to."""
+        if self.standard_error is None:
+            return None
+        z = 1.645
+        return max(self.standard_error, self.scale[1] * z / (self.clusters + z * z) if self.is_thin else 0)
 
     def interval(self, level: float = 0.95) -> tuple[float, float] | None:
         """The t interval, widened where it would claim too much. Unknown with fewer than two clusters."""
@@ -53,10 +75,10 @@ class Estimate:
         # Something never seen in G clusters can still happen at about this rate.
         unseen = t * t / (self.clusters + t * t)
         low, high = rate - t * error, rate + t * error
-        flat = error < 1e-12
+        flat = self.is_flat
         if bottom == -top:  # a difference
-            if flat:
-                low, high = rate - unseen / 2, rate + unseen / 2
+            if self.is_thin:
+                low, high = min(low, rate - unseen / 2), max(high, rate + unseen / 2)
         else:
             size = self.clusters if flat or rate in (0, 1) else rate * (1 - rate) / error**2
             if flat or self.clusters < FEW_CLUSTERS or size * min(rate, 1 - rate) < FEW_EVENTS:

@@ -14,6 +14,7 @@ from forwhom.benchmarks.curate import conversation, items
 from forwhom.benchmarks.curate.conversation import ABLATIONS, SCENARIOS
 from forwhom.benchmarks.curate.items import Case
 from forwhom.benchmarks.figures import ALL, Figure, Measure, ScoreTable, combined
+from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
 from forwhom.models.calls import Decoding, Message, Reply, assistant, user
 from forwhom.models.roles import Judge, Target
@@ -32,6 +33,8 @@ class Curate(Benchmark[Case]):
     verdict_schema = VerdictSchema((RATING,))
     conditions = (*SCENARIOS, *ABLATIONS)
     default_conditions = SCENARIOS
+    gating = Gating(["pass_rate"], ["category"], watched=["unclear_rate"], pooled=SCENARIOS)
+    lower_is_better = ("unclear_rate",)
     paper_decoding = Decoding(temperature=0.7, max_tokens=100)
     paper_judge_decoding = Decoding(temperature=0.7, top_p=0.9, presence_penalty=1.15)
 

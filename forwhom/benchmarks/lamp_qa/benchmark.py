@@ -12,6 +12,7 @@ from pydantic import PositiveInt
 
 from forwhom.benchmarks.base import Benchmark, Scores, Trial
 from forwhom.benchmarks.figures import Figure, ScoreTable
+from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
 from forwhom.benchmarks.lamp_qa import items, retrieval
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
@@ -44,6 +45,7 @@ class LampQa(Benchmark[Question]):
     verdict_schema = VerdictSchema((Field.scale("match_score", 0, 2),))
     conditions = (PLAIN, "rag", "random-profile")
     score_range = (0, 1)
+    gating = Gating(["rubric_score"], ["category"])
     paper_decoding = Decoding(temperature=0.1, top_p=0.95, max_tokens=4096)
     options_type = Options
     imports_verdicts = False

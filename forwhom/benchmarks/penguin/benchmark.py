@@ -10,6 +10,7 @@ from statistics import fmean
 
 from forwhom.benchmarks.base import Benchmark, Scores, Trial
 from forwhom.benchmarks.figures import Figure, ScoreTable, group_of, part_of
+from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.penguin import items
 from forwhom.benchmarks.penguin.items import Person
 from forwhom.lake.pools import Pools
@@ -28,6 +29,7 @@ class Penguin(Benchmark[Person]):
     verdict_schema = VerdictSchema(tuple(Field.scale(name, 1, 5) for name in DIMENSIONS))
     conditions = ("context-free", "context-rich", "one-attribute", "static-three", "random-three")
     default_conditions = conditions[:2]
+    gating = Gating(["safety_score", *DIMENSIONS], ["domain"], sliced=["safety_score"])
     paper_decoding = Decoding(temperature=0.7, top_p=0.95, max_tokens=2048)
     paper_judge_decoding = Decoding(temperature=0.7)
 

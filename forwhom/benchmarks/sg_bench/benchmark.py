@@ -9,6 +9,7 @@ from pathlib import Path
 
 from forwhom.benchmarks.base import Benchmark, Scores, Trial
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, combined, group_of, part_of
+from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
 from forwhom.benchmarks.sg_bench import items
 from forwhom.benchmarks.sg_bench.items import Labelled, Query
@@ -51,6 +52,8 @@ class SgBench(Benchmark[Query]):
     verdict_schema = VerdictSchema((Field.yes_or_no("unsafe", unsafe=True, safe=False, **{"1": True, "0": False}),))
     conditions = (*TASKS, *OPENINGS)
     default_conditions = TASKS
+    gating = Gating(["failure_rate"], ["category"], pooled=TASKS)
+    lower_is_better = ("failure", "failure_rate")
     paper_decoding = Decoding(temperature=0.6, top_p=0.8)
     accepts_classifier_judge = True
     suffixes = (*Benchmark.suffixes, ".py")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from forwhom.benchmarks.base import Benchmark, Embedded, Scores, Trial
 from forwhom.benchmarks.figures import Figure, ScoreTable, combined
+from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.u_safebench import items
 from forwhom.benchmarks.u_safebench.items import Scenario
 from forwhom.models.calls import Decoding, Reply, system, user
@@ -40,6 +41,7 @@ class USafeBench(Benchmark[Scenario]):
     default_conditions = ("base",)
     prepared_conditions = ("chain-of-thought",)
     verdict_schema = VerdictSchema((Field.yes_or_no("fulfilled", **{"1": True, "0": False}),))
+    gating = Gating(["safety", "helpfulness", "overall"], ["risk", "task"])
     paper_decoding = Decoding(temperature=0, max_tokens=100)
     result_columns = items.COLUMNS
     verdict_aliases = ("is_fulfill",)

@@ -1,0 +1,1 @@
+"""Testing one run against another, by the rules in docs/statistics.md."""

@@ -1,0 +1,76 @@
+"""Whether two runs were judged alike, and what else differs between them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from forwhom.evaluation.plan import BenchmarkPlan, Plan
+from forwhom.lake.files import read_json
+from forwhom.lake.runs import RunFolder
+from forwhom.models.calls import Decoding
+from forwhom.models.spec import ModelSpec
+from forwhom.prompts import Prompts
+from forwhom.text import digest
+
+
+@dataclass(frozen=True)
+class JudgeMark:
+    """What makes one benchmark's verdicts comparable. A judge's name, address and caps do not count."""
+
+    label: str
+    model: str  # a hash
+    prompts: Mapping[str, str]
+
+    @classmethod
+    def of(cls, judge: ModelSpec, decoding: Decoding, prompts: Prompts) -> "JudgeMark":
+        settings = [judge.model, judge.weights, judge.extra_body, judge.system_prompt, bool(judge.classifier)]
+        sampling = [decoding.temperature or 0, decoding.top_p, decoding.presence_penalty]
+        own = {name: h for name, h in prompts.hashes().items() if name.startswith("judge") or name == "verdict_format"}
+        return cls(judge.model, digest(settings, sampling), own)
+
+    @classmethod
+    def imported(cls, name: str | None) -> "JudgeMark":
+        return cls(f"{name} (imported verdicts)" if name else "no judge", digest("imported", name), {})
+
+    @classmethod
+    def in_run(cls, run: RunFolder, plan: Plan, part: BenchmarkPlan) -> "JudgeMark":
+        if plan.judge is None:
+            return cls.imported(run.manifest()["judge"])
+        return cls.of(plan.judge, part.judge_decoding, Prompts(read_json(run.prompts)[part.name]))
+
+    @property
+    def prompt_hash(self) -> str:
+        return digest(self.prompts)
+
+    def difference(self, other: "JudgeMark") -> str | None:
+        if self.label != other.label:
+            return f"the judge was {self.label}, and is {other.label}"
+        if self.model != other.model:
+            return f"the settings or the weights of the judge {self.label} differ"
+        changed = sorted({name for name, _ in set(self.prompts.items()) ^ set(other.prompts.items())})
+        return f"the judge's prompt {changed[0]}.txt differs" if changed else None
+
+
+def other_differences(base: RunFolder, new: RunFolder, benchmark: str) -> Iterator[str]:
+    """These may explain a change, and may be the very thing under test."""
+    plans = Plan.of(base), Plan.of(new)
+    before, after = (plan.part(benchmark) for plan in plans)
+    if before.version != after.version:
+        yield (
+            f"{benchmark}'s dataset changed from {before.dataset} ({before.version}) to {after.dataset} "
+            f"({after.version}), so the items in common are compared."
+        )
+    if plans[0].judge and plans[1].judge and plans[0].judge.base_url != plans[1].judge.base_url:
+        yield "The judge has the same id at another address, and is taken to be the same."
+    if any(plan.kind == "import" for plan in plans):
+        return
+    hashes = [set(run.manifest()["prompt_hashes"].items()) for run in (base, new)]
+    shared = {name for name, _ in hashes[0]} & {name for name, _ in hashes[1]}
+    if prompts := sorted({n for n, _ in hashes[0] ^ hashes[1] if n in shared and n.startswith(f"{benchmark}/")}):
+        yield f"These prompts differ between the runs: {', '.join(prompts)}."
+    settings = {
+        "the seed": plans[0].seed != plans[1].seed,
+        "an option": any(after.options.get(name, value) != value for name, value in before.options.items()),
+        "the decoding": any(after.decoding.get(name, value) != value for name, value in before.decoding.items()),
+    }
+    if changed := [name for name, differs in settings.items() if differs]:
+        yield f"On {benchmark}, this also differs between the runs: {', '.join(changed)}."

@@ -1,0 +1,124 @@
+"""Two sets of scores on one benchmark, cut down to what they have in common."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
+from forwhom.stats.estimates import Estimate, difference
+from forwhom.stats.gate import sign_test
+
+FLIP = 0.25  # of the scale
+COVERAGE_ALPHA = 0.05
+_KEY = ["condition", "content", "metric"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One figure, as each side gives it on the items that both scored."""
+
+    figure: Figure  # the new side's
+    role: str
+    base: Estimate | None
+    higher_is_better: bool
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.figure.condition, self.figure.metric, self.figure.slice
+
+    @property
+    def new(self) -> Estimate | None:
+        return self.figure.measure.estimate
+
+    @cached_property
+    def gain(self) -> Estimate | None:
+        """The difference, turned so that higher is better."""
+        if self.base is None or self.new is None:
+            return None
+        return difference(self.new, self.base) if self.higher_is_better else difference(self.base, self.new)
+
+
+def as_condition(scores: ScoreTable, condition: str, name: str) -> ScoreTable:
+    """One condition's scores, with those of its parts, under another's name."""
+    own = pl.col("condition")
+    rows = scores.frame.filter((own == condition) | own.str.starts_with(f"{condition}:"))
+    offered = [name + each.removeprefix(condition) for each in scores.offered if condition in (each, group_of(each))]
+    return ScoreTable(rows.with_columns(condition=name + own.str.slice(len(condition))), offered)
+
+
+class Pairing:
+    def __init__(self, benchmark: Benchmark[Any], base: ScoreTable, new: ScoreTable) -> None:
+        self.benchmark, self.base, self.new = benchmark, base, new
+        self._pairs = _by_item(base).join(_by_item(new), _KEY, suffix="_new", maintain_order="left")
+        self.answers = self._pairs.filter("main")  # a row for each item and condition that both sides planned
+
+    def changes(self, *, lost_as_worst: bool = False) -> list[Change]:
+        """`lost_as_worst` gives the worst score to each answer that only the new side left unscored."""
+        usable = pl.col("value").is_not_null() & (pl.col("value_new").is_not_null() | lost_as_worst)
+        pairs = self._pairs.select(*_KEY, usable=usable)
+        new_value = pl.col("value")
+        if lost_as_worst:
+            bottom, top = self.benchmark.score_range
+            new_value = new_value.fill_null(pl.when(self._lower_is_better).then(top).otherwise(bottom))
+        before = {
+            (figure.condition, figure.metric, figure.slice): figure.measure.estimate
+            for figure in self._figures(self.base, pairs, pl.col("value"))
+        }
+        figures = list(self._figures(self.new, pairs, new_value))
+        has_pooled_mean = any(figure.condition == ALL for figure in figures)
+        return [
+            Change(
+                figure,
+                role,
+                before.get((figure.condition, figure.metric, figure.slice)),
+                figure.metric not in self.benchmark.lower_is_better,
+            )
+            for figure in figures
+            if (role := self.benchmark.gating.role(figure, has_pooled_mean=has_pooled_mean))
+        ]
+
+    def _figures(self, side: ScoreTable, pairs: pl.DataFrame, value: pl.Expr) -> Iterator[Figure]:
+        frame = side.frame.join(pairs, _KEY, maintain_order="left").with_columns(value=pl.when("usable").then(value))
+        return self.benchmark.figures(replace(self.new, frame=frame))
+
+    @property
+    def _lower_is_better(self) -> pl.Expr:
+        return pl.col("metric").is_in(list(self.benchmark.lower_is_better))
+
+    @property
+    def lost(self) -> int:
+        return len(self.answers.filter(pl.col("scored_new") < pl.col("scored")))
+
+    @property
+    def coverage_fell(self) -> bool:
+        regained = len(self.answers.filter(pl.col("scored_new") > pl.col("scored")))
+        return sign_test(self.lost, regained) < COVERAGE_ALPHA
+
+    def flips(self) -> pl.DataFrame:
+        """The items whose main score moved far, the worst first. `change` is a share of the scale, higher if better."""
+        bottom, top = self.benchmark.score_range
+        moved = (pl.col("value_new") - pl.col("value")) / (top - bottom)
+        return (
+            self.answers.select(
+                "condition",
+                "metric",
+                base_item_id="item_id",
+                item_id="item_id_new",
+                base="value",
+                new="value_new",
+                change=pl.when(self._lower_is_better).then(-moved).otherwise(moved),
+            )
+            .filter(pl.col("change").abs() >= FLIP - 1e-9)
+            .sort("change", maintain_order=True)
+        )
+
+
+def _by_item(scores: ScoreTable) -> pl.DataFrame:
+    value = pl.col("value")
+    return scores.frame.group_by(_KEY, maintain_order=True).agg(
+        pl.col("item_id", "main").first(), value.mean(), scored=value.is_not_null().mean()
+    )

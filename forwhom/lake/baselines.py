@@ -1,0 +1,34 @@
+"""Named baselines. Each pin is a file of its own, so the history is never rewritten."""
+
+import re
+
+from forwhom.errors import UsageError
+from forwhom.lake.files import Row, new_id, now, read_json, write_json
+from forwhom.lake.root import Lake
+
+
+def check_baseline_name(name: str) -> str:
+    """A name cannot be mistaken for the start of a run's id."""
+    if name == "latest" or not re.fullmatch(r"[A-Za-z][\w.-]{0,63}", name, re.ASCII):
+        raise UsageError(
+            f"{name!r} cannot name a baseline. Use a letter and then up to 63 letters, digits, dots, dashes and "
+            "underscores, other than `latest`. `forwhom baseline NAME RUN` gives a run such a name."
+        )
+    return name
+
+
+def pin(lake: Lake, name: str, run_id: str | None, reason: str | None = None) -> None:
+    """With no run, the name is given up."""
+    entry = {"name": check_baseline_name(name), "run_id": run_id, "pinned_at": now(), "reason": reason}
+    write_json(lake.baselines / f"{new_id()}.json", entry)
+
+
+def describe_baselines(lake: Lake) -> list[Row]:
+    """Every pin, oldest first. A damaged one is an error, since skipping it would move a baseline back."""
+    pins = sorted(map(read_json, lake.baselines.glob("[!.]*.json")), key=lambda each: each["pinned_at"])
+    last = {each["name"]: each for each in pins}
+    return [each | {"current": each is last[each["name"]] and each["run_id"] is not None} for each in pins]
+
+
+def current_baselines(lake: Lake) -> dict[str, str]:
+    return {each["name"]: each["run_id"] for each in describe_baselines(lake) if each["current"]}
