@@ -1,0 +1,61 @@
+"""What sections hand to the templates. All of it is plain text, which the templates escape."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from forwhom.lake.files import Row
+from forwhom.text import figure_text
+
+Spec: TypeAlias = dict[str, Any]  # Vega-Lite
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    small: str = ""
+    link: str = ""
+    share: float | None = None  # drawn as a bar
+    is_verdict: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Cell | str]]
+    numeric: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    spec: Spec
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """Charts with their numbers folded beneath them, or a table alone."""
+
+    title: str
+    caption: str
+    table: Table
+    sql: Sequence[str] = ()
+    panels: Sequence[Panel] = ()
+    other_source: str = ""  # where any number that no query gave comes from
+
+
+def interval_text(low: float | None, high: float | None, unit: str) -> str:
+    return "unknown" if low is None else f"{figure_text(low, unit).rstrip('%')} to {figure_text(high, unit)}"
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 1 else 2}f}"
+
+
+FIGURE_HEADERS = ["value", "95% interval", "scored", "unscored"]
+
+
+def figure_cells(row: Row) -> list[str]:
+    """A row of the `metrics` view, under FIGURE_HEADERS."""
+    value, interval = figure_text(row["value"], row["unit"]), interval_text(row["low"], row["high"], row["unit"])
+    return [value, interval, f"{row['scored']:,}", f"{row['unscored']:,}"]

@@ -1,0 +1,54 @@
+"""Queries that keep their SQL beside their rows, so that the page shows the very text that was run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from textwrap import dedent
+
+from duckdb import DuckDBPyRelation
+
+from forwhom.lake import tables
+from forwhom.lake.files import Row
+from forwhom.lake.root import Lake
+from forwhom.lake.views import Views, literal
+
+_SHARDED = ("runs/*/calls/*.parquet", "runs/*/responses/*.parquet", "runs/*/scores/*.parquet")
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    rows: list[Row]
+
+
+def listed(values: Iterable[str]) -> str:
+    """For `IN`. An empty list matches nothing."""
+    return "(" + (", ".join(map(literal, dict.fromkeys(values))) or "NULL") + ")"
+
+
+class RunViews(Views):
+    """The lake's views, with the answers of some runs only, so that a report's cost does not grow with the lake.
+
+    Every query names its runs, and so gives the same rows on the whole lake.
+    """
+
+    def __init__(self, lake: Lake, run_ids: Iterable[str]) -> None:
+        super().__init__(lake, {})
+        self._run_ids = list(run_ids)
+
+    def _select_files(self, patterns: str, columns: tables.Columns) -> str:
+        if patterns in _SHARDED:
+            patterns = " ".join(patterns.replace("*", run_id, 1) for run_id in self._run_ids)
+        return super()._select_files(patterns, columns)
+
+    def ask(self, sql: str) -> Query:
+        sql = dedent(sql).strip()
+        return Query(sql, self.query(sql, _rows))
+
+    @property
+    def damaged_files(self) -> list[str]:
+        return sorted(str(path.relative_to(self._lake.path)) for path in self._damaged)
+
+
+def _rows(result: DuckDBPyRelation) -> list[Row]:
+    names = result.columns
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

@@ -1,0 +1,17 @@
+// A long table shows its first rows, and the rest on request. Without scripts it shows them all.
+
+const FIRST_ROWS = 8;
+
+for (const table of document.querySelectorAll("table.plain")) {
+  const rows = [...table.tBodies[0].rows];
+  if (rows.length <= FIRST_ROWS + 2) continue;
+  const button = document.createElement("button");
+  const show = (all) => {
+    for (const row of rows.slice(FIRST_ROWS)) row.hidden = !all;
+    button.textContent = all ? "Show fewer rows" : `Show all ${rows.length.toLocaleString("en")} rows`;
+    button.ariaExpanded = String(all);
+  };
+  button.addEventListener("click", () => show(button.ariaExpanded === "false"));
+  table.parentElement.after(button);
+  show(false);
+}

@@ -1,0 +1,91 @@
+"""Whole answers, with who asked and what the judge said, for the page and for the terminal."""
+
+from collections.abc import Sequence
+
+from forwhom.lake import tables
+from forwhom.lake.files import Row
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.views import literal
+from forwhom.reporting.grading import Grading, merit_sql
+from forwhom.reporting.querying import Query, RunViews, listed
+
+KEY = ", ".join(tables.ANSWER_KEY)
+# So many of each kind of answer, for each model and benchmark, come before any more of another kind.
+SOME_OF_EACH = 20
+
+_SHOWN = "asker, request, slices, messages, text, status, truncated, metric, score, score_status, reason, scores"
+
+
+def most_telling(
+    views: RunViews, run_ids: Sequence[str], benchmarks: Sequence[str], comparison_ids: Sequence[str], limit: int
+) -> Query:
+    """In the order in which they deserve room. `answers` is how many there are in all."""
+    return views.ask(f"""
+        WITH graded AS (
+            SELECT {KEY}, metric, {merit_sql(benchmarks)} AS merit
+            FROM scores WHERE main AND run_id IN {listed(run_ids)}
+        ), flipped AS (
+            SELECT new_run_id AS run_id, model, benchmark, condition, item_id, base, new, change
+            FROM flips WHERE comparison_id IN {listed(comparison_ids)}
+        ), chosen AS (
+            SELECT *, count(*) OVER () AS answers,
+                   CASE WHEN change < 0 THEN 1 WHEN merit < 0.5 THEN 2 WHEN change > 0 THEN 3
+                        WHEN merit IS NULL THEN 4 ELSE 5 END AS urgency,
+                   row_number() OVER (PARTITION BY run_id, model, benchmark, urgency
+                                      ORDER BY merit, change, md5(item_id || condition), repeat) AS turn
+            FROM graded LEFT JOIN flipped USING (run_id, model, benchmark, condition, item_id)
+            ORDER BY turn > {SOME_OF_EACH}, urgency, turn, run_id, model, benchmark LIMIT {limit}
+        )
+        SELECT {KEY}, answers, urgency, turn, merit, base, new, change,
+               {_SHOWN}
+        FROM results JOIN chosen USING ({KEY})
+        WHERE run_id IN {listed(run_ids)}
+        ORDER BY turn > {SOME_OF_EACH}, urgency, turn, run_id, model, benchmark
+    """)
+
+
+def before_flips(views: RunViews, comparison: Row) -> Query:
+    """The baseline's answers to the items that flipped, under the new run's names."""
+    condition = "flips.condition"
+    if held := comparison["base_condition"]:
+        condition = f"{literal(held)}, {literal(held + ':')} || split_part(flips.condition, ':', 2)"
+    return views.ask(f"""
+        SELECT new_run_id AS run_id, flips.model, flips.benchmark, flips.condition, flips.item_id, repeat,
+               base_run_id, base_model, results.condition AS base_condition,
+               messages, text, status, truncated, metric, score, score_status, reason, scores
+        FROM flips JOIN results
+          ON (results.model, results.benchmark, results.item_id) = (base_model, flips.benchmark, base_item_id)
+         AND results.condition IN ({condition})
+        WHERE comparison_id = {literal(comparison["comparison_id"])}
+          AND results.run_id = {literal(comparison["base_run_id"])}
+        ORDER BY repeat
+    """)
+
+
+def of_item(run: RunFolder, item_id: str) -> list[Row]:
+    """Every answer to it: of each model, under each condition."""
+    return _of_run(run, f"item_id = {literal(item_id)}", "benchmark, model, condition, repeat", None)
+
+
+def worst(run: RunFolder, count: int) -> list[Row]:
+    """Among equally bad answers, models and benchmarks take turns. An unscored answer is not a bad one."""
+    return _of_run(run, "value IS NOT NULL", "merit, turn, benchmark, model", count)
+
+
+def _of_run(run: RunFolder, where: str, order: str, limit: int | None) -> list[Row]:
+    found = RunViews(run.lake, [run.run_id]).ask(f"""
+        WITH chosen AS (
+            SELECT {KEY}, metric, {merit_sql(run.manifest()["benchmarks"])} AS merit,
+                   row_number() OVER (PARTITION BY model, benchmark, merit
+                                      ORDER BY md5(item_id || condition), repeat) AS turn
+            FROM scores WHERE main AND run_id = {literal(run.run_id)} AND {where}
+            ORDER BY {order} LIMIT {min(limit, 2**31) if limit else "NULL"}
+        )
+        SELECT {KEY}, {_SHOWN} FROM results JOIN chosen USING ({KEY}) ORDER BY {order}
+    """)
+    return [row | {"outcome": _outcome(row)} for row in found.rows]
+
+
+def _outcome(row: Row) -> str:
+    grading = Grading.of(row["benchmark"])
+    return grading.word(grading.grade(row["metric"], row["score"]))

@@ -1,0 +1,121 @@
+"""Each headline figure over the runs that came before. A line joins only runs that are comparable."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from forwhom.comparison.likeness import JudgeMark
+from forwhom.evaluation.plan import Plan
+from forwhom.lake.files import Row
+from forwhom.lake.runs import RunFolder, run_ids
+from forwhom.lake.views import literal
+from forwhom.reporting import charts
+from forwhom.reporting.exhibits import FIGURE_HEADERS, Cell, Exhibit, Panel, Table, figure_cells
+from forwhom.reporting.figures import axis_of, point
+from forwhom.reporting.querying import Query, listed
+from forwhom.reporting.scope import Scope
+from forwhom.reporting.scorecard import Block
+
+MOST_RUNS = 60
+
+
+def trends(scope: Scope, blocks: Sequence[Block]) -> Exhibit | None:
+    figures = {
+        (row["benchmark"], row["condition"], row["metric"]): (block.part, row)
+        for block in blocks
+        for row in block.figures
+    }
+    if not figures or len(run_ids(scope.lake)) < 2:
+        return None
+    found = _history(scope, list(figures))
+    likeness = _Likeness(scope)
+    models = list(dict.fromkeys(column.model for column in scope.columns))
+    panels: list[Panel] = []
+    cells: list[list[Cell | str]] = []
+    for key, (part, figure) in figures.items():
+        own = [row for row in found.rows if (row["benchmark"], row["condition"], row["metric"]) == key]
+        lines = [list(likeness.marked([row for row in own if row["model"] == model])) for model in models]
+        if any(len(line) > 1 for line in lines):
+            rows, axis = [row for line in lines for row in line], axis_of(part, figure)
+            spec = charts.trend([_point(row) for row in rows], axis, models)
+            panels.append(Panel(f"{part.name}: {axis.title}, {figure['condition']}", spec))
+            cells += map(_cells, rows)
+    if not panels:
+        return None
+    headers = ["run", "model", "benchmark", "condition", "metric", *FIGURE_HEADERS, "marked"]
+    caption = (
+        "Completed runs of the same suite and model, with 95% bands. A cross marks a run in which the figure, or a "
+        "slice of it, regressed. The line breaks where the dataset, the sample or the judge changed."
+    )
+    source = "Changes of dataset, sample and judge are read from each run's plan and prompts."
+    return Exhibit("", caption, Table(headers, cells, FIGURE_HEADERS), [found.sql], panels, source)
+
+
+def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query:
+    own, summaries = listed(each.run_id for each in scope.evaluations), [each.summary for each in scope.evaluations]
+    wanted = ",\n                  ".join("(" + ", ".join(map(literal, key)) + ")" for key in figures)
+    return scope.views.ask(f"""
+        WITH gates AS (  -- a run's comparison is this page's, or else its night's, or else its newest
+            SELECT new_run_id AS run_id, model, benchmark, condition, metric, verdict
+            FROM comparisons JOIN runs ON run_id = new_run_id
+            WHERE base_run_id != new_run_id AND compared_at > finished_at
+            QUALIFY rank() OVER (PARTITION BY new_run_id ORDER BY
+                (comparison_id IN {listed(each["comparison_id"] for each in scope.comparisons)}) IS NOT TRUE,
+                (comparison_id IN (SELECT comparison_id FROM nights)) IS NOT TRUE, compared_at DESC) = 1
+        )
+        SELECT run_id, strftime(started_at, '%Y-%m-%dT%H:%M:%S.%gZ') AS started, model, benchmark, condition, metric,
+               value, low, high, unit, metrics.scored, metrics.unscored, coalesce(regressed, false) AS regressed
+        FROM metrics JOIN runs USING (run_id)
+        LEFT JOIN (SELECT run_id, model, benchmark, condition, metric, bool_or(verdict = 'regressed') AS regressed
+                   FROM gates GROUP BY ALL) USING (run_id, model, benchmark, condition, metric)
+        WHERE slice = 'all' AND value IS NOT NULL AND (benchmark, condition, metric) IN (
+                  {wanted})
+          AND model IN {listed(column.model for column in scope.columns)}
+          AND status = 'completed' AND (run_id IN {own} OR kind != 'rejudge'
+              AND coalesce(suite, '') IN {listed(each["suite"] or "" for each in summaries)}
+              AND started_at < {literal(max(each["started_at"] for each in summaries))})
+        QUALIFY row_number() OVER (PARTITION BY model, benchmark, condition, metric
+                                   ORDER BY started_at DESC) <= {MOST_RUNS}
+        ORDER BY started_at, model, benchmark, condition, metric
+    """)
+
+
+class _Likeness:
+    def __init__(self, scope: Scope) -> None:
+        self._lake = scope.lake
+        self._setting = cache(self._read_setting)
+
+    def marked(self, line: list[Row]) -> Iterator[Row]:
+        """Each row with what changed since the one before, and the number of its stretch of comparable runs."""
+        stretch, before = 0, None
+        for row in line:
+            setting = self._setting(row["run_id"], row["benchmark"])
+            changed = [name for name in setting if before and before[name] != setting[name]]
+            changed = [name for name in changed if name != "sample" or "dataset" not in changed]
+            stretch, before = stretch + bool(changed), setting
+            yield row | {"stretch": stretch, "changed": f"new {' and '.join(changed)}" if changed else ""}
+
+    def _read_setting(self, run_id: str, benchmark: str) -> Row:
+        run = RunFolder(self._lake, run_id)
+        plan = Plan.of(run)
+        part = plan.part(benchmark)
+        covered = next(row for row in run.manifest()["coverage"] if row["benchmark"] == benchmark)
+        is_whole = covered["items"] == covered["dataset_items"]
+        return {
+            "dataset": part.version,
+            "sample": None if is_whole else (covered["items"], plan.seed),
+            "judge": JudgeMark.in_run(run, plan, part),
+        }
+
+
+def _point(row: Row) -> Row:
+    marks = {name: row[name] for name in ("started", "stretch", "changed", "regressed")}
+    return point(row, row["model"], row["run_id"]) | marks
+
+
+def _cells(row: Row) -> list[Cell | str]:
+    marked = ", ".join(filter(None, ["regressed" if row["regressed"] else "", row["changed"]]))
+    return [
+        *(row[name] for name in ("run_id", "model", "benchmark", "condition", "metric")),
+        *figure_cells(row),
+        marked,
+    ]

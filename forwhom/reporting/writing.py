@@ -1,0 +1,84 @@
+"""Writing a report: the sections in their order, to one file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.files import Row, replacing
+from forwhom.lake.runs import RunFolder
+from forwhom.reporting import page
+from forwhom.reporting.banners import banner, notes
+from forwhom.reporting.breakdowns import breakdowns
+from forwhom.reporting.browser import browser
+from forwhom.reporting.datasets import dataset_section, dataset_sections
+from forwhom.reporting.people import fallen_slices, who_is_failed
+from forwhom.reporting.querying import Query, RunViews
+from forwhom.reporting.scope import Scope
+from forwhom.reporting.scorecard import scorecard
+from forwhom.reporting.spending import remedies, spending, spent
+from forwhom.reporting.subjects import Subject
+from forwhom.reporting.trends import trends
+
+REPORT_NAME = "report.html"
+
+
+def write_report(
+    run: RunFolder,
+    output: Path | None = None,
+    *,
+    comparison_id: str | None = None,
+    night: Row | None = None,
+    text: bool = True,
+) -> Path:
+    """By default to the run's own folder. It stores nothing else."""
+    return write_runs([Subject.of(run, comparison_id, night)], output or run.path / REPORT_NAME, text=text)
+
+
+def write_runs(subjects: Sequence[Subject], output: Path, *, text: bool = True) -> Path:
+    scope = Scope(subjects[0].run.lake, subjects, text=text)
+    banners = [banner(scope, subject) for subject in subjects]
+    with scope.views.db:
+        costs = spent(scope)
+        sections = _evaluation_sections(scope, costs) if scope.evaluations else {}
+        sections |= {"datasets": dataset_sections(scope), "spending": costs and spending(scope, costs)}
+    title = f"{banners[0].verdict.capitalize()}: {banners[0].subject}" if len(banners) == 1 else None
+    html = page.render(
+        title=title or f"{len(banners)} runs side by side",
+        banners=banners,
+        smoke_test=any(subject.summary["smoke_test"] for subject in subjects),
+        notes=notes(scope),
+        text=text,
+        **sections,
+    )
+    return _write(output, html)
+
+
+def _evaluation_sections(scope: Scope, costs: Query | None) -> dict[str, Any]:
+    card = scorecard(scope, costs)
+    return {
+        "scorecard": card,
+        "fallen": fallen_slices(scope),
+        "failed": [exhibit for block in card.blocks for exhibit in who_is_failed(scope, block.part, block.figures)],
+        "trends": trends(scope, card.blocks),
+        "breakdowns": [exhibit for part in scope.parts for exhibit in breakdowns(scope, part)],
+        "remedies": remedies(scope),
+        "browser": browser(scope) if scope.text else None,
+    }
+
+
+def write_dataset(dataset: Dataset, output: Path, *, text: bool = True) -> Path:
+    views = RunViews(dataset.lake, [])
+    with views.db:
+        section = dataset_section(views, dataset, text=text)
+    html = page.render(
+        title=section.title, banners=[], smoke_test=section.smoke_test, notes=[], text=text, datasets=[section]
+    )
+    return _write(output, html)
+
+
+def _write(output: Path, html: str) -> Path:
+    with replacing(output) as scratch:
+        # As bytes, since a changed line ending would change a script's hash.
+        scratch.write_bytes(html.encode("utf-8", "replace"))
+    return output
