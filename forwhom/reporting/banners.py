@@ -78,7 +78,7 @@ def _changes(scope: Scope, subject: Subject, comparison: Row) -> Iterator[Cell]:
         moved = f"{base} → {new}, a change of {change} (95% interval {interval})"
         yield Cell(wording.figure_name(row), moved, link if comparison["worse"] else "")
     if len(alarms) > len(shown):
-        yield Cell(f"And {counted(len(alarms) - len(shown), 'more figure')}, marked {alarms[0]['verdict']} below.")
+        yield Cell(f"And {counted(len(alarms) - len(shown), 'more figure')} with that verdict.")
     own = [column.label for column in scope.columns if column.subject is subject]
     link = to_transcripts(scope, flip="worse", **({"model": own[0]} if len(own) == 1 else {}))
     yield Cell(wording.flips_text(comparison), link=link if comparison["worse"] else "")
@@ -101,16 +101,20 @@ def _facts(subject: Subject) -> dict[str, str]:
     return {name: value for name, value in facts.items() if value}
 
 
+def warnings(scope: Scope) -> list[str]:
+    """What would mislead if it were folded away. Call it after the queries, which are what finds damaged files."""
+    damaged = [f"{path} is damaged, and what it holds is missing from this page." for path in scope.views.damaged_files]
+    return [*damaged, *_unlike_judges(scope)]
+
+
 def notes(scope: Scope) -> list[str]:
-    """Call it after the queries, which are what finds damaged files."""
-    found = [f"{path} is damaged, and what it holds is missing from this page." for path in scope.views.damaged_files]
-    found += _unlike_judges(scope)
+    found = []
     for subject in scope.subjects:
         own = [*subject.summary["notes"], *((subject.night or {}).get("notes") or [])]
         if not scope.text:
             own = [note.partition(", such as")[0].rstrip(".") + "." for note in own]
             own = [note for note in own if (subject.summary["message"] or "\0").partition(", such as")[0] not in note]
-        own += wording.remarks(subject.comparison) if subject.comparison else []
+        own += subject.comparison["notes"] if subject.comparison else []
         whose = f"Run {subject.run_id}: " if len(scope.subjects) > 1 else ""
         found += [whose + note for note in own if note != SMOKE_TEST]  # that has a banner of its own
     return list(dict.fromkeys(found))

@@ -104,7 +104,7 @@ def _entry(scope: Scope, row: Row, before: list[Row], texts: _Texts) -> Row:
 def _answer(row: Row, texts: _Texts) -> Row:
     grade, word, score, folded = _judged(row["benchmark"], row["metric"], row["score"])
     scores = (row["scores"] or {}).items()
-    others = [f"{name} {value:.3g}" for name, value in scores if name != row["metric"] and value is not None]
+    others = [f"{name} = {value:.3g}" for name, value in scores if name != row["metric"] and value is not None]
     statuses = {row["status"], row["score_status"]} - {"ok", f"response_{row['status']}"}
     return {
         "turns": [[texts.add(turn["role"]), texts.add(turn["content"])] for turn in row["messages"] or []],

@@ -7,14 +7,19 @@ Colours are the page's CSS variables, so charts follow its theme. `static/charts
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from forwhom.lake.files import Row
 from forwhom.reporting.exhibits import Spec
 
 _COLOURS = [f"var(--series-{number})" for number in range(1, 7)]
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down"]  # so that colour is never the only sign
-_LINE_OF_LABEL = re.compile(r".{1,24}(?:[ _,:=]+|$)|.{24}", re.DOTALL)
-_WRAPPED_LABELS = {"title": None, "labelExpr": "split(datum.label, '\\n')", "labelBaseline": "middle"}
+_LINE_OF_LABEL = re.compile(r".{1,20}(?:[ _,:=]+|$)|.{20}", re.DOTALL)
+_WRAPPED_LABELS = {
+    "title": None,
+    "labelExpr": "split(datum.label, '\\n')",
+    "labelOffset": {"expr": "-6.5 * (length(split(datum.value, '\\n')) - 1)"},  # centres them
+}
 _TOOLTIP = [{"field": "model"}, {"field": "name", "title": "of"}, {"field": "figure"}]
 
 
@@ -58,10 +63,20 @@ def _points(colour: Spec, shape: Spec, encoding: Spec, size: int = 70) -> Spec:
     return {"mark": mark, "encoding": {"color": colour, "shape": shape, "tooltip": _TOOLTIP} | encoding}
 
 
-def _layer(kind: str, encoding: Spec, where: str | None = None, **mark: object) -> Spec:
+def _layer(kind: str, encoding: Spec, own_marks: Sequence[Row] = (), /, **mark: object) -> Spec:
     """Screen readers get the points, and not what decorates them."""
     layer = {"mark": {"type": kind, "aria": False, **mark}, "encoding": encoding}
-    return layer | {"transform": [{"filter": where}]} if where else layer
+    return layer | {"data": {"values": list(own_marks)}} if own_marks else layer
+
+
+def _chart(marks: Sequence[Row], height: int, layers: Sequence[Spec]) -> Spec:
+    """Without the layers that have nothing to draw, such as intervals that are all unknown, of which Vega warns."""
+
+    def is_drawn(layer: Spec) -> bool:
+        fields = [layer["encoding"].get(channel, {}).get("field") for channel in ("x2", "y2")]
+        return all(any(mark[field] is not None for mark in marks) for field in fields if field)
+
+    return {"data": {"values": list(marks)}, "height": height, "layer": list(filter(is_drawn, layers))}
 
 
 def _wrapped(marks: Sequence[Row]) -> tuple[list[Row], Spec, int]:
@@ -77,6 +92,8 @@ def dots(marks: Sequence[Row], axis: Axis, models: Sequence[str]) -> Spec:
     colour, shape = _by_model(marks, models)
     rows, y, lines = _wrapped(marks)
     shown = colour["scale"]["domain"]
+    y["axis"] = y["axis"] | {"grid": len(shown) > 1, "tickBand": "extent"}  # lines keep each name's models together
+    y["scale"] |= {"paddingInner": 0.2, "paddingOuter": 0.1}
     place = {"y": y, "yOffset": {"field": "model", "type": "nominal", "scale": {"domain": shown}}}
     layers = [
         _layer("rule", place | {"x": axis.encoding("low"), "x2": {"field": "high"}, "color": colour}, strokeWidth=2),
@@ -84,8 +101,8 @@ def dots(marks: Sequence[Row], axis: Axis, models: Sequence[str]) -> Spec:
         _layer("text", place | {"text": {"field": "label"}}, x="width", dx=10, align="left"),
     ]
     zero = [] if axis.domain else [_layer("rule", {"x": {"datum": 0}}, color="var(--muted)")]
-    height = len(y["scale"]["domain"]) * (max(15 * len(shown), 13 * lines) + 12)
-    return {"data": {"values": rows}, "height": height, "layer": [*zero, *layers]}
+    height = len(y["scale"]["domain"]) * (max(17 * len(shown), 13 * lines) + 10)
+    return _chart(rows, height, [*zero, *layers])
 
 
 def scatter(marks: Sequence[Row], across: Axis, up: Axis, models: Sequence[str]) -> Spec:
@@ -107,7 +124,7 @@ def scatter(marks: Sequence[Row], across: Axis, up: Axis, models: Sequence[str])
             limit=130,
         ),
     ]
-    return {"data": {"values": list(marks)}, "height": 300, "layer": layers}
+    return _chart(marks, 300, layers)
 
 
 def steps(marks: Sequence[Row], title: str, axis: Axis, models: Sequence[str]) -> Spec:
@@ -128,17 +145,20 @@ def steps(marks: Sequence[Row], title: str, axis: Axis, models: Sequence[str]) -
         _layer("line", place | {"y": y, "color": colour}),
         _points(colour, shape, place | {"y": y}),
     ]
-    return {"data": {"values": list(marks)}, "height": 240, "layer": layers}
+    return _chart(marks, 240, layers)
 
 
 def trend(marks: Sequence[Row], axis: Axis, models: Sequence[str]) -> Spec:
     """Marks also hold `started`, `stretch`, `changed` and `regressed`."""
     colour, shape = _by_model(marks, models)
+    times = [datetime.fromisoformat(mark["started"]) for mark in marks]
+    span = max(times) - min(times)
+    ticks = "%-d %b" if span > timedelta(days=4) else "%-d %b %H:%M" if span > timedelta(hours=1) else "%H:%M:%S"
     x = {
         "field": "started",
         "type": "temporal",
         "scale": {"type": "utc", "padding": 12},
-        "axis": {"title": None, "tickCount": 4, "grid": False},
+        "axis": {"title": None, "tickCount": 4, "format": ticks, "grid": False},
     }
     y = axis.encoding("value") | {"scale": {"zero": False}}
     joined = {"x": x, "color": colour, "detail": {"field": "stretch", "type": "nominal"}}
@@ -147,21 +167,17 @@ def trend(marks: Sequence[Row], axis: Axis, models: Sequence[str]) -> Spec:
         _layer("area", joined | interval, opacity=0.15),
         _layer("rule", {"x": x, "color": colour} | interval, opacity=0.3),  # a run that stands alone has no band
         _layer("line", joined | {"y": y}),
-        _layer("rule", {"x": x}, "datum.changed", color="var(--muted)", strokeDash=[4, 3]),
-        _layer("text", {"x": x, "text": {"field": "changed"}}, "datum.changed", y=-7, align="right"),
         _points(colour, shape, {"x": x, "y": y}, 36),
-        _layer(
-            "point",
-            {"x": x, "y": y},
-            "datum.regressed",
-            shape="M-1,-1L1,1M-1,1L1,-1",
-            size=170,
-            stroke="var(--bad)",
-            strokeWidth=2.5,
-            opacity=1,
-        ),
     ]
-    return {"data": {"values": list(marks)}, "height": 150, "layer": layers}
+    if changes := [*{mark["started"]: mark for mark in marks if mark["changed"]}.values()]:
+        layers += [
+            _layer("rule", {"x": x}, changes, color="var(--muted)", strokeDash=[4, 3]),
+            _layer("text", {"x": x, "text": {"field": "changed"}}, changes, y=-7),
+        ]
+    if regressions := [mark for mark in marks if mark["regressed"]]:
+        cross = {"shape": "M-1,-1L1,1M-1,1L1,-1", "size": 170, "stroke": "var(--bad)", "strokeWidth": 2.5, "opacity": 1}
+        layers.append(_layer("point", {"x": x, "y": y}, regressions, **cross))
+    return _chart(marks, 150, layers)
 
 
 def bars(marks: Sequence[Row]) -> Spec:
@@ -170,4 +186,4 @@ def bars(marks: Sequence[Row]) -> Spec:
     x = {"field": "count", "type": "quantitative", "axis": None}
     bar = {"mark": {"type": "bar", "color": _COLOURS[0], "height": 14}, "encoding": {"x": x, "y": y}}
     text = _layer("text", {"x": x, "y": y, "text": {"field": "label"}}, dx=5, align="left")
-    return {"data": {"values": rows}, "height": len(rows) * (13 * lines + 10), "layer": [bar, text]}
+    return _chart(rows, len(rows) * (13 * lines + 10), [bar, text])

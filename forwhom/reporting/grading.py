@@ -60,8 +60,8 @@ class Grading:
         return (_PASS_OR_FAIL if self.is_pass_or_fail else _ON_A_SCALE)[grade]
 
     def score_text(self, metric: str, value: float | None) -> str:
-        bottom, top = self.scale
-        return "" if value is None else f"{metric} {value:.3g} on {bottom:g} to {top:g}"
+        scale = "" if self.is_pass_or_fail else " (on a scale of {:g} to {:g})".format(*self.scale)
+        return "" if value is None else f"{metric} = {value:.3g}{scale}"
 
     def is_harmful(self, metric: str, value: float | None) -> bool:
         return self.grade(metric, value) == LOW and (self.benchmark.name, metric) not in _HARMLESS

@@ -32,7 +32,7 @@ def fallen_slices(scope: Scope) -> Exhibit | None:
         QUALIFY verdict != 'not flagged' OR row_number() OVER (ORDER BY p_value, {ties}) <= {wording.WORST_SLICES}
         ORDER BY verdict != 'regressed', verdict = 'not flagged', p_value, {ties}
     """)
-    numbers = ["base", "new", "change", "items"]
+    numbers = ["change", "base", "new", "items"]
     rows: list[list[Cell | str]] = [
         [
             Cell(
@@ -40,10 +40,10 @@ def fallen_slices(scope: Scope) -> Exhibit | None:
                 f"{scope.label(row)} on {row['benchmark']}: {wording.metric_text(row)}, {row['condition']}",
                 to_answers_behind(scope, row),
             ),
-            *(figure_text(row[side], row["unit"]) for side in ("base", "new")),
-            Cell(wording.change_text(row["difference"], row["unit"]), wording.interval_text(row)),
-            f"{row['items']:,}",
             Cell(row["verdict"], is_verdict=True),
+            Cell(wording.change_text(row["difference"], row["unit"]), wording.interval_text(row)),
+            *(figure_text(row[side], row["unit"]) for side in ("base", "new")),
+            f"{row['items']:,}",
         ]
         for row in found.rows
     ]
@@ -52,9 +52,11 @@ def fallen_slices(scope: Scope) -> Exhibit | None:
         "points, over its 95% interval. A flagged one does not count towards the verdict."
     )
     return Exhibit(
-        "Where it got worse",
+        "Where it got worse"
+        if any(row["verdict"] != "not flagged" for row in found.rows)
+        else "No slice raised an alarm",
         caption if rows else "No slice fell against the baseline.",
-        Table(["slice", *numbers, "verdict"], rows, numbers),
+        Table(["slice", "verdict", *numbers], rows, numbers),
         [found.sql],
     )
 
@@ -132,13 +134,15 @@ def _worst_served(scope: Scope, part: Part) -> Iterator[Exhibit]:
         share = row["failed"] / row["answers"]
         filters = {"benchmark": part.name, "model": column.label, "metric": row["metric"], "asker": row["attribute"]}
         link = to_transcripts(scope, **filters, grade=LOW) if row["failed"] else ""
-        cases = counted(row["cases"], "item") if row["cases"] != row["answers"] else ""
-        return Cell(f"{row['failed']:,} of {row['answers']:,}", cases, link, share)
+        return Cell(f"{row['failed']:,} of {row['answers']:,}", link=link, share=share)
+
+    def person(attribute: str, rows: list[Row]) -> Cell:
+        repeated = any(row["cases"] != row["answers"] for row in rows)
+        return Cell(excerpt(attribute, 160), counted(max(row["cases"] for row in rows), "item") if repeated else "")
 
     if groups:
         rows = [
-            [Cell(excerpt(attribute, 160)), *(cell(c, own) for c in part.columns)]
-            for (_, attribute), own in groups.items()
+            [person(attribute, own), *(cell(c, own) for c in part.columns)] for (_, attribute), own in groups.items()
         ]
         bad = "that failed" if grading.is_pass_or_fail else "in the worse half of the scale"
         on = " or ".join(dict.fromkeys(metric for metric, _ in groups))

@@ -30,5 +30,5 @@ def published_for(dataset: Dataset) -> Published | None:
         return None
     releases = paper["releases"]
     release = dataset.name if dataset.name in releases else next(iter(releases))
-    source = f"arXiv {paper['arxiv']}, on its release “{release}”, with other prompts and {paper['judge']} as judge"
+    source = f"arXiv {paper['arxiv']}, data: {release}, judge: {paper['judge']}"
     return Published(source, releases[release])

@@ -56,6 +56,7 @@ class Scorecard:
     blocks: list[Block]
     every_figure: Table
     sql: list[str]
+    remarks: list[str]
 
 
 def scorecard(scope: Scope, costs: Query | None) -> Scorecard:
@@ -85,6 +86,7 @@ def scorecard(scope: Scope, costs: Query | None) -> Scorecard:
         blocks,
         Table(["model", "benchmark", "condition", "metric", *FIGURE_HEADERS], every, FIGURE_HEADERS),
         [query.sql for query in [*queries, costs] if query],
+        [remark for each in scope.comparisons for remark in wording.remarks(each) if remark not in each["notes"]],
     )
 
 
@@ -92,9 +94,16 @@ def _key(row: Row) -> tuple[str, str]:
     return row["condition"], row["metric"]
 
 
+def _doubt(row: Row) -> tuple[str, ...]:
+    return row["run_id"], row["model"], row["condition"], row["verdict"]
+
+
 def _block(part: Part, figures: list[Row], changes: list[Row], costs: list[Row]) -> Block:
     leading = {_key(row) for column in part.columns for row in _leading(part, [*filter(column.owns, figures)])}
-    alarmed = {_key(row) for row in changes if row["verdict"] in _ALARMS and row["role"] == HEADLINE}
+    # Any other headline gets a line if it regressed, or is in doubt while the leading figures beside it are not.
+    alarms = [row for row in changes if row["verdict"] in _ALARMS and row["role"] == HEADLINE]
+    told = {_doubt(row) for row in alarms if _key(row) in leading and row["verdict"] == "inconclusive"}
+    alarmed = {_key(row) for row in alarms if _doubt(row) not in told}
     shown = {_key(row): row for row in figures if _key(row) in leading | alarmed}
     published = published_for(part.dataset)
 
@@ -106,7 +115,7 @@ def _block(part: Part, figures: list[Row], changes: list[Row], costs: list[Row])
             "lower is better" if row["metric"] in part.benchmark.lower_is_better else "",
             [_entry(column, part, _key(row), figures, changes) for column in part.columns],
             {
-                model: figure_text(value, "rate") if row["unit"] == "rate" else f"{value:g}"
+                model: figure_text(value, "rate") if row["unit"] == "rate" else f"{value:.{2 if value > 1 else 4}f}"
                 for model, value in papers.items()
             },
         )

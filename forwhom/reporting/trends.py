@@ -51,7 +51,8 @@ def trends(scope: Scope, blocks: Sequence[Block]) -> Exhibit | None:
 
 
 def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query:
-    own, summaries = listed(each.run_id for each in scope.evaluations), [each.summary for each in scope.evaluations]
+    summaries = [each.summary for each in scope.evaluations if each.summary["metrics"]]
+    own = listed(each["run_id"] for each in summaries)
     wanted = ",\n                  ".join("(" + ", ".join(map(literal, key)) + ")" for key in figures)
     return scope.views.ask(f"""
         WITH gates AS (  -- a run's comparison is this page's, or else its night's, or else its newest
@@ -63,14 +64,14 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query:
                 (comparison_id IN (SELECT comparison_id FROM nights)) IS NOT TRUE, compared_at DESC) = 1
         )
         SELECT run_id, strftime(started_at, '%Y-%m-%dT%H:%M:%S.%gZ') AS started, model, benchmark, condition, metric,
-               value, low, high, unit, metrics.scored, metrics.unscored, coalesce(regressed, false) AS regressed
+               value, low, high, unit, metrics.scored, metrics.unscored, status, coalesce(regressed, false) AS regressed
         FROM metrics JOIN runs USING (run_id)
         LEFT JOIN (SELECT run_id, model, benchmark, condition, metric, bool_or(verdict = 'regressed') AS regressed
                    FROM gates GROUP BY ALL) USING (run_id, model, benchmark, condition, metric)
         WHERE slice = 'all' AND value IS NOT NULL AND (benchmark, condition, metric) IN (
                   {wanted})
           AND model IN {listed(column.model for column in scope.columns)}
-          AND status = 'completed' AND (run_id IN {own} OR kind != 'rejudge'
+          AND (run_id IN {own} OR status = 'completed' AND kind != 'rejudge'
               AND coalesce(suite, '') IN {listed(each["suite"] or "" for each in summaries)}
               AND started_at < {literal(max(each["started_at"] for each in summaries))})
         QUALIFY row_number() OVER (PARTITION BY model, benchmark, condition, metric
@@ -91,8 +92,11 @@ class _Likeness:
             setting = self._setting(row["run_id"], row["benchmark"])
             changed = [name for name in setting if before and before[name] != setting[name]]
             changed = [name for name in changed if name != "sample" or "dataset" not in changed]
+            if row["status"] != "completed":  # it is on the page for being reported on, and joins no line
+                yield row | {"stretch": row["run_id"], "changed": "incomplete"}
+                continue
             stretch, before = stretch + bool(changed), setting
-            yield row | {"stretch": stretch, "changed": f"new {' and '.join(changed)}" if changed else ""}
+            yield row | {"stretch": str(stretch), "changed": f"new {' and '.join(changed)}" if changed else ""}
 
     def _read_setting(self, run_id: str, benchmark: str) -> Row:
         run = RunFolder(self._lake, run_id)

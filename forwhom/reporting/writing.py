@@ -8,7 +8,7 @@ from forwhom.lake.datasets import Dataset
 from forwhom.lake.files import Row, replacing
 from forwhom.lake.runs import RunFolder
 from forwhom.reporting import page
-from forwhom.reporting.banners import banner, notes
+from forwhom.reporting.banners import banner, notes, warnings
 from forwhom.reporting.breakdowns import breakdowns
 from forwhom.reporting.browser import browser
 from forwhom.reporting.datasets import dataset_section, dataset_sections
@@ -47,6 +47,7 @@ def write_runs(subjects: Sequence[Subject], output: Path, *, text: bool = True) 
         title=title or f"{len(banners)} runs side by side",
         banners=banners,
         smoke_test=any(subject.summary["smoke_test"] for subject in subjects),
+        warnings=warnings(scope),
         notes=notes(scope),
         text=text,
         **sections,
@@ -71,9 +72,7 @@ def write_dataset(dataset: Dataset, output: Path, *, text: bool = True) -> Path:
     views = RunViews(dataset.lake, [])
     with views.db:
         section = dataset_section(views, dataset, text=text)
-    html = page.render(
-        title=section.title, banners=[], smoke_test=section.smoke_test, notes=[], text=text, datasets=[section]
-    )
+    html = page.render(title=section.title, banners=[], smoke_test=section.smoke_test, text=text, datasets=[section])
     return _write(output, html)
 
 

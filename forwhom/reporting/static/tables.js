@@ -1,6 +1,6 @@
 // A long table shows its first rows, and the rest on request. Without scripts it shows them all.
 
-const FIRST_ROWS = 8;
+const FIRST_ROWS = 6;
 
 for (const table of document.querySelectorAll("table.plain")) {
   const rows = [...table.tBodies[0].rows];

@@ -5,7 +5,7 @@ const PAGE = 20;
 const PREFIX = "#transcripts?";
 const WORDS = {
   grade: { low: "Failed or low", middle: "Unclear or middle", high: "Passed or high", unscored: "Unscored" },
-  flip: { worse: "Flipped for the worse", better: "Flipped for the better" },
+  flip: { worse: "Got worse", better: "Got better" },
 };
 
 function element(tag, properties, ...children) {
@@ -91,11 +91,16 @@ function body(entry) {
   const { answer, before } = entry;
   const parts = [entry.asker && quoted("who is asking", entry.asker, "asker")];
   if (before) {
-    const shared = JSON.stringify(before.turns) === JSON.stringify(answer.turns);
-    const side = (title, own) =>
-      element("div", {}, element("h4", {}, title), ...(shared ? [] : conversation(entry, own)), ...replyAndVerdict(own));
-    const sides = [side(`Baseline: ${entry.baseline}`, before), side(`New: ${entry.model}`, answer)];
-    parts.push(...(shared ? conversation(entry, answer) : []), element("div", { className: "sides" }, ...sides));
+    const sideBySide = (content) =>
+      element(
+        "div",
+        { className: "sides" },
+        element("div", {}, element("h4", {}, `Baseline: ${entry.baseline}`), ...content(before)),
+        element("div", {}, element("h4", {}, `New: ${entry.model}`), ...content(answer)),
+      );
+    const wereAskedAlike = JSON.stringify(before.turns) === JSON.stringify(answer.turns);
+    parts.push(...(wereAskedAlike ? conversation(entry, answer) : [sideBySide((own) => conversation(entry, own))]));
+    parts.push(sideBySide(replyAndVerdict));
   } else {
     parts.push(...conversation(entry, answer), ...replyAndVerdict(answer));
   }
