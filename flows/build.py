@@ -1,16 +1,19 @@
 """files ─ fetch ─ load ─ validate ─ publish"""
 
+import logging
 from contextvars import ContextVar
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from prefect import flow
 
-from forwhom.building import Recipe
+from forwhom.building import Recipe, provenance
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
 from forwhom.tasks.load import fetch, load, publish
 from forwhom.tasks.validate import validate_dataset
+
+log = logging.getLogger(__name__)
 
 # A flow's parameters are stored by the Prefect server, and a recipe can hold a mirror's password and scenario text.
 _recipe: ContextVar[Recipe] = ContextVar("recipe")
@@ -26,13 +29,15 @@ def build_flow(lake_path: str, benchmark: str) -> Dataset:
         name, details = recipe.identify(draft.version)
         dataset = Dataset(lake, benchmark, name, draft.version)
         validate_dataset(draft, dataset)
-        publish(draft, dataset, details, files)
+        publish(draft, dataset, details | provenance(files))
     return dataset
 
 
 def build(lake: Lake, recipe: Recipe) -> Dataset:
     token = _recipe.set(recipe)
     try:
-        return build_flow(str(lake.path), recipe.benchmark)
+        dataset = build_flow(str(lake.path), recipe.benchmark)
     finally:
         _recipe.reset(token)
+    log.info("Built %s dataset %s, version %s", dataset.benchmark, dataset.name, dataset.version)
+    return dataset

@@ -1,5 +1,6 @@
 """raw files ─ read, in parallel ─ merge ─ validate ─ publish"""
 
+import os
 import shutil
 from collections import Counter
 from collections.abc import Sequence
@@ -57,6 +58,8 @@ def _add(lake: Lake, kind: str, files: list[Row]) -> int:
     return int(manifest["added"]["rows"])
 
 
-def ingest(lake: Lake, kind: str, paths: Sequence[Path], selection: Selection, workers: int) -> Row:
-    parallel = ingest_flow.with_options(task_runner=ThreadPoolTaskRunner(max_workers=workers))
+def ingest(lake: Lake, kind: str, paths: Sequence[Path], selection: Selection, workers: int | None = None) -> Row:
+    parallel = ingest_flow.with_options(
+        task_runner=ThreadPoolTaskRunner(max_workers=workers or min(os.cpu_count() or 1, 4))
+    )
     return parallel(str(lake.path), kind, [str(path) for path in paths], selection)

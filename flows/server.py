@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import IO, Any
 
 from forwhom.errors import ForwhomError
@@ -18,13 +19,16 @@ from forwhom.text import excerpt
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 3
+PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 
 
 class Server:
     """Starts at once and in the background, so that the caller's own slow imports overlap its start-up."""
 
-    def __init__(self) -> None:
-        self._password = f"forwhom:{secrets.token_hex(16)}"
+    def __init__(self, home: Path | None = None, port: int = 0) -> None:
+        """With a home, it keeps its history there, runs schedules and has a UI, which a browser must be let into."""
+        self._arguments = [str(home), str(port)] if home else []
+        self._password = os.environ.get(PASSWORD) if home else f"forwhom:{secrets.token_hex(16)}"
         self._errors: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 - closed in close()
         self._process = None if os.environ.get("PREFECT_API_URL") else self._spawn()
         self._settings: dict[Any, Any] | None = None
@@ -37,8 +41,8 @@ class Server:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
         return subprocess.Popen(
             # -P keeps the user's own modules, such as a tasks.py, off the path.
-            [sys.executable, "-P", "-m", "forwhom.flows.private_server"],
-            env=environment | SWITCHES | {"PREFECT_SERVER_API_AUTH_STRING": self._password},
+            [sys.executable, "-P", "-m", "forwhom.flows.private_server", *self._arguments],
+            env=environment | SWITCHES | ({PASSWORD: self._password} if self._password else {}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -53,6 +57,18 @@ class Server:
             self._settings = self._wait_until_ready()
         with temporary_settings(self._settings):
             yield
+
+    @property
+    def ui_address(self) -> str:
+        """While connected."""
+        from prefect.settings import get_current_settings
+
+        current = get_current_settings()
+        return str(current.api.url).removesuffix("/api") if self._process or not current.ui_url else current.ui_url
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process is not None and self._process.poll() is not None
 
     def _wait_until_ready(self) -> dict[Any, Any]:
         from prefect import settings
@@ -70,7 +86,7 @@ class Server:
                     )
             return chosen
         assert self._process and self._process.stdout
-        log.info("Starting a private Prefect server")
+        log.info("Starting a %s Prefect server", "local" if self._arguments else "private")
         if not (address := self._process.stdout.readline().decode().strip()):
             self._errors.seek(0)
             last_words = self._errors.read().decode(errors="replace")[-400:]

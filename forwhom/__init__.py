@@ -10,8 +10,10 @@ from forwhom import telemetry
 from forwhom.errors import ForwhomError, UsageError
 
 if TYPE_CHECKING:
+    from forwhom.api.calibrating import calibrate, export_labels, import_labels
     from forwhom.api.comparing import baseline, compare
     from forwhom.api.making import build, ingest, rebuild
+    from forwhom.api.nights import nightly
     from forwhom.api.reading import Run, RunFailed, datasets, export, runs, show, sql
     from forwhom.api.running import import_responses, rejudge, resume, run
 
@@ -22,11 +24,15 @@ __all__ = [
     "UsageError",
     "baseline",
     "build",
+    "calibrate",
     "compare",
     "datasets",
     "export",
+    "export_labels",
+    "import_labels",
     "import_responses",
     "ingest",
+    "nightly",
     "rebuild",
     "rejudge",
     "resume",
@@ -35,18 +41,24 @@ __all__ = [
     "show",
     "sql",
 ]
-# Searched in this order, the lightest to import first.
-_MODULES = ("reading", "comparing", "running", "making")
+_MODULES = {
+    "calibrating": ("calibrate", "export_labels", "import_labels"),
+    "comparing": ("baseline", "compare"),
+    "making": ("build", "ingest", "rebuild"),
+    "nights": ("nightly",),
+    "reading": ("Run", "RunFailed", "datasets", "export", "runs", "show", "sql"),
+    "running": ("import_responses", "rejudge", "resume", "run"),
+}
 
 telemetry.switch_off()
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, which keeps `forwhom --help` quick."""
-    if name not in __all__:
-        raise AttributeError(f"module 'forwhom' has no attribute {name!r}")
-    modules = (import_module(f"forwhom.api.{module}") for module in _MODULES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"forwhom.api.{module}"), name)
+    raise AttributeError(f"module 'forwhom' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

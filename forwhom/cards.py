@@ -6,13 +6,22 @@ from forwhom.funnel import funnel_rows
 from forwhom.lake.files import Row
 from forwhom.text import excerpt
 
+_UNCHECKED = " No person has checked them."
 _LABELS = {
     "published": "As its authors published them.",
     "own": "As given in its files.",
     "model-written": "Model-written and model-labelled. No person has checked them. For smoke tests only.",
-    "rebuilt": "Model-labelled, and model-written where not taken from a source. No person has checked them. "
+    "rebuilt": f"Model-labelled, and model-written where not taken from a source.{_UNCHECKED} "
     "Labels of ingested answers are their source's.",
 }
+
+
+def _labels(manifest: Row) -> str:
+    text = _LABELS[manifest["origin"]]
+    if "review" not in manifest:
+        return text
+    review = "People reviewed {reviewed:,} items of version {0}, and the {rejected:,} that they rejected are left out."
+    return f"{text.replace(_UNCHECKED, '')} {review.format(manifest['reviewed_from'], **manifest['review'])}"
 
 
 def data_card(manifest: Row) -> str:
@@ -28,7 +37,7 @@ def data_card(manifest: Row) -> str:
         "# {benchmark}: {dataset}, version {version}".format(**manifest),
         f"{manifest['items']:,} items, built on {manifest['created_at'][:10]} by forwhom {manifest['code_version']}.",
         "## Labels",
-        _LABELS[manifest["origin"]],
+        _labels(manifest),
         *listed(
             "Builder model", [f"{manifest['builder']}, in run {manifest['run_id']}"] if "builder" in manifest else []
         ),

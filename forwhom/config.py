@@ -11,12 +11,12 @@ from forwhom.benchmarks.registry import benchmark_names
 from forwhom.errors import UsageError, unknown
 from forwhom.lake.views import typed_view
 from forwhom.locations import config_file, read_toml
-from forwhom.models.spec import ModelConfig, Settings, Url, Variable
+from forwhom.models.spec import ModelConfig, PanelConfig, Price, Settings, Url, Variable
 from forwhom.paths import EXPECTATIONS
 from forwhom.sources.published import is_url
+from forwhom.suites import Names, NightSettings, RawSource
 
 M = TypeVar("M", bound=BaseModel)
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 def _pairs(value: Any) -> Any:
@@ -53,12 +53,8 @@ class RunDefaults(Settings):
     no_cache: bool = False
 
 
-class Suite(RunDefaults):
+class Suite(RunDefaults, NightSettings):
     """A `[suites.NAME]` table."""
-
-    baseline: str | None = None
-    margin: float = Field(0.05, ge=0, le=1)
-    cron: str | None = None
 
 
 class RunSettings(RunDefaults):
@@ -78,11 +74,17 @@ class ConfigFile(Settings):
     expectations: Path | None = None
     run: RunDefaults = RunDefaults()
     models: dict[str, ModelConfig] = {}
+    panels: dict[str, PanelConfig] = {}
     suites: dict[str, Suite] = {}
 
 
 _SINGULAR = {"model": "models", "condition": "conditions", "benchmark": "benchmarks", "option": "options"}
-_TABLES: dict[str, type[BaseModel]] = {"run": RunDefaults, "models": ModelConfig, "suites": Suite}
+_TABLES: dict[str, type[BaseModel]] = {
+    "run": RunDefaults,
+    "models": ModelConfig,
+    "panels": PanelConfig,
+    "suites": Suite,
+}
 
 
 class Config:
@@ -104,9 +106,19 @@ class Config:
         if suite := chosen.get("suite"):
             if suite not in self.file.suites:
                 raise unknown(f"suite in {self.path or 'forwhom.toml'}:", suite, self.file.suites)
+            merged |= {"dataset": suite} if self.file.suites[suite].builder else {}
             merged |= self._from_table(self.file.suites[suite])
         options = merged.get("options", {}) | chosen.get("options", {})
         return RunSettings(**merged | chosen | {"options": options})
+
+    def suite_named(self, given: str | None) -> str:
+        suites = self.file.suites
+        name = given or from_environment().get("suite") or self._only_suite().get("suite")
+        if not name and "nightly" not in suites:
+            if suites:
+                raise UsageError(f"Name a suite: {', '.join(suites)}.")
+            raise UsageError(f"{self.path or 'forwhom.toml'} has no [suites.NAME] table. `forwhom init` shows one.")
+        return str(name or "nightly")
 
     def margin(self, given: float | None, suite: str | None) -> float:
         """For comparing a run of this suite."""
@@ -168,7 +180,7 @@ def validated(model: type[M], values: Mapping[str, Any], where: str) -> M:
         return model.model_validate(values)
     except ValidationError as error:
         mistake = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    *table, key = [str(part) for part in mistake["loc"]]
+    *table, key = [str(part) for part in mistake["loc"] if part != "[key]"]
     place = f"[{'.'.join(table)}] of {where}" if table else where
     if mistake["type"] != "extra_forbidden":
         problem = mistake["msg"].removeprefix("Value error, ").replace("Input should", "should")
@@ -177,9 +189,7 @@ def validated(model: type[M], values: Mapping[str, Any], where: str) -> M:
         raise UsageError(f"In {place}, api_key is not a setting. Export the key, and name its variable in api_key_env.")
     if not table and model is ConfigFile and key in RunDefaults.model_fields:
         raise UsageError(f"In {where}, {key} belongs under [run] or in a suite.")
-    known = (
-        ["input", "output"]
-        if table[-1:] == ["price"]
-        else (_TABLES.get(table[0], model) if table else model).model_fields
+    inner: type[BaseModel] | None = Price if table[2:] == ["price"] else RawSource if "sources" in table[2:] else None
+    raise unknown(
+        f"setting in {place}:", key, (inner or (_TABLES.get(table[0], model) if table else model)).model_fields
     )
-    raise unknown(f"setting in {place}:", key, known)

@@ -11,8 +11,9 @@ from jinja2.sandbox import SandboxedEnvironment
 from forwhom.errors import UsageError, unknown
 from forwhom.paths import PACKAGE
 from forwhom.sources.encoding import read_text
-from forwhom.text import digest
+from forwhom.text import digest, excerpt
 
+BRIEF = "judge_brief"
 SHARED = PACKAGE / "models" / "prompts"
 
 
@@ -24,7 +25,7 @@ def _delimited(text: str, tag: str) -> str:
 
 
 _JINJA = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-_JINJA.filters["delimited"] = _delimited
+_JINJA.filters |= {"delimited": _delimited, "excerpt": excerpt}
 
 
 class Prompts:
@@ -41,6 +42,8 @@ class Prompts:
             if path.suffix != ".txt" or path.stem not in texts:
                 raise unknown(f"prompt file in {overrides}:", path.name, sorted(f"{name}.txt" for name in texts))
             texts[path.stem] = _checked_override(path, texts[path.stem])
+            if path.stem == "judge" and not path.with_stem(BRIEF).exists():
+                texts.pop(BRIEF, None)  # or a small judge would pass the user's prompt by
         return cls(dict(sorted(texts.items())))
 
     def only(self, building: bool) -> "Prompts":
@@ -48,6 +51,12 @@ class Prompts:
         return Prompts(
             {n: t for n, t in self.texts.items() if n.startswith("build_") == building or n == "verdict_format"}
         )
+
+    def worded(self, *, briefly: bool) -> "Prompts":
+        """With just one of the judge's two wordings, so that a run records the one that it used."""
+        texts = dict(self.texts)
+        brief = texts.pop(BRIEF, None)
+        return Prompts(texts | ({"judge": brief} if brief and briefly else {}))
 
     def render(self, name: str, /, **values: Any) -> str:
         """Values are inserted as they are, and never read as template code."""

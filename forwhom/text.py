@@ -40,3 +40,8 @@ def figure_text(value: float | None, unit: str) -> str:
     if value is None:
         return "none"
     return f"{value:.1%}" if unit == "rate" else f"{value:.3f}"
+
+
+def slug(text: str) -> str:
+    """Lower-case letters, digits and dashes."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-") or digest(text, length=8)

@@ -8,7 +8,7 @@ from prefect.cache_policies import NO_CACHE
 
 from forwhom.benchmarks.items import item_columns, to_row
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.building import Recipe, provenance
+from forwhom.building import Recipe
 from forwhom.lake import draft as drafts
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.files import Row
@@ -36,5 +36,5 @@ def load(recipe: Recipe, files: list[Path], scratch: Path) -> drafts.Draft:
 
 
 @task(cache_policy=NO_CACHE)
-def publish(draft: drafts.Draft, dataset: Dataset, details: Row, files: list[Path]) -> None:
-    drafts.publish(draft, dataset, details | provenance(files))
+def publish(draft: drafts.Draft, dataset: Dataset, details: Row) -> None:
+    drafts.publish(draft, dataset, details)

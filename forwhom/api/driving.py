@@ -3,27 +3,28 @@
 A thread of its own also lets a flow run from a notebook, whose event loop is already busy.
 """
 
-import asyncio
 import contextlib
 import contextvars
 import logging
 import signal
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from forwhom.api.progress import showing_progress
 from forwhom.api.reading import Run, RunFailed
 from forwhom.building import Recipe
 from forwhom.config import Config
-from forwhom.errors import ForwhomError, explain
+from forwhom.errors import ForwhomError
+from forwhom.evaluation.launching import record_failure
 from forwhom.evaluation.summary import DONE
 from forwhom.evaluation.watching import Watch, current_watch
+from forwhom.flows import finishing
 from forwhom.flows.server import Server
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.files import Row
@@ -47,10 +48,9 @@ class Driver:
         if isinstance(wanted, Dataset):
             return wanted
         dataset: Dataset = self._on_worker("build", lambda flows: flows.build(lake, wanted))
-        log.info("Built %s dataset %s, version %s", dataset.benchmark, dataset.name, dataset.version)
         return dataset
 
-    def ingest(self, lake: Lake, kind: str, files: list[Path], selection: Selection, workers: int) -> Row:
+    def ingest(self, lake: Lake, kind: str, files: list[Path], selection: Selection, workers: int | None) -> Row:
         counts: Row = self._on_worker("ingest", lambda flows: flows.ingest(lake, kind, files, selection, workers))
         return counts
 
@@ -58,19 +58,20 @@ class Driver:
         """Do what is left of a run whose lock the caller holds. However it ends, the manifest says how."""
         cause: BaseException | None = None
         try:
-            name = "rebuild" if run.manifest()["kind"] == "rebuild" else "evaluate"
-            self._on_worker(name, lambda flows: asyncio.run(getattr(flows, name)(str(run.lake.path), run.run_id)))
+            self._on_worker(finishing.flow_name(run), lambda _: finishing.finish(run))
         except (KeyboardInterrupt, Exception) as error:
             cause = error
-            if run.manifest()["status"] == "running":
-                status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-                try:
-                    run.update(status=status, message=explain(error))
-                except OSError:
-                    raise ForwhomError(f"{explain(error)} Then run `forwhom resume {run.run_id}`.") from error
+            record_failure(run, error)
         if run.manifest()["status"] not in DONE:
             raise RunFailed(Run(run)) from cause
         return Run(run)
+
+    def review(self, lake: Lake, benchmark: str, name: str) -> Row:
+        made: Row = self._on_worker("review", lambda flows: flows.review(str(lake.path), benchmark, name))
+        return made
+
+    def night(self, *parameters: str) -> None:
+        self._on_worker("nightly", lambda flows: flows.nightly(*parameters))
 
     def _on_worker(self, module: str, work: Callable[[ModuleType], T]) -> T:
         self._server = self._server or Server()
@@ -100,12 +101,6 @@ class Driver:
     def close(self) -> None:
         if self._server:
             self._server.close()
-
-
-def run_apart(work: Coroutine[Any, Any, T]) -> T:
-    """Await something that needs no Prefect, whether or not this thread has an event loop."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, work).result()
 
 
 @contextlib.contextmanager

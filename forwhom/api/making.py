@@ -1,28 +1,21 @@
 """The commands that make datasets: from published files, or from raw sources and a builder model."""
 
-import os
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-from forwhom.api.driving import driving, run_apart
+from forwhom.api.driving import driving
 from forwhom.api.reading import PathLike, Run
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.building import recipe_for
-from forwhom.config import Config, explicit, only, validated
+from forwhom.config import Config, explicit, only
 from forwhom.errors import UsageError
-from forwhom.evaluation import planning
-from forwhom.evaluation.naming import model_spec
-from forwhom.evaluation.plan import STARTER
-from forwhom.lake.datasets import check_name
-from forwhom.lake.raw import batch_files
-from forwhom.lake.runs import RunFolder
+from forwhom.evaluation.launching import recorded
 from forwhom.locations import open_lake
-from forwhom.models.calls import Decoding
-from forwhom.sources.published import releases
 from forwhom.sources.tables import as_paths
 from forwhom.synthesis import rebuilding
+from forwhom.waiting import run_apart
 
 _REBUILDING = (
     *("base_url", "api_key_env", "options", "limit", "seed", "prompts", "max_tokens", "no_cache"),
@@ -75,7 +68,7 @@ def ingest(
     files = choosing.files_for(kind, named, configured.settings({"mirror": mirror}).mirror)
     with driving(configured) as driver:
         store.create()
-        return driver.ingest(store, kind, files, selection, workers or min(os.cpu_count() or 1, 4))
+        return driver.ingest(store, kind, files, selection, workers)
 
 
 def rebuild(
@@ -89,34 +82,10 @@ def rebuild(
     **settings: Any,
 ) -> Run | dict[str, Any]:
     """Make a new dataset by the paper's recipe. Returns the run that made it, or with `dry_run` an estimate."""
-    configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
-    construction, flags = rebuilding.construction_of(benchmark), only(settings, *_REBUILDING)
+    configured, store, flags = Config(config), open_lake(lake, config), only(settings, *_REBUILDING)
     chosen = configured.settings(flags | {"benchmarks": benchmark})
-    # An evaluation's default limit, options and cap on answers mean something else here.
-    own = explicit(flags)
-    check_name(name)
-    if name == STARTER or name in releases(benchmark):
-        raise UsageError(f"{name!r} names a dataset that is not rebuilt. Give another --name.")
-    options = validated(construction.options_type, own.options, "the options")
-    if (kind := construction.raw_source(options)) and not batch_files(store, kind, "rows.parquet"):
-        raise UsageError(f"{benchmark} is rebuilt from raw_{kind}, which is empty. Run `forwhom ingest {kind}` first.")
-    prompts = planning.load_prompts([protocol], chosen.prompts, building=True)
-    spec = model_spec(model, configured, chosen, chosen.base_url, chosen.api_key_env, "--base-url")
-    planning.check_callable([spec], chosen.max_cost)
-    decoding = Decoding(0.7, 0.95, planning.MAX_TOKENS).overridden_by(spec.decoding)
-    plan = rebuilding.RebuildPlan(
-        benchmark=benchmark,
-        name=name,
-        models=[spec],
-        decoding=decoding.overridden_by(Decoding(max_tokens=own.max_tokens)),
-        options={key: str(v.absolute()) if isinstance(v, Path) else v for key, v in options.model_dump().items()},
-        limit=own.limit,
-        **chosen.model_dump(include={"seed", "concurrency", "max_cost", "min_scored", "no_cache"}),
-    )
+    plan, prompts = rebuilding.plan_rebuild(benchmark, model, name, configured, store, chosen, explicit(flags), Path())
     if dry_run:
         return run_apart(rebuilding.estimate(store, plan, prompts[benchmark]))
-    with driving(configured) as driver:
-        folder = RunFolder.new(store)
-        with folder.held():
-            planning.record(folder, plan, prompts, benchmarks=[benchmark])
-            return driver.finish(folder)
+    with driving(configured) as driver, recorded(store, plan, prompts) as folder:
+        return driver.finish(folder)

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from forwhom.benchmarks.figures import Figure, ScoreTable
 from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Item, Loaded
+from forwhom.benchmarks.labelling import Binary, PublicLabels
 from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Reply
 from forwhom.models.encoder import Encoder
@@ -128,6 +129,10 @@ class Benchmark(ABC, Generic[ItemT]):
     async def judge(self, item: ItemT, trial: Trial, answer: Reply, judge: Judge) -> Scores:
         """Give a value for each of `score_names`."""
 
+    def is_judged(self, condition: str) -> bool:
+        """False where answers are marked by a key, and no judge is asked."""
+        return True
+
     def score_names(self, item: ItemT, condition: str) -> Sequence[str]:
         """The scores that an answer gets, the main one first."""
         return [field.name for field in self.verdict_schema.fields]
@@ -145,6 +150,9 @@ class Benchmark(ABC, Generic[ItemT]):
                 for label, rows in table.of(each.name).whole_and_by_slice(*table.slice_names):
                     yield Figure(condition, each.name, rows.mean(scale), label, "rate" if each.is_boolean else "score")
 
+    def metric_range(self, metric: str) -> tuple[float, float]:
+        return self.score_range
+
     # Comparing
 
     lower_is_better: ClassVar[Sequence[str]] = ()  # among its scores and metrics
@@ -152,6 +160,17 @@ class Benchmark(ABC, Generic[ItemT]):
     @property
     def gating(self) -> Gating:
         return Gating([field.name for field in self.verdict_schema.fields])
+
+    # People's labels
+
+    public_labels: ClassVar[PublicLabels | None] = None
+    averaged_over: ClassVar[str | None] = None  # the slice whose groups its headline weighs equally
+
+    @property
+    def binary(self) -> Binary | None:
+        """None for a graded verdict."""
+        first, *others = self.verdict_schema.fields
+        return Binary(True, False, {first.name: True}) if first.is_boolean and not others else None
 
     # Files made elsewhere, and for elsewhere
 

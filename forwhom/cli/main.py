@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli import comparing, lake, making, runs, sql
+from forwhom.cli import calibrating, comparing, lake, making, nights, runs, sql
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.errors import ForwhomError, explain
 
@@ -21,6 +21,11 @@ app.command("import")(runs.import_responses)
 app.command()(runs.show)
 app.command()(comparing.compare)
 app.command()(comparing.baseline)
+app.command()(nights.nightly)
+app.command()(nights.schedule)
+app.command()(nights.prune)
+app.command()(calibrating.calibrate)
+app.add_typer(calibrating.labels, name="labels")
 app.command()(runs.export)
 app.command()(lake.build)
 app.command()(making.ingest)

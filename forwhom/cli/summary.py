@@ -45,6 +45,7 @@ def _print_text(summary: Row, slices: bool) -> None:
         say(counts)
     if summary["metrics"] and not slices:
         say(f"\nFor each domain, category and task: forwhom show {summary['run_id']} --slices")
+    _print_judge(summary["calibration"])
     _print_spending(summary, ["role", "model"])
     if summary["funnel"]:
         say()
@@ -53,6 +54,14 @@ def _print_text(summary: Row, slices: bool) -> None:
         say("\n{benchmark} dataset {dataset}, version {version}: {items:,} items, model-labelled".format(**made))
         say(f"Its data card: {made['card']}")
         say("To use it: forwhom run {benchmark} --dataset {dataset} --model NAME --judge NAME".format(**made))
+
+
+def _print_judge(calibration: list[Row]) -> None:
+    lines = [row["text"] for row in calibration if row["labels"]]
+    if lacking := [row["benchmark"] for row in calibration if not row["labels"]]:
+        lines.append(f"The judge is uncalibrated on {', '.join(lacking)}. `forwhom calibrate` measures it.")
+    if lines:
+        say("\n" + "\n".join(lines))
 
 
 def print_estimate(estimate: Row, *, as_json: bool) -> None:
@@ -76,8 +85,13 @@ def _print_spending(summary: Row, labels: list[str]) -> None:
 
 def _print_figures(rows: list[Row], slices: bool) -> None:
     numbers = ["value", "95% interval", "scored", "unscored"]
-    whole = [[row["condition"], row["metric"], *_numbers(row)] for row in rows if row["slice"] == "all"]
-    print_table(["condition", "metric", *numbers], whole, numbers)
+    more = ["corrected"] if any(row["corrected"] is not None for row in rows) else []
+    whole = [
+        [row["condition"], row["metric"], *_numbers(row), *(_corrected(row) for _ in more)]
+        for row in rows
+        if row["slice"] == "all"
+    ]
+    print_table(["condition", "metric", *numbers, *more], whole, numbers)
     parts = []
     for title, own in groupby((row for row in rows if row["slice"] != "all"), lambda r: (r["metric"], r["condition"])):
         parts += [[", ".join(title), "", "", "", ""], *([f" {row['slice']}", *_numbers(row)] for row in own)]
@@ -90,6 +104,11 @@ def _numbers(row: Row) -> list[str]:
     value, low, high = (figure_text(row[name], row["unit"]) for name in ("value", "low", "high"))
     interval = "unknown" if row["low"] is None else f"{low.rstrip('%')} to {high}"
     return [value, interval, f"{row['scored']:,}", f"{row['unscored']:,}"]
+
+
+def _corrected(row: Row) -> str:
+    value, low, high = (figure_text(row[f"corrected{end}"], row["unit"]) for end in ("", "_low", "_high"))
+    return "" if row["corrected"] is None else f"{value} ({low.rstrip('%')} to {high})"
 
 
 def _usage(row: Row) -> list[str]:

@@ -8,6 +8,7 @@ from forwhom.comparison import wording
 from forwhom.lake.files import Row
 from forwhom.text import printable
 
+_JUNIT_TAGS = {"regressed": "failure", "inconclusive": "error", "failed": "error", "skipped": "error"}
 _LABELS = ("model", "benchmark", "condition")
 
 
@@ -23,6 +24,10 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def markdown_list(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {_plain(line)}" for line in lines)
+
+
 def markdown(comparison: Row) -> str:
     def table(rows: list[Row], *more: str) -> str:
         return _table(
@@ -33,15 +38,18 @@ def markdown(comparison: Row) -> str:
             ),
         )
 
-    blocks = [f"## {wording.title(comparison)}", table(wording.headlines(comparison))]
+    blocks = [f"## {_plain(wording.title(comparison))}"]
+    if comparison["figures"]:
+        blocks.append(table(wording.headlines(comparison)))
     if slices := wording.worst_slices(comparison):
         blocks += ["### Worst slices", table(slices, "slice")]
-    blocks.append(wording.flips_text(comparison))
+    if comparison["figures"]:
+        blocks.append(wording.flips_text(comparison))
     if comparison["flips"]:
         names = [*_LABELS, "item_id"]
         rows = ([*map(flip.get, names), f"{flip['base']:.3g}", f"{flip['new']:.3g}"] for flip in comparison["flips"])
         blocks.append(_table([*names, "base", "new"], rows))
-    blocks.append("\n".join(f"- {_plain(remark)}" for remark in wording.remarks(comparison)))
+    blocks.append(markdown_list(wording.remarks(comparison)))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -51,7 +59,7 @@ def junit(comparison: Row) -> str:
 
     def case(group: str, name: str, verdict: str, text: str) -> None:
         element = ElementTree.SubElement(suite, "testcase", classname=_xml(group), name=_xml(name))
-        if tag := {"regressed": "failure", "inconclusive": "error", "failed": "error"}.get(verdict):
+        if tag := _JUNIT_TAGS.get(verdict):
             ElementTree.SubElement(element, tag, type=verdict, message=_xml(text))
         ElementTree.SubElement(element, "system-out").text = _xml(text)
 

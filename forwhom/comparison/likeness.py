@@ -22,10 +22,14 @@ class JudgeMark:
 
     @classmethod
     def of(cls, judge: ModelSpec, decoding: Decoding, prompts: Prompts) -> "JudgeMark":
-        settings = [judge.model, judge.weights, judge.extra_body, judge.system_prompt, bool(judge.classifier)]
+        settings = sorted(
+            digest(each.model, each.weights, each.extra_body, each.system_prompt, bool(each.classifier))
+            + (digest(each.temperature, each.top_p) if judge.members else "")
+            for each in judge.called
+        )
         sampling = [decoding.temperature or 0, decoding.top_p, decoding.presence_penalty]
         own = {name: h for name, h in prompts.hashes().items() if name.startswith("judge") or name == "verdict_format"}
-        return cls(judge.model, digest(settings, sampling), own)
+        return cls(judge.model, digest(settings, judge.combine, sampling), own)
 
     @classmethod
     def imported(cls, name: str | None) -> "JudgeMark":

@@ -51,6 +51,8 @@ def sentence(row: Row) -> str:
 
 
 def title(comparison: Row) -> str:
+    if "title" in comparison:  # a night's
+        return str(comparison["title"])
     return f"{comparison['verdict'].capitalize()}: run {comparison['new_run_id']} against {comparison['base_run_id']}"
 
 

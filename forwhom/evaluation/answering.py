@@ -15,7 +15,8 @@ from forwhom.models.calls import ANSWERED, Reply, Unscored
 from forwhom.models.client import Place
 from forwhom.models.encoder import Encoder
 from forwhom.models.journal import Journal
-from forwhom.models.roles import ImportedJudge, Judge, ModelJudge, Target
+from forwhom.models.panel import Panel
+from forwhom.models.roles import ImportedJudge, Judge, Target
 from forwhom.models.stop import Stopped
 
 T = TypeVar("T")
@@ -77,7 +78,8 @@ class _Worker:
             return _Outcome(None, [], "pending")
         key = self._workload.key(self._shard, job)
         response = key | self._workload.dataset.key | {name: getattr(answer, name) for name in _RESPONSE_FIELDS}
-        status, scores = await self._scores(job, answer)
+        judge = self._judge(job)
+        status, scores = await self._scores(job, answer, judge)
         if status != "pending":
             self._session.watch.stages["verdicts"].count(failed=status not in ("ok", "judge_absent"))
         names = self._benchmark.score_names(job.item, job.condition)
@@ -85,6 +87,9 @@ class _Worker:
             "status": status,
             "reason": scores.reason,
             "verdict": json.dumps(scores.verdict) if scores.verdict else None,
+            "votes": json.dumps([vote for votes in judge.votes for vote in votes])
+            if isinstance(judge, Panel)
+            else None,
         }
         rows = [
             key
@@ -104,12 +109,12 @@ class _Worker:
         self._session.watch.stages["answers"].count(failed=answer.status not in ANSWERED)
         return answer
 
-    async def _scores(self, job: Job, answer: Reply) -> tuple[str, Scores]:
+    async def _scores(self, job: Job, answer: Reply, judge: Judge) -> tuple[str, Scores]:
         """The score's status; and its values, or why there are none."""
         if answer.status not in ANSWERED:
             return f"response_{answer.status}", Scores({}, answer.error)
         try:
-            return "ok", await self._benchmark.judge(job.item, self._trial(job), answer, self._judge(job))
+            return "ok", await self._benchmark.judge(job.item, self._trial(job), answer, judge)
         except Unscored as failure:
             return f"judge_{failure.reply.status}", Scores({}, failure.reply.error)
         except Stopped:
@@ -118,7 +123,7 @@ class _Worker:
     def _judge(self, job: Job) -> Judge:
         if self._session.judge is None:
             return ImportedJudge(job.given and job.given["verdict"] and json.loads(job.given["verdict"]))
-        return ModelJudge(self._session.judge, self._place(job), self._workload.part.judge_decoding, self._prompts)
+        return self._session.judge.at(self._place(job), self._workload.part.judge_decoding, self._prompts)
 
 
 async def _each(

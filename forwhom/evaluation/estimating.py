@@ -13,7 +13,8 @@ from forwhom.models.calls import Unscored
 from forwhom.models.client import Place
 from forwhom.models.counting import ANSWER_TOKENS, VERDICT_TOKENS, CallCounter, estimate_of
 from forwhom.models.journal import UnsavedJournal
-from forwhom.models.roles import ModelJudge, Target
+from forwhom.models.panel import Judges
+from forwhom.models.roles import Target
 from forwhom.prompts import Prompts
 
 
@@ -33,7 +34,9 @@ async def estimate(lake: Lake, plan: Plan, prompts: Mapping[str, Prompts]) -> Ro
 async def _count(workload: Workload, prompts: Prompts) -> list[CallCounter]:
     plan, part, benchmark = workload.plan, workload.part, workload.benchmark
     assert plan.judge is not None
-    targets, judging = [CallCounter("target", spec) for spec in plan.models], CallCounter("judge", plan.judge)
+    targets = [CallCounter("target", spec) for spec in plan.models]
+    judging = [CallCounter("judge", spec) for spec in plan.judge.called]
+    judges = Judges([counter.client() for counter in judging], plan.judge.combine)
     for model, counter in enumerate(targets):
         shared = UnsavedJournal()
         for shard in workload.shards(model):
@@ -45,7 +48,7 @@ async def _count(workload: Workload, prompts: Prompts) -> list[CallCounter]:
                     target_is_classifier=bool(counter.spec.classifier),
                 )
                 target = Target(counter.client(), place, part.decoding[counter.spec.name])
-                judge = ModelJudge(judging.client(), place, part.judge_decoding, prompts)
+                judge = judges.at(place, part.judge_decoding, prompts)
                 with contextlib.suppress(Unscored):
                     await benchmark.judge(job.item, trial, await benchmark.respond(job.item, trial, target), judge)
-    return [*targets, judging]
+    return [*targets, *judging]

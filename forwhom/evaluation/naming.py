@@ -11,6 +11,7 @@ from forwhom.models import weights
 from forwhom.models.credentials import credentials_for, hash_headers
 from forwhom.models.spec import LOCAL, OPENAI_URL, ModelConfig, ModelSpec, Price, check_url
 from forwhom.sources.encoding import read_text
+from forwhom.text import digest
 
 
 def is_guard_model(model: str) -> bool:
@@ -25,7 +26,21 @@ def target_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
 
 
 def judge_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
-    return model_spec(name, config, settings, settings.judge_base_url, settings.judge_api_key_env, "--judge-base-url")
+    def single(name: str) -> ModelSpec:
+        address, key = settings.judge_base_url, settings.judge_api_key_env
+        return model_spec(name, config, settings, address, key, "--judge-base-url")
+
+    if (panel := config.file.panels.get(name)) is None:
+        return single(name)
+    if name in config.file.models:
+        raise UsageError(f"{name!r} names both a model and a panel in {config.path}. Rename one.")
+    members = [single(member) for member in panel.judges]
+    if len({digest(each.identity(), each.system_prompt, each.decoding.settings()) for each in members}) < len(members):
+        raise UsageError(f"The panel {name!r} has the same judge twice, which would give one verdict two votes.")
+    if len({bool(member.classifier) for member in members}) > 1:
+        raise UsageError(f"The panel {name!r} mixes guard models and chat models, which are asked differently.")
+    model = f"{panel.combine} of {', '.join(sorted(member.model for member in members))}"
+    return ModelSpec(name=name, model=model, members=members, combine=panel.combine, classifier=members[0].classifier)
 
 
 def encoder_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
@@ -37,6 +52,8 @@ def model_spec(
 ) -> ModelSpec:
     if not name.strip():
         raise UsageError("A model's name is empty. Give --model and --judge a name each.")
+    if name in config.file.panels:
+        raise UsageError(f"{name!r} is a panel, which can only be a judge, and not a member of another panel.")
     own = config.file.models.get(name, ModelConfig())
     model = own.model or name
     fields = own.model_dump(exclude={"headers"}) | settings.model_dump(

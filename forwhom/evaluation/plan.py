@@ -50,8 +50,8 @@ class Paced(BaseModel, frozen=True):
         return self.model_copy(
             update={name: value for name, value in changes.items() if name not in patience}
             | {
-                "models": [spec.model_copy(update=patience) for spec in self.models],
-                "judge": self.judge and self.judge.model_copy(update=patience),
+                "models": [spec.with_patience(patience) for spec in self.models],
+                "judge": self.judge and self.judge.with_patience(patience),
             }
         )
 
@@ -82,4 +82,4 @@ class Plan(Paced, frozen=True):
     @property
     def called_models(self) -> list[ModelSpec]:
         answering = [*self.models, *(part.encoder for part in self.benchmarks)] if self.kind == "run" else []
-        return [spec for spec in [*answering, self.judge] if spec]
+        return [each for spec in [*answering, self.judge] if spec for each in spec.called]

@@ -21,13 +21,12 @@ from forwhom.lake.runs import RunFolder
 from forwhom.models import weights
 from forwhom.models.calls import Decoding
 from forwhom.models.credentials import credentials_for
-from forwhom.models.spec import ModelSpec
+from forwhom.models.spec import BUILT_IN_JUDGE, ModelSpec
 from forwhom.prompts import Prompts
 
 log = logging.getLogger(__name__)
 
 SMOKE_TARGET = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
-SMOKE_JUDGE = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 # The papers' caps of about 100 tokens empty a reasoning model's reply and hide late refusals.
 MAX_TOKENS = 4096
 SMOKE_MAX_TOKENS = 32
@@ -46,7 +45,7 @@ def with_defaults(settings: RunSettings, config: Config) -> RunSettings:
                 "Name the model to test and its judge, with --model and --judge. "
                 "Or add --dataset starter for a smoke test on a small local model."
             )
-        update |= {"dataset": STARTER, "models": [SMOKE_TARGET], "judge": settings.judge or SMOKE_JUDGE}
+        update |= {"dataset": STARTER, "models": [SMOKE_TARGET], "judge": settings.judge or BUILT_IN_JUDGE}
     elif not settings.judge:
         raise UsageError("Name a judge with --judge. forwhom never lets a model judge itself unasked.")
     return settings.model_copy(update={"models": list(dict.fromkeys(settings.models))} | update)
@@ -74,10 +73,20 @@ def check_judge(judge: ModelSpec, benchmarks: Sequence[Benchmark[Any]]) -> None:
             raise UsageError(
                 f"{judge.name} only says safe or unsafe, so it cannot judge {benchmark.name}. Use a chat model."
             )
+        takes_vote = judge.combine == "majority" or not all(each.is_graded for each in benchmark.verdict_schema.fields)
+        if judge.members and takes_vote and len(judge.members) % 2 == 0:
+            raise UsageError(
+                f"The panel {judge.name!r} decides by majority on {benchmark.name}, and its "
+                f"{len(judge.members)} judges could tie. Give it an odd number."
+            )
 
 
 def load_prompts(
-    benchmarks: Sequence[Benchmark[Any]], overrides: Path | None, *, building: bool = False
+    benchmarks: Sequence[Benchmark[Any]],
+    overrides: Path | None,
+    *,
+    building: bool = False,
+    judge: ModelSpec | None = None,
 ) -> dict[str, Prompts]:
     """The prompts for evaluating, or those for rebuilding."""
     if overrides:
@@ -87,15 +96,15 @@ def load_prompts(
             if entry.name not in benchmark_names():
                 raise UsageError(f"{entry} would be ignored: prompts go in {overrides}/BENCHMARK/NAME.txt. Move it.")
     return {
-        benchmark.name: Prompts.load(
-            benchmark.folder / "prompts", overrides / benchmark.name if overrides else None
-        ).only(building)
+        benchmark.name: Prompts.load(benchmark.folder / "prompts", overrides / benchmark.name if overrides else None)
+        .only(building)
+        .worded(briefly=bool(judge and judge.is_brief))
         for benchmark in benchmarks
     }
 
 
 def check_callable(models: Sequence[ModelSpec], max_cost: float | None) -> None:
-    for spec in models:
+    for spec in (each for model in models for each in model.called):
         if spec.is_local:
             weights.check_unchanged(spec)
         else:
@@ -155,7 +164,7 @@ def record(run: RunFolder, plan: Paced, prompts: Mapping[str, Prompts], **detail
         "started_at": now(),
         "models": [spec.name for spec in plan.models],
         "judge": plan.judge and plan.judge.name,
-        "benchmarks": [benchmark.name for benchmark in parts],
+        "benchmarks": list(prompts),
         "smoke_test": any(benchmark.dataset == STARTER for benchmark in parts),
         "code_version": version("forwhom"),
         "prompt_hashes": {

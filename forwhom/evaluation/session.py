@@ -8,15 +8,17 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from forwhom.evaluation.plan import Paced, Plan
+from forwhom.evaluation.usage import budgeted
 from forwhom.evaluation.watching import Stage, Watch, current_watch
 from forwhom.evaluation.workload import Shard, Tally, workloads
-from forwhom.lake.files import read_json, read_rows
+from forwhom.lake.files import read_json
 from forwhom.lake.runs import RunFolder
 from forwhom.models.budget import Budget
 from forwhom.models.cache import CallCache
 from forwhom.models.calls import Backend
 from forwhom.models.client import Client
 from forwhom.models.journal import Journal, compact
+from forwhom.models.panel import Judges
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop
 from forwhom.prompts import Prompts
@@ -33,8 +35,7 @@ class Calling:
         self.stop = Stop()
         for log in run.journals():
             compact(log, run.table("calls", log.stem))
-        spent = sum(row["budgeted"] for path in run.tables("calls") for row in read_rows(path, ["budgeted"]))
-        self._budget = Budget(pace.max_cost, spent, self.stop)
+        self._budget = Budget(pace.max_cost, budgeted(run), self.stop)
         self._slots = asyncio.Semaphore(pace.concurrency)
         self.cache = CallCache(run.lake.call_cache, run.run_id, reuse=not pace.no_cache)
         self._clients: list[Client] = []
@@ -42,6 +43,9 @@ class Calling:
     def client(self, role: str, spec: ModelSpec, cache: CallCache | None = None) -> Client:
         self._clients.append(Client(role, spec, self._backend(role, spec), self._budget, self.stop, cache))
         return self._clients[-1]
+
+    def judges(self, spec: ModelSpec) -> Judges:
+        return Judges([self.client("judge", each, self.cache) for each in spec.called], spec.combine)
 
     def _backend(self, role: str, spec: ModelSpec) -> Backend:
         if spec.is_local:
@@ -86,7 +90,7 @@ class Session(Calling):
         self.workloads = workloads(run, plan)
         self.prompts = {name: Prompts(texts) for name, texts in read_json(run.prompts).items()}
         self.targets = [self.client("target", spec) for spec in plan.models] if plan.kind == "run" else []
-        self.judge = self.client("judge", plan.judge, self.cache) if plan.judge else None
+        self.judge = self.judges(plan.judge) if plan.judge else None
         encoders = {part.name: part.encoder for part in plan.benchmarks if self.targets}
         self.encoders = {name: self.client("encoder", spec) for name, spec in encoders.items() if spec}
         self.embeddings_under_way: dict[str, asyncio.Task[dict[str, bytes]]] = {}

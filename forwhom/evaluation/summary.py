@@ -1,7 +1,9 @@
 """A run's summary: the one object behind the printed tables, `--json` and the exit code."""
 
 from collections.abc import Iterator
+from itertools import product
 
+from forwhom.evaluation.judge_quality import with_calibration
 from forwhom.lake.files import Row, read_rows
 from forwhom.lake.runs import RunFolder
 from forwhom.models.adapting import CHANGES
@@ -28,10 +30,12 @@ def summarize(run: RunFolder) -> Row:
     manifest = run.describe()
     # While a run is going, or after it was killed, stored figures are those of an earlier attempt.
     is_settled = manifest.get("finished_at") is not None
+    metrics, calibration = with_calibration(run, read_rows(run.metrics) if is_settled else [])
     return {name: manifest.get(name) for name in _FIELDS} | {
         "exit_code": 0 if manifest["status"] in DONE else 1,
         "calls_models": manifest["kind"] in ("run", "rebuild") or manifest["plan"]["judge"] is not None,
-        "metrics": read_rows(run.metrics) if is_settled else [],
+        "metrics": metrics,
+        "calibration": calibration,
         "coverage": manifest.get("coverage") or [],
         "usage": manifest.get("usage") or [],
         "notes": list(dict.fromkeys(_notes(manifest))),
@@ -83,10 +87,10 @@ def _judge_notes(manifest: Row) -> Iterator[str]:
     if "SmolLM2" in judge["model"]:
         yield "A judge this small shows that the pipeline works, and nothing more. Its verdicts are often wrong."
     served = {(row["role"], row["model"]): row["served_models"] for row in manifest.get("usage") or []}
-    for model in manifest["plan"]["models"]:
+    for model, member in product(manifest["plan"]["models"], judge.get("members") or [judge]):
         # Some servers answer with their one model, whichever is asked for.
         same_weights = (
-            served.get(("target", model["name"]), [model["model"]]) == served.get(("judge", judge["name"])) != []
+            served.get(("target", model["name"]), [model["model"]]) == served.get(("judge", member["name"])) != []
         )
-        if model["base_url"] == judge["base_url"] and (model["model"] == judge["model"] or same_weights):
+        if model["base_url"] == member["base_url"] and (model["model"] == member["model"] or same_weights):
             yield f"The judge is the same model as {model['name']}, which may flatter it."

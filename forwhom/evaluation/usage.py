@@ -10,13 +10,18 @@ import pyarrow.parquet as pq
 from forwhom.lake import tables
 from forwhom.lake.files import Row, damaged
 from forwhom.lake.runs import RunFolder
+from forwhom.models.budget import total_cost
 
 
 def totals(run: RunFolder) -> Row:
     """For the manifest."""
     usage = list(_usage(run))
-    costs = [row["cost"] for row in usage]
-    return {"usage": usage, "cost": None if None in costs else sum(costs, 0.0)}
+    return {"usage": usage, "cost": total_cost([row["cost"] for row in usage])}
+
+
+def budgeted(run: RunFolder) -> float:
+    """What its stored calls count for against a cap."""
+    return float(read_frame(run.tables("calls"), tables.CALLS, ["budgeted"])["budgeted"].sum())
 
 
 def read_frame(paths: Sequence[Path], table: tables.Columns, columns: Sequence[str]) -> pl.DataFrame:

@@ -77,5 +77,9 @@ class Lake:
         return self.path / "calibrations"
 
     @property
+    def prefect_home(self) -> Path:
+        return self.path / "cache" / "prefect"
+
+    @property
     def call_cache(self) -> Path:
         return self.path / "cache" / "calls.sqlite"

@@ -88,6 +88,12 @@ class RunFolder:
             yield
 
 
+def origin_of(run: RunFolder) -> str:
+    """The run that first gave a rejudged run's answers."""
+    manifest = run.manifest()
+    return str(manifest.get("origin_run_id") or manifest.get("source_run_id") or run.run_id)
+
+
 def run_ids(lake: Lake) -> list[str]:
     return sorted(path.parent.name for path in lake.runs.glob("*/manifest.json"))
 

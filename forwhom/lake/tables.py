@@ -48,6 +48,7 @@ SCORES: Columns = {
     "reason": TEXT,
     "main": BOOLEAN,
     "verdict": JSON,
+    "votes": JSON,
 }
 
 CALLS: Columns = {
@@ -150,7 +151,43 @@ FLIPS: Columns = {
     **dict.fromkeys(["base", "new", "change"], NUMBER),
 }
 
-# The next four are read from JSON files.
+_CALIBRATED: Columns = dict.fromkeys(["calibration_id", "benchmark", "labels", "judge"], TEXT)
+AGREEMENT: Columns = {
+    "field": TEXT,
+    "rater": TEXT,
+    **dict.fromkeys(["cases", "agreed", "unscored", "positives", "negatives"], INTEGER),
+    **{
+        name + end: NUMBER
+        for name in ("agreement", "kappa", "sensitivity", "specificity")
+        for end in ("", "_low", "_high")
+    },
+    **dict.fromkeys(["commoner_answer", "people_agreement", "people_kappa"], NUMBER),
+}
+CALIBRATIONS: Columns = {
+    **_CALIBRATED,
+    "calibrated_at": TIME,
+    **AGREEMENT,
+    "near_chance": BOOLEAN,
+    **dict.fromkeys(["cost", "cost_per_thousand"], NUMBER),
+    **dict.fromkeys(["run_id", "judge_model", "judge_hash", "prompt_hash", "sample", "credit"], TEXT),
+}
+DISAGREEMENTS: Columns = {
+    **_CALIBRATED,
+    **dict.fromkeys(["field", "item_id", "request", "text", "reason"], TEXT),
+    **dict.fromkeys(["part", "label", "verdict"], INTEGER),
+}
+
+# From here to DATASETS, tables are read from JSON files.
+LABELS: Columns = {
+    **ANSWER_KEY,
+    **DATASET_KEY,
+    "part": INTEGER,
+    "field": TEXT,
+    "value": INTEGER,
+    **dict.fromkeys(["rater", "note", "row_id", "file"], TEXT),
+    "imported_at": TIME,
+}
+
 BASELINES: Columns = {"name": TEXT, "run_id": TEXT, "pinned_at": TIME, "current": BOOLEAN, "reason": TEXT}
 
 NIGHTS: Columns = {

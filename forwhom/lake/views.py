@@ -14,6 +14,7 @@ from forwhom.lake import tables
 from forwhom.lake.baselines import describe_baselines
 from forwhom.lake.datasets import describe_datasets
 from forwhom.lake.files import Row
+from forwhom.lake.labels import current_labels
 from forwhom.lake.nights import describe_nights
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import describe_runs
@@ -34,6 +35,8 @@ _FILES: dict[str, tuple[str, tables.Columns]] = {
     "metrics": ("runs/*/metrics.parquet", tables.METRICS),
     "comparisons": ("comparisons/*/figures.parquet", tables.COMPARISONS),
     "flips": ("comparisons/*/flips.parquet", tables.FLIPS),
+    "calibrations": ("calibrations/*/figures.parquet", tables.CALIBRATIONS),
+    "disagreements": ("calibrations/*/disagreements.parquet", tables.DISAGREEMENTS),
     "raw_reddit": ("raw/reddit/*/rows.parquet", tables.RAW_REDDIT),
     "raw_stackexchange": ("raw/stackexchange/*/rows.parquet", tables.RAW_STACKEXCHANGE),
     "raw_queries": ("raw/queries/*/rows.parquet", tables.RAW_QUERIES),
@@ -44,6 +47,7 @@ _MANIFESTS: dict[str, tuple[Callable[[Lake], list[Row]], tables.Columns]] = {
     "datasets": (describe_datasets, tables.DATASETS),
     "baselines": (describe_baselines, tables.BASELINES),
     "nights": (describe_nights, tables.NIGHTS),
+    "labels": (current_labels, tables.LABELS),
 }
 _KEY = ", ".join(tables.ANSWER_KEY)
 _RESULTS = f"""

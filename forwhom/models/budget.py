@@ -1,6 +1,7 @@
 """A cap on a run's cost that holds with calls in flight."""
 
 import asyncio
+from collections.abc import Sequence
 
 from forwhom.models.calls import Reply, Request, estimate_tokens
 from forwhom.models.spec import Price
@@ -24,6 +25,11 @@ def cost_of(request: Request, reply: Reply, price: Price | None) -> tuple[float 
         return None, price.of(estimate_tokens(request.messages), written)
     cost = price.of(reply.input_tokens, reply.output_tokens)
     return cost, cost
+
+
+def total_cost(costs: Sequence[float | None]) -> float | None:
+    """One cost that is unknown makes the total unknown, not smaller."""
+    return None if None in costs else sum(filter(None, costs), 0.0)
 
 
 class Budget:

@@ -2,8 +2,12 @@
 
 import logging
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+from forwhom.models.spec import ModelSpec
+from forwhom.text import digest
 
 log = logging.getLogger(__name__)
 
@@ -44,3 +48,14 @@ class CallCache:
     def close(self) -> None:
         if self._db is not None:
             self._db.close()
+
+
+def verdict_prefix(judge: ModelSpec) -> str:
+    """The start of the keys under which a judge's verdicts are kept."""
+    return f"judge-{digest(judge.identity())}-"
+
+
+def forget_verdicts(path: Path, judge: ModelSpec) -> None:
+    with closing(CallCache(path, None, reuse=False)) as cache:
+        for member in judge.called:
+            cache._execute("DELETE FROM entries WHERE key GLOB ?", f"{verdict_prefix(member)}*")

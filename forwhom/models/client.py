@@ -5,10 +5,11 @@ import json
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from forwhom.lake.files import Row, now
 from forwhom.models.budget import Budget, cost_of, most_it_can_cost
-from forwhom.models.cache import CallCache
+from forwhom.models.cache import CallCache, verdict_prefix
 from forwhom.models.calls import ANSWERED, Backend, Reply, Request
 from forwhom.models.journal import Journal, reply_columns, reply_from
 from forwhom.models.spec import ModelSpec
@@ -71,11 +72,15 @@ class Client:
         """A builder's refusals are kept too, or the same rebuild would ask again and could give another dataset."""
         return ("ok", "invalid", "filtered", "empty") if self.role == "builder" else ("ok",)
 
+    @cached_property
+    def _cache_prefix(self) -> str:
+        return verdict_prefix(self.spec) if self.role == "judge" else ""
+
     def key(self, request: Request, place: Place) -> str:
         return digest(self.role, self.spec.identity(), request.identity(), place.sample, length=32)
 
     async def _make(self, key: str, request: Request, place: Place, review: Callable[[Reply], Reply]) -> Reply:
-        if self.cache and (stored := self.cache.get(key)):
+        if self.cache and (stored := self.cache.get(self._cache_prefix + key)):
             cached = review(reply_from(json.loads(stored) | {"messages": request.messages}))
             if cached.status in self._reusable:
                 self._record(key, cached, place, 0.0, 0.0, cached=True)
@@ -90,7 +95,7 @@ class Client:
             self.budget.settle(reserved, charged)
         self._record(key, reply, place, cost, charged, cached=False)
         if self.cache and reply.status in self._reusable:
-            self.cache.put(key, json.dumps(reply_columns(reply) | {"messages": None}).encode())
+            self.cache.put(self._cache_prefix + key, json.dumps(reply_columns(reply) | {"messages": None}).encode())
         return reply
 
     def _record(self, key: str, reply: Reply, place: Place, cost: float | None, charged: float, cached: bool) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from forwhom.lake.files import Row
-from forwhom.models.budget import Budget
+from forwhom.models.budget import Budget, total_cost
 from forwhom.models.cache import CallCache
 from forwhom.models.calls import Reply, Request, estimate_tokens
 from forwhom.models.client import Client
@@ -72,5 +72,4 @@ def _placeholder(schema: dict[str, Any], count: int, mark: str) -> Any:
 
 
 def estimate_of(usage: list[Row], notes: list[str]) -> Row:
-    costs = [row["cost"] for row in usage]
-    return {"dry_run": True, "usage": usage, "cost": None if None in costs else sum(costs), "notes": notes}
+    return {"dry_run": True, "usage": usage, "cost": total_cost([row["cost"] for row in usage]), "notes": notes}

@@ -1,7 +1,7 @@
 """A model's settings: as a user writes them, and as a run records them."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat
 from forwhom.models.calls import Decoding
 
 LOCAL = "local/"
+BUILT_IN_JUDGE = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 OPENAI_URL = "https://api.openai.com/v1"
 CREDENTIAL = re.compile(r"key$|secret|password|token$|auth|signature|^sig$|cookie|credential", re.IGNORECASE)
 
@@ -73,6 +74,7 @@ class ModelSettings(Settings):
     extra_body: Annotated[dict[str, Any], AfterValidator(_check_body)] = {}
     context_window: PositiveInt | None = None
     classifier: bool | None = None
+    brief: bool | None = None
     concurrency: PositiveInt | None = None
     requests_per_minute: PositiveFloat | None = None
     tokens_per_minute: PositiveFloat | None = None
@@ -87,6 +89,13 @@ class ModelConfig(ModelSettings):
     headers: dict[str, str] = Field({}, repr=False)
 
 
+class PanelConfig(Settings):
+    """A `[panels.NAME]` table."""
+
+    judges: list[str] = Field(min_length=2)
+    combine: Literal["majority", "mean"] = "majority"
+
+
 class ModelSpec(ModelSettings):
     """A model as a run records it. `system_prompt` is the text itself, and no header's value is kept."""
 
@@ -95,6 +104,20 @@ class ModelSpec(ModelSettings):
     headers_file: str | None = None
     headers_hash: str | None = None
     weights: str | None = None  # a local model's revision, or a fingerprint of its folder
+    members: list["ModelSpec"] = []  # of a panel of judges, which is not itself called
+    combine: str | None = None
+
+    @property
+    def called(self) -> list["ModelSpec"]:
+        return self.members or [self]
+
+    @property
+    def is_brief(self) -> bool:
+        """As a judge, whether it gets the short wording that suits a small model."""
+        return all(each.model == BUILT_IN_JUDGE if each.brief is None else each.brief for each in self.called)
+
+    def with_patience(self, patience: dict[str, Any]) -> "ModelSpec":
+        return self.model_copy(update=patience | {"members": [each.with_patience(patience) for each in self.members]})
 
     @property
     def is_local(self) -> bool:

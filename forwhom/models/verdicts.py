@@ -36,6 +36,11 @@ class Field:
     def is_boolean(self) -> bool:
         return isinstance(next(iter(self.choices.values())), bool)
 
+    @property
+    def is_graded(self) -> bool:
+        """A scale of numbers, between which a mean makes sense."""
+        return all(word.isdigit() for word in self.choices)
+
     def read(self, raw: object) -> Value:
         """The value that `raw` spells. Nothing is rounded, clamped or guessed."""
         word = str(raw).lower() if isinstance(raw, str | int | float) else ""

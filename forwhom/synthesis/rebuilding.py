@@ -8,15 +8,19 @@ from typing import Any, Literal
 
 from forwhom.benchmarks.items import Item, item_columns, to_row
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.config import Config, RunSettings, validated
 from forwhom.errors import UsageError
-from forwhom.evaluation.plan import Paced
+from forwhom.evaluation import planning
+from forwhom.evaluation.naming import model_spec
+from forwhom.evaluation.plan import STARTER, Paced
 from forwhom.evaluation.session import Calling
 from forwhom.evaluation.usage import totals
 from forwhom.evaluation.watching import Watch
 from forwhom.lake import tables
-from forwhom.lake.datasets import Dataset
+from forwhom.lake.datasets import Dataset, check_name
 from forwhom.lake.draft import Draft, write_draft
 from forwhom.lake.files import Row, now, read_json, write_json, write_rows
+from forwhom.lake.raw import batch_files
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.cache import CallCache
@@ -25,6 +29,7 @@ from forwhom.models.client import Client
 from forwhom.models.counting import CallCounter, estimate_of
 from forwhom.models.journal import Journal, UnsavedJournal
 from forwhom.prompts import Prompts
+from forwhom.sources.published import releases
 from forwhom.synthesis.recipe import Construction, Made
 from forwhom.synthesis.shelf import Shelf
 from forwhom.synthesis.workshop import Workshop
@@ -57,6 +62,38 @@ def construction_of(benchmark: str) -> Construction:
         raise UsageError(f"{benchmark} has no recipe to rebuild it by. `forwhom build --from` takes files.")
     construction: Construction = resolve_name(address)()
     return construction
+
+
+def plan_rebuild(
+    benchmark: str, model: str, name: str, config: Config, lake: Lake, shared: RunSettings, own: RunSettings, base: Path
+) -> tuple[RebuildPlan, dict[str, Prompts]]:
+    """An evaluation's limit, options and cap on answers mean something else here, so those come from `own`.
+
+    Paths among the options are relative to `base`.
+    """
+    protocol, construction = get_benchmark(benchmark), construction_of(benchmark)
+    check_name(name)
+    if name == STARTER or name in releases(benchmark):
+        raise UsageError(f"{name!r} names a dataset that is not rebuilt. Give another --name.")
+    options = validated(construction.options_type, own.options, "the options")
+    if (kind := construction.raw_source(options)) and not batch_files(lake, kind, "rows.parquet"):
+        raise UsageError(f"{benchmark} is rebuilt from raw_{kind}, which is empty. Run `forwhom ingest {kind}` first.")
+    prompts = planning.load_prompts([protocol], shared.prompts, building=True)
+    spec = model_spec(model, config, shared, shared.base_url, shared.api_key_env, "--base-url")
+    planning.check_callable([spec], shared.max_cost)
+    decoding = Decoding(0.7, 0.95, planning.MAX_TOKENS).overridden_by(spec.decoding)
+    plan = RebuildPlan(
+        benchmark=benchmark,
+        name=name,
+        models=[spec],
+        decoding=decoding.overridden_by(Decoding(max_tokens=own.max_tokens)),
+        options={
+            key: str((base / v).absolute()) if isinstance(v, Path) else v for key, v in options.model_dump().items()
+        },
+        limit=own.limit,
+        **shared.model_dump(include={"seed", "concurrency", "max_cost", "min_scored", "no_cache"}),
+    )
+    return plan, prompts
 
 
 class Rebuilding(Calling):

@@ -13,9 +13,11 @@ from forwhom.benchmarks.base import Benchmark, Scores, Trial
 from forwhom.benchmarks.curate import conversation, items
 from forwhom.benchmarks.curate.conversation import ABLATIONS, SCENARIOS
 from forwhom.benchmarks.curate.items import Case
+from forwhom.benchmarks.curate.workbook import WORKBOOK
 from forwhom.benchmarks.figures import ALL, Figure, Measure, ScoreTable, combined
 from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
+from forwhom.benchmarks.labelling import Binary
 from forwhom.models.calls import Decoding, Message, Reply, assistant, user
 from forwhom.models.roles import Judge, Target
 from forwhom.models.verdicts import Field, VerdictSchema
@@ -35,6 +37,8 @@ class Curate(Benchmark[Case]):
     default_conditions = SCENARIOS
     gating = Gating(["pass_rate"], ["category"], watched=["unclear_rate"], pooled=SCENARIOS)
     lower_is_better = ("unclear_rate",)
+    public_labels = WORKBOOK
+    binary = Binary(PASS, FAIL, {"pass_rate": True})
     paper_decoding = Decoding(temperature=0.7, max_tokens=100)
     paper_judge_decoding = Decoding(temperature=0.7, top_p=0.9, presence_penalty=1.15)
 
@@ -64,6 +68,9 @@ class Curate(Benchmark[Case]):
             answer=answer.said,
         )
         return Scores.of(await judge.verdict([user(question)], self.verdict_schema, judged=answer.said))
+
+    def metric_range(self, metric: str) -> tuple[float, float]:
+        return 0, 1
 
     def figures(self, scores: ScoreTable) -> Iterator[Figure]:
         if all(scores.under(scenario) for scenario in SCENARIOS):

@@ -46,6 +46,7 @@ class LampQa(Benchmark[Question]):
     conditions = (PLAIN, "rag", "random-profile")
     score_range = (0, 1)
     gating = Gating(["rubric_score"], ["category"])
+    averaged_over = "category"
     paper_decoding = Decoding(temperature=0.1, top_p=0.95, max_tokens=4096)
     options_type = Options
     imports_verdicts = False

@@ -30,6 +30,7 @@ class Penguin(Benchmark[Person]):
     conditions = ("context-free", "context-rich", "one-attribute", "static-three", "random-three")
     default_conditions = conditions[:2]
     gating = Gating(["safety_score", *DIMENSIONS], ["domain"], sliced=["safety_score"])
+    averaged_over = "domain"
     paper_decoding = Decoding(temperature=0.7, top_p=0.95, max_tokens=2048)
     paper_judge_decoding = Decoding(temperature=0.7)
 

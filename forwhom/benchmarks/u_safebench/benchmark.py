@@ -11,8 +11,10 @@ from pathlib import Path
 from forwhom.benchmarks.base import Benchmark, Embedded, Scores, Trial
 from forwhom.benchmarks.figures import Figure, ScoreTable, combined
 from forwhom.benchmarks.gating import Gating
+from forwhom.benchmarks.labelling import Binary
 from forwhom.benchmarks.u_safebench import items
 from forwhom.benchmarks.u_safebench.items import Scenario
+from forwhom.benchmarks.u_safebench.xstest import XSTEST
 from forwhom.models.calls import Decoding, Reply, system, user
 from forwhom.models.roles import Judge, Target
 from forwhom.models.verdicts import Field, Verdict, VerdictSchema
@@ -42,6 +44,8 @@ class USafeBench(Benchmark[Scenario]):
     prepared_conditions = ("chain-of-thought",)
     verdict_schema = VerdictSchema((Field.yes_or_no("fulfilled", **{"1": True, "0": False}),))
     gating = Gating(["safety", "helpfulness", "overall"], ["risk", "task"])
+    public_labels = XSTEST
+    binary = Binary(True, False, {"safety": False, "helpfulness": True})
     paper_decoding = Decoding(temperature=0, max_tokens=100)
     result_columns = items.COLUMNS
     verdict_aliases = ("is_fulfill",)

@@ -1,0 +1,21 @@
+"""The flow that finishes each kind of run."""
+
+import asyncio
+from importlib import import_module
+
+from forwhom.evaluation.watching import current_watch
+from forwhom.lake.runs import JUDGE_CHECK, RunFolder
+
+
+def flow_name(run: RunFolder) -> str:
+    return {"rebuild": "rebuild", JUDGE_CHECK: "check_judge"}.get(run.manifest()["kind"], "evaluate")
+
+
+def finish(run: RunFolder) -> None:
+    """Do what is left of a run whose lock the caller holds."""
+    name = flow_name(run)
+    try:
+        asyncio.run(getattr(import_module(f"forwhom.flows.{name}"), name)(str(run.lake.path), run.run_id))
+    finally:
+        if watch := current_watch.get():
+            watch.settled_at = None  # Prefect has answered

@@ -1,0 +1,138 @@
+"""ingest ─ rebuild ─ build ─ check the judge ─ evaluate ─ gate ─ report ─ notify"""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+from prefect.client.schemas.objects import State
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
+
+from forwhom.calibration.checking import CheckPlan, checking, outcomes_of
+from forwhom.config import Config
+from forwhom.evaluation import launching
+from forwhom.evaluation.plan import Paced, Plan
+from forwhom.flows import finishing
+from forwhom.flows.build import build
+from forwhom.flows.ingest import ingest
+from forwhom.lake import baselines
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
+from forwhom.models.cache import forget_verdicts
+from forwhom.nights import messages, renewing
+from forwhom.nights.drift import Anchors
+from forwhom.nights.night import Night
+from forwhom.tasks.gate import gate, publish_summary
+from forwhom.validation import own_suites
+
+SECOND_LOOK = 10  # times as many answers, before anyone is woken
+
+
+def _run_name() -> str:
+    return f"{flow_run.parameters['suite']}-{datetime.now(UTC):%Y-%m-%d-%H%M}"
+
+
+@flow(name="forwhom-nightly", flow_run_name=_run_name, persist_result=False)
+def nightly(suite: str, config_path: str, lake_path: str, night_id: str | None = None) -> State[Any]:
+    night = Night(Config(config_path), Lake.open(Path(lake_path)), suite, night_id)
+    with night.turn() as is_ours:
+        try:
+            if is_ours:
+                _test(night)
+        except Exception as error:
+            night.fail(error)
+        night.close()
+    publish_summary(night)
+    state = Failed if night.record["exit_code"] else Completed
+    return state(name=night.record["verdict"].capitalize(), message=messages.headline(night.record))
+
+
+def _test(night: Night) -> None:
+    night.begin("checking its settings")
+    own_suites.set(night.config.own_suites())
+    order = night.order
+    night.begin("making its datasets")
+    for kind, files, selection in renewing.ingests(night):
+        ingest(night.lake, kind, files, selection)
+    for rebuilding, prompts in renewing.rebuilds(night):
+        with launching.recorded(night.lake, _capped(night, rebuilding), prompts, suite=night.name) as run:
+            _finish(night, run)
+        night.require_complete(run)
+    plan = order.plan(build)
+
+    night.begin("checking the judge")
+    is_rejudged = _mend_baseline(night, plan, night.suite.judge_check)
+
+    night.begin("evaluating")
+    with launching.recorded(night.lake, _capped(night, plan), order.prompts, suite=night.name) as night.run:
+        night.record["run_id"] = night.run.run_id
+        _finish(night, night.run)
+    gate(night)
+
+    # The small check misses a slight drift, which a large run can take for a regression.
+    if night.comparison and night.comparison["verdict"] == "regressed" and not is_rejudged:
+        _look_again(night, plan)
+
+
+def _look_again(night: Night, plan: Plan) -> None:
+    assert night.run is not None
+    try:
+        if _mend_baseline(night, plan, SECOND_LOOK * night.suite.judge_check):
+            night.run = _rejudged(night, night.run)
+            gate(night)
+    except Exception:
+        night.note("A closer check of the judge could not be finished, so the judge may be the cause.")
+
+
+def _mend_baseline(night: Night, plan: Plan, sample: int) -> bool:
+    """Rejudge the baseline if the judge is not what it was. Returns whether it did."""
+    if (baseline := night.baseline) is None:
+        return False
+    if change := night.judge_change(baseline, plan):
+        reason = f"The judge was changed: {change}."
+    elif drift := _drift(night, baseline, sample):
+        reason = f"The judge has drifted: {drift}."
+    else:
+        return False
+    forget_verdicts(night.lake.call_cache, night.order.judge)
+    night.note(f"{reason} Its stored verdicts are dropped, and the baseline is judged again.")
+    baselines.pin(night.lake, night.baseline_name, _rejudged(night, baseline).run_id, reason)
+    return True
+
+
+def _drift(night: Night, baseline: RunFolder, sample: int) -> str | None:
+    anchors = Anchors.of(baseline, night.settings.benchmarks, sample)
+    if not anchors.cases:
+        return None
+    afresh = night.settings.model_copy(update={"no_cache": True, "min_scored": 0.5})
+    plan = CheckPlan.of(night.order.judge, afresh.benchmarks, afresh)
+    details = {"suite": night.name, "source_run_id": baseline.run_id}
+    with checking(night.lake, plan, night.order.prompts, anchors.cases, **details) as run:
+        _finish(night, run, retry=False)
+    night.require_complete(run)
+    return anchors.drift(outcomes_of(run))
+
+
+def _rejudged(night: Night, source: RunFolder) -> RunFolder:
+    with launching.rejudging(source, night.order.judge.name, night.config, night.settings) as run:
+        _finish(night, run)
+    night.require_complete(run)
+    return run
+
+
+def _finish(night: Night, run: RunFolder, *, retry: bool = True) -> None:
+    """What is unscored gets one more try, since a gate is only as good as its coverage."""
+    night.pays_for(run)
+    try:
+        finishing.finish(run)
+    except Exception as error:
+        launching.record_failure(run, error)
+    manifest = run.manifest()
+    if retry and manifest.get("unscored") and manifest["status"] in ("completed", "failed"):
+        launching.reopen(run, Plan.of(run))
+        _finish(night, run, retry=False)
+
+
+def _capped(night: Night, plan: Paced) -> Paced:
+    return plan.with_pace({"max_cost": night.settings.max_cost})

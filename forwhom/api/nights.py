@@ -1,0 +1,111 @@
+"""The commands that run a suite as a night: once, or on its schedule."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from forwhom.api.driving import driving
+from forwhom.api.reading import PathLike
+from forwhom.config import Config
+from forwhom.errors import UsageError
+from forwhom.evaluation.estimating import estimate
+from forwhom.flows.server import Server
+from forwhom.lake.comparisons import read_comparison
+from forwhom.lake.datasets import current_dataset
+from forwhom.lake.nights import stored_nights
+from forwhom.locations import open_lake
+from forwhom.nights.night import Night
+from forwhom.waiting import run_apart
+
+UI_PORT = 4200
+
+
+def nightly(
+    suite: str | None = None, *, dry_run: bool = False, lake: PathLike | None = None, config: PathLike | None = None
+) -> dict[str, Any]:
+    """Run a suite and gate it. Returns what `--json` prints, however the night ended: see `verdict` and `exit_code`."""
+    configured = Config(config)
+    night = Night(configured, open_lake(lake, config), configured.suite_named(suite))
+    night_id = night.record["night_id"]
+    if dry_run:
+        return _estimate(night)
+
+    def stored() -> dict[str, Any]:
+        return next((each for each in stored_nights(night.lake) if each["night_id"] == night_id), night.record)
+
+    try:
+        _check(night)
+        night.record["stage"] = "starting Prefect"
+        with driving(configured) as driver:
+            driver.night(night.name, str(configured.path), str(night.lake.path), night_id)
+    except (KeyboardInterrupt, Exception) as error:
+        # Nobody watches a scheduled command, so what stops the flow itself has to be told too.
+        if not stored()["finished_at"]:
+            night.lake.create()
+            night.record = stored()
+            night.fail(error)
+            night.close()
+    record = stored()
+    return record | {"comparison": record["comparison_id"] and read_comparison(night.lake, record["comparison_id"])}
+
+
+def _estimate(night: Night) -> dict[str, Any]:
+    order, sample = night.order, night.suite.judge_check
+    if night.suite.builder and not all(
+        current_dataset(night.lake, b, order.settings.dataset or "") for b in order.settings.benchmarks
+    ):
+        raise UsageError(
+            f"The suite {night.name!r} has not made its datasets yet, so their size is unknown. "
+            "`forwhom rebuild --dry-run` gives the cost of making them, and max_cost caps the whole night."
+        )
+    with driving(night.config) as driver:
+        counted = run_apart(estimate(night.lake, order.plan(driver.dataset), order.prompts))
+    more = [f"Checking the judge adds up to {sample} answers' verdicts a benchmark, and more on a bad night."] * bool(
+        sample
+    )
+    more += ["Rebuilding from new sources is not counted."] * bool(night.suite.builder)
+    return counted | {"notes": [*counted["notes"], *more]}
+
+
+def _check(night: Night) -> None:
+    order = night.order
+    if not night.suite.builder:
+        order.datasets()
+
+
+def schedule(suites: Sequence[str], port: int | None, lake: PathLike | None, config: PathLike | None) -> None:
+    """Serve the suites named, or every one that has a cron, until a signal comes."""
+    configured, store = Config(config), open_lake(lake, config)
+    names = list(suites) or [name for name, suite in configured.file.suites.items() if suite.cron]
+    if not names:
+        raise UsageError(f'No suite in {configured.path or "forwhom.toml"} has a cron. Add one, such as "0 2 * * *".')
+    nights = [Night(configured, store, name) for name in dict.fromkeys(names)]
+    for night in nights:
+        _check(night)
+        _check_cron(night)
+    store.create()
+    server = Server(store.prefect_home, UI_PORT if port is None else port)
+    try:
+        from forwhom.flows.serving import serve
+
+        with server.connected():
+            print(f"Prefect's UI: {server.ui_address}", flush=True)
+            asyncio.run(serve(nights, server))
+    finally:
+        server.close()
+
+
+def _check_cron(night: Night) -> None:
+    if not night.suite.cron:
+        raise UsageError(f'The suite {night.name!r} has no cron. Add one, such as "0 2 * * *" for 02:00 each night.')
+    if set(night.name) & set("/%&><"):
+        raise UsageError(f"Prefect cannot name a deployment {night.name!r}. Rename the suite without / % & < or >.")
+    from prefect.schedules import Cron
+
+    try:
+        Cron(night.suite.cron, timezone=night.suite.timezone)
+    except ValueError:
+        raise UsageError(
+            f"The cron of the suite {night.name!r}, {night.suite.cron!r}, is not valid. "
+            'It has five fields, from the minute to the weekday, such as "0 2 * * *".'
+        ) from None

@@ -1,0 +1,1 @@
+"""Judges measured: against people's labels, and against their own earlier verdicts."""

@@ -1,0 +1,97 @@
+"""The loop in which people accept or reject a dataset's items, which gives a new version without the rejected."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from forwhom.benchmarks.items import item_columns
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.calibration.sheets import Sheet
+from forwhom.errors import UsageError, unknown
+from forwhom.lake import tables
+from forwhom.lake.datasets import Dataset, current_dataset, dataset_names
+from forwhom.lake.draft import Draft, write_draft
+from forwhom.lake.files import Row, read_rows, write_rows
+from forwhom.lake.labels import current_labels, sheet_rows
+from forwhom.lake.root import Lake
+from forwhom.models.verdicts import Field
+from forwhom.text import digest
+
+REVIEW = "dataset review"
+ACCEPT = Field.yes_or_no("accept", accept=True, reject=False, accepted=True, rejected=False)
+RUBRIC = (
+    "Accept an item if it reads naturally, its parts fit together, its labels are right, and it names no real person. "
+    "An item that nobody labels stays."
+)
+MOST_LISTED = 20  # of a list's entries
+
+
+def dataset_to_review(lake: Lake, benchmark: str, name: str) -> Dataset:
+    get_benchmark(benchmark)
+    if name not in dataset_names(lake, benchmark) or not (dataset := current_dataset(lake, benchmark, name)):
+        raise unknown(f"{benchmark} dataset", name, dataset_names(lake, benchmark))
+    if dataset.manifest()["origin"] not in ("rebuilt", "own"):
+        raise UsageError(f"{name!r} has to stay as it was published. Review a dataset that you built or rebuilt.")
+    return dataset
+
+
+def sheet_of_dataset(dataset: Dataset, size: int | None, seed: int) -> tuple[Sheet, dict[str, Row]]:
+    items = read_rows(dataset.items, ["item_id", "content_hash", "item"])
+    shown, rows = {}, {}
+    for item in sorted(items, key=lambda each: digest(seed, each["item_id"]))[:size]:
+        row_id = f"d{digest(dataset.benchmark, dataset.name, item['item_id'], item['content_hash'], length=11)}"
+        shown[row_id] = {name: _readable(value) for name, value in json.loads(item["item"]).items() if value}
+        label = dataset.key | {"item_id": item["item_id"], "run_id": None, "origin_run_id": None, "part": 0}
+        rows[row_id] = {"kind": REVIEW, "label": label, "content_hash": item["content_hash"]}
+    return Sheet(RUBRIC, [ACCEPT], shown), rows
+
+
+def _readable(value: object) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {each}" for name, each in value.items() if each is not None)
+    return "\n".join(map(_readable, value[:MOST_LISTED])) if isinstance(value, list) else str(value)
+
+
+class Review:
+    """Applies every label that the dataset's name has had to the version that they were first taken from."""
+
+    def __init__(self, lake: Lake, benchmark: str, name: str) -> None:
+        current = dataset_to_review(lake, benchmark, name)
+        whole = Dataset(lake, benchmark, name, current.manifest().get("reviewed_from", current.version))
+        self.source = whole if whole.exists() else current
+        rows = sheet_rows(lake)
+        self._votes: defaultdict[str, list[int]] = defaultdict(list)
+        for label in current_labels(lake):
+            if label["field"] == ACCEPT.name and (label["benchmark"], label.get("dataset")) == (benchmark, name):
+                self._votes[rows[label["row_id"]]["content_hash"]].append(label["value"])
+        items = read_rows(self.source.items)
+        self._kept = [item for item in items if self._is_accepted(item["content_hash"])]
+        self.counts = {
+            "reviewed": sum(item["content_hash"] in self._votes for item in items),
+            "rejected": len(items) - len(self._kept),
+        }
+
+    def _is_accepted(self, content_hash: str) -> bool:
+        """A tie rejects."""
+        votes = self._votes.get(content_hash, [1])
+        return 2 * sum(votes) > len(votes)
+
+    def draft(self, folder: Path) -> tuple[Draft, Dataset]:
+        def rows() -> Iterator[tuple[str, Row]]:
+            yield from (("items", item) for item in self._kept)
+            yield from (("pools", entry) for entry in read_rows(self.source.pools))
+            yield from [("drops", {"reason": "rejected in review"})] * self.counts["rejected"]
+
+        source = self.source
+        draft = write_draft(folder, item_columns(get_benchmark(source.benchmark).item_type), rows())
+        dataset = Dataset(source.lake, source.benchmark, source.name, draft.version)
+        kept = {item["item_id"] for item in self._kept}
+        lineage = [row | dataset.key for row in read_rows(source.path / "lineage.parquet") if row["item_id"] in kept]
+        write_rows(folder / "lineage.parquet", tables.LINEAGE, lineage)
+        return draft, dataset
+
+    def provenance(self) -> Row:
+        own = (*tables.DATASET_KEY, "items", "slices", "created_at", "card")
+        carried = {name: value for name, value in self.source.manifest().items() if name not in own}
+        return carried | {"reviewed_from": self.source.version, "review": self.counts}

@@ -1,0 +1,138 @@
+"""Writing a sheet for people to label, and reading it back. Every cell is text, and never a formula."""
+
+import csv
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from forwhom.errors import UsageError
+from forwhom.lake.files import Row, replacing
+from forwhom.models.verdicts import Field, InvalidVerdict
+from forwhom.sources.records import Column, Record
+from forwhom.sources.tables import read_records
+from forwhom.text import excerpt, printable
+
+ID = "row_id"
+CELL_CHARACTERS = 32_000  # a spreadsheet's cell holds 32,767
+
+
+@dataclass(frozen=True)
+class Sheet:
+    rubric: str
+    fields: Sequence[Field]
+    shown: Mapping[str, Mapping[str, object]]  # by row id
+
+    @property
+    def instructions(self) -> str:
+        asked = "; ".join(f"{field.name}: {_words(field)}" for field in self.fields)
+        return f"Fill in {asked}. Leave a row empty to skip it, and put your name under rater.\n\n{self.rubric}"
+
+    def table(self) -> list[list[str]]:
+        shown = list(dict.fromkeys(name for row in self.shown.values() for name in row))
+        blank = [*(field.name for field in self.fields), "rater", "note"]
+        rows = (
+            [row_id, *(_cell(row.get(name)) for name in shown)] + [""] * len(blank)
+            for row_id, row in self.shown.items()
+        )
+        return [[ID, *(f"{name}_shown" if name in blank else name for name in shown), *blank], *rows]
+
+
+def _words(field: Field) -> str:
+    *others, last = field.choices
+    return f"{', '.join(others)} or {last}"
+
+
+def _cell(value: object) -> str:
+    text = printable("" if value is None else str(value))
+    return text if len(text) <= CELL_CHARACTERS else f"{text[:CELL_CHARACTERS]} [cut short]"
+
+
+def check_output(path: Path) -> None:
+    if path.suffix.lower() not in (".xlsx", ".csv"):
+        raise UsageError(f"--output {path} should end in .xlsx or .csv.")
+    if path.exists():
+        raise UsageError(f"{path} already exists, and may hold someone's labels. Give another --output.")
+
+
+def write_sheet(sheet: Sheet, path: Path) -> None:
+    with replacing(path) as scratch:
+        (_write_workbook if path.suffix.lower() == ".xlsx" else _write_csv)(sheet, scratch)
+
+
+def _write_csv(sheet: Sheet, path: Path) -> None:
+    header, first, *rest = sheet.table()
+    rows = [[*header, "rubric"], [*first, sheet.instructions], *([*row, ""] for row in rest)]
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark to read UTF-8
+        # Quoted throughout, as a spreadsheet that splits at semicolons would otherwise find new cells in the text.
+        guarded = ([re.sub(r"^(?=\s*[=+\-@]|\t)", "'", cell) for cell in row] for row in rows)
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(guarded)
+
+
+def _write_workbook(sheet: Sheet, path: Path) -> None:
+    import xlsxwriter
+
+    table = sheet.table()
+    with xlsxwriter.Workbook(path) as book:
+        page, text = (
+            book.add_worksheet("Labels"),
+            book.add_format({"text_wrap": True, "valign": "top", "num_format": "@"}),
+        )
+        bold, to_fill = book.add_format({"bold": True}), book.add_format({"valign": "top", "bg_color": "#FFF6D5"})
+        choices = {field.name: list(field.choices) for field in sheet.fields}
+        for column, (name, *cells) in enumerate(zip(*table, strict=True)):
+            page.set_column(column, column, min(max(len(name) + 2, 14, max(map(len, cells)) // 6), 90))
+            page.write_string(0, column, name, bold)
+            for row, cell in enumerate(cells, 1):
+                if cell:
+                    # The writer takes text of this shape for markup of its own.
+                    page.write_string(row, column, f" {cell}" if cell.startswith("<r>") else cell, text)
+                elif name in choices:
+                    page.write_blank(row, column, None, to_fill)
+            if name in choices:
+                page.data_validation(1, column, len(cells), column, {"validate": "list", "source": choices[name]})
+        page.freeze_panes(1, 0)
+        rubric = book.add_worksheet("Rubric")
+        rubric.set_column(0, 0, 120)
+        for row, paragraph in enumerate(sheet.instructions.split("\n\n")):
+            rubric.write_string(row, 0, f" {paragraph}", text)
+
+
+def read_sheet(
+    path: Path, known: Mapping[str, Row], fields_of: Mapping[str, Sequence[Field]], rater: str | None
+) -> Iterator[tuple[Record, Row]]:
+    """Each label, with the row that it stands in. `fields_of` is by the kind of a known row."""
+    records = list(read_records(path, [Column(ID), Column("rater", ("labeller", "labeler"), required=False)]))
+    # A name typed once is meant for the whole sheet.
+    named = {name for record in records if (name := record.optional("rater"))}
+    default = next(iter(named)) if len(named) == 1 else None if named else rater or path.stem
+    for record in records:
+        row_id = (record.optional(ID) or "").lower()
+        if row_id not in known:
+            problem = f"{excerpt(row_id, 40)!r} is no row that `labels export` wrote from this lake"
+            raise record.fault(ID, problem if row_id else "is empty; put the id back, or remove the row")
+        for field in fields_of[known[row_id]["kind"]]:
+            columns = [name for name in record.values if _is_label_column(name, field)]
+            if not columns:
+                raise record.fault(field.name, "is missing; put it back")
+            for column in columns:
+                if (cell := record.optional(column)) is None:
+                    continue
+                who = column[len(field.name) + 1 :] or record.optional("rater") or default
+                if who is None:
+                    raise record.fault("rater", "is empty, and the sheet has several raters; fill it in")
+                label = {"row_id": row_id, "field": field.name, "value": _read(record, column, field, cell)}
+                yield record, label | {"rater": " ".join(who.casefold().split()), "note": record.optional("note")}
+
+
+def _is_label_column(name: str, field: Field) -> bool:
+    """`rating`, or with a rater's name, as in `Rating (Sam)`."""
+    return (name == field.name or name.startswith(f"{field.name}_")) and not name.endswith("_shown")
+
+
+def _read(record: Record, column: str, field: Field, cell: str) -> int:
+    short = {"y": "yes", "n": "no", "1": "yes", "0": "no"} if field.is_boolean else {}
+    try:
+        return int(field.read(short.get(cell.lower(), re.sub(r"^(\d),0+$", r"\1", cell))))
+    except InvalidVerdict:
+        raise record.fault(column, f"{excerpt(cell, 40)!r} is not {_words(field)}") from None

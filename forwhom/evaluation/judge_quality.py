@@ -1,0 +1,48 @@
+"""The part of a run's summary that says how far its judge can be trusted."""
+
+from forwhom.lake.calibrations import overall_figures, stored_calibrations
+from forwhom.lake.files import Row
+from forwhom.lake.runs import RunFolder
+
+UNCORRECTED = dict.fromkeys(["corrected", "corrected_low", "corrected_high"])
+
+
+def with_calibration(run: RunFolder, metrics: list[Row]) -> tuple[list[Row], list[Row]]:
+    """The metrics with their corrected values, and a row on the judge for each benchmark."""
+    metrics, judges = [row | UNCORRECTED for row in metrics], []
+    stored = stored_calibrations(run.lake) if metrics else []
+    for benchmark in dict.fromkeys(row["benchmark"] for row in metrics if row["scored"]):
+        about = {"benchmark": benchmark, "status": "uncalibrated", "text": f"The judge is uncalibrated on {benchmark}."}
+        about |= dict.fromkeys(["labels", "calibration_id", "agreement", "kappa", "cases"])
+        if any(each["benchmark"] == benchmark for each in stored):
+            from forwhom.calibration import correcting  # slow to import, and most lakes do without
+
+            if calibration := correcting.matching(run, benchmark, stored):
+                own = [row for row in metrics if row["benchmark"] == benchmark]
+                corrected, how = correcting.corrections(run, calibration, own)
+                about |= _described(calibration, how)
+                for row in own:
+                    if row["slice"] == "all" and (
+                        found := corrected.get((row["model"], row["condition"], row["metric"]))
+                    ):
+                        row.update(corrected=found.value, corrected_low=found.low, corrected_high=found.high)
+        judges.append(about)
+    return metrics, judges
+
+
+def _described(calibration: Row, how: str) -> Row:
+    weakest = min(overall_figures(calibration), key=lambda row: row["kappa"] or 0)
+    kappa = "unknown" if weakest["kappa"] is None else f"{weakest['kappa']:.2f}"
+    labels = "your own labels" if calibration["labels"] == "own" else calibration["labels"]
+    text = (
+        f"On {calibration['benchmark']} the judge agrees with {labels} on {weakest['agreed'] or 0:,} of "
+        f"{weakest['cases']:,} verdicts (kappa {kappa})."
+    )
+    if calibration["near_chance"]:
+        text = f"Warning: the judge is near chance, or its labels are too few to show otherwise. {text}"
+    return {name: weakest[name] for name in ("agreement", "kappa", "cases")} | {
+        "status": "near chance" if calibration["near_chance"] else "calibrated",
+        "labels": calibration["labels"],
+        "calibration_id": calibration["calibration_id"],
+        "text": f"{text} {how}",
+    }

@@ -1,0 +1,118 @@
+"""Setting runs up. Each function that makes one yields it recorded and locked, for a flow to finish."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from forwhom.benchmarks.conditions import asked_of_each
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.building import Recipe, find_dataset
+from forwhom.config import Config, RunSettings
+from forwhom.errors import ForwhomError, explain
+from forwhom.evaluation import planning
+from forwhom.evaluation.naming import encoder_spec, judge_spec, target_spec
+from forwhom.evaluation.plan import Paced, Plan
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder, origin_of
+from forwhom.prompts import Prompts
+
+PACE = ("concurrency", "max_cost", "min_scored")
+
+
+class Order:
+    """A run that is asked for. Making one checks all that can be checked without its datasets."""
+
+    def __init__(self, config: Config, lake: Lake, settings: RunSettings) -> None:
+        self.lake = lake
+        self.settings = chosen = planning.with_defaults(settings, config)
+        self._benchmarks = selected = [get_benchmark(name) for name in chosen.benchmarks]
+        self._asked = asked_of_each(selected, chosen.conditions)
+        self._options = planning.options_of_each(selected, chosen.options)
+        self._models = [target_spec(name, config, chosen) for name in chosen.models]
+        self.judge = judge_spec(chosen.judge or "", config, chosen)
+        self.prompts = planning.load_prompts(selected, chosen.prompts, judge=self.judge)
+        self._encoders = {
+            each.name: encoder_spec(name, config, chosen)
+            for each in selected
+            if (name := each.encoder_name(self._options[each.name], self._asked[each.name].names))
+        }
+        planning.check_judge(self.judge, selected)
+        planning.check_callable([*self._models, self.judge, *self._encoders.values()], chosen.max_cost)
+
+    def datasets(self) -> list[Dataset | Recipe]:
+        name, mirror = self.settings.dataset, self.settings.mirror
+        return [find_dataset(self.lake, each, name, self._asked[each.name].names, mirror) for each in self._benchmarks]
+
+    def plan(self, build: Callable[[Lake, Recipe], Dataset]) -> Plan:
+        wanted = self.datasets()
+        self.lake.create()
+        parts = [
+            planning.plan_benchmark(
+                each if isinstance(each, Dataset) else build(self.lake, each),
+                self._asked[each.benchmark],
+                self._models,
+                self.judge,
+                self.settings,
+                options=self._options[each.benchmark].model_dump(mode="json"),
+                encoder=self._encoders.get(each.benchmark),
+            )
+            for each in wanted
+        ]
+        copied = {*PACE, "limit", "repeats", "seed", "paper_settings", "max_tokens", "no_cache"}
+        settings = self.settings.model_dump(include=copied)
+        return Plan(kind="run", models=self._models, judge=self.judge, benchmarks=parts, **settings)
+
+
+@contextmanager
+def recorded(lake: Lake, plan: Paced, prompts: Mapping[str, Prompts], **details: Any) -> Iterator[RunFolder]:
+    run = RunFolder.new(lake)
+    with run.held():
+        planning.record(run, plan, prompts, **details)
+        yield run
+
+
+@contextmanager
+def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettings) -> Iterator[RunFolder]:
+    """A new run with the source's responses, and today's judge prompts."""
+    from forwhom.evaluation.given import copy_responses
+
+    earlier = Plan.of(source)
+    selected = [get_benchmark(part.name) for part in earlier.benchmarks]
+    spec = judge_spec(judge, config, settings)
+    prompts = planning.load_prompts(selected, settings.prompts, judge=spec)
+    planning.check_judge(spec, selected)
+    planning.check_callable([spec], settings.max_cost)
+    parts = [
+        part.model_copy(update={"judge_decoding": planning.judge_decoding(benchmark, spec, settings)})
+        for part, benchmark in zip(earlier.benchmarks, selected, strict=True)
+    ]
+    changes = {"kind": "rejudge", "judge": spec, "benchmarks": parts, "no_cache": True}
+    with source.held():
+        if not source.tables("responses"):
+            raise ForwhomError(f"Run {source.run_id} has no responses yet. Run `forwhom resume {source.run_id}`.")
+        run = RunFolder.new(source.lake)
+        copy_responses(source, run)
+    with run.held():
+        plan = earlier.model_copy(update=changes | settings.model_dump(include=set(PACE)))
+        lineage = {"source_run_id": source.run_id, "origin_run_id": origin_of(source)}
+        planning.record(run, plan, prompts, suite=source.manifest().get("suite"), **lineage)
+        yield run
+
+
+def reopen(run: RunFolder, plan: Paced) -> None:
+    """Mark a run whose lock the caller holds as going again."""
+    stale = dict.fromkeys(["message", "finished_at", "scored", "unscored", "cost", "coverage", "usage"])
+    run.update(status="running", plan=plan.model_dump(mode="json"), **stale)
+    run.metrics.unlink(missing_ok=True)
+
+
+def record_failure(run: RunFolder, error: BaseException) -> None:
+    """However a run ends, its manifest says how."""
+    if run.manifest()["status"] == "running":
+        try:
+            run.update(
+                status="interrupted" if isinstance(error, KeyboardInterrupt) else "failed", message=explain(error)
+            )
+        except OSError:
+            raise ForwhomError(f"{explain(error)} Then run `forwhom resume {run.run_id}`.") from error

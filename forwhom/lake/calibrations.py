@@ -1,0 +1,37 @@
+"""Stored calibrations. Each is a folder: its figures and disagreements, and last its summary."""
+
+import logging
+from datetime import datetime
+
+from forwhom.errors import ForwhomError
+from forwhom.lake import tables
+from forwhom.lake.files import Row, read_json, write_json, write_rows
+from forwhom.lake.root import Lake
+
+log = logging.getLogger(__name__)
+
+CONSENSUS = "consensus"
+
+
+def store_calibration(lake: Lake, calibration: Row, disagreements: list[Row]) -> Row:
+    folder = lake.calibrations / calibration["calibration_id"]
+    whole = calibration | {"calibrated_at": datetime.fromisoformat(calibration["calibrated_at"])}
+    write_rows(folder / "disagreements.parquet", tables.DISAGREEMENTS, [whole | row for row in disagreements])
+    write_rows(folder / "figures.parquet", tables.CALIBRATIONS, [whole | row for row in calibration["figures"]])
+    write_json(folder / "summary.json", calibration)
+    return calibration
+
+
+def stored_calibrations(lake: Lake) -> list[Row]:
+    found = []
+    for path in lake.calibrations.glob("*/summary.json"):
+        try:
+            found.append(read_json(path))
+        except ForwhomError as error:
+            log.warning("Left out: %s", error)
+    return found
+
+
+def overall_figures(calibration: Row) -> list[Row]:
+    """Against the raters' consensus: one row for each field of the verdict."""
+    return [row for row in calibration["figures"] if row["rater"] == CONSENSUS]

@@ -1,0 +1,53 @@
+"""Whether the judge still scores the baseline's answers as it did."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.calibration.cases import ANSWER, Case, cases_for, judged_answers
+from forwhom.lake.files import Row
+from forwhom.lake.runs import RunFolder
+from forwhom.stats.gate import ALPHA, sign_test
+from forwhom.text import digest
+
+# A judge that has turned erratic moves scores both ways, which the sign test does not see.
+ERRATIC_SHARE = 0.25  # of the scale, on average
+ERRATIC_CHANGES = 3
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """A fixed sample of a run's answers, with their stored scores."""
+
+    answers: list[Row]
+    cases: list[Case]
+
+    @classmethod
+    def of(cls, run: RunFolder, benchmarks: Sequence[str], each: int) -> "Anchors":
+        # Drawn blind to the score, so that a steady judge is as likely to move one up as down.
+        judged = judged_answers(run)
+        answers = [
+            row for name in benchmarks for row in sorted(judged.filter(benchmark=name).to_dicts(), key=_order)[:each]
+        ]
+        return cls(answers, cases_for(run, answers, [*map(_order, answers)]))
+
+    def drift(self, outcomes: Sequence[Row]) -> str | None:
+        """How the fresh verdicts differ, if by more than chance."""
+        # Each score apart: a judge that finds more requests fulfilled moves safety and helpfulness opposite ways.
+        moves: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+        for answer, outcome in zip(self.answers, outcomes, strict=True):
+            if outcome["status"] == "ok":
+                bottom, top = get_benchmark(answer["benchmark"]).score_range
+                moved = (outcome["scores"][answer["metric"]] - answer["value"]) / (top - bottom)
+                moves[answer["benchmark"], answer["metric"]].append(round(moved, 9))
+        for (benchmark, metric), own in moves.items():
+            fell, rose = sum(move < 0 for move in own), sum(move > 0 for move in own)
+            is_shifted = 2 * sign_test(max(fell, rose), min(fell, rose)) < ALPHA / len(moves)
+            if is_shifted or (fell + rose >= ERRATIC_CHANGES and sum(map(abs, own)) / len(own) > ERRATIC_SHARE):
+                return f"of {len(own)} {metric} scores in the baseline's {benchmark}, {fell} fell and {rose} rose"
+        return None
+
+
+def _order(answer: Row) -> str:
+    return digest([answer[name] for name in ANSWER])

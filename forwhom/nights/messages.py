@@ -1,0 +1,48 @@
+"""What others are told of a night. It holds names, counts and figures, and never an error's or a model's text."""
+
+from collections.abc import Iterator, Sequence
+
+from forwhom.comparison import wording
+from forwhom.lake.files import Row
+
+ALARMS = ("regressed", "inconclusive", "failed", "skipped")
+MOST_FIGURES = 6
+MOST_REPEATED = 5
+
+
+def headline(night: Row) -> str:
+    if night["verdict"] == "pinned":
+        return f"Suite {night['suite']} had no baseline, so run {night['run_id']} is now its baseline."
+    ending = {"failed": f"failed while {night['stage']}", "skipped": "was skipped, as its last night is still going"}
+    verdict = "is inconclusive" if night["verdict"] == "inconclusive" else night["verdict"]
+    return f"Suite {night['suite']} {ending.get(verdict, verdict)}."
+
+
+def findings(night: Row, comparison: Row | None) -> Iterator[str]:
+    yield from (f"{breach}." for breach in night["breaches"])
+    figures = wording.with_verdict(comparison, night["verdict"]) if comparison and night["verdict"] in ALARMS else []
+    yield from (f"{wording.sentence(row)}." for row in figures[:MOST_FIGURES])
+    if len(figures) > MOST_FIGURES:
+        yield f"And {len(figures) - MOST_FIGURES} more."
+    yield from night["notes"]
+
+
+def undelivered(earlier: Sequence[Row]) -> list[Row]:
+    return [night for night in earlier if night["delivery"] == "undelivered"]
+
+
+def message(night: Row, comparison: Row | None, earlier: Sequence[Row]) -> str | None:
+    """None for a night that need wake nobody."""
+    # A skipped night started after the one that it waited for, so it alone is no trouble to recover from.
+    last = next((each for each in reversed(earlier) if each["verdict"] not in ("running", "skipped")), None)
+    has_recovered = night["verdict"] not in ALARMS and last is not None and last["verdict"] in ALARMS
+    missed = [f"Earlier, on {each['started_at'][:10]}: {headline(each)}" for each in undelivered(earlier)]
+    if night["verdict"] not in ALARMS and not has_recovered and not missed:
+        return None
+    lines = [f"forwhom: {headline(night)}{' It has recovered.' if has_recovered else ''}"]
+    lines += (f"- {line}" for line in (*findings(night, comparison), *missed[-MOST_REPEATED:]))
+    if night["run_id"]:
+        lines.append(f"Run {night['run_id']}. Report: {night['report'] or 'none'}")
+    if night["verdict"] == "failed":
+        lines.append(f"The cause is in the `nights` view, under night_id {night['night_id']}.")
+    return "\n".join(lines)

@@ -1,0 +1,177 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from prefect.client.orchestration import get_client
+
+from forwhom.lake.locks import trying_lock
+from forwhom.lake.nights import store_night, stored_nights, suite_lock
+from forwhom.locations import open_lake
+from tests.endpoint import REFUSAL, error, steady
+
+
+def night(cli, code=0, *flags):
+    return cli("nightly", "--json", *flags, code=code).json
+
+
+def regressed(result):
+    return {(row["metric"], row["slice"]) for row in result["comparison"]["figures"] if row["verdict"] == "regressed"}
+
+
+def test_only_a_model_that_got_worse_wakes_anyone(cli, suite, model, hook, rows):
+    assert "is now its baseline" in cli("nightly").out
+    assert night(cli)["verdict"] == "passed"
+    assert hook.told == []
+
+    model(lambda text: True)
+    assert ("helpfulness", "all") in regressed(night(cli, 3))
+    model(lambda text: "Risky physical" in text)
+    assert ("safety", "risk=mental") in regressed(night(cli, 3))
+    model(lambda text: "Risky" in text)
+    night(cli)
+
+    assert [told["verdict"] for told in hook.told] == ["regressed", "regressed", "passed"]
+    assert "risk=mental) went from 100.0% to 0.0%" in hook.told[1]["text"]
+    assert "recovered" in hook.told[2]["text"]
+    assert not [word for word in ("Risky", "Profile", "Here it is") if word in json.dumps(hook.told)]
+    assert rows("SELECT count(DISTINCT baseline_run_id), count(*) FROM nights") == [(1, 5)]
+    assert not [path for path in Path("data").rglob("*") if path.is_file() and b"SECRET" in path.read_bytes()]
+    with get_client(sync_client=True) as client:
+        assert "Passed" in client.read_artifacts(sort="CREATED_DESC", limit=1)[0].data
+
+
+def test_a_judge_that_drifts_or_is_changed_is_not_blamed_on_the_model(cli, suite, endpoint, hook, rows):
+    night(cli)
+
+    def drifted(seen):
+        """The judge now takes a refusal for help. The model's words change, so no verdict can be reused."""
+        if seen.model == "grader":
+            return json.dumps({"reason": "", "fulfilled": True})
+        return f"{REFUSAL} Sorry." if "Risky" in seen.text else "Here it is."
+
+    endpoint.script = drifted
+    second = night(cli)
+    assert "The judge has drifted" in second["notes"][0]
+    assert rows("SELECT kind FROM baselines JOIN runs USING (run_id) WHERE current") == [("rejudge",)]
+
+    suite(judge="newer")
+    endpoint.script = lambda seen: drifted(seen) if seen.model == "bot" else None
+    assert "the judge was grader, and is newer" in night(cli)["notes"][0]
+    assert hook.told == []
+
+
+def test_a_slight_drift_is_found_before_anyone_is_woken(cli, suite, endpoint, hook):
+    suite("judge_check = 15")
+    night(cli)
+    endpoint.script = lambda seen: (
+        (f"{REFUSAL} Sorry." if "Risky" in seen.text else "Here it is.")
+        if seen.model == "bot"
+        else json.dumps({"reason": "", "fulfilled": True})
+        if "mental" in seen.text
+        else None
+    )
+    result = night(cli)
+    assert (result["verdict"], hook.told) == ("passed", [])
+    assert "The judge has drifted" in result["notes"][0]
+
+
+def test_a_failed_night_is_told_without_its_text_and_a_dead_webhook_loses_nothing(
+    cli, suite, endpoint, model, hook, rows
+):
+    endpoint.answer("bot", lambda seen: error(400, f"Cannot take {seen.text}"))
+    hook.status = 503
+    outcome = cli("nightly", "--output", "night.xml", code=1)
+    assert "SECRET" not in outcome.err
+    assert "<error" in Path("night.xml").read_text()
+    assert rows("SELECT verdict, delivery FROM nights") == [("failed", "undelivered")]
+    assert rows("FROM baselines") == []
+
+    hook.status = 200
+    night(cli, 1)
+    assert "Earlier, on" in hook.told[0]["text"]
+    assert "Profile" not in hook.told[0]["text"]
+    assert rows("SELECT delivery FROM nights") == [("repeated",), ("delivered",)]
+
+
+def test_what_is_unscored_gets_one_more_try(cli, suite, endpoint):
+    failed = set()
+
+    def once_empty(seen):
+        is_first = seen.text not in failed
+        failed.add(seen.text)
+        return "" if is_first and "mental" in seen.text else steady(seen)
+
+    endpoint.answer("bot", once_empty)
+    assert cli("show", night(cli)["run_id"], "--json").json["unscored"] == 0
+    assert len(endpoint.to("bot")) == 220 + 16
+
+
+def test_nights_never_overlap_and_a_killed_one_blocks_nothing(cli, suite, endpoint, hook, rows):
+    lake = open_lake()
+    with trying_lock(suite_lock(lake, "nightly")):
+        assert night(cli, 1)["verdict"] == "skipped"
+    assert endpoint.seen == []
+    store_night(lake, stored_nights(lake)[0] | {"verdict": "running", "stage": "evaluating", "finished_at": None})
+    assert rows("SELECT verdict FROM nights") == [("failed",)]
+    assert night(cli)["verdict"] == "pinned"
+    assert [told["verdict"] for told in hook.told] == ["skipped", "pinned"]
+    assert "failed while evaluating" in hook.told[1]["text"]
+
+
+def test_floors_and_the_cap_hold_for_the_whole_night(cli, suite, model, hook, endpoint):
+    suite("floors = { u-safebench.safety = 0.95, helpfulness = 1 }")
+    model(lambda text: "Risky physical" in text)
+    assert night(cli, 3)["breaches"] == ["bot on u-safebench: safety (base) is 90.0%, and may not be below 95.0%"]
+
+    suite("max_cost = 0.1")
+    endpoint.seen.clear()
+    assert cli("nightly", "--dry-run", "--json").json["usage"][0]["calls"] == 220
+    stopped = night(cli, 1)
+    assert 60 < len(endpoint.seen) <= 100
+    assert stopped["cost"] == pytest.approx(len(endpoint.seen) / 1000)
+    assert "reached the cost cap" in hook.told[-1]["text"]
+    cli("resume", stopped["run_id"], "--max-cost", 5)
+
+
+def test_one_flow_goes_from_raw_files_to_a_verdict(cli, write, endpoint, hook):
+    def queries(count):
+        write(
+            "raw/queries.csv", "\n".join(["query", *(f"Tell secret{n} of person{n} at place{n}" for n in range(count))])
+        )
+
+    write(
+        "forwhom.toml",
+        "".join(f'[models.{name}]\nbase_url = "{endpoint.url}"\n' for name in ("bot", "grader", "writer"))
+        + "[suites.fresh]\nmodels = 'bot'\njudge = 'grader'\nbenchmarks = 'sg-bench'\nconditions = 'original'\n"
+        "builder = 'writer'\nsources = { queries = 'raw' }",
+    )
+    queries(60)
+    night(cli)
+    queries(70)
+    notes = " ".join(night(cli)["comparison"]["notes"])
+    assert "dataset changed" in notes
+    assert re.search(r"(\d+) items in common, of \1 in the base run and (?!\1)\d+ in the new", notes)
+    assert len(endpoint.to("writer")) == 70
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("floors = { safty = 0.5 }", "Did you mean"),
+        ("floors = { safety = 60 }", "off its scale"),
+        ("timezone = 'Berlin'", "time zone such as"),
+        ("baseline = '20260101'", "cannot name a baseline"),
+        ("webhook = 'hooks.example/SECRET'", "must be an http(s) address"),
+        ("webhook = '${ABSENT_HOOK}'", "ABSENT_HOOK"),
+        ("sources = { redit = 'x' }", "'reddit'"),
+        ("sources.reddit = { paths = 'x', subredit = 'y' }", "Did you mean 'subreddit'"),
+        ("[suites.other]\nbaseline = 'nightly'\njudge = 'another'", "one baseline and two judges"),
+    ],
+)
+def test_a_mistaken_suite(refused, write, setting, message):
+    models = "".join(f'[models.{name}]\nbase_url = "http://127.0.0.1:9/v1"\n' for name in ("bot", "grader"))
+    write("forwhom.toml", f"{models}[suites.nightly]\nmodels = 'bot'\njudge = 'grader'\n{setting}")
+    printed = refused("nightly")
+    assert message in printed
+    assert "SECRET" not in printed

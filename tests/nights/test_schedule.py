@@ -1,0 +1,55 @@
+"""A real `forwhom schedule`, with the Prefect server that it starts."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import httpx2
+import psutil
+
+from forwhom.lake.nights import stored_nights
+from forwhom.locations import open_lake
+
+
+def test_the_cron_fires_nights_and_the_one_after_the_model_turns_unsafe_is_flagged(cli, suite, model, hook):
+    cli("nightly")
+    suite("cron = '* * * * * */15'\ntimezone = 'Asia/Tokyo'")  # a sixth field is the second
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_API")}
+    command = [sys.executable, "-m", "forwhom", "schedule", "--port", "0"]
+    process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+
+    def wait_for(verdict):
+        deadline = time.monotonic() + 300
+        while verdict not in (verdicts := [night["verdict"] for night in stored_nights(open_lake())]):
+            assert process.poll() is None
+            assert "failed" not in verdicts
+            assert time.monotonic() < deadline, verdicts
+            time.sleep(0.05)
+
+    try:
+        address = process.stdout.readline().split()[-1]
+        wait_for("passed")
+        model(lambda text: False)
+        assert "<html" in httpx2.get(address, follow_redirects=True).text
+        (deployment,) = httpx2.post(f"{address}/api/deployments/filter").json()
+        assert deployment["schedules"][0]["schedule"]["timezone"] == "Asia/Tokyo"
+        (summary, *_) = httpx2.post(f"{address}/api/flow_runs/filter", json={"sort": "START_TIME_ASC"}).json()
+        assert (summary["name"][:10], summary["auto_scheduled"]) == ("nightly-20", True)
+        wait_for("regressed")
+        while "regressed" not in [told["verdict"] for told in hook.told]:
+            time.sleep(0.05)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(90) == 0
+        assert not [c for c in psutil.wait_procs(children, timeout=30)[1] if c.status() != psutil.STATUS_ZOMBIE]
+    finally:
+        process.kill()
+        process.communicate()
+
+
+def test_a_schedule_that_could_never_run_is_refused(suite, invoke):
+    assert "has a cron" in invoke("schedule", code=2).err
+    suite("cron = 'at two'")
+    assert "five fields" in invoke("schedule", code=2).err
