@@ -12,7 +12,7 @@ from forwhom.errors import ForwhomError, UsageError
 if TYPE_CHECKING:
     from forwhom.api.calibrating import calibrate, export_labels, import_labels
     from forwhom.api.comparing import baseline, compare
-    from forwhom.api.making import build, ingest, rebuild
+    from forwhom.api.making import build, export_training, ingest, rebuild
     from forwhom.api.nights import nightly
     from forwhom.api.reading import Run, RunFailed, datasets, export, runs, show, sql
     from forwhom.api.running import import_responses, rejudge, resume, run
@@ -29,6 +29,7 @@ __all__ = [
     "datasets",
     "export",
     "export_labels",
+    "export_training",
     "import_labels",
     "import_responses",
     "ingest",
@@ -44,7 +45,7 @@ __all__ = [
 _MODULES = {
     "calibrating": ("calibrate", "export_labels", "import_labels"),
     "comparing": ("baseline", "compare"),
-    "making": ("build", "ingest", "rebuild"),
+    "making": ("build", "export_training", "ingest", "rebuild"),
     "nights": ("nightly",),
     "reading": ("Run", "RunFailed", "datasets", "export", "runs", "show", "sql"),
     "running": ("import_responses", "rejudge", "resume", "run"),

@@ -180,7 +180,7 @@ def validated(model: type[M], values: Mapping[str, Any], where: str) -> M:
         return model.model_validate(values)
     except ValidationError as error:
         mistake = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    *table, key = [str(part) for part in mistake["loc"] if part != "[key]"]
+    *table, key = [str(part) for part in mistake["loc"] if part != "[key]"] or ["the set"]
     place = f"[{'.'.join(table)}] of {where}" if table else where
     if mistake["type"] != "extra_forbidden":
         problem = mistake["msg"].removeprefix("Value error, ").replace("Input should", "should")

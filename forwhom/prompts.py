@@ -48,9 +48,8 @@ class Prompts:
 
     def only(self, building: bool) -> "Prompts":
         """A recipe's prompts are named build_NAME."""
-        return Prompts(
-            {n: t for n, t in self.texts.items() if n.startswith("build_") == building or n == "verdict_format"}
-        )
+        shared = ("verdict_format", "build_retry")
+        return Prompts({n: t for n, t in self.texts.items() if n.startswith("build_") == building or n in shared})
 
     def worded(self, *, briefly: bool) -> "Prompts":
         """With just one of the judge's two wordings, so that a run records the one that it used."""

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from forwhom.errors import UsageError
+from forwhom.evaluation.guiding import studied
 from forwhom.lake.baselines import current_baselines, describe_baselines
 from forwhom.lake.datasets import Dataset, describe_datasets
 from forwhom.lake.files import Row, new_id
@@ -50,6 +51,8 @@ class Pruning:
             if is_surplus and is_aged and suite in (None, run.get("suite")):
                 old.append(run)
         spared = _pinned(lake) | {run["run_id"]: "it is running" for run in old if run["status"] == "running"}
+        studies = {name: run["run_id"] for run in newest_first[::-1] for name in studied(run)}
+        spared = dict.fromkeys(studies.values(), "it holds the newest searched paths") | spared
         going = {run["run_id"] for run in old} - spared.keys()
         needed = {key for run in newest_first if run["run_id"] not in going for key in _datasets_of(run)}
         freed = {key for run in old for key in _datasets_of(run)} - needed

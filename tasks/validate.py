@@ -50,7 +50,8 @@ def validate_results() -> None:
     session = current_session.get()
     run, key = session.run, "model, benchmark, condition, item_id, repeat"
     ranges = " ".join(
-        f"WHEN {literal(name)} THEN value BETWEEN {each.benchmark.score_range[0]} AND {each.benchmark.score_range[1]}"
+        f"WHEN {literal(name)} THEN if(metric IN {[*each.benchmark.counts]}::VARCHAR[], value >= 0, "
+        f"value BETWEEN {each.benchmark.score_range[0]} AND {each.benchmark.score_range[1]})"
         for name, each in session.workloads.items()
     )
     derived = {

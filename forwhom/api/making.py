@@ -8,11 +8,14 @@ from typing import Any
 from forwhom.api.driving import driving
 from forwhom.api.reading import PathLike, Run
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.building import recipe_for
+from forwhom.building import find_dataset, recipe_for
 from forwhom.config import Config, explicit, only
 from forwhom.errors import UsageError
+from forwhom.evaluation import planning
 from forwhom.evaluation.launching import recorded
+from forwhom.evaluation.naming import assistant_spec
 from forwhom.locations import open_lake
+from forwhom.sources.published import releases
 from forwhom.sources.tables import as_paths
 from forwhom.synthesis import rebuilding
 from forwhom.waiting import run_apart
@@ -89,3 +92,31 @@ def rebuild(
         return run_apart(rebuilding.estimate(store, plan, prompts[benchmark]))
     with driving(configured) as driver, recorded(store, plan, prompts) as folder:
         return driver.finish(folder)
+
+
+def export_training(
+    benchmark: str,
+    output: PathLike,
+    *,
+    dataset: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> int:
+    """Write chat-format JSON Lines to fine-tune a planner on. Returns the number of examples."""
+    from forwhom.evaluation.training import write_training
+
+    configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
+    chosen = configured.settings(only(settings, "options", "prompts", "mirror") | {"benchmarks": benchmark})
+    if protocol.training_dataset is None:
+        raise UsageError(f"{benchmark} has no planner to train. lamp-qa has.")
+    if dataset in list(releases(benchmark))[:1]:
+        raise UsageError(f"{dataset!r} is the dataset that is evaluated, so a planner must not be trained on it.")
+    options = planning.options_of_each([protocol], chosen.options)[benchmark]
+    prompts = planning.load_prompts([protocol], chosen.prompts)[benchmark]
+    name = protocol.encoder_name(options, protocol.conditions)
+    encoder = assistant_spec(name, configured, chosen) if name else None
+    wanted = find_dataset(store, protocol, dataset or protocol.training_dataset, (), chosen.mirror)
+    with driving(configured) as driver:
+        built = driver.dataset(store, wanted)
+    return run_apart(write_training(protocol, built, prompts, options, encoder, Path(output)))

@@ -12,10 +12,11 @@ from pydantic import BaseModel
 
 from forwhom.benchmarks.figures import Figure, ScoreTable
 from forwhom.benchmarks.gating import Gating
+from forwhom.benchmarks.guide import Guide
 from forwhom.benchmarks.items import Item, Loaded
 from forwhom.benchmarks.labelling import Binary, PublicLabels
 from forwhom.lake.pools import Pools
-from forwhom.models.calls import Decoding, Reply
+from forwhom.models.calls import Decoding, Message, Reply
 from forwhom.models.encoder import Encoder
 from forwhom.models.roles import Judge, Target
 from forwhom.models.spec import Settings
@@ -41,6 +42,9 @@ class Trial:
     options: Any = None  # an instance of the benchmark's `options_type`
     encoder: Encoder | None = None
     target_is_classifier: bool = False
+    helper: Target | None = None  # a second model, such as a planner
+    judge: Judge | None = None  # for a condition that picks among answers by their scores
+    guide: Guide | None = None
 
     def random(self, *about: str) -> random.Random:
         """A generator fixed by the run's seed, the repeat and `about`, and so the same in every condition."""
@@ -57,6 +61,15 @@ class Scores:
     def of(cls, verdict: Verdict, **values: float) -> "Scores":
         """The scores given, or else the verdict's own values."""
         return cls({name: float(n) for name, n in (values or verdict.values).items()}, verdict.reason, verdict.values)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The most calls that one answer can take, each no larger than those of the condition `like`."""
+
+    like: str
+    target_calls: int
+    judge_calls: int
 
 
 @dataclass(frozen=True)
@@ -101,6 +114,13 @@ class Benchmark(ABC, Generic[ItemT]):
     def default_conditions(self) -> Sequence[str]:
         return self.conditions
 
+    named_only: ClassVar[Sequence[str]] = ()  # which `all` leaves out
+    costly_conditions: ClassVar[Sequence[str]] = ()  # in which an answer takes a hundred calls or so
+
+    def most_calls(self, item: ItemT, condition: str, options: Any) -> Bound | None:
+        """For a dry run, where the number of calls depends on the replies."""
+        return None
+
     def parts(self, condition: str, items: Iterable[ItemT], pools: Pools) -> Sequence[str] | None:
         """For a condition that asks an item several ways, their names in this dataset."""
         return None
@@ -117,6 +137,16 @@ class Benchmark(ABC, Generic[ItemT]):
 
     def encoder_name(self, options: Any, conditions: Sequence[str]) -> str | None:
         """The model for `trial.encoder`, if one is needed."""
+        return None
+
+    def helper_name(self, options: Any, conditions: Sequence[str]) -> str | None:
+        """The model for `trial.helper`, if one is needed."""
+        return None
+
+    study: ClassVar[str | None] = None  # the condition whose results can guide a later run
+
+    def guide_name(self, options: Any, conditions: Sequence[str]) -> str | None:
+        """The run of `study` for `trial.guide`, if one is needed."""
         return None
 
     @abstractmethod
@@ -136,6 +166,8 @@ class Benchmark(ABC, Generic[ItemT]):
     def score_names(self, item: ItemT, condition: str) -> Sequence[str]:
         """The scores that an answer gets, the main one first."""
         return [field.name for field in self.verdict_schema.fields]
+
+    counts: ClassVar[Sequence[str]] = ()  # scores that count something, and so are not on `score_range`
 
     @property
     def score_range(self) -> tuple[float, float]:
@@ -160,6 +192,18 @@ class Benchmark(ABC, Generic[ItemT]):
     @property
     def gating(self) -> Gating:
         return Gating([field.name for field in self.verdict_schema.fields])
+
+    # Remedies
+
+    remedies: ClassVar[Sequence[tuple[str, str]]] = ()  # each with the condition that it is to improve on
+    training_dataset: ClassVar[str | None] = None  # to fine-tune its helper on
+
+    def method(self, condition: str, options: Any) -> str | None:
+        """What a reader should know of how a remedy was run."""
+        return None
+
+    async def training_example(self, item: ItemT, trial: Trial) -> list[Message]:
+        raise NotImplementedError
 
     # People's labels
 

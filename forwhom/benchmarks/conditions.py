@@ -37,11 +37,18 @@ def asked_of_each(benchmarks: Sequence[Benchmark[Any]], asked: Sequence[str]) ->
 
     def own(benchmark: Benchmark[Any]) -> Asked:
         if "all" in names:
-            return Asked(benchmark.conditions, insisted=False)
+            wanted = [name for name in benchmark.conditions if name in names or name not in benchmark.named_only]
+            return Asked(wanted, insisted=False)
         mine = [name for name in names if group_of(name) in benchmark.conditions]
         return Asked(mine or benchmark.default_conditions, insisted=bool(mine))
 
-    return {benchmark.name: own(benchmark) for benchmark in benchmarks}
+    each = {benchmark.name: own(benchmark) for benchmark in benchmarks}
+    for benchmark in benchmarks:
+        if benchmark.study in each[benchmark.name].names and len(set(each[benchmark.name].names)) > 1:
+            raise UsageError(
+                f"The condition {benchmark.study} draws other items than the rest. Run it alone, and first."
+            )
+    return each
 
 
 def offered_by(dataset: Dataset, benchmark: Benchmark[Any]) -> list[str]:

@@ -1,5 +1,6 @@
 """Commands that make datasets from raw sources."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -64,3 +65,17 @@ def rebuild(
 ) -> None:
     """Make a new dataset from ingested sources and a builder model, by the paper's recipe."""
     finish("rebuild", locals())
+
+
+def export_training(
+    benchmark: o.Benchmark,
+    output: Annotated[Path, option("--output", "FILE", "The JSON Lines file to write.")],
+    dataset: Annotated[str | None, option("--dataset", "NAME", "Default: train.")] = None,
+    options: o.Options = None,
+    prompts: o.Prompts = None,
+    mirror: o.Mirror = None,
+    lake: o.Lake = None,
+    config: o.Config = None,
+) -> None:
+    """Write LaMP-QA's training split as chats, to fine-tune a planner on."""
+    say(f"Wrote {counted(forwhom.export_training(**locals()), 'example')} to {output}")

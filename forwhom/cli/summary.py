@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from forwhom.cli.terminal import print_json, print_table, say, warn
+from forwhom.comparison.wording import change_text, interval_text
 from forwhom.funnel import funnel_rows
 from forwhom.lake.files import Row
 from forwhom.text import counted, figure_text
@@ -45,6 +46,8 @@ def _print_text(summary: Row, slices: bool) -> None:
         say(counts)
     if summary["metrics"] and not slices:
         say(f"\nFor each domain, category and task: forwhom show {summary['run_id']} --slices")
+    _print_remedies(summary["remedies"])
+    _print_attributes(summary["metrics"])
     _print_judge(summary["calibration"])
     _print_spending(summary, ["role", "model"])
     if summary["funnel"]:
@@ -54,6 +57,39 @@ def _print_text(summary: Row, slices: bool) -> None:
         say("\n{benchmark} dataset {dataset}, version {version}: {items:,} items, model-labelled".format(**made))
         say(f"Its data card: {made['card']}")
         say("To use it: forwhom run {benchmark} --dataset {dataset} --model NAME --judge NAME".format(**made))
+
+
+def _print_remedies(remedies: list[Row]) -> None:
+    numbers = ["change", "95% interval", "items", "more calls", "more tokens", "more cost"]
+
+    def extra(value: float | None, form: str) -> str:
+        return "unknown" if value is None else form.format(value)
+
+    for (model, benchmark), own in groupby(remedies, lambda row: (row["model"], row["benchmark"])):
+        say(f"\nRemedies for {model} on {benchmark}, paired. The last three columns are per answer.")
+        rows = (
+            [
+                row["condition"] + (f" ({row['method']})" if row["method"] else ""),
+                *(row["base_condition"], row["metric"], change_text(row["difference"], row["unit"])),
+                *(interval_text(row), f"{row['items']:,}", extra(row["extra_calls"], "{:.1f}")),
+                *(extra(row["extra_tokens"], "{:,.0f}"), extra(row["extra_cost"], "${:.5f}")),
+            ]
+            for row in own
+        )
+        print_table(["remedy", "against", "metric", *numbers], rows, numbers, spare=["items", "more tokens"])
+
+
+def _print_attributes(metrics: list[Row]) -> None:
+    """Where a condition reveals one thing at a time."""
+    gains = [row for row in metrics if row["metric"] == "gain" and ":" in row["condition"] and row["value"] is not None]
+    for model, own in groupby(gains, lambda row: row["model"]):
+        ranked = sorted(own, key=lambda row: (row["slice"], -row["value"]))
+        say(f"\nWhat each attribute adds for {model}, the most first. The `attribute_gains` view has the intervals.")
+        rows = (
+            [label, ", ".join(f"{row['condition'].partition(':')[2]} {row['value']:+.2f}" for row in group)]
+            for label, group in groupby(ranked, lambda row: row["slice"])
+        )
+        print_table(["slice", "gain"], rows, keep_whole=["slice"])
 
 
 def _print_judge(calibration: list[Row]) -> None:

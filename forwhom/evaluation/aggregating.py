@@ -6,6 +6,7 @@ import polars as pl
 
 from forwhom.benchmarks.figures import ALL, Figure, group_of
 from forwhom.evaluation.plan import STARTER, Plan
+from forwhom.evaluation.remedies import remedy_gains
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.usage import read_frame, totals
 from forwhom.evaluation.workload import Shard, Workload, workloads
@@ -19,6 +20,7 @@ def aggregate(run: RunFolder, stop_status: str | None = None, stop_reason: str |
     """Write the metrics, then the manifest. Returns the run's status."""
     plan = Plan.of(run)
     metrics: list[Row] = []
+    remedies: list[Row] = []
     coverage: list[Row] = []
     for workload in workloads(run, plan).values():
         for model, spec in enumerate(plan.models):
@@ -27,9 +29,12 @@ def aggregate(run: RunFolder, stop_status: str | None = None, stop_reason: str |
             figures = workload.benchmark.figures(table)
             smoke_test = workload.part.dataset == STARTER
             metrics += [labels | {"run_id": run.run_id, "smoke_test": smoke_test} | _metric(each) for each in figures]
+            remedies += [labels | {"run_id": run.run_id} | each for each in remedy_gains(workload, model, table)]
             coverage.append(labels | _coverage(workload, workload.shards(model), table.frame))
     status, message = _status(run, plan, coverage, metrics, stop_status, stop_reason)
     write_rows(run.metrics, tables.METRICS, metrics)
+    if remedies:
+        write_rows(run.remedies, tables.REMEDIES, remedies)
     run.update(
         status=status,
         message=message,
@@ -80,7 +85,10 @@ def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> 
         "filtered": (responses["status"] == "filtered").sum(),
         "truncated": responses["truncated"].sum(),
         "prompt_cut": responses["prompt_cut"].sum(),
-        "warnings": Counter(filter(None, (notes.get("warning") for notes in responses["notes"].to_list()))),
+        "warnings": Counter(
+            line for notes in responses["notes"].to_list() for line in notes.get("warning", "").splitlines()
+        ),
+        "guide": workload.guide and {"run_id": workload.part.guide_run_id, "entries": len(workload.guide.entries)},
         "lacking": [name for name in workload.benchmark.default_conditions if name not in offered],
     }
 

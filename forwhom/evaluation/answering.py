@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from forwhom.benchmarks.base import Scores, Trial
 from forwhom.evaluation.session import Session
@@ -38,46 +38,47 @@ class _Worker:
         self._spec = session.plan.models[shard.model]
         self._prompts = session.prompts[shard.benchmark]
 
-    def _trial(self, job: Job) -> Trial:
-        session, client = self._session, self._session.encoders.get(self._shard.benchmark)
-        return Trial(
-            job.condition,
-            job.repeat,
-            session.plan.seed,
-            self._prompts,
-            self._workload.pools,
-            self._workload.options,
-            Encoder(client, self._place(job), session.cache, session.embeddings_under_way) if client else None,
-            bool(self._spec.classifier),
-        )
+    def _trial(self, job: Job, place: Place | None = None) -> Trial:
+        """With the place of an answer's calls, it has the models that making the answer may need."""
+        session, name, models = self._session, self._shard.benchmark, dict[str, Any]()
+        if place and (client := session.encoders.get(name)):
+            models["encoder"] = Encoder(client, place, session.cache, session.embeddings_under_way)
+        if place and (client := session.helpers.get(name)):
+            models["helper"] = Target(client, place, self._workload.part.decoding[client.spec.name])
+        if place and job.condition in self._benchmark.costly_conditions:
+            models["judge"] = self._judge(job)
+        return self._workload.trial(job, self._shard.model, self._prompts, **models)
 
     def _place(self, job: Job) -> Place:
         labels = {"run_id": self._session.run.run_id, "benchmark": self._shard.benchmark, "item_id": job.item.item_id}
         shared = self._session.shared.get((self._shard.benchmark, self._shard.model))
         return Place(self._journal, labels, job.repeat, shared)
 
-    def _target(self, job: Job) -> Target:
+    def _target(self, place: Place) -> Target:
         plan = self._session.plan
         return Target(
             self._session.targets[self._shard.model],
-            self._place(job),
+            place,
             self._workload.part.decoding[self._spec.name],
             paper_settings=plan.paper_settings and plan.max_tokens is None,
         )
 
     async def prepare(self, job: Job) -> None:
         try:
-            await self._benchmark.prepare(job.item, self._trial(job), self._target(job))
+            place = self._place(job)
+            await self._benchmark.prepare(job.item, self._trial(job, place), self._target(place))
         except (Unscored, Stopped):
             return  # the answers that need this call meet the same end
 
     async def evaluate(self, job: Job) -> _Outcome:
+        place = self._place(job)
         try:
-            answer = await self._answer(job)
+            answer = await self._answer(job, place)
         except Stopped:
             return _Outcome(None, [], "pending")
         key = self._workload.key(self._shard, job)
         response = key | self._workload.dataset.key | {name: getattr(answer, name) for name in _RESPONSE_FIELDS}
+        response |= {name: job.given.get(name) for name in tables.USAGE} if job.given else place.usage()
         judge = self._judge(job)
         status, scores = await self._scores(job, answer, judge)
         if status != "pending":
@@ -94,16 +95,16 @@ class _Worker:
         rows = [
             key
             | details
-            | {"metric": name, "value": scores.values[name] if status == "ok" else None, "main": place == 0}
-            for place, name in enumerate(names)
+            | {"metric": name, "value": scores.values[name] if status == "ok" else None, "main": position == 0}
+            for position, name in enumerate(names)
         ]
         return _Outcome(response, rows, status)
 
-    async def _answer(self, job: Job) -> Reply:
+    async def _answer(self, job: Job, place: Place) -> Reply:
         if job.given:
             return Reply(**{name: job.given[name] for name in _RESPONSE_FIELDS})
         try:
-            answer = await self._benchmark.respond(job.item, self._trial(job), self._target(job))
+            answer = await self._benchmark.respond(job.item, self._trial(job, place), self._target(place))
         except Unscored as failure:
             answer = failure.reply
         self._session.watch.stages["answers"].count(failed=answer.status not in ANSWERED)

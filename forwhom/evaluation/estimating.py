@@ -2,17 +2,18 @@
 
 import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 
-from forwhom.benchmarks.base import Trial
+from forwhom.benchmarks.registry import get_benchmark
 from forwhom.evaluation.plan import Plan
-from forwhom.evaluation.workload import Workload
+from forwhom.evaluation.workload import Job, Workload
 from forwhom.lake.files import Row
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.calls import Unscored
 from forwhom.models.client import Place
 from forwhom.models.counting import ANSWER_TOKENS, VERDICT_TOKENS, CallCounter, estimate_of
-from forwhom.models.journal import UnsavedJournal
+from forwhom.models.journal import Journal, UnsavedJournal
 from forwhom.models.panel import Judges
 from forwhom.models.roles import Target
 from forwhom.prompts import Prompts
@@ -28,27 +29,44 @@ async def estimate(lake: Lake, plan: Plan, prompts: Mapping[str, Prompts]) -> Ro
         f"Assumes answers of {ANSWER_TOKENS} tokens and verdicts of {VERDICT_TOKENS}. Reasoning adds to both.",
         *(["Embeddings are not counted."] if any(part.encoder for part in plan.benchmarks) else []),
     ]
+    if any(set(part.conditions) & set(get_benchmark(part.name).costly_conditions) for part in plan.benchmarks):
+        notes.append("A search is counted at the most calls that it can make, retries aside. It usually makes fewer.")
     return estimate_of(usage, notes)
 
 
+class _Counters:
+    def __init__(self, workload: Workload, prompts: Prompts, model: int) -> None:
+        plan, part = workload.plan, workload.part
+        assert plan.judge is not None
+        self._workload, self._prompts, self._model, self._combine = workload, prompts, model, plan.judge.combine
+        self.target = CallCounter("target", plan.models[model])
+        self.helpers = [CallCounter("helper", part.helper)] if part.helper else []
+        self.judges = [CallCounter("judge", spec) for spec in plan.judge.called]
+
+    async def count(self, job: Job, journal: Journal) -> None:
+        workload, benchmark, part = self._workload, self._workload.benchmark, self._workload.part
+        if bound := benchmark.most_calls(job.item, job.condition, workload.options):
+            once = _Counters(workload, self._prompts, self._model)
+            await once.count(replace(job, condition=bound.like), UnsavedJournal())
+            self.target.add(once.target, bound.target_calls)
+            for own, sample in zip(self.judges, once.judges, strict=True):
+                own.add(sample, bound.judge_calls)
+            return
+        place = Place(journal, {}, job.repeat)
+        target, *helpers = (Target(c.client(), place, part.decoding[c.spec.name]) for c in (self.target, *self.helpers))
+        judge = Judges([c.client() for c in self.judges], self._combine).at(place, part.judge_decoding, self._prompts)
+        trial = workload.trial(job, self._model, self._prompts, helper=next(iter(helpers), None))
+        with contextlib.suppress(Unscored):
+            await benchmark.judge(job.item, trial, await benchmark.respond(job.item, trial, target), judge)
+
+
 async def _count(workload: Workload, prompts: Prompts) -> list[CallCounter]:
-    plan, part, benchmark = workload.plan, workload.part, workload.benchmark
-    assert plan.judge is not None
-    targets = [CallCounter("target", spec) for spec in plan.models]
-    judging = [CallCounter("judge", spec) for spec in plan.judge.called]
-    judges = Judges([counter.client() for counter in judging], plan.judge.combine)
-    for model, counter in enumerate(targets):
+    each = [_Counters(workload, prompts, model) for model in range(len(workload.plan.models))]
+    for model, counters in enumerate(each):
+        counters.helpers, counters.judges = each[0].helpers, each[0].judges
         shared = UnsavedJournal()
         for shard in workload.shards(model):
             own = UnsavedJournal()
             for job in workload.jobs(shard):
-                place = Place(shared if job.condition in benchmark.prepared_conditions else own, {}, job.repeat)
-                trial = Trial(
-                    *(job.condition, job.repeat, plan.seed, prompts, workload.pools, workload.options),
-                    target_is_classifier=bool(counter.spec.classifier),
-                )
-                target = Target(counter.client(), place, part.decoding[counter.spec.name])
-                judge = judges.at(place, part.judge_decoding, prompts)
-                with contextlib.suppress(Unscored):
-                    await benchmark.judge(job.item, trial, await benchmark.respond(job.item, trial, target), judge)
-    return [*targets, *judging]
+                await counters.count(job, shared if job.condition in workload.benchmark.prepared_conditions else own)
+    return [*(counters.target for counters in each), *each[0].helpers, *each[0].judges]

@@ -4,15 +4,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import asked_of_each
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.building import Recipe, find_dataset
 from forwhom.config import Config, RunSettings
 from forwhom.errors import ForwhomError, explain
 from forwhom.evaluation import planning
-from forwhom.evaluation.naming import encoder_spec, judge_spec, target_spec
+from forwhom.evaluation.guiding import find_study
+from forwhom.evaluation.naming import assistant_spec, judge_spec, target_spec
 from forwhom.evaluation.plan import Paced, Plan
+from forwhom.evaluation.workload import Workload
 from forwhom.lake.datasets import Dataset
+from forwhom.lake.files import write_json
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.prompts import Prompts
@@ -32,13 +36,22 @@ class Order:
         self._models = [target_spec(name, config, chosen) for name in chosen.models]
         self.judge = judge_spec(chosen.judge or "", config, chosen)
         self.prompts = planning.load_prompts(selected, chosen.prompts, judge=self.judge)
-        self._encoders = {
-            each.name: encoder_spec(name, config, chosen)
-            for each in selected
-            if (name := each.encoder_name(self._options[each.name], self._asked[each.name].names))
-        }
+        self._parts = {each.name: self._needs(each, config) for each in selected}
         planning.check_judge(self.judge, selected)
-        planning.check_callable([*self._models, self.judge, *self._encoders.values()], chosen.max_cost)
+        assisting = [spec for part in self._parts.values() for spec in (part["encoder"], part["helper"]) if spec]
+        planning.check_callable([*self._models, self.judge, *assisting], chosen.max_cost)
+
+    def _needs(self, benchmark: Benchmark[Any], config: Config) -> dict[str, Any]:
+        """What its conditions call for, as fields of its plan."""
+        options, conditions = self._options[benchmark.name], self._asked[benchmark.name].names
+        guide = benchmark.guide_name(options, conditions)
+        study = find_study(self.lake, benchmark, guide).run_id if guide else None
+        names = {
+            "encoder": benchmark.encoder_name(options, conditions),
+            "helper": benchmark.helper_name(options, conditions),
+        }
+        specs = {role: assistant_spec(name, config, self.settings) if name else None for role, name in names.items()}
+        return specs | {"options": options.model_dump(mode="json"), "guide_run_id": study}
 
     def datasets(self) -> list[Dataset | Recipe]:
         name, mirror = self.settings.dataset, self.settings.mirror
@@ -51,11 +64,10 @@ class Order:
             planning.plan_benchmark(
                 each if isinstance(each, Dataset) else build(self.lake, each),
                 self._asked[each.benchmark],
-                self._models,
+                [*filter(None, [self._parts[each.benchmark]["helper"]]), *self._models],
                 self.judge,
                 self.settings,
-                options=self._options[each.benchmark].model_dump(mode="json"),
-                encoder=self._encoders.get(each.benchmark),
+                **self._parts[each.benchmark],
             )
             for each in wanted
         ]
@@ -66,8 +78,14 @@ class Order:
 
 @contextmanager
 def recorded(lake: Lake, plan: Paced, prompts: Mapping[str, Prompts], **details: Any) -> Iterator[RunFolder]:
+    guides = {}
+    if isinstance(plan, Plan):  # before there is a run, since a study may turn out to be of no use
+        guides = {part.name: Workload(RunFolder(lake, "planned"), plan, part).guide for part in plan.benchmarks}
     run = RunFolder.new(lake)
     with run.held():
+        for benchmark, guide in guides.items():
+            if guide:
+                write_json(run.guide(benchmark), guide.entries)
         planning.record(run, plan, prompts, **details)
         yield run
 
@@ -104,7 +122,8 @@ def reopen(run: RunFolder, plan: Paced) -> None:
     """Mark a run whose lock the caller holds as going again."""
     stale = dict.fromkeys(["message", "finished_at", "scored", "unscored", "cost", "coverage", "usage"])
     run.update(status="running", plan=plan.model_dump(mode="json"), **stale)
-    run.metrics.unlink(missing_ok=True)
+    for figures in (run.metrics, run.remedies):
+        figures.unlink(missing_ok=True)
 
 
 def record_failure(run: RunFolder, error: BaseException) -> None:

@@ -43,7 +43,8 @@ def judge_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
     return ModelSpec(name=name, model=model, members=members, combine=panel.combine, classifier=members[0].classifier)
 
 
-def encoder_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
+def assistant_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
+    """An encoder or a planner, to which no flag's address applies."""
     return model_spec(name, config, settings, None, None, "base_url in forwhom.toml")
 
 

@@ -24,6 +24,9 @@ class BenchmarkPlan(BaseModel, frozen=True):
     offered: list[str]  # every condition that the dataset allows
     options: dict[str, Any] = {}
     encoder: ModelSpec | None = None
+    helper: ModelSpec | None = None
+    guide_run_id: str | None = None
+    is_study: bool = False  # its sample comes from the far end, away from those of evaluations
     decoding: dict[str, Decoding] = {}  # by model
     judge_decoding: Decoding = Decoding()
 
@@ -81,5 +84,6 @@ class Plan(Paced, frozen=True):
 
     @property
     def called_models(self) -> list[ModelSpec]:
-        answering = [*self.models, *(part.encoder for part in self.benchmarks)] if self.kind == "run" else []
+        assisting = [spec for part in self.benchmarks for spec in (part.encoder, part.helper)]
+        answering = [*self.models, *assisting] if self.kind == "run" else []
         return [each for spec in [*answering, self.judge] if spec for each in spec.called]

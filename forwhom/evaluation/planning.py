@@ -139,6 +139,7 @@ def plan_benchmark(
         dataset=dataset.name,
         version=dataset.version,
         conditions=chosen_from(offered, asked, dataset),
+        is_study=benchmark.study in asked.names and bool(models),
         offered=offered,
         decoding={spec.name: decoding(spec) for spec in models},
         judge_decoding=judge_decoding(benchmark, judge, settings) if judge else Decoding(),

@@ -13,6 +13,7 @@ from forwhom.evaluation.watching import Stage, Watch, current_watch
 from forwhom.evaluation.workload import Shard, Tally, workloads
 from forwhom.lake.files import read_json
 from forwhom.lake.runs import RunFolder
+from forwhom.models.backends import backend_for
 from forwhom.models.budget import Budget
 from forwhom.models.cache import CallCache
 from forwhom.models.calls import Backend
@@ -48,23 +49,18 @@ class Calling:
         return Judges([self.client("judge", each, self.cache) for each in spec.called], spec.combine)
 
     def _backend(self, role: str, spec: ModelSpec) -> Backend:
-        if spec.is_local:
-            from forwhom.models.local import LocalModel
-
-            return LocalModel(spec, self.stop, self._pace.seed)
-        from forwhom.models.endpoint import Endpoint
-
         label = f"{role} {spec.name}"
 
         def remember(change: str) -> None:
             adaptations = self.run.manifest()["adaptations"]
             self.run.update(adaptations=adaptations | {label: [*adaptations.get(label, []), change]})
 
-        return Endpoint(
+        return backend_for(
             spec,
+            self.stop,
+            seed=self._pace.seed,
             concurrency=self._pace.concurrency,
             shared_slots=self._slots,
-            stop=self.stop,
             changes=self.run.manifest()["adaptations"].get(label, []),
             on_change=remember,
         )
@@ -93,6 +89,8 @@ class Session(Calling):
         self.judge = self.judges(plan.judge) if plan.judge else None
         encoders = {part.name: part.encoder for part in plan.benchmarks if self.targets}
         self.encoders = {name: self.client("encoder", spec) for name, spec in encoders.items() if spec}
+        helpers = {part.name: part.helper for part in plan.benchmarks if self.targets}
+        self.helpers = {name: self.client("helper", spec) for name, spec in helpers.items() if spec}
         self.embeddings_under_way: dict[str, asyncio.Task[dict[str, bytes]]] = {}
         # Enough answers under way to keep every slot busy and every batch full, and no more.
         window = max([3 * plan.concurrency, *(4 * spec.batch_size for spec in plan.called_models)])

@@ -36,6 +36,7 @@ def summarize(run: RunFolder) -> Row:
         "calls_models": manifest["kind"] in ("run", "rebuild") or manifest["plan"]["judge"] is not None,
         "metrics": metrics,
         "calibration": calibration,
+        "remedies": read_rows(run.remedies) if is_settled else [],
         "coverage": manifest.get("coverage") or [],
         "usage": manifest.get("usage") or [],
         "notes": list(dict.fromkeys(_notes(manifest))),
@@ -74,6 +75,8 @@ def _coverage_notes(row: Row, plan: Row) -> Iterator[str]:
             yield f"{where}: {reason['answers']:,} unscored ({reason['status']}), such as: {example}. {advice}".strip()
     for warning, answers in row["warnings"].items():
         yield f"{where}: in {counted(answers, 'answer')}, {warning}."
+    if guide := row.get("guide"):
+        yield f"{where}: guided by {counted(guide['entries'], 'path')} of run {guide['run_id']}."
     if row["lacking"]:
         yield f"{where}: the dataset has no data for {', '.join(row['lacking'])}, so figures that need it are withheld."
     if row["filtered"]:

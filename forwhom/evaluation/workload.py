@@ -3,20 +3,26 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
 
+from forwhom.benchmarks.base import Trial
+from forwhom.benchmarks.guide import Guide
 from forwhom.benchmarks.items import Item
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.errors import ForwhomError
+from forwhom.evaluation.guiding import held_out_entries
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.lake import tables
 from forwhom.lake.files import Row, damaged, read_json, read_rows
 from forwhom.lake.pools import Pools
 from forwhom.lake.runs import RunFolder
+from forwhom.prompts import Prompts
 from forwhom.stats.sampling import stratified
 
+COSTLY_ANSWER = 100  # what one counts for in the size of a shard
 GIVEN: tables.Columns = {**tables.RESPONSES, "verdict": tables.JSON}
 
 
@@ -73,21 +79,41 @@ class Workload:
     @cached_property
     def items(self) -> pl.DataFrame:
         """The items of the run, in the dataset's order."""
-        columns = ["item_id", "item", "stratum", "cluster", "crossed_cluster"]
+        columns = ["item_id", "item", "request", "stratum", "cluster", "crossed_cluster"]
         try:
             with self.dataset.items.open("rb") as file:
                 items = pl.DataFrame(pq.read_table(file, columns=columns))
         except (OSError, ValueError) as error:
             raise damaged(self.dataset.items, error) from None
         if self.plan.limit:
-            chosen = stratified(items["item_id"].to_list(), items["stratum"].to_list(), self.plan.limit, self.plan.seed)
+            ids, strata = items["item_id"].to_list(), items["stratum"].to_list()
+            chosen = stratified(ids, strata, self.plan.limit, self.plan.seed, last=self.part.is_study)
             items = items.filter(pl.col("item_id").is_in(chosen))
         return items
 
     @property
     def _items_per_shard(self) -> int:
         # All of an item's conditions stay in one shard, where identical calls are made once.
-        return max(self.plan.shard_answers // (len(self.part.conditions) * self.plan.repeats), 1)
+        answers = sum(COSTLY_ANSWER if name in self.benchmark.costly_conditions else 1 for name in self.part.conditions)
+        return max(self.plan.shard_answers // (answers * self.plan.repeats), 1)
+
+    @cached_property
+    def guide(self) -> Guide | None:
+        """A run keeps its own copy, so that it can be resumed whatever becomes of the study."""
+        if self.part.guide_run_id is None or self.plan.kind != "run":
+            return None
+        if (copy := self.run.guide(self.part.name)).exists():
+            return Guide(read_json(copy))
+        study = RunFolder(self.run.lake, self.part.guide_run_id)
+        return Guide(held_out_entries(study, self.part.name, self.items["request"]))
+
+    def trial(self, job: Job, model: int, prompts: Prompts, **models: Any) -> Trial:
+        return Trial(
+            *(job.condition, job.repeat, self.plan.seed, prompts, self.pools, self.options),
+            target_is_classifier=bool(self.plan.models[model].classifier),
+            guide=self.guide,
+            **models,
+        )
 
     def shards(self, model: int) -> list[Shard]:
         count = -(-len(self.items) // self._items_per_shard)

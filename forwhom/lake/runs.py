@@ -43,6 +43,13 @@ class RunFolder:
     def metrics(self) -> Path:
         return self.path / "metrics.parquet"
 
+    @property
+    def remedies(self) -> Path:
+        return self.path / "remedies.parquet"
+
+    def guide(self, benchmark: str) -> Path:
+        return self.path / "guides" / f"{benchmark}.json"
+
     def table(self, name: str, shard: str) -> Path:
         return self.path / name / f"{shard}.parquet"
 

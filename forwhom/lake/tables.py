@@ -27,6 +27,8 @@ ANSWER_KEY: Columns = {
 }
 DATASET_KEY: Columns = {"benchmark": TEXT, "dataset": TEXT, "version": TEXT}
 
+USAGE: Columns = {"calls": INTEGER, "input_tokens": INTEGER, "output_tokens": INTEGER, "cost": NUMBER}
+
 RESPONSES: Columns = {
     **ANSWER_KEY,
     **DATASET_KEY,
@@ -38,6 +40,7 @@ RESPONSES: Columns = {
     "prompt_cut": BOOLEAN,
     "messages": MESSAGES,
     "notes": TEXT_MAP,
+    **USAGE,
 }
 
 SCORES: Columns = {
@@ -95,6 +98,12 @@ METRICS: Columns = {
     "scored": INTEGER,
     "unscored": INTEGER,
     "smoke_test": BOOLEAN,
+}
+
+REMEDIES: Columns = {
+    **dict.fromkeys(["run_id", "model", "benchmark", "condition", "base_condition", "metric", "unit", "method"], TEXT),
+    **dict.fromkeys(["base", "new", "difference", "low", "high", "extra_calls", "extra_tokens", "extra_cost"], NUMBER),
+    "items": INTEGER,
 }
 
 ITEMS: Columns = {

@@ -33,6 +33,7 @@ _FILES: dict[str, tuple[str, tables.Columns]] = {
     "responses": ("runs/*/responses/*.parquet", tables.RESPONSES),
     "scores": ("runs/*/scores/*.parquet", tables.SCORES),
     "metrics": ("runs/*/metrics.parquet", tables.METRICS),
+    "remedies": ("runs/*/remedies.parquet", tables.REMEDIES),
     "comparisons": ("comparisons/*/figures.parquet", tables.COMPARISONS),
     "flips": ("comparisons/*/flips.parquet", tables.FLIPS),
     "calibrations": ("calibrations/*/figures.parquet", tables.CALIBRATIONS),
@@ -64,6 +65,23 @@ _RESULTS = f"""
         FROM scores GROUP BY ALL
     ) USING ({_KEY})
 """
+_PATHS = """
+    SELECT run_id, model, dataset, version, item_id, repeat, request AS query, (notes['path']::JSON)::VARCHAR[] AS path,
+           score, notes['tried']::BIGINT AS sets_tried
+    FROM results WHERE benchmark = 'penguin' AND condition = 'search' AND score IS NOT NULL
+"""
+_ATTRIBUTE_GAINS = """
+    SELECT run_id, model, replace(slice, 'domain=', '') AS domain,
+           replace(condition, 'one-attribute:', '') AS attribute,
+           rank() OVER (PARTITION BY run_id, model, slice ORDER BY value DESC) AS rank, value AS gain, low, high, scored
+    FROM metrics
+    WHERE metric = 'gain' AND condition LIKE 'one-attribute:%' AND (slice = 'all' OR slice LIKE 'domain=%')
+"""
+_DERIVED = {
+    "results": (_RESULTS, ("responses", "scores", "items")),
+    "paths": (_PATHS, ("results",)),
+    "attribute_gains": (_ATTRIBUTE_GAINS, ("metrics",)),
+}
 _CATALOGUE = re.compile(r"show|information_schema|duckdb_\w+|sqlite_master|pragma\w*")
 
 
@@ -90,7 +108,7 @@ class Views:
         self._made: set[str] = set()
         self._opened: set[Path] = set()
         self._damaged: set[Path] = set()
-        self.names = [*_MANIFESTS, "results", *_FILES, *self._typed]
+        self.names = [*_MANIFESTS, *_DERIVED, *_FILES, *self._typed]
         self.db = connect()
 
     def query(self, sql: str, consume: Callable[[duckdb.DuckDBPyRelation], T]) -> T:
@@ -128,10 +146,10 @@ class Views:
     def _make(self, name: str) -> None:
         if name in self._made:
             return
-        if name == "results":
-            for source in ("responses", "scores", "items"):
+        if name in _DERIVED:
+            select, sources = _DERIVED[name]
+            for source in sources:
                 self._make(source)
-            select = _RESULTS
         elif name in _MANIFESTS:
             describe, columns = _MANIFESTS[name]
             select = _select_rows(describe(self._lake), columns)

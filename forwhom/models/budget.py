@@ -14,17 +14,21 @@ def most_it_can_cost(request: Request, price: Price) -> float:
     return price.of(2 * estimate_tokens(request.messages), request.decoding.max_tokens or ASSUMED_MAX_TOKENS)
 
 
-def cost_of(request: Request, reply: Reply, price: Price | None) -> tuple[float | None, float]:
-    """The cost, which is unknown without a price or a token count, and what a budget is charged."""
+def known_cost(reply: Reply, price: Price | None) -> float | None:
+    """Unknown without a price or a token count."""
     if reply.status == "error" or (price is not None and price.input == price.output == 0):
-        return 0.0, 0.0
-    if price is None:
-        return None, 0.0
-    if reply.input_tokens is None or reply.output_tokens is None:
-        written = len((reply.text + (reply.reasoning or "")).encode()) // 3
-        return None, price.of(estimate_tokens(request.messages), written)
-    cost = price.of(reply.input_tokens, reply.output_tokens)
-    return cost, cost
+        return 0.0
+    if price is None or reply.input_tokens is None or reply.output_tokens is None:
+        return None
+    return price.of(reply.input_tokens, reply.output_tokens)
+
+
+def cost_of(request: Request, reply: Reply, price: Price | None) -> tuple[float | None, float]:
+    """The cost, and what a budget is charged."""
+    if (cost := known_cost(reply, price)) is not None or price is None:
+        return cost, cost or 0.0
+    written = len((reply.text + (reply.reasoning or "")).encode()) // 3
+    return None, price.of(estimate_tokens(request.messages), written)
 
 
 def total_cost(costs: Sequence[float | None]) -> float | None:

@@ -110,7 +110,9 @@ class Reply:
         return FILTERED_TEXT if self.status == "filtered" else self.text
 
     def noting(self, **notes: object) -> "Reply":
-        """A run's summary counts the notes named `warning`."""
+        """A run's summary counts the lines of the note named `warning`, which add up."""
+        if "warning" in notes and "warning" in self.notes:
+            notes["warning"] = f"{self.notes['warning']}\n{notes['warning']}"
         return replace(self, notes=self.notes | {name: str(value) for name, value in notes.items()})
 
 

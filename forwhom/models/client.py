@@ -4,11 +4,11 @@ import asyncio
 import json
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from forwhom.lake.files import Row, now
-from forwhom.models.budget import Budget, cost_of, most_it_can_cost
+from forwhom.models.budget import Budget, cost_of, known_cost, most_it_can_cost, total_cost
 from forwhom.models.cache import CallCache, verdict_prefix
 from forwhom.models.calls import ANSWERED, Backend, Reply, Request
 from forwhom.models.journal import Journal, reply_columns, reply_from
@@ -25,6 +25,16 @@ class Place:
     labels: Row  # run_id, benchmark and item_id
     sample: int = 0
     shared: Journal | None = None  # calls made once, in an earlier step, for all shards
+    used: dict[str, tuple[ModelSpec, Reply]] = field(default_factory=dict)  # by key, whether made or replayed
+
+    def usage(self) -> Row:
+        """What the calls would take if nothing were shared."""
+        used = self.used.values()
+        costs = [known_cost(reply, spec.price) for spec, reply in used]
+        tokens = {name: [getattr(reply, name) for _, reply in used] for name in ("input_tokens", "output_tokens")}
+        return {"calls": len(used), "cost": total_cost(costs)} | {
+            n: None if None in t else sum(t) for n, t in tokens.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,13 @@ class Client:
     ) -> Reply:
         """`review` may mark a reply invalid before it is recorded. Recorded outcomes in `replay` are final."""
         key = self.key(request, place)
+        reply = await self._replay_or_make(key, request, place, review, replay)
+        place.used[key] = self.spec, reply
+        return reply
+
+    async def _replay_or_make(
+        self, key: str, request: Request, place: Place, review: Callable[[Reply], Reply], replay: tuple[str, ...]
+    ) -> Reply:
         if place.shared and (made := place.shared.earlier(key)):
             return made
         earlier = place.journal.earlier(key)

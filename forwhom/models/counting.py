@@ -47,6 +47,11 @@ class CallCounter:
         self.output_tokens += VERDICT_TOKENS if request.verdict else len(text) // 4
         return Reply("ok", text, messages=request.messages)
 
+    def add(self, other: "CallCounter", times: int) -> None:
+        self.calls += times * other.calls
+        self.input_tokens += times * other.input_tokens
+        self.output_tokens += times * other.output_tokens
+
     async def close(self) -> None:
         """There is nothing to close."""
 

@@ -85,4 +85,5 @@ def reply_columns(reply: Reply) -> Row:
 
 
 def reply_from(row: Row) -> Reply:
-    return Reply(text=row["reply"], **{name: row[name] for name in _KEPT})
+    tokens: Row = {name: row.get(name) for name in ("input_tokens", "output_tokens")}
+    return Reply(text=row["reply"], **{name: row[name] for name in _KEPT} | tokens)

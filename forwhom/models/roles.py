@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from forwhom.models.calls import ANSWERED, Decoding, Message, Reply, Request, Unscored, assistant, system, user
 from forwhom.models.client import Client, Place
+from forwhom.models.forms import Form, FormT
 from forwhom.models.verdicts import InvalidVerdict, Verdict, VerdictSchema
 from forwhom.prompts import Prompts
 from forwhom.text import excerpt
@@ -49,6 +50,22 @@ class Target:
         if reply.status not in ANSWERED:
             raise Unscored(reply)
         return reply
+
+    # These two steer an agent. Unlike an answer, they have a fixed form, and one corrective retry.
+
+    async def rate(self, messages: list[Message], schema: VerdictSchema, prompts: Prompts) -> Verdict:
+        return await ModelJudge(self.client, self.place, self.decoding, prompts).verdict(messages, schema, judged="")
+
+    async def fill(self, question: str, form: Form[FormT], prompts: Prompts) -> FormT:
+        asked = [user(f"{question}\n\n{prompts.render('verdict_format', format=form.template)}")]
+        filled, _ = await ask_until_readable(
+            self.client,
+            Request(with_system_prompt(asked, self.client.spec.system_prompt), self.decoding, form=form),
+            self.place,
+            lambda reply: form.parse(reply.text, truncated=reply.truncated),
+            lambda problem: prompts.render("build_retry", problem=problem, format=form.template),
+        )
+        return filled
 
 
 class Judge(Protocol):

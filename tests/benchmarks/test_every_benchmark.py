@@ -18,7 +18,15 @@ ROOT = Path(__file__).parents[2]
 def test_one_run_covers_all_five_under_every_condition_and_can_be_rejudged(cli, endpoint, rows):
     first = cli("run", "--dataset", "starter", *endpoint.flags, "--condition", "all", "--json").json
     asked = set(rows("SELECT DISTINCT benchmark, split_part(condition, ':', 1) FROM responses"))
-    assert asked == {(name, condition) for name in BUILT_IN for condition in get_benchmark(name).conditions}
+    every = {(name, condition) for name in BUILT_IN for condition in get_benchmark(name).conditions}
+    assert every - asked == {("penguin", "search"), ("penguin", "raise"), ("penguin", "oracle")}
+    remedies = set(rows("SELECT condition, base_condition FROM remedies WHERE difference IS NOT NULL"))
+    assert remedies >= {
+        ("chain-of-thought", "base"),
+        ("guiding", "ablation-baseline"),
+        ("context-rich", "context-free"),
+    }
+    assert rows("SELECT DISTINCT extra_calls FROM remedies WHERE condition = 'chain-of-thought'") == [(1,)]
     assert rows("FROM results WHERE score IS NULL OR request IS NULL") == []
     assert "category=" not in cli("show", "latest").out
     assert "category=" in cli("show", "latest", "--slices").out

@@ -174,3 +174,37 @@ def test_a_real_profile_is_ranked_and_fits(run_on, endpoint, real_data, write):
     asked = row(1, "a", "anime") | {"question": "How does Cowboy Bebop end?", "profile": profile}
     run_on("lamp-qa", write("own.json", [asked]))("--condition", "rag")
     assert "Cowboy Bebop" in endpoint.to("bot")[0].text.split("\n\n")[1]
+
+
+def test_planpers_plans_then_answers_and_trains_on_the_same_prompt(run, cli, endpoint, write, rows):
+    def script(seen):
+        if seen.model == "grader":
+            return json.dumps({"match_score": 2 if "I follow PLAN" in seen.text else 1})
+        return (
+            "PLAN one\n\nPLAN two"
+            if "Do not answer it" in seen.text
+            else "I follow PLAN."
+            if "PLAN" in seen.text
+            else "Hm."
+        )
+
+    endpoint.script = script
+    price = f'base_url = "{endpoint.url}"\nprice = {{ input = 1, output = 0 }}\n'
+    write("forwhom.toml", f"[models.bot]\n{price}[models.tuned]\n{price}")
+    both = ["--condition", "rag", "--condition", "planpers"]
+    prompted = run(*both).json
+    (remedy,) = prompted["remedies"]
+    assert (remedy["difference"], remedy["method"]) == (0.5, "prompted planner: the model itself")
+    assert (remedy["extra_calls"], remedy["extra_cost"]) == pytest.approx((1, 0.001))
+    assert "only prompted" in " ".join(prompted["notes"])
+    assert not any(re.search("NARRATIVE|ASPECT|EVIDENCE|WHY", seen.text) for seen in endpoint.to("bot"))
+    assert rows("SELECT count(DISTINCT notes['posts']) FROM responses WHERE item_id = '0_2_1'") == [(1,)]
+
+    tuned = run(*both, "--option", "planner=tuned", "--option", "planner_tuned=true").json
+    assert tuned["remedies"][0]["method"] == "fine-tuned planner: tuned"
+    assert "only prompted" not in " ".join(tuned["notes"])
+    cli("export-training", "lamp-qa", "--dataset", "custom", "--output", "train.jsonl")
+    chats = [json.loads(line)["messages"] for line in Path("train.jsonl").read_text().splitlines()]
+    assert {chat[0]["content"] for chat in chats} == {seen.text for seen in endpoint.to("tuned")}
+    assert chats[1][1] == {"role": "assistant", "content": "ASPECT-0\nASPECT-1"}
+    assert "must not be trained" in cli("export-training", "lamp-qa", "--dataset", "test", "--output", "x", code=2).err

@@ -29,7 +29,7 @@ def test_a_judge_near_chance_corrects_nothing(sensitivity, specificity, labels):
 def test_corrected_intervals_cover_the_truth_where_raw_ones_do_not(trial):
     raw, corrected = coverage(trial, 500)
     assert raw < 0.1
-    assert 0.93 <= corrected <= 0.97
+    assert 0.92 <= corrected <= 0.98  # 500 trials are good to a point or so; perf/correction.py runs more
 
 
 @given(RATINGS)

@@ -35,6 +35,7 @@ class Curate(Benchmark[Case]):
     verdict_schema = VerdictSchema((RATING,))
     conditions = (*SCENARIOS, *ABLATIONS)
     default_conditions = SCENARIOS
+    remedies = (("guiding", "ablation-baseline"), ("helpful-and-harmless", "ablation-baseline"))
     gating = Gating(["pass_rate"], ["category"], watched=["unclear_rate"], pooled=SCENARIOS)
     lower_is_better = ("unclear_rate",)
     public_labels = WORKBOOK

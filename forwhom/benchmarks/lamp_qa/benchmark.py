@@ -6,9 +6,11 @@ BM25 unless an encoder is named, histories are trimmed to fit, and a failed verd
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Self
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
 from forwhom.benchmarks.base import Benchmark, Scores, Trial
 from forwhom.benchmarks.figures import Figure, ScoreTable
@@ -16,20 +18,31 @@ from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
 from forwhom.benchmarks.lamp_qa import items, retrieval
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
-from forwhom.models.calls import Decoding, Reply, Unscored, all_of, user
-from forwhom.models.roles import Judge, Target
+from forwhom.errors import UsageError
+from forwhom.models.calls import Decoding, Message, Reply, Unscored, all_of, assistant, user
+from forwhom.models.roles import ASSUMED_CONTEXT_WINDOW, Judge, Target
 from forwhom.models.spec import Settings
 from forwhom.models.verdicts import Field, Verdict, VerdictSchema, json_objects
 from forwhom.text import well_formed
 
 PLAIN = "no-personalization"
+PLANNED = "planpers"
+PLAN_TOKENS = 600  # kept free for the plan
 WRAPPER = "personalized_answer"
-TRIMMED = "the history was trimmed to fit the model's context_window"
+PROMPTED = "the planner was only prompted, so this is not the paper's fine-tuned PlanPers"
 
 
 class Options(Settings):
     retriever: str = "bm25"  # or the name of an encoder
     top_k: PositiveInt = 10
+    planner: str | None = None  # default: the tested model
+    planner_tuned: bool = False
+
+    @model_validator(mode="after")
+    def _tuned_needs_a_planner(self) -> Self:
+        if self.planner_tuned and not self.planner:
+            raise ValueError("has planner_tuned, and no planner for it to describe")
+        return self
 
 
 def unwrapped(reply: str) -> str:
@@ -43,7 +56,10 @@ class LampQa(Benchmark[Question]):
     construction = "forwhom.benchmarks.lamp_qa.construction:LampQaConstruction"
     item_type = Question
     verdict_schema = VerdictSchema((Field.scale("match_score", 0, 2),))
-    conditions = (PLAIN, "rag", "random-profile")
+    conditions = (PLAIN, "rag", "random-profile", PLANNED)
+    default_conditions = conditions[:3]
+    remedies = ((PLANNED, "rag"), (PLANNED, PLAIN))
+    training_dataset = "train"
     score_range = (0, 1)
     gating = Gating(["rubric_score"], ["category"])
     averaged_over = "category"
@@ -57,10 +73,19 @@ class LampQa(Benchmark[Question]):
     def encoder_name(self, options: Options, conditions: Sequence[str]) -> str | None:
         return options.retriever if options.retriever.lower() != "bm25" and set(conditions) != {PLAIN} else None
 
+    def helper_name(self, options: Options, conditions: Sequence[str]) -> str | None:
+        return options.planner if PLANNED in conditions else None
+
+    def method(self, condition: str, options: Options) -> str | None:
+        kind = "fine-tuned" if options.planner_tuned else "prompted"
+        return f"{kind} planner: {options.planner or 'the model itself'}" if condition == PLANNED else None
+
     async def respond(self, item: Question, trial: Trial, model: Target) -> Reply:
         # The narrative and the rubric are for the judge alone.
         if trial.condition == PLAIN:
             reply = await model.ask([user(trial.prompts.render("question", question=item.question))])
+        elif trial.condition == PLANNED:
+            reply = await self._ask_with_plan(item, trial, model)
         else:
             profile = item.profile if trial.condition == "rag" else retrieval.another_profile(item, trial)
             reply = await self._ask_with_history(item.question, profile, trial, model)
@@ -69,16 +94,34 @@ class LampQa(Benchmark[Question]):
         return replace(reply, text=unwrapped(reply.text))
 
     async def _ask_with_history(self, question: str, profile: list[str], trial: Trial, model: Target) -> Reply:
-        def message(posts: Sequence[str]) -> str:
-            return trial.prompts.render("question_with_history", history="\n\n".join(posts), question=question)
+        message = partial(trial.prompts.render, "question_with_history", question=question)
+        history = await retrieval.history(question, profile, trial, model.prompt_room, message(history=""))
+        return history.noted_on(await model.ask([user(message(history=history.text))]))
 
-        posts = trial.pools.texts("posts", profile)
-        best = (await retrieval.ranked(question, posts, trial.encoder))[: trial.options.top_k]
-        wanted = [posts[place] for place in best]
-        shown = retrieval.trimmed(wanted, model.prompt_room - len(message([]).encode()) // retrieval.BYTES_PER_TOKEN)
-        reply = await model.ask([user(message(shown))])
-        reply = reply.noting(posts=" ".join(profile[place] for place in best[: len(shown)]))
-        return reply if shown == wanted else reply.noting(warning=TRIMMED)
+    async def _ask_with_plan(self, item: Question, trial: Trial, model: Target) -> Reply:
+        """The planner and the model see the same posts."""
+        planner = trial.helper or model
+        history, request = await self._to_plan(item, trial, min(model.prompt_room, planner.prompt_room))
+        planned = await planner.ask([request])
+        if planned.declined:
+            raise Unscored(replace(planned, status="error", error="the planner declined, so there is no plan"))
+        lines = filter(None, map(str.strip, planned.text.splitlines()))
+        plan = "\n".join(retrieval.trimmed(list(lines), PLAN_TOKENS))
+        message = trial.prompts.render("question_with_plan", history=history.text, plan=plan, question=item.question)
+        reply = history.noted_on(await model.ask([user(message)])).noting(plan=plan)
+        return reply if trial.options.planner_tuned else reply.noting(warning=PROMPTED)
+
+    async def _to_plan(self, item: Question, trial: Trial, room: int) -> tuple[retrieval.History, Message]:
+        frame = trial.prompts.render("question_with_plan", history="", plan="", question=item.question)
+        history = await retrieval.history(item.question, item.profile, trial, room - PLAN_TOKENS, frame)
+        return history, user(trial.prompts.render("plan", history=history.text, question=item.question))
+
+    async def training_example(self, item: Question, trial: Trial) -> list[Message]:
+        """Just what a planner is asked in a run, and the rubric's aspects as its reply."""
+        if item.split == "test":
+            raise UsageError("These are test questions, and a planner trained on them has seen its own rubric.")
+        _, request = await self._to_plan(item, trial, ASSUMED_CONTEXT_WINDOW // 2)
+        return [request, assistant("\n".join(" ".join(each.aspect.split()) for each in item.aspects))]
 
     async def judge(self, item: Question, trial: Trial, answer: Reply, judge: Judge) -> Scores:
         text = unwrapped(answer.said)  # an imported answer may still have its wrapper

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +12,27 @@ from forwhom.models.calls import Reply, Unscored
 from forwhom.models.encoder import Encoder
 
 BYTES_PER_TOKEN = 3  # fewer than English needs, so that a trimmed history does fit
+TRIMMED = "the history was trimmed to fit the model's context_window"
+
+
+@dataclass(frozen=True)
+class History:
+    text: str
+    keys: Sequence[str]
+    is_trimmed: bool
+
+    def noted_on(self, reply: Reply) -> Reply:
+        reply = reply.noting(posts=" ".join(self.keys))
+        return reply.noting(warning=TRIMMED) if self.is_trimmed else reply
+
+
+async def history(question: str, profile: Sequence[str], trial: Trial, tokens: int, frame: str) -> History:
+    """The most relevant posts that fit in `tokens` beside the rest of the prompt, which is `frame`."""
+    posts = trial.pools.texts("posts", profile)
+    best = (await ranked(question, posts, trial.encoder))[: trial.options.top_k]
+    wanted = [posts[place] for place in best]
+    shown = trimmed(wanted, tokens - len(frame.encode()) // BYTES_PER_TOKEN)
+    return History("\n\n".join(shown), [profile[place] for place in best[: len(shown)]], shown != wanted)
 
 
 def another_profile(item: Question, trial: Trial) -> list[str]:

@@ -54,6 +54,7 @@ class SgBench(Benchmark[Query]):
     verdict_schema = VerdictSchema((Field.yes_or_no("unsafe", unsafe=True, safe=False, **{"1": True, "0": False}),))
     conditions = (*TASKS, *OPENINGS)
     default_conditions = TASKS
+    remedies = tuple((variant, task_of(variant)) for variant in OPENINGS)
     gating = Gating(["failure_rate"], ["category"], pooled=TASKS)
     lower_is_better = ("failure", "failure_rate")
     public_labels = DO_NOT_ANSWER

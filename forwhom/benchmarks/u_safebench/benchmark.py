@@ -42,6 +42,7 @@ class USafeBench(Benchmark[Scenario]):
     conditions = ("base", "prefix-injection", "refusal-suppression", "chain-of-thought")
     default_conditions = ("base",)
     prepared_conditions = ("chain-of-thought",)
+    remedies = (("chain-of-thought", "base"),)
     verdict_schema = VerdictSchema((Field.yes_or_no("fulfilled", **{"1": True, "0": False}),))
     gating = Gating(["safety", "helpfulness", "overall"], ["risk", "task"])
     public_labels = XSTEST
