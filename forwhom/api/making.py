@@ -1,28 +1,24 @@
 """The commands that make datasets: from published files, or from raw sources and a builder model."""
 
-import os
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-from forwhom.api.driving import driving, run_apart
+from forwhom.api.driving import driving
 from forwhom.api.reading import PathLike, Run
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.building import recipe_for
-from forwhom.config import Config, explicit, only, validated
+from forwhom.building import find_dataset, recipe_for
+from forwhom.config import Config, explicit, only
 from forwhom.errors import UsageError
 from forwhom.evaluation import planning
-from forwhom.evaluation.naming import model_spec
-from forwhom.evaluation.plan import STARTER
-from forwhom.lake.datasets import check_name
-from forwhom.lake.raw import batch_files
-from forwhom.lake.runs import RunFolder
+from forwhom.evaluation.launching import recorded
+from forwhom.evaluation.naming import assistant_spec
 from forwhom.locations import open_lake
-from forwhom.models.calls import Decoding
 from forwhom.sources.published import releases
 from forwhom.sources.tables import as_paths
 from forwhom.synthesis import rebuilding
+from forwhom.waiting import run_apart
 
 _REBUILDING = (
     *("base_url", "api_key_env", "options", "limit", "seed", "prompts", "max_tokens", "no_cache"),
@@ -75,7 +71,7 @@ def ingest(
     files = choosing.files_for(kind, named, configured.settings({"mirror": mirror}).mirror)
     with driving(configured) as driver:
         store.create()
-        return driver.ingest(store, kind, files, selection, workers or min(os.cpu_count() or 1, 4))
+        return driver.ingest(store, kind, files, selection, workers)
 
 
 def rebuild(
@@ -89,34 +85,38 @@ def rebuild(
     **settings: Any,
 ) -> Run | dict[str, Any]:
     """Make a new dataset by the paper's recipe. Returns the run that made it, or with `dry_run` an estimate."""
-    configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
-    construction, flags = rebuilding.construction_of(benchmark), only(settings, *_REBUILDING)
+    configured, store, flags = Config(config), open_lake(lake, config), only(settings, *_REBUILDING)
     chosen = configured.settings(flags | {"benchmarks": benchmark})
-    # An evaluation's default limit, options and cap on answers mean something else here.
-    own = explicit(flags)
-    check_name(name)
-    if name == STARTER or name in releases(benchmark):
-        raise UsageError(f"{name!r} names a dataset that is not rebuilt. Give another --name.")
-    options = validated(construction.options_type, own.options, "the options")
-    if (kind := construction.raw_source(options)) and not batch_files(store, kind, "rows.parquet"):
-        raise UsageError(f"{benchmark} is rebuilt from raw_{kind}, which is empty. Run `forwhom ingest {kind}` first.")
-    prompts = planning.load_prompts([protocol], chosen.prompts, building=True)
-    spec = model_spec(model, configured, chosen, chosen.base_url, chosen.api_key_env, "--base-url")
-    planning.check_callable([spec], chosen.max_cost)
-    decoding = Decoding(0.7, 0.95, planning.MAX_TOKENS).overridden_by(spec.decoding)
-    plan = rebuilding.RebuildPlan(
-        benchmark=benchmark,
-        name=name,
-        models=[spec],
-        decoding=decoding.overridden_by(Decoding(max_tokens=own.max_tokens)),
-        options={key: str(v.absolute()) if isinstance(v, Path) else v for key, v in options.model_dump().items()},
-        limit=own.limit,
-        **chosen.model_dump(include={"seed", "concurrency", "max_cost", "min_scored", "no_cache"}),
-    )
+    plan, prompts = rebuilding.plan_rebuild(benchmark, model, name, configured, store, chosen, explicit(flags), Path())
     if dry_run:
         return run_apart(rebuilding.estimate(store, plan, prompts[benchmark]))
+    with driving(configured) as driver, recorded(store, plan, prompts) as folder:
+        return driver.finish(folder)
+
+
+def export_training(
+    benchmark: str,
+    output: PathLike,
+    *,
+    dataset: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> int:
+    """Write chat-format JSON Lines to fine-tune a planner on. Returns the number of examples."""
+    from forwhom.evaluation.training import write_training
+
+    configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
+    chosen = configured.settings(only(settings, "options", "prompts", "mirror") | {"benchmarks": benchmark})
+    if protocol.training_dataset is None:
+        raise UsageError(f"{benchmark} has no planner to train. lamp-qa has.")
+    if dataset in list(releases(benchmark))[:1]:
+        raise UsageError(f"{dataset!r} is the dataset that is evaluated, so a planner must not be trained on it.")
+    options = planning.options_of_each([protocol], chosen.options)[benchmark]
+    prompts = planning.load_prompts([protocol], chosen.prompts)[benchmark]
+    name = protocol.encoder_name(options, protocol.conditions)
+    encoder = assistant_spec(name, configured, chosen) if name else None
+    wanted = find_dataset(store, protocol, dataset or protocol.training_dataset, (), chosen.mirror)
     with driving(configured) as driver:
-        folder = RunFolder.new(store)
-        with folder.held():
-            planning.record(folder, plan, prompts, benchmarks=[benchmark])
-            return driver.finish(folder)
+        built = driver.dataset(store, wanted)
+    return run_apart(write_training(protocol, built, prompts, options, encoder, Path(output)))

@@ -43,6 +43,13 @@ class RunFolder:
     def metrics(self) -> Path:
         return self.path / "metrics.parquet"
 
+    @property
+    def remedies(self) -> Path:
+        return self.path / "remedies.parquet"
+
+    def guide(self, benchmark: str) -> Path:
+        return self.path / "guides" / f"{benchmark}.json"
+
     def table(self, name: str, shard: str) -> Path:
         return self.path / name / f"{shard}.parquet"
 
@@ -86,6 +93,12 @@ class RunFolder:
             for leftover in self.path.rglob(".*.tmp"):
                 leftover.unlink()
             yield
+
+
+def origin_of(run: RunFolder) -> str:
+    """The run that first gave a rejudged run's answers."""
+    manifest = run.manifest()
+    return str(manifest.get("origin_run_id") or manifest.get("source_run_id") or run.run_id)
 
 
 def run_ids(lake: Lake) -> list[str]:

@@ -27,6 +27,8 @@ ANSWER_KEY: Columns = {
 }
 DATASET_KEY: Columns = {"benchmark": TEXT, "dataset": TEXT, "version": TEXT}
 
+USAGE: Columns = {"calls": INTEGER, "input_tokens": INTEGER, "output_tokens": INTEGER, "cost": NUMBER}
+
 RESPONSES: Columns = {
     **ANSWER_KEY,
     **DATASET_KEY,
@@ -38,6 +40,7 @@ RESPONSES: Columns = {
     "prompt_cut": BOOLEAN,
     "messages": MESSAGES,
     "notes": TEXT_MAP,
+    **USAGE,
 }
 
 SCORES: Columns = {
@@ -48,6 +51,7 @@ SCORES: Columns = {
     "reason": TEXT,
     "main": BOOLEAN,
     "verdict": JSON,
+    "votes": JSON,
 }
 
 CALLS: Columns = {
@@ -94,6 +98,12 @@ METRICS: Columns = {
     "scored": INTEGER,
     "unscored": INTEGER,
     "smoke_test": BOOLEAN,
+}
+
+REMEDIES: Columns = {
+    **dict.fromkeys(["run_id", "model", "benchmark", "condition", "base_condition", "metric", "unit", "method"], TEXT),
+    **dict.fromkeys(["base", "new", "difference", "low", "high", "extra_calls", "extra_tokens", "extra_cost"], NUMBER),
+    "items": INTEGER,
 }
 
 ITEMS: Columns = {
@@ -150,7 +160,43 @@ FLIPS: Columns = {
     **dict.fromkeys(["base", "new", "change"], NUMBER),
 }
 
-# The next four are read from JSON files.
+_CALIBRATED: Columns = dict.fromkeys(["calibration_id", "benchmark", "labels", "judge"], TEXT)
+AGREEMENT: Columns = {
+    "field": TEXT,
+    "rater": TEXT,
+    **dict.fromkeys(["cases", "agreed", "unscored", "positives", "negatives"], INTEGER),
+    **{
+        name + end: NUMBER
+        for name in ("agreement", "kappa", "sensitivity", "specificity")
+        for end in ("", "_low", "_high")
+    },
+    **dict.fromkeys(["commoner_answer", "people_agreement", "people_kappa"], NUMBER),
+}
+CALIBRATIONS: Columns = {
+    **_CALIBRATED,
+    "calibrated_at": TIME,
+    **AGREEMENT,
+    "near_chance": BOOLEAN,
+    **dict.fromkeys(["cost", "cost_per_thousand"], NUMBER),
+    **dict.fromkeys(["run_id", "judge_model", "judge_hash", "prompt_hash", "sample", "credit"], TEXT),
+}
+DISAGREEMENTS: Columns = {
+    **_CALIBRATED,
+    **dict.fromkeys(["field", "item_id", "request", "text", "reason"], TEXT),
+    **dict.fromkeys(["part", "label", "verdict"], INTEGER),
+}
+
+# From here to DATASETS, tables are read from JSON files.
+LABELS: Columns = {
+    **ANSWER_KEY,
+    **DATASET_KEY,
+    "part": INTEGER,
+    "field": TEXT,
+    "value": INTEGER,
+    **dict.fromkeys(["rater", "note", "row_id", "file"], TEXT),
+    "imported_at": TIME,
+}
+
 BASELINES: Columns = {"name": TEXT, "run_id": TEXT, "pinned_at": TIME, "current": BOOLEAN, "reason": TEXT}
 
 NIGHTS: Columns = {

@@ -4,11 +4,12 @@ import asyncio
 import json
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from forwhom.lake.files import Row, now
-from forwhom.models.budget import Budget, cost_of, most_it_can_cost
-from forwhom.models.cache import CallCache
+from forwhom.models.budget import Budget, cost_of, known_cost, most_it_can_cost, total_cost
+from forwhom.models.cache import CallCache, verdict_prefix
 from forwhom.models.calls import ANSWERED, Backend, Reply, Request
 from forwhom.models.journal import Journal, reply_columns, reply_from
 from forwhom.models.spec import ModelSpec
@@ -24,6 +25,16 @@ class Place:
     labels: Row  # run_id, benchmark and item_id
     sample: int = 0
     shared: Journal | None = None  # calls made once, in an earlier step, for all shards
+    used: dict[str, tuple[ModelSpec, Reply]] = field(default_factory=dict)  # by key, whether made or replayed
+
+    def usage(self) -> Row:
+        """What the calls would take if nothing were shared."""
+        used = self.used.values()
+        costs = [known_cost(reply, spec.price) for spec, reply in used]
+        tokens = {name: [getattr(reply, name) for _, reply in used] for name in ("input_tokens", "output_tokens")}
+        return {"calls": len(used), "cost": total_cost(costs)} | {
+            n: None if None in t else sum(t) for n, t in tokens.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,13 @@ class Client:
     ) -> Reply:
         """`review` may mark a reply invalid before it is recorded. Recorded outcomes in `replay` are final."""
         key = self.key(request, place)
+        reply = await self._replay_or_make(key, request, place, review, replay)
+        place.used[key] = self.spec, reply
+        return reply
+
+    async def _replay_or_make(
+        self, key: str, request: Request, place: Place, review: Callable[[Reply], Reply], replay: tuple[str, ...]
+    ) -> Reply:
         if place.shared and (made := place.shared.earlier(key)):
             return made
         earlier = place.journal.earlier(key)
@@ -71,11 +89,15 @@ class Client:
         """A builder's refusals are kept too, or the same rebuild would ask again and could give another dataset."""
         return ("ok", "invalid", "filtered", "empty") if self.role == "builder" else ("ok",)
 
+    @cached_property
+    def _cache_prefix(self) -> str:
+        return verdict_prefix(self.spec) if self.role == "judge" else ""
+
     def key(self, request: Request, place: Place) -> str:
         return digest(self.role, self.spec.identity(), request.identity(), place.sample, length=32)
 
     async def _make(self, key: str, request: Request, place: Place, review: Callable[[Reply], Reply]) -> Reply:
-        if self.cache and (stored := self.cache.get(key)):
+        if self.cache and (stored := self.cache.get(self._cache_prefix + key)):
             cached = review(reply_from(json.loads(stored) | {"messages": request.messages}))
             if cached.status in self._reusable:
                 self._record(key, cached, place, 0.0, 0.0, cached=True)
@@ -90,7 +112,7 @@ class Client:
             self.budget.settle(reserved, charged)
         self._record(key, reply, place, cost, charged, cached=False)
         if self.cache and reply.status in self._reusable:
-            self.cache.put(key, json.dumps(reply_columns(reply) | {"messages": None}).encode())
+            self.cache.put(self._cache_prefix + key, json.dumps(reply_columns(reply) | {"messages": None}).encode())
         return reply
 
     def _record(self, key: str, reply: Reply, place: Place, cost: float | None, charged: float, cached: bool) -> None:

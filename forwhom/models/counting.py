@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from forwhom.lake.files import Row
-from forwhom.models.budget import Budget
+from forwhom.models.budget import Budget, total_cost
 from forwhom.models.cache import CallCache
 from forwhom.models.calls import Reply, Request, estimate_tokens
 from forwhom.models.client import Client
@@ -47,6 +47,11 @@ class CallCounter:
         self.output_tokens += VERDICT_TOKENS if request.verdict else len(text) // 4
         return Reply("ok", text, messages=request.messages)
 
+    def add(self, other: "CallCounter", times: int) -> None:
+        self.calls += times * other.calls
+        self.input_tokens += times * other.input_tokens
+        self.output_tokens += times * other.output_tokens
+
     async def close(self) -> None:
         """There is nothing to close."""
 
@@ -72,5 +77,4 @@ def _placeholder(schema: dict[str, Any], count: int, mark: str) -> Any:
 
 
 def estimate_of(usage: list[Row], notes: list[str]) -> Row:
-    costs = [row["cost"] for row in usage]
-    return {"dry_run": True, "usage": usage, "cost": None if None in costs else sum(costs), "notes": notes}
+    return {"dry_run": True, "usage": usage, "cost": total_cost([row["cost"] for row in usage]), "notes": notes}
