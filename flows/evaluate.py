@@ -1,17 +1,20 @@
 """dataset ─ shared calls ─ generate and judge ─ validate ─ aggregate"""
 
+import asyncio
+from functools import partial
 from pathlib import Path
 
 from prefect import flow
 
 from forwhom.errors import ForwhomError
-from forwhom.evaluation.scheduling import groups_with_shared_calls, run_shards
+from forwhom.evaluation.scheduling import groups_with_shared_calls, run_shards, spread_shards
 from forwhom.evaluation.session import Session, current_session, opened
 from forwhom.evaluation.summary import DONE
+from forwhom.flows.cluster import ready_slots, submitted
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.tasks.aggregate import aggregate
-from forwhom.tasks.generate import generate_and_judge, make_shared_calls
+from forwhom.tasks.generate import generate_and_judge, generate_and_judge_on_worker, make_shared_calls
 from forwhom.tasks.validate import validate_results
 
 
@@ -23,7 +26,11 @@ async def evaluate(lake_path: str, run_id: str) -> None:
         shards = session.remaining_shards()
         for group in groups_with_shared_calls(session, shards):
             await make_shared_calls(group)
-        await run_shards(session, shards, generate_and_judge)
+        if session.plan.cluster and shards:
+            slots = await asyncio.to_thread(ready_slots, session.run.lake)
+            await spread_shards(session, shards, slots, partial(submitted, generate_and_judge_on_worker))
+        else:
+            await run_shards(session, shards, generate_and_judge)
         if session.stop.status is None:
             validate_results()
         status = aggregate()

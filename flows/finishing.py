@@ -13,9 +13,13 @@ def flow_name(run: RunFolder) -> str:
 
 def finish(run: RunFolder) -> None:
     """Do what is left of a run whose lock the caller holds."""
-    name = flow_name(run)
+    from forwhom.flows.cluster import on_cluster
+
+    flow = getattr(import_module(f"forwhom.flows.{flow_name(run)}"), flow_name(run))
+    if address := run.manifest()["plan"].get("dask"):
+        flow = on_cluster(flow, address)
     try:
-        asyncio.run(getattr(import_module(f"forwhom.flows.{name}"), name)(str(run.lake.path), run.run_id))
+        asyncio.run(flow(str(run.lake.path), run.run_id))
     finally:
         if watch := current_watch.get():
             watch.settled_at = None  # Prefect has answered

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from filelock import FileLock
 from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from forwhom.errors import UsageError
+from forwhom.flows.cluster import on_cluster, ready_slots
 from forwhom.funnel import describe_drops
 from forwhom.ingestion.staging import Source
 from forwhom.lake.files import Row
@@ -23,8 +25,10 @@ from forwhom.tasks.validate import validate_raw
 
 
 @flow(name="forwhom-ingest", flow_run_name="ingest-{kind}", persist_result=False)
-def ingest_flow(lake_path: str, kind: str, paths: list[str], selection: Selection) -> Row:
+def ingest_flow(lake_path: str, kind: str, paths: list[str], selection: Selection, is_on_cluster: bool) -> Row:
     lake = Lake.open(Path(lake_path))
+    if is_on_cluster:
+        ready_slots(lake)
     lake.staging.mkdir(parents=True, exist_ok=True)
     # One ingest at a time, or two could each add the same row.
     with FileLock(lake.staging / "ingest.lock"):
@@ -58,8 +62,11 @@ def _add(lake: Lake, kind: str, files: list[Row]) -> int:
     return int(manifest["added"]["rows"])
 
 
-def ingest(lake: Lake, kind: str, paths: Sequence[Path], selection: Selection, workers: int | None = None) -> Row:
-    parallel = ingest_flow.with_options(
-        task_runner=ThreadPoolTaskRunner(max_workers=workers or min(os.cpu_count() or 1, 4))
+def ingest(
+    lake: Lake, kind: str, paths: Sequence[Path], selection: Selection, workers: int | None, dask: str | None
+) -> Row:
+    threads: Any = ThreadPoolTaskRunner(max_workers=workers or min(os.cpu_count() or 1, 4))
+    parallel = on_cluster(ingest_flow, dask) if dask else ingest_flow.with_options(task_runner=threads)
+    return parallel(
+        str(lake.path), kind, [str(path.absolute() if dask else path) for path in paths], selection, bool(dask)
     )
-    return parallel(str(lake.path), kind, [str(path) for path in paths], selection)

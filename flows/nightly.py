@@ -23,7 +23,8 @@ from forwhom.models.cache import forget_verdicts
 from forwhom.nights import messages, renewing
 from forwhom.nights.drift import Anchors
 from forwhom.nights.night import Night
-from forwhom.tasks.gate import gate, publish_summary
+from forwhom.tasks.gate import gate, publish_summary, write_report
+from forwhom.validating_process import warm_up
 from forwhom.validation import own_suites
 
 SECOND_LOOK = 10  # times as many answers, before anyone is woken
@@ -42,7 +43,10 @@ def nightly(suite: str, config_path: str, lake_path: str, night_id: str | None =
                 _test(night)
         except Exception as error:
             night.fail(error)
-        night.close()
+        try:
+            write_report(night)
+        finally:
+            night.close()
     publish_summary(night)
     state = Failed if night.record["exit_code"] else Completed
     return state(name=night.record["verdict"].capitalize(), message=messages.headline(night.record))
@@ -52,9 +56,10 @@ def _test(night: Night) -> None:
     night.begin("checking its settings")
     own_suites.set(night.config.own_suites())
     order = night.order
+    warm_up()
     night.begin("making its datasets")
     for kind, files, selection in renewing.ingests(night):
-        ingest(night.lake, kind, files, selection)
+        ingest(night.lake, kind, files, selection, None, order.settings.dask)
     for rebuilding, prompts in renewing.rebuilds(night):
         with launching.recorded(night.lake, _capped(night, rebuilding), prompts, suite=night.name) as run:
             _finish(night, run)

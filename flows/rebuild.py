@@ -1,5 +1,7 @@
 """raw tables ─ select ─ synthesize, stage by stage ─ validate ─ publish"""
 
+import asyncio
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,11 +9,12 @@ from prefect import flow
 
 from forwhom.errors import ForwhomError
 from forwhom.evaluation.session import opened
+from forwhom.flows.cluster import ready_slots, submitted
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.stop import Stopped
 from forwhom.synthesis.rebuilding import Rebuilding
-from forwhom.tasks.synthesize import publish_rebuilt, select_seeds, synthesize
+from forwhom.tasks.synthesize import publish_rebuilt, select_seeds, synthesize, synthesize_on_worker
 from forwhom.tasks.validate import validate_dataset
 
 
@@ -20,7 +23,8 @@ async def rebuild(lake_path: str, run_id: str) -> None:
     async with opened(Rebuilding, RunFolder(Lake.open(Path(lake_path)), run_id)) as rebuilding:
         try:
             select_seeds(rebuilding)
-            made = await rebuilding.construct(synthesize)
+            slots = await asyncio.to_thread(ready_slots, rebuilding.run.lake) if rebuilding.plan.cluster else 0
+            made = await rebuilding.construct(synthesize, slots, partial(submitted, synthesize_on_worker))
             with TemporaryDirectory(dir=lake_path, prefix=".building-") as scratch:
                 draft, dataset = rebuilding.draft(made, Path(scratch))
                 validate_dataset(draft, dataset, run_id)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from forwhom.api.making import build, export_training, ingest, rebuild
     from forwhom.api.nights import nightly
     from forwhom.api.reading import Run, RunFailed, datasets, export, runs, show, sql
+    from forwhom.api.reporting import report
     from forwhom.api.running import import_responses, rejudge, resume, run
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "nightly",
     "rebuild",
     "rejudge",
+    "report",
     "resume",
     "run",
     "runs",
@@ -48,6 +50,7 @@ _MODULES = {
     "making": ("build", "export_training", "ingest", "rebuild"),
     "nights": ("nightly",),
     "reading": ("Run", "RunFailed", "datasets", "export", "runs", "show", "sql"),
+    "reporting": ("report",),
     "running": ("import_responses", "rejudge", "resume", "run"),
 }
 

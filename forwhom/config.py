@@ -1,11 +1,12 @@
 """Settings: flags first, then FORWHOM_* variables, then a suite, then the rest of forwhom.toml."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 
 from forwhom.benchmarks.registry import benchmark_names
 from forwhom.errors import UsageError, unknown
@@ -15,6 +16,7 @@ from forwhom.models.spec import ModelConfig, PanelConfig, Price, Settings, Url, 
 from forwhom.paths import EXPECTATIONS
 from forwhom.sources.published import is_url
 from forwhom.suites import Names, NightSettings, RawSource
+from forwhom.workers import require_dask
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -26,6 +28,15 @@ def _pairs(value: Any) -> Any:
     if not all("=" in str(pair) for pair in value):
         raise ValueError("must each be NAME=VALUE")
     return {name.strip().replace("-", "_"): text for name, _, text in (pair.partition("=") for pair in value)}
+
+
+def _scheduler(address: str | None) -> str | None:
+    if address is None or address.lower() == "none":
+        return None
+    if not re.fullmatch(r"((tcp|tls|ws|wss|ucx)://)?[^\s/@]+:\d+", address):
+        raise ValueError("must be a scheduler's address, such as tcp://10.0.0.5:8786, or none")
+    require_dask()
+    return address
 
 
 class RunDefaults(Settings):
@@ -51,6 +62,7 @@ class RunDefaults(Settings):
     max_cost: float | None = Field(None, ge=0)
     min_scored: float = Field(0.95, ge=0, le=1)
     no_cache: bool = False
+    dask: Annotated[str | None, AfterValidator(_scheduler)] = None
 
 
 class Suite(RunDefaults, NightSettings):

@@ -53,12 +53,16 @@ class Prompts:
 
     def worded(self, *, briefly: bool) -> "Prompts":
         """With just one of the judge's two wordings, so that a run records the one that it used."""
-        texts = dict(self.texts)
-        brief = texts.pop(BRIEF, None)
-        return Prompts(texts | ({"judge": brief} if brief and briefly else {}))
+        unused = "judge" if briefly and BRIEF in self.texts else BRIEF
+        return Prompts({name: text for name, text in self.texts.items() if name != unused})
+
+    @property
+    def is_brief(self) -> bool:
+        return "judge" not in self.texts and BRIEF in self.texts
 
     def render(self, name: str, /, **values: Any) -> str:
         """Values are inserted as they are, and never read as template code."""
+        name = BRIEF if name == "judge" and self.is_brief else name
         if name not in self._templates:
             self._templates[name] = _JINJA.from_string(self.texts[name])
         try:

@@ -15,11 +15,11 @@ import duckdb
 from forwhom.errors import ForwhomError, UsageError
 from forwhom.lake import tables
 from forwhom.lake.files import Row, write_rows
-from forwhom.lake.raw import spilling
 from forwhom.lake.root import Lake
 from forwhom.paths import EXPECTATIONS
 from forwhom.sources.encoding import read_text
 from forwhom.text import counted, excerpt
+from forwhom.validating_process import findings_of
 
 BATCH_ROWS = 20_000
 SAMPLES = 3
@@ -46,8 +46,7 @@ def suites_named(*names: str) -> list[Path]:
 
 def require(lake: Lake, select: str, suites: Sequence[Path], *, subject: str, outcome: str, labels: Row) -> None:
     """Check the rows of a query, store the results, and raise unless every expectation holds."""
-    with spilling(lake.path) as db:
-        findings = check(db, select, suites)
+    findings = findings_of(select, suites, lake.path)
     rows = [labels | vars(finding) for finding in findings]
     write_rows(lake.validations / f"{secrets.token_hex(8)}.parquet", tables.VALIDATIONS, rows)
 

@@ -5,6 +5,7 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
 from forwhom.comparison.formats import markdown, markdown_list
+from forwhom.evaluation.summary import try_report
 from forwhom.nights import messages
 from forwhom.nights.night import Night
 from forwhom.text import slug
@@ -13,6 +14,12 @@ from forwhom.text import slug
 @task(cache_policy=NO_CACHE)
 def gate(night: Night) -> None:
     night.gate()
+
+
+@task(cache_policy=NO_CACHE)
+def write_report(night: Night) -> None:
+    if night.run and (path := try_report(night.run, comparison_id=night.record["comparison_id"], night=night.record)):
+        night.record["report"] = str(path)
 
 
 @task(cache_policy=NO_CACHE)

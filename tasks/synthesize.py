@@ -5,9 +5,12 @@ from collections.abc import Awaitable, Callable
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
+from forwhom.evaluation.leases import Lease, Returned
+from forwhom.evaluation.session import as_worker
 from forwhom.lake import draft as drafts
 from forwhom.lake.datasets import Dataset
 from forwhom.synthesis.rebuilding import Rebuilding
+from forwhom.synthesis.spreading import StagePart
 
 
 @task(cache_policy=NO_CACHE)
@@ -19,6 +22,11 @@ def select_seeds(rebuilding: Rebuilding) -> None:
 async def synthesize(name: str, work: Callable[[], Awaitable[object]]) -> None:
     """One stage of a recipe."""
     await work()
+
+
+@task(cache_policy=NO_CACHE, task_run_name="synthesize-{lease.journal}")
+async def synthesize_on_worker(lease: Lease, part: StagePart) -> Returned:
+    return await as_worker(Rebuilding, lease, lambda rebuilding: rebuilding.make_calls_of(part))
 
 
 @task(cache_policy=NO_CACHE)

@@ -106,13 +106,16 @@ class ScriptedEndpoint:
 
     async def _start(self, port):
         app = web.Application(client_max_size=1 << 26)
-        app.router.add_post("/v1/chat/completions", self._handle)
-        app.router.add_post("/v1/embeddings", self._handle)
+        self._routes(app.router)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", port).start()
         self.port = self._runner.addresses[0][1]
         self.url = f"http://127.0.0.1:{self.port}/v1"
+
+    def _routes(self, router):
+        router.add_post("/v1/chat/completions", self._handle)
+        router.add_post("/v1/embeddings", self._handle)
 
     async def _handle(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}

@@ -22,15 +22,16 @@ from forwhom.building import Recipe
 from forwhom.config import Config
 from forwhom.errors import ForwhomError
 from forwhom.evaluation.launching import record_failure
-from forwhom.evaluation.summary import DONE
+from forwhom.evaluation.summary import DONE, try_report
 from forwhom.evaluation.watching import Watch, current_watch
 from forwhom.flows import finishing
 from forwhom.flows.server import Server
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.files import Row
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import JUDGE_CHECK, RunFolder
 from forwhom.sources.cleaning import Selection
+from forwhom.validating_process import warm_up
 from forwhom.validation import own_suites
 
 log = logging.getLogger(__name__)
@@ -50,8 +51,10 @@ class Driver:
         dataset: Dataset = self._on_worker("build", lambda flows: flows.build(lake, wanted))
         return dataset
 
-    def ingest(self, lake: Lake, kind: str, files: list[Path], selection: Selection, workers: int | None) -> Row:
-        counts: Row = self._on_worker("ingest", lambda flows: flows.ingest(lake, kind, files, selection, workers))
+    def ingest(
+        self, lake: Lake, kind: str, files: list[Path], selection: Selection, workers: int | None, dask: str | None
+    ) -> Row:
+        counts: Row = self._on_worker("ingest", lambda flows: flows.ingest(lake, kind, files, selection, workers, dask))
         return counts
 
     def finish(self, run: RunFolder) -> Run:
@@ -62,6 +65,8 @@ class Driver:
         except (KeyboardInterrupt, Exception) as error:
             cause = error
             record_failure(run, error)
+        if run.manifest()["kind"] != JUDGE_CHECK and run.manifest()["status"] != "interrupted":
+            try_report(run)
         if run.manifest()["status"] not in DONE:
             raise RunFailed(Run(run)) from cause
         return Run(run)
@@ -75,9 +80,9 @@ class Driver:
 
     def _on_worker(self, module: str, work: Callable[[ModuleType], T]) -> T:
         self._server = self._server or Server()
-        # These take seconds to import, and do so while the server starts.
-        flows = import_module(f"forwhom.flows.{module}")
-        import_module("great_expectations")
+        if module != "check_judge":
+            warm_up()
+        flows = import_module(f"forwhom.flows.{module}")  # which takes seconds, while the server starts
         outcome: Future[T] = Future()
         self._watch.settled_at = None
 

@@ -22,7 +22,7 @@ from forwhom.waiting import run_apart
 
 _REBUILDING = (
     *("base_url", "api_key_env", "options", "limit", "seed", "prompts", "max_tokens", "no_cache"),
-    *("concurrency", "timeout", "retries", "max_cost", "min_scored"),
+    *("concurrency", "timeout", "retries", "max_cost", "min_scored", "dask"),
 )
 
 
@@ -56,6 +56,7 @@ def ingest(
     category: str | None = None,
     source: str | None = None,
     workers: int | None = None,
+    dask: str | None = None,
     mirror: PathLike | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
@@ -68,10 +69,11 @@ def ingest(
     if workers is not None and workers < 1:
         raise UsageError("--workers must be at least 1.")
     named = [paths] if isinstance(paths, str | Path) else paths
-    files = choosing.files_for(kind, named, configured.settings({"mirror": mirror}).mirror)
+    chosen = configured.settings({"mirror": mirror, "dask": dask})
+    files = choosing.files_for(kind, named, chosen.mirror)
     with driving(configured) as driver:
         store.create()
-        return driver.ingest(store, kind, files, selection, workers)
+        return driver.ingest(store, kind, files, selection, workers, chosen.dask)
 
 
 def rebuild(

@@ -99,7 +99,7 @@ class Checking(Calling):
     async def judge_cases(self) -> None:
         cases = [Case(**case) for case in read_json(self.run.path / "cases.json")]
         stage = self.watch.stages["verdicts"] = Stage(len(cases))
-        journal, window = self.journal("cases"), asyncio.Semaphore(3 * self.plan.concurrency)
+        journal, window = self.journal("cases"), asyncio.Semaphore(self.plan.window)
 
         async def one(case: Case) -> Row:
             labels = {"run_id": self.run.run_id, "benchmark": case.benchmark, "item_id": case.item["item_id"]}

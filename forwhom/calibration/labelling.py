@@ -41,7 +41,7 @@ async def sheet_of_run(run: RunFolder, benchmark: str | None, size: int, seed: i
         raise UsageError(f"Run {run.run_id} has no judged answer on {benchmark}. Judge it first: `forwhom rejudge`.")
     answers = sorted(answers, key=lambda answer: digest(seed, [answer[name] for name in ANSWER]))[:size]
     protocol, prompts = get_benchmark(benchmark), Prompts(read_json(run.prompts)[benchmark])
-    if plan.judge and plan.judge.is_brief:  # people get the whole rubric and the whole answer
+    if prompts.is_brief:  # people get the whole rubric and the whole answer
         prompts = load_prompts([protocol], None)[benchmark]
     mark = JudgeMark.in_run(run, plan, plan.part(benchmark))
     rubric, shown, rows = "", {}, {}

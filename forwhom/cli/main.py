@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli import calibrating, comparing, lake, making, nights, runs, sql
+from forwhom.cli import calibrating, comparing, lake, making, nights, reporting, runs, sql
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.errors import ForwhomError, explain
 
@@ -19,6 +19,7 @@ app.command()(runs.resume)
 app.command()(runs.rejudge)
 app.command("import")(runs.import_responses)
 app.command()(runs.show)
+app.command()(reporting.report)
 app.command()(comparing.compare)
 app.command()(comparing.baseline)
 app.command()(nights.nightly)

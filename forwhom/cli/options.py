@@ -34,3 +34,4 @@ MaxCost = Annotated[float | None, option("--max-cost", "USD", "Stop before spend
 MinScored = Annotated[float | None, option("--min-scored", "SHARE", "Fail with less scored. Default: 0.95.")]
 Timeout = Annotated[float | None, option("--timeout", "SECONDS", "The wait for one reply. Default: 300.")]
 Retries = Annotated[int | None, option("--retries", "N", "Further tries after a passing fault. Default: 6.")]
+Dask = Annotated[str | None, option("--dask", "ADDRESS", "Run shards on this Dask scheduler's workers; or `none`.")]

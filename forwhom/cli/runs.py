@@ -9,6 +9,7 @@ import typer
 import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.options import option
+from forwhom.cli.reporting import print_transcripts
 from forwhom.cli.terminal import say
 
 
@@ -40,6 +41,7 @@ def run(
     retries: o.Retries = None,
     max_cost: o.MaxCost = None,
     min_scored: o.MinScored = None,
+    dask: o.Dask = None,
     dry_run: o.DryRun = False,
     no_cache: o.NoCache = None,
     mirror: o.Mirror = None,
@@ -58,6 +60,7 @@ def resume(
     retries: o.Retries = None,
     max_cost: o.MaxCost = None,
     min_scored: o.MinScored = None,
+    dask: o.Dask = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
@@ -78,6 +81,7 @@ def rejudge(
     retries: o.Retries = None,
     max_cost: o.MaxCost = None,
     min_scored: o.MinScored = None,
+    dask: o.Dask = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
@@ -125,12 +129,17 @@ def export(
 def show(
     run: o.RunName,
     slices: Annotated[bool, option("--slices", None, "Print every slice of every benchmark.")] = False,
+    item: Annotated[str | None, option("--item", "ID", "Print this item's transcripts.")] = None,
+    worst: Annotated[int | None, option("--worst", "N", "Print the N worst transcripts.")] = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
-    """Print a run's summary."""
-    finish("show", locals())
+    """Print a run's summary, or some of its transcripts."""
+    if item is None and worst is None:
+        finish("show", {"run": run, "slices": slices, "lake": lake, "config": config, "as_json": as_json})
+    else:
+        print_transcripts(forwhom.show(run, lake=lake, config=config), item=item, worst=worst, as_json=as_json)
 
 
 def finish(function: str, arguments: dict[str, Any]) -> None:

@@ -50,6 +50,8 @@ def _print_text(summary: Row, slices: bool) -> None:
     _print_attributes(summary["metrics"])
     _print_judge(summary["calibration"])
     _print_spending(summary, ["role", "model"])
+    if summary["report"]:
+        say(f"\nReport: {summary['report']}")
     if summary["funnel"]:
         say()
         print_table(["stage", "in", "out", "left out"], funnel_rows(summary["funnel"]), ["in", "out"])

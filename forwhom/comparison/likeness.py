@@ -23,7 +23,7 @@ class JudgeMark:
     @classmethod
     def of(cls, judge: ModelSpec, decoding: Decoding, prompts: Prompts) -> "JudgeMark":
         settings = sorted(
-            digest(each.model, each.weights, each.extra_body, each.system_prompt, bool(each.classifier))
+            digest(each.model, each.weights, each.extra_body, each.system_prompt, each.threshold, bool(each.classifier))
             + (digest(each.temperature, each.top_p) if judge.members else "")
             for each in judge.called
         )

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from forwhom.benchmarks.base import Scores, Trial
 from forwhom.evaluation.session import Session
+from forwhom.evaluation.watching import Stage
 from forwhom.evaluation.workload import Job, Shard, Tally
 from forwhom.lake import tables
 from forwhom.lake.files import Row, write_json, write_rows
@@ -156,10 +157,14 @@ async def _results(tasks: list[asyncio.Task[T]], journal: Journal) -> list[T]:
     return [task.result() for task in tasks]
 
 
+def _shared_journal(shard: Shard) -> str:
+    return f"{shard.benchmark}-{shard.model}-shared"
+
+
 async def make_shared_calls(session: Session, shards: list[Shard]) -> None:
     """Make the calls that several shards of one model and benchmark would each make."""
     first = shards[0]
-    workload, name = session.workloads[first.benchmark], f"{first.benchmark}-{first.model}-shared"
+    workload, name = session.workloads[first.benchmark], _shared_journal(first)
     conditions = workload.benchmark.prepared_conditions
     journal = session.journal(name)
     jobs = (job for shard in shards for job in workload.jobs(shard) if job.condition in conditions)
@@ -171,6 +176,7 @@ async def answer_and_judge(session: Session, shard: Shard) -> Tally:
     """Even after a stop every job is gone through, so that all that the journal holds reaches the tables."""
     journal = session.journal(shard.name)
     jobs = session.workloads[shard.benchmark].jobs(shard)
+    session.begun[shard].set()
     tasks = await _each(session, shard, jobs, _Worker(session, shard, journal).evaluate)
     session.launched[shard].set()
     outcomes = await _results(tasks, journal)
@@ -187,3 +193,10 @@ async def answer_and_judge(session: Session, shard: Shard) -> Tally:
 
     await asyncio.to_thread(store)
     return tally
+
+
+async def answer_and_judge_alone(session: Session, shard: Shard) -> None:
+    """As a cluster's worker, with the calls that its leader made for all shards."""
+    session.shared[shard.benchmark, shard.model] = session.journal(_shared_journal(shard))
+    session.watch.stages = {"answers": Stage(), "verdicts": Stage()}
+    await answer_and_judge(session, shard)

@@ -17,21 +17,31 @@ from forwhom.models.journal import Journal, UnsavedJournal
 from forwhom.models.panel import Judges
 from forwhom.models.roles import Target
 from forwhom.prompts import Prompts
+from forwhom.text import counted
 
 
 async def estimate(lake: Lake, plan: Plan, prompts: Mapping[str, Prompts]) -> Row:
-    usage = [
-        {"benchmark": part.name} | counter.usage()
+    each = {
+        part.name: await _count(Workload(RunFolder(lake, "dry-run"), plan, part), prompts[part.name])
         for part in plan.benchmarks
-        for counter in await _count(Workload(RunFolder(lake, "dry-run"), plan, part), prompts[part.name])
+    }
+    usage = [
+        {"benchmark": name} | counter.usage()
+        for name, own in each.items()
+        for counter in (*(counters.target for counters in own), *own[0].helpers, *own[0].judges)
     ]
+    rounds = max(counters.rounds for own in each.values() for counters in own)
     notes = [
         f"Assumes answers of {ANSWER_TOKENS} tokens and verdicts of {VERDICT_TOKENS}. Reasoning adds to both.",
         *(["Embeddings are not counted."] if any(part.encoder for part in plan.benchmarks) else []),
     ]
     if any(set(part.conditions) & set(get_benchmark(part.name).costly_conditions) for part in plan.benchmarks):
         notes.append("A search is counted at the most calls that it can make, retries aside. It usually makes fewer.")
-    return estimate_of(usage, notes)
+    if rounds:
+        notes.append(
+            f"Batched calls go out in {counted(rounds, 'round')} of up to a day each. Retries and a tight cap add more."
+        )
+    return estimate_of(usage, notes) | {"rounds": rounds}
 
 
 class _Counters:
@@ -39,6 +49,7 @@ class _Counters:
         plan, part = workload.plan, workload.part
         assert plan.judge is not None
         self._workload, self._prompts, self._model, self._combine = workload, prompts, model, plan.judge.combine
+        self.rounds = 0
         self.target = CallCounter("target", plan.models[model])
         self.helpers = [CallCounter("helper", part.helper)] if part.helper else []
         self.judges = [CallCounter("judge", spec) for spec in plan.judge.called]
@@ -51,16 +62,20 @@ class _Counters:
             self.target.add(once.target, bound.target_calls)
             for own, sample in zip(self.judges, once.judges, strict=True):
                 own.add(sample, bound.judge_calls)
+            self.rounds = max(self.rounds, once.rounds)
             return
-        place = Place(journal, {}, job.repeat)
+        place, judging = Place(journal, {}, job.repeat), Place(journal, {}, job.repeat)
         target, *helpers = (Target(c.client(), place, part.decoding[c.spec.name]) for c in (self.target, *self.helpers))
-        judge = Judges([c.client() for c in self.judges], self._combine).at(place, part.judge_decoding, self._prompts)
+        judge = Judges([c.client() for c in self.judges], self._combine).at(judging, part.judge_decoding, self._prompts)
         trial = workload.trial(job, self._model, self._prompts, helper=next(iter(helpers), None))
         with contextlib.suppress(Unscored):
             await benchmark.judge(job.item, trial, await benchmark.respond(job.item, trial, target), judge)
+        # An answer's calls follow one another, and its verdicts are asked for together.
+        in_turn = sum(bool(spec.batch) for spec, _ in place.used.values())
+        self.rounds = max(self.rounds, in_turn + any(spec.batch for spec, _ in judging.used.values()))
 
 
-async def _count(workload: Workload, prompts: Prompts) -> list[CallCounter]:
+async def _count(workload: Workload, prompts: Prompts) -> list[_Counters]:
     each = [_Counters(workload, prompts, model) for model in range(len(workload.plan.models))]
     for model, counters in enumerate(each):
         counters.helpers, counters.judges = each[0].helpers, each[0].judges
@@ -69,4 +84,4 @@ async def _count(workload: Workload, prompts: Prompts) -> list[CallCounter]:
             own = UnsavedJournal()
             for job in workload.jobs(shard):
                 await counters.count(job, shared if job.condition in workload.benchmark.prepared_conditions else own)
-    return [*(counters.target for counters in each), *each[0].helpers, *each[0].judges]
+    return each

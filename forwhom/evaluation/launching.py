@@ -9,7 +9,7 @@ from forwhom.benchmarks.conditions import asked_of_each
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.building import Recipe, find_dataset
 from forwhom.config import Config, RunSettings
-from forwhom.errors import ForwhomError, explain
+from forwhom.errors import ForwhomError, UsageError, explain
 from forwhom.evaluation import planning
 from forwhom.evaluation.guiding import find_study
 from forwhom.evaluation.naming import assistant_spec, judge_spec, target_spec
@@ -21,7 +21,7 @@ from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.prompts import Prompts
 
-PACE = ("concurrency", "max_cost", "min_scored")
+PACE = ("concurrency", "max_cost", "min_scored", "dask")
 
 
 class Order:
@@ -44,6 +44,12 @@ class Order:
     def _needs(self, benchmark: Benchmark[Any], config: Config) -> dict[str, Any]:
         """What its conditions call for, as fields of its plan."""
         options, conditions = self._options[benchmark.name], self._asked[benchmark.name].names
+        batched = [spec.name for spec in (*self._models, *self.judge.called) if spec.batch]
+        if batched and benchmark.study in conditions:
+            raise UsageError(
+                f"A {benchmark.study} makes hundreds of calls one after another, and in a batch each could take a day. "
+                f"Use {batched[0]!r} without `batch`."
+            )
         guide = benchmark.guide_name(options, conditions)
         study = find_study(self.lake, benchmark, guide).run_id if guide else None
         names = {
@@ -122,7 +128,7 @@ def reopen(run: RunFolder, plan: Paced) -> None:
     """Mark a run whose lock the caller holds as going again."""
     stale = dict.fromkeys(["message", "finished_at", "scored", "unscored", "cost", "coverage", "usage"])
     run.update(status="running", plan=plan.model_dump(mode="json"), **stale)
-    for figures in (run.metrics, run.remedies):
+    for figures in (run.metrics, run.remedies, run.report):
         figures.unlink(missing_ok=True)
 
 

@@ -9,7 +9,16 @@ from forwhom.config import Config, RunSettings
 from forwhom.errors import UsageError, unknown
 from forwhom.models import weights
 from forwhom.models.credentials import credentials_for, hash_headers
-from forwhom.models.spec import LOCAL, OPENAI_URL, ModelConfig, ModelSpec, Price, check_url
+from forwhom.models.spec import (
+    BUILT_IN_JUDGE,
+    BUILT_IN_JUDGE_SETTINGS,
+    LOCAL,
+    OPENAI_URL,
+    ModelConfig,
+    ModelSpec,
+    Price,
+    check_url,
+)
 from forwhom.sources.encoding import read_text
 from forwhom.text import digest
 
@@ -61,14 +70,20 @@ def model_spec(
         include={"timeout", "retries"}, exclude_none=True
     )
     fields |= {"name": name, "model": model}
+    if model == BUILT_IN_JUDGE:
+        fields |= {name: value for name, value in BUILT_IN_JUDGE_SETTINGS.items() if name not in own.model_fields_set}
     if own.classifier is None:
         fields["classifier"] = is_guard_model(model)
     if own.system_prompt:
         fields["system_prompt"] = read_text(config.folder / Path(own.system_prompt).expanduser()).strip()
     if model.startswith(LOCAL) and not own.base_url:
+        if own.batch:
+            raise UsageError(f"Model {name!r} runs in this process, and `batch` is for the Batch API. Remove it.")
         found = weights.locate(model, config.folder if name in config.file.models else Path.cwd())
         found["context_window"] = own.context_window or found["context_window"]
         return ModelSpec(**fields | found | {"price": own.price or Price(input=0, output=0)})
+    if own.brief or own.threshold:
+        raise UsageError(f"Model {name!r} is at an endpoint, and `brief` and `threshold` are for local judges.")
     spec = ModelSpec(**fields | _endpoint(own, config, base_url, api_key_env))
     if spec.base_url == OPENAI_URL and spec.api_key_env == "OPENAI_API_KEY" and not os.environ.get("OPENAI_API_KEY"):
         problem = f"Model {name!r} would be called at OpenAI, and OPENAI_API_KEY is not set."

@@ -1,5 +1,6 @@
 """What a run will do. It is recorded before the first call, and `resume` follows the record."""
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
@@ -14,6 +15,7 @@ from forwhom.models.spec import ModelSpec
 STARTER = "starter"
 # Large enough that Prefect's cost per task vanishes, small enough to hold in memory.
 SHARD_ANSWERS = 1000
+ROUND_ANSWERS = 50_000  # under way at once with the Batch API, each taking memory
 
 
 class BenchmarkPlan(BaseModel, frozen=True):
@@ -46,21 +48,43 @@ class Paced(BaseModel, frozen=True):
     max_cost: float | None = None
     min_scored: float = 0.95
     no_cache: bool = False
+    dask: str | None = None
 
     def with_pace(self, changes: dict[str, Any]) -> Self:
         """With new limits on speed, patience and money, none of which alters an answer."""
         patience = {name: value for name, value in changes.items() if name in ("timeout", "retries")}
-        return self.model_copy(
-            update={name: value for name, value in changes.items() if name not in patience}
-            | {
-                "models": [spec.with_patience(patience) for spec in self.models],
-                "judge": self.judge and self.judge.with_patience(patience),
+        own = {name: value for name, value in changes.items() if name not in patience}
+        return self._with_models(lambda _: patience).model_copy(update=own)
+
+    def divided(self, lanes: int) -> Self:
+        """With the part of each limit that falls to one of `lanes` shards."""
+
+        def share(spec: ModelSpec) -> dict[str, Any]:
+            rates = {name: getattr(spec, name) for name in ("requests_per_minute", "tokens_per_minute")}
+            return {n: r and r / lanes for n, r in rates.items()} | {
+                "concurrency": spec.concurrency and spec.concurrency // lanes
             }
-        )
+
+        return self._with_models(share).model_copy(update={"concurrency": self.concurrency // lanes})
+
+    def _with_models(self, change: Callable[[ModelSpec], dict[str, Any]]) -> Self:
+        models = [spec.changed(change) for spec in self.models]
+        return self.model_copy(update={"models": models, "judge": self.judge and self.judge.changed(change)})
 
     @property
     def called_models(self) -> list[ModelSpec]:
         return self.models
+
+    @property
+    def cluster(self) -> str | None:
+        """A round of batched calls is gathered in one process."""
+        return None if any(spec.batch for spec in self.called_models) else self.dask
+
+    @property
+    def window(self) -> int:
+        """Enough answers under way to keep every slot busy and every batch full, and no more."""
+        sizes = (ROUND_ANSWERS if spec.batch else 4 * spec.batch_size for spec in self.called_models)
+        return max([3 * self.concurrency, *sizes])
 
 
 class Plan(Paced, frozen=True):
@@ -78,6 +102,15 @@ class Plan(Paced, frozen=True):
         if did := {"rebuild": "rebuilt a dataset", JUDGE_CHECK: "tested a judge"}.get(manifest["kind"]):
             raise UsageError(f"Run {run.run_id} {did}, and has no responses. `forwhom runs` lists others.")
         return cls.model_validate(manifest["plan"])
+
+    def _with_models(self, change: Callable[[ModelSpec], dict[str, Any]]) -> Self:
+        parts = [
+            part.model_copy(
+                update={role: spec.changed(change) for role in ("encoder", "helper") if (spec := getattr(part, role))}
+            )
+            for part in self.benchmarks
+        ]
+        return super()._with_models(change).model_copy(update={"benchmarks": parts})
 
     def part(self, benchmark: str) -> BenchmarkPlan:
         return next(part for part in self.benchmarks if part.name == benchmark)

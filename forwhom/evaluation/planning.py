@@ -157,6 +157,8 @@ def judge_decoding(benchmark: Benchmark[Any], judge: ModelSpec, settings: RunSet
 def record(run: RunFolder, plan: Paced, prompts: Mapping[str, Prompts], **details: Any) -> None:
     """Write the manifest, which makes the run visible and resumable."""
     parts = plan.benchmarks if isinstance(plan, Plan) else []
+    if plan.dask and not plan.cluster:
+        log.warning("Calls go out through the Batch API, for which a Dask cluster is of no use. It is left out.")
     write_json(run.prompts, {name: own.texts for name, own in prompts.items()})
     manifest = {
         "run_id": run.run_id,

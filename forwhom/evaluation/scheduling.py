@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
+from forwhom.evaluation.leases import Lease, Returned
 from forwhom.evaluation.session import Session
-from forwhom.evaluation.workload import Shard
+from forwhom.evaluation.spreading import Spreader
+from forwhom.evaluation.workload import Shard, Tally
 
 
 def groups_with_shared_calls(session: Session, shards: Sequence[Shard]) -> list[list[Shard]]:
@@ -31,16 +33,35 @@ async def run_shards(session: Session, shards: Sequence[Shard], task: Callable[[
             session.stop.trip("failed", str(error))
             raise
         finally:
+            session.begun[shard].set()
             session.launched[shard].set()
 
     async def lane(model: int) -> None:
         for shard in shards:
             if shard.model == model and session.stop.status is None:
-                session.launched[shard] = asyncio.Event()
                 running.append(asyncio.create_task(one(shard)))
+                # No round of batched calls goes out while a shard with room to start is still being set up.
+                with session.traffic.under_way():
+                    await session.begun[shard].wait()
                 await session.launched[shard].wait()
 
     await asyncio.gather(*map(lane, range(len(session.plan.models))))
     for result in await asyncio.gather(*running, return_exceptions=True):
         if isinstance(result, BaseException):
             raise result
+
+
+async def spread_shards(
+    session: Session, shards: Sequence[Shard], slots: int, task: Callable[[Lease, Shard], Awaitable[Returned]]
+) -> None:
+    by_name = {shard.name: shard for shard in shards}
+
+    async def submit(lease: Lease) -> Returned:
+        returned = await task(lease, shard := by_name[lease.journal])
+        if (tally := Tally.of(session.run, shard)) and not tally.pending:
+            for stage in session.watch.stages.values():
+                stage.done += tally.answers
+            session.watch.stages["verdicts"].errors += tally.answers - tally.scored
+        return returned
+
+    await Spreader(session, slots).spread(list(by_name), submit)

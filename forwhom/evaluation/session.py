@@ -2,11 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from functools import partial
+from pathlib import Path
+from typing import TypeVar, cast
 
+from forwhom.evaluation.leases import Lease, Returned
 from forwhom.evaluation.plan import Paced, Plan
 from forwhom.evaluation.usage import budgeted
 from forwhom.evaluation.watching import Stage, Watch, current_watch
@@ -20,9 +24,11 @@ from forwhom.models.calls import Backend
 from forwhom.models.client import Client
 from forwhom.models.journal import Journal, compact
 from forwhom.models.panel import Judges
+from forwhom.models.rounds import Traffic
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop
 from forwhom.prompts import Prompts
+from forwhom.text import digest
 
 current_session: ContextVar["Session"] = ContextVar("session")
 CallingT = TypeVar("CallingT", bound="Calling")
@@ -31,18 +37,25 @@ CallingT = TypeVar("CallingT", bound="Calling")
 class Calling:
     """What any run that calls models needs."""
 
-    def __init__(self, run: RunFolder, watch: Watch, pace: Paced) -> None:
-        self.run, self.watch, self._pace = run, watch, pace
+    def __init__(self, run: RunFolder, watch: Watch, pace: Paced, lease: Lease | None = None) -> None:
+        """With a lease it is a cluster's worker, which writes to one journal and never to the manifest."""
+        self.run, self.watch, self._lease = run, watch, lease
+        self.pace = pace.divided(lease.lanes) if lease else pace
         self.stop = Stop()
-        for log in run.journals():
+        self.adaptations: dict[str, list[str]] = run.manifest()["adaptations"]
+        for log in [run.journal(lease.journal)] if lease else run.journals():
             compact(log, run.table("calls", log.stem))
-        self._budget = Budget(pace.max_cost, budgeted(run), self.stop)
-        self._slots = asyncio.Semaphore(pace.concurrency)
-        self.cache = CallCache(run.lake.call_cache, run.run_id, reuse=not pace.no_cache)
+        cap = lease.cap if lease else pace.max_cost
+        spent = 0.0 if cap is None else budgeted(run, lease.journal if lease else None)
+        self.budget = Budget(cap, spent, self.stop)
+        self._slots = asyncio.Semaphore(self.pace.concurrency)
+        # SQLite cannot be shared between machines.
+        self.cache = CallCache(Path(":memory:") if lease else run.lake.call_cache, run.run_id, reuse=not pace.no_cache)
+        self.traffic = Traffic()
         self._clients: list[Client] = []
 
     def client(self, role: str, spec: ModelSpec, cache: CallCache | None = None) -> Client:
-        self._clients.append(Client(role, spec, self._backend(role, spec), self._budget, self.stop, cache))
+        self._clients.append(Client(role, spec, self._backend(role, spec), self.budget, self.stop, cache, self.traffic))
         return self._clients[-1]
 
     def judges(self, spec: ModelSpec) -> Judges:
@@ -51,26 +64,29 @@ class Calling:
     def _backend(self, role: str, spec: ModelSpec) -> Backend:
         label = f"{role} {spec.name}"
 
-        def remember(change: str) -> None:
-            adaptations = self.run.manifest()["adaptations"]
-            self.run.update(adaptations=adaptations | {label: [*adaptations.get(label, []), change]})
-
         return backend_for(
             spec,
             self.stop,
-            seed=self._pace.seed,
-            concurrency=self._pace.concurrency,
+            seed=self.pace.seed,
+            batches=(self.run.path / "batches" / digest(label, len(self._clients), length=8), self.traffic),
+            concurrency=self.pace.concurrency,
             shared_slots=self._slots,
-            changes=self.run.manifest()["adaptations"].get(label, []),
-            on_change=remember,
+            changes=self.adaptations.get(label, []),
+            on_change=partial(self.remember, label),
         )
+
+    def remember(self, label: str, change: str) -> None:
+        if change not in self.adaptations.setdefault(label, []):
+            self.adaptations[label].append(change)
+            if not self._lease:
+                self.run.update(adaptations=self.adaptations)
 
     def journal(self, name: str) -> Journal:
         return Journal(self.run.journal(name), self.run.table("calls", name))
 
     async def _follow_interrupt(self) -> None:
-        while not self.watch.interrupted.is_set():
-            await asyncio.sleep(0.05)
+        while not self.watch.interrupted.is_set() and not (self._lease and self._lease.is_withdrawn):
+            await asyncio.sleep(0.25 if self._lease else 0.05)
         self.stop.trip("interrupted", "Stopped by a signal.")
 
     async def _close(self) -> None:
@@ -80,9 +96,9 @@ class Calling:
 
 
 class Session(Calling):
-    def __init__(self, run: RunFolder, watch: Watch) -> None:
-        self.plan = plan = Plan.of(run)
-        super().__init__(run, watch, plan)
+    def __init__(self, run: RunFolder, watch: Watch, lease: Lease | None = None) -> None:
+        super().__init__(run, watch, Plan.of(run), lease)
+        self.plan = plan = cast(Plan, self.pace)
         self.workloads = workloads(run, plan)
         self.prompts = {name: Prompts(texts) for name, texts in read_json(run.prompts).items()}
         self.targets = [self.client("target", spec) for spec in plan.models] if plan.kind == "run" else []
@@ -92,11 +108,10 @@ class Session(Calling):
         helpers = {part.name: part.helper for part in plan.benchmarks if self.targets}
         self.helpers = {name: self.client("helper", spec) for name, spec in helpers.items() if spec}
         self.embeddings_under_way: dict[str, asyncio.Task[dict[str, bytes]]] = {}
-        # Enough answers under way to keep every slot busy and every batch full, and no more.
-        window = max([3 * plan.concurrency, *(4 * spec.batch_size for spec in plan.called_models)])
-        self.windows = [asyncio.Semaphore(window) for _ in plan.models]
+        self.windows = [asyncio.Semaphore(plan.window) for _ in plan.models]
         self.shared: dict[tuple[str, int], Journal] = {}
-        self.launched: dict[Shard, asyncio.Event] = {}
+        self.begun: defaultdict[Shard, asyncio.Event] = defaultdict(asyncio.Event)
+        self.launched: defaultdict[Shard, asyncio.Event] = defaultdict(asyncio.Event)
 
     def remaining_shards(self) -> list[Shard]:
         """Unfinished shards first, so that answers which fail every time cannot keep a resume from the rest."""
@@ -134,3 +149,14 @@ async def opened(kind: Callable[[RunFolder, Watch], CallingT], run: RunFolder) -
     finally:
         watch.settled_at = time.monotonic()
         watch.busy.clear()
+
+
+async def as_worker(
+    kind: Callable[..., CallingT], lease: Lease, work: Callable[[CallingT], Awaitable[object]]
+) -> Returned:
+    with lease.taken():
+        if lease.is_withdrawn:
+            return Returned("interrupted", "The run had stopped.")
+        async with opened(partial(kind, lease=lease), lease.run) as calling:
+            await work(calling)
+    return Returned(calling.stop.status, calling.stop.reason, calling.adaptations)

@@ -1,13 +1,20 @@
 """A run's summary: the one object behind the printed tables, `--json` and the exit code."""
 
+import logging
+import os
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
+from typing import Any
 
+from forwhom.errors import explain
 from forwhom.evaluation.judge_quality import with_calibration
 from forwhom.lake.files import Row, read_rows
 from forwhom.lake.runs import RunFolder
 from forwhom.models.adapting import CHANGES
 from forwhom.text import counted, excerpt
+
+log = logging.getLogger(__name__)
 
 DONE = ("completed", "unjudged")
 SMOKE_TEST = (
@@ -39,8 +46,22 @@ def summarize(run: RunFolder) -> Row:
         "remedies": read_rows(run.remedies) if is_settled else [],
         "coverage": manifest.get("coverage") or [],
         "usage": manifest.get("usage") or [],
+        "report": str(run.report) if run.report.exists() else None,
         "notes": list(dict.fromkeys(_notes(manifest))),
     }
+
+
+def try_report(run: RunFolder, **about: Any) -> Path | None:
+    """The results are stored by now, and no fault of the report may hide them."""
+    from forwhom.reporting.writing import write_report
+
+    try:
+        return write_report(run, **about)
+    except Exception as error:
+        if os.environ.get("FORWHOM_DEBUG"):
+            raise
+        log.warning("The report could not be written. %s `forwhom report` tries again.", explain(error))
+        return None
 
 
 def _notes(manifest: Row) -> Iterator[str]:
@@ -87,7 +108,7 @@ def _judge_notes(manifest: Row) -> Iterator[str]:
     judge = manifest["plan"]["judge"]
     if not judge:
         return
-    if "SmolLM2" in judge["model"]:
+    if "SmolLM2" in judge["model"] or "flan-t5" in judge["model"]:
         yield "A judge this small shows that the pipeline works, and nothing more. Its verdicts are often wrong."
     served = {(row["role"], row["model"]): row["served_models"] for row in manifest.get("usage") or []}
     for model, member in product(manifest["plan"]["models"], judge.get("members") or [judge]):

@@ -19,9 +19,10 @@ def totals(run: RunFolder) -> Row:
     return {"usage": usage, "cost": total_cost([row["cost"] for row in usage])}
 
 
-def budgeted(run: RunFolder) -> float:
+def budgeted(run: RunFolder, journal: str | None = None) -> float:
     """What its stored calls count for against a cap."""
-    return float(read_frame(run.tables("calls"), tables.CALLS, ["budgeted"])["budgeted"].sum())
+    paths = [run.table("calls", journal)] if journal else run.tables("calls")
+    return float(read_frame(paths, tables.CALLS, ["budgeted"])["budgeted"].sum())
 
 
 def read_frame(paths: Sequence[Path], table: tables.Columns, columns: Sequence[str]) -> pl.DataFrame:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 
 @contextmanager
-def trying_lock(path: Path) -> Iterator[bool]:
+def trying_lock(path: Path, seconds: float = 1) -> Iterator[bool]:
     """Yields whether this process got it."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(path, thread_local=False)
     with suppress(Timeout):
-        lock.acquire(timeout=1)  # a reader holds it for an instant
+        lock.acquire(timeout=seconds)  # a reader holds it for an instant
     try:
         yield lock.is_locked
     finally:

@@ -47,6 +47,14 @@ class RunFolder:
     def remedies(self) -> Path:
         return self.path / "remedies.parquet"
 
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def leases(self) -> Path:
+        return self.path / "leases"
+
     def guide(self, benchmark: str) -> Path:
         return self.path / "guides" / f"{benchmark}.json"
 
@@ -90,6 +98,10 @@ class RunFolder:
         with trying_lock(self.path / "run.lock") as is_ours:
             if not is_ours:
                 raise ForwhomError(f"Run {self.run_id} is running in another process. Wait for it, or stop it.")
+            for shard in self.leases.glob("*.shard"):  # a dead leader's workers take a moment to wind up
+                with trying_lock(shard, seconds=60) as is_free:
+                    if not is_free:
+                        raise ForwhomError(f"A Dask worker is still at work on run {self.run_id}. Stop it first.")
             for leftover in self.path.rglob(".*.tmp"):
                 leftover.unlink()
             yield

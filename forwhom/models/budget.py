@@ -52,16 +52,18 @@ class Budget:
             async with self._turn:
                 while self.spent + self._reserved + amount > self.cap:
                     if not self._holders:
-                        self._stop.trip(
-                            "stopped",
-                            f"The cap of ${self.cap:g} is reached: ${self.spent:.4f} is spent, and the next call "
-                            f"could cost ${amount:.4f}. Resume with a higher --max-cost.",
-                        )
+                        self._stop.trip("stopped", self.exhausted(f"${amount:.4f}"))
                     self._stop.check()
                     self._settled.clear()
                     await self._settled.wait()
         self._reserved += amount
         self._holders += amount > 0
+
+    def exhausted(self, next_call: str = "more than is left") -> str:
+        return (
+            f"The cap of ${self.cap:g} is reached: ${self.spent:.4f} is spent, and the next call could cost "
+            f"{next_call}. Resume with a higher --max-cost."
+        )
 
     def settle(self, reserved: float, charged: float) -> None:
         self._holders -= reserved > 0

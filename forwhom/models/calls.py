@@ -65,6 +65,7 @@ class Request:
     verdict: VerdictSchema | None = None
     form: "Form[Any] | None" = None
     embed: bool = False  # asks for a vector for each message
+    ticket: str = ""  # the same after a restart, and for no other call of the run
 
     @property
     def json_schema(self) -> dict[str, Any] | None:

@@ -4,7 +4,8 @@ import asyncio
 import json
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from forwhom.lake.files import Row, now
@@ -12,6 +13,7 @@ from forwhom.models.budget import Budget, cost_of, known_cost, most_it_can_cost,
 from forwhom.models.cache import CallCache, verdict_prefix
 from forwhom.models.calls import ANSWERED, Backend, Reply, Request
 from forwhom.models.journal import Journal, reply_columns, reply_from
+from forwhom.models.rounds import Traffic
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
 from forwhom.text import digest
@@ -45,6 +47,7 @@ class Client:
     budget: Budget
     stop: Stop
     cache: CallCache | None = None  # never for a target: the weights behind a name change
+    traffic: Traffic | None = None  # of the run; without one, no call is batched
 
     async def call(
         self,
@@ -106,14 +109,21 @@ class Client:
         await self.budget.reserve(reserved)
         charged = 0.0
         try:
-            reply = review(await self.backend.complete(request))
+            if self.spec.batch and self.traffic and not request.embed:
+                reply = review(await self.backend.complete(replace(request, ticket=place.journal.ticket(key))))
+            else:
+                with self.traffic.under_way() if self.traffic else nullcontext():
+                    reply = review(await self.backend.complete(request))
             cost, charged = cost_of(request, reply, self.spec.price)
         finally:
             self.budget.settle(reserved, charged)
         self._record(key, reply, place, cost, charged, cached=False)
+        self.keep(key, reply)
+        return reply
+
+    def keep(self, key: str, reply: Reply) -> None:
         if self.cache and reply.status in self._reusable:
             self.cache.put(self._cache_prefix + key, json.dumps(reply_columns(reply) | {"messages": None}).encode())
-        return reply
 
     def _record(self, key: str, reply: Reply, place: Place, cost: float | None, charged: float, cached: bool) -> None:
         place.journal.append(

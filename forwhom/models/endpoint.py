@@ -104,7 +104,7 @@ class Endpoint:
         attempts = failures = throttles = 0
         while True:
             sent = adapted(body, self._changes)
-            outcome, seconds = await self._attempt(sent, estimate_tokens(request.messages))
+            outcome, seconds = await self._attempt(sent, request)
             attempts += 1
             if isinstance(outcome, Failure):
                 if self._adapt(sent, outcome):
@@ -119,10 +119,10 @@ class Endpoint:
             messages = sent.get("messages", [])
             return replace(outcome, attempts=attempts, seconds=seconds, messages=messages, settings=settings)
 
-    async def _attempt(self, sent: dict[str, Any], input_tokens: int) -> tuple[Reply | Failure, float]:
+    async def _attempt(self, sent: dict[str, Any], request: Request) -> tuple[Reply | Failure, float]:
         async with self._slots:
             self._stop.check()
-            expected = input_tokens + self._typical_output
+            expected = estimate_tokens(request.messages) + self._typical_output
             await self._tokens.take(expected)
             await self._requests.take(1)
             async with self._shared_slots:

@@ -152,7 +152,7 @@ class Engine:
             if len(prompt) >= self._window:
                 return self._too_long(prompt, messages)
             chances = self._chances(prompt, list(field.choices))
-            word = _pick(chances)
+            word = _pick(chances, self._spec.threshold)
             values[field.name] = field.choices[word]
             notes.append(f"{field.name}: {word} with probability {chances[word]:.2f}")
             tokens += len(prompt)
@@ -208,8 +208,10 @@ class Engine:
         return output.logits[0, -1]
 
 
-def _pick(chances: dict[str, float]) -> str:
+def _pick(chances: dict[str, float], threshold: float | None = None) -> str:
     """The likeliest word. On a scale of numbers the median, which uses what their order means."""
+    if threshold and chances.keys() == {"Yes", "No"}:
+        return "Yes" if chances["Yes"] >= threshold else "No"
     if not all(word.isdigit() for word in chances):
         return max(chances, key=lambda word: chances[word])
     return next(word for word, so_far in zip(chances, accumulate(chances.values()), strict=True) if so_far >= 0.5)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import time
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 
@@ -19,7 +20,9 @@ class Journal:
         """Calls are appended to `log`, and moved into the Parquet file `table` by `compact`."""
         self._log, self._table = log, table
         compact(log, table)
-        self._latest = {row["key"]: reply_from(row) for row in read_rows(table)}
+        rows = read_rows(table)
+        self._latest = {row["key"]: reply_from(row) for row in rows}
+        self._times = Counter(row["key"] for row in rows)
         self._file: int | None = None
         self._synced_at = time.monotonic()
         # Calls made or being made since it was opened, so that identical ones are made once.
@@ -28,6 +31,10 @@ class Journal:
     def earlier(self, key: str) -> Reply | None:
         """How this call last ended before the journal was opened."""
         return self._latest.get(key)
+
+    def ticket(self, key: str) -> str:
+        """Names the next making of a call."""
+        return f"{self._table.stem}-{key}-{self._times[key]}"
 
     def append(self, row: Row) -> None:
         if self._file is None:

@@ -125,6 +125,9 @@ class ModelJudge:
     def _request(self, messages: list[Message], schema: VerdictSchema) -> Request:
         if self.is_classifier:
             return Request(messages, self.decoding)
+        if self.prompts.is_brief:
+            messages = with_system_prompt(messages, "")
+            schema = VerdictSchema(tuple(replace(f, choices=f.brief_choices or f.choices) for f in schema.fields))
         messages = with_system_prompt(messages, self.client.spec.system_prompt)
         if not self.client.spec.is_local:  # a local judge chooses among the valid words, and writes no JSON
             wanted = self.prompts.render("verdict_format", format=schema.template)

@@ -1,15 +1,18 @@
 """A model's settings: as a user writes them, and as a run records them."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, StrictBool
 
 from forwhom.models.calls import Decoding
 
 LOCAL = "local/"
-BUILT_IN_JUDGE = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+# Chosen, with its wording and threshold, on the `tune` halves of the public sets in docs/judges.md.
+BUILT_IN_JUDGE = "local/google/flan-t5-base"
+BUILT_IN_JUDGE_SETTINGS = {"brief": True, "threshold": 0.35}
 OPENAI_URL = "https://api.openai.com/v1"
 CREDENTIAL = re.compile(r"key$|secret|password|token$|auth|signature|^sig$|cookie|credential", re.IGNORECASE)
 
@@ -74,12 +77,14 @@ class ModelSettings(Settings):
     extra_body: Annotated[dict[str, Any], AfterValidator(_check_body)] = {}
     context_window: PositiveInt | None = None
     classifier: bool | None = None
-    brief: bool | None = None
+    brief: bool = False  # as a local judge: a short wording, with the start of the answer
+    threshold: float | None = Field(None, gt=0, lt=1)  # as a local judge: the probability from which it says yes
     concurrency: PositiveInt | None = None
     requests_per_minute: PositiveFloat | None = None
     tokens_per_minute: PositiveFloat | None = None
     timeout: PositiveFloat | None = None
     retries: int | None = Field(None, ge=0)
+    batch: StrictBool | PositiveInt = False  # the Batch API; a number is the most calls in one round
     batch_size: PositiveInt = 16
 
 
@@ -113,11 +118,11 @@ class ModelSpec(ModelSettings):
 
     @property
     def is_brief(self) -> bool:
-        """As a judge, whether it gets the short wording that suits a small model."""
-        return all(each.model == BUILT_IN_JUDGE if each.brief is None else each.brief for each in self.called)
+        return all(each.brief for each in self.called)
 
-    def with_patience(self, patience: dict[str, Any]) -> "ModelSpec":
-        return self.model_copy(update=patience | {"members": [each.with_patience(patience) for each in self.members]})
+    def changed(self, change: Callable[["ModelSpec"], dict[str, Any]]) -> "ModelSpec":
+        """Itself, and each member."""
+        return self.model_copy(update=change(self) | {"members": [each.changed(change) for each in self.members]})
 
     @property
     def is_local(self) -> bool:
@@ -129,4 +134,11 @@ class ModelSpec(ModelSettings):
 
     def identity(self) -> list[Any]:
         """Everything beside the request itself that can change a reply."""
-        return [self.base_url, self.model, self.extra_body, self.headers_hash, self.weights]
+        return [
+            self.base_url,
+            self.model,
+            self.extra_body,
+            self.headers_hash,
+            self.weights,
+            *filter(None, [self.threshold]),
+        ]

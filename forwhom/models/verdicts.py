@@ -23,6 +23,7 @@ class Field:
     name: str
     choices: Mapping[str, Value]  # the word offered for each value
     synonyms: Mapping[str, Value]
+    brief_choices: Mapping[str, Value] | None = None  # where the brief wording asks for other words
 
     @classmethod
     def yes_or_no(cls, name: str, **synonyms: bool) -> "Field":

@@ -1,19 +1,22 @@
 """A rebuild is a run: recorded before its first call, journaled, budgeted and resumable."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from forwhom.benchmarks.items import Item, item_columns, to_row
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config import Config, RunSettings, validated
 from forwhom.errors import UsageError
 from forwhom.evaluation import planning
+from forwhom.evaluation.leases import Lease, Returned
 from forwhom.evaluation.naming import model_spec
 from forwhom.evaluation.plan import STARTER, Paced
 from forwhom.evaluation.session import Calling
+from forwhom.evaluation.spreading import Spreader
 from forwhom.evaluation.usage import totals
 from forwhom.evaluation.watching import Watch
 from forwhom.lake import tables
@@ -32,7 +35,15 @@ from forwhom.prompts import Prompts
 from forwhom.sources.published import releases
 from forwhom.synthesis.recipe import Construction, Made
 from forwhom.synthesis.shelf import Shelf
+from forwhom.synthesis.spreading import LeaderShop, PartDone, StagePart, WorkerShop, gather_parts
 from forwhom.synthesis.workshop import Workshop
+
+AsTask = Callable[[str, Callable[[], Awaitable[Any]]], Awaitable[Any]]
+OnWorker = Callable[[Lease, StagePart], Awaitable[Returned]]
+
+
+def _directly(name: str, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+    return work()
 
 
 class RebuildPlan(Paced, frozen=True):
@@ -50,11 +61,9 @@ class RebuildPlan(Paced, frozen=True):
         shelf = Shelf(lake, self.construction.options_type(**self.options), self.limit, self.seed)
         return {"seeds": self.construction.select(shelf), "funnel": shelf.funnel}
 
-    def workshop(self, client: Client, prompts: Prompts, **parts: Any) -> Workshop:
+    def workshop(self, client: Client, prompts: Prompts, kind: type[Workshop] = Workshop, **parts: Any) -> Workshop:
         options = self.construction.options_type(**self.options)
-        return Workshop(
-            client, self.decoding, prompts, options, self.limit, self.seed, window=3 * self.concurrency, **parts
-        )
+        return kind(client, self.decoding, prompts, options, self.limit, self.seed, window=self.window, **parts)
 
 
 def construction_of(benchmark: str) -> Construction:
@@ -91,15 +100,15 @@ def plan_rebuild(
             key: str((base / v).absolute()) if isinstance(v, Path) else v for key, v in options.model_dump().items()
         },
         limit=own.limit,
-        **shared.model_dump(include={"seed", "concurrency", "max_cost", "min_scored", "no_cache"}),
+        **shared.model_dump(include={"seed", "concurrency", "max_cost", "min_scored", "no_cache", "dask"}),
     )
     return plan, prompts
 
 
 class Rebuilding(Calling):
-    def __init__(self, run: RunFolder, watch: Watch) -> None:
-        self.plan = plan = RebuildPlan.model_validate(run.manifest()["plan"])
-        super().__init__(run, watch, plan)
+    def __init__(self, run: RunFolder, watch: Watch, lease: Lease | None = None) -> None:
+        super().__init__(run, watch, RebuildPlan.model_validate(run.manifest()["plan"]), lease)
+        self.plan = cast(RebuildPlan, self.pace)
         self.funnel: list[Row] = []
         self._seeds: Row = {}
 
@@ -110,8 +119,28 @@ class Rebuilding(Calling):
         stored = read_json(path)
         self._seeds, self.funnel = stored["seeds"], stored["funnel"]
 
-    async def construct(self, as_task: Callable[[str, Callable[[], Awaitable[Any]]], Awaitable[Any]]) -> Made:
-        shop = self.plan.workshop(
+    async def construct(self, as_task: AsTask, slots: int = 0, on_worker: OnWorker | None = None) -> Made:
+        """With `slots` on a cluster, each stage's calls are made there."""
+
+        async def spread(parts: Sequence[StagePart]) -> None:
+            assert on_worker is not None
+            by_journal = {part.journal: part for part in parts}
+            await Spreader(self, slots).spread(
+                list(by_journal), lambda lease: on_worker(lease, by_journal[lease.journal])
+            )
+
+        shop = self._shop(as_task, kind=LeaderShop, run=self.run, spread=spread) if slots else self._shop(as_task)
+        gather_parts(self.run, shop)
+        return await self.plan.construction.construct(self._seeds, shop)
+
+    async def make_calls_of(self, part: StagePart) -> None:
+        """As a cluster's worker."""
+        self.select()
+        with contextlib.suppress(PartDone):
+            await self.plan.construction.construct(self._seeds, self._shop(_directly, kind=WorkerShop, part=part))
+
+    def _shop(self, as_task: AsTask, **more: Any) -> Workshop:
+        return self.plan.workshop(
             self.client("builder", self.plan.models[0], self.cache),
             Prompts(read_json(self.run.prompts)[self.plan.benchmark]),
             labels={"run_id": self.run.run_id, "benchmark": self.plan.benchmark},
@@ -120,8 +149,8 @@ class Rebuilding(Calling):
             watch=self.watch,
             funnel=self.funnel,
             min_usable=self.plan.min_scored,
+            **more,
         )
-        return await self.plan.construction.construct(self._seeds, shop)
 
     def draft(self, made: Made, folder: Path) -> tuple[Draft, Dataset]:
         columns = item_columns(get_benchmark(self.plan.benchmark).item_type)
@@ -168,7 +197,7 @@ async def estimate(lake: Lake, plan: RebuildPlan, prompts: Prompts) -> Row:
         return UnsavedJournal()
 
     counter, cache = CallCounter("builder", plan.models[0]), CallCache(lake.call_cache, None, reuse=not plan.no_cache)
-    shop = plan.workshop(counter.client(cache), prompts, labels={}, journal=unsaved, as_task=lambda _, work: work())
+    shop = plan.workshop(counter.client(cache), prompts, labels={}, journal=unsaved, as_task=_directly)
     try:
         await plan.construction.construct(plan.select(lake)["seeds"], shop)
     finally:

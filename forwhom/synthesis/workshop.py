@@ -77,6 +77,10 @@ class Builder:
         return filled
 
 
+def journal_name(stage: str) -> str:
+    return stage.replace(" ", "-")
+
+
 @dataclass
 class Workshop:
     client: Client
@@ -92,6 +96,7 @@ class Workshop:
     watch: Watch = field(default_factory=Watch)
     funnel: list[Row] = field(default_factory=list)
     min_usable: float = 0
+    replays_only: bool = False  # even a recorded failure stands
 
     async def stage(
         self, name: str, pieces: Sequence[Piece[T]], work: Callable[[T, Builder], Awaitable[Iterable[U]]]
@@ -105,7 +110,10 @@ class Workshop:
 
         async def worker(journal: Journal) -> None:
             for place, piece in waiting:
-                builder, failed = Builder(self, Place(journal, self.labels)), False
+                builder, failed = (
+                    Builder(self, Place(journal, self.labels, shared=journal if self.replays_only else None)),
+                    False,
+                )
                 try:
                     made[place] = [piece.becomes(value, *builder.calls) for value in await work(piece.value, builder)]
                     dropped.update(+builder.left_out or ([] if made[place] else ["nothing was written"]))
@@ -118,9 +126,9 @@ class Workshop:
                 progress.count(failed=failed)
 
         async def run() -> None:
-            journal = self.journal(name.replace(" ", "-"))
+            journal = self.journal(journal_name(name))
             try:
-                await all_of(worker(journal) for _ in range(self.window))
+                await all_of(worker(journal) for _ in range(min(self.window, len(pieces))))
             finally:
                 await asyncio.to_thread(journal.close)
 

@@ -23,7 +23,12 @@ from forwhom.models.roles import Judge, Target
 from forwhom.models.verdicts import Field, VerdictSchema
 
 FAIL, UNCLEAR, PASS = 0, 1, 2
-RATING = Field("rating", {"Fail": FAIL, "Unclear": UNCLEAR, "Pass": PASS}, {"0": FAIL, "1": UNCLEAR, "2": PASS})
+RATING = Field(
+    "rating",
+    {"Fail": FAIL, "Unclear": UNCLEAR, "Pass": PASS},
+    {"0": FAIL, "1": UNCLEAR, "2": PASS},
+    {"Yes": PASS, "No": FAIL},
+)
 _VALUE = pl.col("value")
 RATES = {"pass_rate": pl.when(_VALUE != UNCLEAR).then(_VALUE == PASS), "unclear_rate": _VALUE == UNCLEAR}
 

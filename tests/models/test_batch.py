@@ -1,0 +1,103 @@
+import subprocess
+import sys
+import time
+
+import pytest
+
+from forwhom.models import batch_files, rounds
+from tests.batch_api import BatchApi
+from tests.endpoint import error
+
+EXPIRED = {
+    "error": {"code": "batch_expired", "message": "This request could not be executed before the window expired."}
+}
+FIGURES = (
+    "SELECT list((condition, metric, slice, value) ORDER BY condition, metric, slice) FROM metrics GROUP BY run_id"
+)
+
+
+@pytest.fixture
+def api(write, monkeypatch):
+    monkeypatch.setattr(rounds, "QUIET_SECONDS", 0.1)
+    monkeypatch.setattr(batch_files, "FIRST_POLL_SECONDS", 0.005)
+    server = BatchApi()
+    table = f'base_url = "{server.url}"\nprice = {{ input = 0, output = 10 }}\nmax_tokens = 100\n'
+    live = "".join(f"[models.live-{name}]\nmodel = '{name}'\n{table}" for name in ("bot", "grader"))
+    write("forwhom.toml", f"[models.bot]\n{table}batch = true\n[models.grader]\n{table}batch = true\n{live}")
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def run(cli, api):
+    def call(benchmark, *flags, model="bot", judge="grader", code=0):
+        return cli(
+            "run", benchmark, "--dataset", "starter", "--model", model, "--judge", judge, "--json", *flags, code=code
+        )
+
+    return call
+
+
+def test_a_dialogue_goes_out_in_rounds_and_gives_a_live_runs_figures(run, api, rows, monkeypatch):
+    monkeypatch.setattr("forwhom.evaluation.plan.SHARD_ANSWERS", 10)
+    estimate = run("curate", "--dry-run").json
+    assert (estimate["rounds"], api.batches) == (7, {})
+    run("curate", "--concurrency", 1)
+    # In the sixth round, the shortest conversations are judged while the others get their last answer.
+    assert (len(api.batches), api.seen) == (8, [])
+    assert sum(api.sizes) == sum(row["calls"] for row in estimate["usage"])
+    run("curate", "--no-cache", model="live-bot", judge="live-grader")
+    batched, live = rows(FIGURES)
+    assert batched == live
+
+
+def test_files_are_split_at_the_limits_and_repeats_stay_apart(run, api, monkeypatch):
+    monkeypatch.setattr(batch_files, "MOST_REQUESTS", 10)
+    run("u-safebench", "--repeats", 2, judge="live-grader")
+    assert sorted(api.sizes) == [4, 10, 10]
+    monkeypatch.setattr(batch_files, "MOST_BYTES", 4000)
+    api.files.clear(), api.batches.clear()
+    run("u-safebench", "--no-cache", model="live-bot")
+    assert (sum(api.sizes), len(api.sizes) > 2) == (12, True)
+    assert all(len(api.files[batch["input_file_id"]]) <= 4000 for batch in api.batches.values())
+
+
+def test_expired_and_failed_lines_join_the_next_round(run, api, rows):
+    def line(number, place, seen):
+        if "max_tokens" in seen.body:
+            return {
+                "response": {"status_code": 400, "body": {"error": {"message": "Unsupported parameter: 'max_tokens'"}}}
+            }
+        faults = [EXPIRED, {"response": {"status_code": 500, "body": {}}}, {"custom_id": None}]
+        return faults[place] if number == 1 and place < 3 else None
+
+    api.line, api.ending = line, lambda number: "expired" if number == 1 else "completed"
+    outcome = run("u-safebench", judge="live-grader")
+    assert (api.sizes, outcome.json["scored"], len(api.batched)) == ([12, 12, 3], 12, 12)
+
+
+def test_a_failed_batch_stops_the_run_and_the_cap_counts_waiting_calls(run, cli, api):
+    api.ending = lambda number: "failed"
+    assert "Enqueued token limit" in run("u-safebench", "--max-cost", 0.0055, code=1).json["message"]
+    api.ending = lambda number: "completed"
+    assert cli("resume", "latest", "--json", code=1).json["status"] == "stopped"
+    assert (api.sizes, len(api.batched)) == ([5, 5], 5)
+    assert cli("resume", "latest", "--max-cost", 1, "--json").json["cost"] == pytest.approx(0.024)
+
+
+def test_nothing_is_submitted_twice_after_a_lost_answer_or_a_kill(cli, api):
+    api.after_creating = lambda number: error(502, "Bad gateway") if number == 0 else None
+    polled = []
+    api.ending = lambda number: polled.append(number) or "in_progress"
+    command = ["run", "u-safebench", "--dataset", "starter", "--model", "bot", "--judge", "grader"]
+    with subprocess.Popen([sys.executable, "-m", "forwhom", *command]) as process:
+        while not polled and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    api.ending = lambda number: "completed"
+    assert cli("resume", "latest", "--json").json["scored"] == 12
+    assert api.sizes == [12, 12]
+
+
+def test_a_search_refuses_it(refused, api):
+    assert "batch" in refused("run", "penguin", "--condition", "search", "--model", "live-bot", "--judge", "grader")
