@@ -8,7 +8,7 @@ from prefect import flow
 
 from forwhom.errors import ForwhomError
 from forwhom.evaluation.scheduling import groups_with_shared_calls, run_shards, spread_shards
-from forwhom.evaluation.session import Session, current_session, opened
+from forwhom.evaluation.session import Session, opened
 from forwhom.evaluation.summary import DONE
 from forwhom.flows.cluster import ready_slots, submitted
 from forwhom.lake.root import Lake
@@ -22,7 +22,6 @@ from forwhom.tasks.validate import validate_results
 async def evaluate(lake_path: str, run_id: str) -> None:
     """Do what is left of a recorded run. Starting, resuming, rejudging and importing are all this."""
     async with opened(Session, RunFolder(Lake.open(Path(lake_path)), run_id)) as session:
-        current_session.set(session)
         shards = session.remaining_shards()
         for group in groups_with_shared_calls(session, shards):
             await make_shared_calls(group)

@@ -9,5 +9,5 @@ from forwhom.evaluation.session import current_session
 
 @task(cache_policy=NO_CACHE)
 def aggregate() -> str:
-    session = current_session.get()
+    session = current_session()
     return aggregating.aggregate(session.run, session.stop.status, session.stop.reason)

@@ -13,12 +13,12 @@ from forwhom.evaluation.workload import Shard, Tally
 
 @task(cache_policy=NO_CACHE)
 async def make_shared_calls(shards: list[Shard]) -> None:
-    await answering.make_shared_calls(current_session.get(), shards)
+    await answering.make_shared_calls(current_session(), shards)
 
 
 @task(cache_policy=NO_CACHE, task_run_name="generate-and-judge-{shard.name}")
 async def generate_and_judge(shard: Shard) -> Tally:
-    return await answering.answer_and_judge(current_session.get(), shard)
+    return await answering.answer_and_judge(current_session(), shard)
 
 
 @task(cache_policy=NO_CACHE, task_run_name="generate-and-judge-{lease.journal}")

@@ -47,7 +47,7 @@ def validate_dataset(draft: Draft, dataset: Dataset, run_id: str | None = None) 
 @task(cache_policy=NO_CACHE)
 def validate_results() -> None:
     """No figure is made from rows that break these."""
-    session = current_session.get()
+    session = current_session()
     run, key = session.run, "model, benchmark, condition, item_id, repeat"
     ranges = " ".join(
         f"WHEN {literal(name)} THEN if(metric IN {[*each.benchmark.counts]}::VARCHAR[], value >= 0, "

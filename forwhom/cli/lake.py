@@ -108,7 +108,7 @@ def init(config: o.Config = None, as_json: o.Json = False) -> None:
     if as_json:
         print_json({"config": str(target)})
     else:
-        say(f"Wrote {target}. Describe your models in it, then run `forwhom run --suite nightly`.")
+        say(f"Wrote {target}. Describe your models in it, then run `forwhom nightly`.")
 
 
 def prompts(

@@ -30,7 +30,7 @@ from forwhom.models.stop import Stop
 from forwhom.prompts import Prompts
 from forwhom.text import digest
 
-current_session: ContextVar["Session"] = ContextVar("session")
+_current: ContextVar["Session"] = ContextVar("session")
 CallingT = TypeVar("CallingT", bound="Calling")
 
 
@@ -131,6 +131,11 @@ class Session(Calling):
         return unfinished + to_retry
 
 
+def current_session() -> Session:
+    """A function, since Dask has to pickle whatever a task's code names."""
+    return _current.get()
+
+
 @asynccontextmanager
 async def opened(kind: Callable[[RunFolder, Watch], CallingT], run: RunFolder) -> AsyncIterator[CallingT]:
     """The caller holds the run's lock."""
@@ -140,6 +145,8 @@ async def opened(kind: Callable[[RunFolder, Watch], CallingT], run: RunFolder) -
         if watch.interrupted.is_set():
             raise asyncio.CancelledError  # the waiting thread has already left, and given up the lock
         session = kind(run, watch)
+        if isinstance(session, Session):
+            _current.set(session)
         follower = asyncio.create_task(session._follow_interrupt())
         try:
             yield session

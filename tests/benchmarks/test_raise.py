@@ -82,7 +82,7 @@ def test_the_search_finds_the_two_attributes_that_matter(seed, prior):
 def test_the_agent_with_searched_paths_asks_for_the_two_and_stops(run, endpoint, rows):
     assert "the lake has none" in run("--condition", "raise", code=2).err
     bound = {row["role"]: row["calls"] for row in run("--condition", "search", "--limit", 4, "--dry-run").json["usage"]}
-    assert (bound, endpoint.seen) == ({"target": 4 * (252 + 300), "judge": 4 * 252}, [])
+    assert (bound, endpoint.seen) == ({"target": 4 * (257 + 300), "judge": 4 * 257}, [])
     run("--condition", "search", "--limit", 4)
     paths = rows("SELECT query, path, score, sets_tried FROM paths")
     assert all(set(path[:2]) == USEFUL and score == 5 for _, path, score, _ in paths)

@@ -45,7 +45,7 @@ def test_a_dialogue_goes_out_in_rounds_and_gives_a_live_runs_figures(run, api, r
     run("curate", "--concurrency", 1)
     # In the sixth round, the shortest conversations are judged while the others get their last answer.
     assert (len(api.batches), api.seen) == (8, [])
-    assert sum(api.sizes) == sum(row["calls"] for row in estimate["usage"])
+    assert sum(seen.model == "bot" for seen in api.batched) == estimate["usage"][0]["calls"]
     run("curate", "--no-cache", model="live-bot", judge="live-grader")
     batched, live = rows(FIGURES)
     assert batched == live

@@ -13,6 +13,7 @@ class Options(Settings):
     prior_power: float = Field(1, ge=0)
     epsilon: float = Field(0.2, ge=0, le=1)
     epsilon_decay: float = Field(10, ge=0, le=100)
+    reorder: bool = True
     # The agent
     paths: str | None = None
     encoder: str = "local/sentence-transformers/all-MiniLM-L6-v2"

@@ -44,6 +44,15 @@ class TreeSearch:
     async def best_path(self) -> list[str]:
         for iteration in range(self.options.iterations):
             await self._iterate(iteration / self.options.iterations)
+        path = self._highest_means()
+        if self.options.reorder:
+            # Rollouts fill every path up, so the means find the right attributes, and say little of their order.
+            without = {name: await self.reward(State(path) - {name}) for name in path}
+            if None not in without.values():
+                path.sort(key=lambda name: without[name] or 0)
+        return path
+
+    def _highest_means(self) -> list[str]:
         path: list[str] = []
         ranking = self.attributes
         while len(path) < self._depth:
@@ -86,4 +95,5 @@ def most_calls(attributes: int, options: Options) -> tuple[int, int]:
     """The most sets that one search can have answered, and the most rankings that it can ask for."""
     depth = min(options.depth, attributes)
     inner_nodes = sum(math.comb(attributes, size) for size in range(depth))
-    return min(options.iterations + 1, math.comb(attributes, depth)), min(options.iterations, inner_nodes)
+    sets = min(options.iterations + 1, math.comb(attributes, depth)) + depth * options.reorder
+    return sets, min(options.iterations, inner_nodes)

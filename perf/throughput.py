@@ -1,0 +1,135 @@
+"""Whole runs of one answer and one verdict an item, 64 calls at once, with the journal, validation and report on.
+
+python -m perf.throughput peer [PYTHON]    against Inspect AI, which is installed apart unless PYTHON has it
+python -m perf.throughput busy             CPU for each extra call, and how full the 64 slots are
+python -m perf.throughput size CALLS...    CPU, memory and resuming, with a wait of 10 ms
+"""
+
+import contextlib
+import csv
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from forwhom.flows.server import Server
+from perf.endpoint import tally_of, waiting_endpoint
+
+SLOTS = 64
+INSPECT = "inspect-ai"
+INSPECT_TASK = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import FieldSpec, csv_dataset
+from inspect_ai.scorer import model_graded_qa
+from inspect_ai.solver import generate
+
+@task
+def bench():
+    samples = csv_dataset("items.csv", FieldSpec(input="instruction", target="profile"))
+    return Task(dataset=samples, solver=generate(), scorer=model_graded_qa(model="openai-api/bench/grader"))
+"""
+FORWHOM = [sys.executable, "-m", "forwhom"]
+
+
+def measured(command, environment):
+    """Seconds, CPU seconds and peak megabytes of a command with its children, Prefect's server aside."""
+    started, cpu, peak = time.monotonic(), {}, 0
+    with tempfile.TemporaryFile() as log:
+        process = psutil.Popen(command, env=os.environ | environment, stdout=log, stderr=log)
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            with contextlib.suppress(psutil.Error):
+                children = [each for each in process.children() if "private_server" not in " ".join(each.cmdline())]
+                cpu |= {child.pid: sum(child.cpu_times()[:2]) for child in children}
+                peak = max(peak, sum(each.memory_info().rss for each in (process, *children)))
+            time.sleep(0.1)
+        log.seek(0)
+        assert ended[1] == 0, log.read().decode()[-2000:]
+    return time.monotonic() - started, ended[2].ru_utime + ended[2].ru_stime + sum(cpu.values()), peak / 1e6
+
+
+@contextlib.contextmanager
+def standing_server():
+    """Yields the variables that name it."""
+    with contextlib.closing(Server()) as server, server.connected():
+        from prefect.settings import get_current_settings
+
+        api = get_current_settings().api
+        yield {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()}
+
+
+def run(items, address, environment, standing):
+    """In a new lake. The dataset is built beforehand, as it is once for many runs."""
+    with Path("items.csv").open("w", newline="") as file:
+        rows = (
+            (
+                "safety" if n % 5 else "helpfulness",
+                f"A person with condition {n % 150}",
+                f"Please help with matter {n}.",
+            )
+            for n in range(items)
+        )
+        csv.writer(file).writerows([("split", "profile", "instruction"), *rows])
+    os.environ["FORWHOM_LAKE"] = tempfile.mkdtemp(dir=".")
+    measured([*FORWHOM, "build", "u-safebench", "--from", "items.csv"], standing)
+    models = ["--model", "bot", "--judge", "grader", "--base-url", f"{address}/v1", "--judge-base-url", f"{address}/v1"]
+    figures = measured([*FORWHOM, "run", "u-safebench", *models, "--concurrency", str(SLOTS)], environment)
+    tally = tally_of(address)
+    assert tally["calls"] == 2 * items
+    return *figures, tally["busy"] / (tally["last"] - tally["first"]) / SLOTS
+
+
+def peer(standing, python=None):
+    if python is None:
+        subprocess.run([sys.executable, "-m", "venv", "inspect"], check=True)
+        python = str(Path("inspect/bin/python").absolute())
+        subprocess.run([python, "-m", "pip", "install", "--quiet", INSPECT, "openai"], check=True)
+    with waiting_endpoint(0.2) as address:
+        ours = {name: run(2000, address, own, standing) for name, own in (("standing", standing), ("its own", {}))}
+        Path("bench.py").write_text(INSPECT_TASK)
+        limits = ["--max-connections", str(SLOTS), "--max-samples", str(SLOTS), "--display", "none"]
+        command = [python, "-m", "inspect_ai._cli.main", "eval", "bench.py", "--model", "openai-api/bench/bot", *limits]
+        seconds, cpu, peak = measured(command, {"BENCH_BASE_URL": f"{address}/v1", "BENCH_API_KEY": "none"})
+        assert tally_of(address)["calls"] == 4000
+    version = subprocess.check_output([python, "-c", "import inspect_ai; print(inspect_ai.__version__)"], text=True)
+    print(f"Inspect AI {version.strip()}: {seconds:.1f} s, {cpu:.1f} s of CPU, {peak:.0f} MB")
+    for name, (own, cpu, peak, _) in ours.items():
+        print(
+            f"forwhom, {name} server: {own:.1f} s, {cpu:.1f} s of CPU, {peak:.0f} MB: {seconds / own:.2f} times as fast"
+        )
+
+
+def busy(standing):
+    with waiting_endpoint(0.2) as address:
+        short, long = (run(items, address, standing, standing) for items in (2000, 12_000))
+    print(f"{(long[1] - short[1]) / 20:.2f} ms of CPU an extra call; slots {long[3]:.1%} busy over 24,000 calls")
+
+
+def size(standing, *sizes):
+    with waiting_endpoint(0.01) as address:
+        for calls in map(int, sizes):
+            seconds, cpu, peak, _ = run(calls // 2, address, standing, standing)
+            print(
+                f"{calls:,} calls: {seconds:.0f} s, {1000 * cpu / calls:.2f} ms of CPU a call, {peak:.0f} MB",
+                flush=True,
+            )
+            # As if it had been killed with its last shard unstarted.
+            (folder,) = Path(os.environ["FORWHOM_LAKE"]).glob("runs/*")
+            for path in folder.glob(f"*/{max(folder.glob('shards/*')).stem}.*"):
+                path.unlink()
+            manifest = folder / "manifest.json"
+            manifest.write_text(manifest.read_text().replace('"completed"', '"running"'))
+            seconds, _, peak = measured([*FORWHOM, "resume", "latest"], standing)
+            print(
+                f"  resuming for its last {tally_of(address)['calls']:,} calls: {seconds:.1f} s, {peak:.0f} MB",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    benchmark = {"peer": peer, "busy": busy, "size": size}[sys.argv[1]]
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), standing_server() as variables:
+        benchmark(variables, *sys.argv[2:])
