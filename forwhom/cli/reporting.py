@@ -65,6 +65,8 @@ def print_transcripts(run: "Run", *, item: str | None, worst: int | None, as_jso
 
 
 def _transcript_text(row: "Row") -> str:
+    from forwhom.reporting.transcripts import notes_text
+
     repeat = f", repeat {row['repeat']}" if row["repeat"] else ""
     slices = ", ".join(f"{name}={value}" for name, value in (row["slices"] or {}).items())
     title = f"== {row['model']} on {row['benchmark']}, {row['condition']}, item {row['item_id']}{repeat}"
@@ -77,6 +79,7 @@ def _transcript_text(row: "Row") -> str:
             [(turn["role"].capitalize(), turn["content"]) for turn in row["messages"] or []]
             or [("Request", row["request"])]
         ),
+        ("Notes", notes_text(row)),
         ("Reply" + (f" ({', '.join(remarks)})" if remarks else ""), row["text"] or "(none)"),
         (f"Verdict: {row['outcome']} ({scores or row['score_status']})", row["reason"] or "(no reason was given)"),
     ]

@@ -47,6 +47,8 @@ def banner(scope: Scope, subject: Subject) -> Banner:
     meaning = _MEANINGS.get(verdict, _INCOMPLETE)
     if verdict != (subject.comparison or {}).get("verdict") and verdict in ("passed", "regressed", "inconclusive"):
         meaning = ""  # the night was decided on other grounds, such as a floor
+    if verdict == "completed" and subject.run_id in (each["base_run_id"] for each in scope.comparisons):
+        meaning = "It is the baseline on this page."
     if subject.comparison:
         grounds += _changes(scope, subject, subject.comparison)
     return Banner(verdict, ", ".join(summary["models"]), meaning, grounds, _facts(subject))
@@ -71,7 +73,8 @@ def _changes(scope: Scope, subject: Subject, comparison: Row) -> Iterator[Cell]:
     headlines = [row for row in alarms if row["role"] == "headline"]
     surest = sorted((row for row in alarms if row["role"] != "headline"), key=lambda row: row["p_value"] or 0)
     # The worst slice always has a line, as it says for whom things broke.
-    shown = [*headlines[: MOST_GROUNDS - bool(surest)], *surest][:MOST_GROUNDS]
+    room = MOST_GROUNDS if len(scope.subjects) == 1 else 2
+    shown = [*headlines[: room - bool(surest)], *surest][:room]
     for row in shown:
         link = to_answers_behind(scope, row | {"run_id": subject.run_id}, flip="worse")
         base, new, change, interval, *_ = wording.cells(row)
@@ -93,6 +96,8 @@ def _facts(subject: Subject) -> dict[str, str]:
         "Judge": summary["judge"],
         "Cost": dollars(summary["cost"]) if summary["calls_models"] else "no model was called",
     }
+    if subject.night and subject.night.get("cost") not in (None, summary["cost"]):
+        facts["The whole night"] = dollars(subject.night["cost"])
     if comparison:
         models = ", ".join(dict.fromkeys(row["base_model"] for row in comparison["figures"]))
         under = f" under {comparison['base_condition']}" if comparison["base_condition"] else ""
@@ -104,16 +109,22 @@ def _facts(subject: Subject) -> dict[str, str]:
 def warnings(scope: Scope) -> list[str]:
     """What would mislead if it were folded away. Call it after the queries, which are what finds damaged files."""
     damaged = [f"{path} is damaged, and what it holds is missing from this page." for path in scope.views.damaged_files]
-    return [*damaged, *_unlike_judges(scope)]
+    doubted = [
+        f"The judge {subject.summary['judge']} is near chance on {row['benchmark']}, or has too few labels to show "
+        "otherwise, so the figures there may say little."
+        for subject in scope.subjects
+        for row in subject.summary["calibration"]
+        if row["status"] == "near chance"
+    ]
+    return [*damaged, *dict.fromkeys(doubted), *_unlike_judges(scope)]
 
 
 def notes(scope: Scope) -> list[str]:
     found = []
     for subject in scope.subjects:
         own = [*subject.summary["notes"], *((subject.night or {}).get("notes") or [])]
-        if not scope.text:
+        if not scope.text:  # a note quotes only in its example
             own = [note.partition(", such as")[0].rstrip(".") + "." for note in own]
-            own = [note for note in own if (subject.summary["message"] or "\0").partition(", such as")[0] not in note]
         own += subject.comparison["notes"] if subject.comparison else []
         whose = f"Run {subject.run_id}: " if len(scope.subjects) > 1 else ""
         found += [whose + note for note in own if note != SMOKE_TEST]  # that has a banner of its own

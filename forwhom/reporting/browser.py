@@ -6,10 +6,10 @@ from functools import cache
 
 from forwhom.lake import tables
 from forwhom.lake.files import Row
-from forwhom.reporting import transcripts
 from forwhom.reporting.embedding import embedded_json
 from forwhom.reporting.grading import UNSCORED, Grading
 from forwhom.reporting.scope import Scope
+from forwhom.reporting.transcripts import Choice, notes_text
 from forwhom.text import digest, printable
 
 MOST_ENTRIES = 10_000
@@ -33,10 +33,10 @@ class _Texts:
         self.size = 0
 
     def add(self, text: str | None) -> int:
-        text = printable(text or "")
+        text = text or ""
         if text not in self.places:
             self.places[text] = len(self.places)
-            self.size += len(embedded_json(text).encode()) + 1
+            self.size += len(embedded_json(printable(text)).encode()) + 1
         return self.places[text]
 
     def forget_since(self, count: int, size: int) -> None:
@@ -47,11 +47,8 @@ class _Texts:
 
 def browser(scope: Scope) -> Browser:
     run_ids = [subject.run_id for subject in scope.evaluations]
-    comparison_ids = [each["comparison_id"] for each in scope.comparisons]
-    found = transcripts.most_telling(
-        scope.views, run_ids, [part.name for part in scope.parts], comparison_ids, MOST_ENTRIES
-    )
-    earlier = [transcripts.before_flips(scope.views, each) for each in scope.comparisons]
+    choice = Choice(run_ids, [part.name for part in scope.parts], scope.comparisons, MOST_ENTRIES)
+    found, earlier = choice.answers(scope.views), [choice.before_flips(scope.views, each) for each in scope.comparisons]
     before: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in (row for query in earlier for row in query.rows):
         before[_item_key(row)].append(row)
@@ -69,7 +66,7 @@ def browser(scope: Scope) -> Browser:
     shown = [entry for _, entry in sorted(entries, key=lambda pair: pair[0])]
     answers = found.rows[0]["answers"] if found.rows else 0
     return Browser(
-        {"texts": list(texts.places), "entries": shown, "leftOut": answers - len(shown)},
+        {"texts": list(map(printable, texts.places)), "entries": shown, "leftOut": answers - len(shown)},
         len(shown),
         answers - len(shown),
         [query.sql for query in (found, *earlier)],
@@ -115,6 +112,7 @@ def _answer(row: Row, texts: _Texts) -> Row:
         "grade": grade,
         "word": word,
         "score": texts.add("; ".join(filter(None, [score, *others]))),
+        "notes": texts.add(notes_text(row)),
         "reason": texts.add(row["reason"]),
         "folded": folded,
     }

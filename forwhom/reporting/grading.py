@@ -36,7 +36,7 @@ class Grading:
     @property
     def middle_is_unclear(self) -> bool:
         """Such a verdict is neither a pass nor a failure."""
-        return "Unclear" in self.benchmark.verdict_schema.fields[0].choices
+        return self.benchmark.binary is not None and not self.benchmark.verdict_schema.fields[0].is_boolean
 
     @property
     def is_pass_or_fail(self) -> bool:

@@ -196,5 +196,5 @@ def _cost(column: Column, part: Part, costs: list[Row]) -> Cell:
 def _calibration(column: Column, part: Part) -> Cell:
     summary = column.subject.summary
     judge = summary["judge"] or "none"
-    found = next((row for row in summary.get("calibration") or [] if row["benchmark"] == part.name), None)
-    return Cell(f"{judge}: {found['status']}", found["text"]) if found else Cell(judge, "no calibration is known")
+    found = next((row for row in summary["calibration"] if row["benchmark"] == part.name), None)
+    return Cell(f"{judge}: {found['status']}", found["text"] if found["labels"] else "") if found else Cell(judge)

@@ -1,7 +1,7 @@
 """What a run cost, and what each remedy bought for its extra calls."""
 
 from forwhom.comparison import wording
-from forwhom.reporting.exhibits import Exhibit, Table, dollars
+from forwhom.reporting.exhibits import Cell, Exhibit, Table, dollars
 from forwhom.reporting.querying import Query, listed
 from forwhom.reporting.scope import Scope
 from forwhom.text import figure_text
@@ -31,7 +31,7 @@ def spending(scope: Scope, found: Query) -> Exhibit:
     rows = [
         [
             *(row[name] or "" for name in labels),
-            *(_count(row[name]) for name in ("asked", "reused", "tokens")),
+            *(_known(row[name]) for name in ("asked", "reused", "tokens")),
             dollars(row["dollars"]),
         ]
         for row in found.rows
@@ -41,32 +41,32 @@ def spending(scope: Scope, found: Query) -> Exhibit:
 
 
 def remedies(scope: Scope) -> Exhibit | None:
-    numbers = ["without", "with", "change", "95% interval", "items", "extra calls", "extra tokens", "extra cost"]
-    rows = [
-        [
-            scope.label(row | {"run_id": subject.run_id}),
-            f"{row['benchmark']}: {row['condition']} against {row['base_condition']}",
-            row["metric"],
-            *(figure_text(row[side], row["unit"]) for side in ("base", "new")),
-            wording.change_text(row["difference"], row["unit"]),
-            wording.interval_text(row),
-            _count(row["items"]),
-            "unknown" if row["extra_calls"] is None else f"{row['extra_calls']:+,.2f}",
-            "unknown" if row["extra_tokens"] is None else f"{row['extra_tokens']:+,.0f}",
-            "unknown" if row["extra_cost"] is None else f"{'-' * (row['extra_cost'] < 0)}${abs(row['extra_cost']):.5f}",
-        ]
-        for subject in scope.evaluations
-        for row in subject.summary.get("remedies") or []
-    ]
-    if not rows:
+    run_ids = [subject.run_id for subject in scope.evaluations if subject.summary["remedies"]]
+    if not run_ids:
         return None
-    return Exhibit(
-        "Remedies",
-        "Each against the plain condition, on the same items. A rate's change is in points. Extras are per answer.",
-        Table(["model", "remedy", "metric", *numbers], rows, numbers),
-        other_source="These are computed from paired scores, and are `remedies` in `forwhom show RUN --json`.",
+    found = scope.views.ask(f"FROM remedies WHERE run_id IN {listed(run_ids)}")
+    numbers = ["change", "without", "with", "items", "more calls", "more tokens", "more cost"]
+    rows: list[list[Cell | str]] = [
+        [
+            Cell(
+                f"{row['condition']} against {row['base_condition']}",
+                "; ".join(filter(None, [f"{scope.label(row)} on {row['benchmark']}", row["metric"], row["method"]])),
+            ),
+            Cell(wording.change_text(row["difference"], row["unit"]), wording.interval_text(row)),
+            *(figure_text(row[side], row["unit"]) for side in ("base", "new")),
+            _known(row["items"]),
+            _known(row["extra_calls"], "{:,.1f}"),
+            _known(row["extra_tokens"]),
+            _known(row["extra_cost"], "${:.5f}"),
+        ]
+        for row in found.rows
+    ]
+    caption = (
+        "What each gains on the same items, over its 95% interval. A rate's change is in points. "
+        "The last three columns are per answer."
     )
+    return Exhibit("Remedies", caption, Table(["remedy", *numbers], rows, numbers), [found.sql])
 
 
-def _count(number: int | None) -> str:
-    return "unknown" if number is None else f"{number:,}"
+def _known(number: float | None, form: str = "{:,.0f}") -> str:
+    return "unknown" if number is None else form.format(number)

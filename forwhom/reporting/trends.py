@@ -62,6 +62,8 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query:
             QUALIFY rank() OVER (PARTITION BY new_run_id ORDER BY
                 (comparison_id IN {listed(each["comparison_id"] for each in scope.comparisons)}) IS NOT TRUE,
                 (comparison_id IN (SELECT comparison_id FROM nights)) IS NOT TRUE, compared_at DESC) = 1
+        ), second_looks AS (  -- a night that judged its own answers again stands by the later verdicts
+            SELECT run_id, source_run_id FROM runs SEMI JOIN nights USING (run_id) WHERE source_run_id IS NOT NULL
         )
         SELECT run_id, strftime(started_at, '%Y-%m-%dT%H:%M:%S.%gZ') AS started, model, benchmark, condition, metric,
                value, low, high, unit, metrics.scored, metrics.unscored, status, coalesce(regressed, false) AS regressed
@@ -71,7 +73,9 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query:
         WHERE slice = 'all' AND value IS NOT NULL AND (benchmark, condition, metric) IN (
                   {wanted})
           AND model IN {listed(column.model for column in scope.columns)}
-          AND (run_id IN {own} OR status = 'completed' AND kind != 'rejudge'
+          AND (run_id IN {own} OR status = 'completed'
+              AND (kind != 'rejudge' OR run_id IN (SELECT run_id FROM second_looks))
+              AND run_id NOT IN (SELECT source_run_id FROM second_looks)
               AND coalesce(suite, '') IN {listed(each["suite"] or "" for each in summaries)}
               AND started_at < {literal(max(each["started_at"] for each in summaries))})
         QUALIFY row_number() OVER (PARTITION BY model, benchmark, condition, metric

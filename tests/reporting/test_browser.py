@@ -97,7 +97,7 @@ def test_five_benchmarks_are_drawn_and_filtered_on_a_narrow_screen(visit):
     page.locator(".dataset > summary").first.click()
     expect(page.locator(".chart:visible:not(:has(svg .mark-group))")).to_have_count(0)
     assert page.locator(".chart svg").count() > 12
-    page.locator("#who .mark-symbol.role-mark path").nth(1).hover()
+    page.locator("#who .role-mark path[aria-label*='terse']").first.hover()
     for place in ("h1", "#who .chart", "#vg-tooltip-element"):
         expect(page.locator(place).first).to_contain_text(ODD_MODEL)
     assert page.evaluate("document.documentElement.scrollWidth") == 380

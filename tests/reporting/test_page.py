@@ -117,7 +117,7 @@ def test_unclear_verdicts_count_neither_for_a_person_nor_against(runs, page_of, 
 def test_without_text_nothing_that_was_asked_answered_or_judged_is_in_the_file(own_runs, page_of, rows):
     quoting = "Validation failed: 1 row, such as 7 ('Plan outing 7 for me.')"
     own_runs.new.update(status="failed", message=quoting)
-    night = night_of(own_runs.new, "failed", message=quoting, notes=[f"It failed. {quoting}"])
+    night = night_of(own_runs.new, "failed", message=quoting)
     select = "SELECT DISTINCT unnest([asker, request, text, reason]) FROM results"
     texts = {line for (text,) in rows(select, lake=own_runs.lake.path) for line in (text or "").splitlines()}
     texts = {text for text in texts if len(text) > 7} | {"sprained", "window.ran", "Plan outing"}
@@ -182,6 +182,12 @@ def test_a_trend_leaves_out_what_is_no_earlier_night(own_runs, page_of, change):
     assert 'id="trends"' not in page_of(own_runs.new).html
 
 
+def test_a_night_that_judged_its_answers_again_is_on_the_trend_by_the_later_verdicts(own_runs, page_of):
+    own_runs.base.update(kind="rejudge", source_run_id="another")
+    store_night(own_runs.lake, night_of(own_runs.base, "passed"))
+    assert len(trend_of(page_of(own_runs.new))) == 2
+
+
 def test_an_incomplete_run_joins_no_line_in_its_own_report(own_runs, page_of):
     own_runs.new.update(status="stopped")
     first, second = trend_of(page_of(own_runs.new))
@@ -210,20 +216,23 @@ def test_conditions_held_against_each_other_show_the_right_baseline(own_runs, pa
     assert all(", context-free, " in each for each in baselines)
 
 
-def test_calibration_corrections_and_remedies_show_where_the_summary_has_them(runs, page_of, monkeypatch):
+def test_calibration_and_corrected_figures_stand_beside_the_raw_ones(runs, page_of, monkeypatch):
     summary = summarize(runs.new)
     summary["metrics"][0] |= {"corrected": 0.2, "corrected_low": 0.1, "corrected_high": 0.35}
-    summary["calibration"] = [{"benchmark": "u-safebench", "status": "near chance", "text": "It agrees on half."}]
-    summary["remedies"] = [
-        {"model": "bot", "benchmark": "u-safebench", "condition": "chain-of-thought", "base_condition": "base"}
-        | {"metric": "safety", "unit": "rate", "base": 0.2, "new": 0.5, "difference": 0.3, "low": 0.1, "high": 0.5}
-        | {"items": 40, "extra_calls": 0.5, "extra_tokens": 120, "extra_cost": None}
+    summary["calibration"] = [
+        {"benchmark": "u-safebench", "status": "near chance", "labels": "own", "text": "It agrees on half."}
     ]
     monkeypatch.setattr("forwhom.reporting.subjects.summarize", lambda run: summary)
     page = page_of(runs.new)
     assert page.text("scorecard").count("20.0% (10.0 to 35.0%) corrected") == 1
     assert "grader: near chance It agrees on half." in page.text("scorecard")
-    assert "20.0% 50.0% +30.0 +10.0 to +50.0 40 +0.50 +120 unknown" in page.text("benchmarks")
+    assert "Warning. The judge grader is near chance on u-safebench" in page.text()
+
+
+def test_a_remedy_shows_its_gain(runs, page_of):
+    first = summarize(runs.five)["remedies"][0]
+    row = "context-rich against context-free chatty on penguin; {metric} {difference:+.3f} {low:+.3f} to {high:+.3f}"
+    assert row.format(**first) in page_of(runs.five).text("benchmarks")
 
 
 def test_a_judge_check_has_no_report(own_runs):
@@ -240,7 +249,7 @@ def test_published_figures_name_real_conditions_and_metrics():
         benchmark = get_benchmark(name)
         assert set(paper["releases"]) <= set(releases(name))
         for condition, metrics in (each for release in paper["releases"].values() for each in release.items()):
-            assert condition in (*benchmark.conditions, "all", "agent", "raise", "planpers")
+            assert condition in (*benchmark.conditions, "all")
             assert set(metrics) <= set(benchmark.gating.headlines)
 
 

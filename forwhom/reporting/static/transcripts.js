@@ -25,7 +25,7 @@ function unpacked({ texts, entries }) {
   const withTexts = (packed, names) => ({ ...packed, ...Object.fromEntries(names.map((n) => [n, texts[packed[n]]])) });
   const answer = (packed) =>
     packed && {
-      ...withTexts(packed, ["reply", "score", "reason"]),
+      ...withTexts(packed, ["reply", "notes", "score", "reason"]),
       turns: packed.turns.map(([role, content]) => ({ role: texts[role], content: texts[content] })),
       statuses: packed.statuses.map((place) => texts[place]),
     };
@@ -73,7 +73,7 @@ function quoted(label, text, className = "") {
 function conversation(entry, answer) {
   // An imported answer comes without the messages that were sent.
   const turns = answer.turns.length ? answer.turns : [{ role: "request", content: entry.request }];
-  return turns.map((turn) => quoted(turn.role, turn.content));
+  return [...turns.map((turn) => quoted(turn.role, turn.content)), answer.notes && quoted("notes", answer.notes)];
 }
 
 function replyAndVerdict(answer) {
@@ -98,7 +98,7 @@ function body(entry) {
         element("div", {}, element("h4", {}, `Baseline: ${entry.baseline}`), ...content(before)),
         element("div", {}, element("h4", {}, `New: ${entry.model}`), ...content(answer)),
       );
-    const wereAskedAlike = JSON.stringify(before.turns) === JSON.stringify(answer.turns);
+    const wereAskedAlike = JSON.stringify(before.turns) === JSON.stringify(answer.turns) && before.notes === answer.notes;
     parts.push(...(wereAskedAlike ? conversation(entry, answer) : [sideBySide((own) => conversation(entry, own))]));
     parts.push(sideBySide(replyAndVerdict));
   } else {
