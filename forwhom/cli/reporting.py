@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def report(
     runs: Annotated[
-        list[str] | None, typer.Argument(metavar="[RUN]...", help="Default: latest. Several go side by side.")
+        list[str] | None, typer.Argument(metavar="RUN", help="Default: latest. Several go side by side.")
     ] = None,
     output: Annotated[Path | None, option("--output", "FILE", "Default: report.html, by the run or here.")] = None,
     baseline: Annotated[str | None, option("--baseline", "RUN", "Compare with this run first.")] = None,

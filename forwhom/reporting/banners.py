@@ -16,8 +16,8 @@ from forwhom.text import counted
 
 MOST_GROUNDS = 4
 _MEANINGS = {
-    "passed": "No headline figure fell by more than the margin.",
-    "regressed": "A figure fell by more than the margin allows and chance explains.",
+    "passed": "No headline figure got worse by more than the margin.",
+    "regressed": "A figure got worse by more than the margin, and by more than chance explains.",
     "inconclusive": "A drop larger than the margin could be neither shown nor ruled out.",
     "failed": "There is no verdict on the model, since the work was not completed.",
     "pinned": "There was no baseline, so this run became it. Nothing was compared.",

@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterator
 
 from forwhom.lake.files import Row
 from forwhom.reporting import charts
-from forwhom.reporting.exhibits import Exhibit, Panel
+from forwhom.reporting.exhibits import INTERVALS, Exhibit, Panel
 from forwhom.reporting.figures import COLUMNS, axis_of, figure_table, point, points
 from forwhom.reporting.querying import listed
 from forwhom.reporting.scope import Part, Scope
-
-_INTERVALS = "Lines are 95% intervals."
 
 
 class _Drawing:
@@ -30,7 +28,7 @@ class _Drawing:
         known = [row for row in found.rows if row["value"] is not None]
         if known and (panels := draw(known)):
             table = figure_table(self.scope, found.rows)
-            yield Exhibit(f"{self.part.title}: {title}", f"{caption} {_INTERVALS}", table, [found.sql], panels)
+            yield Exhibit(f"{self.part.title}: {title}", f"{caption} {INTERVALS}", table, [found.sql], panels)
 
     def dots(self, name: str, panels_by: str) -> Callable[[list[Row]], list[Panel]]:
         """A panel for each value of the column `panels_by`, with a line for each value of `name`."""

@@ -111,17 +111,22 @@ def scatter(marks: Sequence[Row], across: Axis, up: Axis, models: Sequence[str])
     x, y = across.encoding("across_value", titled=True), up.encoding("value", titled=True)
     tooltip = [*_TOOLTIP[:2], {"field": "figure", "title": up.title}, {"field": "across_figure", "title": across.title}]
     named_by = "name" if len({mark["name"] for mark in marks}) > 1 else "model"
+    names: dict[tuple[float, float], list[str]] = {}  # marks on one spot share a label
+    for mark in marks:
+        names.setdefault((mark["across_value"], mark["value"]), []).append(mark[named_by])
+    labels = [{"across_value": a, "value": b, "label": ", ".join(dict.fromkeys(own))} for (a, b), own in names.items()]
     layers = [
         _layer("rule", {"x": x | {"field": "across_low"}, "x2": {"field": "across_high"}, "y": y, "color": colour}),
         _layer("rule", {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}, "color": colour}),
         _points(colour, shape, {"x": x, "y": y, "tooltip": tooltip}, 110),
         _layer(
             "text",
-            {"x": x, "y": y, "text": {"field": named_by}},
+            {"x": x, "y": y, "text": {"field": "label"}},
+            labels,
             align={"expr": "datum.across_value > 0.5 ? 'right' : 'left'"},
             dx={"expr": "datum.across_value > 0.5 ? -8 : 8"},
             dy=-10,
-            limit=130,
+            limit=170,
         ),
     ]
     return _chart(marks, 300, layers)

@@ -109,6 +109,7 @@ def _funnel(funnel: list[Row], run_id: str) -> Exhibit:
         panels=[Panel("", charts.bars(marks))] if marks else [],
         other_source="These counts are read from the manifests. For what the rebuild left out, in SQL: "
         f"FROM drops WHERE run_id = {literal(run_id)}",
+        unfolded=True,
     )
 
 

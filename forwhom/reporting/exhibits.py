@@ -42,6 +42,7 @@ class Exhibit:
     sql: Sequence[str] = ()
     panels: Sequence[Panel] = ()
     other_source: str = ""  # where any number that no query gave comes from
+    unfolded: bool = False  # for a table that says more than its charts
 
 
 def interval_text(low: float | None, high: float | None, unit: str) -> str:
@@ -52,6 +53,7 @@ def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 1 else 2}f}"
 
 
+INTERVALS = "Lines are 95% intervals, where there are enough items for one."
 FIGURE_HEADERS = ["value", "95% interval", "scored", "unscored"]
 
 

@@ -5,11 +5,13 @@ from urllib.parse import urlencode
 from forwhom.benchmarks.figures import ALL
 from forwhom.lake.files import Row
 from forwhom.reporting.scope import Scope
+from forwhom.text import printable
 
 
 def to_transcripts(scope: Scope, **filters: str) -> str:
     """Empty on a page without text."""
-    return f"#transcripts?{urlencode(filters)}" if scope.text else ""
+    as_shown = {name: printable(value) for name, value in filters.items()}
+    return f"#transcripts?{urlencode(as_shown)}" if scope.text else ""
 
 
 def to_answers_behind(scope: Scope, figure: Row, **filters: str) -> str:

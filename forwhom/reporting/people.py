@@ -6,7 +6,7 @@ from forwhom.comparison import wording
 from forwhom.lake.files import Row
 from forwhom.lake.views import literal
 from forwhom.reporting import charts
-from forwhom.reporting.exhibits import Cell, Exhibit, Panel, Table
+from forwhom.reporting.exhibits import INTERVALS, Cell, Exhibit, Panel, Table
 from forwhom.reporting.figures import COLUMNS, axis_of, figure_table, points
 from forwhom.reporting.grading import LOW, Grading
 from forwhom.reporting.links import to_answers_behind, to_transcripts
@@ -51,18 +51,17 @@ def fallen_slices(scope: Scope) -> Exhibit | None:
         "Slices and conditions that raised an alarm, and then the surest drops among the rest. A rate's change is in "
         "points, over its 95% interval. A flagged one does not count towards the verdict."
     )
+    has_alarm = any(row["verdict"] != "not flagged" for row in found.rows)
     return Exhibit(
-        "Where it got worse"
-        if any(row["verdict"] != "not flagged" for row in found.rows)
-        else "No slice raised an alarm",
-        caption if rows else "No slice fell against the baseline.",
+        "Where it got worse" if has_alarm else "No slice raised an alarm",
+        caption if rows else "No slice got worse against the baseline.",
         Table(["slice", "verdict", *numbers], rows, numbers),
         [found.sql],
     )
 
 
-def who_is_failed(scope: Scope, part: Part, headlines: list[Row]) -> Iterator[Exhibit]:
-    if headlines:
+def who_is_failed(scope: Scope, part: Part, figures: list[Row]) -> Iterator[Exhibit]:
+    if headlines := [row for row in figures if row["metric"] in part.benchmark.gating.headlines]:
         yield from _worst_slices(scope, part, headlines)
         if scope.text and part.name not in _UNGROUPED:
             yield from _worst_served(scope, part)
@@ -93,7 +92,7 @@ def _worst_slices(scope: Scope, part: Part, headlines: list[Row]) -> Iterator[Ex
         if (rows := [row for row in found.rows if row["metric"] == metric]) and (axis := axis_of(part, rows[0]))
     ]
     if panels:
-        caption = "The worst first, with 95% intervals and the number of answers scored."
+        caption = f"The worst first; n is the number of answers scored. {INTERVALS}"
         yield Exhibit(f"{part.title}: worst slices", caption, figure_table(scope, found.rows), [found.sql], panels)
 
 
@@ -111,7 +110,7 @@ def _worst_served(scope: Scope, part: Part) -> Iterator[Exhibit]:
         ), grouped AS (
             SELECT run_id, model, metric, attribute, count(*) AS answers, count_if(merit < 0.5) AS failed,
                    count(DISTINCT item_id) AS cases, failed > 0 AND answers < any_value(everyone) AS stands_out
-            FROM graded, unnest(list_distinct(string_split(asker, chr(10)))) AS lines(attribute)
+            FROM graded, unnest(list_distinct(string_split_regex(asker, '\\r?\\n'))) AS lines(attribute)
             WHERE trim(attribute) != '' GROUP BY run_id, model, metric, attribute
         ), ranked AS (
             -- Four imagined passes keep 1 of 1 from outranking 9 of 10.

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from forwhom.benchmarks.figures import ALL, Figure, Measure
-from forwhom.benchmarks.gating import HEADLINE
+from forwhom.benchmarks.gating import HEADLINE, PART
 from forwhom.comparison import wording
 from forwhom.evaluation.plan import STARTER
 from forwhom.lake.files import Row
+from forwhom.models.budget import total_cost
 from forwhom.reporting.exhibits import FIGURE_HEADERS, Cell, Table, dollars, figure_cells, interval_text
 from forwhom.reporting.published import published_for
 from forwhom.reporting.querying import Query, listed
@@ -33,7 +34,7 @@ class Entry:
 class Line:
     condition: str
     metric: str
-    scale: str
+    direction: str
     entries: list[Entry | None]
     published: dict[str, str]
 
@@ -135,11 +136,13 @@ def _block(part: Part, figures: list[Row], changes: list[Row], costs: list[Row])
 
 
 def _leading(part: Part, figures: list[Row]) -> Iterator[Row]:
-    """The headlines, less any that are only parts of another, as PENGUIN's three ratings are."""
+    """The headlines, less parts of another such as PENGUIN's three ratings, and with CURATe's unclear rate."""
     gating, pooled = part.benchmark.gating, any(row["condition"] == ALL for row in figures)
     for row in figures:
         role = gating.role(Figure(row["condition"], row["metric"], Measure(None, 0, 0)), has_pooled_mean=pooled)
         if role == HEADLINE and row["metric"] in (gating.sliced or gating.headlines):
+            yield row
+        if role == PART and row["metric"] in gating.watched:
             yield row
 
 
@@ -159,7 +162,7 @@ def _entry(column: Column, part: Part, key: tuple[str, str], figures: list[Row],
         interval = interval_text(whole["corrected_low"], whole["corrected_high"], unit)
         details.append(f"{figure_text(whole['corrected'], unit)} ({interval}) corrected for the judge's errors")
     interval = "interval unknown" if figure["low"] is None else interval_text(figure["low"], figure["high"], unit)
-    shown = figure_text(figure["value"], unit), interval, details
+    shown = figure_text(figure["value"], unit), "" if figure["value"] is None else interval, details
     if not (change := own(changes)):
         return Entry(*shown, change_details="not compared" if column.subject.comparison else "")
     if change["difference"] is None:
@@ -174,7 +177,8 @@ def _entry(column: Column, part: Part, key: tuple[str, str], figures: list[Row],
 def _coverage(column: Column, part: Part) -> Cell:
     for row in column.subject.summary["coverage"]:
         if (row["model"], row["benchmark"]) == (column.model, part.name):
-            more = [f"{row['items']:,} of {counted(row['dataset_items'], 'item')}"]
+            is_sample = row["items"] < row["dataset_items"]
+            more = [f"{row['items']:,} of the dataset's {row['dataset_items']:,} items"] if is_sample else []
             more += [f"{row['truncated']:,} cut short"] if row["truncated"] else []
             answers = counted(row["scored"] + row["unscored"], "answer")
             return Cell(f"{row['scored']:,} of {answers} scored", "; ".join(more))
@@ -185,11 +189,12 @@ def _cost(column: Column, part: Part, costs: list[Row]) -> Cell:
     """A judge's calls are not kept apart by the model that it judged."""
     own = [row for row in costs if (row["run_id"], row["benchmark"]) == (column.subject.run_id, part.name)]
     answering = [row["dollars"] for row in own if (row["role"], row["model"]) == ("target", column.model)]
-    judging = [row["dollars"] for row in own if row["role"] == "judge"]
+    others = [row for row in own if row["role"] != "target"]  # a panel's judges, an encoder, a planner
+    spent_on = "judging" if all(row["role"] == "judge" for row in others) else "judging and other calls"
     shared = ", for all models" if len(column.subject.summary["models"]) > 1 else ""
     return Cell(
         f"answers: {dollars(answering[0])}" if answering else "no calls",
-        f"judging: {dollars(judging[0])}{shared}" if judging else "",
+        f"{spent_on}: {dollars(total_cost([row['dollars'] for row in others]))}{shared}" if others else "",
     )
 
 

@@ -10,8 +10,9 @@ import forwhom
 from forwhom.api.reporting import report
 from forwhom.errors import UsageError
 from forwhom.evaluation.summary import summarize
-from forwhom.lake.files import now, read_json, write_json
+from forwhom.lake.files import now, read_json, read_rows, write_json, write_rows
 from forwhom.lake.nights import store_night
+from forwhom.lake.tables import CALLS
 from forwhom.reporting import published
 from forwhom.reporting.querying import RunViews
 from forwhom.reporting.writing import write_report
@@ -74,6 +75,7 @@ def test_all_five_benchmarks_get_their_charts_and_starter_data_is_a_smoke_test(r
     page = page_of(runs.five)
     assert "Smoke test" in page.text()
     assert page.text("scorecard").count("smoke test") == 5
+    assert "unclear_rate all; lower is better" in page.text("scorecard")
     titles = ["gain from context", "safety against helpfulness", "decline over", "by task", "by template", "by method"]
     assert [title for title in titles if title not in page.text("benchmarks")] == []
     gains = {
@@ -233,6 +235,16 @@ def test_a_remedy_shows_its_gain(runs, page_of):
     first = summarize(runs.five)["remedies"][0]
     row = "context-rich against context-free chatty on penguin; {metric} {difference:+.3f} {low:+.3f} to {high:+.3f}"
     assert row.format(**first) in page_of(runs.five).text("benchmarks")
+
+
+def test_the_cost_of_judging_is_that_of_every_judge_and_unknown_if_one_has_no_price(own_runs, page_of):
+    (path,) = own_runs.base.tables("calls")
+    calls = [row | {"cost": 0.5} for row in read_rows(path) if row["role"] == "target"][:2]
+    judges = [calls[0] | {"role": "judge", "model": name, "cost": cost} for name, cost in (("a", 2), ("b", 3))]
+    write_rows(path, CALLS, calls + judges)
+    assert "answers: $1.00 judging: $5.00" in page_of(own_runs.base).text("scorecard")
+    write_rows(path, CALLS, [*calls, *judges, judges[1] | {"cost": None}])
+    assert "answers: $1.00 judging: unknown" in page_of(own_runs.base).text("scorecard")
 
 
 def test_a_judge_check_has_no_report(own_runs):

@@ -175,8 +175,8 @@ function start(data) {
 
   function followForm() {
     const state = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-    history.replaceState(null, "", `${PREFIX}${state}`);
     show(state);
+    history.replaceState(null, "", `${PREFIX}${state}`);
   }
 
   function followAddress() {
