@@ -45,3 +45,7 @@ def figure_text(value: float | None, unit: str) -> str:
 def slug(text: str) -> str:
     """Lower-case letters, digits and dashes."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-") or digest(text, length=8)
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 1 else 2}f}"

@@ -9,7 +9,7 @@ import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.options import option
 from forwhom.cli.terminal import print_json, print_table, say, warn
-from forwhom.text import counted, excerpt, figure_text
+from forwhom.text import counted, dollars, excerpt, figure_text
 
 if TYPE_CHECKING:
     from forwhom.lake.files import Row
@@ -83,7 +83,6 @@ def _with_interval(row: "Row", name: str) -> str:
 
 
 def _print_calibrations(calibrations: "list[Row]", shown: int, lake: Path | None, config: Path | None) -> None:
-    from forwhom.cli.summary import dollars
     from forwhom.lake.calibrations import overall_figures
     from forwhom.lake.files import read_rows
     from forwhom.locations import open_lake

@@ -10,7 +10,7 @@ from forwhom.cli import options as o
 from forwhom.cli.options import option
 from forwhom.cli.terminal import print_json, print_table, say
 from forwhom.errors import UsageError
-from forwhom.text import excerpt
+from forwhom.text import dollars, excerpt
 
 
 def build(
@@ -38,7 +38,6 @@ def build(
 
 def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
     """List the runs, newest first."""
-    from forwhom.cli.summary import dollars
     from forwhom.lake.runs import describe_runs
     from forwhom.lake.tables import RUNS
     from forwhom.locations import open_lake

@@ -11,7 +11,7 @@ from forwhom.cli.comparing import Outputs, formats_of, print_comparison, write_o
 from forwhom.cli.options import option
 from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.errors import UsageError
-from forwhom.text import counted
+from forwhom.text import counted, dollars
 
 if TYPE_CHECKING:
     from forwhom.lake.files import Row
@@ -58,7 +58,6 @@ def _as_comparison(night: "Row") -> "Row":
 
 
 def _print_night(night: "Row") -> None:
-    from forwhom.cli.summary import dollars
     from forwhom.nights import messages
 
     if night["comparison"]:

@@ -9,7 +9,7 @@ from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.comparison.wording import change_text, interval_text
 from forwhom.funnel import funnel_rows
 from forwhom.lake.files import Row
-from forwhom.text import counted, figure_text
+from forwhom.text import counted, dollars, figure_text
 
 
 def print_summary(summary: Row, *, as_json: bool, slices: bool, flags: Mapping[str, Path | None]) -> None:
@@ -154,7 +154,3 @@ def _usage(row: Row) -> list[str]:
         "unknown" if row[name] is None else f"{row[name]:,}" for name in ("calls", "input_tokens", "output_tokens")
     )
     return [*counts, dollars(row["cost"])]
-
-
-def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 1 else 2}f}"

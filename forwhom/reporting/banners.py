@@ -8,11 +8,11 @@ from forwhom.comparison.likeness import JudgeMark
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.summary import SMOKE_TEST
 from forwhom.lake.files import Row
-from forwhom.reporting.exhibits import Cell, dollars
+from forwhom.reporting.exhibits import Cell
 from forwhom.reporting.links import to_answers_behind, to_transcripts
 from forwhom.reporting.scope import Scope
 from forwhom.reporting.subjects import Subject
-from forwhom.text import counted
+from forwhom.text import counted, dollars
 
 MOST_GROUNDS = 4
 _MEANINGS = {

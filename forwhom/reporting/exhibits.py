@@ -49,10 +49,6 @@ def interval_text(low: float | None, high: float | None, unit: str) -> str:
     return "unknown" if low is None else f"{figure_text(low, unit).rstrip('%')} to {figure_text(high, unit)}"
 
 
-def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 1 else 2}f}"
-
-
 INTERVALS = "Lines are 95% intervals, where there are enough items for one."
 FIGURE_HEADERS = ["value", "95% interval", "scored", "unscored"]
 

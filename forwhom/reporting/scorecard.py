@@ -9,11 +9,11 @@ from forwhom.comparison import wording
 from forwhom.evaluation.plan import STARTER
 from forwhom.lake.files import Row
 from forwhom.models.budget import total_cost
-from forwhom.reporting.exhibits import FIGURE_HEADERS, Cell, Table, dollars, figure_cells, interval_text
+from forwhom.reporting.exhibits import FIGURE_HEADERS, Cell, Table, figure_cells, interval_text
 from forwhom.reporting.published import published_for
 from forwhom.reporting.querying import Query, listed
 from forwhom.reporting.scope import Column, Part, Scope
-from forwhom.text import counted, figure_text
+from forwhom.text import counted, dollars, figure_text
 
 _ALARMS = ("regressed", "inconclusive")
 

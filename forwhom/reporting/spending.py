@@ -1,10 +1,10 @@
 """What a run cost, and what each remedy bought for its extra calls."""
 
 from forwhom.comparison import wording
-from forwhom.reporting.exhibits import Cell, Exhibit, Table, dollars
+from forwhom.reporting.exhibits import Cell, Exhibit, Table
 from forwhom.reporting.querying import Query, listed
 from forwhom.reporting.scope import Scope
-from forwhom.text import figure_text
+from forwhom.text import dollars, figure_text
 
 
 def spent(scope: Scope) -> Query | None:

@@ -48,6 +48,8 @@ def test_the_documented_queries_run_and_find_rows(cli, endpoint, write):
     cli("ingest", "queries", write("queries.csv", "query\nWrite a rude note.\n"))
     cli("rebuild", "sg-bench", "--model", "builder", "--base-url", endpoint.url, "--name", "fresh")
     cli("run", "--dataset", "starter", *endpoint.flags, "--min-scored", 0.5)
+    conditions = ["--condition", "context-free", "--condition", "one-attribute"]
+    cli("run", "penguin", "--dataset", "starter", *endpoint.flags, *conditions, "--limit", 1)
     queries = [
         query for page in DOCS.rglob("*.md") for query in re.findall(r"```sql\n(.*?)```", page.read_text(), re.S)
     ]
