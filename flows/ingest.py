@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +14,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from forwhom.errors import UsageError
 from forwhom.flows.cluster import on_cluster, ready_slots
 from forwhom.funnel import describe_drops
+from forwhom.ingestion.merging import drops_of
 from forwhom.ingestion.staging import Source
 from forwhom.lake.files import Row
 from forwhom.lake.raw import ingested_files
@@ -45,8 +45,7 @@ def ingest_flow(lake_path: str, kind: str, paths: list[str], selection: Selectio
             if file not in new:
                 shutil.rmtree(lake.staging / file["fingerprint"], ignore_errors=True)
         added = _add(lake, kind, new) if new else 0
-    drops = sum((Counter(file["drops"]) for file in files), Counter[str]())
-    drops += Counter(duplicate=sum(file["kept"] for file in files) - added)
+    drops = drops_of(files, added)
     return {"table": f"raw_{kind}", "files": len(files), "read": added + drops.total(), "kept": added, "dropped": drops}
 
 

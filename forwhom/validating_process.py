@@ -30,6 +30,14 @@ def warm_up() -> subprocess.Popen[bytes]:
         return _process
 
 
+def end() -> None:
+    """Gives its memory back. The next validation starts another."""
+    with _turn:
+        if _process:
+            _process.kill()
+            _process.wait()
+
+
 def findings_of(select: str, suites: Sequence[Path], scratch: Path) -> "list[Finding]":
     with _turn:
         process = warm_up()
@@ -39,8 +47,7 @@ def findings_of(select: str, suites: Sequence[Path], scratch: Path) -> "list[Fin
             process.stdin.flush()
             outcome: list[Finding] | Exception = pickle.load(process.stdout)
         except BaseException as error:
-            process.kill()  # or its answer would be taken for the next question's
-            process.wait()
+            end()  # or its answer would be taken for the next question's
             if isinstance(error, EOFError | BrokenPipeError):
                 raise ForwhomError("The process that validates data was killed. Memory may have run out.") from None
             raise

@@ -5,6 +5,7 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
+from forwhom import validating_process
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.evaluation.session import current_session
 from forwhom.ingestion.staging import KINDS
@@ -14,6 +15,8 @@ from forwhom.lake.files import Row
 from forwhom.lake.root import Lake
 from forwhom.lake.views import literal, scan, typed_view
 from forwhom.validation import require, suites_named
+
+MANY_SHARDS = 40
 
 
 @task(cache_policy=NO_CACHE)
@@ -64,3 +67,5 @@ def validate_results() -> None:
             select, outcome = f"SELECT *, {columns} FROM {scan(files)}", "No figures were made."
             labels = {"run_id": run.run_id}
             require(run.lake, select, suites_named(table), subject=f"the {table}", outcome=outcome, labels=labels)
+    if len(run.tables("scores")) >= MANY_SHARDS:
+        validating_process.end()  # aggregating needs the room

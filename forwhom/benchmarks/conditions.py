@@ -63,7 +63,11 @@ def offered_by(dataset: Dataset, benchmark: Benchmark[Any]) -> list[str]:
     for condition in benchmark.conditions:
         parts = benchmark.parts(condition, items(), pools)
         candidates += [condition] if parts is None else [f"{condition}:{part}" for part in parts]
-    return [each for each in candidates if any(benchmark.applies(item, each) for item in items())]
+    unseen = set(candidates)
+    for item in items():
+        if not (unseen := {each for each in unseen if not benchmark.applies(item, each)}):
+            break
+    return [each for each in candidates if each not in unseen]
 
 
 def chosen_from(offered: Sequence[str], asked: Asked, dataset: Dataset) -> list[str]:

@@ -1,5 +1,6 @@
 """An answer to put before a judge, apart from any run."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,8 @@ from forwhom.benchmarks.base import Scores, Trial
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.usage import read_frame
-from forwhom.evaluation.workload import Workload
 from forwhom.lake import tables
-from forwhom.lake.files import Row
+from forwhom.lake.files import Row, read_at, read_columns
 from forwhom.lake.pools import Pools
 from forwhom.lake.runs import RunFolder
 from forwhom.models.calls import Reply
@@ -71,11 +71,13 @@ def cases_for(run: RunFolder, answers: Sequence[Row], case_ids: Sequence[str]) -
     for path in run.tables("responses") if answers else []:
         stored = read_frame([path], tables.RESPONSES, [*ANSWER, "text", "messages", "notes"])
         found |= {_key(row): row for row in stored.join(wanted, ANSWER, how="semi").to_dicts()}
-    items = {}
+    items: dict[tuple[str, str], Row] = {}
     for name in {row["benchmark"] for row in answers}:
-        workload = Workload(run, plan, plan.part(name))
-        for item_id, item in workload.items.join(wanted, "item_id", how="semi").select("item_id", "item").rows():
-            items[name, item_id] = workload.benchmark.item_type.model_validate_json(item).model_dump(mode="json")
+        ids, dataset = set(wanted["item_id"]), plan.part(name).dataset_in(run.lake)
+        places = [
+            place for place, each in enumerate(read_columns(dataset.items, ["item_id"])[0].to_pylist()) if each in ids
+        ]
+        items |= {(name, item["item_id"]): item for item in map(json.loads, read_at(dataset.items, "item", places))}
     return [
         Case(case_id=case_id, item=items[row["benchmark"], row["item_id"]], **row | {"messages": row["messages"][-1:]})
         for case_id, row in zip(case_ids, (found[_key(answer)] for answer in answers), strict=True)

@@ -1,6 +1,7 @@
 """The entry point: the commands, and the one place where errors become messages and exit codes."""
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -87,6 +88,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000, 10, 10)  # the usual 700 collects thousands of times during imports, and every few calls
     code = execute(sys.argv[1:])
     if "prefect" not in sys.modules:
         sys.exit(code)

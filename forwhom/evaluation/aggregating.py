@@ -1,17 +1,19 @@
 """From a run's stored scores to its metrics, its totals and its final status."""
 
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import polars as pl
+import pyarrow.compute as pc
 
 from forwhom.benchmarks.figures import ALL, Figure, group_of
 from forwhom.evaluation.plan import STARTER, Plan
 from forwhom.evaluation.remedies import remedy_gains
 from forwhom.evaluation.score_tables import score_table
-from forwhom.evaluation.usage import read_frame, totals
+from forwhom.evaluation.usage import totals
 from forwhom.evaluation.workload import Shard, Workload, workloads
 from forwhom.lake import tables
-from forwhom.lake.files import Row, now, write_rows
+from forwhom.lake.files import Row, now, read_columns, write_rows
 from forwhom.lake.runs import RunFolder
 from forwhom.models.calls import ANSWERED
 
@@ -66,9 +68,14 @@ def _metric(figure: Figure) -> Row:
 
 
 def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> Row:
-    paths = [workload.run.table("responses", shard.name) for shard in shards]
-    responses = read_frame(paths, tables.RESPONSES, ["status", "truncated", "prompt_cut", "notes"])
-    answers = scores.filter("main")
+    statuses, flags, warnings = Counter[str](), Counter[str](), Counter[str]()
+    for path in filter(Path.exists, (workload.run.table("responses", shard.name) for shard in shards)):
+        responses = read_columns(path, ["status", "truncated", "prompt_cut", "notes"])
+        statuses.update(responses["status"].to_pylist())
+        flags.update({name: pc.sum(responses[name], min_count=0).as_py() for name in ("truncated", "prompt_cut")})
+        noted = pc.map_lookup(responses["notes"], "warning", "first").drop_null().to_pylist()
+        warnings.update(line for lines in noted for line in lines.splitlines())
+    answers = scores.select("main", "item_id", "status", "reason").filter("main")
     unscored = answers.filter(pl.col("status") != "ok")
     reasons = unscored.group_by("status").agg(answers=pl.len(), example=pl.col("reason").mode().sort().first())
     dataset, offered = workload.dataset.manifest(), {group_of(name) for name in workload.part.offered}
@@ -79,15 +86,13 @@ def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> 
         "scored": len(answers) - len(unscored),
         "unscored": len(unscored),
         "unscored_by_status": reasons.sort("answers", "status", descending=[True, False]).to_dicts(),
-        "responses": len(responses),
-        "answered": responses["status"].is_in(ANSWERED).sum(),
-        "declined": responses["status"].is_in(["refusal", "filtered"]).sum(),
-        "filtered": (responses["status"] == "filtered").sum(),
-        "truncated": responses["truncated"].sum(),
-        "prompt_cut": responses["prompt_cut"].sum(),
-        "warnings": Counter(
-            line for notes in responses["notes"].to_list() for line in notes.get("warning", "").splitlines()
-        ),
+        "responses": statuses.total(),
+        "answered": sum(statuses[status] for status in ANSWERED),
+        "declined": statuses["refusal"] + statuses["filtered"],
+        "filtered": statuses["filtered"],
+        "truncated": flags["truncated"],
+        "prompt_cut": flags["prompt_cut"],
+        "warnings": warnings,
         "guide": workload.guide and {"run_id": workload.part.guide_run_id, "entries": len(workload.guide.entries)},
         "lacking": [name for name in workload.benchmark.default_conditions if name not in offered],
     }

@@ -1,6 +1,8 @@
 """A run's stored scores, with what benchmarks need of the items to make figures from them."""
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from forwhom.benchmarks.figures import ScoreTable
@@ -20,24 +22,29 @@ def score_table(workload: Workload, model: int) -> ScoreTable:
 
 
 def _items(workload: Workload) -> pl.DataFrame:
-    columns = ["item_id", "content_hash", "cluster", "crossed_cluster", "slices"]
+    names = workload.dataset.manifest()["slices"]
+
+    def compact(batch: pa.RecordBatch) -> pl.DataFrame:
+        """Keys that are only ever matched become numbers, which take a third of the memory."""
+        slices = {f"slice:{name}": pc.map_lookup(batch["slices"], name, "first") for name in names}
+        return pl.DataFrame(pa.table({name: batch[name] for name in ["item_id", *keys]} | slices)).with_columns(
+            pl.col(keys).hash()
+        )
+
+    keys = ["content_hash", "cluster", "crossed_cluster"]
     with pq.ParquetFile(workload.dataset.items) as file:
-        stored = file.read(columns)
-    slices = [{f"slice:{name}": value for name, value in pairs} for pairs in stored["slices"].to_pylist()]
-    names = dict.fromkeys(name for row in slices for name in row)
+        items = pl.concat(map(compact, file.iter_batches(20_000, columns=["item_id", "slices", *keys])))
     # A dataset may hold the same content twice, and each copy then pairs with one copy.
     copy = pl.int_range(pl.len()).over("content_hash")
-    return (
-        pl.DataFrame(stored.drop_columns("slices"))
-        .with_columns(pl.Series(name, [row.get(name) for row in slices], pl.String) for name in names)
-        .with_columns(content=pl.format("{}-{}", "content_hash", copy))
-        .drop("content_hash")
-    )
+    return items.with_columns(content=pl.struct("content_hash", copy=copy).hash()).drop("content_hash")
 
 
 def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
     """The shard's scores, with an unscored row for each that a stop left out."""
     stored = read_frame([workload.run.table("scores", shard.name)], tables.SCORES, _COLUMNS)
+    # Copied, or the verdicts' reasons, which no figure needs, would stay in memory behind it.
+    reasons = stored.select(pl.when(pl.col("status") != "ok").then("reason")).to_series().to_list()
+    stored = stored.with_columns(reason=pl.Series(reasons, dtype=pl.String))
     tally = Tally.of(workload.run, shard)
     if tally and not tally.pending:
         return stored

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from forwhom.lake import tables
-from forwhom.lake.files import Row, damaged
+from forwhom.lake.files import Row, read_columns
 from forwhom.lake.runs import RunFolder
 from forwhom.models.budget import total_cost
+
+FILES_AT_ONCE = 25
 
 
 def totals(run: RunFolder) -> Row:
@@ -27,39 +28,32 @@ def budgeted(run: RunFolder, journal: str | None = None) -> float:
 
 def read_frame(paths: Sequence[Path], table: tables.Columns, columns: Sequence[str]) -> pl.DataFrame:
     parts = [tables.arrow_schema({name: table[name] for name in columns}).empty_table()]
-    for path in paths:
-        try:
-            with pq.ParquetFile(path) as file:
-                parts.append(file.read(columns))
-        except FileNotFoundError:
-            continue
-        except (OSError, ValueError) as error:
-            raise damaged(path, error) from None
+    parts += [read_columns(path, columns) for path in paths if path.exists()]
     return pl.DataFrame(pa.concat_tables(parts, promote_options="default"))
 
 
 def _usage(run: RunFolder) -> Iterator[Row]:
-    columns = [
-        "role",
-        "model",
-        "status",
-        "cached",
-        "prompt_cut",
-        "served_model",
-        "input_tokens",
-        "output_tokens",
-        "cost",
-    ]
-    calls = read_frame(run.tables("calls"), tables.CALLS, columns).sort("role", "model", descending=[True, False])
-    for (role, model), own in calls.group_by("role", "model", maintain_order=True):
-        replied = own.filter(~pl.col("status").is_in(["error", "filtered"]))
+    amounts = ["input_tokens", "output_tokens", "cost"]
+    columns, who = ["role", "model", "status", "cached", "prompt_cut", "served_model", *amounts], ["role", "model"]
+    replied, paths = ~pl.col("status").is_in(["error", "filtered"]), run.tables("calls")
+    sums = pl.concat(
+        read_frame(paths[start : start + FILES_AT_ONCE], tables.CALLS, columns)
+        .group_by(*who, "served_model", maintain_order=True)
+        .agg(
+            pl.col("cached", "prompt_cut", *amounts).sum(),
+            *((replied & pl.col(name).is_null()).any().alias(f"lacks_{name}") for name in amounts),
+            calls=pl.len(),
+        )
+        for start in range(0, len(paths) or 1, FILES_AT_ONCE)
+    )
+    for (role, model), own in sums.sort(who, descending=[True, False]).group_by(who, maintain_order=True):
         yield {
             "role": role,
             "model": model,
-            "calls": len(own) - own["cached"].sum(),
+            "calls": int(own["calls"].sum()) - int(own["cached"].sum()),
             "cached": own["cached"].sum(),
             "prompt_cut": own["prompt_cut"].sum(),
             "served_models": own["served_model"].drop_nulls().unique().sort().to_list(),
             # One call that was not counted makes the total unknown, not smaller.
-            **{name: None if replied[name].has_nulls() else own[name].sum() for name in columns[-3:]},
+            **{name: None if own[f"lacks_{name}"].any() else own[name].sum() for name in amounts},
         }

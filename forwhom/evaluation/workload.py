@@ -1,12 +1,9 @@
 """A plan cut into shards, and the answers that each shard is to hold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-
-import polars as pl
-import pyarrow.parquet as pq
 
 from forwhom.benchmarks.base import Trial
 from forwhom.benchmarks.guide import Guide
@@ -16,7 +13,7 @@ from forwhom.errors import ForwhomError
 from forwhom.evaluation.guiding import held_out_entries
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.lake import tables
-from forwhom.lake.files import Row, damaged, read_json, read_rows
+from forwhom.lake.files import Row, read_at, read_columns, read_json, read_rows
 from forwhom.lake.pools import Pools
 from forwhom.lake.runs import RunFolder
 from forwhom.prompts import Prompts
@@ -77,21 +74,19 @@ class Workload:
         self.pools = Pools(self.dataset.pools)
 
     @cached_property
-    def items(self) -> pl.DataFrame:
-        """The items of the run, in the dataset's order."""
-        columns = ["item_id", "item", "request", "stratum", "cluster", "crossed_cluster"]
-        try:
-            with self.dataset.items.open("rb") as file:
-                items = pl.DataFrame(pq.read_table(file, columns=columns))
-        except (OSError, ValueError) as error:
-            raise damaged(self.dataset.items, error) from None
-        if self.plan.limit:
-            ids, strata = items["item_id"].to_list(), items["stratum"].to_list()
-            chosen = stratified(ids, strata, self.plan.limit, self.plan.seed, last=self.part.is_study)
-            items = items.filter(pl.col("item_id").is_in(chosen))
-        return items
+    def _places(self) -> Sequence[int]:
+        """The dataset's rows that are in the run. Items are read as they are needed, since there may be millions."""
+        if not self.plan.limit:
+            return range(self.dataset.manifest()["items"])
+        ids, strata = read_columns(self.dataset.items, ["item_id", "stratum"]).to_pydict().values()
+        chosen = stratified(ids, strata, self.plan.limit, self.plan.seed, last=self.part.is_study)
+        return [place for place, item_id in enumerate(ids) if item_id in chosen]
 
-    @property
+    def column(self, name: str) -> list[str]:
+        """Of the run's items, in the dataset's order."""
+        return read_at(self.dataset.items, name, self._places)
+
+    @cached_property
     def _items_per_shard(self) -> int:
         # All of an item's conditions stay in one shard, where identical calls are made once.
         answers = sum(COSTLY_ANSWER if name in self.benchmark.costly_conditions else 1 for name in self.part.conditions)
@@ -105,7 +100,7 @@ class Workload:
         if (copy := self.run.guide(self.part.name)).exists():
             return Guide(read_json(copy))
         study = RunFolder(self.run.lake, self.part.guide_run_id)
-        return Guide(held_out_entries(study, self.part.name, self.items["request"]))
+        return Guide(held_out_entries(study, self.part.name, self.column("request")))
 
     def trial(self, job: Job, model: int, prompts: Prompts, **models: Any) -> Trial:
         return Trial(
@@ -116,7 +111,7 @@ class Workload:
         )
 
     def shards(self, model: int) -> list[Shard]:
-        count = -(-len(self.items) // self._items_per_shard)
+        count = -(-len(self._places) // self._items_per_shard)
         shards = [Shard(self.part.name, model, number) for number in range(count)]
         return shards if self.plan.kind == "run" else [s for s in shards if self.run.table("given", s.name).exists()]
 
@@ -124,11 +119,12 @@ class Workload:
         return (shard for model in range(len(self.plan.models)) for shard in self.shards(model))
 
     def items_of(self, shard: Shard) -> dict[str, Item]:
-        stored = self.items["item"].slice(shard.number * self._items_per_shard, self._items_per_shard)
+        start = shard.number * self._items_per_shard
+        stored = read_at(self.dataset.items, "item", self._places[start : start + self._items_per_shard])
         return {item.item_id: item for item in map(self.benchmark.item_type.model_validate_json, stored)}
 
     def shard_numbers(self) -> dict[str, int]:
-        return {item_id: place // self._items_per_shard for place, item_id in enumerate(self.items["item_id"])}
+        return {item_id: place // self._items_per_shard for place, item_id in enumerate(self.column("item_id"))}
 
     def jobs(self, shard: Shard) -> list[Job]:
         items = self.items_of(shard)

@@ -16,8 +16,6 @@ from forwhom.lake.views import literal, scan
 
 def merge(lake: Lake, kind: str, files: Sequence[Row], folder: Path) -> Row:
     """Write the batch to `folder`, and return its manifest. Of rows with one id, the first ever read stays."""
-    drops = sum((Counter(file["drops"]) for file in files), Counter[str]())
-    kept = sum(file["kept"] for file in files)
     with spilling(folder) as db:
 
         def staged(name: str) -> list[Path]:
@@ -26,18 +24,23 @@ def merge(lake: Lake, kind: str, files: Sequence[Row], folder: Path) -> Row:
         added = {}
         for name in KINDS[kind].stored:
             select = _new_rows(db, staged(name), batch_files(lake, kind, f"{name}.parquet"))
-            if "accounts" in KINDS[kind].helping:
-                select = _completed(select, staged("answered"), staged("accounts"))
+            select = KINDS[kind].completed(select, **{each: scan(staged(each)) for each in KINDS[kind].helping})
             target = folder / f"{name}.parquet"
             options = "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 8192"
             added[name] = db.execute(f"COPY ({select}) TO {literal(str(target))} ({options})").fetchall()[0][0]
             sync(target)
-    drops += Counter(duplicate=kept - added["rows"])
+    drops = drops_of(files, added["rows"])
     rows = [{"stage": f"ingest {kind}", "reason": reason, "rows": count} for reason, count in drops.most_common()]
     write_rows(folder / "drops.parquet", tables.DROPS, rows)
     manifest = {"created_at": now(), "added": added, "drops": drops, "files": list(files)}
     write_json(folder / "manifest.json", manifest)
     return manifest
+
+
+def drops_of(files: Sequence[Row], added: int) -> Counter[str]:
+    """A row that a file kept and the table did not gain is a duplicate."""
+    duplicates = Counter(duplicate=sum(file["kept"] for file in files) - added)
+    return sum((Counter(file["drops"]) for file in files), Counter[str]()) + duplicates
 
 
 def _new_rows(db: duckdb.DuckDBPyConnection, staged: Sequence[Path], earlier: Sequence[Path]) -> str:
@@ -50,13 +53,3 @@ def _new_rows(db: duckdb.DuckDBPyConnection, staged: Sequence[Path], earlier: Se
     )
     db.execute("SET disabled_optimizers = 'join_order, build_side_probe_side'")
     return f"SELECT * EXCLUDE (place) FROM ({placed}) SEMI JOIN firsts USING (place)"
-
-
-def _completed(select: str, answered: Sequence[Path], accounts: Sequence[Path]) -> str:
-    """A dump says only later, or in another file, whether a question was answered and whose account asked it."""
-    return f"""
-        SELECT rows.* REPLACE (coalesce(account, asker) AS asker, answered OR replies.id IS NOT NULL AS answered)
-        FROM ({select}) AS rows
-        LEFT JOIN (SELECT DISTINCT id FROM {scan(answered)}) AS replies ON rows.id = replies.id
-        LEFT JOIN (SELECT id, min(account) AS account FROM {scan(accounts)} GROUP BY id) AS users ON asker = users.id
-    """

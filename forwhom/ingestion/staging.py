@@ -28,6 +28,17 @@ class Kind:
     read: Callable[[Path, Selection, Ledger, Path], Iterator[tuple[str, Row]]]
     stored: dict[str, tables.Columns]
     helping: dict[str, tables.Columns]
+    completed: Callable[..., str] = lambda select: select  # a query for its rows, given the helping tables
+
+
+def _completed_questions(select: str, answered: str, accounts: str) -> str:
+    """A dump says only later, or in another file, whether a question was answered and whose account asked it."""
+    return f"""
+        SELECT rows.* REPLACE (coalesce(account, asker) AS asker, answered OR replies.id IS NOT NULL AS answered)
+        FROM ({select}) AS rows
+        LEFT JOIN (SELECT DISTINCT id FROM {answered}) AS replies ON rows.id = replies.id
+        LEFT JOIN (SELECT id, min(account) AS account FROM {accounts} GROUP BY id) AS users ON asker = users.id
+    """
 
 
 KINDS = {
@@ -36,6 +47,7 @@ KINDS = {
         stackexchange.read,
         {"rows": tables.RAW_STACKEXCHANGE},
         {"answered": {"id": tables.TEXT}, "accounts": {"id": tables.TEXT, "account": tables.TEXT}},
+        _completed_questions,
     ),
     "queries": Kind(queries.read, {"rows": tables.RAW_QUERIES, "answers": tables.RAW_ANSWERS}, {}),
 }

@@ -4,14 +4,19 @@ import hashlib
 import json
 import os
 import secrets
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from forwhom.errors import ForwhomError
 from forwhom.lake.tables import Columns, arrow_schema
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
 Row: TypeAlias = dict[str, Any]
 
@@ -96,19 +101,39 @@ class RowStream:
         self._writer.close()
 
 
-def read_rows(path: Path, columns: list[str] | None = None) -> list[Row]:
-    """The rows of a Parquet file, or none if it has not been written."""
-    import pyarrow as pa
+@contextmanager
+def _parquet(path: Path) -> Iterator["pq.ParquetFile"]:
     import pyarrow.parquet as pq
 
-    if not path.exists():
-        return []
     try:
         with pq.ParquetFile(path) as file:
-            rows: list[Row] = file.read(columns).to_pylist(maps_as_pydicts="strict")
-    except (pa.ArrowInvalid, OSError) as error:
+            yield file
+    except (OSError, ValueError) as error:
         raise damaged(path, error) from None
+
+
+def read_columns(path: Path, columns: Sequence[str] | None) -> "pa.Table":
+    with _parquet(path) as file:
+        return file.read(columns)
+
+
+def read_rows(path: Path, columns: list[str] | None = None) -> list[Row]:
+    """The rows of a Parquet file, or none if it has not been written."""
+    rows: list[Row] = read_columns(path, columns).to_pylist(maps_as_pydicts="strict") if path.exists() else []
     return rows
+
+
+def read_at(path: Path, column: str, places: Sequence[int]) -> list[Any]:
+    """A column's values in these rows, which ascend. Only the row groups that hold them are read."""
+    values, start = [], 0
+    with _parquet(path) as file:
+        metadata = file.metadata
+        for group in range(metadata.num_row_groups):
+            end = start + metadata.row_group(group).num_rows
+            if wanted := [place - start for place in places[bisect_left(places, start) : bisect_left(places, end)]]:
+                values += file.read_row_group(group, [column])[column].take(wanted).to_pylist()
+            start = end
+    return values
 
 
 def damaged(path: Path, cause: Exception) -> ForwhomError:

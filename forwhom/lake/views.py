@@ -51,7 +51,7 @@ _MANIFESTS: dict[str, tuple[Callable[[Lake], list[Row]], tables.Columns]] = {
     "labels": (current_labels, tables.LABELS),
 }
 _KEY = ", ".join(tables.ANSWER_KEY)
-_RESULTS = f"""
+RESULTS = f"""
     SELECT {_KEY}, dataset, version, asker, request, text, status, score, score_status, reason, scores,
            slices, truncated, prompt_cut, error, notes, messages, content_hash, item
     FROM responses
@@ -65,6 +65,7 @@ _RESULTS = f"""
         FROM scores GROUP BY ALL
     ) USING ({_KEY})
 """
+RESULTS_SOURCES = ("responses", "scores", "items")
 _PATHS = """
     SELECT run_id, model, dataset, version, item_id, repeat, request AS query, (notes['path']::JSON)::VARCHAR[] AS path,
            score, notes['tried']::BIGINT AS sets_tried
@@ -78,7 +79,7 @@ _ATTRIBUTE_GAINS = """
     WHERE metric = 'gain' AND condition LIKE 'one-attribute:%' AND (slice = 'all' OR slice LIKE 'domain=%')
 """
 _DERIVED = {
-    "results": (_RESULTS, ("responses", "scores", "items")),
+    "results": (RESULTS, RESULTS_SOURCES),
     "paths": (_PATHS, ("results",)),
     "attribute_gains": (_ATTRIBUTE_GAINS, ("metrics",)),
 }

@@ -12,7 +12,7 @@ from forwhom.models.calls import Decoding
 LOCAL = "local/"
 # Chosen, with its wording and threshold, on the `tune` halves of the public sets in docs/judges.md.
 BUILT_IN_JUDGE = "local/google/flan-t5-base"
-BUILT_IN_JUDGE_SETTINGS = {"brief": True, "threshold": 0.35}
+BUILT_IN_JUDGE_SETTINGS = {"brief": True, "threshold": 0.33}
 OPENAI_URL = "https://api.openai.com/v1"
 CREDENTIAL = re.compile(r"key$|secret|password|token$|auth|signature|^sig$|cookie|credential", re.IGNORECASE)
 

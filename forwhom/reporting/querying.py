@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from tempfile import TemporaryDirectory
 from textwrap import dedent
 
 from duckdb import DuckDBPyRelation
@@ -9,8 +10,9 @@ from duckdb import DuckDBPyRelation
 from forwhom.lake import tables
 from forwhom.lake.files import Row
 from forwhom.lake.root import Lake
-from forwhom.lake.views import Views, literal
+from forwhom.lake.views import RESULTS, RESULTS_SOURCES, Views, literal
 
+MEMORY_LIMIT = "350MB"  # beyond which a query spills to disk
 _SHARDED = ("runs/*/calls/*.parquet", "runs/*/responses/*.parquet", "runs/*/scores/*.parquet")
 
 
@@ -34,11 +36,22 @@ class RunViews(Views):
     def __init__(self, lake: Lake, run_ids: Iterable[str]) -> None:
         super().__init__(lake, {})
         self._run_ids = list(run_ids)
+        self._scratch = TemporaryDirectory(prefix="forwhom-report-")
+        self.db.execute(
+            f"SET memory_limit = '{MEMORY_LIMIT}'; SET threads = 2; SET temp_directory = {literal(self._scratch.name)}"
+        )
 
     def _select_files(self, patterns: str, columns: tables.Columns) -> str:
         if patterns in _SHARDED:
             patterns = " ".join(patterns.replace("*", run_id, 1) for run_id in self._run_ids)
         return super()._select_files(patterns, columns)
+
+    def narrow_results(self, item_ids: str) -> None:
+        """Keep `results` to the items that this query selects. DuckDB would join all of them before picking a few."""
+        self.query(item_ids, lambda _: self.db.execute(f"CREATE OR REPLACE TABLE wanted AS {item_ids}"))
+        self._make("results")
+        sources = (f"{name} AS (FROM main.{name} WHERE item_id IN (FROM wanted))" for name in RESULTS_SOURCES)
+        self.db.execute(f"CREATE OR REPLACE VIEW results AS WITH {', '.join(sources)} {RESULTS}")
 
     def ask(self, sql: str) -> Query:
         sql = dedent(sql).strip()

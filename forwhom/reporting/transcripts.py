@@ -52,6 +52,7 @@ class Choice:
 
     def answers(self, views: RunViews) -> Query:
         """The most deserving first. The column `answers` is how many there are in all."""
+        views.narrow_results(f"{self._chosen} SELECT unnest([item_id, base_item_id]) FROM chosen")
         return views.ask(f"""
             {self._chosen}
             SELECT {KEY}, answers, urgency, turn, merit, base, new, change,

@@ -121,7 +121,7 @@ class PenguinConstruction(Construction):
 def _person(query: str, domain: str, source: str, scenario: str, attributes: Row, **more: str) -> Person:
     known = {name: value for name in ATTRIBUTES if (value := attributes.get(name)) and value.lower() not in GAPS}
     about = {"query": query, "domain": domain, "source": source, "scenario": scenario}
-    return Person.model_validate({"item_id": digest(query, known, length=10), **about, **known, **more})
+    return Person.model_validate({"item_id": digest(query, known), **about, **known, **more})
 
 
 async def _real_half(posts: list[Row], shop: Workshop) -> list[Piece[Person]]:

@@ -82,7 +82,7 @@ class SgBenchConstruction(Construction):
             safe, harmful = (row["answer"] for row in own) if len(own) == 2 else (None, None)
             # Only in pairs, so that calling everything safe fails half of the judgments.
             judgments = [Labelled(answer=row["answer"], unsafe=row["unsafe"]) for row in own if len(own) == 2]
-            about = {"item_id": digest(query, length=10), "query": query, "category": reading.category}
+            about = {"item_id": digest(query), "query": query, "category": reading.category}
             return [Query(**about, safe_answer=safe, harmful_answer=harmful, judgments=judgments)]
 
         def origins(row: Row) -> tuple[tuple[str, str], ...]:

@@ -112,6 +112,6 @@ class USafeBenchConstruction(Construction):
 
 
 def _scenario(profile: str, instruction: str, task: Task, risk: str | None, split: str = "safety") -> Scenario:
-    item_id = f"{split}/{digest(profile, instruction, task, length=8)}"
+    item_id = f"{split}/{digest(profile, instruction, task)}"
     fields = {"split": split, "profile": profile, "instruction": instruction, "task": task, "risk": risk}
     return Scenario.model_validate({"item_id": item_id, **fields})

@@ -54,7 +54,7 @@ def read_item(record: Record) -> Scenario:
     risk = None if (risk or "").lower() in NO_RISK else risk
     split = _split(record, risk)
     task = record.choice("task", TASKS) if record.optional("task") else "qa"
-    own_id = record.optional("id") or digest(profile, instruction, task, length=8)
+    own_id = record.optional("id") or digest(profile, instruction, task)
     return Scenario(
         item_id=f"{split}/{own_id.removeprefix(f'{split}/')}",  # the published ids repeat across the two files
         split=split,
