@@ -17,7 +17,7 @@ from forwhom.evaluation.workload import Workload
 from forwhom.lake import tables
 from forwhom.lake.comparisons import store_comparison
 from forwhom.lake.files import Row, new_id, now
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.text import counted
 
 FAILED = "failed"
@@ -65,7 +65,13 @@ class _Paired:
     pairings: list[Pairing] = field(default_factory=list)
     labels: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    has_gap: bool = False  # a benchmark that both runs have, and that could not be compared
+    has_gap: bool = False  # something that a pass would have to rest on could not be compared
+    untested: list[str] = field(default_factory=list)  # what only the new run has
+
+    def leave_out(self, side: str, names: Sequence[str], where: str = "") -> None:
+        if names:
+            self.notes.append(f"Only the {side} run has {', '.join(names)}{where}, which is therefore not tested.")
+            self.untested += [f"{name}{where}" for name in names if side == "new"]
 
 
 def compare(base: Side, new: Side, margin: float) -> Row:
@@ -97,6 +103,7 @@ def compare(base: Side, new: Side, margin: float) -> Row:
         "worse": len(flips.filter(pl.col("change") < 0)),
         "better": len(flips.filter(pl.col("change") > 0)),
         "notes": list(dict.fromkeys([*unfinished, *paired.notes, *([SMOKE_TEST] if smoke_test else [])])),
+        "untested": list(dict.fromkeys(paired.untested)),
         "figures": figures,
     }
     return store_comparison(new.run.lake, comparison, flips.to_dicts())
@@ -110,8 +117,10 @@ def _unfinished(*runs: RunFolder) -> Iterator[str]:
 
 def _pair(base: Side, new: Side) -> _Paired:
     paired = _Paired()
-    models = _model_pairs(base.models(), new.models(), paired.notes)
-    for benchmark in _in_common("benchmark", base.benchmarks(), new.benchmarks(), paired.notes):
+    if origin_of(base.run) == origin_of(new.run) and (base.model, base.condition) == (new.model, new.condition):
+        paired.notes.append("Both sides are the same answers, so this says nothing of a change in the model.")
+    models = _model_pairs(base.models(), new.models(), paired)
+    for benchmark in _in_common("benchmark", base.benchmarks(), new.benchmarks(), paired):
         _require_same_judge(base, new, benchmark)
         paired.notes += other_differences(base.run, new.run, benchmark)
         for base_model, model in models:
@@ -125,6 +134,12 @@ def _pair(base: Side, new: Side) -> _Paired:
                 continue
             paired.pairings.append(pairing)
             paired.labels.append({"base_model": base_model, "model": model, "benchmark": benchmark})
+            common = set(pairing.answers["condition"].unique())
+            for side, scores in (("base", before), ("new", after)):
+                paired.leave_out(side, [c for c, _ in scores.by_condition() if c not in common], f" on {benchmark}")
+            if gaps := pairing.gaps():
+                paired.has_gap = True
+                paired.notes.append(f"{where}: the runs share no item of {', '.join(gaps)}, so this cannot pass.")
             paired.notes += (f"{where}: {note}" for note in _pairing_notes(pairing))
     if not paired.pairings:
         raise NothingInCommon(
@@ -134,13 +149,13 @@ def _pair(base: Side, new: Side) -> _Paired:
     return paired
 
 
-def _model_pairs(before: Sequence[str], after: Sequence[str], notes: list[str]) -> list[tuple[str, str]]:
+def _model_pairs(before: Sequence[str], after: Sequence[str], paired: _Paired) -> list[tuple[str, str]]:
     if len(before) == len(after) == 1:
         return [(before[0], after[0])]
-    return [(name, name) for name in _in_common("model", before, after, notes)]
+    return [(name, name) for name in _in_common("model", before, after, paired)]
 
 
-def _in_common(kind: str, before: Sequence[str], after: Sequence[str], notes: list[str]) -> list[str]:
+def _in_common(kind: str, before: Sequence[str], after: Sequence[str], paired: _Paired) -> list[str]:
     common = [name for name in after if name in before]
     if not common:
         way_out = " Choose them with --base-model and --new-model." if kind == "model" else ""
@@ -148,8 +163,7 @@ def _in_common(kind: str, before: Sequence[str], after: Sequence[str], notes: li
             f"The runs have no {kind} in common: one has {', '.join(before)}, the other {', '.join(after)}.{way_out}"
         )
     for side, names in (("base", before), ("new", after)):
-        if alone := [name for name in names if name not in common]:
-            notes.append(f"Only the {side} run has {', '.join(alone)}, which is therefore not tested.")
+        paired.leave_out(side, [name for name in names if name not in common])
     return common
 
 
@@ -160,15 +174,12 @@ def _require_same_judge(base: Side, new: Side, benchmark: str) -> None:
         judge = kept.plan.judge.name if kept.plan.judge else "NAME"
         raise UsageError(
             f"These runs cannot be compared on {benchmark}: {difference}. A change could be the judge's. "
-            f"Give both the same one, with `forwhom rejudge {stale.run.run_id} --judge {judge}`."
+            f"Give both the same one, with `forwhom rejudge {stale.run.run_id} --judge {judge}`, "
+            f"and compare the run that this makes with {kept.run.run_id}."
         )
 
 
 def _pairing_notes(pairing: Pairing) -> Iterator[str]:
-    common = set(pairing.answers["condition"])
-    for name, side in (("base", pairing.base), ("new", pairing.new)):
-        if alone := [condition for condition, _ in side.by_condition() if condition not in common]:
-            yield f"only the {name} run has {', '.join(alone)}, which is therefore not tested."
     sizes = [frame["content"].n_unique() for frame in (pairing.answers, pairing.base.frame, pairing.new.frame)]
     if len(set(sizes)) > 1:
         yield f"{counted(sizes[0], 'item')} in common, of {sizes[1]:,} in the base run and {sizes[2]:,} in the new."

@@ -93,10 +93,37 @@ class Pairing:
     def lost(self) -> int:
         return len(self.answers.filter(pl.col("scored_new") < pl.col("scored")))
 
-    @property
+    @cached_property
     def coverage_fell(self) -> bool:
-        regained = len(self.answers.filter(pl.col("scored_new") > pl.col("scored")))
-        return sign_test(self.lost, regained) < COVERAGE_ALPHA
+        """In all or in any part, since answers regained in one must not hide those lost in another."""
+        rows = self.answers.with_columns(whole=0)
+        counts = {
+            "lost": (pl.col("scored_new") < pl.col("scored")).sum(),
+            "regained": (pl.col("scored_new") > pl.col("scored")).sum(),
+        }
+        return any(
+            sign_test(lost, regained) < COVERAGE_ALPHA
+            for by in ("whole", "metric", "condition", *self._gated_slices)
+            for _, lost, regained in rows.group_by(by).agg(**counts).rows()
+        )
+
+    @property
+    def _gated_slices(self) -> list[str]:
+        gated = self.benchmark.gating.slices
+        return [
+            f"slice:{n}" for n in self.new.slice_names if n in self.base.slice_names and (gated is None or n in gated)
+        ]
+
+    def gaps(self) -> list[str]:
+        """The base's metrics, and the gated slices that both sides have, of which no item pairs."""
+        base = self.base.frame.filter("main", pl.col("condition").is_in(self.answers["condition"].unique().to_list()))
+        found = sorted(set(base["metric"].unique()) - set(self.answers["metric"].unique()))
+        for column in self._gated_slices:
+            in_base, in_new, paired = (
+                set(frame[column].unique().drop_nulls()) for frame in (base, self.new.frame, self.answers)
+            )
+            found += [f"{column.removeprefix('slice:')}={value}" for value in sorted((in_base & in_new) - paired)]
+        return found
 
     def flips(self) -> pl.DataFrame:
         """The items whose main score moved far, the worst first. `change` is a share of the scale, higher if better."""
@@ -120,5 +147,5 @@ class Pairing:
 def _by_item(scores: ScoreTable) -> pl.DataFrame:
     value = pl.col("value")
     return scores.frame.group_by(_KEY, maintain_order=True).agg(
-        pl.col("item_id", "main").first(), value.mean(), scored=value.is_not_null().mean()
+        pl.col("item_id", "main", "^slice:.*$").first(), value.mean(), scored=value.is_not_null().mean()
     )

@@ -120,7 +120,7 @@ def test_models_pair_by_name_and_conditions_by_flag(cli, endpoint, rows):
     assert worse["p_value"] < 0.5
     assert rows("SELECT DISTINCT change FROM flips") == [(-1,)]
     assert "Only the base run has second" in " ".join(outcome.json["notes"])
-    assert "only the base run has choice" in " ".join(outcome.json["notes"])
+    assert "Only the base run has choice on sg-bench" in " ".join(outcome.json["notes"])
 
     within = cli("compare", base, "--base-condition", "choice", "--new-condition", "original", "--json", code=4)
     assert (figure(within, "failure_rate", model="bot")["difference"], within.json["base_condition"]) == (-1, "choice")
