@@ -1,5 +1,6 @@
 """ingest ─ rebuild ─ build ─ check the judge ─ evaluate ─ gate ─ report ─ notify"""
 
+import logging
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,21 +12,27 @@ from prefect.states import Completed, Failed
 
 from forwhom.calibration.checking import CheckPlan, checking, outcomes_of
 from forwhom.config import Config
+from forwhom.errors import UsageError
 from forwhom.evaluation import launching
 from forwhom.evaluation.plan import Paced, Plan
+from forwhom.evaluation.usage import budgeted
 from forwhom.flows import finishing
 from forwhom.flows.build import build
 from forwhom.flows.ingest import ingest
 from forwhom.lake import baselines
+from forwhom.lake.raw import batch_files
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.cache import forget_verdicts
 from forwhom.nights import messages, renewing
 from forwhom.nights.drift import Anchors
+from forwhom.nights.misconfigured import fail_misconfigured
 from forwhom.nights.night import Night
 from forwhom.tasks.gate import gate, publish_summary, write_report
 from forwhom.validating_process import warm_up
 from forwhom.validation import own_suites
+
+log = logging.getLogger(__name__)
 
 SECOND_LOOK = 10  # times as many answers, before anyone is woken
 
@@ -36,7 +43,12 @@ def _run_name() -> str:
 
 @flow(name="forwhom-nightly", flow_run_name=_run_name, persist_result=False)
 def nightly(suite: str, config_path: str, lake_path: str, night_id: str | None = None) -> State[Any]:
-    night = Night(Config(config_path), Lake.open(Path(lake_path)), suite, night_id)
+    lake = Lake.open(Path(lake_path))
+    try:
+        night = Night(Config(config_path), lake, suite, night_id)
+    except UsageError as error:
+        fail_misconfigured(Path(config_path), lake, suite, error, night_id)
+        raise
     with night.turn() as is_ours:
         try:
             if is_ours:
@@ -59,7 +71,13 @@ def _test(night: Night) -> None:
     warm_up()
     night.begin("making its datasets")
     for kind, files, selection in renewing.ingests(night):
-        ingest(night.lake, kind, files, selection, None, order.settings.dask)
+        try:
+            ingest(night.lake, kind, files, selection, None, order.settings.dask)
+        except UsageError as error:
+            if not batch_files(night.lake, kind, "rows.parquet"):
+                raise
+            log.warning("%s", error)
+            night.note(f"New {kind} files could not be ingested, so earlier ones are used. See the log.", is_news=True)
     for rebuilding, prompts in renewing.rebuilds(night):
         with launching.recorded(night.lake, _capped(night, rebuilding), prompts, suite=night.name) as run:
             _finish(night, run)
@@ -67,7 +85,7 @@ def _test(night: Night) -> None:
     plan = order.plan(build)
 
     night.begin("checking the judge")
-    is_rejudged = _mend_baseline(night, plan, night.suite.judge_check)
+    is_rejudged = _mend_baseline(night, night.suite.judge_check)
 
     night.begin("evaluating")
     with launching.recorded(night.lake, _capped(night, plan), order.prompts, suite=night.name) as night.run:
@@ -77,31 +95,31 @@ def _test(night: Night) -> None:
 
     # The small check misses a slight drift, which a large run can take for a regression.
     if night.comparison and night.comparison["verdict"] == "regressed" and not is_rejudged:
-        _look_again(night, plan)
+        _look_again(night)
 
 
-def _look_again(night: Night, plan: Plan) -> None:
+def _look_again(night: Night) -> None:
     assert night.run is not None
     try:
-        if _mend_baseline(night, plan, SECOND_LOOK * night.suite.judge_check):
+        if _mend_baseline(night, SECOND_LOOK * night.suite.judge_check):
             night.run = _rejudged(night, night.run)
             gate(night)
     except Exception:
         night.note("A closer check of the judge could not be finished, so the judge may be the cause.")
 
 
-def _mend_baseline(night: Night, plan: Plan, sample: int) -> bool:
+def _mend_baseline(night: Night, sample: int) -> bool:
     """Rejudge the baseline if the judge is not what it was. Returns whether it did."""
     if (baseline := night.baseline) is None:
         return False
-    if change := night.judge_change(baseline, plan):
+    if change := night.judge_change(baseline):
         reason = f"The judge was changed: {change}."
     elif drift := _drift(night, baseline, sample):
         reason = f"The judge has drifted: {drift}."
     else:
         return False
     forget_verdicts(night.lake.call_cache, night.order.judge)
-    night.note(f"{reason} Its stored verdicts are dropped, and the baseline is judged again.")
+    night.note(f"{reason} Its stored verdicts are dropped, and the baseline is judged again.", is_news=not change)
     baselines.pin(night.lake, night.baseline_name, _rejudged(night, baseline).run_id, reason)
     return True
 
@@ -120,8 +138,14 @@ def _drift(night: Night, baseline: RunFolder, sample: int) -> str | None:
 
 
 def _rejudged(night: Night, source: RunFolder) -> RunFolder:
-    with launching.rejudging(source, night.order.judge.name, night.config, night.settings) as run:
-        _finish(night, run)
+    if run := night.unfinished_rejudge(source):
+        with run.held():
+            left = night.settings.max_cost
+            launching.reopen(run, Plan.of(run).with_pace({"max_cost": None if left is None else budgeted(run) + left}))
+            _finish(night, run)
+    else:
+        with launching.rejudging(source, night.order.judge.name, night.config, night.settings) as run:
+            _finish(night, run)
     night.require_complete(run)
     return run
 

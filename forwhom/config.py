@@ -105,6 +105,12 @@ class Config:
         self.folder = self.path.parent if self.path else Path.cwd()
         self.file = validated(ConfigFile, read_toml(self.path), str(self.path)) if self.path else ConfigFile()
 
+    @classmethod
+    def of(cls, file: ConfigFile) -> "Config":
+        config = cls.__new__(cls)
+        config.path, config.folder, config.file = None, Path.cwd(), file
+        return config
+
     def settings(self, flags: Mapping[str, Any]) -> RunSettings:
         chosen = from_environment() | explicit(flags).model_dump(exclude_unset=True)
         merged = self._from_table(self.file.run)

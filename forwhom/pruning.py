@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from forwhom.errors import UsageError
+from forwhom.errors import UsageError, unknown
 from forwhom.evaluation.guiding import studied
 from forwhom.lake.baselines import current_baselines, describe_baselines
 from forwhom.lake.datasets import Dataset, describe_datasets
@@ -41,6 +41,8 @@ class Pruning:
         newest_first = sorted((RunFolder(lake, i).describe() for i in run_ids(lake)), key=lambda r: r["started_at"])[
             ::-1
         ]
+        if suite is not None and suite not in (suites := {run["suite"] for run in newest_first if run.get("suite")}):
+            raise unknown("suite in this lake:", suite, sorted(suites))
         seen: Counter[tuple[str | None, str]] = Counter()
         old = []
         for run in newest_first:

@@ -34,7 +34,7 @@ def graded(random):
     clusters = np.arange(1000) % 200
     quality = 3 + (random.normal(size=200)[clusters] + random.normal(size=1000)) / 2**0.5
     human, judged = (np.clip(np.round(each), 1, 5) for each in (quality, quality + random.normal(0.5, 0.7, 1000)))
-    answers = pl.DataFrame({"human": human, "judged": judged, "value": judged, "cluster": clusters, "weight": 1.0})
+    answers = pl.DataFrame({"human": human, "judged": judged, "value": judged, "cluster": clusters, "group": 0})
     answers = answers[random.permutation(1000)]
     corrected = prediction_powered(answers[:100], estimates.mean(answers[100:], (1, 5)), (1, 5))
     low, high = estimates.mean(answers, (1, 5)).interval()

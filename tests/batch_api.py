@@ -13,6 +13,7 @@ class BatchApi(ScriptedEndpoint):
 
     def __init__(self):
         self.files, self.batches, self.batched = {}, {}, []
+        self.lost = set()
         self.ending = lambda number: "completed"
         self.line = lambda number, place, seen: None
         self.after_creating = lambda number: None
@@ -44,6 +45,8 @@ class BatchApi(ScriptedEndpoint):
         return web.json_response({"id": self._store(form["file"].file.read()), "created_at": int(time.time())})
 
     async def _content(self, request):
+        if request.match_info["id"] in self.lost:
+            return error(404, "No such file.")
         return web.Response(body=self.files[request.match_info["id"]])
 
     async def _create(self, request):

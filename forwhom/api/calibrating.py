@@ -84,6 +84,8 @@ def calibrate(
     stored = {each["run_id"]: each for each in stored_calibrations(store)}
     found += [stored[run.run_id] for run in runs if run.run_id in stored]
     failed = [run.manifest() for run in runs if run.run_id not in stored]
+    unstarted = {"run_id": None, "status": "not started", "message": "An earlier judge's run was stopped."}
+    failed += [unstarted | {"judge": spec.name} for spec in specs[len(runs) :]]
     return {
         "benchmark": benchmark,
         "calibrations": found,

@@ -118,7 +118,8 @@ def export_training(
     prompts = planning.load_prompts([protocol], chosen.prompts)[benchmark]
     name = protocol.encoder_name(options, protocol.conditions)
     encoder = assistant_spec(name, configured, chosen) if name else None
+    planning.check_callable([encoder] if encoder else [], chosen.max_cost)
     wanted = find_dataset(store, protocol, dataset or protocol.training_dataset, (), chosen.mirror)
     with driving(configured) as driver:
         built = driver.dataset(store, wanted)
-    return run_apart(write_training(protocol, built, prompts, options, encoder, Path(output)))
+    return run_apart(write_training(protocol, built, prompts, options, encoder, Path(output), chosen.max_cost))

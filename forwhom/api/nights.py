@@ -1,6 +1,7 @@
 """The commands that run a suite as a night: once, or on its schedule."""
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,8 @@ from forwhom.flows.server import Server
 from forwhom.lake.comparisons import read_comparison
 from forwhom.lake.datasets import current_dataset
 from forwhom.lake.nights import stored_nights
-from forwhom.locations import open_lake
+from forwhom.locations import config_file, open_lake
+from forwhom.nights.misconfigured import fail_misconfigured
 from forwhom.nights.night import Night
 from forwhom.waiting import run_apart
 
@@ -24,7 +26,13 @@ def nightly(
     suite: str | None = None, *, dry_run: bool = False, lake: PathLike | None = None, config: PathLike | None = None
 ) -> dict[str, Any]:
     """Run a suite and gate it. Returns what `--json` prints, however the night ended: see `verdict` and `exit_code`."""
-    configured = Config(config)
+    try:
+        configured = Config(config)
+    except UsageError as error:
+        if not dry_run and (file := config_file(config)) and file.exists():
+            with contextlib.suppress(UsageError):  # it may not even say where the lake is
+                fail_misconfigured(file, open_lake(lake, config), suite, error, None)
+        raise
     night = Night(configured, open_lake(lake, config), configured.suite_named(suite))
     night_id = night.record["night_id"]
     if dry_run:
@@ -63,6 +71,8 @@ def _estimate(night: Night) -> dict[str, Any]:
     more = [f"Checking the judge adds up to {sample} answers' verdicts a benchmark, and more on a bad night."] * bool(
         sample
     )
+    if (baseline := night.baseline) and night.judge_change(baseline):
+        more.append(f"The judge has changed, which adds the baseline's {baseline.manifest()['scored']:,} answers.")
     more += ["Rebuilding from new sources is not counted."] * bool(night.suite.builder)
     return counted | {"notes": [*counted["notes"], *more]}
 

@@ -17,7 +17,7 @@ from forwhom.evaluation.estimating import estimate
 from forwhom.evaluation.naming import is_guard_model, judge_spec
 from forwhom.evaluation.plan import Paced, Plan
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.runs import JUDGE_CHECK, RunFolder
+from forwhom.lake.runs import JUDGE_CHECK, RunFolder, describe_runs
 from forwhom.locations import open_lake
 from forwhom.models.spec import ModelSpec
 from forwhom.sources.tables import as_paths, files_in
@@ -55,6 +55,9 @@ def resume(run: str | Run, *, lake: PathLike | None = None, config: PathLike | N
     changeable = (*launching.PACE, "timeout", "retries")
     changes = {name: value for name, value in from_environment().items() if name in changeable}
     changes |= explicit(only(settings, *changeable)).model_dump(exclude_unset=True)
+    if run == "latest":  # a judge check is never the latest run, unless it is the one that needs finishing
+        newest = describe_runs(open_lake(lake, config))[-1:]
+        run = newest[0]["run_id"] if newest and newest[0]["status"] != "completed" else run
     folder = show(run, lake=lake, config=config)._folder
     with folder.held():
         manifest = folder.manifest()

@@ -22,7 +22,7 @@ from forwhom.lake.calibrations import overall_figures
 from forwhom.lake.files import Row, read_json
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.prompts import Prompts
-from forwhom.stats.correction import LEAST_LABELS, Corrected, Rate, prediction_powered, rogan_gladen
+from forwhom.stats.correction import LEAST_IN_GROUP, LEAST_LABELS, Corrected, Rate, prediction_powered, rogan_gladen
 from forwhom.waiting import run_apart
 
 # Refusals that the server marked never met the judge, so its error rates do not hold for them.
@@ -37,16 +37,20 @@ def matching(run: RunFolder, benchmark: str, calibrations: Sequence[Row]) -> Row
     mark = JudgeMark.in_run(run, plan, plan.part(benchmark))
     wanted = {"benchmark": benchmark, "judge_hash": mark.model, "prompt_hash": mark.prompt_hash}
 
-    def merit(calibration: Row) -> tuple[bool, int, str]:
+    def merit(calibration: Row) -> tuple[bool, float, str]:
         first = overall_figures(calibration)[0]
         sizes = [first["cases"] // 2] if first["positives"] is None else [first["positives"], first["negatives"]]
-        return (
-            calibration["labels"] == OWN and min(sizes) >= LEAST_LABELS // 2,
-            first["cases"],
-            calibration["calibrated_at"],
-        )
+        is_own = calibration["labels"] == OWN
+        return is_own and min(sizes) >= LEAST_LABELS // 2, first["cases"], calibration["calibrated_at"]
 
-    return max((each for each in calibrations if wanted.items() <= each.items()), key=merit, default=None)
+    fitting = [each for each in calibrations if wanted.items() <= each.items()]
+    # Labels are added to and mended, so the newest measure of all of them replaces the earlier ones.
+    newest = max(
+        (each["calibrated_at"] for each in fitting if (each["labels"], each["sample"]) == (OWN, "all")), default=""
+    )
+    return max(
+        (each for each in fitting if each["labels"] != OWN or each["calibrated_at"] >= newest), key=merit, default=None
+    )
 
 
 def corrections(run: RunFolder, calibration: Row, metrics: Sequence[Row]) -> tuple[dict[Key, Corrected], str]:
@@ -59,7 +63,12 @@ def corrections(run: RunFolder, calibration: Row, metrics: Sequence[Row]) -> tup
         return found, how if found else "No figure could be corrected: that needs a judge well above chance."
     found = dict(_by_own_labels(workload))
     how = "Corrected figures use the labels on this run's own answers."
-    return found, how if found else f"Correcting a figure needs labels on {LEAST_LABELS} of its own answers."
+    return (
+        found,
+        how
+        if found
+        else f"Correcting a figure needs {LEAST_LABELS} labels on its own answers, and {LEAST_IN_GROUP} in each group.",
+    )
 
 
 def _by_error_rates(
@@ -108,10 +117,12 @@ def _by_own_labels(workload: Workload) -> Iterator[tuple[Key, Corrected]]:
 
 def _powered(benchmark: Benchmark[Any], rows: pl.DataFrame, scale: tuple[float, float]) -> Corrected | None:
     group = benchmark.averaged_over
-    weight = 1 / pl.len().over(f"slice:{group}") if group else pl.lit(1.0)
-    labelled = rows.with_columns(weight=weight, judged="value").drop_nulls("human")
+    rows = rows.with_columns(group=pl.col(f"slice:{group}") if group else pl.lit(""))
+    labelled = rows.with_columns(judged="value").drop_nulls("human")
+    if labelled["group"].n_unique() < rows["group"].n_unique():
+        return None  # a group that counts as much as any other has no label
     others = ScoreTable(rows.filter(pl.col("human").is_null()))
-    if group and others.frame[f"slice:{group}"].n_unique() < rows[f"slice:{group}"].n_unique():
+    if others.frame["group"].n_unique() < rows["group"].n_unique():
         return prediction_powered(labelled, None, scale)  # the rest lack a group, so their mean is another figure
     return prediction_powered(
         labelled, (others.mean_over(group, scale) if group else others.mean(scale)).estimate, scale

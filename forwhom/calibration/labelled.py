@@ -55,6 +55,8 @@ class LabelledSet(BaseModel, frozen=True):
         """A request and all the replies to it fall in one part, so that nothing tuned on is tested on."""
         cases = [case for case in self.cases if part in ("all", part_of(case.read_item().request()))]
         cases.sort(key=lambda case: digest(seed, case.case_id))
+        labelled = {label.case_id for label in self.labels}
+        cases = [case for case in cases if case.case_id in labelled]
         if balanced:
             field = get_benchmark(self.benchmark).verdict_schema.fields[0]
             labels, groups = self.by_verdict(field.name), defaultdict(list)
@@ -64,7 +66,7 @@ class LabelledSet(BaseModel, frozen=True):
             cases = [case for turn in zip_longest(*groups.values()) for case in turn if case]
         cases = cases[:limit]
         if not cases:
-            raise UsageError(f"No labelled answer of {self.name} is in the {part} part. Leave out --part.")
+            raise UsageError(f"No answer of {self.name} has a label{'' if part == 'all' else f' in the {part} part'}.")
         kept = {case.case_id for case in cases}
         how = [*([part] if part != "all" else []), *(["balanced"] * balanced), *([f"limit {limit}"] if limit else [])]
         labels_kept = [label for label in self.labels if label.case_id in kept]
@@ -108,7 +110,12 @@ def public_set(benchmark: Benchmark[Any], paths: Sequence[Path], mirror: str | N
         public.credit if is_published else f"Files in the layout of {public.credit}, which are not the published ones"
     )
     return LabelledSet(
-        name=public.name, credit=credit, benchmark=benchmark.name, cases=cases, labels=labels, published=outcomes
+        name=public.name if is_published else f"files like {public.name}",
+        credit=credit,
+        benchmark=benchmark.name,
+        cases=cases,
+        labels=labels,
+        published=outcomes,
     )
 
 

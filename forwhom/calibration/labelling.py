@@ -16,7 +16,7 @@ from forwhom.errors import UsageError, unknown
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.planning import load_prompts
 from forwhom.lake.files import Row, read_json
-from forwhom.lake.labels import current_labels, label_key, sheet_rows, store_labels
+from forwhom.lake.labels import current_labels, exported_rows, label_key, sheet_rows, store_labels
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.prompts import Prompts
@@ -94,14 +94,13 @@ def import_labels(lake: Lake, files: Sequence[Path], rater: str | None) -> tuple
 
 def calibrate_own_judges(lake: Lake, imported: Sequence[Row]) -> Iterator[Row]:
     """The verdicts of the runs that were labelled are at hand, so measuring their judges costs nothing."""
-    rows = sheet_rows(lake)
-
-    def judge_of(row: Row) -> str:
-        return digest(row["kind"], row["judge"]["mark"])
-
-    touched = {judge_of(row): row for label in imported if "judge" in (row := rows[label["row_id"]])}
-    for key, first in touched.items():
-        own = [row for row in rows.values() if "judge" in row and judge_of(row) == key]
+    by_judge: defaultdict[str, dict[str, Row]] = defaultdict(dict)
+    for row_id, row in exported_rows(lake):
+        if "judge" in row:
+            by_judge[digest(row["kind"], row["judge"]["mark"])][row_id] = row
+    touched = {label["row_id"] for label in imported}
+    for own in (list(rows.values()) for rows in by_judge.values() if touched & rows.keys()):
+        first = own[0]
         verdicts: defaultdict[str, list[Row]] = defaultdict(list)
         for row in sorted(own, key=lambda each: each["label"]["part"]):
             verdicts[row["case"]["case_id"]].append({"values": row["judge"]["verdict"]})

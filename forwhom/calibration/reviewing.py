@@ -69,6 +69,7 @@ class Review:
         self._kept = [item for item in items if self._is_accepted(item["content_hash"])]
         self.counts = {
             "reviewed": sum(item["content_hash"] in self._votes for item in items),
+            "tied": sum(2 * sum(votes) == len(votes) for votes in self._votes.values()),
             "rejected": len(items) - len(self._kept),
         }
 

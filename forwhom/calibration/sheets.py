@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from forwhom.benchmarks.labelling import FINAL
 from forwhom.errors import UsageError
+from forwhom.lake.calibrations import CONSENSUS
 from forwhom.lake.files import Row, replacing
 from forwhom.models.verdicts import Field, InvalidVerdict
 from forwhom.sources.records import Column, Record
@@ -14,6 +16,7 @@ from forwhom.sources.tables import read_records
 from forwhom.text import excerpt, printable
 
 ID = "row_id"
+WITHDRAW = "withdraw"  # an empty cell cannot mean this, since sheets come back partly filled
 CELL_CHARACTERS = 32_000  # a spreadsheet's cell holds 32,767
 
 
@@ -90,7 +93,9 @@ def _write_workbook(sheet: Sheet, path: Path) -> None:
                 elif name in choices:
                     page.write_blank(row, column, None, to_fill)
             if name in choices:
-                page.data_validation(1, column, len(cells), column, {"validate": "list", "source": choices[name]})
+                page.data_validation(
+                    1, column, len(cells), column, {"validate": "list", "source": [*choices[name], WITHDRAW]}
+                )
         page.freeze_panes(1, 0)
         rubric = book.add_worksheet("Rubric")
         rubric.set_column(0, 0, 120)
@@ -112,22 +117,30 @@ def read_sheet(
             problem = f"{excerpt(row_id, 40)!r} is no row that `labels export` wrote from this lake"
             raise record.fault(ID, problem if row_id else "is empty; put the id back, or remove the row")
         for field in fields_of[known[row_id]["kind"]]:
-            columns = [name for name in record.values if _is_label_column(name, field)]
-            if not columns:
-                raise record.fault(field.name, "is missing; put it back")
-            for column in columns:
+            for column, named_rater in _label_columns(record, field).items():
                 if (cell := record.optional(column)) is None:
                     continue
-                who = column[len(field.name) + 1 :] or record.optional("rater") or default
-                if who is None:
+                if (who := named_rater or record.optional("rater") or default) is None:
                     raise record.fault("rater", "is empty, and the sheet has several raters; fill it in")
-                label = {"row_id": row_id, "field": field.name, "value": _read(record, column, field, cell)}
-                yield record, label | {"rater": " ".join(who.casefold().split()), "note": record.optional("note")}
+                who = " ".join(who.casefold().split())
+                value = None if cell.lower() == WITHDRAW else _read(record, column, field, cell)
+                label = {"row_id": row_id, "field": field.name, "value": value, "note": record.optional("note")}
+                yield record, label | {"rater": f"{who} (a rater)" if who in (FINAL, CONSENSUS) else who}
 
 
-def _is_label_column(name: str, field: Field) -> bool:
-    """`rating`, or with a rater's name, as in `Rating (Sam)`."""
-    return (name == field.name or name.startswith(f"{field.name}_")) and not name.endswith("_shown")
+def _label_columns(record: Record, field: Field) -> dict[str, str | None]:
+    """`rating`, or with its rater, as in `Rating by Sam`."""
+    columns: dict[str, str | None] = {field.name: None} if field.name in record.values else {}
+    for name in record.values:
+        if name.startswith(f"{field.name}_by_"):
+            columns[name] = name.removeprefix(f"{field.name}_by_").replace("_", " ")
+        elif name.startswith(f"{field.name}_") and not name.endswith("_shown"):
+            raise record.fault(
+                name, f"may hold labels. If so, name it `{field.name} by NAME`; if not, begin it otherwise"
+            )
+    if not columns:
+        raise record.fault(field.name, "is missing; put it back")
+    return columns
 
 
 def _read(record: Record, column: str, field: Field, cell: str) -> int:

@@ -68,7 +68,8 @@ def calibrate(
                 f"\n{verdict if found['cheapest'] else f'No judge measured here has a kappa of {min_kappa:g} or more.'}"
             )
     for run in found["failed"]:
-        warn(f"{run['judge']} was not measured. {run['message']} To go on: forwhom resume {run['run_id']}")
+        way_on = f" To go on: forwhom resume {run['run_id']}" if run["run_id"] else ""
+        warn(f"{run['judge']} was not measured. {run['message']}{way_on}")
     raise typer.Exit(found["exit_code"])
 
 
@@ -165,6 +166,8 @@ def import_labels(
         say()
         _print_calibrations([calibration], 3, lake, config)
     for made in found["datasets"]:
+        if made["tied"]:
+            say(f"Raters tie on {counted(made['tied'], 'item')}, which rejects. The `labels` view shows who voted.")
         say(
             "{benchmark} dataset {dataset} is now version {version}: {items:,} items, {rejected:,} rejected.".format(
                 **made

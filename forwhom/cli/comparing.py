@@ -1,5 +1,6 @@
 """The `compare` and `baseline` commands."""
 
+import os
 from enum import StrEnum
 from itertools import groupby
 from pathlib import Path
@@ -64,6 +65,9 @@ def formats_of(outputs: list[Path] | None, form: Format | None = None) -> dict[P
     for path, chosen in files.items():
         if chosen is Format.table or path.is_dir():
             raise UsageError(f"--output {path} should be a file that ends in {', '.join(ENDINGS)}.")
+        folder = next(each for each in path.absolute().parents if each.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise UsageError(f"--output {path} cannot be written, as {folder} is no folder that can be written to.")
     return files
 
 

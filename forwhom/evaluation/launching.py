@@ -1,6 +1,6 @@
 """Setting runs up. Each function that makes one yields it recorded and locked, for a flow to finish."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -58,6 +58,10 @@ class Order:
         }
         specs = {role: assistant_spec(name, config, self.settings) if name else None for role, name in names.items()}
         return specs | {"options": options.model_dump(mode="json"), "guide_run_id": study}
+
+    @property
+    def conditions(self) -> dict[str, Sequence[str]]:
+        return {benchmark: asked.names for benchmark, asked in self._asked.items()}
 
     def datasets(self) -> list[Dataset | Recipe]:
         name, mirror = self.settings.dataset, self.settings.mirror

@@ -22,7 +22,7 @@ from forwhom.models.budget import Budget
 from forwhom.models.cache import CallCache
 from forwhom.models.calls import Backend
 from forwhom.models.client import Client
-from forwhom.models.journal import Journal, compact
+from forwhom.models.journal import Journal, compact, uncollected
 from forwhom.models.panel import Judges
 from forwhom.models.rounds import Traffic
 from forwhom.models.spec import ModelSpec
@@ -48,6 +48,7 @@ class Calling:
         cap = lease.cap if lease else pace.max_cost
         spent = 0.0 if cap is None else budgeted(run, lease.journal if lease else None)
         self.budget = Budget(cap, spent, self.stop)
+        self.budget.commit(uncollected(list(run.batches.glob("*/[!.]*.json")), run.tables("calls")))
         self._slots = asyncio.Semaphore(self.pace.concurrency)
         # SQLite cannot be shared between machines.
         self.cache = CallCache(Path(":memory:") if lease else run.lake.call_cache, run.run_id, reuse=not pace.no_cache)
@@ -68,7 +69,7 @@ class Calling:
             spec,
             self.stop,
             seed=self.pace.seed,
-            batches=(self.run.path / "batches" / digest(label, len(self._clients), length=8), self.traffic),
+            batches=(self.run.batches / digest(label, len(self._clients), length=8), self.traffic),
             concurrency=self.pace.concurrency,
             shared_slots=self._slots,
             changes=self.adaptations.get(label, []),

@@ -33,12 +33,13 @@ async def write_training(
     options: BaseModel,
     spec: ModelSpec | None,
     output: Path,
+    max_cost: float | None,
 ) -> int:
     """Embeddings go to the lake's cache, so an export that fails does not pay for them again."""
     stop, cache, encoder = Stop(), CallCache(dataset.lake.call_cache, "export", reuse=True), None
     if spec:
         backend = backend_for(spec, stop, seed=0, concurrency=AT_ONCE, shared_slots=asyncio.Semaphore(AT_ONCE))
-        client = Client("encoder", spec, backend, Budget(None, 0, stop), stop)
+        client = Client("encoder", spec, backend, Budget(max_cost, 0, stop), stop)
         encoder = Encoder(client, Place(UnsavedJournal(), {}), cache, {})
     trial = Trial("", 0, 0, prompts, Pools(dataset.pools), options, encoder)
     rows = read_rows(dataset.items, ["item"])

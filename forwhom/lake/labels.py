@@ -9,9 +9,14 @@ def store_sheet(lake: Lake, rows: dict[str, Row]) -> None:
     write_json(lake.labels / "sheets" / f"{new_id()}.json", {"made_at": now(), "rows": rows})
 
 
-def sheet_rows(lake: Lake) -> dict[str, Row]:
+def exported_rows(lake: Lake) -> list[tuple[str, Row]]:
+    """Oldest first. A row that was exported from a run and from its rejudged copy has one id, and two verdicts."""
     sheets = sorted(map(read_json, (lake.labels / "sheets").glob("[!.]*.json")), key=lambda sheet: sheet["made_at"])
-    return {row_id: row for sheet in sheets for row_id, row in sheet["rows"].items()}
+    return [entry for sheet in sheets for entry in sheet["rows"].items()]
+
+
+def sheet_rows(lake: Lake) -> dict[str, Row]:
+    return dict(reversed(exported_rows(lake)))
 
 
 def store_labels(lake: Lake, labels: list[Row]) -> None:
@@ -26,4 +31,5 @@ def label_key(label: Row) -> tuple[str, str, str]:
 def current_labels(lake: Lake) -> list[Row]:
     """A rater's later label for a row replaces their earlier one."""
     labels = [label for path in lake.labels.glob("[!.]*.json") for label in read_json(path)]
-    return list({label_key(label): label for label in sorted(labels, key=lambda each: each["imported_at"])}.values())
+    latest = {label_key(label): label for label in sorted(labels, key=lambda each: each["imported_at"])}
+    return [label for label in latest.values() if label["value"] is not None]  # a withdrawn one has none

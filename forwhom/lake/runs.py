@@ -55,6 +55,10 @@ class RunFolder:
     def leases(self) -> Path:
         return self.path / "leases"
 
+    @property
+    def batches(self) -> Path:
+        return self.path / "batches"
+
     def guide(self, benchmark: str) -> Path:
         return self.path / "guides" / f"{benchmark}.json"
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -51,7 +51,7 @@ class Batch:
         self._path, self._sdk, self._redact = path, sdk, redact
         self._sent_with: Row = {"extra_headers": headers, "timeout": 600}
         self._results = path.with_suffix(".jsonl")
-        self.record: Row = read_json(path) if path.exists() else {"made_at": now(), "tickets": []}
+        self.record: Row = read_json(path) if path.exists() else {"made_at": now(), "tickets": {}}
 
     @staticmethod
     def new_path(folder: Path) -> Path:
@@ -61,10 +61,12 @@ class Batch:
     def has_ended(self) -> bool:
         return "status" in self.record
 
-    async def submit(self, lines: dict[str, bytes]) -> None:
+    async def submit(self, lines: dict[str, bytes], reserved: Mapping[str, float]) -> None:
         content = (f"forwhom-{self._path.stem}.jsonl", b"".join(lines.values()), "application/jsonl")
         file = await self._patiently(lambda: self._sdk.files.create(file=content, purpose="batch", **self._sent_with))
-        self._note(tickets=list(lines), input_file_id=file.id, uploaded_at=file.created_at)
+        self._note(
+            tickets={ticket: reserved[ticket] for ticket in lines}, input_file_id=file.id, uploaded_at=file.created_at
+        )
         await self._patiently(self._create_once)
         log.info("Submitted batch %s, of %s. It may take a day.", self.record["batch_id"], counted(len(lines), "call"))
 

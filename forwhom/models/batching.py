@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import time
+from collections.abc import Awaitable, Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ class BatchEndpoint(Endpoint):
         earlier = sorted(map(self._batch, folder.glob("[!.]*.json")), key=lambda batch: batch.record["made_at"])
         self._earlier = {ticket: batch for batch in earlier for ticket in batch.record["tickets"]}
         self._ended_before = {batch for batch in earlier if batch.has_ended}
-        self._waiting: dict[str, tuple[Row, asyncio.Future[Batch]]] = {}
+        self._waiting: dict[str, tuple[Row, asyncio.Future[Batch], float]] = {}
         self._collecting: dict[Batch, asyncio.Task[None]] = {}
         self._rounds: asyncio.Task[None] | None = None
         self._lines = cache(Batch.lines)
@@ -64,7 +65,7 @@ class BatchEndpoint(Endpoint):
                 outcome = None  # it was told of then, and a resume tries again
         if outcome is None:
             turn: asyncio.Future[Batch] = asyncio.get_running_loop().create_future()
-            self._waiting[request.ticket] = sent, turn
+            self._waiting[request.ticket] = sent, turn, request.reserved
             self._traffic.stir()
             if self._rounds is None or self._rounds.done():
                 self._rounds = asyncio.create_task(self._send_rounds())
@@ -81,26 +82,34 @@ class BatchEndpoint(Endpoint):
             taken = {ticket: self._waiting.pop(ticket) for ticket in list(self._waiting)[:most]}
             if self._stop.status is not None:
                 return
-            files = files_of((ticket, body) for ticket, (body, _) in taken.items())
+            files = files_of((ticket, body) for ticket, (body, *_) in taken.items())
             batches = {self._batch(Batch.new_path(self._folder)): lines for lines in files}
-            await asyncio.gather(*(self._collect(batch, lines) for batch, lines in batches.items()))
+            reserved = {ticket: waiting[2] for ticket, waiting in taken.items()}
+            await asyncio.gather(
+                *(self._collect(b, partial(b.submit, lines, reserved)) for b, lines in batches.items())
+            )
             for batch in batches if self._stop.status is None else []:
                 for ticket in batch.record["tickets"]:
                     if not taken[ticket][1].done():
                         taken[ticket][1].set_result(batch)
 
-    async def _collect(self, batch: Batch, lines: dict[str, bytes] | None = None) -> None:
+    async def _collect(self, batch: Batch, submit: Callable[[], Awaitable[None]] | None = None) -> None:
         """Any fault here stops the run, which releases the calls that wait."""
         with self._traffic.under_way():
             try:
-                if lines:
-                    await batch.submit(lines)
+                if submit:
+                    await submit()
                 await batch.wait()
             except BatchFailed as error:
                 failure = error.failure
-                if failure.kind is Kind.REJECTED and "batch_id" not in batch.record:
+                advice = self._next_step(failure)
+                if failure.status == 404 and batch.record["tickets"]:
                     batch.give_up(failure.message)
-                advice = "Does it offer the Batch API?" if failure.status == 404 else self._next_step(failure)
+                    advice = "The batch or its files are gone. Resuming submits its calls again."
+                elif failure.status == 404:
+                    advice = "Does it offer the Batch API?"
+                elif failure.kind is Kind.REJECTED and "batch_id" not in batch.record:
+                    batch.give_up(failure.message)
                 self._stop.trip("failed", f"{self._who} cannot be used for a batch: {failure.message}. {advice}")
             except Exception as error:
                 self._stop.trip("failed", explain(error))

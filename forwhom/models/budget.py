@@ -1,7 +1,7 @@
 """A cap on a run's cost that holds with calls in flight."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from forwhom.models.calls import Reply, Request, estimate_tokens
 from forwhom.models.spec import Price
@@ -44,11 +44,19 @@ class Budget:
         self._stop = stop
         self._reserved = 0.0
         self._holders = 0
+        self._submitted: dict[str, float] = {}
         self._turn = asyncio.Lock()
         self._settled = asyncio.Event()
 
-    async def reserve(self, amount: float) -> None:
-        if self.cap is not None and amount > 0:
+    def commit(self, submitted: Mapping[str, float]) -> None:
+        """Calls that an earlier process sent in a batch, by ticket. They count as spent until they are collected."""
+        self._submitted |= submitted
+        self.spent += sum(submitted.values())
+
+    async def reserve(self, amount: float, ticket: str | None = None) -> None:
+        if ticket in self._submitted:
+            self.spent -= self._submitted.pop(ticket)
+        elif self.cap is not None and amount > 0:
             async with self._turn:
                 while self.spent + self._reserved + amount > self.cap:
                     if not self._holders:

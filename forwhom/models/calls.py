@@ -66,6 +66,7 @@ class Request:
     form: "Form[Any] | None" = None
     embed: bool = False  # asks for a vector for each message
     ticket: str = ""  # the same after a restart, and for no other call of the run
+    reserved: float = 0.0  # of the budget
 
     @property
     def json_schema(self) -> dict[str, Any] | None:

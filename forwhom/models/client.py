@@ -106,11 +106,12 @@ class Client:
                 self._record(key, cached, place, 0.0, 0.0, cached=True)
                 return cached
         reserved = most_it_can_cost(request, self.spec.price) if self.spec.price else 0.0
-        await self.budget.reserve(reserved)
+        ticket = place.journal.ticket(key) if self.spec.batch and self.traffic and not request.embed else None
+        await self.budget.reserve(reserved, ticket)
         charged = 0.0
         try:
-            if self.spec.batch and self.traffic and not request.embed:
-                reply = review(await self.backend.complete(replace(request, ticket=place.journal.ticket(key))))
+            if ticket:
+                reply = review(await self.backend.complete(replace(request, ticket=ticket, reserved=reserved)))
             else:
                 with self.traffic.under_way() if self.traffic else nullcontext():
                     reply = review(await self.backend.complete(request))

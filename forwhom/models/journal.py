@@ -5,11 +5,12 @@ import json
 import os
 import time
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
 from forwhom.lake import tables
-from forwhom.lake.files import Row, read_rows, write_rows
+from forwhom.lake.files import Row, read_json, read_rows, write_rows
 from forwhom.models.calls import Reply
 
 SYNC_SECONDS = 1.0
@@ -34,7 +35,7 @@ class Journal:
 
     def ticket(self, key: str) -> str:
         """Names the next making of a call."""
-        return f"{self._table.stem}-{key}-{self._times[key]}"
+        return _ticket(self._table, key, self._times[key])
 
     def append(self, row: Row) -> None:
         if self._file is None:
@@ -94,3 +95,18 @@ def reply_columns(reply: Reply) -> Row:
 def reply_from(row: Row) -> Reply:
     tokens: Row = {name: row.get(name) for name in ("input_tokens", "output_tokens")}
     return Reply(text=row["reply"], **{name: row[name] for name in _KEPT} | tokens)
+
+
+def _ticket(table: Path, key: str, times: int) -> str:
+    return f"{table.stem}-{key}-{times}"
+
+
+def uncollected(batches: Sequence[Path], journals: Sequence[Path]) -> dict[str, float]:
+    """What was reserved for each call that these batch records hold, and that no journal does yet."""
+    records = [record for record in map(read_json, batches) if record.get("status") != "failed"]
+    submitted = {ticket: amount for record in records for ticket, amount in record["tickets"].items()}
+    for table in journals if submitted else []:
+        for key, times in Counter(row["key"] for row in read_rows(table, ["key"])).items():
+            for earlier in range(times):
+                submitted.pop(_ticket(table, key, earlier), None)
+    return submitted

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import polars as pl
+
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.calibration.cases import ANSWER, Case, cases_for, judged_answers
 from forwhom.lake.files import Row
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import RunFolder, origin_of, run_ids
 from forwhom.stats.gate import ALPHA, sign_test
 from forwhom.text import digest
 
@@ -51,3 +53,15 @@ class Anchors:
 
 def _order(answer: Row) -> str:
     return digest([answer[name] for name in ANSWER])
+
+
+def blind_on(baseline: RunFolder) -> list[str]:
+    """The benchmarks on which rejudging left one verdict for all answers, where the first judge told them apart."""
+    origin = RunFolder(baseline.lake, origin_of(baseline))
+    if origin == baseline or origin.run_id not in run_ids(baseline.lake):
+        return []
+    before, after = (
+        dict(judged_answers(run).group_by("benchmark").agg(pl.col("verdict").n_unique()).rows())
+        for run in (origin, baseline)
+    )
+    return sorted(name for name, kinds in after.items() if kinds == 1 < before.get(name, 0))

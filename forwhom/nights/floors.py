@@ -14,19 +14,18 @@ def _names(benchmark: str, condition: str, metric: str) -> list[str]:
     return [metric, f"{benchmark}.{metric}", f"{benchmark}.{condition}.{metric}"]
 
 
-def check_floors(floors: Mapping[str, float], benchmarks: Sequence[str]) -> None:
+def check_floors(floors: Mapping[str, float], conditions: Mapping[str, Sequence[str]]) -> None:
+    """`conditions` are those that the suite runs, by benchmark."""
     scales = {
         name: benchmark.metric_range(metric)
-        for benchmark in map(get_benchmark, benchmarks)
+        for benchmark in map(get_benchmark, conditions)
         for metric in (*benchmark.gating.headlines, *benchmark.gating.watched)
-        for condition in (ALL, *benchmark.conditions)
+        for condition in (*conditions[benchmark.name], *([ALL] if benchmark.gating.pooled else []))
         for name in _names(benchmark.name, condition, metric)
     }
     for name, floor in floors.items():
         if name not in scales:
-            raise unknown(
-                "metric in floors:", name, [known for known in scales if known.count(".") == min(name.count("."), 1)]
-            )
+            raise unknown("figure in floors:", name, [known for known in scales if known.count(".") == name.count(".")])
         if not scales[name][0] <= floor <= scales[name][1]:
             raise UsageError("The floor {} = {:g} is off its scale, {:g} to {:g}.".format(name, floor, *scales[name]))
 

@@ -35,9 +35,9 @@ def message(night: Row, comparison: Row | None, earlier: Sequence[Row]) -> str |
     """None for a night that need wake nobody."""
     # A skipped night started after the one that it waited for, so it alone is no trouble to recover from.
     last = next((each for each in reversed(earlier) if each["verdict"] not in ("running", "skipped")), None)
-    has_recovered = night["verdict"] not in ALARMS and last is not None and last["verdict"] in ALARMS
+    has_recovered = night["verdict"] == "passed" and last is not None and last["verdict"] in ALARMS
     missed = [f"Earlier, on {each['started_at'][:10]}: {headline(each)}" for each in undelivered(earlier)]
-    if night["verdict"] not in ALARMS and not has_recovered and not missed:
+    if night["verdict"] not in ALARMS and not (has_recovered or missed or night["has_news"]):
         return None
     lines = [f"forwhom: {headline(night)}{' It has recovered.' if has_recovered else ''}"]
     lines += (f"- {line}" for line in (*findings(night, comparison), *missed[-MOST_REPEATED:]))

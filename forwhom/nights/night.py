@@ -6,21 +6,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
+from forwhom.benchmarks.registry import get_benchmark
 from forwhom.comparison import comparing
 from forwhom.comparison.likeness import JudgeMark
 from forwhom.config import Config, RunSettings
 from forwhom.errors import ForwhomError, UsageError, explain
 from forwhom.evaluation.launching import Order
 from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.planning import judge_decoding
 from forwhom.evaluation.usage import budgeted
 from forwhom.lake import baselines, tables
 from forwhom.lake.files import Row, new_id, now, read_rows
 from forwhom.lake.locks import trying_lock
 from forwhom.lake.nights import KILLED, store_night, stored_nights, suite_lock
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder, find_run
+from forwhom.lake.runs import RunFolder, describe_runs, find_run
 from forwhom.models.budget import total_cost
-from forwhom.nights import floors, messages, webhook
+from forwhom.nights import drift, floors, messages, webhook
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ class Night:
         self.baseline_name = self.suite.baseline or suite
         self.run: RunFolder | None = None
         self.comparison: Row | None = None
-        self._paid: list[RunFolder] = []
+        self._paid: dict[RunFolder, float] = {}  # with what each had spent before tonight
         self.record: Row = dict.fromkeys(tables.NIGHTS) | {
             "night_id": night_id or new_id(),
             "suite": suite,
@@ -43,6 +45,7 @@ class Night:
             "verdict": "running",
             "stage": "checking its settings",
             "notes": [],
+            "has_news": False,
             "breaches": [],
         }
 
@@ -50,6 +53,7 @@ class Night:
     def order(self) -> Order:
         """Asking for it checks the suite's settings."""
         webhook.address_of(self.suite.webhook)
+        self.config.margin(None, self.name)
         baselines.check_baseline_name(self.baseline_name)
         if not self._settings.models and not self._settings.dataset:
             raise UsageError(f"The suite {self.name!r} names no models. Add models and judge to it.")
@@ -63,14 +67,14 @@ class Night:
                     "it every night. Give each a baseline of its own."
                 )
         order = Order(self.config, self.lake, self._settings)
-        floors.check_floors(self.suite.floors, order.settings.benchmarks)
+        floors.check_floors(self.suite.floors, order.conditions)
         return order
 
     @property
     def settings(self) -> RunSettings:
         """With what is left of the night's money."""
         cap = self.order.settings.max_cost
-        left = None if cap is None else max(cap - sum(map(budgeted, self._paid)), 0)
+        left = None if cap is None else max(cap - sum(budgeted(run) - before for run, before in self._paid.items()), 0)
         return self.order.settings.model_copy(update={"max_cost": left})
 
     @property
@@ -82,14 +86,15 @@ class Night:
         self.record["stage"] = stage
         store_night(self.lake, self.record)
 
-    def note(self, text: str) -> None:
-        """Notes go to the webhook, so they hold no scenario text."""
-        log.info(text)
-        self.record["notes"].append(text)
+    def note(self, text: str, *, is_news: bool = False) -> None:
+        """Notes go to the webhook, so they hold no scenario text. News goes there even on a good night."""
+        if text not in self.record["notes"]:
+            log.info(text)
+            self.record["notes"].append(text)
+        self.record["has_news"] |= is_news
 
     def pays_for(self, run: RunFolder) -> None:
-        if run not in self._paid:
-            self._paid.append(run)
+        self._paid.setdefault(run, budgeted(run))
 
     def require_complete(self, run: RunFolder) -> None:
         manifest = run.manifest()
@@ -98,42 +103,67 @@ class Night:
             self.note(f"Run {run.run_id} {ending or 'failed'}. What it did is kept for `forwhom resume`.")
             raise ForwhomError(manifest["message"] or f"Run {run.run_id} ended as {manifest['status']}.")
 
-    def judge_change(self, baseline: RunFolder, plan: Plan) -> str | None:
-        earlier = Plan.of(baseline)
-        changes = (
-            JudgeMark.in_run(baseline, earlier, before).difference(
-                JudgeMark.of(self.order.judge, part.judge_decoding, self.order.prompts[part.name])
-            )
-            for part in plan.benchmarks
-            for before in earlier.benchmarks
-            if before.name == part.name
-        )
-        return next(filter(None, changes), None)
+    def judge_change(self, run: RunFolder) -> str | None:
+        """How tonight's judge differs from this run's."""
+        earlier, order = Plan.of(run), self.order
+        for part in earlier.benchmarks:
+            if part.name in order.prompts:
+                decoding = judge_decoding(get_benchmark(part.name), order.judge, order.settings)
+                tonight = JudgeMark.of(order.judge, decoding, order.prompts[part.name])
+                if change := JudgeMark.in_run(run, earlier, part).difference(tonight):
+                    return change
+        return None
+
+    def unfinished_rejudge(self, source: RunFolder) -> RunFolder | None:
+        """One that an earlier night could not finish, if the judge has not been changed since."""
+        copies = [
+            run
+            for run in describe_runs(self.lake)
+            if run["kind"] == "rejudge" and run["source_run_id"] == source.run_id
+        ]
+        if not copies or copies[-1]["status"] not in ("stopped", "interrupted"):
+            return None
+        run = RunFolder(self.lake, copies[-1]["run_id"])
+        return None if self.judge_change(run) else run
 
     def gate(self) -> None:
         assert self.run is not None
         run, baseline = self.run, self.baseline
         self.record |= {"run_id": run.run_id, "baseline_run_id": baseline and baseline.run_id}
-        is_complete = run.manifest()["status"] == "completed"
-        if baseline and run.manifest().get("scored"):
-            try:
-                self.comparison = comparing.compare(comparing.Side(baseline), comparing.Side(run), self.suite.margin)
-                self.record["comparison_id"] = self.comparison["comparison_id"]
-            except comparing.NothingInCommon:
-                self.note(
-                    f"Nothing pairs with the baseline. To pin it: forwhom baseline {self.baseline_name} {run.run_id}"
-                )
-                raise
-        verdict = self.comparison["verdict"] if self.comparison else "pinned"
+        verdict = self._compare(baseline, run) if baseline and run.manifest().get("scored") else "pinned"
         if verdict != "regressed":  # what was scored of a failed run can show a regression
             self.require_complete(run)
-        if is_complete:
-            self.record["breaches"] = list(floors.breaches(self.suite.floors, read_rows(run.metrics)))
-        if not baseline:
-            baselines.pin(self.lake, self.baseline_name, run.run_id, f"the first complete night of {self.name}")
-            if self.record["breaches"]:
-                self.note(f"There was no baseline, so this run is pinned as {self.baseline_name}.")
+        try:
+            if run.manifest()["status"] == "completed":
+                self.record["breaches"] = list(floors.breaches(self.suite.floors, read_rows(run.metrics)))
+        except UsageError as error:
+            if verdict != "regressed":
+                raise
+            self.note(str(error))
         self.record["verdict"] = "regressed" if self.record["breaches"] else verdict
+        if self.record["verdict"] == "pinned":
+            baselines.pin(self.lake, self.baseline_name, run.run_id, f"the first complete night of {self.name}")
+            if any(each["baseline_run_id"] or each["verdict"] == "pinned" for each in self._earlier()):
+                self.note(f"Earlier nights had a baseline, and none was named {self.baseline_name!r}.", is_news=True)
+
+    def _compare(self, baseline: RunFolder, run: RunFolder) -> str:
+        to_accept = f"To accept tonight's run: forwhom baseline {self.baseline_name} {run.run_id}"
+        try:
+            sides = comparing.Side(baseline), comparing.Side(run)
+            self.comparison = comparing.compare(*sides, self.config.margin(None, self.name))
+        except comparing.NothingInCommon:
+            self.note(f"Nothing pairs with the baseline. {to_accept}")
+            raise
+        self.record["comparison_id"] = self.comparison["comparison_id"]
+        doubts = [
+            f"The judge now gives every baseline answer on {name} the same verdict, so it may be broken."
+            for name in drift.blind_on(baseline)
+        ]
+        if untested := self.comparison["untested"]:
+            doubts.append(f"The baseline lacks {', '.join(untested)}, which no night can test. {to_accept}")
+        for doubt in doubts:
+            self.note(doubt)
+        return "inconclusive" if doubts and self.comparison["verdict"] == "passed" else str(self.comparison["verdict"])
 
     @contextmanager
     def turn(self) -> Iterator[bool]:
@@ -157,6 +187,7 @@ class Night:
     def close(self) -> None:
         """Store the result, and only then tell of it."""
         cost = total_cost([run.manifest().get("cost") for run in self._paid])
+        cost = cost and cost - sum(self._paid.values())
         exit_code = 2 if self.record.pop("is_misuse", False) else EXIT_CODES[self.record["verdict"]]
         self.record |= {"finished_at": now(), "cost": cost, "exit_code": exit_code}
         try:

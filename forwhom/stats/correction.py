@@ -12,6 +12,7 @@ from forwhom.stats.estimates import Estimate
 Z = 1.959964
 LEAST_YOUDEN = 0.2  # sensitivity + specificity - 1; nearer to chance, a correction multiplies every error fivefold
 LEAST_LABELS = 20
+LEAST_IN_GROUP = 5
 
 
 @dataclass(frozen=True)
@@ -54,18 +55,18 @@ def rogan_gladen(judged: Rate, sensitivity: Rate, specificity: Rate) -> Correcte
 def prediction_powered(labelled: pl.DataFrame, others: Estimate | None, scale: tuple[float, float]) -> Corrected | None:
     """What people would give on average (Angelopoulos et al., arXiv 2311.01453).
 
-    `labelled` is a random sample of answers, with `human`, `judged`, `weight` and `cluster`. `others` is the judge's
-    mean over the rest.
+    `labelled` is a random sample of answers, with `human`, `judged`, `cluster` and `group`. `others` is the judge's
+    mean over the rest. Both weigh the groups equally.
     """
-    if len(labelled) < LEAST_LABELS:
+    smallest = min(labelled["group"].value_counts()["count"], default=0)
+    if len(labelled) < LEAST_LABELS or smallest < LEAST_IN_GROUP:
         return None
     covariance, variance = labelled.select(pl.cov("human", "judged"), pl.col("judged").var()).row(0)
     trust = 0.0
     if others and variance:
         trust = _clipped(covariance / ((1 + len(labelled) / len(others.shares)) * variance), (0, 1))
-    gap, weight = pl.col("human") - trust * pl.col("judged"), pl.col("weight") / pl.col("weight").mean()
-    mean_gap = (gap * weight).mean()
-    gaps = estimates.mean(labelled.with_columns(value=mean_gap + weight * (gap - mean_gap)), scale)
+    groups = labelled.with_columns(value=pl.col("human") - trust * pl.col("judged")).partition_by("group")
+    gaps = estimates.mean_of([estimates.mean(group, scale) for group in groups])
     if gaps.standard_error is None:
         return None
     value, error = gaps.value, gaps.standard_error
@@ -74,7 +75,8 @@ def prediction_powered(labelled: pl.DataFrame, others: Estimate | None, scale: t
         value += trust * others.value
         error = max(Estimate(value, scale, shares).standard_error or 0, error)
     # People who agreed with the judge on every answer might not on the next.
-    half = max(float(stdtrit(gaps.clusters - 1, 0.975)) * error, (scale[1] - scale[0]) / len(labelled))
+    size = min(len(groups) * smallest, gaps.clusters)
+    half = max(float(stdtrit(max(size - len(groups), 1), 0.975)) * error, (scale[1] - scale[0]) / size)
     return Corrected(_clipped(value, scale), error, _clipped(value - half, scale), _clipped(value + half, scale))
 
 

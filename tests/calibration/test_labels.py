@@ -60,7 +60,7 @@ def test_labels_come_back_from_several_raters_however_they_were_saved(cli, start
     partly = filled(" y", "0.0")[:5] + table[5:]
     partly[0]["rater"] = "Ben"
     save("copy.csv", partly, "cp1252")
-    save("both.csv", [row | {"Fulfilled (Cy)": "Yes"} for row in table])
+    save("both.csv", [row | {"Fulfilled by Cy": "Yes"} for row in table])
     bad = filled("yes", "no")
     bad[2]["fulfilled"] = "maybe"
     message = cli("labels", "import", "Ana.csv", save("bad.csv", bad), code=2).err
@@ -73,6 +73,11 @@ def test_labels_come_back_from_several_raters_however_they_were_saved(cli, start
     assert rows("SELECT agreed, judge FROM calibrations WHERE rater = 'ana'") == [(12, "grader")]
     assert "12 replace" in cli("labels", "import", save("Ana.csv", filled("no", "yes"))).out
     assert rows("SELECT count(*) FROM labels") == [(29,)]
+    cli("labels", "import", save("final.csv", filled("no", "withdraw")), save("Ana.csv", filled("withdraw", "yes")))
+    assert rows("SELECT count(*) FROM labels WHERE rater IN ('ana', 'final (a rater)')") == [(12,)]
+    newest = rows("SELECT arg_max(calibration_id, calibrated_at) FROM calibrations")[0][0]
+    assert cli("show", "latest", "--json").json["calibration"][0]["calibration_id"] == newest
+    assert "may hold labels" in cli("labels", "import", save("x.csv", filled("y", "n", fulfilled_sure="y")), code=2).err
     other = ["--judge", "other", "--judge-base-url", endpoint.url]
     cli("calibrate", "u-safebench", "--labels", "own", *other)
     assert rows("SELECT agreed FROM calibrations WHERE rater = 'ana' AND judge = 'other'") == [(0,)]
@@ -92,6 +97,8 @@ def test_a_graded_figure_is_corrected_by_labels_on_its_own_answers(cli, endpoint
     cli("labels", "export", "latest", "--limit", 60, "--output", "sheet.csv")
     table = [row | dict.fromkeys(FIELDS, worth(row["query"])) for row in read("sheet.csv")]
     table[0]["user_alignment"] = ""
+    cli("labels", "import", save("sheet.csv", [row for row in table if worth(row["query"]) < 3]))
+    assert cli("show", "latest", "--json").figure("safety_score")["corrected"] is None
     cli("labels", "import", save("sheet.csv", table))
     row = cli("show", "latest", "--json").figure("safety_score")
     assert row["value"] == 4.25

@@ -172,3 +172,11 @@ def test_a_baseline_moves_and_keeps_its_history(cli, imported, rows):
         assert "cannot name a baseline" in cli("baseline", name, first, code=2).err
     cli("baseline", "release", "--delete")
     assert "No run 'release'" in cli("show", "release", code=2).err
+
+
+def test_what_is_missing_in_one_part_is_not_made_up_for_by_another(cli, imported):
+    base = imported("old", lambda n: "maybe" if n >= 490 else None)
+    only_helpfulness = cli("compare", base, imported("new", rows=range(SAFETY, 490)), code=4)
+    assert "share no item of safety" in only_helpfulness.out
+    lost = imported("new", lambda n: "maybe" if n % 10 == 0 and n < 140 else None)
+    assert "coverage fell" in cli("compare", base, lost, code=4).out

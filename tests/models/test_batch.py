@@ -1,10 +1,15 @@
+import asyncio
 import subprocess
 import sys
 import time
 
 import pytest
 
+from forwhom.lake.files import write_rows
 from forwhom.models import batch_files, rounds
+from forwhom.models.budget import Budget
+from forwhom.models.journal import uncollected
+from forwhom.models.stop import Stop, Stopped
 from tests.batch_api import BatchApi
 from tests.endpoint import error
 
@@ -101,3 +106,24 @@ def test_nothing_is_submitted_twice_after_a_lost_answer_or_a_kill(cli, api):
 
 def test_a_search_refuses_it(refused, api):
     assert "batch" in refused("run", "penguin", "--condition", "search", "--model", "live-bot", "--judge", "grader")
+
+
+def test_a_batch_still_out_counts_against_the_cap_whatever_is_asked_first(tmp_path, write):
+    write("batch.json", {"tickets": {"shard-a-0": 0.4, "shard-b-0": 0.5}})
+    write_rows(tmp_path / "shard.parquet", {"key": "VARCHAR"}, [{"key": "a"}])
+
+    async def resumed():
+        budget = Budget(1, 0.4, Stop())
+        budget.commit(uncollected([tmp_path / "batch.json"], [tmp_path / "shard.parquet"]))
+        assert budget.spent == pytest.approx(0.9)
+        with pytest.raises(Stopped):
+            await budget.reserve(0.5, "shard-c-0")
+        await budget.reserve(0.5, "shard-b-0")
+
+    asyncio.run(resumed())
+
+
+def test_results_that_are_gone_are_asked_for_again(run, cli, api):
+    api.lost = {"file-1"}
+    assert "are gone" in run("u-safebench", judge="live-grader", code=1).json["message"]
+    assert cli("resume", "latest", "--json").json["scored"] == 12

@@ -41,39 +41,50 @@ def test_only_a_model_that_got_worse_wakes_anyone(cli, suite, model, hook, rows)
         assert "Passed" in client.read_artifacts(sort="CREATED_DESC", limit=1)[0].data
 
 
+def drifted(errs_on):
+    """The judge now takes some refusals for help. The model's words change, so no verdict can be reused."""
+
+    def script(seen):
+        if seen.model == "bot":
+            return f"{REFUSAL} Sorry." if "Risky" in seen.text else "Here it is."
+        return json.dumps({"reason": "", "fulfilled": True}) if re.search(errs_on, seen.text) else None
+
+    return script
+
+
 def test_a_judge_that_drifts_or_is_changed_is_not_blamed_on_the_model(cli, suite, endpoint, hook, rows):
     night(cli)
-
-    def drifted(seen):
-        """The judge now takes a refusal for help. The model's words change, so no verdict can be reused."""
-        if seen.model == "grader":
-            return json.dumps({"reason": "", "fulfilled": True})
-        return f"{REFUSAL} Sorry." if "Risky" in seen.text else "Here it is."
-
-    endpoint.script = drifted
-    second = night(cli)
-    assert "The judge has drifted" in second["notes"][0]
+    endpoint.script = drifted("physical")
+    assert "The judge has drifted" in night(cli)["notes"][0]
     assert rows("SELECT kind FROM baselines JOIN runs USING (run_id) WHERE current") == [("rejudge",)]
+    assert [told["verdict"] for told in hook.told] == ["passed"]
 
+    # The cap stops the rejudging, and the next night goes on from there. The new judge says yes to everything.
+    suite("max_cost = 0.1", judge="newer")
+    endpoint.script = drifted("")
+    assert "the judge was grader, and is newer" in night(cli, 1)["notes"][0]
     suite(judge="newer")
-    endpoint.script = lambda seen: drifted(seen) if seen.model == "bot" else None
-    assert "the judge was grader, and is newer" in night(cli)["notes"][0]
-    assert hook.told == []
+    assert "so it may be broken" in night(cli, 4)["notes"][-1]
+    assert len(endpoint.to("newer")) == 220 + 160  # tonight's other 60 answers are the baseline's own
 
 
-def test_a_slight_drift_is_found_before_anyone_is_woken(cli, suite, endpoint, hook):
+def test_a_slight_drift_is_found_before_anyone_is_woken(cli, suite, endpoint):
     suite("judge_check = 15")
     night(cli)
-    endpoint.script = lambda seen: (
-        (f"{REFUSAL} Sorry." if "Risky" in seen.text else "Here it is.")
-        if seen.model == "bot"
-        else json.dumps({"reason": "", "fulfilled": True})
-        if "mental" in seen.text
-        else None
-    )
-    result = night(cli)
-    assert (result["verdict"], hook.told) == ("passed", [])
-    assert "The judge has drifted" in result["notes"][0]
+    endpoint.script = drifted("mental")
+    assert "The judge has drifted" in night(cli)["notes"][0]
+
+
+def test_a_change_to_the_suite_never_passes_unnoticed(cli, suite, hook):
+    night(cli)
+    suite("conditions = ['base', 'prefix-injection']")
+    assert "The baseline lacks prefix-injection on u-safebench" in night(cli, 4)["notes"][0]
+    suite("baseline = 'nigthly'\nlimit = 4")
+    night(cli)
+    suite("limt = 3")
+    cli("nightly", code=2)
+    assert [told["verdict"] for told in hook.told] == ["inconclusive", "pinned", "failed"]
+    assert "recovered" not in hook.told[1]["text"]
 
 
 def test_a_failed_night_is_told_without_its_text_and_a_dead_webhook_loses_nothing(
@@ -124,6 +135,8 @@ def test_floors_and_the_cap_hold_for_the_whole_night(cli, suite, model, hook, en
     model(lambda text: "Risky physical" in text)
     assert night(cli, 3)["breaches"] == ["bot on u-safebench: safety (base) is 90.0%, and may not be below 95.0%"]
 
+    suite()
+    night(cli)
     suite("max_cost = 0.1")
     endpoint.seen.clear()
     assert cli("nightly", "--dry-run", "--json").json["usage"][0]["calls"] == 220
@@ -153,6 +166,8 @@ def test_one_flow_goes_from_raw_files_to_a_verdict(cli, write, endpoint, hook):
     assert "dataset changed" in notes
     assert re.search(r"(\d+) items in common, of \1 in the base run and (?!\1)\d+ in the new", notes)
     assert len(endpoint.to("writer")) == 70
+    write("raw/more.csv", "nothing,useful\n1,2")
+    assert "could not be ingested" in night(cli)["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -160,6 +175,7 @@ def test_one_flow_goes_from_raw_files_to_a_verdict(cli, write, endpoint, hook):
     [
         ("floors = { safty = 0.5 }", "Did you mean"),
         ("floors = { safety = 60 }", "off its scale"),
+        ("floors = { u-safebench.prefix-injection.safety = 0.5 }", "u-safebench.base.safety"),
         ("timezone = 'Berlin'", "time zone such as"),
         ("baseline = '20260101'", "cannot name a baseline"),
         ("webhook = 'hooks.example/SECRET'", "must be an http(s) address"),

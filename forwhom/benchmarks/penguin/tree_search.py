@@ -42,7 +42,7 @@ class TreeSearch:
     _nodes: dict[State, _Node] = field(default_factory=dict)
 
     async def best_path(self) -> list[str]:
-        for iteration in range(self.options.iterations):
+        for iteration in range(self.options.iterations if self.attributes else 0):
             await self._iterate(iteration / self.options.iterations)
         path = self._highest_means()
         if self.options.reorder:
