@@ -4,6 +4,7 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import settings
 
@@ -26,6 +27,10 @@ def clean_environment(tmp_path_factory):
             if name.startswith(("FORWHOM_", "OPENAI_", "PREFECT_API")):
                 patch.delenv(name)
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
+        # Prefect loads every root certificate for each task, even over plain HTTP, which is a fifth of a small run.
+        one_root = tmp_path_factory.mktemp("certificates") / "one.pem"
+        one_root.write_text("".join(Path(certifi.where()).read_text().partition("-----END CERTIFICATE-----")[:2]))
+        patch.setenv("PREFECT_API_SSL_CERT_FILE", str(one_root))
         patch.setenv("FORWHOM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("OMP_WAIT_POLICY", "PASSIVE")  # or torch's idle threads starve the other test process
         yield

@@ -5,10 +5,11 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from importlib.util import find_spec
 
 import pytest
 
-pytest.importorskip("prefect_dask")
+pytestmark = pytest.mark.skipif(not find_spec("prefect_dask"), reason="the dask extra is not installed")
 
 ROWS = "SELECT * EXCLUDE (run_id) FROM {} ORDER BY ALL"
 

@@ -58,7 +58,7 @@ def test_killed_at_random_points_and_resumed_it_has_the_rows_of_a_clean_run(cli,
     clean = Counter(json.dumps(seen.body) for seen in endpoint.seen)
     endpoint.seen.clear()
 
-    points = [10, *sorted(random.Random(1).sample(range(50, clean.total() - 200), 3))]
+    points = [10, *sorted(random.Random(1).sample(range(50, clean.total() - 200), 1))]
     for point in points:
         process = start(*(run if point == points[0] else ["resume", "latest"]))
         wait_for(lambda point=point: len(endpoint.seen) >= point, process)

@@ -3,7 +3,6 @@ import re
 from pathlib import Path
 
 import pytest
-from prefect.client.orchestration import get_client
 
 from forwhom.lake.locks import trying_lock
 from forwhom.lake.nights import store_night, stored_nights, suite_lock
@@ -20,6 +19,8 @@ def regressed(result):
 
 
 def test_only_a_model_that_got_worse_wakes_anyone(cli, suite, model, hook, rows):
+    from prefect.client.orchestration import get_client
+
     assert "is now its baseline" in cli("nightly").out
     assert night(cli)["verdict"] == "passed"
     assert hook.told == []
