@@ -7,10 +7,10 @@ import threading
 from collections.abc import Sequence
 
 from prefect.runner import Runner
-from prefect.schedules import Cron
+from prefect.schedules import Cron, Schedule
 from prefect.types.entrypoint import EntrypointType
 
-from forwhom.errors import ForwhomError
+from forwhom.errors import ForwhomError, UsageError
 from forwhom.flows.nightly import nightly
 from forwhom.flows.server import Server
 from forwhom.lake.files import now
@@ -23,13 +23,23 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 5
 
 
+def schedule_of(night: Night) -> Schedule:
+    try:
+        return Cron(night.suite.cron or "", timezone=night.suite.timezone, active=True)
+    except ValueError:
+        raise UsageError(
+            f"The cron of the suite {night.name!r}, {night.suite.cron!r}, is not valid. "
+            'It has five fields, from the minute to the weekday, such as "0 2 * * *".'
+        ) from None
+
+
 async def serve(nights: Sequence[Night], server: Server) -> None:
     """Until a signal comes. The schedules are then paused, so that nights do not pile up on a standing server."""
     runner = Runner(name="forwhom", query_seconds=POLL_SECONDS, prefetch_seconds=0, limit=None, pause_on_shutdown=True)
     for night in nights:
         deployment = await nightly.ato_deployment(
             name=night.name,
-            schedule=Cron(night.suite.cron or "", timezone=night.suite.timezone, active=True),
+            schedule=schedule_of(night),
             parameters={"suite": night.name, "config_path": str(night.config.path), "lake_path": str(night.lake.path)},
             tags=["forwhom"],
             entrypoint_type=EntrypointType.MODULE_PATH,

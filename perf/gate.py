@@ -211,7 +211,7 @@ def simulate(setting, nights, seed=0, benchmarks=tuple(SUITE), drops=True):
 
 
 if __name__ == "__main__":
-    nights = int(sys.argv[1]) if len(sys.argv) > 1 else 400
+    nights = int(sys.argv[1]) if len(sys.argv) > 1 else 500
     for setting in (Setting(), Setting(limit=200, flipping=0.2)):
         print(f"{setting}, {nights} nights", flush=True)
         for name, share in simulate(setting, nights).items():

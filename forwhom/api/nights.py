@@ -110,12 +110,6 @@ def _check_cron(night: Night) -> None:
         raise UsageError(f'The suite {night.name!r} has no cron. Add one, such as "0 2 * * *" for 02:00 each night.')
     if set(night.name) & set("/%&><"):
         raise UsageError(f"Prefect cannot name a deployment {night.name!r}. Rename the suite without / % & < or >.")
-    from prefect.schedules import Cron
+    from forwhom.flows.serving import schedule_of
 
-    try:
-        Cron(night.suite.cron, timezone=night.suite.timezone)
-    except ValueError:
-        raise UsageError(
-            f"The cron of the suite {night.name!r}, {night.suite.cron!r}, is not valid. "
-            'It has five fields, from the minute to the weekday, such as "0 2 * * *".'
-        ) from None
+    schedule_of(night)
