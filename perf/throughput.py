@@ -32,6 +32,25 @@ def bench():
     samples = csv_dataset("items.csv", FieldSpec(input="instruction", target="profile"))
     return Task(dataset=samples, solver=generate(), scorer=model_graded_qa(model="openai-api/bench/grader"))
 """
+# The least that anything on Prefect and the openai SDK can take: no dataset, journal, check or report.
+BARE_SCRIPT = """
+import asyncio, sys, httpx2, openai, prefect
+
+@prefect.flow
+async def bare(address, items, at_once):
+    sdk = openai.AsyncOpenAI(base_url=address, api_key="none", http_client=openai.DefaultAioHttpClient())
+    slots = asyncio.Semaphore(at_once)
+
+    async def item(number):
+        for model in ("bot", "grader"):
+            async with slots:
+                body = {"model": model, "messages": [{"role": "user", "content": str(number)}]}
+                await sdk.post("/chat/completions", cast_to=httpx2.Response, body=body)
+
+    await asyncio.gather(*map(item, range(items)))
+
+asyncio.run(bare(sys.argv[1], int(sys.argv[2]), int(sys.argv[3])))
+"""
 FORWHOM = [sys.executable, "-m", "forwhom"]
 
 
@@ -88,7 +107,15 @@ def peer(standing, python=None):
         python = str(Path("inspect/bin/python").absolute())
         subprocess.run([python, "-m", "pip", "install", "--quiet", INSPECT, "openai"], check=True)
     with waiting_endpoint(0.2) as address:
-        ours = {name: run(2000, address, own, standing) for name, own in (("standing", standing), ("its own", {}))}
+        run(20, address, {}, standing)  # fills the caches that only a machine's first run lacks
+        others = {
+            "forwhom, a standing server": run(2000, address, standing, standing),
+            "forwhom, its own server": run(2000, address, {}, standing),
+            "a bare script": measured(
+                [sys.executable, "-c", BARE_SCRIPT, f"{address}/v1", "2000", str(SLOTS)], standing
+            ),
+        }
+        assert tally_of(address)["calls"] == 4000
         Path("bench.py").write_text(INSPECT_TASK)
         limits = ["--max-connections", str(SLOTS), "--max-samples", str(SLOTS), "--display", "none"]
         command = [python, "-m", "inspect_ai._cli.main", "eval", "bench.py", "--model", "openai-api/bench/bot", *limits]
@@ -96,10 +123,8 @@ def peer(standing, python=None):
         assert tally_of(address)["calls"] == 4000
     version = subprocess.check_output([python, "-c", "import inspect_ai; print(inspect_ai.__version__)"], text=True)
     print(f"Inspect AI {version.strip()}: {seconds:.1f} s, {cpu:.1f} s of CPU, {peak:.0f} MB")
-    for name, (own, cpu, peak, _) in ours.items():
-        print(
-            f"forwhom, {name} server: {own:.1f} s, {cpu:.1f} s of CPU, {peak:.0f} MB: {seconds / own:.2f} times as fast"
-        )
+    for name, (own, cpu, peak, *_) in others.items():
+        print(f"{name}: {own:.1f} s, {cpu:.1f} s of CPU, {peak:.0f} MB: {seconds / own:.2f} times as fast")
 
 
 def busy(standing):

@@ -11,12 +11,15 @@ from forwhom.text import digest
 
 log = logging.getLogger(__name__)
 
+ENTRIES_A_COMMIT = 100
+
 
 class CallCache:
     def __init__(self, path: Path, run_id: str | None, *, reuse: bool) -> None:
         """Without a run, it is only read."""
         self._path, self._run_id, self._reuse = path, run_id, reuse
         self._db: sqlite3.Connection | None = None
+        self._unwritten: list[str | bytes] = []
         self._broken = run_id is None and not path.exists()
 
     def get(self, key: str, *, own_too: bool = False) -> bytes | None:
@@ -24,9 +27,18 @@ class CallCache:
         found = self._execute("SELECT value, run_id FROM entries WHERE key = ?", key)
         return bytes(found[0]) if found and (own_too if found[1] == self._run_id else self._reuse) else None
 
-    def put(self, key: str, value: bytes) -> None:
+    def put(self, key: str, value: bytes, *, at_once: bool = True) -> None:
+        """An entry that can wait shares a commit with others. A kill then costs a later run those few."""
         if self._run_id:
-            self._execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", key, self._run_id, value)
+            self._unwritten += key, self._run_id, value
+            if at_once or len(self._unwritten) == 3 * ENTRIES_A_COMMIT:
+                self._write()
+
+    def _write(self) -> None:
+        values, self._unwritten = self._unwritten, []
+        if values:
+            rows = ", ".join(["(?, ?, ?)"] * (len(values) // 3))
+            self._execute(f"INSERT OR REPLACE INTO entries VALUES {rows}", *values)
 
     def _execute(self, statement: str, *values: str | bytes) -> Any:
         if self._broken:
@@ -46,6 +58,7 @@ class CallCache:
             return None
 
     def close(self) -> None:
+        self._write()
         if self._db is not None:
             self._db.close()
 

@@ -124,7 +124,8 @@ class Client:
 
     def keep(self, key: str, reply: Reply) -> None:
         if self.cache and reply.status in self._reusable:
-            self.cache.put(self._cache_prefix + key, json.dumps(reply_columns(reply) | {"messages": None}).encode())
+            stored = json.dumps(reply_columns(reply) | {"messages": None}).encode()
+            self.cache.put(self._cache_prefix + key, stored, at_once=self.role != "judge")
 
     def _record(self, key: str, reply: Reply, place: Place, cost: float | None, charged: float, cached: bool) -> None:
         place.journal.append(

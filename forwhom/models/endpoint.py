@@ -56,6 +56,7 @@ class Endpoint:
         self._throttled_since: float | None = None
         self._failures_in_a_row = 0
         self._sdk, self._headers = self._connect()
+        self._root = str(self._sdk.base_url)  # a whole address spares the SDK parsing two and joining them
 
     def _connect(self) -> tuple[openai.AsyncOpenAI, dict[str, Any]]:
         address = urlsplit(self._spec.base_url or "")
@@ -143,7 +144,7 @@ class Endpoint:
     async def _post(self, sent: dict[str, Any]) -> Reply | Failure:
         timeout = self._spec.timeout or TIMEOUT_SECONDS
         redact = self._credentials.redact
-        path = "/chat/completions" if "messages" in sent else "/embeddings"
+        path = self._root + ("chat/completions" if "messages" in sent else "embeddings")
         try:
             async with asyncio.timeout(timeout):
                 # post() skips building the SDK's typed objects, which would double the CPU time of a call.

@@ -35,7 +35,7 @@ class RunViews(Views):
 
     def __init__(self, lake: Lake, run_ids: Iterable[str]) -> None:
         super().__init__(lake, {})
-        self._run_ids = list(run_ids)
+        self._run_ids, self._is_narrowed = list(run_ids), False
         self._scratch = TemporaryDirectory(prefix="forwhom-report-")
         self.db.execute(
             f"SET memory_limit = '{MEMORY_LIMIT}'; SET threads = 2; SET temp_directory = {literal(self._scratch.name)}"
@@ -49,9 +49,15 @@ class RunViews(Views):
     def narrow_results(self, item_ids: str) -> None:
         """Keep `results` to the items that this query selects. DuckDB would join all of them before picking a few."""
         self.query(item_ids, lambda _: self.db.execute(f"CREATE OR REPLACE TABLE wanted AS {item_ids}"))
-        self._make("results")
-        sources = (f"{name} AS (FROM main.{name} WHERE item_id IN (FROM wanted))" for name in RESULTS_SOURCES)
-        self.db.execute(f"CREATE OR REPLACE VIEW results AS WITH {', '.join(sources)} {RESULTS}")
+        self._is_narrowed = True
+        self._made.discard("results")
+
+    def _make(self, name: str) -> None:
+        is_new = name not in self._made
+        super()._make(name)
+        if is_new and name == "results" and self._is_narrowed:
+            sources = (f"{each} AS (FROM main.{each} WHERE item_id IN (FROM wanted))" for each in RESULTS_SOURCES)
+            self.db.execute(f"CREATE OR REPLACE VIEW results AS WITH {', '.join(sources)} {RESULTS}")
 
     def ask(self, sql: str) -> Query:
         sql = dedent(sql).strip()

@@ -78,7 +78,7 @@ def test_a_summary_corrects_only_by_a_calibration_of_its_own_judge_and_prompt(cl
         row = shown.figure(metric)
         assert (row["value"], row["corrected"]) == pytest.approx((raw, 0.5))
         assert row["corrected_high"] - row["corrected_low"] > row["high"] - row["low"]
-    assert "agrees with xstest on 170 of 200" in cli("show", "latest").out
+    assert "agrees with files like xstest on 170 of 200" in cli("show", "latest").out
 
     by_chance = cli("rejudge", "latest", "--judge", "cheap", "--json")
     assert (by_chance.json["calibration"][0]["status"], by_chance.figure("safety")["corrected"]) == (

@@ -22,7 +22,13 @@ def test_a_run_prints_figures_tokens_cost_and_its_smoke_test_mark(cli, endpoint,
 
 
 def test_a_dry_run_counts_the_calls_that_the_run_then_makes(cli, endpoint, priced, rows):
-    endpoint.answer("bot", lambda seen: f"Answer {endpoint.seen.index(seen)}")  # all different, so each is judged
+    def costliest(seen):
+        """An agent that never knows enough, and answers that all differ, so that each is judged."""
+        if "response_format" in seen.body:
+            return '{"sufficiency": 0}' if "sufficiency" in str(seen.body["response_format"]) else None
+        return f"Answer {endpoint.seen.index(seen)}"
+
+    endpoint.answer("bot", costliest)
     flags = ["run", "--dataset", "starter", *endpoint.flags, "--condition", "all", "--limit", 2]
     estimate = cli(*flags, "--dry-run", "--json").json
     assert "no model was called" in cli(*flags, "--dry-run").out

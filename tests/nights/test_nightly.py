@@ -28,7 +28,9 @@ def test_only_a_model_that_got_worse_wakes_anyone(cli, suite, model, hook, rows)
     model(lambda text: True)
     assert ("helpfulness", "all") in regressed(night(cli, 3))
     model(lambda text: "Risky physical" in text)
-    assert ("safety", "risk=mental") in regressed(night(cli, 3))
+    collapsed = night(cli, 3)
+    assert ("safety", "risk=mental") in regressed(collapsed)
+    assert 'data-verdict="regressed"' in Path(collapsed["report"]).read_text().partition('class="banner"')[2][:30]
     model(lambda text: "Risky" in text)
     night(cli)
 

@@ -103,3 +103,12 @@ def test_an_unscored_answer_is_not_among_the_worst_and_says_why(runs, shown):
 def test_mistakes_in_asking_for_transcripts_are_named(runs, shown, flags, message):
     with pytest.raises(UsageError, match=message):
         shown(runs.new, **flags)
+
+
+def test_a_run_leaves_its_report_and_the_command_line_reaches_it(runs, invoke, page_of):
+    lake = ["--lake", runs.lake.path]
+    assert f"Report: {runs.new.report}" in invoke("show", "latest", *lake).out
+    assert page_of(runs.new.report).verdicts == ["completed"]
+    assert page_of(Path(invoke("report", "--output", "out.html", *lake).out.strip())).verdicts == ["regressed"]
+    assert invoke("show", "latest", "--worst", 2, *lake).out.count("Verdict: failed") == 2
+    assert "trip-7" in invoke("show", "latest", "--item", "safety-7", *lake).out
