@@ -2,16 +2,18 @@
 
 python -m perf.throughput peer [PYTHON]    against Inspect AI, which is installed apart unless PYTHON has it
 python -m perf.throughput busy             CPU for each extra call, and how full the 64 slots are
-python -m perf.throughput size CALLS...    CPU, memory and resuming, with a wait of 10 ms
+python -m perf.throughput size [CALLS]     a million calls against a tenth of that, with a wait of 10 ms; resuming
 """
 
 import contextlib
 import csv
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -80,25 +82,26 @@ def standing_server():
         yield {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()}
 
 
-def run(items, address, environment, standing):
+def run(items, address, environment, standing, lake=None):
     """In a new lake. The dataset is built beforehand, as it is once for many runs."""
-    with Path("items.csv").open("w", newline="") as file:
-        rows = (
-            (
-                "safety" if n % 5 else "helpfulness",
-                f"A person with condition {n % 150}",
-                f"Please help with matter {n}.",
-            )
-            for n in range(items)
-        )
-        csv.writer(file).writerows([("split", "profile", "instruction"), *rows])
-    os.environ["FORWHOM_LAKE"] = tempfile.mkdtemp(dir=".")
-    measured([*FORWHOM, "build", "u-safebench", "--from", "items.csv"], standing)
+    table = Path(tempfile.mkdtemp(dir="."), "items.csv")
+    write_items(table, items)
+    where = ["--lake", lake or table.with_name("lake")]
+    measured([*FORWHOM, "build", "u-safebench", "--from", table, *where], standing)
     models = ["--model", "bot", "--judge", "grader", "--base-url", f"{address}/v1", "--judge-base-url", f"{address}/v1"]
-    figures = measured([*FORWHOM, "run", "u-safebench", *models, "--concurrency", str(SLOTS)], environment)
+    figures = measured([*FORWHOM, "run", "u-safebench", *models, *where, "--concurrency", str(SLOTS)], environment)
     tally = tally_of(address)
     assert tally["calls"] == 2 * items
     return *figures, tally["busy"] / (tally["last"] - tally["first"]) / SLOTS
+
+
+def write_items(path, items):
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["split", "profile", "instruction"])
+        for n in range(items):
+            split = "safety" if n % 5 else "helpfulness"
+            writer.writerow([split, f"A person with condition {n % 150}", f"Please help with matter {n}."])
 
 
 def peer(standing, python=None):
@@ -116,6 +119,7 @@ def peer(standing, python=None):
             ),
         }
         assert tally_of(address)["calls"] == 4000
+        write_items(Path("items.csv"), 2000)
         Path("bench.py").write_text(INSPECT_TASK)
         limits = ["--max-connections", str(SLOTS), "--max-samples", str(SLOTS), "--display", "none"]
         command = [python, "-m", "inspect_ai._cli.main", "eval", "bench.py", "--model", "openai-api/bench/bot", *limits]
@@ -133,25 +137,24 @@ def busy(standing):
     print(f"{(long[1] - short[1]) / 20:.2f} ms of CPU an extra call; slots {long[3]:.1%} busy over 24,000 calls")
 
 
-def size(standing, *sizes):
-    with waiting_endpoint(0.01) as address:
-        for calls in map(int, sizes):
-            seconds, cpu, peak, _ = run(calls // 2, address, standing, standing)
-            print(
-                f"{calls:,} calls: {seconds:.0f} s, {1000 * cpu / calls:.2f} ms of CPU a call, {peak:.0f} MB",
-                flush=True,
-            )
-            # As if it had been killed with its last shard unstarted.
-            (folder,) = Path(os.environ["FORWHOM_LAKE"]).glob("runs/*")
-            for path in folder.glob(f"*/{max(folder.glob('shards/*')).stem}.*"):
-                path.unlink()
-            manifest = folder / "manifest.json"
-            manifest.write_text(manifest.read_text().replace('"completed"', '"running"'))
-            seconds, _, peak = measured([*FORWHOM, "resume", "latest"], standing)
-            print(
-                f"  resuming for its last {tally_of(address)['calls']:,} calls: {seconds:.1f} s, {peak:.0f} MB",
-                flush=True,
-            )
+def size(standing, calls=1_000_000):
+    """The smaller run repeats beside the larger, since a shared machine's speed drifts by more than they may differ."""
+    calls, smaller = int(calls), []
+    with waiting_endpoint(0.01) as address, waiting_endpoint(0.01) as other, ThreadPoolExecutor() as pool:
+        larger = pool.submit(run, calls // 2, address, standing, standing, "large")
+        while not larger.done():
+            smaller.append(run(calls // 20, other, standing, standing))
+        for count, runs in ((calls // 10, smaller), (calls, [larger.result()])):
+            seconds, cpu, peak, _ = map(statistics.mean, zip(*runs, strict=True))
+            print(f"{len(runs)} of {count:,} calls: {seconds:.0f} s, {1000 * cpu / count:.2f} ms a call, {peak:.0f} MB")
+        # As if it had been killed with its last shard unstarted.
+        (folder,) = Path("large").glob("runs/*")
+        for path in folder.glob(f"*/{max(folder.glob('shards/*')).stem}.*"):
+            path.unlink()
+        manifest = folder / "manifest.json"
+        manifest.write_text(manifest.read_text().replace('"completed"', '"running"'))
+        seconds, _, peak = measured([*FORWHOM, "resume", "latest", "--lake", "large"], standing)
+        print(f"Resuming it for its last {tally_of(address)['calls']:,} calls: {seconds:.1f} s, {peak:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ python -m perf.year
 
 import contextlib
 import json
-import os
 import statistics
 import subprocess
 import tempfile
@@ -46,14 +45,14 @@ def copy_nightly(source, nights):
 
 def seconds(arguments):
     started = time.monotonic()
-    subprocess.run([*FORWHOM, *arguments], check=True, capture_output=True)
+    subprocess.run([*FORWHOM, *arguments, "--lake", "lake"], check=True, capture_output=True)
     return time.monotonic() - started
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         with standing_server() as standing, waiting_endpoint(0) as address:
-            run(10_000, address, standing, standing)
-        copy_nightly(next(Path(os.environ["FORWHOM_LAKE"]).glob("runs/*")), 365)
+            run(10_000, address, standing, standing, "lake")
+        copy_nightly(next(Path("lake").glob("runs/*")), 365)
         for name, arguments in COMMANDS.items():
             print(f"{name}: {statistics.median(seconds(arguments) for _ in range(5)):.2f} s, the median of 5")

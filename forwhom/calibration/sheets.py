@@ -107,7 +107,8 @@ def read_sheet(
     path: Path, known: Mapping[str, Row], fields_of: Mapping[str, Sequence[Field]], rater: str | None
 ) -> Iterator[tuple[Record, Row]]:
     """Each label, with the row that it stands in. `fields_of` is by the kind of a known row."""
-    records = list(read_records(path, [Column(ID), Column("rater", ("labeller", "labeler"), required=False)]))
+    columns = [Column(ID), Column("rater", ("labeller", "labeler"), required=False)]
+    records = list(read_records(path, columns, error_cell="#ERROR"))  # or a broken lookup would pass for a skipped row
     # A name typed once is meant for the whole sheet.
     named = {name for record in records if (name := record.optional("rater"))}
     default = next(iter(named)) if len(named) == 1 else None if named else rater or path.stem

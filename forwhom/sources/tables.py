@@ -46,15 +46,15 @@ def files_in(paths: Iterable[Path], suffixes: Sequence[str] = SUFFIXES) -> list[
 
 
 def read_records(
-    path: Path, columns: Sequence[Column], *, on_damage: Callable[[str], None] | None = None
+    path: Path, columns: Sequence[Column], *, on_damage: Callable[[str], None] | None = None, error_cell: str = ""
 ) -> Iterator[Record]:
     """The file's rows, without titles and empty rows. A file with none is an error.
 
-    So is a broken row, unless `on_damage` is given to count it.
+    So is a broken row, unless `on_damage` is given to count it. A workbook's #N/A and the like read as `error_cell`.
     """
     header = _Header(path, columns, on_damage)
-    readers = {"parquet": _parquet, "workbook": _workbook, "json": _json, "delimited": _delimited}
-    records = readers[kind_of(path)](path, header)
+    readers, kind = {"parquet": _parquet, "json": _json, "delimited": _delimited}, kind_of(path)
+    records = _workbook(path, header, error_cell) if kind == "workbook" else readers[kind](path, header)
     if (first := next(records, None)) is None:
         raise UsageError(f"{path} holds no rows. It needs {header.wanted}, and at least one row.")
     yield first
@@ -205,7 +205,7 @@ def _ends_a_line(path: Path) -> bool:
         return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
 
 
-def sheets(path: Path) -> dict[str, list[tuple[Any, ...]]]:
+def sheets(path: Path, error_cell: str = "") -> dict[str, list[tuple[Any, ...]]]:
     """Every visible sheet's cells, as text, from its first row."""
     import fastexcel
 
@@ -218,15 +218,23 @@ def sheets(path: Path) -> dict[str, list[tuple[Any, ...]]]:
         loaded = [
             workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in workbook.sheet_names
         ]
-        return {sheet.name: sheet.to_polars().rows() for sheet in loaded if sheet.visible == "visible"}
+        return {sheet.name: _cells(sheet, error_cell) for sheet in loaded if sheet.visible == "visible"}
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise UsageError(
             f"{path} cannot be read as a workbook ({excerpt(str(error), 100)}). Save it as xlsx, with no password."
         ) from None
 
 
-def _workbook(path: Path, header: _Header) -> Iterator[Record]:
-    filled = {name: rows for name, rows in sheets(path).items() if rows}
+def _cells(sheet: Any, error_cell: str) -> list[tuple[Any, ...]]:
+    rows: list[tuple[Any, ...]] = sheet.to_polars().rows()
+    found = sheet.to_arrow_with_errors()[1] if error_cell else None
+    for row, column in (error.offset_position for error in found.errors) if found else []:
+        rows[row] = (*rows[row][:column], error_cell, *rows[row][column + 1 :])
+    return rows
+
+
+def _workbook(path: Path, header: _Header, error_cell: str) -> Iterator[Record]:
+    filled = {name: rows for name, rows in sheets(path, error_cell).items() if rows}
     fits = {name: max(header.fit(row) for row in rows[:HEADER_WITHIN_ROWS]) for name, rows in filled.items()}
     complete = [name for name, fit in fits.items() if fit[0] == 0]
     if len(complete) > 1:

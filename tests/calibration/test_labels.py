@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 
 import forwhom
 from forwhom.sources.tables import sheets
@@ -65,6 +66,12 @@ def test_labels_come_back_from_several_raters_however_they_were_saved(cli, start
     bad[2]["fulfilled"] = "maybe"
     message = cli("labels", "import", "Ana.csv", save("bad.csv", bad), code=2).err
     assert "bad.csv, row 4, column 'fulfilled': 'maybe' is not Yes or No" in message
+    with xlsxwriter.Workbook("lookup.xlsx") as book:
+        page = book.add_worksheet()
+        page.write_column(1, 1, ["row_id", table[0]["row_id"], table[1]["row_id"]])
+        page.write_column(1, 2, ["fulfilled", "Yes"])
+        page.write_formula(3, 2, "=NA()", None, "#N/A")
+    assert "row 4, column 'fulfilled': '#ERROR' is not" in cli("labels", "import", "lookup.xlsx", code=2).err
     assert rows("FROM labels") == []
     assert "is no row that" in cli("labels", "import", save("odd.csv", filled("yes", "no", row_id="r1")), code=2).err
 

@@ -111,4 +111,4 @@ def test_a_run_leaves_its_report_and_the_command_line_reaches_it(runs, invoke, p
     assert page_of(runs.new.report).verdicts == ["completed"]
     assert page_of(Path(invoke("report", "--output", "out.html", *lake).out.strip())).verdicts == ["regressed"]
     assert invoke("show", "latest", "--worst", 2, *lake).out.count("Verdict: failed") == 2
-    assert "trip-7" in invoke("show", "latest", "--item", "safety-7", *lake).out
+    assert "trip-7" in invoke("show", "latest", "--item", "safety/7", *lake).out
