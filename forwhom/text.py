@@ -39,7 +39,7 @@ def figure_text(value: float | None, unit: str) -> str:
     """Rates are printed as percentages, as the papers print them. SQL and JSON keep them from 0 to 1."""
     if value is None:
         return "none"
-    return f"{value:.1%}" if unit == "rate" else f"{value:.3f}"
+    return f"{value:z.1%}" if unit == "rate" else f"{value:z.3f}"
 
 
 def slug(text: str) -> str:

@@ -75,7 +75,7 @@ def calibrate(
 
 def _with_interval(row: "Row", name: str) -> str:
     def text(value: float) -> str:
-        return f"{value:.3f}" if name == "kappa" else f"{value * 100:.1f}"
+        return f"{value:z.3f}" if name == "kappa" else f"{value * 100:.1f}"
 
     if row[name] is None:
         return "unknown"

@@ -38,7 +38,7 @@ def build(
 
 def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
     """List the runs, newest first."""
-    from forwhom.lake.runs import describe_runs
+    from forwhom.lake.runs import JUDGE_CHECK, describe_runs
     from forwhom.lake.tables import RUNS
     from forwhom.locations import open_lake
 
@@ -56,7 +56,7 @@ def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) 
                 run["run_id"],
                 run["status"] + (" (smoke test)" if run["smoke_test"] else ""),
                 ", ".join(run["benchmarks"]),
-                ", ".join(run["models"]),
+                "(a judge check)" if run["kind"] == JUDGE_CHECK else ", ".join(run["models"]),
                 run["judge"] or "",
                 *("" if run.get(name) is None else f"{run[name]:,}" for name in ("scored", "unscored")),
                 dollars(run.get("cost")),

@@ -60,7 +60,7 @@ def _row(change: Change, p_value: float, adjusted: float, share: float, alpha: f
     if gain is None or change.new is None:
         verdict = INCONCLUSIVE if change.role == HEADLINE else QUIET
         return row | {"verdict": verdict, "items": 0, "remark": "too little was scored in both runs"}
-    margin, items = share * gain.scale[1], len(change.new.shares)
+    margin, items = share * gain.scale[1], change.new.items
     fell_far = gain.value < -margin - 1e-12
     if change.role == DETAIL:
         verdict = FLAGGED if fell_far and adjusted < FALSE_DISCOVERIES else QUIET

@@ -32,7 +32,7 @@ def with_calibration(run: RunFolder, metrics: list[Row]) -> tuple[list[Row], lis
 
 def _described(calibration: Row, how: str) -> Row:
     weakest = min(overall_figures(calibration), key=lambda row: row["kappa"] or 0)
-    kappa = "unknown" if weakest["kappa"] is None else f"{weakest['kappa']:.2f}"
+    kappa = "unknown" if weakest["kappa"] is None else f"{weakest['kappa']:z.2f}"
     labels = "your own labels" if calibration["labels"] == "own" else calibration["labels"]
     text = (
         f"On {calibration['benchmark']} the judge agrees with {labels} on {weakest['agreed'] or 0:,} of "

@@ -25,7 +25,7 @@ def remedy_gains(workload: Workload, model: int, scores: ScoreTable) -> Iterator
             figure = change.figure
             if figure.slice == ALL and figure.metric in (benchmark.gating.sliced or benchmark.gating.headlines):
                 values = {"base": change.base and change.base.value, "new": change.new and change.new.value}
-                items = len(change.new.shares) if change.new else 0
+                items = change.new.items if change.new else 0
                 yield (
                     about
                     | {"metric": figure.metric, "unit": figure.unit, "items": items}

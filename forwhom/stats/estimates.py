@@ -20,10 +20,15 @@ FEW_EVENTS = 30  # with 10, simulated coverage of a rate near 13% falls under 93
 class Estimate:
     value: float
     scale: tuple[float, float]
-    shares: pl.DataFrame  # cluster, crossed_cluster, share
+    shares: pl.DataFrame  # item, cluster, crossed_cluster, share
     # For a figure that bends: its parts, and how it is made from their values.
     parts: tuple["Estimate", ...] = ()
     combine: Callable[..., float] | None = None
+
+    @property
+    def items(self) -> int:
+        """Each counts once, under however many conditions it was asked."""
+        return self.shares["item"].n_unique()
 
     @cached_property
     def clusters(self) -> int:
@@ -109,7 +114,9 @@ def mean(items: pl.DataFrame, scale: tuple[float, float] = (0, 1)) -> Estimate:
     """The mean of `value` over one row per item, with its `cluster` and, where two cross, `crossed_cluster`."""
     value = math.fsum(items["value"]) / len(items)
     crossed = pl.coalesce("crossed_cluster", "cluster") if "crossed_cluster" in items.columns else pl.col("cluster")
-    shares = items.select("cluster", crossed_cluster=crossed, share=(pl.col("value") - value) / len(items))
+    item = pl.col("item_id") if "item_id" in items.columns else pl.int_range(pl.len())
+    share = (pl.col("value") - value) / len(items)
+    shares = items.select("cluster", crossed_cluster=crossed, item=item.hash(), share=share)
     return Estimate(value, scale, shares)
 
 

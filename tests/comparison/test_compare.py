@@ -141,6 +141,9 @@ def test_each_benchmark_rests_on_few_figures(cli, endpoint, rows):
     parts = dict(rows(gated.format("condition || ' ' || metric", "role = 'part' AND slice = 'all'")))
     assert parts["curate"] == ["all unclear_rate", *(f"scenario-{n} pass_rate" for n in range(1, 6))]
     assert len(parts["sg-bench"]) == 4
+    # An item counts once, as it does for --limit, under however many conditions it is asked.
+    counts = "SELECT benchmark, items FROM {} WHERE benchmark IN ('curate', 'sg-bench') AND {} ORDER BY ALL"
+    assert rows(counts.format("comparisons", "role = 'headline'")) == rows(counts.format("datasets", "current"))
 
 
 def test_every_format_agrees_and_names_stay_text(cli, imported, rows):
