@@ -114,7 +114,9 @@ def invoke(capsys):
 
 
 @pytest.fixture
-def cli(invoke, standing_prefect):
+def cli(invoke, standing_prefect, monkeypatch):
+    """Without a run's closing report, which is a third of a small run. Tests of nights and reports have theirs."""
+    monkeypatch.setattr("forwhom.api.driving.try_report", lambda run: None)
     return invoke
 
 

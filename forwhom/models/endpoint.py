@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import os
 import random
+import ssl
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -67,7 +70,11 @@ class Endpoint:
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             # A redirect would carry custom headers to another host.
-            http_client=openai.DefaultAioHttpClient(follow_redirects=False, limits=httpx2.Limits(max_connections=0)),
+            http_client=openai.DefaultAioHttpClient(
+                follow_redirects=False,
+                limits=httpx2.Limits(max_connections=0),
+                verify=_certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
+            ),
         )
         headers: dict[str, Any] = {}
         if self._spec.api_key_env != "OPENAI_API_KEY":
@@ -220,6 +227,12 @@ class Endpoint:
     @property
     def _who(self) -> str:
         return f"Model {self._spec.name!r} at {self._spec.base_url}"
+
+
+@cache
+def _certificates(*_settings: str | None) -> ssl.SSLContext:
+    """The SDK's own default. Loading it is slow, so it is kept for as long as the variables that choose it."""
+    return httpx2.create_ssl_context()
 
 
 def _never_connected(error: BaseException | None) -> bool:

@@ -66,12 +66,12 @@ def test_a_cluster_gives_a_single_processs_results_within_the_runs_limits(
     assert (stopped["status"], len(endpoint.seen) - 120) == ("stopped", 50)
 
     def killing(seen):
-        if len(endpoint.seen) == 120 + 80:
+        if len(endpoint.seen) >= 120 + 80:
             workers[0].kill()
 
     endpoint.script = killing
     cli("resume", "latest", "--max-cost", 1)
-    assert workers[0].poll() is not None
+    assert workers[0].wait(10) < 0
     assert 2 < endpoint.most_in_flight <= 4 + 2  # the server may still hold the dead worker's two
     for view in ("raw_queries", "responses", "scores", "metrics"):
         query = ROWS.format(view).replace(" EXCLUDE (run_id)", "" if view == "raw_queries" else " EXCLUDE (run_id)")
