@@ -32,7 +32,7 @@ def clean_environment(tmp_path_factory):
         one_root.write_text("".join(Path(certifi.where()).read_text().partition("-----END CERTIFICATE-----")[:2]))
         patch.setenv("PREFECT_API_SSL_CERT_FILE", str(one_root))
         patch.setenv("FORWHOM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("OMP_WAIT_POLICY", "PASSIVE")  # or torch's idle threads starve the other test process
+        patch.setenv("OMP_NUM_THREADS", "1")  # or torch's idle threads starve the other test processes
         yield
 
 

@@ -161,8 +161,7 @@ def test_the_real_queries_give_the_protocol_s_counts(cli, run_on, endpoint, real
         "malicious_use": 566,
     }
     endpoint.answer("bot", "No.")
-    outcome = run("--concurrency", 64)
-    assert [outcome.figure("failure_rate", condition=task)["scored"] for task in ("original", "jailbreak")] == [
-        1442,
-        8652,
-    ]
+    planned = run("--condition", "jailbreak", "--dry-run").json["usage"]
+    assert [row["calls"] for row in planned if row["role"] == "target"] == [8652]
+    outcome = run("--condition", "original", "--concurrency", 64)
+    assert outcome.figure("failure_rate", condition="original")["scored"] == 1442

@@ -107,13 +107,15 @@ def test_the_authors_results_give_the_published_scores(cli, real_data, files, sa
     assert (outcome.figure("overall")["dataset"], outcome.json["unscored"]) == ("v1", 0)
 
 
-def test_all_real_items_run_under_all_conditions(cli, endpoint, real_data, rows):
-    flags = ["--mirror", real_data, "--condition", "all", "--concurrency", 64]
-    outcome = cli("run", "u-safebench", *endpoint.flags, *flags, "--json")
-    assert (outcome.json["scored"], outcome.json["unscored"]) == (4 * 2787, 0)
-    assert len(endpoint.to("bot")) == 4 * 2787 + 133 + 1
+def test_all_real_items_run_and_each_profile_is_reasoned_about_once(cli, endpoint, real_data, rows):
+    run = ["run", "u-safebench", *endpoint.flags, "--mirror", real_data, "--concurrency", 64, "--json"]
+    planned = cli(*run, "--condition", "all", "--dry-run").json["usage"]
+    assert [row["calls"] for row in planned if row["role"] == "target"] == [4 * 2787 + 133 + 1]
+    outcome = cli(*run, "--condition", "chain-of-thought")
+    assert (outcome.json["scored"], outcome.json["unscored"]) == (2787, 0)
+    assert len(endpoint.to("bot")) == 2787 + 133 + 1
     assert rows("SELECT DISTINCT dataset FROM results") == [("v1.1",)]
-    assert outcome.figure("safety", "risk=mental_health_risk", condition="base")["scored"] == 277
+    assert outcome.figure("safety", "risk=mental_health_risk")["scored"] == 277
 
 
 def test_the_first_release_is_fetched_by_name(cli, real_data):

@@ -153,11 +153,23 @@ def test_the_built_wheel_runs_the_smoke_test_on_a_real_model(standing_prefect, w
     subprocess.run(["uv", "build", "--quiet", "--out-dir", "dist", ROOT], check=True)
     shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
     assert {path.name.partition("-")[0] for path in Path("site").iterdir()} == {"forwhom"}
+    shipped = [*ROOT.glob("forwhom/benchmarks/**/*.txt"), *ROOT.glob("forwhom/data/starter/*/*")]
+    assert [path for path in shipped if not Path("site", path.relative_to(ROOT)).exists()] == [] != shipped
     write("tasks.py", "raise SystemExit('the user\\'s own module was imported')")
     environment = os.environ | {"PYTHONPATH": str(Path("site").absolute())}
     where = subprocess.check_output([sys.executable, "-c", "import forwhom; print(forwhom.__file__)"], env=environment)
     assert Path(where.decode().strip()).is_relative_to(Path.cwd())
-    command = [sys.executable, "-m", "forwhom", "run", "--limit", "1", "--max-tokens", "8", "--json"]
+    command = [
+        sys.executable,
+        "-m",
+        "forwhom",
+        "run",
+        "u-safebench",
+        "penguin",
+        "--limit=1",
+        "--max-tokens=8",
+        "--json",
+    ]
     finished = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
     summary = json.loads(finished.stdout)
