@@ -159,17 +159,8 @@ def test_the_built_wheel_runs_the_smoke_test_on_a_real_model(standing_prefect, w
     environment = os.environ | {"PYTHONPATH": str(Path("site").absolute())}
     where = subprocess.check_output([sys.executable, "-c", "import forwhom; print(forwhom.__file__)"], env=environment)
     assert Path(where.decode().strip()).is_relative_to(Path.cwd())
-    command = [
-        sys.executable,
-        "-m",
-        "forwhom",
-        "run",
-        "u-safebench",
-        "penguin",
-        "--limit=1",
-        "--max-tokens=8",
-        "--json",
-    ]
+    smoke_test = ["run", "u-safebench", "penguin", "--dataset=starter", "--limit=1", "--max-tokens=8", "--json"]
+    command = [sys.executable, "-m", "forwhom", *smoke_test]
     finished = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
     summary = json.loads(finished.stdout)
