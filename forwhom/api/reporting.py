@@ -52,7 +52,7 @@ def report(
 
     # A night's record points at the report in the run's folder, so only the plain report may replace that.
     is_plain = len(runs) == 1 and text and base is None
-    default = runs[0]._folder.path / writing.REPORT_NAME if is_plain else Path(writing.REPORT_NAME).absolute()
+    default = runs[0]._folder.report if is_plain else Path(writing.REPORT_NAME).absolute()
     return writing.write_runs([subject(each) for each in runs], chosen or default, text=text)
 
 

@@ -1,14 +1,10 @@
 """Stored calibrations. Each is a folder: its figures and disagreements, and last its summary."""
 
-import logging
 from datetime import datetime
 
-from forwhom.errors import ForwhomError
 from forwhom.lake import tables
-from forwhom.lake.files import Row, read_json, write_json, write_rows
+from forwhom.lake.files import Row, readable_json, write_json, write_rows
 from forwhom.lake.root import Lake
-
-log = logging.getLogger(__name__)
 
 CONSENSUS = "consensus"
 
@@ -23,13 +19,7 @@ def store_calibration(lake: Lake, calibration: Row, disagreements: list[Row]) ->
 
 
 def stored_calibrations(lake: Lake) -> list[Row]:
-    found = []
-    for path in lake.calibrations.glob("*/summary.json"):
-        try:
-            found.append(read_json(path))
-        except ForwhomError as error:
-            log.warning("Left out: %s", error)
-    return found
+    return list(readable_json(lake.calibrations.glob("*/summary.json")))
 
 
 def overall_figures(calibration: Row) -> list[Row]:

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import logging
 import os
 import secrets
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +18,8 @@ from forwhom.lake.tables import Columns, arrow_schema
 if TYPE_CHECKING:
     import pyarrow as pa
     import pyarrow.parquet as pq
+
+log = logging.getLogger(__name__)
 
 Row: TypeAlias = dict[str, Any]
 
@@ -60,6 +63,15 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise damaged(path, error) from None
+
+
+def readable_json(paths: Iterable[Path]) -> Iterator[Any]:
+    """What each file holds. A damaged one is named and left out."""
+    for path in paths:
+        try:
+            yield read_json(path)
+        except ForwhomError as error:
+            log.warning("Left out: %s", error)
 
 
 def write_rows(path: Path, columns: Columns, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -1,15 +1,11 @@
 """The record of each night: one JSON file, written when the night starts and again when it ends."""
 
-import logging
 from pathlib import Path
 
-from forwhom.errors import ForwhomError
-from forwhom.lake.files import Row, read_json, write_json
+from forwhom.lake.files import Row, readable_json, write_json
 from forwhom.lake.locks import is_held
 from forwhom.lake.root import Lake
 from forwhom.text import digest
-
-log = logging.getLogger(__name__)
 
 KILLED = "Its process ended before the night did."
 
@@ -24,13 +20,7 @@ def store_night(lake: Lake, night: Row) -> None:
 
 def stored_nights(lake: Lake) -> list[Row]:
     """Oldest first."""
-    nights = []
-    for path in lake.nights.glob("[!.]*.json"):
-        try:
-            nights.append(read_json(path))
-        except ForwhomError as error:
-            log.warning("Left out: %s", error)
-    return sorted(nights, key=lambda night: night["started_at"])
+    return sorted(readable_json(lake.nights.glob("[!.]*.json")), key=lambda night: night["started_at"])
 
 
 def describe_nights(lake: Lake) -> list[Row]:

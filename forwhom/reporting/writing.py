@@ -32,7 +32,7 @@ def write_report(
     text: bool = True,
 ) -> Path:
     """By default to the run's own folder. It stores nothing else."""
-    return write_runs([Subject.of(run, comparison_id, night)], output or run.path / REPORT_NAME, text=text)
+    return write_runs([Subject.of(run, comparison_id, night)], output or run.report, text=text)
 
 
 def write_runs(subjects: Sequence[Subject], output: Path, *, text: bool = True) -> Path:
