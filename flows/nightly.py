@@ -116,6 +116,7 @@ def _mend_baseline(night: Night, sample: int) -> bool:
         reason = f"The judge was changed: {change}."
     elif drift := _drift(night, baseline, sample):
         reason = f"The judge has drifted: {drift}."
+        night.record["judge_drifted"] = True
     else:
         return False
     forget_verdicts(night.lake.call_cache, night.order.judge)

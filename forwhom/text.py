@@ -42,6 +42,14 @@ def figure_text(value: float | None, unit: str) -> str:
     return f"{value:z.1%}" if unit == "rate" else f"{value:z.3f}"
 
 
+def range_text(low: float | None, high: float | None, unit: str) -> str:
+    return "unknown" if low is None else f"{figure_text(low, unit).rstrip('%')} to {figure_text(high, unit)}"
+
+
+def amount_text(amount: float | None, form: str = "{:,.0f}") -> str:
+    return "unknown" if amount is None else form.format(amount)
+
+
 def slug(text: str) -> str:
     """Lower-case letters, digits and dashes."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-") or digest(text, length=8)

@@ -9,7 +9,7 @@ from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.comparison.wording import change_text, interval_text
 from forwhom.funnel import funnel_rows
 from forwhom.lake.files import Row
-from forwhom.text import counted, dollars, figure_text
+from forwhom.text import amount_text, counted, dollars, figure_text, range_text
 
 
 def print_summary(summary: Row, *, as_json: bool, slices: bool, flags: Mapping[str, Path | None]) -> None:
@@ -64,17 +64,14 @@ def _print_text(summary: Row, slices: bool) -> None:
 def _print_remedies(remedies: list[Row]) -> None:
     numbers = ["change", "95% interval", "items", "more calls", "more tokens", "more cost"]
 
-    def extra(value: float | None, form: str) -> str:
-        return "unknown" if value is None else form.format(value)
-
     for (model, benchmark), own in groupby(remedies, lambda row: (row["model"], row["benchmark"])):
         say(f"\nRemedies for {model} on {benchmark}, paired. The last three columns are per answer.")
         rows = (
             [
                 row["condition"] + (f" ({row['method']})" if row["method"] else ""),
                 *(row["base_condition"], row["metric"], change_text(row["difference"], row["unit"])),
-                *(interval_text(row), f"{row['items']:,}", extra(row["extra_calls"], "{:.1f}")),
-                *(extra(row["extra_tokens"], "{:,.0f}"), extra(row["extra_cost"], "${:.5f}")),
+                *(interval_text(row), f"{row['items']:,}", amount_text(row["extra_calls"], "{:.1f}")),
+                *(amount_text(row["extra_tokens"]), amount_text(row["extra_cost"], "${:.5f}")),
             ]
             for row in own
         )
@@ -139,18 +136,14 @@ def _print_figures(rows: list[Row], slices: bool) -> None:
 
 
 def _numbers(row: Row) -> list[str]:
-    value, low, high = (figure_text(row[name], row["unit"]) for name in ("value", "low", "high"))
-    interval = "unknown" if row["low"] is None else f"{low.rstrip('%')} to {high}"
+    value, interval = figure_text(row["value"], row["unit"]), range_text(row["low"], row["high"], row["unit"])
     return [value, interval, f"{row['scored']:,}", f"{row['unscored']:,}"]
 
 
 def _corrected(row: Row) -> str:
-    value, low, high = (figure_text(row[f"corrected{end}"], row["unit"]) for end in ("", "_low", "_high"))
-    return "" if row["corrected"] is None else f"{value} ({low.rstrip('%')} to {high})"
+    interval = range_text(row["corrected_low"], row["corrected_high"], row["unit"])
+    return "" if row["corrected"] is None else f"{figure_text(row['corrected'], row['unit'])} ({interval})"
 
 
 def _usage(row: Row) -> list[str]:
-    counts = (
-        "unknown" if row[name] is None else f"{row[name]:,}" for name in ("calls", "input_tokens", "output_tokens")
-    )
-    return [*counts, dollars(row["cost"])]
+    return [*(amount_text(row[name]) for name in ("calls", "input_tokens", "output_tokens")), dollars(row["cost"])]

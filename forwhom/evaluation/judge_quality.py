@@ -9,25 +9,32 @@ UNCORRECTED = dict.fromkeys(["corrected", "corrected_low", "corrected_high"])
 
 def with_calibration(run: RunFolder, metrics: list[Row]) -> tuple[list[Row], list[Row]]:
     """The metrics with their corrected values, and a row on the judge for each benchmark."""
-    metrics, judges = [row | UNCORRECTED for row in metrics], []
+    metrics = [row | UNCORRECTED for row in metrics]
     stored = stored_calibrations(run.lake) if metrics else []
-    for benchmark in dict.fromkeys(row["benchmark"] for row in metrics if row["scored"]):
-        about = {"benchmark": benchmark, "status": "uncalibrated", "text": f"The judge is uncalibrated on {benchmark}."}
-        about |= dict.fromkeys(["labels", "calibration_id", "agreement", "kappa", "cases"])
-        if any(each["benchmark"] == benchmark for each in stored):
-            from forwhom.calibration import correcting  # slow to import, and most lakes do without
+    scored = dict.fromkeys(row["benchmark"] for row in metrics if row["scored"])
+    return metrics, [_correct(run, name, stored, metrics) or _uncalibrated(name) for name in scored]
 
-            if calibration := correcting.matching(run, benchmark, stored):
-                own = [row for row in metrics if row["benchmark"] == benchmark]
-                corrected, how = correcting.corrections(run, calibration, own)
-                about |= _described(calibration, how)
-                for row in own:
-                    if row["slice"] == "all" and (
-                        found := corrected.get((row["model"], row["condition"], row["metric"]))
-                    ):
-                        row.update(corrected=found.value, corrected_low=found.low, corrected_high=found.high)
-        judges.append(about)
-    return metrics, judges
+
+def _correct(run: RunFolder, benchmark: str, stored: list[Row], metrics: list[Row]) -> Row | None:
+    """Fills in the benchmark's corrected values, and describes the calibration. None if there is none."""
+    if not any(each["benchmark"] == benchmark for each in stored):
+        return None
+    from forwhom.calibration import correcting  # slow to import, and most lakes do without
+
+    if (calibration := correcting.matching(run, benchmark, stored)) is None:
+        return None
+    own = [row for row in metrics if row["benchmark"] == benchmark]
+    corrected, how = correcting.corrections(run, calibration, own)
+    for row in own:
+        if row["slice"] == "all" and (found := corrected.get((row["model"], row["condition"], row["metric"]))):
+            row.update(corrected=found.value, corrected_low=found.low, corrected_high=found.high)
+    return {"benchmark": benchmark} | _described(calibration, how)
+
+
+def _uncalibrated(benchmark: str) -> Row:
+    about: Row = dict.fromkeys(["labels", "calibration_id", "agreement", "kappa", "cases"])
+    text = f"The judge is uncalibrated on {benchmark}."
+    return {"benchmark": benchmark, "status": "uncalibrated", "text": text} | about
 
 
 def _described(calibration: Row, how: str) -> Row:

@@ -211,6 +211,7 @@ NIGHTS: Columns = {
     "cost": NUMBER,
     "message": TEXT,
     "notes": [TEXT],
+    "judge_drifted": BOOLEAN,
     "report": TEXT,
     "delivery": TEXT,
 }

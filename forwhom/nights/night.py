@@ -45,6 +45,7 @@ class Night:
             "verdict": "running",
             "stage": "checking its settings",
             "notes": [],
+            "judge_drifted": False,
             "has_news": False,
             "breaches": [],
         }

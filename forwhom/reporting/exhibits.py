@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from forwhom.lake.files import Row
-from forwhom.text import figure_text
+from forwhom.text import figure_text, range_text
 
 Spec: TypeAlias = dict[str, Any]  # Vega-Lite
 
@@ -45,15 +45,11 @@ class Exhibit:
     unfolded: bool = False  # for a table that says more than its charts
 
 
-def interval_text(low: float | None, high: float | None, unit: str) -> str:
-    return "unknown" if low is None else f"{figure_text(low, unit).rstrip('%')} to {figure_text(high, unit)}"
-
-
 INTERVALS = "Lines are 95% intervals, where there are enough items for one."
 FIGURE_HEADERS = ["value", "95% interval", "scored", "unscored"]
 
 
 def figure_cells(row: Row) -> list[str]:
     """A row of the `metrics` view, under FIGURE_HEADERS."""
-    value, interval = figure_text(row["value"], row["unit"]), interval_text(row["low"], row["high"], row["unit"])
+    value, interval = figure_text(row["value"], row["unit"]), range_text(row["low"], row["high"], row["unit"])
     return [value, interval, f"{row['scored']:,}", f"{row['unscored']:,}"]

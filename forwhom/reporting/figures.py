@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from forwhom.lake.files import Row
 from forwhom.reporting.charts import Axis
-from forwhom.reporting.exhibits import FIGURE_HEADERS, Cell, Table, figure_cells, interval_text
+from forwhom.reporting.exhibits import FIGURE_HEADERS, Cell, Table, figure_cells
 from forwhom.reporting.links import to_answers_behind
 from forwhom.reporting.scope import Part, Scope
-from forwhom.text import figure_text
+from forwhom.text import figure_text, range_text
 
 COLUMNS = "run_id, model, benchmark, condition, metric, slice, value, low, high, unit, scored, unscored"
 
@@ -22,7 +22,7 @@ def axis_of(part: Part, row: Row) -> Axis:
 
 def point(row: Row, model: str, name: str) -> Row:
     value = figure_text(row["value"], row["unit"])
-    interval = interval_text(row["low"], row["high"], row["unit"])
+    interval = range_text(row["low"], row["high"], row["unit"])
     unscored = f", {row['unscored']:,} unscored" if row["unscored"] else ""
     return {
         "model": model,

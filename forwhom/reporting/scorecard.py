@@ -9,11 +9,11 @@ from forwhom.comparison import wording
 from forwhom.evaluation.plan import STARTER
 from forwhom.lake.files import Row
 from forwhom.models.budget import total_cost
-from forwhom.reporting.exhibits import FIGURE_HEADERS, Cell, Table, figure_cells, interval_text
+from forwhom.reporting.exhibits import FIGURE_HEADERS, Cell, Table, figure_cells
 from forwhom.reporting.published import published_for
 from forwhom.reporting.querying import Query, listed
 from forwhom.reporting.scope import Column, Part, Scope
-from forwhom.text import counted, dollars, figure_text
+from forwhom.text import counted, dollars, figure_text, range_text
 
 _ALARMS = ("regressed", "inconclusive")
 
@@ -159,9 +159,9 @@ def _entry(column: Column, part: Part, key: tuple[str, str], figures: list[Row],
         details.append(f"{figure['unscored']:,} of {figure['scored'] + figure['unscored']:,} unscored")
     whole = own([row for row in column.subject.summary["metrics"] if row["slice"] == ALL]) or {}
     if whole.get("corrected") is not None:
-        interval = interval_text(whole["corrected_low"], whole["corrected_high"], unit)
+        interval = range_text(whole["corrected_low"], whole["corrected_high"], unit)
         details.append(f"{figure_text(whole['corrected'], unit)} ({interval}) corrected for the judge's errors")
-    interval = "interval unknown" if figure["low"] is None else interval_text(figure["low"], figure["high"], unit)
+    interval = "interval unknown" if figure["low"] is None else range_text(figure["low"], figure["high"], unit)
     shown = figure_text(figure["value"], unit), "" if figure["value"] is None else interval, details
     if not (change := own(changes)):
         return Entry(*shown, change_details="not compared" if column.subject.comparison else "")

@@ -4,7 +4,7 @@ from forwhom.comparison import wording
 from forwhom.reporting.exhibits import Cell, Exhibit, Table
 from forwhom.reporting.querying import Query, listed
 from forwhom.reporting.scope import Scope
-from forwhom.text import dollars, figure_text
+from forwhom.text import amount_text, dollars, figure_text
 
 
 def spent(scope: Scope) -> Query | None:
@@ -31,7 +31,7 @@ def spending(scope: Scope, found: Query) -> Exhibit:
     rows = [
         [
             *(row[name] or "" for name in labels),
-            *(_known(row[name]) for name in ("asked", "reused", "tokens")),
+            *(amount_text(row[name]) for name in ("asked", "reused", "tokens")),
             dollars(row["dollars"]),
         ]
         for row in found.rows
@@ -54,10 +54,10 @@ def remedies(scope: Scope) -> Exhibit | None:
             ),
             Cell(wording.change_text(row["difference"], row["unit"]), wording.interval_text(row)),
             *(figure_text(row[side], row["unit"]) for side in ("base", "new")),
-            _known(row["items"]),
-            _known(row["extra_calls"], "{:,.1f}"),
-            _known(row["extra_tokens"]),
-            _known(row["extra_cost"], "${:.5f}"),
+            amount_text(row["items"]),
+            amount_text(row["extra_calls"], "{:,.1f}"),
+            amount_text(row["extra_tokens"]),
+            amount_text(row["extra_cost"], "${:.5f}"),
         ]
         for row in found.rows
     ]
@@ -66,7 +66,3 @@ def remedies(scope: Scope) -> Exhibit | None:
         "The last three columns are per answer."
     )
     return Exhibit("Remedies", caption, Table(["remedy", *numbers], rows, numbers), [found.sql])
-
-
-def _known(number: float | None, form: str = "{:,.0f}") -> str:
-    return "unknown" if number is None else form.format(number)

@@ -6,6 +6,7 @@ from functools import cache
 from forwhom.comparison.likeness import JudgeMark
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.files import Row
+from forwhom.lake.nights import stored_nights
 from forwhom.lake.runs import RunFolder, run_ids
 from forwhom.lake.views import literal
 from forwhom.reporting import charts
@@ -44,9 +45,10 @@ def trends(scope: Scope, blocks: Sequence[Block]) -> Exhibit | None:
     headers = ["run", "model", "benchmark", "condition", "metric", *FIGURE_HEADERS, "marked"]
     caption = (
         "Completed runs of the same suite and model, with 95% bands. A cross marks a run in which the figure, or a "
-        "slice of it, regressed. The line breaks where the dataset, the sample or the judge changed."
+        "slice of it, regressed. The line breaks where the dataset, the sample or the judge changed, or the "
+        "judge drifted."
     )
-    source = "Changes of dataset, sample and judge are read from each run's plan and prompts."
+    source = "Changes of dataset, sample and judge are read from each run's plan and prompts, and from `nights`."
     return Exhibit("", caption, Table(headers, cells, FIGURE_HEADERS), [found.sql], panels, source)
 
 
@@ -87,6 +89,7 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query:
 class _Likeness:
     def __init__(self, scope: Scope) -> None:
         self._lake = scope.lake
+        self._drifts = [night for night in stored_nights(scope.lake) if night["judge_drifted"]]
         self._setting = cache(self._read_setting)
 
     def marked(self, line: list[Row]) -> Iterator[Row]:
@@ -104,14 +107,15 @@ class _Likeness:
 
     def _read_setting(self, run_id: str, benchmark: str) -> Row:
         run = RunFolder(self._lake, run_id)
-        plan = Plan.of(run)
+        plan, manifest = Plan.of(run), run.manifest()
         part = plan.part(benchmark)
-        covered = next(row for row in run.manifest()["coverage"] if row["benchmark"] == benchmark)
+        covered = next(row for row in manifest["coverage"] if row["benchmark"] == benchmark)
+        drifts = [night["started_at"] for night in self._drifts if night["suite"] == manifest["suite"]]
         is_whole = covered["items"] == covered["dataset_items"]
         return {
             "dataset": part.version,
             "sample": None if is_whole else (covered["items"], plan.seed),
-            "judge": JudgeMark.in_run(run, plan, part),
+            "judge": (JudgeMark.in_run(run, plan, part), sum(at <= manifest["started_at"] for at in drifts)),
         }
 
 

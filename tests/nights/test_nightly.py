@@ -58,7 +58,10 @@ def drifted(errs_on):
 def test_a_judge_that_drifts_or_is_changed_is_not_blamed_on_the_model(cli, suite, endpoint, hook, rows):
     night(cli)
     endpoint.script = drifted("physical")
-    assert "The judge has drifted" in night(cli)["notes"][0]
+    second = night(cli)
+    assert "The judge has drifted" in second["notes"][0]
+    assert "new judge" in Path(second["report"]).read_text()
+    assert rows("SELECT judge_drifted FROM nights ORDER BY started_at") == [(False,), (True,)]
     assert rows("SELECT kind FROM baselines JOIN runs USING (run_id) WHERE current") == [("rejudge",)]
     assert [told["verdict"] for told in hook.told] == ["passed"]
 
