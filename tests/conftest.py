@@ -20,6 +20,13 @@ settings.load_profile("quick")
 TEST_DATA = Path(os.environ["FORWHOM_TEST_DATA"]).absolute() if os.environ.get("FORWHOM_TEST_DATA") else None
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Every test process must make the same ids, and a file's bytes may hold the time, as gzip's do."""
+    if isinstance(val, bytes):
+        return argname
+    return ascii(val[:40])[1:-1] if isinstance(val, str) else None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def clean_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -78,7 +78,6 @@ EXPORT = "Post ID|Post Title|Post Text|Date|Username\n" + "".join(
             + "".join(f"{n},Café job?,Zoë & I 🙂,/r/jobs/comments/abc00{n}/x/,1672660800.0\n" for n in (1, 2)),
         ),
     ],
-    ids=lambda value: str(value)[:20],
 )
 def test_every_form_of_reddit_file_gives_the_same_rows(write, name, content):
     same = {"subreddit": "jobs", "created_at": NOON, "title": "Café job?", "body": "Zoë & I 🙂"}
@@ -205,7 +204,6 @@ MANY = lines(*map(post, range(900)))
         ("a.ndjson", b"", "no rows"),
         ("a.csv", "id,title,body,score\nabc001,Hi,Text,1\nabc002,Hi,I was going t", "cut short"),
     ],
-    ids=lambda value: str(value)[:20],
 )
 def test_a_bad_reddit_file_fails_by_name(write, monkeypatch, name, content, message):
     monkeypatch.setattr(streams, "EXPANSION_CHECKED_PAST", 100 << 20)

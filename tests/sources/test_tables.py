@@ -83,7 +83,6 @@ def test_parquet_and_workbooks_give_the_same_rows():
         ("a.xlsx", b"PK\x03\x04 broken", "cannot be read as a workbook"),
         ("a.parquet", b"PAR1 broken", "cannot be read as Parquet"),
     ],
-    ids=lambda value: str(value)[:30],
 )
 def test_a_fault_names_the_file_and_the_place(write, name, content, message):
     with pytest.raises(UsageError, match=f"{name}.*{message}"):
