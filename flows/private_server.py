@@ -60,7 +60,8 @@ async def _serve(listener: socket.socket, is_full: bool, database: Path, templat
     import uvicorn
     from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=not is_full, final=True)
+    # Nobody reads a scratch server's history, and the services that record it are most of its work.
+    app = create_app(ephemeral=not is_full, webserver_only=not is_full, final=True)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
     gc.freeze()
     gc.enable()

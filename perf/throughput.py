@@ -74,12 +74,11 @@ def measured(command, environment):
 
 @contextlib.contextmanager
 def standing_server():
-    """Yields the variables that name it."""
-    with contextlib.closing(Server()) as server, server.connected():
+    """A full one, which keeps its history and runs a scheduler. Yields the variable that names it."""
+    with contextlib.closing(Server(Path("prefect").absolute())) as server, server.connected():
         from prefect.settings import get_current_settings
 
-        api = get_current_settings().api
-        yield {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()}
+        yield {"PREFECT_API_URL": get_current_settings().api.url}
 
 
 def run(items, address, environment, standing, lake=None):
