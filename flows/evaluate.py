@@ -16,6 +16,7 @@ from forwhom.lake.runs import RunFolder
 from forwhom.tasks.aggregate import aggregate
 from forwhom.tasks.generate import generate_and_judge, generate_and_judge_on_worker, make_shared_calls
 from forwhom.tasks.validate import validate_results
+from forwhom.validating_process import warm_up
 
 
 @flow(name="forwhom-evaluate", flow_run_name="evaluate-{run_id}", persist_result=False)
@@ -23,6 +24,7 @@ async def evaluate(lake_path: str, run_id: str) -> None:
     """Do what is left of a recorded run. Starting, resuming, rejudging and importing are all this."""
     async with opened(Session, RunFolder(Lake.open(Path(lake_path)), run_id)) as session:
         shards = session.remaining_shards()
+        warm_up()  # now, since its imports would slow those that the first call waits for
         for group in groups_with_shared_calls(session, shards):
             await make_shared_calls(group)
         if session.plan.cluster and shards:

@@ -72,6 +72,7 @@ def check(db: duckdb.DuckDBPyConnection, select: str, suites: Sequence[Path]) ->
     asset = context.data_sources.add_pandas("lake").add_dataframe_asset("table")
     batches = asset.add_batch_definition_whole_dataframe("all")
     db.execute(f"CREATE OR REPLACE TEMP VIEW checked AS {select}")
+    present = db.sql("FROM checked").columns
     form = {"result_format": "SUMMARY", "partial_unexpected_count": SAMPLES}
     findings = []
     for suite, expectation in _expectations(suites):
@@ -79,7 +80,7 @@ def check(db: duckdb.DuckDBPyConnection, select: str, suites: Sequence[Path]) ->
         columns = [*filter(None, named), *(getattr(expectation, "column_list", None) or [])]
         finding = Finding(suite, expectation.expectation_type, ", ".join(columns) or None)
         try:
-            for frame in _frames(db, expectation, columns):
+            for frame in _frames(db, expectation, columns, present):
                 _add(finding, batches.get_batch({"dataframe": frame}).validate(expectation, result_format=form), frame)
         except Exception as error:
             finding.status, finding.detail = "error", excerpt(str(error))
@@ -101,9 +102,9 @@ def _expectations(suites: Sequence[Path]) -> Iterator[tuple[str, Any]]:
         yield from ((suite.name, expectation) for expectation in suite.expectations)
 
 
-def _frames(db: duckdb.DuckDBPyConnection, expectation: Any, named: list[str]) -> Iterator[Any]:
+def _frames(db: duckdb.DuckDBPyConnection, expectation: Any, named: list[str], present: list[str]) -> Iterator[Any]:
     """Only the columns that it names, after the rows' id: in batches where each row stands alone, and else whole."""
-    kind, present = expectation.expectation_type, db.sql("FROM checked").columns
+    kind = expectation.expectation_type
     is_conditional = bool(getattr(expectation, "row_condition", None))
     columns = present if is_conditional or kind.startswith("expect_table_col") else [c for c in named if c in present]
     quoted = ['"' + name.replace('"', '""') + '"' for name in columns]

@@ -80,7 +80,7 @@ class Driver:
 
     def _on_worker(self, module: str, work: Callable[[ModuleType], T]) -> T:
         self._server = self._server or Server()
-        if module != "check_judge":
+        if module not in ("check_judge", "evaluate"):
             warm_up()
         flows = import_module(f"forwhom.flows.{module}")  # which takes seconds, while the server starts
         outcome: Future[T] = Future()

@@ -143,7 +143,9 @@ def read_at(path: Path, column: str, places: Sequence[int]) -> list[Any]:
         for group in range(metadata.num_row_groups):
             end = start + metadata.row_group(group).num_rows
             if wanted := [place - start for place in places[bisect_left(places, start) : bisect_left(places, end)]]:
-                values += file.read_row_group(group, [column])[column].take(wanted).to_pylist()
+                # Not take(), which would import pandas before a run's first call.
+                span = file.read_row_group(group, [column])[column][wanted[0] : wanted[-1] + 1].to_pylist()
+                values += [span[place - wanted[0]] for place in wanted]
             start = end
     return values
 
