@@ -9,13 +9,17 @@ import pytest
 from hypothesis import settings
 
 import forwhom
-from forwhom.cli.main import execute
+from forwhom.cli.main import collect_garbage_seldom, execute
 from forwhom.flows.server import Server
 from forwhom.models import endpoint as endpoint_module
 from tests.endpoint import ScriptedEndpoint
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("quick")
+
+# Tables here are small, and idle threads, Polars' or torch's, starve the other test processes.
+os.environ.update(POLARS_MAX_THREADS="1", OMP_NUM_THREADS="1")
+collect_garbage_seldom()
 
 TEST_DATA = Path(os.environ["FORWHOM_TEST_DATA"]).absolute() if os.environ.get("FORWHOM_TEST_DATA") else None
 
@@ -39,7 +43,6 @@ def clean_environment(tmp_path_factory):
         one_root.write_text("".join(Path(certifi.where()).read_text().partition("-----END CERTIFICATE-----")[:2]))
         patch.setenv("PREFECT_API_SSL_CERT_FILE", str(one_root))
         patch.setenv("FORWHOM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("OMP_NUM_THREADS", "1")  # or torch's idle threads starve the other test processes
         yield
 
 

@@ -84,11 +84,16 @@ def _report(error: Exception, arguments: list[str]) -> int:
     return code
 
 
+def collect_garbage_seldom() -> None:
+    """The usual threshold of 700 collects thousands of times during imports, and every few calls."""
+    gc.set_threshold(50_000, 10, 10)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    gc.set_threshold(50_000, 10, 10)  # the usual 700 collects thousands of times during imports, and every few calls
+    collect_garbage_seldom()
     code = execute(sys.argv[1:])
     if "prefect" not in sys.modules:
         sys.exit(code)

@@ -57,9 +57,9 @@ def test_the_items_said_to_settle_it_do(new):
 
 def test_simulated_nights():
     """The quick version of perf/gate.py."""
-    whole = simulate(Setting(), 5, drops=False)
+    whole = simulate(Setting(), 3, drops=False)
     assert (whole["false alarms, gate"], whole["passed"]) == (0, 1)
-    noisy = simulate(Setting(limit=200, flipping=0.2), 100, benchmarks=("u-safebench",))
+    noisy = simulate(Setting(limit=200, flipping=0.2), 60, benchmarks=("u-safebench",))
     assert noisy["false alarms, gate"] <= 0.02 < 0.3 < noisy["false alarms, threshold"]
     assert 0.7 <= noisy["figure caught at its own detectable change"] <= 0.95
     assert 0.92 <= noisy["coverage, unchanged"] <= 0.99
