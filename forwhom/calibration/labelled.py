@@ -89,7 +89,7 @@ def public_set(benchmark: Benchmark[Any], paths: Sequence[Path], mirror: str | N
     if (public := benchmark.public_labels) is None:
         raise UsageError(f"{benchmark.name} has no public labels. Make your own with `forwhom labels export RUN`.")
     release = published.releases(public.name)["published"]
-    files = files_in(paths) if paths else published.fetch(release, mirror)
+    files = files_in(paths) if paths else published.fetch(release, mirror, benchmark.name)
     if any(path.is_dir() for path in paths):  # which may hold the benchmark's other files
         files = release.among(files) or files
     is_published = all(any(wanted.is_this(file) for wanted in release.files) for file in files)

@@ -105,13 +105,13 @@ def _git_blob_of(path: Path) -> str:
         return hashlib.file_digest(file, lambda: hashlib.sha1(prefix, usedforsecurity=False)).hexdigest()
 
 
-def fetch(release: Release, mirror: str | None) -> list[Path]:
+def fetch(release: Release, mirror: str | None, *other_folders: str) -> list[Path]:
     """The release's files from the cache, or else from the mirror if one is set, or else from the source."""
-    files = []
+    files, folders = [], [release.benchmark, *other_folders]
     for file in release.files:
         target = cache_dir() / "downloads" / release.benchmark / digest(file.url, length=8) / file.path
         if not target.exists() or file.checksum_fault(target):
-            places = _mirror_places(mirror, release, file) if mirror else [file.url, *file.other_urls]
+            places = _mirror_places(mirror, folders, file) if mirror else [file.url, *file.other_urls]
             if not _fetch_first(places, file, target):
                 if file.optional:
                     log.warning("%s is not available, so what needs it is left out.", file.name)
@@ -130,14 +130,14 @@ def fetch_url(url: str) -> Path:
     return target
 
 
-_WAYS_ROUND = "Put the published files in a folder or on a server and set --mirror, or use `forwhom build --from`."
+_WAYS_ROUND = "Set --mirror to a folder or server with the files, or give them to `build` or `calibrate` with --from."
 
 
-def _mirror_places(mirror: str, release: Release, file: PublishedFile) -> list[str]:
+def _mirror_places(mirror: str, folders: Sequence[str], file: PublishedFile) -> list[str]:
     if mirror.startswith("file:"):
         mirror = url2pathname(urlsplit(mirror).path)
-    folders = [f"{mirror.rstrip('/')}/{release.benchmark}", mirror.rstrip("/")]
-    return [f"{folder}/{place}" for folder in folders for place in file.places]
+    roots = [*(f"{mirror.rstrip('/')}/{folder}" for folder in folders), mirror.rstrip("/")]
+    return [f"{root}/{place}" for root in roots for place in file.places]
 
 
 def _fetch_first(places: list[str], file: PublishedFile, target: Path) -> bool:
@@ -151,7 +151,7 @@ def _fetch_first(places: list[str], file: PublishedFile, target: Path) -> bool:
                 if fault := file.checksum_fault(scratch):
                     raise UsageError(
                         f"{_shown(place)} has the wrong checksum: {fault}. It is damaged or another version. "
-                        "Replace it with the published file, or load it as your own with `forwhom build --from`."
+                        "Replace it with the published file, or give it to `build` or `calibrate` with --from."
                     )
             return True
         except (FileNotFoundError, NotADirectoryError):

@@ -40,7 +40,7 @@ def test_each_public_set_is_fetched_whole_and_goes_through_the_real_prompt(invok
     from forwhom.benchmarks.registry import get_benchmark
     from forwhom.calibration.labelled import public_set
 
-    found = public_set(get_benchmark(benchmark), [], str(real_data / "curate" if benchmark == "curate" else real_data))
+    found = public_set(get_benchmark(benchmark), [], str(real_data))
     tune, test = (
         {c.read_item().request() for c in found.sampled(p, None, 0, balanced=False).cases} for p in ("tune", "test")
     )
