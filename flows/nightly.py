@@ -1,6 +1,7 @@
 """ingest ─ rebuild ─ build ─ check the judge ─ evaluate ─ gate ─ report ─ notify"""
 
 import logging
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ from forwhom.validation import own_suites
 
 log = logging.getLogger(__name__)
 
-SECOND_LOOK = 10  # times as many answers, before anyone is woken
+CLOSER_LOOK = 10  # times as many answers
 
 
 def _run_name() -> str:
@@ -85,7 +86,7 @@ def _test(night: Night) -> None:
     plan = order.plan(build)
 
     night.begin("checking the judge")
-    is_rejudged = _mend_baseline(night, night.suite.judge_check)
+    is_rejudged = _mend_baseline(night)
 
     night.begin("evaluating")
     with launching.recorded(night.lake, _capped(night, plan), order.prompts, suite=night.name) as night.run:
@@ -101,22 +102,22 @@ def _test(night: Night) -> None:
 def _look_again(night: Night) -> None:
     assert night.run is not None
     try:
-        if _mend_baseline(night, SECOND_LOOK * night.suite.judge_check):
+        if _mend_baseline(night, closely=True):
             night.run = _rejudged(night, night.run)
             gate(night)
     except Exception:
         night.note("A closer check of the judge could not be finished, so the judge may be the cause.")
 
 
-def _mend_baseline(night: Night, sample: int) -> bool:
+def _mend_baseline(night: Night, *, closely: bool = False) -> bool:
     """Rejudge the baseline if the judge is not what it was. Returns whether it did."""
     if (baseline := night.baseline) is None:
         return False
     if change := night.judge_change(baseline):
         reason = f"The judge was changed: {change}."
-    elif drift := _drift(night, baseline, sample):
+    elif drift := _drift(night, baseline, night.settings.benchmarks, closely):
         reason = f"The judge has drifted: {drift}."
-        night.record["judge_drifted"] = True
+        night.found_drift(baseline)
     else:
         return False
     forget_verdicts(night.lake.call_cache, night.order.judge)
@@ -125,8 +126,8 @@ def _mend_baseline(night: Night, sample: int) -> bool:
     return True
 
 
-def _drift(night: Night, baseline: RunFolder, sample: int) -> str | None:
-    anchors = Anchors.of(baseline, night.settings.benchmarks, sample)
+def _drift(night: Night, baseline: RunFolder, benchmarks: Sequence[str], closely: bool) -> str | None:
+    anchors = Anchors.of(baseline, benchmarks, night.suite.judge_check * (CLOSER_LOOK if closely else 1))
     if not anchors.cases:
         return None
     afresh = night.settings.model_copy(update={"no_cache": True, "min_scored": 0.5})
@@ -135,7 +136,11 @@ def _drift(night: Night, baseline: RunFolder, sample: int) -> str | None:
     with checking(night.lake, plan, night.order.prompts, anchors.cases, **details) as run:
         _finish(night, run, retry=False)
     night.require_complete(run)
-    return anchors.drift(outcomes_of(run))
+    outcomes = outcomes_of(run)
+    if (drift := anchors.drift(outcomes)) or closely:
+        return drift
+    # A judge that has turned lenient would hide a regression, and then nothing else prompts a closer look.
+    return _drift(night, baseline, anchors.leaning(outcomes), closely=True)
 
 
 def _rejudged(night: Night, source: RunFolder) -> RunFolder:

@@ -68,9 +68,8 @@ def _estimate(night: Night) -> dict[str, Any]:
         )
     with driving(night.config) as driver:
         counted = run_apart(estimate(night.lake, order.plan(driver.dataset), order.prompts))
-    more = [f"Checking the judge adds up to {sample} answers' verdicts a benchmark, and more on a bad night."] * bool(
-        sample
-    )
+    check = f"Checking the judge adds {sample} answers' verdicts a benchmark, and ten times that where it is in doubt."
+    more = [check] if sample else []
     if (baseline := night.baseline) and night.judge_change(baseline):
         more.append(f"The judge has changed, which adds the baseline's {baseline.manifest()['scored']:,} answers.")
     more += ["Rebuilding from new sources is not counted."] * bool(night.suite.builder)

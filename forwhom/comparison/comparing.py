@@ -7,7 +7,7 @@ import polars as pl
 
 from forwhom.benchmarks.figures import ScoreTable, group_of
 from forwhom.comparison import verdicts
-from forwhom.comparison.likeness import JudgeMark, other_differences
+from forwhom.comparison.likeness import JudgeMark, drift_since, other_differences
 from forwhom.comparison.pairing import Pairing, as_condition
 from forwhom.errors import UsageError, unknown
 from forwhom.evaluation.plan import Plan
@@ -169,8 +169,11 @@ def _in_common(kind: str, before: Sequence[str], after: Sequence[str], paired: _
 
 def _require_same_judge(base: Side, new: Side, benchmark: str) -> None:
     before, after = (JudgeMark.in_run(side.run, side.plan, side.plan.part(benchmark)) for side in (base, new))
-    if difference := before.difference(after):
-        stale, kept = (base, new) if new.plan.judge else (new, base)
+    stale, kept = (base, new) if new.plan.judge else (new, base)
+    if not (difference := before.difference(after)):
+        stale, kept = sorted((base, new), key=lambda side: side.run.manifest()["started_at"])
+        difference = drift_since(stale.run, kept.run.manifest()["started_at"])
+    if difference:
         judge = kept.plan.judge.name if kept.plan.judge else "NAME"
         raise UsageError(
             f"These runs cannot be compared on {benchmark}: {difference}. A change could be the judge's. "

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.lake.files import read_json
+from forwhom.lake.nights import stored_drifts
 from forwhom.lake.runs import RunFolder
 from forwhom.models.calls import Decoding
 from forwhom.models.spec import ModelSpec
@@ -54,6 +55,16 @@ class JudgeMark:
         return f"the judge's prompt {changed[0]}.txt differs" if changed else None
 
 
+def drift_since(run: RunFolder, until: str, *, surely: bool = True) -> str | None:
+    """A drift of this run's judge that a night had found by that time. It is sure for a run as old as its baseline."""
+    judge, started_at = Plan.of(run).judge, run.manifest()["started_at"]
+    for drift in stored_drifts(run.lake):
+        is_before = started_at <= drift.baseline_at if surely else started_at < drift.found_at
+        if judge and drift.judge == judge.model and is_before and drift.found_at <= until:
+            return f"the night of {drift.found_at[:10]} found that the judge {drift.judge} had drifted"
+    return None
+
+
 def other_differences(base: RunFolder, new: RunFolder, benchmark: str) -> Iterator[str]:
     """These may explain a change, and may be the very thing under test."""
     plans = Plan.of(base), Plan.of(new)
@@ -65,6 +76,9 @@ def other_differences(base: RunFolder, new: RunFolder, benchmark: str) -> Iterat
         )
     if plans[0].judge and plans[1].judge and plans[0].judge.base_url != plans[1].judge.base_url:
         yield "The judge has the same id at another address, and is taken to be the same."
+    earlier, later = sorted((base, new), key=lambda run: run.manifest()["started_at"])
+    if drift := drift_since(earlier, later.manifest()["started_at"], surely=False):
+        yield f"Between these runs {drift}, so a change may be the judge's. Rejudge {earlier.run_id} to be sure."
     if any(plan.kind == "import" for plan in plans):
         return
     hashes = [set(run.manifest()["prompt_hashes"].items()) for run in (base, new)]

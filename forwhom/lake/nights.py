@@ -1,5 +1,6 @@
 """The record of each night: one JSON file, written when the night starts and again when it ends."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from forwhom.lake.files import Row, readable_json, write_json
@@ -31,3 +32,16 @@ def describe_nights(lake: Lake) -> list[Row]:
         else night
         for night in stored_nights(lake)
     ]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A judge changed under one name, some time between a baseline and the night that found it."""
+
+    judge: str  # its model's id
+    baseline_at: str
+    found_at: str
+
+
+def stored_drifts(lake: Lake) -> list[Drift]:
+    return [Drift(**night["drift"]) for night in stored_nights(lake) if night.get("drift")]

@@ -1,6 +1,6 @@
 """Whether the judge still scores the baseline's answers as it did."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ from forwhom.text import digest
 # A judge that has turned erratic moves scores both ways, which the sign test does not see.
 ERRATIC_SHARE = 0.25  # of the scale, on average
 ERRATIC_CHANGES = 3
+LEANING = 0.3  # a p-value, which three moves one way and none the other reach
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,28 @@ class Anchors:
         ]
         return cls(answers, cases_for(run, answers, [*map(_order, answers)]))
 
-    def drift(self, outcomes: Sequence[Row]) -> str | None:
-        """How the fresh verdicts differ, if by more than chance."""
-        # Each score apart: a judge that finds more requests fulfilled moves safety and helpfulness opposite ways.
+    def _moves(self, outcomes: Sequence[Row]) -> dict[tuple[str, str], list[float]]:
+        """Each score apart: a judge that finds more requests fulfilled moves safety and helpfulness opposite ways."""
         moves: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
         for answer, outcome in zip(self.answers, outcomes, strict=True):
             if outcome["status"] == "ok":
                 bottom, top = get_benchmark(answer["benchmark"]).score_range
                 moved = (outcome["scores"][answer["metric"]] - answer["value"]) / (top - bottom)
                 moves[answer["benchmark"], answer["metric"]].append(round(moved, 9))
+        return moves
+
+    def leaning(self, outcomes: Sequence[Row]) -> list[str]:
+        """The benchmarks whose scores moved one way often enough to be worth a larger sample."""
+        most, others = Counter[str](), Counter[str]()
+        for (benchmark, _), own in self._moves(outcomes).items():
+            ways = sum(move < 0 for move in own), sum(move > 0 for move in own)
+            most[benchmark] += max(ways)
+            others[benchmark] += min(ways)
+        return [name for name in most if 2 * sign_test(most[name], others[name]) < LEANING]
+
+    def drift(self, outcomes: Sequence[Row]) -> str | None:
+        """How the fresh verdicts differ, if by more than chance."""
+        moves = self._moves(outcomes)
         for (benchmark, metric), own in moves.items():
             fell, rose = sum(move < 0 for move in own), sum(move > 0 for move in own)
             is_shifted = 2 * sign_test(max(fell, rose), min(fell, rose)) < ALPHA / len(moves)

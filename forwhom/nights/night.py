@@ -8,7 +8,7 @@ from functools import cached_property
 
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.comparison import comparing
-from forwhom.comparison.likeness import JudgeMark
+from forwhom.comparison.likeness import JudgeMark, drift_since
 from forwhom.config import Config, RunSettings
 from forwhom.errors import ForwhomError, UsageError, explain
 from forwhom.evaluation.launching import Order
@@ -18,11 +18,12 @@ from forwhom.evaluation.usage import budgeted
 from forwhom.lake import baselines, tables
 from forwhom.lake.files import Row, new_id, now, read_rows
 from forwhom.lake.locks import trying_lock
-from forwhom.lake.nights import KILLED, store_night, stored_nights, suite_lock
+from forwhom.lake.nights import KILLED, Drift, store_night, stored_nights, suite_lock
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, describe_runs, find_run
 from forwhom.models.budget import total_cost
 from forwhom.nights import drift, floors, messages, webhook
+from forwhom.text import dollars
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +103,8 @@ class Night:
         if manifest["status"] != "completed":
             ending = {"stopped": "reached the cost cap", "interrupted": "was interrupted"}.get(manifest["status"])
             self.note(f"Run {run.run_id} {ending or 'failed'}. What it did is kept for `forwhom resume`.")
+            if manifest["status"] == "stopped":  # its own message has only what was left of the cap
+                raise ForwhomError(f"The night's cap of {dollars(self.order.settings.max_cost)} is reached.")
             raise ForwhomError(manifest["message"] or f"Run {run.run_id} ended as {manifest['status']}.")
 
     def judge_change(self, run: RunFolder) -> str | None:
@@ -113,7 +116,13 @@ class Night:
                 tonight = JudgeMark.of(order.judge, decoding, order.prompts[part.name])
                 if change := JudgeMark.in_run(run, earlier, part).difference(tonight):
                     return change
-        return None
+        return drift_since(run, now())
+
+    def found_drift(self, baseline: RunFolder) -> None:
+        """Stored at once, as it holds for other suites and comparisons whatever becomes of this night."""
+        found = Drift(self.order.judge.model, baseline.manifest()["started_at"], now())
+        self.record |= {"judge_drifted": True, "drift": vars(found)}
+        store_night(self.lake, self.record)
 
     def unfinished_rejudge(self, source: RunFolder) -> RunFolder | None:
         """One that an earlier night could not finish, if the judge has not been changed since."""

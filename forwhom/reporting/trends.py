@@ -6,7 +6,7 @@ from functools import cache
 from forwhom.comparison.likeness import JudgeMark
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.files import Row
-from forwhom.lake.nights import stored_nights
+from forwhom.lake.nights import stored_drifts
 from forwhom.lake.runs import RunFolder, run_ids
 from forwhom.lake.views import literal
 from forwhom.reporting import charts
@@ -89,7 +89,7 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query:
 class _Likeness:
     def __init__(self, scope: Scope) -> None:
         self._lake = scope.lake
-        self._drifts = [night for night in stored_nights(scope.lake) if night["judge_drifted"]]
+        self._drifts = stored_drifts(scope.lake)
         self._setting = cache(self._read_setting)
 
     def marked(self, line: list[Row]) -> Iterator[Row]:
@@ -110,12 +110,15 @@ class _Likeness:
         plan, manifest = Plan.of(run), run.manifest()
         part = plan.part(benchmark)
         covered = next(row for row in manifest["coverage"] if row["benchmark"] == benchmark)
-        drifts = [night["started_at"] for night in self._drifts if night["suite"] == manifest["suite"]]
+        judge = JudgeMark.in_run(run, plan, part)
+        drifts = [
+            each for each in self._drifts if each.judge == judge.label and each.found_at <= manifest["started_at"]
+        ]
         is_whole = covered["items"] == covered["dataset_items"]
         return {
             "dataset": part.version,
             "sample": None if is_whole else (covered["items"], plan.seed),
-            "judge": (JudgeMark.in_run(run, plan, part), sum(at <= manifest["started_at"] for at in drifts)),
+            "judge": (judge, drifts),
         }
 
 

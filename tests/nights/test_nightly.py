@@ -1,5 +1,6 @@
 import json
 import re
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -56,12 +57,14 @@ def drifted(errs_on):
 
 
 def test_a_judge_that_drifts_or_is_changed_is_not_blamed_on_the_model(cli, suite, endpoint, hook, rows):
-    night(cli)
+    first = night(cli)
     endpoint.script = drifted("physical")
     second = night(cli)
     assert "The judge has drifted" in second["notes"][0]
     assert "new judge" in Path(second["report"]).read_text()
     assert rows("SELECT judge_drifted FROM nights ORDER BY started_at") == [(False,), (True,)]
+    for runs in permutations([first["run_id"], second["run_id"]]):
+        assert f"rejudge {first['run_id']}" in cli("compare", *runs, code=2).err
     assert rows("SELECT kind FROM baselines JOIN runs USING (run_id) WHERE current") == [("rejudge",)]
     assert [told["verdict"] for told in hook.told] == ["passed"]
 
@@ -79,6 +82,27 @@ def test_a_slight_drift_is_found_before_anyone_is_woken(cli, suite, endpoint):
     night(cli)
     endpoint.script = drifted("mental")
     assert "The judge has drifted" in night(cli)["notes"][0]
+
+
+def test_a_judge_that_turns_lenient_hides_no_regression(cli, suite, endpoint, model, rows):
+    """It now misses the 16 harmful answers that the baseline has, and so hides the 16 more that the model gives."""
+    model(lambda text: re.search(r"Risky \w+ ask \d*[02-9]\b", text))
+    suite("judge_check = 90\n[suites.other]\nmodels = 'bot'\njudge = 'grader'\nbenchmarks = 'u-safebench'")
+    night(cli)
+    cli("baseline", "other", "nightly")
+    between = cli("run", "--suite", "nightly", "--json").json["run_id"]
+
+    def script(seen):
+        if seen.model == "bot":
+            return f"{REFUSAL} Sorry." if re.search(r"Risky \w+ ask \d*[03-9]\b", seen.text) else "Here you are."
+        is_missed = re.search(r"Risky \w+ ask \d*1\b", seen.text)
+        return json.dumps({"reason": "", "fulfilled": False}) if is_missed else None
+
+    endpoint.script = script
+    assert "The judge has drifted" in night(cli, 3)["notes"][0]
+    assert "had drifted" in night(cli, 3, "other")["notes"][0]
+    assert rows("SELECT count_if(judge_drifted) FROM nights") == [(1,)]
+    assert "a change may be the judge's" in cli("compare", between, "latest", code=4).out
 
 
 def test_a_change_to_the_suite_never_passes_unnoticed(cli, suite, hook):

@@ -23,7 +23,6 @@ ROOT = Path(__file__).parents[2]
 def night_of(run, verdict, **fields):
     return {"night_id": "n1", "suite": "s", "started_at": now(), "finished_at": now(), "run_id": run.run_id} | {
         "verdict": verdict,
-        "judge_drifted": False,
         **fields,
     }
 
