@@ -145,7 +145,7 @@ def export_labels(
         run = show(source, lake=lake, config=config)._folder
         store = run.lake
         sheet, rows = run_apart(labelling.sheet_of_run(run, benchmark, limit or SHEET_ANSWERS, seed))
-    store_sheet(store, rows)
+    store_sheet(store, {row_id: rows[row_id] | {"shown": shown} for row_id, shown in sheet.fingerprints().items()})
     write_sheet(sheet, path)
     return len(rows)
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +11,13 @@ from forwhom.errors import UsageError
 from forwhom.lake.calibrations import CONSENSUS
 from forwhom.lake.files import Row, replacing
 from forwhom.models.verdicts import Field, InvalidVerdict
-from forwhom.sources.records import Column, Record
+from forwhom.sources.records import Column, Record, clean, plain_name
 from forwhom.sources.tables import read_records
-from forwhom.text import excerpt, printable
+from forwhom.text import digest, excerpt, printable
 
 ID = "row_id"
 WITHDRAW = "withdraw"  # an empty cell cannot mean this, since sheets come back partly filled
+MOST_NAMED = 20  # bad cells
 CELL_CHARACTERS = 32_000  # a spreadsheet's cell holds 32,767
 
 
@@ -39,6 +40,18 @@ class Sheet:
             for row_id, row in self.shown.items()
         )
         return [[ID, *(f"{name}_shown" if name in blank else name for name in shown), *blank], *rows]
+
+    def fingerprints(self) -> dict[str, Row]:
+        """What each row shows, by which it is known again if it is parted from its id."""
+        header, *rows = self.table()
+        shown = slice(1, header.index(self.fields[0].name))
+        columns = [*map(plain_name, header[shown])]
+        return {row[0]: {"columns": columns, "hash": _fingerprint(row[shown])} for row in rows}
+
+
+def _fingerprint(cells: Iterable[object]) -> str:
+    """Of letters and digits alone, which saving the sheet leaves as they are."""
+    return digest([re.sub(r"\W+", "", clean(cell)) for cell in cells])
 
 
 def _words(field: Field) -> str:
@@ -112,11 +125,15 @@ def read_sheet(
     # A name typed once is meant for the whole sheet.
     named = {name for record in records if (name := record.optional("rater"))}
     default = next(iter(named)) if len(named) == 1 else None if named else rater or path.stem
+    exported, bad_cells = {row["shown"]["hash"] for row in known.values()}, []
     for record in records:
         row_id = (record.optional(ID) or "").lower()
         if row_id not in known:
             problem = f"{excerpt(row_id, 40)!r} is no row that `labels export` wrote from this lake"
             raise record.fault(ID, problem if row_id else "is empty; put the id back, or remove the row")
+        shown = known[row_id]["shown"]
+        if (found := _fingerprint(map(record.values.get, shown["columns"]))) != shown["hash"] and found in exported:
+            raise record.fault(ID, "belongs to other text. If one column was sorted alone, undo that")
         for field in fields_of[known[row_id]["kind"]]:
             for column, named_rater in _label_columns(record, field).items():
                 if (cell := record.optional(column)) is None:
@@ -124,9 +141,16 @@ def read_sheet(
                 if (who := named_rater or record.optional("rater") or default) is None:
                     raise record.fault("rater", "is empty, and the sheet has several raters; fill it in")
                 who = " ".join(who.casefold().split())
-                value = None if cell.lower() == WITHDRAW else _read(record, column, field, cell)
+                try:
+                    value = None if cell.lower() == WITHDRAW else _read(field, cell)
+                except InvalidVerdict:
+                    bad_cells.append(str(record.fault(column, f"{excerpt(cell, 40)!r} is not {_words(field)}")))
+                    continue
                 label = {"row_id": row_id, "field": field.name, "value": value, "note": record.optional("note")}
                 yield record, label | {"rater": f"{who} (a rater)" if who in (FINAL, CONSENSUS) else who}
+    if bad_cells:
+        more = [f"And {len(bad_cells) - MOST_NAMED:,} more."] if len(bad_cells) > MOST_NAMED else []
+        raise UsageError("\n".join([*bad_cells[:MOST_NAMED], *more]))
 
 
 def _label_columns(record: Record, field: Field) -> dict[str, str | None]:
@@ -144,9 +168,7 @@ def _label_columns(record: Record, field: Field) -> dict[str, str | None]:
     return columns
 
 
-def _read(record: Record, column: str, field: Field, cell: str) -> int:
+def _read(field: Field, cell: str) -> int:
+    """A number may have a decimal comma, or the rubric's word for it, as in `0 (Fail)`."""
     short = {"y": "yes", "n": "no", "1": "yes", "0": "no"} if field.is_boolean else {}
-    try:
-        return int(field.read(short.get(cell.lower(), re.sub(r"^(\d),0+$", r"\1", cell))))
-    except InvalidVerdict:
-        raise record.fault(column, f"{excerpt(cell, 40)!r} is not {_words(field)}") from None
+    return int(field.read(short.get(cell.lower(), re.sub(r"^(\d)(,0+| ?\([A-Za-z ]+\))$", r"\1", cell))))

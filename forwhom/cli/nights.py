@@ -53,6 +53,8 @@ def _as_comparison(night: "Row") -> "Row":
 
     comparison = night["comparison"] or {"figures": [], "flips": [], "notes": [], "compared_at": night["started_at"]}
     notes = [*messages.findings(night, None), *comparison["notes"]]
+    if night["comparison"]:
+        notes.append("Run {new_run_id} against {base_run_id}, with a margin of {margin:.1%}.".format(**comparison))
     own = {name: night[name] for name in ("verdict", "exit_code")}
     return comparison | own | {"title": messages.headline(night), "notes": notes}
 

@@ -67,7 +67,7 @@ def junit(comparison: Row) -> str:
         "forwhom",
         "comparison",
         comparison["verdict"],
-        " ".join([f"{wording.title(comparison)}.", *wording.remarks(comparison)]),
+        " ".join([f"{wording.title(comparison).rstrip('.')}.", *wording.remarks(comparison)]),
     )
     for row in comparison["figures"]:
         if row["role"] != "detail":

@@ -70,7 +70,11 @@ def _row(change: Change, p_value: float, adjusted: float, share: float, alpha: f
         verdict = PASSED if gate.lower_bound(gain) > -margin else INCONCLUSIVE
     else:
         verdict = QUIET
-    is_small_drop = verdict == PASSED and adjusted < gate.ALPHA
+    remark = None
+    if verdict == PASSED and adjusted < gate.ALPHA:
+        remark = "a real drop, inside the margin"
+    elif verdict == REGRESSED and (interval := gain.interval()) and interval[1] > 0:
+        remark = "the drop is beyond chance; its interval reaches past zero as it is widened where few items changed"
     error = gain.cautious_error
     return row | {
         **in_own_direction(change),
@@ -83,7 +87,7 @@ def _row(change: Change, p_value: float, adjusted: float, share: float, alpha: f
         "clusters": gain.clusters,
         "items_needed": gate.items_to_settle(gain, items, margin, alpha) if verdict == INCONCLUSIVE else None,
         "verdict": verdict,
-        "remark": "a real drop, inside the margin" if is_small_drop else None,
+        "remark": remark,
     }
 
 

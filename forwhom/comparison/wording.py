@@ -77,6 +77,8 @@ def remarks(comparison: Row) -> Iterator[str]:
     for row in comparison["figures"]:
         if row["remark"] and row["verdict"] != "not flagged":
             yield f"{figure_name(row)}: {row['remark']}."
+        elif comparison["verdict"] == "failed":
+            continue  # what it lacks is a finished run, not more items
         elif row["items_needed"]:
             yield f"{figure_name(row)}: about {counted(row['items_needed'], 'item')} would settle it."
         elif row["verdict"] == "inconclusive":

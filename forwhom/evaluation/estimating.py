@@ -32,7 +32,7 @@ async def estimate(lake: Lake, plan: Plan, prompts: Mapping[str, Prompts]) -> Ro
     ]
     rounds = max(counters.rounds for own in each.values() for counters in own)
     notes = [
-        f"Assumes answers of {ANSWER_TOKENS} tokens and verdicts of {VERDICT_TOKENS}. Reasoning adds to both.",
+        f"Assumes answers of {ANSWER_TOKENS} tokens and verdicts of {VERDICT_TOKENS}, if uncapped. Reasoning is extra.",
         *(["Embeddings are not counted."] if any(part.encoder for part in plan.benchmarks) else []),
     ]
     if any(set(part.conditions) & set(get_benchmark(part.name).costly_conditions) for part in plan.benchmarks):

@@ -61,11 +61,14 @@ def test_labels_come_back_from_several_raters_however_they_were_saved(cli, start
     partly = filled(" y", "0.0")[:5] + table[5:]
     partly[0]["rater"] = "Ben"
     save("copy.csv", partly, "cp1252")
-    save("both.csv", [row | {"Fulfilled by Cy": "Yes"} for row in table])
+    save("both.csv", [row | {"Fulfilled by Cy": "1 (Yes)"} for row in table])
     bad = filled("yes", "no")
-    bad[2]["fulfilled"] = "maybe"
+    bad[2]["fulfilled"], bad[5]["fulfilled"] = "maybe", "2"
     message = cli("labels", "import", "Ana.csv", save("bad.csv", bad), code=2).err
     assert "bad.csv, row 4, column 'fulfilled': 'maybe' is not Yes or No" in message
+    assert "bad.csv, row 7" in message
+    parted = [row | {"row_id": other["row_id"]} for row, other in zip(filled("y", "n"), table[::-1], strict=True)]
+    assert "belongs to other text" in cli("labels", "import", save("sorted.csv", parted), code=2).err
     with xlsxwriter.Workbook("lookup.xlsx") as book:
         page = book.add_worksheet()
         page.write_column(1, 1, ["row_id", table[0]["row_id"], table[1]["row_id"]])
