@@ -140,7 +140,8 @@ def _drift(night: Night, baseline: RunFolder, benchmarks: Sequence[str], closely
     if (drift := anchors.drift(outcomes)) or closely:
         return drift
     # A judge that has turned lenient would hide a regression, and then nothing else prompts a closer look.
-    return _drift(night, baseline, anchors.leaning(outcomes), closely=True)
+    leaning = anchors.leaning(outcomes)
+    return _drift(night, baseline, leaning, closely=True) if leaning else None
 
 
 def _rejudged(night: Night, source: RunFolder) -> RunFolder:

@@ -120,8 +120,11 @@ def _pair(base: Side, new: Side) -> _Paired:
     if origin_of(base.run) == origin_of(new.run) and (base.model, base.condition) == (new.model, new.condition):
         paired.notes.append("Both sides are the same answers, so this says nothing of a change in the model.")
     models = _model_pairs(base.models(), new.models(), paired)
-    for benchmark in _in_common("benchmark", base.benchmarks(), new.benchmarks(), paired):
+    benchmarks = _in_common("benchmark", base.benchmarks(), new.benchmarks(), paired)
+    for benchmark in benchmarks:
         _require_same_judge(base, new, benchmark)
+    _check_drift(base, new, benchmarks, paired)
+    for benchmark in benchmarks:
         paired.notes += other_differences(base.run, new.run, benchmark)
         for base_model, model in models:
             _, before = base.scores(benchmark, base_model, new.condition)
@@ -169,17 +172,29 @@ def _in_common(kind: str, before: Sequence[str], after: Sequence[str], paired: _
 
 def _require_same_judge(base: Side, new: Side, benchmark: str) -> None:
     before, after = (JudgeMark.in_run(side.run, side.plan, side.plan.part(benchmark)) for side in (base, new))
-    stale, kept = (base, new) if new.plan.judge else (new, base)
-    if not (difference := before.difference(after)):
-        stale, kept = sorted((base, new), key=lambda side: side.run.manifest()["started_at"])
-        difference = drift_since(stale.run, kept.run.manifest()["started_at"])
-    if difference:
-        judge = kept.plan.judge.name if kept.plan.judge else "NAME"
-        raise UsageError(
-            f"These runs cannot be compared on {benchmark}: {difference}. A change could be the judge's. "
-            f"Give both the same one, with `forwhom rejudge {stale.run.run_id} --judge {judge}`, "
-            f"and compare the run that this makes with {kept.run.run_id}."
+    if difference := before.difference(after):
+        stale, kept = (base, new) if new.plan.judge else (new, base)
+        raise _judged_apart(stale, kept, benchmark, difference)
+
+
+def _check_drift(base: Side, new: Side, benchmarks: Sequence[str], paired: _Paired) -> None:
+    earlier, later = sorted((base, new), key=lambda side: side.run.manifest()["started_at"])
+    until = later.run.manifest()["started_at"]
+    if drift := drift_since(earlier.run, until):
+        raise _judged_apart(earlier, later, ", ".join(benchmarks), drift)
+    if drift := drift_since(earlier.run, until, surely=False):
+        paired.notes.append(
+            f"Between these runs {drift}, so a change may be the judge's. Rejudge {earlier.run.run_id} to be sure."
         )
+
+
+def _judged_apart(stale: Side, kept: Side, where: str, difference: str) -> UsageError:
+    judge = kept.plan.judge.name if kept.plan.judge else "NAME"
+    return UsageError(
+        f"These runs cannot be compared on {where}: {difference}. A change could be the judge's. "
+        f"Give both the same one, with `forwhom rejudge {stale.run.run_id} --judge {judge}`, "
+        f"and compare the run that this makes with {kept.run.run_id}."
+    )
 
 
 def _pairing_notes(pairing: Pairing) -> Iterator[str]:

@@ -76,9 +76,6 @@ def other_differences(base: RunFolder, new: RunFolder, benchmark: str) -> Iterat
         )
     if plans[0].judge and plans[1].judge and plans[0].judge.base_url != plans[1].judge.base_url:
         yield "The judge has the same id at another address, and is taken to be the same."
-    earlier, later = sorted((base, new), key=lambda run: run.manifest()["started_at"])
-    if drift := drift_since(earlier, later.manifest()["started_at"], surely=False):
-        yield f"Between these runs {drift}, so a change may be the judge's. Rejudge {earlier.run_id} to be sure."
     if any(plan.kind == "import" for plan in plans):
         return
     hashes = [set(run.manifest()["prompt_hashes"].items()) for run in (base, new)]

@@ -3,6 +3,7 @@
 from forwhom.lake.calibrations import overall_figures, stored_calibrations
 from forwhom.lake.files import Row
 from forwhom.lake.runs import RunFolder
+from forwhom.text import amount_text
 
 UNCORRECTED = dict.fromkeys(["corrected", "corrected_low", "corrected_high"])
 
@@ -39,7 +40,7 @@ def _uncalibrated(benchmark: str) -> Row:
 
 def _described(calibration: Row, how: str) -> Row:
     weakest = min(overall_figures(calibration), key=lambda row: row["kappa"] or 0)
-    kappa = "unknown" if weakest["kappa"] is None else f"{weakest['kappa']:z.2f}"
+    kappa = amount_text(weakest["kappa"], "{:z.2f}")
     labels = "your own labels" if calibration["labels"] == "own" else calibration["labels"]
     text = (
         f"On {calibration['benchmark']} the judge agrees with {labels} on {weakest['agreed'] or 0:,} of "
