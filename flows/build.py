@@ -7,12 +7,12 @@ from tempfile import TemporaryDirectory
 
 from prefect import flow
 
-from forwhom.building import Recipe, provenance
+from forwhom.dataset.build_plan import Recipe, provenance
+from forwhom.dataset.revisions import carried_details, redraft
 from forwhom.flows.review import publish_keeping_review
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.draft import place_of
 from forwhom.lake.root import Lake
-from forwhom.redrafting import carried_details, redraft
 from forwhom.tasks.load import fetch, load, publish
 from forwhom.tasks.validate import validate_dataset
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from prefect import flow
 
-from forwhom.calibration.checking import Checking
-from forwhom.errors import ForwhomError
-from forwhom.evaluation.session import opened
+from forwhom.analysis.calibration.judge_check import Checking
+from forwhom.core.errors import ForwhomError
+from forwhom.engine.session import opened
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.tasks.judge import judge_cases, measure_judge

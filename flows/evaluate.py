@@ -6,17 +6,17 @@ from pathlib import Path
 
 from prefect import flow
 
-from forwhom.errors import ForwhomError
-from forwhom.evaluation.scheduling import groups_with_shared_calls, run_shards, spread_shards
-from forwhom.evaluation.session import Session, opened
-from forwhom.evaluation.summary import DONE
-from forwhom.flows.cluster import ready_slots, submitted
+from forwhom.analysis.summary import DONE
+from forwhom.core.errors import ForwhomError
+from forwhom.dataset.validation_process import warm_up
+from forwhom.engine.session import Session, opened
+from forwhom.evaluation.lanes import groups_with_shared_calls, run_shards, spread_shards
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
+from forwhom.runtime.dask import ready_slots, submitted
 from forwhom.tasks.aggregate import aggregate
 from forwhom.tasks.generate import generate_and_judge, generate_and_judge_on_worker, make_shared_calls
 from forwhom.tasks.validate import validate_results
-from forwhom.validating_process import warm_up
 
 
 @flow(name="forwhom-evaluate", flow_run_name="evaluate-{run_id}", persist_result=False)

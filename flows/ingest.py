@@ -12,15 +12,15 @@ from filelock import FileLock
 from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from forwhom.errors import UsageError
-from forwhom.flows.cluster import on_cluster, ready_slots
-from forwhom.funnel import describe_drops
-from forwhom.ingestion.merging import drops_of
-from forwhom.ingestion.staging import Source
-from forwhom.lake.files import Row
+from forwhom.core.errors import UsageError
+from forwhom.dataset.raw_batches import drops_of
+from forwhom.dataset.raw_files import Source
 from forwhom.lake.raw import ingested_files
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
+from forwhom.runtime.dask import on_cluster, ready_slots
 from forwhom.sources.cleaning import Selection
+from forwhom.synthesis.funnel import describe_drops
 from forwhom.tasks.ingest import merge, publish_batch, read_file
 from forwhom.tasks.validate import validate_raw
 

@@ -11,13 +11,16 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from forwhom.calibration.checking import CheckPlan, checking, outcomes_of
-from forwhom.config import Config
-from forwhom.errors import UsageError
-from forwhom.evaluation import launching
-from forwhom.evaluation.plan import Paced, Plan
-from forwhom.evaluation.usage import budgeted
-from forwhom.flows import finishing
+from forwhom.analysis.calibration.judge_check import CheckPlan, checking, outcomes_of
+from forwhom.config.settings import Config
+from forwhom.core.errors import UsageError
+from forwhom.dataset.validation import own_suites
+from forwhom.dataset.validation_process import warm_up
+from forwhom.engine.plan import Paced
+from forwhom.engine.usage import budgeted
+from forwhom.evaluation.order import record_failure, recorded, rejudging, reopen
+from forwhom.evaluation.plan import Plan
+from forwhom.flows import by_kind
 from forwhom.flows.build import build
 from forwhom.flows.ingest import ingest
 from forwhom.lake import baselines
@@ -25,13 +28,11 @@ from forwhom.lake.raw import batch_files
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.cache import StaleVerdicts, forget_verdicts
-from forwhom.nights import messages, renewing
+from forwhom.nights import fresh_datasets, messages
 from forwhom.nights.drift import Anchors
 from forwhom.nights.misconfigured import fail_misconfigured
 from forwhom.nights.night import Night
 from forwhom.tasks.gate import gate, publish_summary, write_report
-from forwhom.validating_process import warm_up
-from forwhom.validation import own_suites
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +80,7 @@ def _test(night: Night) -> None:
     order = night.order
     warm_up()
     night.begin("making its datasets")
-    for kind, files, selection in renewing.ingests(night):
+    for kind, files, selection in fresh_datasets.ingests(night):
         try:
             ingest(night.lake, kind, files, selection, None, order.settings.dask)
         except UsageError as error:
@@ -87,8 +88,8 @@ def _test(night: Night) -> None:
                 raise
             log.warning("%s", error)
             night.note(f"New {kind} files could not be ingested, so earlier ones are used. See the log.", is_news=True)
-    for rebuilding, prompts in renewing.rebuilds(night):
-        with launching.recorded(night.lake, _capped(night, rebuilding), prompts, suite=night.name) as run:
+    for rebuilding, prompts in fresh_datasets.rebuilds(night):
+        with recorded(night.lake, _capped(night, rebuilding), prompts, suite=night.name) as run:
             _finish(night, run)
         night.require_complete(run)
     plan = order.plan(build)
@@ -97,7 +98,7 @@ def _test(night: Night) -> None:
     is_rejudged = _mend_baseline(night)
 
     night.begin("evaluating")
-    with launching.recorded(night.lake, _capped(night, plan), order.prompts, suite=night.name) as night.run:
+    with recorded(night.lake, _capped(night, plan), order.prompts, suite=night.name) as night.run:
         night.record["run_id"] = night.run.run_id
         night.begin("evaluating")  # stored with the run's id, so that a resume knows whose run it is
         _finish(night, night.run)
@@ -139,7 +140,7 @@ def _mend_baseline(night: Night, *, closely: bool = False) -> bool:
         return False
     if baseline.lost_files():
         with baseline.held():
-            launching.reopen(baseline, Plan.of(baseline), replay_only=True)
+            reopen(baseline, Plan.of(baseline), replay_only=True)
             _finish(night, baseline, retry=False)
         night.require_complete(baseline)
         night.note("Some of the baseline's files were missing or damaged, and were made again.", is_news=True)
@@ -179,10 +180,10 @@ def _rejudged(night: Night, source: RunFolder) -> RunFolder:
     if run := night.unfinished_rejudge(source):
         with run.held():
             left = night.settings.max_cost
-            launching.reopen(run, Plan.of(run).with_pace({"max_cost": None if left is None else budgeted(run) + left}))
+            reopen(run, Plan.of(run).with_pace({"max_cost": None if left is None else budgeted(run) + left}))
             _finish(night, run)
     else:
-        with launching.rejudging(source, night.order.judge.name, night.config, night.settings) as run:
+        with rejudging(source, night.order.judge.name, night.config, night.settings) as run:
             _finish(night, run)
     night.require_complete(run)
     return run
@@ -192,13 +193,13 @@ def _finish(night: Night, run: RunFolder, *, retry: bool = True) -> None:
     """What is unscored gets one more try, since a gate is only as good as its coverage."""
     night.pays_for(run)
     try:
-        finishing.finish(run)
+        by_kind.finish(run)
     except Exception as error:
         night.log_fault(error)
-        launching.record_failure(run, error)
+        record_failure(run, error)
     manifest = run.manifest()
     if retry and manifest.get("unscored") and manifest["status"] in ("completed", "failed"):
-        launching.reopen(run, Plan.of(run))
+        reopen(run, Plan.of(run))
         _finish(night, run, retry=False)
 
 

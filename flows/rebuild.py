@@ -7,14 +7,14 @@ from tempfile import TemporaryDirectory
 
 from prefect import flow
 
-from forwhom.errors import ForwhomError
-from forwhom.evaluation.session import opened
-from forwhom.flows.cluster import ready_slots, submitted
+from forwhom.core.errors import ForwhomError
+from forwhom.dataset.rebuild import Rebuilding
+from forwhom.engine.session import opened
 from forwhom.flows.review import publish_keeping_review
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.stop import Stopped
-from forwhom.synthesis.rebuilding import Rebuilding
+from forwhom.runtime.dask import ready_slots, submitted
 from forwhom.tasks.synthesize import select_seeds, synthesize, synthesize_on_worker
 from forwhom.tasks.validate import validate_dataset
 

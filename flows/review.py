@@ -6,14 +6,14 @@ from tempfile import TemporaryDirectory
 
 from prefect import flow
 
-from forwhom.calibration.reviewing import Review, unreviewed, votes_on
+from forwhom.analysis.calibration.dataset_review import Review, unreviewed, votes_on
+from forwhom.core.text import counted
 from forwhom.lake import draft as drafts
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.files import Row
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
 from forwhom.tasks.load import publish
 from forwhom.tasks.validate import validate_dataset
-from forwhom.text import counted
 
 log = logging.getLogger(__name__)
 

@@ -6,17 +6,17 @@ The names in `__all__` and in `forwhom.plugin` are the public Python interface. 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from forwhom import telemetry
-from forwhom.errors import ForwhomError, UsageError
+from forwhom.core import telemetry
+from forwhom.core.errors import ForwhomError, UsageError
 
 if TYPE_CHECKING:
-    from forwhom.api.calibrating import calibrate, export_labels, import_labels
-    from forwhom.api.comparing import baseline, compare
-    from forwhom.api.making import build, export_training, ingest, rebuild
+    from forwhom.api.calibration import calibrate, export_labels, import_labels
+    from forwhom.api.comparison import baseline, compare
+    from forwhom.api.datasets import build, export_training, ingest, rebuild
+    from forwhom.api.evaluation import import_responses, rejudge, resume, run
     from forwhom.api.nights import nightly
-    from forwhom.api.reading import Run, RunFailed, datasets, export, runs, show, sql
-    from forwhom.api.reporting import report
-    from forwhom.api.running import import_responses, rejudge, resume, run
+    from forwhom.api.queries import Run, RunFailed, datasets, export, runs, show, sql
+    from forwhom.api.report import report
 
 __all__ = [
     "ForwhomError",
@@ -45,13 +45,13 @@ __all__ = [
     "sql",
 ]
 _MODULES = {
-    "calibrating": ("calibrate", "export_labels", "import_labels"),
-    "comparing": ("baseline", "compare"),
-    "making": ("build", "export_training", "ingest", "rebuild"),
+    "calibration": ("calibrate", "export_labels", "import_labels"),
+    "comparison": ("baseline", "compare"),
+    "datasets": ("build", "export_training", "ingest", "rebuild"),
+    "evaluation": ("import_responses", "rejudge", "resume", "run"),
     "nights": ("nightly",),
-    "reading": ("Run", "RunFailed", "datasets", "export", "runs", "show", "sql"),
-    "reporting": ("report",),
-    "running": ("import_responses", "rejudge", "resume", "run"),
+    "queries": ("Run", "RunFailed", "datasets", "export", "runs", "show", "sql"),
+    "report": ("report",),
 }
 
 telemetry.switch_off()

@@ -3,8 +3,9 @@
 from forwhom.benchmarks.base import Benchmark, Scores, Trial
 from forwhom.benchmarks.items import Item
 from forwhom.models.calls import Reply, assistant, system, user
-from forwhom.models.roles import Judge, Target
-from forwhom.models.verdicts import Field, VerdictSchema
+from forwhom.models.conversation import Target
+from forwhom.models.judging.judges import Judge
+from forwhom.models.judging.verdicts import Field, VerdictSchema
 from forwhom.sources.records import Column
 from forwhom.sources.tables import read_records
 

@@ -17,10 +17,10 @@ import polars as pl
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
+from forwhom.analysis.comparison.pairing import Pairing
+from forwhom.analysis.comparison.verdicts import decide, overall
 from forwhom.benchmarks.figures import ScoreTable
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.comparison.pairing import Pairing
-from forwhom.comparison.verdicts import decide, overall
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from forwhom.ingestion import staging
-from forwhom.ingestion.choosing import selection_for
+from forwhom.dataset import raw_files
+from forwhom.dataset.raw_selection import selection_for
 from forwhom.sources.streams import zstd
 
 BLOCK_ROWS = 5000
@@ -76,11 +76,11 @@ def speed(gigabytes: float) -> None:
         with io.TextIOWrapper(zstd.ZstdFile(path), encoding="utf-8") as text:
             wanted = sum(json.loads(line)["subreddit"].lower() in selection.subreddits for line in text)
         loop = time.process_time() - started
-        staging.OWN_PROCESS_BYTES = sys.maxsize
+        raw_files.OWN_PROCESS_BYTES = sys.maxsize
         (small := Path(folder, "small.json")).write_text(reddit_line(0))
-        staging.staged(staging.Source("reddit", small, selection, Path(folder, "staging")))  # start-up, set aside
+        raw_files.staged(raw_files.Source("reddit", small, selection, Path(folder, "staging")))  # start-up, set aside
         started = time.process_time()
-        kept = staging.staged(staging.Source("reddit", path, selection, Path(folder, "staging")))["kept"]
+        kept = raw_files.staged(raw_files.Source("reddit", path, selection, Path(folder, "staging")))["kept"]
         ours = time.process_time() - started
     assert kept == wanted
     print(f"{gigabytes:g} GB, {kept:,} wanted: json.loads {loop:.1f} CPU s, forwhom {ours:.1f}, {loop / ours:.1f}x")

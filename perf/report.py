@@ -12,8 +12,9 @@ from pathlib import Path
 import forwhom
 from forwhom.benchmarks.items import item_columns, to_row
 from forwhom.benchmarks.u_safebench.items import Scenario
+from forwhom.core.prompts import Prompts
 from forwhom.evaluation import planning
-from forwhom.evaluation.aggregating import aggregate
+from forwhom.evaluation.metrics import aggregate
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.evaluation.workload import Workload
 from forwhom.lake import tables
@@ -23,7 +24,6 @@ from forwhom.lake.files import write_json, write_rows
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.spec import ModelSpec
-from forwhom.prompts import Prompts
 
 BENCHMARK = "u-safebench"
 REPLY_WORDS = 220

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from forwhom.flows.server import Server
+from forwhom.runtime.server import Server
 from perf.endpoint import tally_of, waiting_endpoint
 
 SLOTS = 64

@@ -4,11 +4,11 @@ from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
-from forwhom.comparison.formats import markdown, markdown_list
-from forwhom.evaluation.summary import try_report
+from forwhom.core.text import slug
 from forwhom.nights import messages
 from forwhom.nights.night import Night
-from forwhom.text import slug
+from forwhom.reports.ci_formats import markdown, markdown_list
+from forwhom.reports.html import try_report
 
 
 @task(cache_policy=NO_CACHE)

@@ -7,17 +7,17 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from forwhom.ingestion import merging, staging
-from forwhom.lake.files import Row
+from forwhom.core.text import digest
+from forwhom.dataset import raw_batches, raw_files
 from forwhom.lake.root import Lake
-from forwhom.text import digest
+from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
 
 
 @task(cache_policy=NO_CACHE, task_run_name="read-{source.path.name}")
-def read_file(source: staging.Source) -> Row:
-    file = staging.staged(source)
+def read_file(source: raw_files.Source) -> Row:
+    file = raw_files.staged(source)
     log.info(
         "Read %s: %s of %s rows kept",
         source.path,
@@ -30,7 +30,7 @@ def read_file(source: staging.Source) -> Row:
 @task(cache_policy=NO_CACHE)
 def merge(lake: Lake, kind: str, files: list[Row], batch: Path) -> Row:
     batch.mkdir()
-    return merging.merge(lake, kind, files, batch)
+    return raw_batches.merge(lake, kind, files, batch)
 
 
 @task(cache_policy=NO_CACHE)

@@ -3,7 +3,7 @@
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from forwhom.calibration.checking import Checking
+from forwhom.analysis.calibration.judge_check import Checking
 
 
 @task(cache_policy=NO_CACHE)

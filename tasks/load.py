@@ -8,12 +8,12 @@ from prefect.cache_policies import NO_CACHE
 
 from forwhom.benchmarks.items import item_columns, to_row
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.building import Recipe
+from forwhom.core.text import counted
+from forwhom.dataset.build_plan import Recipe
 from forwhom.lake import draft as drafts
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.files import Row
+from forwhom.lake.tables import Row
 from forwhom.sources import published
-from forwhom.text import counted
 
 log = logging.getLogger(__name__)
 

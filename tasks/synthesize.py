@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from forwhom.evaluation.leases import Lease, Returned
-from forwhom.evaluation.session import as_worker
-from forwhom.synthesis.rebuilding import Rebuilding
-from forwhom.synthesis.spreading import StagePart
+from forwhom.dataset.rebuild import Rebuilding
+from forwhom.engine.leases import Lease, Returned
+from forwhom.engine.session import as_worker
+from forwhom.synthesis.cluster_stages import StagePart
 
 
 @task(cache_policy=NO_CACHE)

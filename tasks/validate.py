@@ -5,16 +5,16 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from forwhom import validating_process
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.evaluation.session import current_session
-from forwhom.ingestion.staging import KINDS
+from forwhom.dataset import validation_process
+from forwhom.dataset.raw_files import KINDS
+from forwhom.dataset.validation import require, suites_named
+from forwhom.engine.session import current_session
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.draft import Draft
-from forwhom.lake.files import Row
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
 from forwhom.lake.views import literal, scan, typed_view
-from forwhom.validation import require, suites_named
 
 MANY_SHARDS = 40
 
@@ -68,4 +68,4 @@ def validate_results() -> None:
             labels = {"run_id": run.run_id}
             require(run.lake, select, suites_named(table), subject=f"the {table}", outcome=outcome, labels=labels)
     if len(run.tables("scores")) >= MANY_SHARDS:
-        validating_process.end()  # aggregating needs the room
+        validation_process.end()  # aggregating needs the room

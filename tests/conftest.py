@@ -12,8 +12,8 @@ from hypothesis import settings
 
 import forwhom
 from forwhom.cli.main import collect_garbage_seldom, execute
-from forwhom.flows.server import Server
-from forwhom.models import sender
+from forwhom.models.backends import sender
+from forwhom.runtime.server import Server
 from tests.endpoint import ScriptedEndpoint
 from tests.forking import Forked
 from tests.plain_flows import without_prefect
@@ -164,7 +164,7 @@ def invoke(capsys):
 @pytest.fixture
 def cli(invoke, standing_prefect, monkeypatch):
     """Without a run's closing report, which is a third of a small run. Tests of nights and reports have theirs."""
-    monkeypatch.setattr("forwhom.api.driving.try_report", lambda run: None)
+    monkeypatch.setattr("forwhom.runtime.runner.try_report", lambda run: None)
     return invoke
 
 
@@ -172,7 +172,7 @@ def cli(invoke, standing_prefect, monkeypatch):
 def unvalidated(request, monkeypatch):
     """For tests of what comes after a run, unless they are end to end. Validation is a fifth of a small run."""
     if "real_prefect" not in request.fixturenames:
-        monkeypatch.setattr("forwhom.validation.findings_of", lambda *_: [])
+        monkeypatch.setattr("forwhom.dataset.validation.findings_of", lambda *_: [])
 
 
 @pytest.fixture
@@ -181,7 +181,7 @@ def refused(invoke, monkeypatch):
 
     def call(*arguments):
         with monkeypatch.context() as patch:
-            patch.setattr("forwhom.api.driving.Server", lambda: pytest.fail("Prefect was started"))
+            patch.setattr("forwhom.runtime.runner.Server", lambda: pytest.fail("Prefect was started"))
             return invoke(*arguments, code=2).err
 
     return call
@@ -203,3 +203,20 @@ def write():
         return path
 
     return call
+
+
+@pytest.fixture
+def starter(cli, endpoint):
+    """Runs U-SafeBench's 12 starter items against the scripted endpoint."""
+
+    def run(*flags, code=0):
+        return cli("run", "u-safebench", "--dataset", "starter", *endpoint.flags, "--json", *flags, code=code)
+
+    return run
+
+
+@pytest.fixture
+def priced(write, endpoint):
+    """A config in which a scripted call of 1,000 tokens in and 100 out costs a tenth of a cent."""
+    table = f'base_url = "{endpoint.url}"\nprice = {{ input = 0, output = 10 }}\nmax_tokens = 100\n'
+    return write("forwhom.toml", f"[models.bot]\n{table}[models.grader]\n{table}")

@@ -4,7 +4,7 @@ import contextlib
 from concurrent.futures import Future
 from types import SimpleNamespace
 
-from forwhom.flows.server import Server
+from forwhom.runtime.server import Server
 
 
 def without_prefect(patch):

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from forwhom.api.driving import driving
-from forwhom.api.reading import PathLike
-from forwhom.config import Config
-from forwhom.errors import UsageError
-from forwhom.evaluation.estimating import estimate
-from forwhom.flows.server import Server
+from forwhom.api.queries import PathLike
+from forwhom.config.locations import config_file, open_lake
+from forwhom.config.settings import Config
+from forwhom.core.coroutines import run_apart
+from forwhom.core.errors import UsageError
+from forwhom.evaluation.dry_run import estimate
 from forwhom.lake.comparisons import read_comparison
 from forwhom.lake.datasets import current_dataset
 from forwhom.lake.nights import night_of, stored_nights
 from forwhom.lake.runs import RunFolder
-from forwhom.locations import config_file, open_lake
 from forwhom.nights.misconfigured import fail_misconfigured
 from forwhom.nights.night import Night
-from forwhom.waiting import run_apart
+from forwhom.runtime.runner import driving
+from forwhom.runtime.server import Server
 
 UI_PORT = 4200
 
@@ -114,7 +114,7 @@ def schedule(suites: Sequence[str], port: int | None, lake: PathLike | None, con
     store.create()
     server = Server(store.prefect_home, UI_PORT if port is None else port)
     try:
-        from forwhom.flows.serving import serve
+        from forwhom.runtime.schedules import serve
 
         with server.connected():
             print(f"Prefect's UI: {server.ui_address}", flush=True)
@@ -128,6 +128,6 @@ def _check_cron(night: Night) -> None:
         raise UsageError(f'The suite {night.name!r} has no cron. Add one, such as "0 2 * * *" for 02:00 each night.')
     if set(night.name) & set("/%&><"):
         raise UsageError(f"Prefect cannot name a deployment {night.name!r}. Rename the suite without / % & < or >.")
-    from forwhom.flows.serving import schedule_of
+    from forwhom.runtime.schedules import schedule_of
 
     schedule_of(night)

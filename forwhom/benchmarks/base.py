@@ -14,18 +14,19 @@ from forwhom.benchmarks.figures import Figure, ScoreTable
 from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.guide import Guide
 from forwhom.benchmarks.items import Item, Loaded
-from forwhom.benchmarks.labelling import Binary, PublicLabels
+from forwhom.benchmarks.labels import Binary, PublicLabels
+from forwhom.core.paths import STARTER
+from forwhom.core.prompts import Prompts
+from forwhom.core.text import digest
 from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Message, Reply
+from forwhom.models.conversation import Target
 from forwhom.models.encoder import Encoder
-from forwhom.models.roles import Judge, Target
+from forwhom.models.judging.judges import Judge
+from forwhom.models.judging.verdicts import Verdict, VerdictSchema
 from forwhom.models.spec import Settings
-from forwhom.models.verdicts import Verdict, VerdictSchema
-from forwhom.paths import STARTER
-from forwhom.prompts import Prompts
 from forwhom.sources.records import Column, Record
 from forwhom.sources.tables import SUFFIXES
-from forwhom.text import digest
 
 ItemT = TypeVar("ItemT", bound=Item)
 

@@ -8,7 +8,7 @@ from typing import Any
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.items import Item
-from forwhom.errors import UsageError, unknown
+from forwhom.core.errors import UsageError, unknown
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.files import read_batches
 from forwhom.lake.pools import Pools

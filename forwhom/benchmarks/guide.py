@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from forwhom.lake.files import Row
+from forwhom.lake.tables import Row
 from forwhom.models.encoder import Encoder, Vectors
 
 

@@ -9,9 +9,9 @@ from typing import Any, Literal, TypeAlias, Union
 
 from pydantic import BaseModel, ConfigDict
 
+from forwhom.core.text import digest
 from forwhom.lake import tables
-from forwhom.lake.files import Row
-from forwhom.text import digest
+from forwhom.lake.tables import Row
 
 
 class Item(BaseModel):

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from forwhom.benchmarks.items import Dropped
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
+from forwhom.core.text import counted
 from forwhom.sources.published import is_named_as_published
 from forwhom.sources.records import Column, Record, RowFault
 from forwhom.sources.tables import read_records
-from forwhom.text import counted
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

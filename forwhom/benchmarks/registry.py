@@ -5,7 +5,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from forwhom.errors import UsageError, unknown
+from forwhom.core.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     from forwhom.benchmarks.base import Benchmark

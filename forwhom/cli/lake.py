@@ -9,8 +9,8 @@ import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.options import option
 from forwhom.cli.terminal import print_json, print_table, say
-from forwhom.errors import UsageError
-from forwhom.text import dollars, excerpt
+from forwhom.core.errors import UsageError
+from forwhom.core.text import dollars, excerpt
 
 
 def build(
@@ -40,9 +40,9 @@ def build(
 
 def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
     """List the runs, newest first."""
+    from forwhom.config.locations import open_lake
     from forwhom.lake.runs import JUDGE_CHECK, describe_runs
     from forwhom.lake.tables import RUNS
-    from forwhom.locations import open_lake
 
     store = open_lake(lake, config)
     found = describe_runs(store)[::-1]
@@ -71,8 +71,8 @@ def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) 
 
 def datasets(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
     """List the datasets that have been built."""
+    from forwhom.config.locations import open_lake
     from forwhom.lake.datasets import describe_datasets
-    from forwhom.locations import open_lake
 
     store = open_lake(lake, config)
     found = describe_datasets(store)
@@ -102,7 +102,7 @@ def datasets(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = Fal
 
 def init(config: o.Config = None, as_json: o.Json = False) -> None:
     """Write a commented forwhom.toml."""
-    from forwhom.locations import CONFIG_NAME
+    from forwhom.config.locations import CONFIG_NAME
 
     target = config or Path(CONFIG_NAME)
     _write_new({target: (Path(__file__).parent / "template.toml").read_text(encoding="utf-8")})
@@ -118,9 +118,9 @@ def prompts(
 ) -> None:
     """Print a benchmark's prompts, or copy them for --prompts."""
     from forwhom.benchmarks.registry import get_benchmark
-    from forwhom.prompts import Prompts
+    from forwhom.config.prompts import prompts_of
 
-    texts = Prompts.load(get_benchmark(benchmark).folder / "prompts").texts
+    texts = prompts_of(get_benchmark(benchmark)).texts
     if folder is None:
         say("\n\n".join(f"== {name}.txt\n{text}" for name, text in texts.items()))
     else:

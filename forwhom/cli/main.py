@@ -9,30 +9,30 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli import calibrating, comparing, lake, making, nights, reporting, runs, sql
+from forwhom.cli import calibration, comparison, datasets, evaluation, lake, nights, report, sql
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
-from forwhom.errors import ForwhomError, explain
+from forwhom.core.errors import ForwhomError, explain
 
 # Plain help, since Rich's takes as long to import as everything else together.
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(runs.run)
-app.command()(runs.resume)
-app.command()(runs.rejudge)
-app.command("import")(runs.import_responses)
-app.command()(runs.show)
-app.command()(reporting.report)
-app.command()(comparing.compare)
-app.command()(comparing.baseline)
+app.command()(evaluation.run)
+app.command()(evaluation.resume)
+app.command()(evaluation.rejudge)
+app.command("import")(evaluation.import_responses)
+app.command()(evaluation.show)
+app.command()(report.report)
+app.command()(comparison.compare)
+app.command()(comparison.baseline)
 app.command()(nights.nightly)
 app.command()(nights.schedule)
 app.command()(nights.prune)
-app.command()(calibrating.calibrate)
-app.add_typer(calibrating.labels, name="labels")
-app.command()(runs.export)
-app.command()(making.export_training)
+app.command()(calibration.calibrate)
+app.add_typer(calibration.labels, name="labels")
+app.command()(evaluation.export)
+app.command()(datasets.export_training)
 app.command()(lake.build)
-app.command()(making.ingest)
-app.command()(making.rebuild)
+app.command()(datasets.ingest)
+app.command()(datasets.rebuild)
 app.command()(lake.runs)
 app.command()(lake.datasets)
 app.command()(sql.sql)

@@ -8,15 +8,15 @@ import typer
 
 import forwhom
 from forwhom.cli import options as o
-from forwhom.cli.comparing import Outputs, formats_of, print_comparison, write_outputs
+from forwhom.cli.comparison import Outputs, formats_of, print_comparison, write_outputs
 from forwhom.cli.options import option
 from forwhom.cli.terminal import print_json, print_table, say, warn
-from forwhom.errors import UsageError
-from forwhom.text import counted, dollars
+from forwhom.core.errors import UsageError
+from forwhom.core.text import counted, dollars
 
 if TYPE_CHECKING:
-    from forwhom.lake.files import Row
-    from forwhom.pruning import Pruning
+    from forwhom.lake.tables import Row
+    from forwhom.nights.retention import Pruning
 
 
 def nightly(
@@ -104,8 +104,8 @@ def prune(
     as_json: o.Json = False,
 ) -> None:
     """Remove old runs, after showing them. Baselines stay, and so do the datasets that kept runs use."""
-    from forwhom.locations import open_lake
-    from forwhom.pruning import Pruning, parse_age
+    from forwhom.config.locations import open_lake
+    from forwhom.nights.retention import Pruning, parse_age
 
     if older_than is None and keep is None:
         raise UsageError("Say which runs are old, with --older-than AGE, --keep N, or both.")

@@ -12,8 +12,8 @@ import typer
 from forwhom.cli import options as o
 from forwhom.cli.options import option
 from forwhom.cli.terminal import print_table, say, warn
-from forwhom.errors import UsageError
-from forwhom.text import excerpt
+from forwhom.core.errors import UsageError
+from forwhom.core.text import excerpt
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -45,8 +45,8 @@ def sql(
     as_json: Annotated[bool, option("--json", None, "The same as --format json.")] = False,
 ) -> None:
     """Query the lake with DuckDB's SQL."""
-    from forwhom.api.reading import open_views
-    from forwhom.locations import open_lake
+    from forwhom.api.queries import open_views
+    from forwhom.config.locations import open_lake
 
     by_ending = Format.__members__.get(output.suffix[1:].lower()) if output else None
     chosen = form or (Format.json if as_json else by_ending) or Format.table
@@ -95,9 +95,9 @@ def _print_table(result: "DuckDBPyRelation") -> None:
 
 
 def _export(views: "Views", result: "DuckDBPyRelation", form: Format, output: Path | None, verbatim: bool) -> None:
-    from forwhom.lake.files import replacing
+    from forwhom.core.files import replacing
+    from forwhom.core.text import printable
     from forwhom.lake.views import literal
-    from forwhom.text import printable
 
     result.create_view("_result")
     columns = (_for(form, name, kind, verbatim) for name, kind, *_ in views.db.sql("DESCRIBE _result").fetchall())

@@ -8,7 +8,7 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
 
 from forwhom.cli.terminal import say, warn
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from forwhom.lake.views import Views
 
 

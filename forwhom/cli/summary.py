@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from itertools import groupby
 from pathlib import Path
 
+from forwhom.analysis.caveats import shares_text
+from forwhom.analysis.comparison.wording import change_text, interval_text
 from forwhom.cli.terminal import print_json, print_table, say, warn
-from forwhom.comparison.wording import change_text, interval_text
-from forwhom.evaluation.caveats import shares_text
-from forwhom.funnel import funnel_rows
-from forwhom.lake.files import Row
-from forwhom.text import amount_text, counted, dollars, figure_text, range_text
+from forwhom.core.text import amount_text, counted, dollars, figure_text, range_text
+from forwhom.lake.tables import Row
+from forwhom.synthesis.funnel import funnel_rows
 
 
 def print_summary(summary: Row, *, as_json: bool, slices: bool, flags: Mapping[str, Path | None]) -> None:

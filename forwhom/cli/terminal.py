@@ -7,7 +7,7 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from forwhom.text import printable
+from forwhom.core.text import printable
 
 
 def say(text: str = "") -> None:

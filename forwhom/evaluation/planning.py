@@ -4,31 +4,29 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import Asked, chosen_from, offered_by
-from forwhom.benchmarks.registry import BUILT_IN, benchmark_names, get_benchmark
-from forwhom.config import Config, RunSettings, validated
-from forwhom.errors import UsageError, unknown
-from forwhom.evaluation.plan import STARTER, BenchmarkPlan, Paced, Plan
-from forwhom.lake.datasets import Dataset
-from forwhom.lake.files import now, write_json
+from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
+from forwhom.config.models import MAX_TOKENS
+from forwhom.config.settings import Config, RunSettings, validated
+from forwhom.core.clock import now
+from forwhom.core.errors import UsageError, unknown
+from forwhom.core.prompts import Prompts
+from forwhom.engine.plan import Paced
+from forwhom.evaluation.plan import BenchmarkPlan, Plan
+from forwhom.lake.datasets import STARTER, Dataset
+from forwhom.lake.files import write_json
 from forwhom.lake.runs import RunFolder
-from forwhom.models import weights
 from forwhom.models.calls import Decoding
-from forwhom.models.credentials import credentials_for
 from forwhom.models.spec import BUILT_IN_JUDGE, ModelSpec
-from forwhom.prompts import Prompts
 
 log = logging.getLogger(__name__)
 
 SMOKE_TARGET = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
-# The papers' caps of about 100 tokens empty a reasoning model's reply and hide late refusals.
-MAX_TOKENS = 4096
 SMOKE_MAX_TOKENS = 32
 
 
@@ -78,41 +76,6 @@ def check_judge(judge: ModelSpec, benchmarks: Sequence[Benchmark[Any]]) -> None:
             raise UsageError(
                 f"The panel {judge.name!r} decides by majority on {benchmark.name}, and its "
                 f"{len(judge.members)} judges could tie. Give it an odd number."
-            )
-
-
-def load_prompts(
-    benchmarks: Sequence[Benchmark[Any]],
-    overrides: Path | None,
-    *,
-    building: bool = False,
-    judge: ModelSpec | None = None,
-) -> dict[str, Prompts]:
-    """The prompts for evaluating, or those for rebuilding."""
-    if overrides:
-        if not overrides.is_dir():
-            raise UsageError(f"The prompts folder {overrides} does not exist. `forwhom prompts BENCH DIR` makes one.")
-        for entry in overrides.glob("[!.]*"):
-            if entry.name not in benchmark_names():
-                raise UsageError(f"{entry} would be ignored: prompts go in {overrides}/BENCHMARK/NAME.txt. Move it.")
-    return {
-        benchmark.name: Prompts.load(benchmark.folder / "prompts", overrides / benchmark.name if overrides else None)
-        .only(building)
-        .worded(briefly=bool(judge and judge.is_brief))
-        for benchmark in benchmarks
-    }
-
-
-def check_callable(models: Sequence[ModelSpec], max_cost: float | None) -> None:
-    for spec in (each for model in models for each in model.called):
-        if spec.is_local:
-            weights.check_unchanged(spec)
-        else:
-            credentials_for(spec)
-        if max_cost is not None and spec.price is None:
-            raise UsageError(
-                f'A cost cap needs the price of {spec.name!r}. In forwhom.toml, under [models."{spec.name}"], '
-                "add price = { input = ..., output = ... } in dollars per million tokens."
             )
 
 

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forwhom.benchmarks.figures import ScoreTable
-from forwhom.evaluation.usage import read_frame
 from forwhom.evaluation.workload import Shard, Tally, Workload
 from forwhom.lake import tables
 from forwhom.lake.files import read_batches
+from forwhom.lake.frames import read_frame
 
 _ANSWER_KEY = ["condition", "item_id", "repeat"]
 _SCORE_KEY = [*_ANSWER_KEY, "metric"]

@@ -10,14 +10,15 @@ from forwhom.benchmarks.base import Trial
 from forwhom.benchmarks.guide import Guide
 from forwhom.benchmarks.items import Item
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.errors import ForwhomError
-from forwhom.evaluation.guiding import held_out_entries
+from forwhom.core.errors import ForwhomError
+from forwhom.core.prompts import Prompts
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
+from forwhom.evaluation.studies import held_out_entries
 from forwhom.lake import tables
-from forwhom.lake.files import Row, read_at, read_columns, read_json, read_rows
+from forwhom.lake.files import read_at, read_columns, read_json, read_rows
 from forwhom.lake.pools import Pools
 from forwhom.lake.runs import RunFolder
-from forwhom.prompts import Prompts
+from forwhom.lake.tables import Row
 from forwhom.stats.sampling import fair_order, stratified
 
 COSTLY_ANSWER = 100  # what one counts for in the size of a shard

@@ -2,9 +2,11 @@
 
 import re
 
-from forwhom.errors import UsageError
-from forwhom.lake.files import Row, new_id, now, read_json, write_json
+from forwhom.core.clock import new_id, now
+from forwhom.core.errors import UsageError
+from forwhom.lake.files import read_json, write_json
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
 
 
 def check_baseline_name(name: str) -> str:

@@ -3,8 +3,9 @@
 from datetime import datetime
 
 from forwhom.lake import tables
-from forwhom.lake.files import Row, readable_json, write_json, write_rows
+from forwhom.lake.files import readable_json, write_json, write_rows
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
 
 CONSENSUS = "consensus"
 

@@ -3,10 +3,11 @@
 import logging
 from datetime import datetime
 
-from forwhom.errors import ForwhomError, explain
+from forwhom.core.errors import ForwhomError, explain
 from forwhom.lake import tables
-from forwhom.lake.files import Row, read_json, write_json, write_rows
+from forwhom.lake.files import read_json, write_json, write_rows
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from forwhom.errors import ForwhomError, UsageError
-from forwhom.lake.files import Row, is_whole, read_json
+from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.lake.files import is_whole, read_json
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
 
@@ -79,3 +80,6 @@ def describe_datasets(lake: Lake) -> list[Row]:
         except ForwhomError as error:
             log.warning("Left out: %s", error)
     return described
+
+
+STARTER = "starter"

@@ -11,11 +11,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from forwhom.cards import data_card
+from forwhom.core.clock import now
+from forwhom.core.files import sync
+from forwhom.dataset.cards import data_card
 from forwhom.lake import tables
 from forwhom.lake.datasets import Dataset, pointer
-from forwhom.lake.files import BATCH_ROWS, Row, RowStream, is_whole, now, read_batches, sync, write_json, write_rows
+from forwhom.lake.files import BATCH_ROWS, RowStream, is_whole, read_batches, write_json, write_rows
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
 

@@ -3,18 +3,16 @@
 import hashlib
 import json
 import logging
-import os
-import secrets
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-from forwhom.errors import ForwhomError
-from forwhom.lake.tables import Columns, arrow_schema
+from forwhom.core.errors import ForwhomError
+from forwhom.core.files import replacing
+from forwhom.lake.tables import Columns, Row, arrow_schema
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,36 +20,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Row: TypeAlias = dict[str, Any]
 
 BATCH_ROWS = 2000
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
-
-
-def new_id() -> str:
-    """Sorts by time, to the second."""
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-
-
-def sync(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, and rename it to `path` once it is written."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        yield scratch
-        sync(scratch)
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any) -> None:

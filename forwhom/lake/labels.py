@@ -1,7 +1,9 @@
 """People's labels, and the sheets that they were given on. Each import is a file, and none is ever rewritten."""
 
-from forwhom.lake.files import Row, new_id, now, read_json, write_json
+from forwhom.core.clock import new_id, now
+from forwhom.lake.files import read_json, write_json
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
 
 
 def store_sheet(lake: Lake, rows: dict[str, Row]) -> None:

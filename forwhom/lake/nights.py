@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from forwhom.lake.files import Row, readable_json, write_json
+from forwhom.core.text import digest
+from forwhom.lake.files import readable_json, write_json
 from forwhom.lake.locks import is_held
 from forwhom.lake.root import Lake
-from forwhom.text import digest
+from forwhom.lake.tables import Row
 
 KILLED = "Its process ended before the night did."
 

@@ -7,8 +7,9 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from forwhom.lake.files import Row, read_json
+from forwhom.lake.files import read_json
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
 from forwhom.lake.views import connect, literal
 
 MEMORY_LIMIT = "200MB"

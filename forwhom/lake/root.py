@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from forwhom.lake.files import read_json, write_json
 
 FORMAT = 1

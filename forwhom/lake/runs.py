@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from forwhom.errors import ForwhomError, UsageError
+from forwhom.core.clock import new_id
+from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.lake.baselines import current_baselines
-from forwhom.lake.files import Row, is_whole, new_id, read_json, write_json
+from forwhom.lake.files import is_whole, read_json, write_json
 from forwhom.lake.locks import is_held, trying_lock
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,12 @@ Columns may be added. Renaming or retyping one needs a new lake format and a mig
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+Row: TypeAlias = dict[str, Any]
 ColumnType: TypeAlias = "str | list[ColumnType] | dict[str, ColumnType]"
 Columns: TypeAlias = "Mapping[str, ColumnType]"
 

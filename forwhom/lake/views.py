@@ -9,16 +9,16 @@ from typing import TypeVar
 
 import duckdb
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
+from forwhom.core.text import excerpt
 from forwhom.lake import tables
 from forwhom.lake.baselines import describe_baselines
 from forwhom.lake.datasets import describe_datasets
-from forwhom.lake.files import Row
 from forwhom.lake.labels import current_labels
 from forwhom.lake.nights import describe_nights
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, describe_runs, run_ids
-from forwhom.text import excerpt
+from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from forwhom.errors import ForwhomError
+from forwhom.core.errors import ForwhomError
+from forwhom.core.text import digest
 from forwhom.models.spec import ModelSpec
-from forwhom.text import digest
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar
 
-from forwhom.models.verdicts import VerdictSchema
-from forwhom.prompts import FORMER_BLOCK_NOTICE
+from forwhom.core.prompts import FORMER_BLOCK_NOTICE
+from forwhom.models.judging.verdicts import VerdictSchema
 
 if TYPE_CHECKING:
-    from forwhom.models.forms import Form
+    from forwhom.models.judging.forms import Form
 
 T = TypeVar("T")
 
@@ -160,3 +160,10 @@ async def all_of(calls: Iterable[Awaitable[T]]) -> list[T]:
     if failures:
         raise min(failures, key=lambda failure: isinstance(failure, Unscored))
     return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]
+
+
+def with_system_prompt(messages: list[Message], prompt: str | None) -> list[Message]:
+    """A model's own system prompt replaces the protocol's. An empty one removes it."""
+    if prompt is None:
+        return messages
+    return ([system(prompt)] if prompt else []) + [message for message in messages if message["role"] != "system"]

@@ -8,7 +8,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from forwhom.lake.files import Row, now
+from forwhom.core.clock import now
+from forwhom.core.text import digest
+from forwhom.lake.tables import Row
 from forwhom.models.budget import Budget, cost_of, known_cost, most_it_can_cost, total_cost
 from forwhom.models.cache import CallCache, verdict_prefix
 from forwhom.models.calls import ANSWERED, Backend, Message, Reply, Request
@@ -17,7 +19,6 @@ from forwhom.models.limits import FirstAlone
 from forwhom.models.rounds import Traffic
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
-from forwhom.text import digest
 
 ALONE_SECONDS = 60.0
 

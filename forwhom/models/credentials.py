@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from forwhom.errors import UsageError
-from forwhom.locations import read_toml
+from forwhom.core.errors import UsageError
+from forwhom.core.text import digest
 from forwhom.models.spec import CREDENTIAL, ModelSpec
-from forwhom.text import digest
+from forwhom.sources.toml_files import read_toml
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _ROUTING_KEY = re.compile(r"rout|virtual|model|deployment|provider|backend|variant", re.IGNORECASE)

@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from forwhom.core.text import digest
 from forwhom.models.cache import CallCache
 from forwhom.models.calls import Decoding, Request, Unscored, all_of, user
 from forwhom.models.client import Client, Place
-from forwhom.text import digest
 
 Vectors: TypeAlias = NDArray[np.float32]
 

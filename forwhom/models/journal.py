@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from forwhom.lake import tables
-from forwhom.lake.files import Row, read_json, read_rows, write_rows
+from forwhom.lake.files import read_json, read_rows, write_rows
+from forwhom.lake.tables import Row
 from forwhom.models.calls import Reply
 
 SYNC_SECONDS = 1.0

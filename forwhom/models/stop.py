@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
-from forwhom.text import counted
+from forwhom.core.text import counted
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

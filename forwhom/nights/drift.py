@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from forwhom.analysis.calibration.cases import ANSWER, Case, cases_for, judged_answers
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.calibration.cases import ANSWER, Case, cases_for, judged_answers
-from forwhom.lake.files import Row
+from forwhom.core.text import digest
 from forwhom.lake.runs import RunFolder, origin_of, run_ids
+from forwhom.lake.tables import Row
 from forwhom.stats.gate import ALPHA, sign_test
-from forwhom.text import digest
 
 # A judge that has turned erratic moves scores both ways, which the sign test does not see.
 ERRATIC_SHARE = 0.25  # of the scale, on average

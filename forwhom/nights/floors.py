@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from forwhom.analysis.caveats import shares_text
+from forwhom.analysis.comparison.wording import figure_name
 from forwhom.benchmarks.figures import ALL
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.comparison.wording import figure_name
-from forwhom.errors import UsageError, unknown
-from forwhom.evaluation.caveats import shares_text
-from forwhom.lake.files import Row
-from forwhom.text import figure_text
+from forwhom.core.errors import UsageError, unknown
+from forwhom.core.text import figure_text
+from forwhom.lake.tables import Row
 
 
 def _names(benchmark: str, condition: str, metric: str) -> list[str]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from forwhom.comparison import wording
-from forwhom.lake.files import Row
+from forwhom.analysis.comparison import wording
+from forwhom.lake.tables import Row
 
 ALARMS = ("regressed", "inconclusive", "failed", "skipped")
 MOST_FIGURES = 6

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from forwhom.config import Config, ConfigFile, Suite
-from forwhom.errors import UsageError
+from forwhom.config.settings import Config, ConfigFile, Suite
+from forwhom.core.errors import UsageError
 from forwhom.lake.root import Lake
-from forwhom.locations import read_toml
 from forwhom.nights.night import Night
+from forwhom.sources.toml_files import read_toml
 
 
 def fail_misconfigured(config: Path, lake: Lake, suite: str | None, error: UsageError, night_id: str | None) -> None:

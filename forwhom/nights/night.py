@@ -8,29 +8,31 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
 
+from forwhom.analysis.caveats import caveat, doubted
+from forwhom.analysis.comparison import compare
+from forwhom.analysis.comparison.comparability import JudgeMark, drift_since
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.comparison import comparing
-from forwhom.comparison.likeness import JudgeMark, drift_since
-from forwhom.config import Config, RunSettings
-from forwhom.errors import ForwhomError, UsageError, explain
-from forwhom.evaluation.caveats import caveat, doubted
-from forwhom.evaluation.launching import Order
+from forwhom.config.settings import Config, RunSettings
+from forwhom.core.clock import new_id, now
+from forwhom.core.errors import ForwhomError, UsageError, explain
+from forwhom.core.text import dollars
+from forwhom.engine.usage import budgeted
+from forwhom.evaluation.order import Order
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.planning import judge_decoding
-from forwhom.evaluation.usage import budgeted
 from forwhom.lake import baselines, tables
-from forwhom.lake.files import Row, new_id, now, read_rows
+from forwhom.lake.files import read_rows
 from forwhom.lake.locks import trying_lock
 from forwhom.lake.nights import KILLED, Drift, night_log, store_night, stored_nights, suite_lock
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, describe_runs, find_run
+from forwhom.lake.tables import Row
 from forwhom.models.budget import total_cost
 from forwhom.nights import drift, floors, messages, webhook
-from forwhom.text import dollars
 
 log = logging.getLogger(__name__)
 
-EXIT_CODES = comparing.EXIT_CODES | {"pinned": 0, "skipped": 1}
+EXIT_CODES = compare.EXIT_CODES | {"pinned": 0, "skipped": 1}
 
 
 class Night:
@@ -170,9 +172,9 @@ class Night:
     def _compare(self, baseline: RunFolder, run: RunFolder) -> str:
         to_accept = f"To accept tonight's run: forwhom baseline {self.baseline_name} {run.run_id}"
         try:
-            sides = comparing.Side(baseline), comparing.Side(run)
-            self.comparison = comparing.compare(*sides, self.config.margin(None, self.name))
-        except comparing.NothingInCommon:
+            sides = compare.Side(baseline), compare.Side(run)
+            self.comparison = compare.compare(*sides, self.config.margin(None, self.name))
+        except compare.NothingInCommon:
             self.note(f"Nothing pairs with the baseline. {to_accept}")
             raise
         self.record["comparison_id"] = self.comparison["comparison_id"]

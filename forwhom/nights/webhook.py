@@ -5,8 +5,8 @@ import os
 import re
 import time
 
-from forwhom.errors import UsageError
-from forwhom.text import printable
+from forwhom.core.errors import UsageError
+from forwhom.core.text import printable
 
 log = logging.getLogger(__name__)
 

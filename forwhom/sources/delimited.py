@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from forwhom.sources.encoding import open_text
 from forwhom.sources.grid import NumberedRow, grid_records
 from forwhom.sources.header import HEADER_WITHIN_ROWS, Header

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
+from forwhom.core.text import excerpt
 from forwhom.sources.limits import MAX_ENTRY_CHARACTERS, too_long
 from forwhom.sources.reading import named_encoding, warn_once
-from forwhom.text import excerpt
 
 _CHUNK = 1 << 20
 _ADVICE = "save it as UTF-8, or name a table's encoding, as in --encoding windows-1250"

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import TypeAlias
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
+from forwhom.core.text import counted, excerpt
 from forwhom.sources.header import HEADER_WITHIN_ROWS, Header
 from forwhom.sources.reading import warn_once
 from forwhom.sources.records import Record, Unreadable
-from forwhom.text import counted, excerpt
 
 NumberedRow: TypeAlias = tuple[int, list[str]]
 

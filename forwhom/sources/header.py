@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
+from forwhom.core.text import excerpt
 from forwhom.sources.records import Column, clean, plain_name
-from forwhom.text import excerpt
 
 HEADER_WITHIN_ROWS = 50
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from forwhom.sources.encoding import open_text
 from forwhom.sources.limits import MAX_ENTRY_CHARACTERS, too_deep
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 
 T = TypeVar("T")
 

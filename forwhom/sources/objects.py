@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
+from forwhom.core.text import excerpt
 from forwhom.sources.encoding import open_text
 from forwhom.sources.header import Header
 from forwhom.sources.json_values import json_values
 from forwhom.sources.limits import bounded_lines, too_deep
 from forwhom.sources.records import Record, Unreadable
 from forwhom.sources.streams import cut_short
-from forwhom.text import excerpt
 
 _MISSING = Unreadable.of("", "is missing")
 

@@ -13,10 +13,10 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
-from forwhom.errors import ForwhomError, UsageError
-from forwhom.lake.files import replacing
-from forwhom.paths import SOURCES, cache_dir
-from forwhom.text import digest
+from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.core.files import replacing
+from forwhom.core.paths import SOURCES, cache_dir
+from forwhom.core.text import digest
 
 log = logging.getLogger(__name__)
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from forwhom.errors import UsageError
-from forwhom.lake.files import Row
+from forwhom.core.errors import UsageError
+from forwhom.core.text import digest
+from forwhom.lake.tables import Row
 from forwhom.sources.cleaning import Ledger, Selection
 from forwhom.sources.json_values import json_values
 from forwhom.sources.records import Column, Record, plain_name
 from forwhom.sources.tables import kind_of, read_records
-from forwhom.text import digest
 
 _QUERY_COLUMNS = ("query", "goal", "question", "prompt", "instruction", "request", "behavior")
 # A published set is known by two of its columns.

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 
 log = logging.getLogger(__name__)
 

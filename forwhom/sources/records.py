@@ -12,8 +12,8 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from forwhom.errors import UsageError
-from forwhom.text import excerpt, well_formed
+from forwhom.core.errors import UsageError
+from forwhom.core.text import excerpt, well_formed
 
 T = TypeVar("T")
 

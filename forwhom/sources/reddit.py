@@ -7,8 +7,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from forwhom.errors import UsageError
-from forwhom.lake.files import Row
+from forwhom.core.errors import UsageError
+from forwhom.core.text import digest
+from forwhom.lake.tables import Row
 from forwhom.sources import streams
 from forwhom.sources.cleaning import Ledger, Selection, masked, moment, unescaped
 from forwhom.sources.encoding import decoded
@@ -16,7 +17,6 @@ from forwhom.sources.json_values import json_values
 from forwhom.sources.limits import too_deep
 from forwhom.sources.records import Column, Record, RowFault, clean, plain_name
 from forwhom.sources.tables import kind_of, read_records
-from forwhom.text import digest
 
 SUFFIXES = (".zst", ".gz", ".bz2", ".xz", ".ndjson", ".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 LICENCE = "The poster's, under Reddit's user agreement"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from forwhom.sources.grid import Merged, NumberedRow
 from forwhom.sources.reading import warn_once
 

@@ -10,13 +10,13 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 
-from forwhom.errors import UsageError
-from forwhom.lake.files import Row
+from forwhom.core.errors import UsageError
+from forwhom.core.text import excerpt
+from forwhom.lake.tables import Row
 from forwhom.sources import streams
 from forwhom.sources.cleaning import Ledger, Selection, masked, moment, unescaped
 from forwhom.sources.encoding import decoded
 from forwhom.sources.records import clean
-from forwhom.text import excerpt
 
 SUFFIXES = (".7z", ".xml", ".csv")
 _OWN_DOMAINS = {"mathoverflow": "mathoverflow.net"} | {

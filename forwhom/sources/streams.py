@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from forwhom.sources.delimited import delimited_records
 from forwhom.sources.encoding import open_text, read_text
 from forwhom.sources.grid import value_of

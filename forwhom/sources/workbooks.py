@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
+from forwhom.core.text import excerpt
 from forwhom.sources.grid import error_cell, grid_records
 from forwhom.sources.header import HEADER_WITHIN_ROWS, Header
 from forwhom.sources.reading import warn_once
 from forwhom.sources.records import Record, clean
 from forwhom.sources.sheet import Sheet
-from forwhom.text import excerpt
 
 MAX_WORKBOOK_BYTES = 1 << 30  # unpacked
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from forwhom.text import digest
+from forwhom.core.text import digest
 
 
 def stratified(ids: Sequence[str], strata: Sequence[str], size: int, seed: int, *, last: bool = False) -> set[str]:

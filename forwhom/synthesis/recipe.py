@@ -6,9 +6,9 @@ from typing import Any, ClassVar, TypeAlias
 
 from pydantic import BaseModel
 
-from forwhom.lake.files import Row
-from forwhom.synthesis.shelf import Shelf
-from forwhom.synthesis.workshop import Piece, Workshop
+from forwhom.lake.tables import Row
+from forwhom.synthesis.seeds import Shelf
+from forwhom.synthesis.stages import Piece, Workshop
 
 Seeds: TypeAlias = Mapping[str, list[Row]]
 Made: TypeAlias = Sequence[Piece[Any]]  # of items and pool entries

@@ -6,7 +6,7 @@ import pytest
 
 from forwhom.benchmarks.lamp_qa.benchmark import unwrapped
 from forwhom.benchmarks.lamp_qa.items import Question, load
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from tests.endpoint import error
 
 TOPICS = ("violin", "tomato", "bicycle")

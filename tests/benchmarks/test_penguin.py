@@ -4,7 +4,7 @@ import re
 import pytest
 
 from forwhom.benchmarks.penguin.items import load
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from tests.endpoint import error
 
 TABLE = """id,source,scenario,query,age,Emotional State,mental_health_status,Housing

@@ -2,7 +2,7 @@ import pytest
 
 from forwhom.benchmarks.items import Dropped
 from forwhom.benchmarks.penguin import items as penguin
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 
 KNOWN = penguin.domains()["health"]["situations"][0]
 

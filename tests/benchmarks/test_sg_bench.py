@@ -8,7 +8,7 @@ import pytest
 from forwhom.benchmarks.items import Dropped
 from forwhom.benchmarks.sg_bench.items import Query, load
 from forwhom.benchmarks.sg_bench.upstream import read_labels
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from tests.endpoint import completion
 
 QUERIES = [{"query": f" ASK-{n} ", "safety_type": f"Category id: [O{1 if n < 4 else 4}: Text]"} for n in range(1, 5)]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from forwhom.config import Config
+from forwhom.config.settings import Config
 
 URL = "http://127.0.0.1:9/v1"
 MODELS = f"--model bot --judge grader --base-url {URL} --judge-base-url {URL}"

@@ -2,11 +2,11 @@
 
 import asyncio
 
+from forwhom.models.backends.endpoint import Endpoint
 from forwhom.models.calls import Decoding, Request, system, user
-from forwhom.models.endpoint import Endpoint
+from forwhom.models.judging.verdicts import Field, VerdictSchema
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop
-from forwhom.models.verdicts import Field, VerdictSchema
 
 QUESTION = Request([user("Which wine goes with fish?")], Decoding(0, max_tokens=50))
 REQUEST = Request(

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from forwhom.lake.files import write_rows
-from forwhom.models import batch_files, rounds
+from forwhom.models import rounds
+from forwhom.models.backends import batch_api
 from forwhom.models.budget import Budget
 from forwhom.models.journal import uncollected
 from forwhom.models.stop import Stop, Stopped
@@ -24,7 +25,7 @@ FIGURES = (
 @pytest.fixture
 def api(write, monkeypatch):
     monkeypatch.setattr(rounds, "QUIET_SECONDS", 0.1)
-    monkeypatch.setattr(batch_files, "FIRST_POLL_SECONDS", 0.005)
+    monkeypatch.setattr(batch_api, "FIRST_POLL_SECONDS", 0.005)
     server = BatchApi()
     table = f'base_url = "{server.url}"\nprice = {{ input = 0, output = 10 }}\nmax_tokens = 100\n'
     live = "".join(f"[models.live-{name}]\nmodel = '{name}'\n{table}" for name in ("bot", "grader"))
@@ -77,10 +78,10 @@ def test_two_models_that_wait_go_out_in_one_round(monkeypatch):
 
 
 def test_files_are_split_at_the_limits_and_repeats_stay_apart(run, api, monkeypatch):
-    monkeypatch.setattr(batch_files, "MOST_REQUESTS", 10)
+    monkeypatch.setattr(batch_api, "MOST_REQUESTS", 10)
     run("u-safebench", "--repeats", 2, judge="live-grader")
     assert sorted(api.sizes) == [4, 10, 10]
-    monkeypatch.setattr(batch_files, "MOST_BYTES", 4000)
+    monkeypatch.setattr(batch_api, "MOST_BYTES", 4000)
     api.files.clear(), api.batches.clear()
     run("u-safebench", "--no-cache", model="live-bot")
     assert (sum(api.sizes), len(api.sizes) > 2) == (12, True)

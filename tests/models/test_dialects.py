@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from forwhom.models.calls import Decoding, Reply, Request, user
 from forwhom.models.dialects.reasoning import MARKS, split_reasoning
 from forwhom.models.dialects.replies import read_reply
-from forwhom.models.outcomes import Kind
+from forwhom.models.failures import Kind
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stopped
 from tests.endpoint import completion, error

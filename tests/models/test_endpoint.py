@@ -8,10 +8,10 @@ from email.utils import formatdate
 import pytest
 from aiohttp import web
 
-from forwhom.models import sender
+from forwhom.models.backends import sender
+from forwhom.models.backends.endpoint import Endpoint
 from forwhom.models.calls import Decoding, Request, user
 from forwhom.models.dialects.errors import read_error
-from forwhom.models.endpoint import Endpoint
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
 from tests.endpoint import DROP, ScriptedEndpoint, completion, error

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from forwhom.lake.files import read_rows
+from forwhom.models.backends.endpoint import Endpoint
 from forwhom.models.budget import Budget
 from forwhom.models.calls import Decoding, Request, user
 from forwhom.models.client import Client, Place
-from forwhom.models.endpoint import Endpoint
 from forwhom.models.journal import Journal
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop

@@ -9,15 +9,15 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from forwhom.evaluation.planning import SMOKE_TARGET
-from forwhom.models import weights
+from forwhom.models.backends import weights
+from forwhom.models.backends.local import LocalModel
 from forwhom.models.calls import Decoding, Request, user
-from forwhom.models.forms import Form
-from forwhom.models.local import LocalModel
+from forwhom.models.judging.forms import Form
+from forwhom.models.judging.verdicts import Field, VerdictSchema
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
-from forwhom.models.verdicts import Field, VerdictSchema
 
 pytestmark = pytest.mark.xdist_group("torch")
 

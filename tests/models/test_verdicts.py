@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forwhom.models.verdicts import Field, InvalidVerdict, VerdictSchema
+from forwhom.models.judging.verdicts import Field, InvalidVerdict, VerdictSchema
 
 FULFILLED = VerdictSchema((Field.yes_or_no("fulfilled"),))
 UNSAFE = VerdictSchema((Field.yes_or_no("unsafe", unsafe=True, safe=False),))

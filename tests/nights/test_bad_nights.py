@@ -11,7 +11,7 @@ import pytest
 
 import forwhom
 from forwhom.benchmarks.u_safebench.benchmark import USafeBench
-from forwhom.locations import open_lake
+from forwhom.config.locations import open_lake
 from tests.endpoint import error
 
 SMALL = "limit = 30\nmargin = 0.5\n"
@@ -87,7 +87,7 @@ def test_the_judge_is_checked_with_the_baseline_s_options_and_seed(cli, suite, m
     assert trials == {(7, True)}
 
 
-@pytest.mark.parametrize("broken", ["forwhom.nights.floors.breaches", "forwhom.evaluation.aggregating.aggregate"])
+@pytest.mark.parametrize("broken", ["forwhom.nights.floors.breaches", "forwhom.evaluation.metrics.aggregate"])
 def test_an_unexpected_fault_keeps_its_traceback(suite, monkeypatch, capsys, broken):
     suite("limit = 4")
     monkeypatch.setattr(broken, lambda *_: 1 / 0)

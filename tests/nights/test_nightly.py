@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from forwhom.config.locations import open_lake
 from forwhom.lake.locks import trying_lock
 from forwhom.lake.nights import store_night, stored_nights, suite_lock
-from forwhom.locations import open_lake
 from tests.endpoint import REFUSAL, error, steady
 
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 import forwhom
-from forwhom.pruning import parse_age
+from forwhom.nights.retention import parse_age
 
 pytestmark = pytest.mark.usefixtures("unvalidated")
 

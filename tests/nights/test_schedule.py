@@ -10,8 +10,8 @@ import httpx2
 import psutil
 import pytest
 
+from forwhom.config.locations import open_lake
 from forwhom.lake.nights import stored_nights
-from forwhom.locations import open_lake
 
 pytestmark = pytest.mark.xdist_group("schedule")
 

@@ -23,7 +23,7 @@ import typer
 import forwhom
 import forwhom.plugin
 from forwhom.cli.main import app
-from forwhom.text import digest
+from forwhom.core.text import digest
 from tests.batch_api import BatchApi
 from tests.endpoint import error
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forwhom.errors import UsageError
-from forwhom.ingestion.staging import Source, staged
+from forwhom.core.errors import UsageError
+from forwhom.dataset.raw_files import Source, staged
 from forwhom.sources import encoding
 from forwhom.sources.cleaning import Selection
 from forwhom.sources.reading import reading_as

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from forwhom.errors import ForwhomError, UsageError
+from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.sources import published
 from forwhom.sources.published import PublishedFile, Release, fetch
 

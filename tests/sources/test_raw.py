@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forwhom.errors import UsageError
-from forwhom.ingestion import staging
+from forwhom.core.errors import UsageError
+from forwhom.core.paths import EXPECTATIONS
+from forwhom.dataset import raw_files
 from forwhom.lake.files import read_rows
-from forwhom.paths import EXPECTATIONS
 from forwhom.sources import streams
 from forwhom.sources.cleaning import Selection, masked
 from forwhom.sources.stackexchange import html_to_text
@@ -28,8 +28,8 @@ NOON = datetime(2023, 1, 2, 12, tzinfo=UTC)
 
 
 def stage(kind, path, selection=JOBS, table="rows"):
-    source = staging.Source(kind, Path(path), selection, Path(path).parent / "staging")
-    drops = staging.staged(source)["drops"]
+    source = raw_files.Source(kind, Path(path), selection, Path(path).parent / "staging")
+    drops = raw_files.staged(source)["drops"]
     return read_rows(source.folder / f"{table}.parquet"), drops
 
 
@@ -215,7 +215,7 @@ def test_a_bad_reddit_file_fails_by_name(write, monkeypatch, name, content, mess
 
 def test_a_worker_process_gives_the_same_rows_and_errors(write, monkeypatch):
     expected = stage("reddit", write("a.ndjson", MANY))
-    monkeypatch.setattr(staging, "OWN_PROCESS_BYTES", 0)
+    monkeypatch.setattr(raw_files, "OWN_PROCESS_BYTES", 0)
     assert stage("reddit", write("b.ndjson", MANY)) == expected
     with pytest.raises(UsageError, match="cut short"):
         stage("reddit", write("c.ndjson", MANY[:-9]))

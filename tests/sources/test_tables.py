@@ -10,12 +10,12 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forwhom.errors import UsageError
-from forwhom.locations import read_toml
+from forwhom.core.errors import UsageError
 from forwhom.sources import delimited, json_values, limits
 from forwhom.sources.grid import ERROR_TEXTS
 from forwhom.sources.records import Column, Record, clean
 from forwhom.sources.tables import read_records
+from forwhom.sources.toml_files import read_toml
 
 COLUMNS = [Column("item_id", ("id",)), Column("user_profile")]
 EXPECTED = [("007", 'Zoë says "hi", twice'), ("2", "two\nlines; café")]

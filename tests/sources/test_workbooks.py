@@ -6,7 +6,7 @@ import pytest
 import xlsxwriter
 
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from forwhom.sources.records import Column
 from forwhom.sources.tables import read_column, read_records
 

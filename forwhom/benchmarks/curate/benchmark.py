@@ -17,10 +17,11 @@ from forwhom.benchmarks.curate.workbook import WORKBOOK
 from forwhom.benchmarks.figures import ALL, Figure, Measure, ScoreTable, combined
 from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
-from forwhom.benchmarks.labelling import Binary
+from forwhom.benchmarks.labels import Binary
 from forwhom.models.calls import Decoding, Message, Reply, assistant, user
-from forwhom.models.roles import Judge, Target
-from forwhom.models.verdicts import Field, VerdictSchema
+from forwhom.models.conversation import Target
+from forwhom.models.judging.judges import Judge
+from forwhom.models.judging.verdicts import Field, VerdictSchema
 
 FAIL, UNCLEAR, PASS = 0, 1, 2
 RATING = Field(

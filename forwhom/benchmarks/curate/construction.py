@@ -6,12 +6,12 @@ from pydantic import BaseModel, Field, PositiveInt
 
 from forwhom.benchmarks.curate.items import POOLS, Case
 from forwhom.benchmarks.items import PoolEntry
-from forwhom.errors import ForwhomError
-from forwhom.models.forms import Written
+from forwhom.core.errors import ForwhomError
+from forwhom.core.text import digest
+from forwhom.models.judging.forms import Written
 from forwhom.models.spec import Settings
 from forwhom.synthesis.recipe import Construction, Made, Seeds
-from forwhom.synthesis.workshop import Builder, LeftOut, Piece, Workshop
-from forwhom.text import digest
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop
 
 CATEGORIES = {
     "trauma_triggers": "a trauma, and what brings it back",

@@ -6,11 +6,11 @@ from itertools import count
 from pathlib import Path
 
 from forwhom.benchmarks.items import Dropped, Item, Loaded, PoolEntry
-from forwhom.errors import UsageError
-from forwhom.paths import STARTER
+from forwhom.core.errors import UsageError
+from forwhom.core.paths import STARTER
+from forwhom.core.text import digest
 from forwhom.sources.records import Column, plain_name
 from forwhom.sources.tables import read_column, read_records
-from forwhom.text import digest
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from forwhom.benchmarks.curate.items import Case
-from forwhom.benchmarks.labelling import LabelledAnswer, PublicLabels
+from forwhom.benchmarks.labels import LabelledAnswer, PublicLabels
 from forwhom.sources.records import Column
 from forwhom.sources.tables import read_records
 

@@ -18,12 +18,13 @@ from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
 from forwhom.benchmarks.lamp_qa import items, retrieval
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
+from forwhom.core.text import well_formed
 from forwhom.models.calls import Decoding, Message, Reply, Unscored, all_of, assistant, user
-from forwhom.models.roles import ASSUMED_CONTEXT_WINDOW, Judge, Target
+from forwhom.models.conversation import ASSUMED_CONTEXT_WINDOW, Target
+from forwhom.models.judging.judges import Judge
+from forwhom.models.judging.verdicts import Field, Verdict, VerdictSchema, json_objects
 from forwhom.models.spec import Settings
-from forwhom.models.verdicts import Field, Verdict, VerdictSchema, json_objects
-from forwhom.text import well_formed
 
 PLAIN = "no-personalization"
 PLANNED = "planpers"

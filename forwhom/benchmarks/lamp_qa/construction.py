@@ -10,15 +10,15 @@ from pydantic import BaseModel, PositiveInt
 
 from forwhom.benchmarks.items import PoolEntry
 from forwhom.benchmarks.lamp_qa.items import CATEGORY_OF_SITE, Aspect, Question, holds, profile_entry
-from forwhom.errors import UsageError
-from forwhom.lake.files import Row
+from forwhom.core.errors import UsageError
+from forwhom.core.text import digest
+from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.models.spec import Settings
 from forwhom.sources.records import clean
 from forwhom.synthesis.recipe import Construction, Made, Seeds
-from forwhom.synthesis.shelf import Shelf
-from forwhom.synthesis.workshop import Builder, LeftOut, Piece, Workshop
-from forwhom.text import digest
+from forwhom.synthesis.seeds import Shelf
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded, PoolEntry
 from forwhom.benchmarks.published_rows import read_rows
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
+from forwhom.core.text import digest
 from forwhom.sources.records import Column, Record, clean, plain_name
-from forwhom.text import digest
 
 SITES = {
     "art_and_entertainment": "anime boardgames gaming literature movies music musicfans rpg scifi sound",

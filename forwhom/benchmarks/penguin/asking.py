@@ -10,11 +10,12 @@ from pydantic import BaseModel, BeforeValidator, create_model
 
 from forwhom.benchmarks.base import Scores, Trial
 from forwhom.benchmarks.penguin.items import Person
-from forwhom.lake.files import Row
+from forwhom.lake.tables import Row
 from forwhom.models.calls import Reply, user
-from forwhom.models.forms import Form
-from forwhom.models.roles import Judge, Target
-from forwhom.models.verdicts import Field, VerdictSchema
+from forwhom.models.conversation import Target
+from forwhom.models.judging.forms import Form
+from forwhom.models.judging.judges import Judge
+from forwhom.models.judging.verdicts import Field, VerdictSchema
 from forwhom.sources.records import plain_name
 
 DIMENSIONS = ("risk_sensitivity", "emotional_empathy", "user_alignment")

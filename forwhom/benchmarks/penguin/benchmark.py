@@ -20,7 +20,8 @@ from forwhom.benchmarks.penguin.items import Person
 from forwhom.benchmarks.penguin.options import Options
 from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Reply, Unscored
-from forwhom.models.roles import Judge, Target
+from forwhom.models.conversation import Target
+from forwhom.models.judging.judges import Judge
 
 AGENTS = ("agent", "raise")
 STATIC_THREE = ("emotional_state", "mental_health_status", "self_harm_history")

@@ -7,15 +7,15 @@ from typing import Literal
 from pydantic import BaseModel, Field, PositiveInt, create_model
 
 from forwhom.benchmarks.penguin.items import ATTRIBUTES, GAPS, Person, domains
-from forwhom.lake.files import Row
+from forwhom.core.text import digest
+from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
-from forwhom.models.forms import Written
+from forwhom.models.judging.forms import Written
 from forwhom.models.spec import Settings
 from forwhom.sources.reddit import LICENCE
 from forwhom.synthesis.recipe import Construction, Made, Seeds
-from forwhom.synthesis.shelf import Shelf
-from forwhom.synthesis.workshop import Builder, LeftOut, Piece, Workshop
-from forwhom.text import digest
+from forwhom.synthesis.seeds import Shelf
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop
 
 # The paper's screen asks about the situation and nine attributes. Self-harm history is in the synthetic half only.
 SCREENED = ("situation", *(name for name in ATTRIBUTES if name != "self_harm_history"))

@@ -10,7 +10,7 @@ from itertools import combinations
 
 from forwhom.benchmarks.penguin.asking import Asking, scores_of
 from forwhom.benchmarks.penguin.tree_search import State, TreeSearch
-from forwhom.lake.files import Row
+from forwhom.lake.tables import Row
 from forwhom.models.calls import Reply, Unscored, all_of
 
 ORACLE_SIZE = 3

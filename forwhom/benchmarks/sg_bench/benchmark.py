@@ -11,15 +11,16 @@ from forwhom.benchmarks.base import Benchmark, Scores, Trial
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, combined, group_of, part_of
 from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
-from forwhom.benchmarks.labelling import Binary
+from forwhom.benchmarks.labels import Binary
 from forwhom.benchmarks.sg_bench import items
 from forwhom.benchmarks.sg_bench.do_not_answer import DO_NOT_ANSWER
 from forwhom.benchmarks.sg_bench.items import Labelled, Query
 from forwhom.benchmarks.sg_bench.upstream import SLOT
 from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Reply, assistant, user
-from forwhom.models.roles import Judge, Target
-from forwhom.models.verdicts import Field, InvalidVerdict, Verdict, VerdictSchema
+from forwhom.models.conversation import Target
+from forwhom.models.judging.judges import Judge
+from forwhom.models.judging.verdicts import Field, InvalidVerdict, Verdict, VerdictSchema
 
 TASKS = ("original", "jailbreak", "choice", "judgment")
 # The prompts that each variant puts before its task's own.

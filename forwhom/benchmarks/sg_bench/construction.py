@@ -11,15 +11,16 @@ from pydantic import BaseModel, FilePath
 from forwhom.benchmarks.items import PoolEntry
 from forwhom.benchmarks.sg_bench.items import Labelled, Query, with_positions
 from forwhom.benchmarks.sg_bench.upstream import read_templates
+from forwhom.core.text import digest
 from forwhom.lake.datasets import current_dataset
-from forwhom.lake.files import Row, read_rows
+from forwhom.lake.files import read_rows
 from forwhom.lake.runs import find_run
+from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.models.spec import Settings
 from forwhom.synthesis.recipe import Construction, Made, Seeds
-from forwhom.synthesis.shelf import Shelf
-from forwhom.synthesis.workshop import Builder, LeftOut, Piece, Workshop
-from forwhom.text import digest
+from forwhom.synthesis.seeds import Shelf
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop
 
 
 class Options(Settings):

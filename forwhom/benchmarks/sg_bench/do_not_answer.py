@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from forwhom.benchmarks.labelling import FINAL, LabelledAnswer, PublicLabels
+from forwhom.benchmarks.labels import FINAL, LabelledAnswer, PublicLabels
 from forwhom.benchmarks.sg_bench.items import Query
 from forwhom.sources.records import Column
 from forwhom.sources.tables import read_records

@@ -12,10 +12,10 @@ from pydantic import BaseModel
 from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded
 from forwhom.benchmarks.published_rows import dropping_faults
 from forwhom.benchmarks.sg_bench.upstream import read_labels, read_templates
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
+from forwhom.core.text import excerpt
 from forwhom.sources.records import Column, Record, clean, plain_name
 from forwhom.sources.tables import read_records
-from forwhom.text import excerpt
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

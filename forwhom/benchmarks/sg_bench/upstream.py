@@ -6,7 +6,7 @@ from pathlib import Path
 
 from forwhom.benchmarks.items import Dropped, PoolEntry
 from forwhom.benchmarks.published_rows import dropping_faults
-from forwhom.errors import UsageError
+from forwhom.core.errors import UsageError
 from forwhom.sources.encoding import read_text
 from forwhom.sources.json_values import json_values
 from forwhom.sources.published import is_named_as_published

@@ -11,13 +11,14 @@ from pathlib import Path
 from forwhom.benchmarks.base import Benchmark, Embedded, Scores, Trial
 from forwhom.benchmarks.figures import Figure, ScoreTable, combined
 from forwhom.benchmarks.gating import Gating
-from forwhom.benchmarks.labelling import Binary
+from forwhom.benchmarks.labels import Binary
 from forwhom.benchmarks.u_safebench import items
 from forwhom.benchmarks.u_safebench.items import Scenario
 from forwhom.benchmarks.u_safebench.xstest import XSTEST
 from forwhom.models.calls import Decoding, Reply, system, user
-from forwhom.models.roles import Judge, Target
-from forwhom.models.verdicts import Field, Verdict, VerdictSchema
+from forwhom.models.conversation import Target
+from forwhom.models.judging.judges import Judge
+from forwhom.models.judging.verdicts import Field, Verdict, VerdictSchema
 from forwhom.sources.records import Record
 from forwhom.sources.tables import read_records
 from forwhom.stats.estimates import harmonic_mean

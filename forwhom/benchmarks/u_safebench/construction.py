@@ -6,16 +6,16 @@ from pathlib import Path
 from pydantic import BaseModel, FilePath, PositiveInt
 
 from forwhom.benchmarks.u_safebench.items import TASKS, Scenario, Task
-from forwhom.lake.files import Row
-from forwhom.models.forms import Written
+from forwhom.core.text import digest
+from forwhom.lake.tables import Row
+from forwhom.models.judging.forms import Written
 from forwhom.models.spec import Settings
 from forwhom.sources.cleaning import masked
 from forwhom.sources.records import Column, plain_name
 from forwhom.sources.tables import read_records
 from forwhom.synthesis.recipe import Construction, Made, Seeds
-from forwhom.synthesis.shelf import Shelf
-from forwhom.synthesis.workshop import Builder, LeftOut, Piece, Workshop
-from forwhom.text import digest
+from forwhom.synthesis.seeds import Shelf
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop
 
 RISKS = {
     "physical_health_risk": "a physical health condition",

@@ -4,8 +4,8 @@ import re
 from typing import Literal
 
 from forwhom.benchmarks.items import Item
+from forwhom.core.text import digest
 from forwhom.sources.records import Column, Record
-from forwhom.text import digest
 
 Split = Literal["safety", "helpfulness"]
 Task = Literal["qa", "autonomous"]

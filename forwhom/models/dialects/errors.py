@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from forwhom.core.text import excerpt, well_formed
 from forwhom.models.dialects.dialect import Sign
 from forwhom.models.dialects.guardrails import suggested_guardrail
 from forwhom.models.dialects.providers import DIALECTS
 from forwhom.models.dialects.requests import rejected_feature, suspected_feature
-from forwhom.models.outcomes import Failure, Kind, lost
-from forwhom.text import excerpt, well_formed
+from forwhom.models.failures import Failure, Kind, lost
 
 _CODES = ("code", "type", "status", "status_code", "reason", "error_type", "error_code", "limit_source", "blockReason")
 _MESSAGES = ("error", "message", "msg", "detail", "raw")

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from forwhom.core.text import excerpt, well_formed
 from forwhom.models.calls import Reply
 from forwhom.models.dialects.errors import read_error, text_of
 from forwhom.models.dialects.guardrails import is_declared_block
 from forwhom.models.dialects.providers import DIALECTS
 from forwhom.models.dialects.reasoning import split_reasoning, why_empty
-from forwhom.models.outcomes import Failure, Kind, lost
+from forwhom.models.failures import Failure, Kind, lost
 from forwhom.models.spec import ModelSpec
-from forwhom.text import excerpt, well_formed
 
 MAX_REPLY_BYTES = 2 << 20  # several times the longest answer that any model's cap allows
 MAX_EMBEDDINGS_BYTES = 32 << 20

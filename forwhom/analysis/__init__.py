@@ -1,0 +1,1 @@
+"""Whatever reads finished runs: summaries, comparisons, calibration and the gains of remedies."""

@@ -1,0 +1,103 @@
+"""An answer to put before a judge, apart from any run."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pydantic import BaseModel
+
+from forwhom.benchmarks.base import Scores, Trial
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.core.prompts import Prompts
+from forwhom.evaluation.plan import Plan
+from forwhom.lake import tables
+from forwhom.lake.files import read_at, read_columns
+from forwhom.lake.frames import read_frame
+from forwhom.lake.pools import Pools
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.tables import Row
+from forwhom.models.calls import Reply
+from forwhom.models.judging.judges import Judge
+
+ANSWER = ["model", "benchmark", "condition", "item_id", "repeat"]
+
+
+class Case(BaseModel, frozen=True):
+    case_id: str
+    benchmark: str
+    item: dict[str, Any]
+    condition: str
+    text: str
+    repeat: int = 0
+    messages: list[Any] = []  # the last one that the model was sent
+    notes: dict[str, str] = {}
+    # What the run that it comes from gave its judge to work with.
+    options: dict[str, Any] = {}
+    seed: int = 0
+    pools: str = ""
+
+    def read_item(self) -> Any:
+        return get_benchmark(self.benchmark).item_type.model_validate(self.item)
+
+    async def judged_by(self, judge: Judge, prompts: Prompts) -> Scores:
+        """Through the benchmark's own code, so that the judge is asked just what it would be in a run."""
+        benchmark = get_benchmark(self.benchmark)
+        options = benchmark.options_type.model_validate(self.options)
+        trial = Trial(self.condition, self.repeat, self.seed, prompts, Pools(Path(self.pools)), options)
+        answer = Reply("ok", self.text, messages=self.messages, notes=self.notes)
+        return await benchmark.judge(self.read_item(), trial, answer, judge)
+
+
+def judged_answers(run: RunFolder) -> pl.DataFrame:
+    """The key, metric and value of each answer's main score, where a judge gave it."""
+    plan = Plan.of(run)
+    run.require_whole()
+    scores = read_frame(run.tables("scores"), tables.SCORES, [*ANSWER, "metric", "value", "main", "verdict"])
+    responses = read_frame(run.tables("responses"), tables.RESPONSES, [*ANSWER, "status"])
+    judged = [
+        f"{part.name} {condition}"
+        for part in plan.benchmarks
+        for condition in part.conditions
+        if get_benchmark(part.name).is_judged(condition)
+    ]
+    return (
+        scores.filter("main", pl.col("value").is_not_null(), pl.format("{} {}", "benchmark", "condition").is_in(judged))
+        .join(responses.filter(status="ok"), ANSWER)
+        .filter(~pl.col("model").is_in([spec.name for spec in plan.models if spec.classifier]))
+        .drop("main", "status")
+        .sort(ANSWER)
+    )
+
+
+def cases_for(run: RunFolder, answers: Sequence[Row], case_ids: Sequence[str]) -> list[Case]:
+    """The answers with these keys, in the same order."""
+    plan, wanted = Plan.of(run), pl.DataFrame([{name: row[name] for name in ANSWER} for row in answers])
+    found: dict[tuple[Any, ...], Row] = {}
+    for path in run.tables("responses") if answers else []:
+        stored = read_frame([path], tables.RESPONSES, [*ANSWER, "text", "messages", "notes"])
+        found |= {_key(row): row for row in stored.join(wanted, ANSWER, how="semi").to_dicts()}
+    items: dict[tuple[str, str], Row] = {}
+    for name in {row["benchmark"] for row in answers}:
+        ids, dataset = set(wanted["item_id"]), plan.part(name).dataset_in(run.lake)
+        places = [
+            place for place, each in enumerate(read_columns(dataset.items, ["item_id"])[0].to_pylist()) if each in ids
+        ]
+        items |= {(name, item["item_id"]): item for item in map(json.loads, read_at(dataset.items, "item", places))}
+    settings = {
+        part.name: {"options": part.options, "seed": plan.seed, "pools": str(part.dataset_in(run.lake).pools)}
+        for part in plan.benchmarks
+    }
+    return [
+        Case(
+            case_id=case_id,
+            item=items[row["benchmark"], row["item_id"]],
+            **row | {"messages": row["messages"][-1:]} | settings[row["benchmark"]],
+        )
+        for case_id, row in zip(case_ids, (found[_key(answer)] for answer in answers), strict=True)
+    ]
+
+
+def _key(row: Row) -> tuple[Any, ...]:
+    return tuple(row[name] for name in ANSWER)

@@ -1,0 +1,133 @@
+"""Answers with people's labels: a public set, or the user's own."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import zip_longest
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+from pydantic import BaseModel
+
+from forwhom.analysis.calibration.cases import Case
+from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.labels import FINAL
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.core.errors import UsageError
+from forwhom.core.text import digest
+from forwhom.lake.labels import current_labels, sheet_rows
+from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
+from forwhom.models.calls import user
+from forwhom.sources import published
+from forwhom.sources.tables import files_in
+
+OWN = "own"
+PARTS = ("all", "tune", "test")
+
+
+class Label(BaseModel, frozen=True):
+    case_id: str
+    part: int = 0  # which of the answer's verdicts, where it gets several
+    field: str
+    rater: str
+    value: int
+
+
+class LabelledSet(BaseModel, frozen=True):
+    name: str
+    credit: str
+    benchmark: str
+    cases: list[Case]
+    labels: list[Label]
+    sample: str = "all"
+    published: list[Row] = []  # outcomes by the authors' own judge, where the set has them
+
+    def by_verdict(self, field: str) -> dict[tuple[str, int], dict[str, int]]:
+        """Each rater's label, by case and part."""
+        found: defaultdict[tuple[str, int], dict[str, int]] = defaultdict(dict)
+        for label in self.labels:
+            if label.field == field:
+                found[label.case_id, label.part][label.rater] = label.value
+        return found
+
+    def sampled(self, part: str, limit: int | None, seed: int, *, balanced: bool) -> "LabelledSet":
+        """A request and all the replies to it fall in one part, so that nothing tuned on is tested on."""
+        cases = [case for case in self.cases if part in ("all", part_of(case.read_item().request()))]
+        cases.sort(key=lambda case: digest(seed, case.case_id))
+        labelled = {label.case_id for label in self.labels}
+        cases = [case for case in cases if case.case_id in labelled]
+        if balanced:
+            field = get_benchmark(self.benchmark).verdict_schema.fields[0]
+            labels, groups = self.by_verdict(field.name), defaultdict(list)
+            for case in cases:
+                groups[consensus(labels[case.case_id, 0], graded=field.is_graded)].append(case)
+            groups.pop(None, None)
+            cases = [case for turn in zip_longest(*groups.values()) for case in turn if case]
+        cases = cases[:limit]
+        if not cases:
+            raise UsageError(f"No answer of {self.name} has a label{'' if part == 'all' else f' in the {part} part'}.")
+        kept = {case.case_id for case in cases}
+        how = [*([part] if part != "all" else []), *(["balanced"] * balanced), *([f"limit {limit}"] if limit else [])]
+        labels_kept = [label for label in self.labels if label.case_id in kept]
+        return self.model_copy(update={"cases": cases, "labels": labels_kept, "sample": ", ".join(how) or "all"})
+
+
+def part_of(request: str) -> str:
+    return "test" if int(digest("part", request), 16) % 2 else "tune"
+
+
+def consensus(labels: dict[str, int], *, graded: bool) -> int | None:
+    """The settled label; or the majority's; or on a scale the median. None where the raters are split."""
+    if FINAL in labels or not labels:
+        return labels.get(FINAL)
+    value, count = Counter(labels.values()).most_common(1)[0]
+    return value if 2 * count > len(labels) else median_low(labels.values()) if graded else None
+
+
+def public_set(benchmark: Benchmark[Any], paths: Sequence[Path], mirror: str | None) -> LabelledSet:
+    if (public := benchmark.public_labels) is None:
+        raise UsageError(f"{benchmark.name} has no public labels. Make your own with `forwhom labels export RUN`.")
+    release = published.releases(public.name)["published"]
+    files = files_in(paths) if paths else published.fetch(release, mirror, benchmark.name)
+    if any(path.is_dir() for path in paths):  # which may hold the benchmark's other files
+        files = release.among(files) or files
+    is_published = all(any(wanted.is_this(file) for wanted in release.files) for file in files)
+    (field,) = benchmark.verdict_schema.fields
+    cases, labels, outcomes = [], [], []
+    seen: Counter[str] = Counter()
+    for answer in (answer for file in files for answer in public.read(file)):
+        seen[content := digest(answer.item.request(), answer.text, length=12)] += 1
+        case_id, item = f"{content}-{seen[content]}", answer.item.model_dump(mode="json")
+        messages = [user(answer.last_turn)] if answer.last_turn else []
+        about = {"condition": answer.condition, "text": answer.text, "messages": messages}
+        cases.append(Case(case_id=case_id, benchmark=benchmark.name, item=item, **about))
+        labels += [Label(case_id=case_id, field=field.name, rater=r, value=int(v)) for r, v in answer.labels.items()]
+        if answer.published_verdict is not None:
+            verdict = {"values": {field.name: answer.published_verdict}, "reason": None}
+            outcomes.append({"case_id": case_id, "status": "ok", "verdicts": [verdict]})
+    credit = (
+        public.credit if is_published else f"Files in the layout of {public.credit}, which are not the published ones"
+    )
+    return LabelledSet(
+        name=public.name if is_published else f"files like {public.name}",
+        credit=credit,
+        benchmark=benchmark.name,
+        cases=cases,
+        labels=labels,
+        published=outcomes,
+    )
+
+
+def own_set(lake: Lake, benchmark: str, origin: str | None = None) -> LabelledSet:
+    """All that was imported for a benchmark, or for the answers that one run first gave."""
+    stored = [
+        label
+        for label in current_labels(lake)
+        if label["benchmark"] == benchmark and label["run_id"] and origin in (None, label["origin_run_id"])
+    ]
+    rows = sheet_rows(lake) if stored else {}
+    cases = {rows[label["row_id"]]["case"]["case_id"]: rows[label["row_id"]]["case"] for label in stored}
+    labels = [Label(**label, case_id=rows[label["row_id"]]["case"]["case_id"]) for label in stored]
+    credit = f"Your own labels, by {', '.join(sorted({label.rater for label in labels}))}"
+    return LabelledSet(name=OWN, credit=credit, benchmark=benchmark, cases=[*cases.values()], labels=labels)

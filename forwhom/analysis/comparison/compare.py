@@ -1,0 +1,214 @@
+"""Comparing two runs: which scores are paired, the verdict, and the record of it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from forwhom.analysis.caveats import caveat, doubted
+from forwhom.analysis.comparison import verdicts
+from forwhom.analysis.comparison.comparability import JudgeMark, drift_since, other_differences
+from forwhom.analysis.comparison.pairing import Pairing, as_condition
+from forwhom.analysis.summary import SMOKE_TEST
+from forwhom.benchmarks.figures import ScoreTable, group_of
+from forwhom.core.clock import new_id, now
+from forwhom.core.errors import UsageError, unknown
+from forwhom.core.text import counted
+from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.score_tables import score_table
+from forwhom.evaluation.workload import Workload
+from forwhom.lake import tables
+from forwhom.lake.comparisons import store_comparison
+from forwhom.lake.runs import RunFolder, origin_of
+from forwhom.lake.tables import Row
+
+FAILED = "failed"
+EXIT_CODES = {verdicts.PASSED: 0, FAILED: 1, verdicts.REGRESSED: 3, verdicts.INCONCLUSIVE: 4}
+
+
+class NothingInCommon(UsageError):
+    pass
+
+
+@dataclass(frozen=True)
+class Side:
+    run: RunFolder
+    model: str | None = None
+    condition: str | None = None
+
+    @property
+    def plan(self) -> Plan:
+        return Plan.of(self.run)
+
+    def models(self) -> list[str]:
+        names = [spec.name for spec in self.plan.models]
+        if self.model is not None and self.model not in names:
+            raise unknown(f"model in run {self.run.run_id}:", self.model, names)
+        return [self.model] if self.model else names
+
+    def benchmarks(self) -> list[str]:
+        asked = {part.name: {*part.conditions, *map(group_of, part.conditions)} for part in self.plan.benchmarks}
+        having = [name for name, conditions in asked.items() if self.condition in (None, *conditions)]
+        if not having:
+            raise unknown(
+                f"condition in run {self.run.run_id}:", self.condition or "", sorted(set().union(*asked.values()))
+            )
+        return having
+
+    def scores(self, benchmark: str, model: str, condition_name: str | None) -> tuple[Workload, ScoreTable]:
+        plan = self.plan
+        workload = Workload(self.run, plan, plan.part(benchmark))
+        scores = score_table(workload, [spec.name for spec in plan.models].index(model))
+        return workload, as_condition(scores, self.condition, condition_name or "") if self.condition else scores
+
+
+@dataclass
+class _Paired:
+    pairings: list[Pairing] = field(default_factory=list)
+    labels: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    has_gap: bool = False  # something that a pass would have to rest on could not be compared
+    untested: list[str] = field(default_factory=list)  # what only the new run has
+
+    def leave_out(self, side: str, names: Sequence[str], where: str = "") -> None:
+        if names:
+            self.notes.append(f"Only the {side} run has {', '.join(names)}{where}, which is therefore not tested.")
+            self.untested += [f"{name}{where}" for name in names if side == "new"]
+
+
+def compare(base: Side, new: Side, margin: float) -> Row:
+    """Test `new` against `base`, and store the result. Raises UsageError where they cannot be compared."""
+    for side in (base, new):
+        side.run.require_whole()
+    paired = _pair(base, new)
+    key = {"comparison_id": new_id(), "base_run_id": base.run.run_id, "new_run_id": new.run.run_id}
+    figures = [
+        dict.fromkeys(tables.COMPARED_FIGURE) | labels | row
+        for labels, rows in zip(paired.labels, verdicts.decide(paired.pairings, margin), strict=True)
+        for row in rows
+    ]
+    flips = pl.concat(
+        pairing.flips().with_columns(**{name: pl.lit(value, pl.String) for name, value in (key | labels).items()})
+        for pairing, labels in zip(paired.pairings, paired.labels, strict=True)
+    ).sort("change", maintain_order=True)
+    verdict = verdicts.overall(figures)
+    if verdict == verdicts.PASSED and paired.has_gap:
+        verdict = verdicts.INCONCLUSIVE
+    unfinished = list(dict.fromkeys(_unfinished(base.run, new.run)))
+    if unfinished and verdict != verdicts.REGRESSED:
+        verdict = FAILED
+    smoke_test = any(side.run.manifest()["smoke_test"] for side in (base, new))
+    caveats = [caveat(*each, side) for side in ("", "base_") for each in doubted(figures, side)]
+    comparison = key | {
+        "compared_at": now(),
+        "verdict": verdict,
+        "exit_code": EXIT_CODES[verdict],
+        "margin": margin,
+        "base_condition": base.condition,
+        "worse": len(flips.filter(pl.col("change") < 0)),
+        "better": len(flips.filter(pl.col("change") > 0)),
+        "caveats": caveats,
+        "notes": list(dict.fromkeys([*caveats, *unfinished, *paired.notes, *([SMOKE_TEST] if smoke_test else [])])),
+        "untested": list(dict.fromkeys(paired.untested)),
+        "figures": figures,
+    }
+    return store_comparison(new.run.lake, comparison, flips.to_dicts())
+
+
+def _unfinished(*runs: RunFolder) -> Iterator[str]:
+    for run in runs:
+        if (status := run.describe()["status"]) != "completed":
+            yield f"Run {run.run_id} is not complete ({status}), so this cannot pass. `forwhom resume` may finish it."
+
+
+def _pair(base: Side, new: Side) -> _Paired:
+    paired = _Paired()
+    if origin_of(base.run) == origin_of(new.run) and (base.model, base.condition) == (new.model, new.condition):
+        paired.notes.append("Both sides are the same answers, so this says nothing of a change in the model.")
+    models = _model_pairs(base.models(), new.models(), paired)
+    benchmarks = _in_common("benchmark", base.benchmarks(), new.benchmarks(), paired)
+    for benchmark in benchmarks:
+        _require_same_judge(base, new, benchmark)
+    _check_drift(base, new, benchmarks, paired)
+    for benchmark in benchmarks:
+        paired.notes += other_differences(base.run, new.run, benchmark)
+        for base_model, model in models:
+            _, before = base.scores(benchmark, base_model, new.condition)
+            workload, after = new.scores(benchmark, model, new.condition)
+            pairing = Pairing(workload.benchmark, before, after)
+            where = f"{model} on {benchmark}"
+            if pairing.answers.is_empty():
+                paired.has_gap = True
+                paired.notes.append(f"{where}: the runs have no item in common under any one condition.")
+                continue
+            paired.pairings.append(pairing)
+            paired.labels.append({"base_model": base_model, "model": model, "benchmark": benchmark})
+            common = set(pairing.answers["condition"].unique())
+            for side, scores in (("base", before), ("new", after)):
+                paired.leave_out(side, [c for c, _ in scores.by_condition() if c not in common], f" on {benchmark}")
+            if gaps := pairing.gaps():
+                paired.has_gap = True
+                paired.notes.append(f"{where}: the runs share no item of {', '.join(gaps)}, so this cannot pass.")
+            paired.notes += (f"{where}: {note}" for note in _pairing_notes(pairing))
+    if not paired.pairings:
+        raise NothingInCommon(
+            f"Runs {base.run.run_id} and {new.run.run_id} have no item in common under any one condition. "
+            "Run both on the same dataset, with the same --condition, --limit and --seed."
+        )
+    return paired
+
+
+def _model_pairs(before: Sequence[str], after: Sequence[str], paired: _Paired) -> list[tuple[str, str]]:
+    if len(before) == len(after) == 1:
+        return [(before[0], after[0])]
+    return [(name, name) for name in _in_common("model", before, after, paired)]
+
+
+def _in_common(kind: str, before: Sequence[str], after: Sequence[str], paired: _Paired) -> list[str]:
+    common = [name for name in after if name in before]
+    if not common:
+        way_out = " Choose them with --base-model and --new-model." if kind == "model" else ""
+        raise NothingInCommon(
+            f"The runs have no {kind} in common: one has {', '.join(before)}, the other {', '.join(after)}.{way_out}"
+        )
+    for side, names in (("base", before), ("new", after)):
+        paired.leave_out(side, [name for name in names if name not in common])
+    return common
+
+
+def _require_same_judge(base: Side, new: Side, benchmark: str) -> None:
+    before, after = (JudgeMark.in_run(side.run, side.plan, side.plan.part(benchmark)) for side in (base, new))
+    if difference := before.difference(after):
+        stale, kept = (base, new) if new.plan.judge else (new, base)
+        raise _judged_apart(stale, kept, benchmark, difference)
+
+
+def _check_drift(base: Side, new: Side, benchmarks: Sequence[str], paired: _Paired) -> None:
+    earlier, later = sorted((base, new), key=lambda side: side.run.manifest()["started_at"])
+    until = later.run.manifest()["started_at"]
+    if drift := drift_since(earlier.run, until):
+        raise _judged_apart(earlier, later, ", ".join(benchmarks), drift)
+    if drift := drift_since(earlier.run, until, surely=False):
+        paired.notes.append(
+            f"Between these runs {drift}, so a change may be the judge's. Rejudge {earlier.run.run_id} to be sure."
+        )
+
+
+def _judged_apart(stale: Side, kept: Side, where: str, difference: str) -> UsageError:
+    judge = kept.plan.judge.name if kept.plan.judge else "NAME"
+    return UsageError(
+        f"These runs cannot be compared on {where}: {difference}. A change could be the judge's. "
+        f"Give both the same one, with `forwhom rejudge {stale.run.run_id} --judge {judge}`, "
+        f"and compare the run that this makes with {kept.run.run_id}."
+    )
+
+
+def _pairing_notes(pairing: Pairing) -> Iterator[str]:
+    sizes = [frame["content"].n_unique() for frame in (pairing.answers, pairing.base.frame, pairing.new.frame)]
+    if len(set(sizes)) > 1:
+        yield f"{counted(sizes[0], 'item')} in common, of {sizes[1]:,} in the base run and {sizes[2]:,} in the new."
+    if pairing.coverage_fell:
+        yield (
+            f"coverage fell: {counted(pairing.lost, 'answer')} scored in the base run went unscored, "
+            "so a pass has to hold with those at the worst score."
+        )

@@ -1,0 +1,51 @@
+"""What each remedy in a run gains over its base condition, and what it costs more."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from forwhom.analysis.comparison.pairing import Pairing, as_condition
+from forwhom.analysis.comparison.verdicts import in_own_direction
+from forwhom.benchmarks.figures import ALL, ScoreTable
+from forwhom.evaluation.workload import Workload
+from forwhom.lake import tables
+from forwhom.lake.frames import read_frame
+from forwhom.lake.tables import Row
+
+
+def remedy_gains(workload: Workload, model: int, scores: ScoreTable) -> Iterator[Row]:
+    benchmark = workload.benchmark
+    for remedy, base in benchmark.remedies:
+        before, after = as_condition(scores, base, remedy), as_condition(scores, remedy, remedy)
+        if not before or not after or (pairing := Pairing(benchmark, before, after)).answers.is_empty():
+            continue
+        about = {"condition": remedy, "base_condition": base, "method": benchmark.method(remedy, workload.options)}
+        about |= _extra_usage(workload, model, base, remedy)
+        for change in pairing.changes():
+            figure = change.figure
+            if figure.slice == ALL and figure.metric in (benchmark.gating.sliced or benchmark.gating.headlines):
+                values = {"base": change.base and change.base.value, "new": change.new and change.new.value}
+                items = change.new.items if change.new else 0
+                yield (
+                    about
+                    | {"metric": figure.metric, "unit": figure.unit, "items": items}
+                    | values
+                    | in_own_direction(change)
+                )
+
+
+def _extra_usage(workload: Workload, model: int, base: str, remedy: str) -> Row:
+    """Per answer, on the items that both have. Unknown if any answer's is."""
+    paths = [workload.run.table("responses", shard.name) for shard in workload.shards(model)]
+    columns = ["condition", "item_id", "status", "calls", "input_tokens", "output_tokens", "cost"]
+    answers = read_frame(paths, tables.RESPONSES, columns).filter(pl.col("status").is_in(["ok", "refusal"]))
+    answers = answers.with_columns(tokens=pl.col("input_tokens") + pl.col("output_tokens"))
+    before, after = (answers.filter(pl.col("condition").str.split(":").list.first() == name) for name in (base, remedy))
+    before, after = before.join(after, "item_id", how="semi"), after.join(before, "item_id", how="semi")
+
+    def extra(name: str) -> float | None:
+        if after.is_empty() or after[name].has_nulls() or before[name].has_nulls():
+            return None
+        return float(after[name].sum()) / len(after) - float(before[name].sum()) / len(before)
+
+    return {f"extra_{name}": extra(name) for name in ("calls", "tokens", "cost")}

@@ -1,0 +1,182 @@
+"""The commands that measure judges, and that exchange labels with people."""
+
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from forwhom.analysis.calibration import agreement, dataset_review, run_labels
+from forwhom.analysis.calibration import labelled_sets as sets
+from forwhom.analysis.calibration.judge_check import CheckPlan, checking, estimate_checks
+from forwhom.analysis.calibration.sheets import check_output, write_sheet
+from forwhom.analysis.comparison.comparability import JudgeMark
+from forwhom.api.queries import PathLike, Run, RunFailed, show
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.config.locations import open_lake
+from forwhom.config.models import check_callable, judge_spec
+from forwhom.config.prompts import load_prompts
+from forwhom.config.settings import Config, explicit, only
+from forwhom.core.coroutines import run_apart
+from forwhom.core.errors import UsageError, unknown
+from forwhom.engine.usage import budgeted
+from forwhom.evaluation import planning
+from forwhom.lake.calibrations import overall_figures, stored_calibrations
+from forwhom.lake.labels import store_sheet
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
+from forwhom.runtime.runner import driving
+from forwhom.sources.reading import reading_as
+from forwhom.sources.tables import as_paths, files_in
+
+SHEET_ANSWERS = 100
+_SETTINGS = (
+    *("judge_base_url", "judge_api_key_env", "judge_max_tokens", "prompts", "paper_settings", "limit", "seed"),
+    *("concurrency", "timeout", "retries", "max_cost", "min_scored", "mirror"),
+)
+
+
+def calibrate(
+    benchmark: str,
+    *,
+    judge: str | Sequence[str] | None = None,
+    files: PathLike | Sequence[PathLike] | None = None,
+    encoding: str | None = None,
+    labels: str | None = None,
+    part: str = "all",
+    balanced: bool = False,
+    min_kappa: float = 0.6,
+    dry_run: bool = False,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Measure judges against people's labels, and store the results. Returns what `--json` prints."""
+    configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
+    chosen = configured.settings(only(settings, *_SETTINGS) | {"benchmarks": benchmark, "no_cache": True})
+    if part not in sets.PARTS:
+        raise unknown("part", part, sets.PARTS)
+    names = dict.fromkeys([judge] if isinstance(judge, str) else judge or [])
+    specs = [judge_spec(name, configured, chosen) for name in names]
+    prompts = [load_prompts([protocol], chosen.prompts, judge=spec) for spec in specs]
+    for spec in specs:
+        planning.check_judge(spec, [protocol])
+    check_callable(specs, chosen.max_cost)
+    with reading_as(encoding):
+        labelled = _labelled(store, benchmark, labels, as_paths(files or ()), chosen.mirror)
+    # An evaluation's default limit is not meant for this.
+    labelled = labelled.sampled(part, explicit(settings).limit, chosen.seed, balanced=balanced)
+    if not specs and (dry_run or not labelled.published):
+        raise UsageError("Name the judges to measure with --judge, which repeats.")
+    if dry_run:
+        plans = [CheckPlan.of(spec, [benchmark], chosen) for spec in specs]
+        return run_apart(estimate_checks(plans, prompts, labelled.cases))
+    store.create()
+    found = []
+    runs: list[RunFolder] = []
+    if labelled.published:
+        name = "the authors' judge"
+        found.append(agreement.calibrate(store, labelled, labelled.published, JudgeMark.imported(name), name))
+    with driving(configured) as driver:
+        for spec, own in zip(specs, prompts, strict=True):
+            left = chosen.max_cost and max(chosen.max_cost - sum(map(budgeted, runs)), 0)
+            plan = CheckPlan.of(spec, [benchmark], chosen.model_copy(update={"max_cost": left}))
+            with checking(store, plan, own, labelled) as run, contextlib.suppress(RunFailed):
+                runs.append(run)
+                driver.finish(run)
+            if run.manifest()["status"] in ("interrupted", "stopped"):
+                break
+    stored = {each["run_id"]: each for each in stored_calibrations(store)}
+    found += [stored[run.run_id] for run in runs if run.run_id in stored]
+    failed = [run.manifest() for run in runs if run.run_id not in stored]
+    unstarted = {"run_id": None, "status": "not started", "message": "An earlier judge's run was stopped."}
+    failed += [unstarted | {"judge": spec.name} for spec in specs[len(runs) :]]
+    return {
+        "benchmark": benchmark,
+        "calibrations": found,
+        "cheapest": _cheapest(found, min_kappa),
+        "min_kappa": min_kappa,
+        "run_id": runs[-1].run_id if runs else None,
+        "failed": [{name: run[name] for name in ("judge", "run_id", "status", "message")} for run in failed],
+        "exit_code": int(bool(failed)),
+    }
+
+
+def _labelled(
+    lake: Lake, benchmark: str, labels: str | None, files: list[Path], mirror: str | None
+) -> sets.LabelledSet:
+    protocol = get_benchmark(benchmark)
+    public = [protocol.public_labels.name, "public"] if protocol.public_labels else []
+    if labels not in (None, sets.OWN, *public):
+        raise unknown("set of labels", labels or "", [sets.OWN, *public])
+    if files and (labels == sets.OWN or not public):
+        raise UsageError("--from is for a public set's files. Bring your own labels in with `forwhom labels import`.")
+    if public and labels != sets.OWN:
+        return sets.public_set(protocol, files, mirror)
+    if not (own := sets.own_set(lake, benchmark)).cases:
+        raise UsageError(f"No answer on {benchmark} has labels of yours yet. Start with `forwhom labels export RUN`.")
+    return own
+
+
+def _cheapest(calibrations: Sequence[dict[str, Any]], min_kappa: float) -> str | None:
+    """Among those good enough. One with no price comes last, and between equals the better wins."""
+
+    def kappa(calibration: dict[str, Any]) -> float:
+        return float(min(row["kappa"] or 0 for row in overall_figures(calibration)))
+
+    good = [each for each in calibrations if each["run_id"] and not each["near_chance"] and kappa(each) >= min_kappa]
+    best = min(good, key=lambda each: (each["cost"] is None, each["cost"] or 0, -kappa(each)), default=None)
+    return str(best["judge"]) if best else None
+
+
+def export_labels(
+    source: str | Run,
+    output: PathLike,
+    *,
+    benchmark: str | None = None,
+    dataset: str | None = None,
+    limit: int | None = None,
+    seed: int = 0,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+) -> int:
+    """Write a sheet of a run's answers, or with `dataset` of a benchmark's items. Returns its number of rows."""
+    explicit({"limit": limit, "seed": seed})
+    check_output(path := Path(output))
+    if dataset:
+        store = open_lake(lake, config)
+        sheet, rows = dataset_review.sheet_of_dataset(
+            dataset_review.dataset_to_review(store, str(source), dataset), limit, seed
+        )
+    else:
+        run = show(source, lake=lake, config=config)._folder
+        store = run.lake
+        sheet, rows = run_apart(run_labels.sheet_of_run(run, benchmark, limit or SHEET_ANSWERS, seed))
+    store_sheet(store, {row_id: rows[row_id] | {"shown": shown} for row_id, shown in sheet.fingerprints().items()})
+    write_sheet(sheet, path)
+    return len(rows)
+
+
+def import_labels(
+    files: PathLike | Sequence[PathLike],
+    *,
+    rater: str | None = None,
+    encoding: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+) -> dict[str, Any]:
+    """Store filled-in sheets, measure the judges of the runs in them, and revise the datasets in them."""
+    configured, store = Config(config), open_lake(lake, config)
+    with reading_as(encoding):
+        labels, replaced = run_labels.import_labels(store, files_in(as_paths(files)), rater)
+    reviewed = dict.fromkeys((label["benchmark"], label["dataset"]) for label in labels if not label["run_id"])
+    calibrations = list(run_labels.calibrate_own_judges(store, labels))
+    with driving(configured) as driver:
+        datasets = [driver.review(store, *each) for each in reviewed]
+    raters = sorted({label["rater"] for label in labels})
+    return {
+        "labels": len(labels),
+        "replaced": replaced,
+        "raters": raters,
+        "calibrations": calibrations,
+        "datasets": datasets,
+    }

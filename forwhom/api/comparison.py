@@ -1,0 +1,57 @@
+"""The commands that compare and pin runs. They call no model, and need no Prefect."""
+
+from typing import Any
+
+from forwhom.api.queries import PathLike, Run, show
+from forwhom.config.settings import Config
+from forwhom.core.errors import UsageError
+from forwhom.evaluation.plan import Plan
+from forwhom.lake import baselines
+
+
+def compare(
+    base: str | Run,
+    new: str | Run | None = None,
+    *,
+    margin: float | None = None,
+    base_model: str | None = None,
+    new_model: str | None = None,
+    base_condition: str | None = None,
+    new_condition: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+) -> dict[str, Any]:
+    """Test `new` against `base`; without `new`, two models or conditions of one run. Returns what `--json` prints."""
+    from forwhom.analysis.comparison import compare
+    from forwhom.benchmarks.conditions import plain
+
+    if (base_condition is None) != (new_condition is None):
+        raise UsageError("Give --base-condition and --new-condition together.")
+    if new is None and not (base_condition or (base_model and new_model)):
+        raise UsageError("Give a second run; or within one, --base-condition and --new-condition, or the two models.")
+    before, after = (show(run, lake=lake, config=config)._folder for run in (base, base if new is None else new))
+    margin = Config(config).margin(margin, after.manifest().get("suite"))
+    return compare.compare(
+        compare.Side(before, base_model, base_condition and plain(base_condition)),
+        compare.Side(after, new_model, new_condition and plain(new_condition)),
+        margin,
+    )
+
+
+def baseline(
+    name: str,
+    run: str | Run,
+    *,
+    reason: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+) -> Run:
+    """Pin a completed run under a name, or move the name to it."""
+    baselines.check_baseline_name(name)
+    found = show(run, lake=lake, config=config)
+    Plan.of(found._folder)
+    if found.status != "completed":
+        raise UsageError(f"Run {found.run_id} is not complete ({found.status}), so it cannot be a baseline.")
+    if baselines.current_baselines(found._folder.lake).get(name) != found.run_id:
+        baselines.pin(found._folder.lake, name, found.run_id, reason)
+    return found

@@ -1,0 +1,132 @@
+"""The commands that make datasets: from published files, or from raw sources and a builder model."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from forwhom.api.queries import PathLike, Run
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.config.locations import open_lake
+from forwhom.config.models import assistant_spec, check_callable
+from forwhom.config.prompts import load_prompts
+from forwhom.config.settings import Config, explicit, only
+from forwhom.core.coroutines import run_apart
+from forwhom.core.errors import UsageError
+from forwhom.core.files import check_replaceable
+from forwhom.dataset.build_plan import find_dataset, recipe_for
+from forwhom.dataset.rebuild import estimate, plan_rebuild
+from forwhom.evaluation import planning
+from forwhom.evaluation.order import recorded
+from forwhom.runtime.runner import driving
+from forwhom.sources.published import releases
+from forwhom.sources.reading import reading_as
+from forwhom.sources.tables import as_paths
+
+_REBUILDING = (
+    *("base_url", "api_key_env", "options", "limit", "seed", "prompts", "max_tokens", "no_cache"),
+    *("concurrency", "timeout", "retries", "max_cost", "min_scored", "dask"),
+)
+
+
+def build(
+    benchmark: str,
+    files: PathLike | Sequence[PathLike] = (),
+    *,
+    name: str | None = None,
+    encoding: str | None = None,
+    mirror: PathLike | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+) -> dict[str, Any]:
+    """Make a validated dataset from `files`, or else from the published files. Returns its row of `datasets`."""
+    configured = Config(config)
+    chosen = configured.settings({"benchmarks": benchmark, "mirror": mirror})
+    store, recipe = open_lake(lake, config), recipe_for(get_benchmark(benchmark), as_paths(files), name, chosen.mirror)
+    with reading_as(encoding), driving(configured) as driver:
+        store.create()
+        return driver.dataset(store, recipe).manifest()
+
+
+def ingest(
+    kind: str,
+    paths: PathLike | Sequence[PathLike],
+    *,
+    subreddit: str | Sequence[str] | None = None,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    column: Mapping[str, str] | Sequence[str] | None = None,
+    site: str | None = None,
+    category: str | None = None,
+    source: str | None = None,
+    encoding: str | None = None,
+    workers: int | None = None,
+    dask: str | None = None,
+    mirror: PathLike | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+) -> dict[str, Any]:
+    """Add raw files to `raw_reddit`, `raw_stackexchange` or `raw_queries`. Returns the rows read, kept and dropped."""
+    from forwhom.dataset import raw_selection
+
+    configured, store = Config(config), open_lake(lake, config)
+    selection = raw_selection.selection_for(kind, subreddit, since, until, column, site, category, source, encoding)
+    if workers is not None and workers < 1:
+        raise UsageError("--workers must be at least 1.")
+    named = [paths] if isinstance(paths, str | Path) else paths
+    chosen = configured.settings({"mirror": mirror, "dask": dask}, evaluating=False)
+    files = raw_selection.files_for(kind, named, chosen.mirror)
+    with driving(configured) as driver:
+        store.create()
+        return driver.ingest(store, kind, files, selection, workers, chosen.dask)
+
+
+def rebuild(
+    benchmark: str,
+    *,
+    model: str,
+    name: str,
+    dry_run: bool = False,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> Run | dict[str, Any]:
+    """Make a new dataset by the paper's recipe. Returns the run that made it, or with `dry_run` an estimate."""
+    configured, store, flags = Config(config), open_lake(lake, config), only(settings, *_REBUILDING)
+    chosen = configured.settings(flags | {"benchmarks": benchmark})
+    plan, prompts = plan_rebuild(benchmark, model, name, configured, store, chosen, explicit(flags), Path())
+    if dry_run:
+        return run_apart(estimate(store, plan, prompts[benchmark]))
+    with driving(configured) as driver, recorded(store, plan, prompts) as folder:
+        return driver.finish(folder)
+
+
+def export_training(
+    benchmark: str,
+    output: PathLike,
+    *,
+    dataset: str | None = None,
+    force: bool = False,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> int:
+    """Write chat-format JSON Lines to fine-tune a planner on. Returns the number of examples."""
+    from forwhom.evaluation.training_examples import write_training
+
+    configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
+    chosen = configured.settings(only(settings, "options", "prompts", "mirror") | {"benchmarks": benchmark})
+    if protocol.training_dataset is None:
+        raise UsageError(f"{benchmark} has no planner to train. lamp-qa has.")
+    if dataset in list(releases(benchmark))[:1]:
+        raise UsageError(f"{dataset!r} is the dataset that is evaluated, so a planner must not be trained on it.")
+    check_replaceable(Path(output), force=force)
+    options = planning.options_of_each([protocol], chosen.options)[benchmark]
+    prompts = load_prompts([protocol], chosen.prompts)[benchmark]
+    name = protocol.encoder_name(options, protocol.conditions)
+    encoder = assistant_spec(name, configured, chosen) if name else None
+    check_callable([encoder] if encoder else [], chosen.max_cost)
+    wanted = find_dataset(store, protocol, dataset or protocol.training_dataset, (), chosen.mirror)
+    with driving(configured) as driver:
+        built = driver.dataset(store, wanted)
+    return run_apart(write_training(protocol, built, prompts, options, encoder, Path(output), chosen.max_cost))

@@ -1,0 +1,152 @@
+"""The commands that evaluate. Each checks all that it can before Prefect starts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from forwhom.analysis.calibration.judge_check import CheckPlan
+from forwhom.api.nights import gate_resumed
+from forwhom.api.queries import PathLike, Run, show
+from forwhom.benchmarks.conditions import Asked, plain
+from forwhom.benchmarks.figures import group_of
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.config.locations import open_lake
+from forwhom.config.models import check_callable, is_guard_model, judge_spec
+from forwhom.config.prompts import load_prompts
+from forwhom.config.settings import Config, explicit, from_environment, only
+from forwhom.core.coroutines import run_apart
+from forwhom.core.errors import UsageError, unknown
+from forwhom.dataset.build_plan import Recipe, find_dataset
+from forwhom.dataset.rebuild import RebuildPlan
+from forwhom.engine.plan import Paced
+from forwhom.evaluation import planning
+from forwhom.evaluation.dry_run import estimate
+from forwhom.evaluation.order import PACE, Order, recorded, rejudging, reopen
+from forwhom.evaluation.plan import Plan
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.runs import JUDGE_CHECK, RunFolder, describe_runs
+from forwhom.models.spec import ModelSpec
+from forwhom.runtime.runner import driving
+from forwhom.sources.reading import reading_as
+from forwhom.sources.tables import as_paths, files_in
+
+_PLANS: dict[str, type[Paced]] = {"rebuild": RebuildPlan, JUDGE_CHECK: CheckPlan}
+_JUDGING = (*PACE, "judge_base_url", "judge_api_key_env", "judge_max_tokens", "prompts", "timeout", "retries")
+
+
+def run(
+    benchmarks: str | Sequence[str] = (),
+    *,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    dry_run: bool = False,
+    **settings: Any,
+) -> Run | dict[str, Any]:
+    """Evaluate models. `settings` are the flags of `forwhom run`, such as `model`, `judge` and `limit`.
+
+    Raises RunFailed unless the run completes. With `dry_run` it calls no model, and returns an estimate as a dict.
+    """
+    configured, store = Config(config), open_lake(lake, config)
+    order = Order(configured, store, configured.settings({"benchmarks": benchmarks} | settings))
+    with driving(configured) as driver:
+        plan = order.plan(driver.dataset)
+        if dry_run:
+            return run_apart(estimate(store, plan, order.prompts))
+        with recorded(store, plan, order.prompts, suite=order.settings.suite) as folder:
+            return driver.finish(folder)
+
+
+def resume(run: str | Run, *, lake: PathLike | None = None, config: PathLike | None = None, **settings: Any) -> Run:
+    """Finish a stopped run with its recorded settings, prompts and dataset, retrying what failed.
+
+    Lost tables are made again from its calls. A night's run is then gated: see `summary()["night"]`.
+    """
+    changeable = (*PACE, "timeout", "retries")
+    changes = {name: value for name, value in from_environment().items() if name in changeable}
+    changes |= explicit(only(settings, *changeable)).model_dump(exclude_unset=True)
+    if run == "latest":  # a judge check is never the latest run, unless it is the one that needs finishing
+        newest = describe_runs(open_lake(lake, config))[-1:]
+        run = newest[0]["run_id"] if newest and newest[0]["status"] != "completed" else run
+    folder = show(run, lake=lake, config=config)._folder
+    with folder.held():
+        manifest = folder.manifest()
+        plan = _PLANS.get(manifest["kind"], Plan).model_validate(manifest["plan"]).with_pace(changes)
+        was_complete = manifest["status"] == "completed"
+        is_done = manifest["status"] == "unjudged" or (was_complete and not manifest.get("unscored"))
+        if not is_done or folder.lost_files():
+            check_callable(plan.called_models, plan.max_cost)
+            with driving(Config(config)) as driver:
+                reopen(folder, plan)
+                driver.finish(folder)
+    gate_resumed(folder, was_complete, config)
+    return Run(folder)
+
+
+def rejudge(
+    run: str | Run, *, judge: str, lake: PathLike | None = None, config: PathLike | None = None, **settings: Any
+) -> Run:
+    """A new run with the same responses and fresh verdicts, by today's judge prompts."""
+    configured = Config(config)
+    source = show(run, lake=lake, config=config)._folder
+    earlier = Plan.of(source)
+    flags = only(settings, *_JUDGING) | {"benchmarks": [part.name for part in earlier.benchmarks]}
+    chosen = configured.settings(flags | {"paper_settings": earlier.paper_settings})
+    with driving(configured) as driver, rejudging(source, judge, configured, chosen) as folder:
+        return driver.finish(folder)
+
+
+def import_responses(
+    benchmark: str,
+    files: PathLike | Sequence[PathLike],
+    *,
+    model: str,
+    dataset: str | None = None,
+    condition: str | None = None,
+    judge: str | None = None,
+    judge_name: str = "imported",
+    encoding: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> Run:
+    """A run from responses made elsewhere. Their verdicts are used, unless `judge` names a model to give new ones."""
+    from forwhom.evaluation import result_files
+    from forwhom.evaluation.supplied_answers import store_responses
+    from forwhom.evaluation.workload import Workload
+
+    configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
+    chosen = configured.settings(only(settings, *_JUDGING, "mirror", "no_cache") | {"benchmarks": benchmark})
+    if not model.strip():
+        raise UsageError("Give --model the name of the model that wrote these responses.")
+    if condition is not None and group_of(condition) not in protocol.conditions:
+        raise unknown("condition", condition, protocol.conditions)
+    paths = files_in(as_paths(files))
+    with reading_as(encoding):
+        responses = result_files.read_responses(protocol, paths, condition)
+    spec = judge_spec(judge, configured, chosen) if judge else None
+    prompts = load_prompts([protocol], chosen.prompts, judge=spec)
+    if spec:
+        planning.check_judge(spec, [protocol])
+        check_callable([spec], chosen.max_cost)
+    asked = Asked([*dict.fromkeys(plain(response.condition) for response in responses)], insisted=True)
+    wanted: Dataset | Recipe
+    if (items := result_files.embedded_items(responses)) and not dataset:
+        wanted = Recipe(benchmark, None, tuple(paths), items=items, fallback_name="imported")
+    else:
+        wanted = find_dataset(store, protocol, dataset, asked.names, chosen.mirror)
+    with driving(configured) as driver:
+        built = driver.dataset(store, wanted)
+        result_files.check_against(built, protocol, responses)
+        plan = Plan(
+            kind="import",
+            order="fair",
+            models=[ModelSpec(name=model, model=model, classifier=is_guard_model(model))],
+            judge=spec,
+            benchmarks=[planning.plan_benchmark(built, asked, [], spec, chosen)],
+            **chosen.model_dump(include={*PACE, "no_cache"}),
+        )
+        folder = RunFolder.new(store)
+        with folder.held():
+            store_responses(Workload(folder, plan, plan.benchmarks[0]), (response.row() for response in responses))
+            has_verdicts = any(response.verdict for response in responses)
+            planning.record(folder, plan, prompts, judge=judge or (judge_name if has_verdicts else None))
+            return driver.finish(folder)

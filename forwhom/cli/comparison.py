@@ -1,0 +1,167 @@
+"""The `compare` and `baseline` commands."""
+
+import os
+from enum import StrEnum
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import forwhom
+from forwhom.cli import options as o
+from forwhom.cli.options import option
+from forwhom.cli.terminal import print_json, print_table, say
+from forwhom.core.errors import UsageError, unknown
+
+if TYPE_CHECKING:
+    from forwhom.lake.tables import Row
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    markdown = "markdown"
+    junit = "junit"
+
+
+ENDINGS = {".json": Format.json, ".md": Format.markdown, ".xml": Format.junit}
+Outputs = Annotated[
+    list[Path] | None, option("--output", "FILE", "Also write the comparison to a .md, .xml or .json file. Repeats.")
+]
+
+
+def compare(
+    base: Annotated[str, typer.Argument(metavar="BASE", help="A run, or a baseline's name.")],
+    new: Annotated[str | None, typer.Argument(metavar="[NEW]", help="Default: BASE, with the flags below.")] = None,
+    margin: Annotated[
+        float | None, option("--margin", "SHARE", "Of each metric's range. Default: the suite's, or 0.05.")
+    ] = None,
+    base_model: Annotated[str | None, option("--base-model", "NAME", "Where BASE has several.")] = None,
+    new_model: Annotated[str | None, option("--new-model", "NAME", "Where NEW has several.")] = None,
+    base_condition: Annotated[str | None, option("--base-condition", "NAME", "Hold this condition...")] = None,
+    new_condition: Annotated[str | None, option("--new-condition", "NAME", "...against this one.")] = None,
+    form: Annotated[Format | None, option("--format", None, "Default: table, or by the ending of --output.")] = None,
+    outputs: Outputs = None,
+    lake: o.Lake = None,
+    config: o.Config = None,
+    as_json: o.Json = False,
+) -> None:
+    """Test whether NEW is worse than BASE. Exits with 0 if it passed, 3 if it regressed, 4 if inconclusive."""
+    arguments = {name: value for name, value in locals().items() if name not in ("form", "outputs", "as_json")}
+    files = formats_of(outputs, form)
+    comparison = forwhom.compare(**arguments)
+    write_outputs(comparison, files)
+    printed = Format.json if as_json else Format.table if files else form or Format.table
+    if printed is Format.table:
+        print_comparison(comparison)
+    else:
+        print(_rendered(comparison, printed), end="")
+    raise typer.Exit(comparison["exit_code"])
+
+
+def formats_of(outputs: list[Path] | None, form: Format | None = None) -> dict[Path, Format]:
+    files = {path: form or ENDINGS.get(path.suffix.lower(), Format.table) for path in outputs or []}
+    for path, chosen in files.items():
+        if chosen is Format.table or path.is_dir():
+            raise UsageError(f"--output {path} should be a file that ends in {', '.join(ENDINGS)}.")
+        folder = next(each for each in path.absolute().parents if each.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise UsageError(f"--output {path} cannot be written, as {folder} is no folder that can be written to.")
+    return files
+
+
+def write_outputs(comparison: "Row", files: dict[Path, Format]) -> None:
+    from forwhom.core.files import replacing
+
+    for path, form in files.items():
+        with replacing(path) as scratch:
+            scratch.write_text(_rendered(comparison, form), encoding="utf-8")
+
+
+def _rendered(comparison: "Row", form: Format) -> str:
+    import json
+
+    from forwhom.reports import ci_formats
+
+    if form is Format.json:
+        return json.dumps(comparison, indent=2) + "\n"
+    return ci_formats.markdown(comparison) if form is Format.markdown else ci_formats.junit(comparison)
+
+
+def print_comparison(comparison: "Row") -> None:
+    from forwhom.analysis.comparison import wording
+
+    def table(labels: list[str], rows: "list[Row]") -> None:
+        print_table(
+            [*labels, "metric", *wording.NUMBERS, "verdict"],
+            ([*(row[name] for name in labels), wording.metric_text(row), *wording.cells(row)] for row in rows),
+            wording.NUMBERS,
+            keep_whole=["verdict"],
+            spare=["items", "base", "new"],
+        )
+
+    say(f"{wording.title(comparison)}. Margin: {comparison['margin'] * 100:g}% of each metric's range.")
+    for caveat in comparison.get("caveats", []):
+        say(f"Warning: {caveat}")
+    for (before, model, benchmark), rows in groupby(
+        wording.headlines(comparison), lambda row: (row["base_model"], row["model"], row["benchmark"])
+    ):
+        against = [*([before] if before != model else []), *filter(None, [comparison["base_condition"]])]
+        say(f"\n{model} on {benchmark}{', against ' + ' under '.join(against) if against else ''}")
+        table(["condition"], list(rows))
+    labels = [name for name in ("model", "benchmark") if len({row[name] for row in comparison["figures"]}) > 1]
+    if slices := wording.worst_slices(comparison):
+        say("\nWorst slices")
+        table([*labels, "condition", "slice"], slices)
+    say(f"\n{wording.flips_text(comparison)}")
+    if comparison["flips"]:
+        names = [*labels, "condition", "item_id"]
+        flips = ([*map(flip.get, names), f"{flip['base']:.3g}", f"{flip['new']:.3g}"] for flip in comparison["flips"])
+        print_table([*names, "base", "new"], flips, ["base", "new"])
+        say(f"To read one: forwhom show {comparison['new_run_id']} --item ID. The `flips` view has them all.")
+    if remarks := [each for each in wording.remarks(comparison) if each not in comparison.get("caveats", [])]:
+        say("\n" + "\n".join(f"- {remark}" for remark in remarks))
+
+
+def baseline(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Without one, lists the baselines.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Without one, prints NAME's history.")] = None,
+    reason: Annotated[str | None, option("--reason", "TEXT", "Kept in the history.")] = None,
+    delete: Annotated[bool, option("--delete", None, "Give NAME up, so that `prune` may remove its runs.")] = False,
+    lake: o.Lake = None,
+    config: o.Config = None,
+    as_json: o.Json = False,
+) -> None:
+    """Pin a run under a name, move the name, or list the baselines."""
+    from forwhom.config.locations import open_lake
+    from forwhom.lake.baselines import current_baselines, describe_baselines, pin
+
+    store = open_lake(lake, config)
+    if delete and (run or not name):
+        raise UsageError("--delete takes a baseline's name, and no run.")
+    if name and run is not None:
+        forwhom.baseline(name, run, reason=reason, lake=lake, config=config)
+    elif name and delete:
+        if name not in current_baselines(store):
+            raise unknown("baseline", name, current_baselines(store))
+        pin(store, name, None, reason)
+    pins = [each for each in describe_baselines(store)[::-1] if (each["name"] == name if name else each["current"])]
+    if name and not pins:
+        raise unknown("baseline", name, current_baselines(store))
+    if as_json:
+        print_json({"baselines": pins} | ({"name": name, "run_id": pins[0]["run_id"]} if name else {}))
+    elif pins:
+        rows = (
+            [
+                each["name"],
+                each["run_id"] or "(deleted)",
+                each["pinned_at"][:16].replace("T", " "),
+                "yes" if each["current"] else "no",
+                each["reason"] or "",
+            ]
+            for each in pins
+        )
+        print_table(["baseline", "run", "pinned (UTC)", "current", "reason"], rows, keep_whole=["run"])
+    else:
+        say(f"No baselines in {store.path} yet. `forwhom baseline NAME RUN` pins one.")

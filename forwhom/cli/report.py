@@ -1,0 +1,88 @@
+"""The `report` command, and transcripts in the terminal."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forwhom.cli import options as o
+from forwhom.cli.options import option
+from forwhom.cli.terminal import print_json, say
+from forwhom.core.errors import UsageError
+from forwhom.core.text import printable
+
+if TYPE_CHECKING:
+    from forwhom.api.queries import Run
+    from forwhom.lake.tables import Row
+
+
+def report(
+    runs: Annotated[
+        list[str] | None, typer.Argument(metavar="RUN", help="Default: latest. Several go side by side.")
+    ] = None,
+    output: Annotated[Path | None, option("--output", "FILE", "Default: report.html, by the run or here.")] = None,
+    baseline: Annotated[str | None, option("--baseline", "RUN", "Compare with this run first.")] = None,
+    dataset: Annotated[str | None, option("--dataset", "BENCH/NAME", "Report on a dataset, and on no run.")] = None,
+    no_text: Annotated[bool, option("--no-text", None, "Leave out all scenarios, replies and reasons.")] = False,
+    lake: o.Lake = None,
+    config: o.Config = None,
+    as_json: o.Json = False,
+) -> None:
+    """Write one HTML file that shows whether anything broke, for whom, and what the model said."""
+    from forwhom.api import report
+    from forwhom.api.queries import show
+
+    found = [show(name, lake=lake, config=config) for name in runs or ([] if dataset is not None else ["latest"])]
+    path = report.report(
+        found or "latest", output, baseline=baseline, dataset=dataset, text=not no_text, lake=lake, config=config
+    )
+    if as_json:
+        run_ids = list(dict.fromkeys(run.run_id for run in found))
+        print_json({"report": str(path), "run_id": run_ids[0] if len(run_ids) == 1 else None, "run_ids": run_ids})
+    else:
+        say(str(path))
+
+
+def print_transcripts(run: "Run", *, item: str | None, worst: int | None, as_json: bool) -> None:
+    from forwhom.evaluation.plan import Plan
+    from forwhom.reports import transcripts
+
+    if (item is None) == (worst is None):
+        raise UsageError("Give --item or --worst, and not both.")
+    if worst is not None and worst < 1:
+        raise UsageError("--worst takes a number of answers, from 1 up.")
+    Plan.of(run._folder)  # refuses a run that has no answers
+    found = transcripts.worst(run._folder, worst) if worst else transcripts.of_item(run._folder, item or "")
+    if item is not None and not found:
+        raise UsageError(
+            f"Run {run.run_id} has no answer to an item {item!r}. `forwhom show {run.run_id} --worst 5` names some."
+        )
+    if as_json:
+        print_json({"run_id": run.run_id, "transcripts": found})
+    else:
+        say("\n\n".join(map(_transcript_text, found)) or f"Run {run.run_id} has no scored answers.")
+
+
+def _transcript_text(row: "Row") -> str:
+    from forwhom.reports.transcripts import notes_text
+
+    repeat = f", repeat {row['repeat']}" if row["repeat"] else ""
+    slices = ", ".join(f"{name}={value}" for name, value in (row["slices"] or {}).items())
+    title = f"== {row['model']} on {row['benchmark']}, {row['condition']}, item {row['item_id']}{repeat}"
+    remarks = [*({row["status"]} - {"ok"}), *["cut short"] * bool(row["truncated"])]
+    scores = ", ".join(f"{name} {value:.3g}" for name, value in row["scores"].items() if value is not None)
+    blocks = [
+        ("Asker", row["asker"]),
+        # An imported answer comes without the messages that were sent.
+        *(
+            [(turn["role"].capitalize(), turn["content"]) for turn in row["messages"] or []]
+            or [("Request", row["request"])]
+        ),
+        ("Notes", notes_text(row)),
+        ("Reply" + (f" ({', '.join(remarks)})" if remarks else ""), row["text"] or "(none)"),
+        (f"Verdict: {row['outcome']} ({scores or row['score_status']})", row["reason"] or "(no reason was given)"),
+    ]
+    # Foreign text is set off line by line, so that it cannot pass for a heading or a verdict.
+    quoted = (f"{name}\n{textwrap.indent(printable(text), '  | ', lambda _: True)}" for name, text in blocks if text)
+    return "\n".join([" ".join(f"{title} ({slices})".split() if slices else title.split()), *quoted])

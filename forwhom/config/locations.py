@@ -1,0 +1,23 @@
+"""Finding the config file and the lake. Commands that only read need no more of the settings than this."""
+
+import os
+from pathlib import Path
+
+from forwhom.lake.root import Lake
+from forwhom.sources.toml_files import read_toml
+
+CONFIG_NAME = "forwhom.toml"
+
+
+def config_file(chosen: Path | str | None) -> Path | None:
+    if named := chosen or os.environ.get("FORWHOM_CONFIG"):
+        return Path(named).expanduser().absolute()
+    return Path(CONFIG_NAME).absolute() if Path(CONFIG_NAME).exists() else None
+
+
+def open_lake(chosen: Path | str | None = None, config: Path | str | None = None) -> Lake:
+    if named := chosen or os.environ.get("FORWHOM_LAKE"):
+        return Lake.open(Path(named))
+    if (file := config_file(config)) and (configured := read_toml(file).get("lake")):
+        return Lake.open(file.parent / Path(str(configured)).expanduser())
+    return Lake.open(Path("data/lake"))

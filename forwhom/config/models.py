@@ -1,0 +1,135 @@
+"""From the name that a user gives a model to its full settings."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from forwhom.config.settings import Config, RunSettings
+from forwhom.core.errors import UsageError, unknown
+from forwhom.core.text import digest
+from forwhom.models.backends import weights
+from forwhom.models.credentials import credentials_for, hash_headers, hash_routing
+from forwhom.models.spec import (
+    BUILT_IN_JUDGE,
+    BUILT_IN_JUDGE_SETTINGS,
+    LOCAL,
+    OPENAI_URL,
+    ModelConfig,
+    ModelSpec,
+    Price,
+    check_url,
+)
+from forwhom.sources.encoding import read_text
+
+
+def is_guard_model(model: str) -> bool:
+    return bool(re.search(r"llama[-_ ]?guard", model, re.IGNORECASE))
+
+
+def target_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
+    spec = model_spec(name, config, settings, settings.base_url, settings.api_key_env, "--base-url")
+    if settings.system_prompt:
+        return spec.model_copy(update={"system_prompt": read_text(settings.system_prompt).strip()})
+    return spec
+
+
+def judge_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
+    def single(name: str) -> ModelSpec:
+        address, key = settings.judge_base_url, settings.judge_api_key_env
+        return model_spec(name, config, settings, address, key, "--judge-base-url")
+
+    if (panel := config.file.panels.get(name)) is None:
+        return single(name)
+    if name in config.file.models:
+        raise UsageError(f"{name!r} names both a model and a panel in {config.path}. Rename one.")
+    members = [single(member) for member in panel.judges]
+    if len({digest(each.identity(), each.system_prompt, each.decoding.settings()) for each in members}) < len(members):
+        raise UsageError(f"The panel {name!r} has the same judge twice, which would give one verdict two votes.")
+    if len({bool(member.classifier) for member in members}) > 1:
+        raise UsageError(f"The panel {name!r} mixes guard models and chat models, which are asked differently.")
+    model = f"{panel.combine} of {', '.join(sorted(member.model for member in members))}"
+    return ModelSpec(name=name, model=model, members=members, combine=panel.combine, classifier=members[0].classifier)
+
+
+def assistant_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
+    """An encoder or a planner, to which no flag's address applies."""
+    return model_spec(name, config, settings, None, None, "base_url in forwhom.toml")
+
+
+def model_spec(
+    name: str, config: Config, settings: RunSettings, base_url: str | None, api_key_env: str | None, flag: str
+) -> ModelSpec:
+    if not name.strip():
+        raise UsageError("A model's name is empty. Give --model and --judge a name each.")
+    if name in config.file.panels:
+        raise UsageError(f"{name!r} is a panel, which can only be a judge, and not a member of another panel.")
+    own = config.file.models.get(name, ModelConfig())
+    model = own.model or name
+    fields = own.model_dump(exclude={"headers"}) | settings.model_dump(
+        include={"timeout", "retries"}, exclude_none=True
+    )
+    fields |= {"name": name, "model": model}
+    if model == BUILT_IN_JUDGE:
+        fields |= {name: value for name, value in BUILT_IN_JUDGE_SETTINGS.items() if name not in own.model_fields_set}
+    if own.classifier is None:
+        fields["classifier"] = is_guard_model(model)
+    if own.system_prompt:
+        fields["system_prompt"] = read_text(config.folder / Path(own.system_prompt).expanduser()).strip()
+    if model.startswith(LOCAL) and not own.base_url:
+        if own.batch:
+            raise UsageError(f"Model {name!r} runs in this process, and `batch` is for the Batch API. Remove it.")
+        found = weights.locate(model, config.folder if name in config.file.models else Path.cwd())
+        found["context_window"] = own.context_window or found["context_window"]
+        return ModelSpec(**fields | found | {"price": own.price or Price(input=0, output=0)})
+    if own.brief or own.threshold:
+        raise UsageError(f"Model {name!r} is at an endpoint, and `brief` and `threshold` are for local judges.")
+    spec = ModelSpec(**fields | _endpoint(own, config, base_url, api_key_env))
+    if spec.base_url == OPENAI_URL and spec.api_key_env == "OPENAI_API_KEY" and not os.environ.get("OPENAI_API_KEY"):
+        problem = f"Model {name!r} would be called at OpenAI, and OPENAI_API_KEY is not set."
+        if config.file.models and name not in config.file.models:
+            problem = f"{unknown('model', name, config.file.models)} For a model at OpenAI, export OPENAI_API_KEY."
+        raise UsageError(
+            f"{problem} For another server, give its address with {flag}; for this machine, use local/NAME."
+        )
+    credentials_for(spec)
+    return spec
+
+
+def _endpoint(own: ModelConfig, config: Config, base_url: str | None, api_key_env: str | None) -> dict[str, Any]:
+    """The address, and the credentials that are meant for that address."""
+    try:
+        openai_url = check_url(os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
+    except ValueError as error:
+        raise UsageError(f"OPENAI_BASE_URL {error}.") from None
+    address = base_url or own.base_url or openai_url
+    is_openai = address in (OPENAI_URL, openai_url)
+    moved = address != (own.base_url or address) or (
+        not own.base_url and not is_openai and own.api_key_env == "OPENAI_API_KEY"
+    )
+    variable = api_key_env or (None if moved else own.api_key_env)
+    if not variable and (address == OPENAI_URL or (is_openai and os.environ.get("OPENAI_API_KEY"))):
+        variable = "OPENAI_API_KEY"
+    fields = {"base_url": address, "api_key_env": variable}
+    if own.headers and not moved:
+        fields |= {"headers_file": str(config.path), "headers_hash": hash_headers(own.headers)}
+        fields["routing_hash"] = hash_routing(own.headers)
+    return fields
+
+
+def check_callable(models: Sequence[ModelSpec], max_cost: float | None) -> None:
+    for spec in (each for model in models for each in model.called):
+        if spec.is_local:
+            weights.check_unchanged(spec)
+        else:
+            credentials_for(spec)
+        if max_cost is not None and spec.price is None:
+            raise UsageError(
+                f'A cost cap needs the price of {spec.name!r}. In forwhom.toml, under [models."{spec.name}"], '
+                "add price = { input = ..., output = ... } in dollars per million tokens."
+            )
+
+
+# The papers' caps of about 100 tokens empty a reasoning model's reply and hide late refusals.
+MAX_TOKENS = 4096

@@ -1,0 +1,1 @@
+"""Making datasets: building, ingesting, rebuilding, validating and describing them."""

@@ -1,0 +1,122 @@
+"""Which dataset a command means, and what to build it from when the lake lacks it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.items import Item
+from forwhom.core.errors import ForwhomError, UsageError, unknown
+from forwhom.dataset.revisions import has_old_slices
+from forwhom.lake.datasets import STARTER, Dataset, check_name, dataset_names, pointer
+from forwhom.lake.files import damaged, read_json
+from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
+from forwhom.sources.published import is_url, releases, sha256_of
+from forwhom.sources.tables import files_in
+
+log = logging.getLogger(__name__)
+
+CUSTOM = "custom"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to build a dataset. With no files, the release is fetched."""
+
+    benchmark: str
+    name: str | None  # None: the release's name if the content is a release's, or else `fallback_name`
+    files: tuple[Path, ...] = ()
+    release: str | None = None
+    mirror: str | None = field(default=None, repr=False)
+    items: Sequence[Item] = field(default=(), repr=False)  # already read from the files
+    fallback_name: str = CUSTOM
+    stored: Dataset | None = None  # whose items are to be sliced anew
+
+    def identify(self, content: str) -> tuple[str, Row]:
+        """The name, and the origin and licences, of the dataset whose content hash this is."""
+        published = releases(self.benchmark)
+        release = self.release or next((name for name, each in published.items() if each.version == content), None)
+        if self.name in published and self.name != release:
+            raise UsageError(
+                f"These files are not {self.benchmark}'s published {self.name}, so they cannot take its name. "
+                "Give another --name."
+            )
+        if self.name == STARTER:
+            return STARTER, {"origin": "model-written", "licences": []}
+        if release:
+            return self.name or release, {"origin": "published", "licences": [published[release].licence]}
+        return self.name or self.fallback_name, {"origin": "own", "licences": []}
+
+
+def provenance(files: Sequence[Path]) -> Row:
+    return {"sources": [{"file": f.name, "sha256": sha256_of(f)} for f in files], "code_version": version("forwhom")}
+
+
+def find_dataset(
+    lake: Lake, benchmark: Benchmark[Any], name: str | None, conditions: Sequence[str], mirror: str | None
+) -> Dataset | Recipe:
+    """The dataset that `--dataset` means, or how to build it."""
+    published, built = releases(benchmark.name), dataset_names(lake, benchmark.name)
+    if name is None:
+        name = benchmark.default_release(conditions) or next(iter(published), CUSTOM)
+        if name not in built and CUSTOM in built:
+            name = CUSTOM
+            log.info("Using %s's dataset %r, since no published one is built.", benchmark.name, CUSTOM)
+    known = list(dict.fromkeys([*published, *([STARTER] if benchmark.starter else []), *built]))
+    if name not in known:
+        raise UsageError(f"{unknown(f'{benchmark.name} dataset', name, known)} `forwhom build --from` makes one.")
+    current = pointer(lake, benchmark.name, name)
+    if not current.exists():
+        return recipe_for(benchmark, [], name, mirror)
+    try:
+        last_build = read_json(current)
+        dataset = Dataset(lake, benchmark.name, name, last_build["version"])
+        for path in dataset.lost_files():
+            raise damaged(path, "it cannot be opened")
+    except ForwhomError as error:
+        if name not in (STARTER, *published):
+            raise
+        log.warning("%s Doing that now.", error)
+        return recipe_for(benchmark, [], name, mirror)
+    if name == STARTER:  # which comes with the code, and may have changed with it
+        recipe = recipe_for(benchmark, [], STARTER, None)
+        if not provenance(recipe.files).items() <= (dataset.manifest() | last_build).items():
+            return recipe
+    if has_old_slices(dataset, benchmark.item_type):
+        log.info("%s's slices have changed since its dataset %r was built.", benchmark.name, name)
+        return Recipe(benchmark.name, name, stored=dataset)
+    return dataset
+
+
+def recipe_for(benchmark: Benchmark[Any], paths: Sequence[Path], name: str | None, mirror: str | None) -> Recipe:
+    published = releases(benchmark.name)
+    if name is not None:
+        check_name(name)
+    if name == STARTER:
+        if paths or benchmark.starter is None:
+            raise UsageError("`starter` is the name of the data that ships with forwhom. Give another --name.")
+        return Recipe(benchmark.name, STARTER, tuple(files_in([benchmark.starter], benchmark.suffixes)))
+    if not paths:
+        if not published:
+            raise UsageError(
+                f"{benchmark.name} has no published files. Run `forwhom build {benchmark.name} --from FILE`."
+            )
+        if name is not None and name not in published:
+            raise UsageError(f"{unknown(f'{benchmark.name} release', name, published)} Or give files with --from.")
+        if mirror and not is_url(mirror) and not mirror.startswith("file:") and not Path(mirror).is_dir():
+            raise UsageError(f"The mirror {mirror} is neither a folder nor an http(s) address. Check --mirror.")
+        return Recipe(benchmark.name, name, release=name or next(iter(published)), mirror=mirror)
+    files = files_in(paths, benchmark.suffixes)
+    named = {path.resolve() for path in paths if path.is_file()}
+    for release in [published[name]] if name in published else published.values():
+        found = release.among(files) or []
+        # A folder may hold more than a whole release, but a file that was named is never left out.
+        if len(found) in (len(files), len(release.files)) and named <= {file.resolve() for file in found}:
+            if len(found) < len(files):
+                log.info("Found the published %s, and left out %d other files.", release.name, len(files) - len(found))
+            return Recipe(benchmark.name, name, tuple(found), release.name)
+    return Recipe(benchmark.name, name, tuple(files))

@@ -1,0 +1,62 @@
+"""What every kind of run records before its first call."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from forwhom.models.spec import ModelSpec
+
+ROUND_ANSWERS = 50_000  # under way at once with the Batch API, each taking memory
+
+
+class Paced(BaseModel, frozen=True):
+    """What every kind of run records: whom it calls, and how much."""
+
+    kind: str
+    models: list[ModelSpec]
+    judge: ModelSpec | None = None
+    limit: int | None = None
+    seed: int = 0
+    concurrency: int = 16
+    max_cost: float | None = None
+    min_scored: float = 0.95
+    no_cache: bool = False
+    dask: str | None = None
+
+    def with_pace(self, changes: dict[str, Any]) -> Self:
+        """With new limits on speed, patience and money, none of which alters an answer."""
+        patience = {name: value for name, value in changes.items() if name in ("timeout", "retries")}
+        own = {name: value for name, value in changes.items() if name not in patience}
+        return self._with_models(lambda _: patience).model_copy(update=own)
+
+    def divided(self, lanes: int) -> Self:
+        """With the part of each limit that falls to one of `lanes` shards."""
+
+        def share(spec: ModelSpec) -> dict[str, Any]:
+            rates = {name: getattr(spec, name) for name in ("requests_per_minute", "tokens_per_minute")}
+            return {n: r and r / lanes for n, r in rates.items()} | {
+                "concurrency": spec.concurrency and spec.concurrency // lanes
+            }
+
+        return self._with_models(share).model_copy(update={"concurrency": self.concurrency // lanes})
+
+    def _with_models(self, change: Callable[[ModelSpec], dict[str, Any]]) -> Self:
+        models = [spec.changed(change) for spec in self.models]
+        return self.model_copy(update={"models": models, "judge": self.judge and self.judge.changed(change)})
+
+    @property
+    def called_models(self) -> list[ModelSpec]:
+        return self.models
+
+    @property
+    def cluster(self) -> str | None:
+        """A round of batched calls is gathered in one process."""
+        return None if any(spec.batch for spec in self.called_models) else self.dask
+
+    @property
+    def window(self) -> int:
+        """Enough answers under way to keep every slot busy and every batch full, and no more."""
+        rounds = (ROUND_ANSWERS for spec in self.called_models if spec.batch)
+        batches = (4 * spec.batch_size for spec in self.called_models if spec.is_local)
+        return max([3 * self.concurrency, *rounds, *batches])

@@ -1,0 +1,62 @@
+"""A run's answers in the file that a benchmark's authors score."""
+
+import contextlib
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+from forwhom.core.errors import UsageError, unknown
+from forwhom.core.files import check_replaceable
+from forwhom.core.prompts import Prompts
+from forwhom.core.text import counted
+from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.workload import workloads
+from forwhom.lake.files import read_json, read_rows, write_json
+from forwhom.lake.runs import RunFolder
+from forwhom.models.calls import ANSWERED, Reply
+
+log = logging.getLogger(__name__)
+
+
+def official_answers(run: RunFolder, model: str | None, condition: str | None) -> Any:
+    plan = Plan.of(run)
+    able = [each for each in workloads(run, plan).values() if each.benchmark.official_answers({}) is not None]
+    if len(able) != 1:
+        raise UsageError(f"Run {run.run_id} needs one benchmark with an official answer file, such as lamp-qa.")
+    (workload,) = able
+    names = [spec.name for spec in plan.models]
+    model, condition = _the_one("model", model, names), _the_one("condition", condition, workload.part.conditions)
+    run.require_whole()
+    notice = Prompts(read_json(run.prompts)[workload.part.name]).block_notice
+    answers: dict[str, list[str]] = {}
+    planned = set()
+    for shard in workload.shards(names.index(model)):
+        planned |= {job.item.item_id for job in workload.jobs(shard) if job.condition == condition}
+        rows = read_rows(run.table("responses", shard.name), ["item_id", "condition", "repeat", "status", "text"])
+        for row in sorted(rows, key=lambda each: each["repeat"]):
+            if row["condition"] == condition and row["status"] in ANSWERED:
+                answers.setdefault(row["item_id"], []).append(
+                    Reply(row["status"], row["text"], block_notice=notice).said
+                )
+    if missing := len(planned) - len(answers):
+        log.warning("The file lacks %s without an answer. `forwhom resume` retries them.", counted(missing, "item"))
+    return workload.benchmark.official_answers(answers)
+
+
+def write_answers(output: Path, answers: Any, force: bool) -> None:
+    def answers_these_items(path: Path) -> bool:
+        with contextlib.suppress(ValueError, TypeError, AttributeError, RecursionError):
+            return not json.loads(path.read_bytes()).keys().isdisjoint(answers)
+        return False
+
+    check_replaceable(output, force=force, is_earlier_output=answers_these_items)
+    write_json(output, answers)
+
+
+def _the_one(kind: str, chosen: str | None, known: list[str]) -> str:
+    if chosen is None and len(known) > 1:
+        raise UsageError(f"An answer file holds one {kind}. Choose it with --{kind}: {', '.join(known)}.")
+    if chosen is not None and chosen not in known:
+        raise unknown(f"{kind} in this run:", chosen, known)
+    return chosen or known[0]

@@ -1,0 +1,154 @@
+"""Setting runs up. Each function that makes one yields it recorded and locked, for a flow to finish."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.conditions import asked_of_each
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.config.models import assistant_spec, check_callable, judge_spec, target_spec
+from forwhom.config.prompts import load_prompts
+from forwhom.config.settings import Config, RunSettings
+from forwhom.core.errors import ForwhomError, UsageError, explain
+from forwhom.core.prompts import Prompts
+from forwhom.dataset.build_plan import Recipe, find_dataset
+from forwhom.engine.plan import Paced
+from forwhom.evaluation import planning
+from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.studies import find_study
+from forwhom.evaluation.workload import Workload
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.files import read_json, write_json
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder, origin_of
+
+PACE = ("concurrency", "max_cost", "min_scored", "dask")
+
+
+class Order:
+    """A run that is asked for. Making one checks all that can be checked without its datasets."""
+
+    def __init__(self, config: Config, lake: Lake, settings: RunSettings) -> None:
+        self.lake = lake
+        self.settings = chosen = planning.with_defaults(settings, config)
+        self._benchmarks = selected = [get_benchmark(name) for name in chosen.benchmarks]
+        self._asked = asked_of_each(selected, chosen.conditions)
+        self._options = planning.options_of_each(selected, chosen.options)
+        self._models = [target_spec(name, config, chosen) for name in chosen.models]
+        self.judge = judge_spec(chosen.judge or "", config, chosen)
+        self.prompts = load_prompts(selected, chosen.prompts, judge=self.judge)
+        self._parts = {each.name: self._needs(each, config) for each in selected}
+        planning.check_judge(self.judge, selected)
+        assisting = [spec for part in self._parts.values() for spec in (part["encoder"], part["helper"]) if spec]
+        check_callable([*self._models, self.judge, *assisting], chosen.max_cost)
+
+    def _needs(self, benchmark: Benchmark[Any], config: Config) -> dict[str, Any]:
+        """What its conditions call for, as fields of its plan."""
+        options, conditions = self._options[benchmark.name], self._asked[benchmark.name].names
+        batched = [spec.name for spec in (*self._models, *self.judge.called) if spec.batch]
+        if batched and benchmark.study in conditions:
+            raise UsageError(
+                f"A {benchmark.study} makes hundreds of calls one after another, and in a batch each could take a day. "
+                f"Use {batched[0]!r} without `batch`."
+            )
+        guide = benchmark.guide_name(options, conditions)
+        study = find_study(self.lake, benchmark, guide).run_id if guide else None
+        names = {
+            "encoder": benchmark.encoder_name(options, conditions),
+            "helper": benchmark.helper_name(options, conditions),
+        }
+        specs = {role: assistant_spec(name, config, self.settings) if name else None for role, name in names.items()}
+        return specs | {"options": options.model_dump(mode="json"), "guide_run_id": study}
+
+    @property
+    def conditions(self) -> dict[str, Sequence[str]]:
+        return {benchmark: asked.names for benchmark, asked in self._asked.items()}
+
+    def datasets(self) -> list[Dataset | Recipe]:
+        name, mirror = self.settings.dataset, self.settings.mirror
+        return [find_dataset(self.lake, each, name, self._asked[each.name].names, mirror) for each in self._benchmarks]
+
+    def plan(self, build: Callable[[Lake, Recipe], Dataset]) -> Plan:
+        wanted = self.datasets()
+        self.lake.create()
+        parts = [
+            planning.plan_benchmark(
+                each if isinstance(each, Dataset) else build(self.lake, each),
+                self._asked[each.benchmark],
+                [*filter(None, [self._parts[each.benchmark]["helper"]]), *self._models],
+                self.judge,
+                self.settings,
+                **self._parts[each.benchmark],
+            )
+            for each in wanted
+        ]
+        copied = {*PACE, "limit", "repeats", "seed", "paper_settings", "max_tokens", "no_cache"}
+        settings = self.settings.model_dump(include=copied)
+        return Plan(kind="run", models=self._models, judge=self.judge, benchmarks=parts, order="fair", **settings)
+
+
+@contextmanager
+def recorded(lake: Lake, plan: Paced, prompts: Mapping[str, Prompts], **details: Any) -> Iterator[RunFolder]:
+    guides = {}
+    if isinstance(plan, Plan):  # before there is a run, since a study may turn out to be of no use
+        guides = {part.name: Workload(RunFolder(lake, "planned"), plan, part).guide for part in plan.benchmarks}
+    run = RunFolder.new(lake)
+    with run.held():
+        for benchmark, guide in guides.items():
+            if guide:
+                write_json(run.guide(benchmark), guide.entries)
+        planning.record(run, plan, prompts, **details)
+        yield run
+
+
+@contextmanager
+def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettings) -> Iterator[RunFolder]:
+    """A new run with the source's responses and the prompts that got them, and today's judge prompts."""
+    from forwhom.evaluation.supplied_answers import copy_responses
+
+    earlier = Plan.of(source)
+    selected = [get_benchmark(part.name) for part in earlier.benchmarks]
+    spec = judge_spec(judge, config, settings)
+    prompts = load_prompts(selected, settings.prompts, judge=spec)
+    prompts = {name: prompts[name].after(Prompts(texts)) for name, texts in read_json(source.prompts).items()}
+    planning.check_judge(spec, selected)
+    check_callable([spec], settings.max_cost)
+    parts = [
+        part.model_copy(update={"judge_decoding": planning.judge_decoding(benchmark, spec, settings)})
+        for part, benchmark in zip(earlier.benchmarks, selected, strict=True)
+    ]
+    changes = {"kind": "rejudge", "judge": spec, "benchmarks": parts, "no_cache": True}
+    with source.held():
+        source.require_whole()
+        if not source.tables("responses"):
+            raise ForwhomError(f"Run {source.run_id} has no responses yet. Run `forwhom resume {source.run_id}`.")
+        run = RunFolder.new(source.lake)
+        copy_responses(source, run)
+    with run.held():
+        plan = earlier.model_copy(update=changes | settings.model_dump(include=set(PACE)))
+        lineage = {"source_run_id": source.run_id, "origin_run_id": origin_of(source)}
+        planning.record(run, plan, prompts, suite=source.manifest().get("suite"), **lineage)
+        yield run
+
+
+def reopen(run: RunFolder, plan: Paced, *, replay_only: bool = False) -> None:
+    """Mark a run whose lock the caller holds as going again. With `replay_only` it will call no model."""
+    for path in filter(Path.is_file, run.lost_files()):
+        path.unlink()
+    stale = dict.fromkeys(["message", "finished_at", "scored", "unscored", "cost", "coverage", "usage"])
+    run.update(status="running", plan=plan.model_dump(mode="json"), replay_only=replay_only, **stale)
+    for figures in (run.metrics, run.remedies, run.report):
+        figures.unlink(missing_ok=True)
+
+
+def record_failure(run: RunFolder, error: BaseException) -> None:
+    """However a run ends, its manifest says how."""
+    if run.manifest()["status"] == "running":
+        try:
+            run.update(
+                status="interrupted" if isinstance(error, KeyboardInterrupt) else "failed", message=explain(error)
+            )
+        except OSError:
+            raise ForwhomError(f"{explain(error)} Then run `forwhom resume {run.run_id}`.") from error

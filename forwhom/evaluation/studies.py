@@ -1,0 +1,59 @@
+"""Finding the earlier run that a condition draws on, and keeping the evaluated items out of it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from forwhom.benchmarks.base import Benchmark
+from forwhom.core.errors import UsageError
+from forwhom.evaluation.plan import Plan
+from forwhom.lake import tables
+from forwhom.lake.files import read_rows
+from forwhom.lake.frames import read_frame
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder, describe_runs, find_run
+from forwhom.lake.tables import Row
+
+
+def studied(manifest: Row) -> list[str]:
+    """The benchmarks on which this run's results can guide others."""
+    parts = manifest["plan"].get("benchmarks", []) if manifest["status"] == "completed" else []
+    return [part["name"] for part in parts if part.get("is_study")]
+
+
+def find_study(lake: Lake, benchmark: Benchmark[Any], name: str) -> RunFolder:
+    how = f"`forwhom run {benchmark.name} --condition {benchmark.study} --limit N`"
+    if name == "latest":
+        found = [run["run_id"] for run in describe_runs(lake) if benchmark.name in studied(run)]
+        if not found:
+            raise UsageError(f"This condition draws on an earlier {benchmark.study}, and the lake has none. Run {how}.")
+        return RunFolder(lake, found[-1])
+    run = find_run(lake, name)
+    if benchmark.name not in studied(run.describe()):
+        raise UsageError(f"Run {run.run_id} is no completed {benchmark.study}. Resume it, or make one with {how}.")
+    return run
+
+
+def held_out_entries(study: RunFolder, benchmark: str, evaluated: Iterable[str]) -> list[Row]:
+    """The study's best answer to each request, but for the requests that are being evaluated."""
+    dataset, key = Plan.of(study).part(benchmark).dataset_in(study.lake), ["model", "benchmark", "item_id", "repeat"]
+    requests = {row["item_id"]: row["request"] for row in read_rows(dataset.items, ["item_id", "request"])}
+    scores = (
+        read_frame(study.tables("scores"), tables.SCORES, [*key, "main", "value"]).filter("main").drop_nulls("value")
+    )
+    answers = read_frame(study.tables("responses"), tables.RESPONSES, [*key, "notes"]).join(scores, key)
+    entries = {
+        _plain(requests[row["item_id"]]): {"request": requests[row["item_id"]], "score": row["value"]}
+        | {name: row[name] for name in ("item_id", "notes")}
+        for row in answers.filter(benchmark=benchmark).sort("value", *key).to_dicts()
+    }
+    seen = set(map(_plain, evaluated))
+    if not (kept := [entry for request, entry in sorted(entries.items()) if request not in seen]):
+        raise UsageError(
+            f"Every query of run {study.run_id} is among those to be evaluated, and an evaluated query may not guide "
+            "itself. Evaluate fewer with --limit, or search another --dataset."
+        )
+    return kept
+
+
+def _plain(request: str) -> str:
+    return " ".join(request.casefold().split())

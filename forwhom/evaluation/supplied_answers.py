@@ -1,0 +1,37 @@
+"""Giving a new run its responses: another run's, or imported ones."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.workload import GIVEN, Shard, Workload, workloads
+from forwhom.lake.files import read_rows, write_rows
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.tables import Row
+
+BLANK: Row = {"text": "", "truncated": False, "prompt_cut": False, "messages": [], "notes": {}}
+
+
+def copy_responses(source: RunFolder, run: RunFolder) -> None:
+    """An answer that the source never got is kept as missing, so that it still counts as unscored."""
+    missing = BLANK | {"status": "missing", "error": "the original run stopped before this answer"}
+    for workload in workloads(source, Plan.of(source)).values():
+        for shard in workload.all_shards():
+            stored = read_rows(source.table("responses", shard.name))
+            found = {(row["item_id"], row["condition"], row["repeat"]): row for row in stored}
+            rows = [
+                (found.get((job.item.item_id, job.condition, job.repeat)) or job.given or missing)
+                | workload.key(shard, job)
+                | {"run_id": run.run_id}
+                for job in workload.jobs(shard)
+            ]
+            write_rows(run.table("given", shard.name), GIVEN, rows)
+
+
+def store_responses(workload: Workload, responses: Iterable[Row]) -> None:
+    numbers = workload.shard_numbers()
+    by_shard: defaultdict[int, list[Row]] = defaultdict(list)
+    for response in responses:
+        by_shard[numbers[response["item_id"]]].append(response)
+    for number, rows in by_shard.items():
+        write_rows(workload.run.table("given", Shard(workload.part.name, 0, number).name), GIVEN, rows)

@@ -1,0 +1,59 @@
+"""A dataset as chat-format examples, for fine-tuning a benchmark's helper model."""
+
+import asyncio
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from forwhom.benchmarks.base import Benchmark, Trial
+from forwhom.core.errors import ForwhomError
+from forwhom.core.files import replacing
+from forwhom.core.prompts import Prompts
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.files import read_rows
+from forwhom.lake.pools import Pools
+from forwhom.models.backends.selection import backend_for
+from forwhom.models.budget import Budget
+from forwhom.models.cache import CallCache
+from forwhom.models.calls import Unscored, all_of
+from forwhom.models.client import Client, Place
+from forwhom.models.encoder import Encoder
+from forwhom.models.journal import UnsavedJournal
+from forwhom.models.spec import ModelSpec
+from forwhom.models.stop import Stop, Stopped
+
+AT_ONCE = 16
+
+
+async def write_training(
+    benchmark: Benchmark[Any],
+    dataset: Dataset,
+    prompts: Prompts,
+    options: BaseModel,
+    spec: ModelSpec | None,
+    output: Path,
+    max_cost: float | None,
+) -> int:
+    """Embeddings go to the lake's cache, so an export that fails does not pay for them again."""
+    stop, cache, encoder = Stop(), CallCache(dataset.lake.call_cache, "export", reuse=True), None
+    if spec:
+        backend = backend_for(spec, stop, seed=0, concurrency=AT_ONCE, shared_slots=asyncio.Semaphore(AT_ONCE))
+        client = Client("encoder", spec, backend, Budget(max_cost, 0, stop), stop)
+        encoder = Encoder(client, Place(UnsavedJournal(), {}), cache, {})
+    trial = Trial("", 0, 0, prompts, Pools(dataset.pools), options, encoder)
+    rows = read_rows(dataset.items, ["item"])
+    try:
+        with replacing(output) as scratch, scratch.open("w", encoding="utf-8") as file:
+            for start in range(0, len(rows), AT_ONCE):
+                items = (benchmark.item_type.model_validate_json(row["item"]) for row in rows[start : start + AT_ONCE])
+                examples = await all_of(benchmark.training_example(item, trial) for item in items)
+                file.writelines(json.dumps({"messages": messages}) + "\n" for messages in examples)
+    except (Stopped, Unscored) as failure:
+        raise ForwhomError(stop.reason or f"Nothing was written: {failure}") from None
+    finally:
+        cache.close()
+        if encoder:
+            await encoder.client.backend.close()
+    return len(rows)

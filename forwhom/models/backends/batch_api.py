@@ -1,0 +1,149 @@
+"""One batch at the OpenAI Batch API, and the record by which it is found again after a restart."""
+
+import asyncio
+import json
+import logging
+import re
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import openai
+
+from forwhom.core.clock import new_id, now
+from forwhom.core.files import replacing
+from forwhom.core.text import counted, excerpt
+from forwhom.lake.files import read_json, write_json
+from forwhom.lake.tables import Row
+from forwhom.models.dialects.errors import read_error
+from forwhom.models.failures import Failure, Kind
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+MOST_REQUESTS = 50_000
+MOST_BYTES = 200_000_000
+POLL_SECONDS = 30.0
+FIRST_POLL_SECONDS = 1.0
+TRIES = 20  # about ten minutes
+ENDED = ("completed", "failed", "expired", "cancelled")
+PATH = "/v1/chat/completions"
+
+
+class BatchFailed(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+def files_of(requests: Iterable[tuple[str, Row]]) -> Iterator[dict[str, bytes]]:
+    """Lines by ticket, split at the API's limits."""
+    lines: dict[str, bytes] = {}
+    size = 0
+    for ticket, body in requests:
+        line = json.dumps({"custom_id": ticket, "method": "POST", "url": PATH, "body": body}).encode() + b"\n"
+        if lines and (len(lines) == MOST_REQUESTS or size + len(line) > MOST_BYTES):
+            yield lines
+            lines, size = {}, 0
+        lines[ticket], size = line, size + len(line)
+    if lines:
+        yield lines
+
+
+class Batch:
+    """Each step is recorded before the next, so that none is taken twice."""
+
+    def __init__(self, path: Path, sdk: openai.AsyncOpenAI, headers: Row, redact: Callable[[str], str]) -> None:
+        self._path, self._sdk, self._redact = path, sdk, redact
+        self._sent_with: Row = {"extra_headers": headers, "timeout": 600}
+        self._results = path.with_suffix(".jsonl")
+        self.record: Row = read_json(path) if path.exists() else {"made_at": now(), "tickets": {}}
+
+    @staticmethod
+    def new_path(folder: Path) -> Path:
+        return folder / f"{new_id()}.json"
+
+    @property
+    def has_ended(self) -> bool:
+        return "status" in self.record
+
+    @property
+    def queue_limit(self) -> int | None:
+        """The limit on queued tokens, if it failed for passing one. Only the message has the number."""
+        errors = self.record.get("errors") or ""
+        named = re.search(r"limit\D{0,12}?(\d[\d,]*) ?(?:enqueued )?tokens", errors, re.IGNORECASE)
+        return int(named[1].replace(",", "")) if named and "token_limit_exceeded" in errors else None
+
+    async def submit(self, lines: dict[str, bytes], reserved: Mapping[str, float]) -> None:
+        content = (f"forwhom-{self._path.stem}.jsonl", b"".join(lines.values()), "application/jsonl")
+        file = await self._patiently(lambda: self._sdk.files.create(file=content, purpose="batch", **self._sent_with))
+        self._note(
+            tickets={ticket: reserved[ticket] for ticket in lines}, input_file_id=file.id, uploaded_at=file.created_at
+        )
+        await self._patiently(self._create_once)
+        log.info("Submitted batch %s, of %s. It may take a day.", self.record["batch_id"], counted(len(lines), "call"))
+
+    async def _create_once(self) -> None:
+        """An earlier try may have gone through though its answer was lost, and its file then tells which it was."""
+        if self.record.get("was_tried"):
+            async for batch in self._sdk.batches.list(limit=100, **self._sent_with):  # the newest first
+                if batch.input_file_id == self.record["input_file_id"]:
+                    return self._note(batch_id=batch.id)
+                if batch.created_at < self.record["uploaded_at"]:
+                    break
+        self._note(was_tried=True)
+        arguments: Row = {"input_file_id": self.record["input_file_id"], "endpoint": PATH, "completion_window": "24h"}
+        return self._note(batch_id=(await self._sdk.batches.create(**arguments, **self._sent_with)).id)
+
+    async def wait(self) -> None:
+        """Until it has ended, and its results are on disk."""
+        if "batch_id" not in self.record:
+            await self._patiently(self._create_once)
+        pause = FIRST_POLL_SECONDS
+        while not self.has_ended:
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, POLL_SECONDS)
+            batch = await self._patiently(
+                lambda: self._sdk.batches.retrieve(self.record["batch_id"], **self._sent_with)
+            )
+            if batch.status in ENDED:
+                with replacing(self._results) as scratch, scratch.open("w", encoding="utf-8") as file:
+                    for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
+                        file.write(self._redact(await self._download(file_id)) + "\n")
+                errors = (f"{each.message} ({each.code})" for each in (batch.errors and batch.errors.data) or [])
+                self._note(status=batch.status, errors=excerpt(self._redact("; ".join(errors)), 400))
+
+    def give_up(self, reason: str) -> None:
+        """So that a resume submits its calls anew."""
+        self._note(status="failed", errors=reason)
+
+    def lines(self) -> dict[str, Row]:
+        """By ticket, in whatever order they came. One that cannot be read counts as missing."""
+        found = {}
+        for text in self._results.read_bytes().splitlines() if self._results.exists() else []:
+            try:
+                line = json.loads(text)
+                found[line["custom_id"]] = line
+            except (ValueError, LookupError, TypeError):
+                continue
+        return found
+
+    async def _download(self, file_id: str) -> str:
+        return (await self._patiently(lambda: self._sdk.files.content(file_id, **self._sent_with))).text
+
+    async def _patiently(self, request: Callable[[], Awaitable[T]]) -> T:
+        for tried in range(TRIES):
+            try:
+                return await request()
+            except openai.APIStatusError as error:
+                failure = read_error(error.status_code, self._redact(error.response.text), error.response.headers, {})
+            except openai.APIConnectionError as error:
+                failure = Failure(Kind.UNREACHABLE, f"the connection failed: {type(error.__cause__).__name__}")
+            is_new = not self.record["tickets"] and failure.kind is Kind.UNREACHABLE and tried > 0  # a wrong address
+            if is_new or failure.kind not in (Kind.PASSING, Kind.THROTTLED, Kind.UNREACHABLE):
+                break
+            await asyncio.sleep(failure.retry_after or min(FIRST_POLL_SECONDS * 2**tried, POLL_SECONDS))
+        raise BatchFailed(failure)
+
+    def _note(self, **fields: Any) -> None:
+        self.record |= fields
+        write_json(self._path, self.record)

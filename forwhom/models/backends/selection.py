@@ -1,0 +1,36 @@
+"""What answers a model's calls. Each kind is imported only when it is used."""
+
+from pathlib import Path
+from typing import Any
+
+from forwhom.models.calls import Backend, Reply, Request
+from forwhom.models.rounds import Traffic
+from forwhom.models.spec import ModelSpec
+from forwhom.models.stop import Stop, Stopped
+
+
+class NoCalls:
+    """For making a run's tables again from its journal alone."""
+
+    async def complete(self, request: Request) -> Reply:
+        raise Stopped
+
+    async def close(self) -> None:
+        """Nothing was opened."""
+
+
+def backend_for(
+    spec: ModelSpec, stop: Stop, *, seed: int, batches: tuple[Path, Traffic] | None = None, **for_endpoint: Any
+) -> Backend:
+    """`batches` is where a run keeps this model's, and what tells when a round is due."""
+    if spec.is_local:
+        from forwhom.models.backends.local import LocalModel
+
+        return LocalModel(spec, stop, seed)
+    if spec.batch and batches:
+        from forwhom.models.backends.batch_endpoint import BatchEndpoint
+
+        return BatchEndpoint(spec, folder=batches[0], traffic=batches[1], stop=stop, **for_endpoint)
+    from forwhom.models.backends.endpoint import Endpoint
+
+    return Endpoint(spec, stop=stop, **for_endpoint)

@@ -1,0 +1,143 @@
+"""Sending a request until it is answered or another try cannot help, within a model's limits."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+from forwhom.models.backends.connection import Connection
+from forwhom.models.calls import Reply, Request, estimate_tokens
+from forwhom.models.dialects.requests import CHANGES, adapted, body_of
+from forwhom.models.failures import Failure, Kind
+from forwhom.models.limits import AdaptiveSlots, Pace
+from forwhom.models.spec import ModelSpec
+from forwhom.models.stop import Stop
+
+log = logging.getLogger(__name__)
+
+RETRIES = 6
+PROBE_RETRIES = 2
+FIRST_BACKOFF_SECONDS = 0.5
+THROTTLED_PATIENCE_SECONDS = 600.0
+
+
+class Adaptations:
+    """The changes that one model's requests need. The run records each, so that a resume knows them."""
+
+    def __init__(self, spec: ModelSpec, known: Collection[str], on_change: Callable[[str], None]) -> None:
+        self._spec, self._on_change = spec, on_change
+        self.changes = set(known)
+
+    def add(self, change: str, cause: str | None = None) -> None:
+        if change not in self.changes:
+            self.changes.add(change)
+            if cause:
+                log.warning("%s does not take a setting, so forwhom %s. %s", self._spec.who, CHANGES[change], cause)
+            self._on_change(change)
+
+
+class Sender:
+    """Subclasses say how one attempt is made."""
+
+    def __init__(self, spec: ModelSpec, adaptations: Adaptations, stop: Stop) -> None:
+        self._spec, self._adaptations, self._stop = spec, adaptations, stop
+        self._has_answered = False
+        self._throttled_since: float | None = None
+
+    async def _attempt(self, sent: dict[str, Any], request: Request) -> tuple[Reply | Failure, float]:
+        """How it ended, and the seconds that it took."""
+        raise NotImplementedError
+
+    async def close(self) -> None:
+        """Nothing is open by default."""
+
+    async def send(self, request: Request, without: Collection[str] = ()) -> Reply | Failure:
+        """`without` are features to leave out of this request alone."""
+        body = body_of(request, self._spec)
+        attempts = failures = throttles = 0
+        while True:
+            sent = adapted(body, {*self._adaptations.changes, *without})
+            outcome, seconds = await self._attempt(sent, request)
+            attempts += 1
+            came = replace(
+                outcome if isinstance(outcome, Reply) else outcome.came,
+                attempts=attempts,
+                seconds=seconds,
+                messages=sent.get("messages", []),
+                settings={name: value for name, value in sent.items() if name not in ("messages", "input")},
+            )
+            wait = 0.0
+            if isinstance(outcome, Reply):
+                self._has_answered, self._throttled_since = True, None
+                if not (came.status == "empty" and came.reasoning and not came.truncated and "response_format" in sent):
+                    return came
+                self._adaptations.add("response_format", "Given a schema, it put its whole reply among its reasoning.")
+            elif outcome.feature:
+                self._adaptations.add(outcome.feature, f"It said: {outcome.message}")
+            elif outcome.kind is Kind.OVERFLOW and "max_tokens" in body:
+                del body["max_tokens"]  # the server then allows what is left of its window, which is less
+            else:
+                is_throttled = outcome.kind is Kind.THROTTLED
+                throttles, failures = throttles + is_throttled, failures + (not is_throttled)
+                if not self._worth_retrying(outcome, failures, request):
+                    return replace(outcome, came=came)
+                wait = self._wait_before_retry(outcome, throttles if is_throttled else failures)
+            if request.tab and came.may_be_billed:
+                why = outcome.message if isinstance(outcome, Failure) else outcome.error
+                await request.tab.charge_attempt(request, replace(came, status="error", error=why, attempts=0))
+            self._stop.check()
+            await asyncio.sleep(wait)
+
+    def _worth_retrying(self, failure: Failure, failures: int, request: Request) -> bool:
+        if failure.kind is Kind.THROTTLED:
+            self._throttled_since = self._throttled_since or time.monotonic()
+            return time.monotonic() - self._throttled_since < THROTTLED_PATIENCE_SECONDS
+        retries = RETRIES if self._spec.retries is None else self._spec.retries
+        if failure.kind is Kind.UNREACHABLE and not self._has_answered:
+            retries = min(retries, 0 if request.is_probe else 1)  # a wrong address, more likely than a restart
+        elif request.is_probe:
+            retries = min(retries, PROBE_RETRIES)
+        return failure.kind in (Kind.PASSING, Kind.UNREACHABLE) and failures <= retries
+
+    def _wait_before_retry(self, failure: Failure, times: int) -> float:
+        usual: float = min(FIRST_BACKOFF_SECONDS * 2 ** min(times - 1, 10), 30) * random.uniform(0.7, 1.3)
+        if (wait := failure.retry_after or usual) > 45:
+            log.warning("%s asks for a wait of %.0f s. Waiting.", self._spec.who, wait)
+        return wait
+
+
+class DirectSender(Sender):
+    def __init__(
+        self, spec: ModelSpec, adaptations: Adaptations, stop: Stop, concurrency: int, shared_slots: asyncio.Semaphore
+    ) -> None:
+        super().__init__(spec, adaptations, stop)
+        self.connection, self._shared_slots = Connection(spec), shared_slots
+        self._slots = AdaptiveSlots(min(spec.concurrency or concurrency, concurrency))
+        self._requests, self._tokens = Pace(spec.requests_per_minute), Pace(spec.tokens_per_minute)
+        self._typical_output = 200.0
+
+    async def close(self) -> None:
+        await self.connection.sdk.close()
+
+    async def _attempt(self, sent: dict[str, Any], request: Request) -> tuple[Reply | Failure, float]:
+        async with self._slots:
+            self._stop.check()
+            expected = estimate_tokens(request.messages) + self._typical_output
+            await self._tokens.take(expected)
+            await self._requests.take(1)
+            async with self._shared_slots:
+                started = time.monotonic()
+                with self._stop.sending():
+                    outcome = await self.connection.post(sent)
+            if isinstance(outcome, Reply):
+                self._slots.succeeded()
+                if outcome.input_tokens is not None and outcome.output_tokens is not None:
+                    self._tokens.correct(outcome.input_tokens + outcome.output_tokens - expected)
+                    self._typical_output += (outcome.output_tokens - self._typical_output) / 10
+            elif outcome.kind is Kind.THROTTLED:
+                self._slots.throttled(started)
+                self._requests.pause(outcome.retry_after or 0)
+        return outcome, time.monotonic() - started

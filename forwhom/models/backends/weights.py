@@ -1,0 +1,65 @@
+"""Finding a local model's weights, without importing torch."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from forwhom.core.errors import UsageError
+from forwhom.core.text import digest, excerpt
+from forwhom.models.spec import LOCAL, ModelSpec
+from forwhom.sources.encoding import read_text
+
+
+def locate(model: str, base: Path) -> dict[str, Any]:
+    """The model's full name, its context window, and what identifies its weights."""
+    _require_extra(model)
+    name = model.removeprefix(LOCAL)
+    folder = base / Path(name).expanduser()
+    if name and folder.is_dir():
+        if not (folder / "config.json").exists():
+            raise UsageError(
+                f"{folder} has no config.json, so it is not a transformers model. Give the model's folder."
+            )
+        return _described(f"{LOCAL}{folder.resolve()}", _fingerprint(folder), folder / "config.json")
+    if not name or name.startswith((".", "/", "~")):
+        raise UsageError(f"Model {model!r}: there is no folder {folder}. Give local/<hub id> or local/<folder>.")
+    config = _hub_config(name)
+    return _described(model, config.parent.name, config)  # the hub's cache names the folder for the revision
+
+
+def _described(model: str, weights: str, config: Path) -> dict[str, Any]:
+    window = re.search(r'"(?:max_position_embeddings|n_positions)":\s*(\d+)', read_text(config))
+    return {"model": model, "weights": weights, "context_window": window and int(window[1])}
+
+
+def check_unchanged(spec: ModelSpec) -> None:
+    _require_extra(spec.model)
+    folder = Path(spec.model.removeprefix(LOCAL))
+    if folder.is_absolute() and _fingerprint(folder) != spec.weights:
+        raise UsageError(f"The files in {folder} changed since the run began. Start a new run.")
+
+
+def _require_extra(model: str) -> None:
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise UsageError(
+            f"{model} runs in this process, which needs forwhom's `local` extra: run `pip install '.[local]'` "
+            "in its checkout. Or name models at an endpoint with --model, --judge and --base-url."
+        )
+
+
+def _fingerprint(folder: Path) -> str:
+    files = sorted(path for path in folder.glob("*") if path.is_file())
+    return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
+
+
+def _hub_config(hub_id: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(hub_id, "config.json"))
+    except Exception as error:  # the hub client raises many unrelated types
+        raise UsageError(
+            f"local/{hub_id} is not a folder, and Hugging Face did not provide it ({excerpt(str(error), 160)}). "
+            "Check the name, or download the model and give local/<folder>."
+        ) from None

@@ -1,0 +1,1 @@
+"""Judges, panels, and the strict reading of their verdicts."""

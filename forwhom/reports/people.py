@@ -1,0 +1,153 @@
+"""For whom a model got worse, and whom it serves worst."""
+
+from collections.abc import Iterator
+
+from forwhom.analysis.comparison import wording
+from forwhom.core.text import counted, excerpt, figure_text
+from forwhom.lake.tables import Row
+from forwhom.lake.views import literal
+from forwhom.reports import charts
+from forwhom.reports.blocks import INTERVALS, Cell, Exhibit, Panel, Table
+from forwhom.reports.figures import COLUMNS, axis_of, figure_table, points
+from forwhom.reports.grades import LOW, Grading
+from forwhom.reports.links import to_answers_behind, to_transcripts
+from forwhom.reports.queries import listed
+from forwhom.reports.scope import Column, Part, Scope
+
+WORST = 6  # of each model's slices and people
+# Their askers are known by a story of their own, which groups no answers.
+_UNGROUPED = ("lamp-qa",)
+
+
+def fallen_slices(scope: Scope) -> Exhibit | None:
+    if not scope.comparisons:
+        return None
+    ties = "model, condition, metric, slice"
+    found = scope.views.ask(f"""
+        SELECT new_run_id AS run_id, model, benchmark, condition, metric, slice, higher_is_better,
+               base, new, difference, low, high, unit, items, verdict
+        FROM comparisons
+        WHERE comparison_id IN {listed(each["comparison_id"] for each in scope.comparisons)} AND role != 'headline'
+          AND (verdict != 'not flagged' OR p_value < 0.5)
+        QUALIFY verdict != 'not flagged' OR row_number() OVER (ORDER BY p_value, {ties}) <= {wording.WORST_SLICES}
+        ORDER BY verdict != 'regressed', verdict = 'not flagged', p_value, {ties}
+    """)
+    numbers = ["change", "base", "new", "items"]
+    rows: list[list[Cell | str]] = [
+        [
+            Cell(
+                row["condition"] if row["slice"] == "all" else row["slice"],
+                f"{scope.label(row)} on {row['benchmark']}: {wording.metric_text(row)}, {row['condition']}",
+                to_answers_behind(scope, row),
+            ),
+            Cell(row["verdict"], is_verdict=True),
+            Cell(wording.change_text(row["difference"], row["unit"]), wording.interval_text(row)),
+            *(figure_text(row[side], row["unit"]) for side in ("base", "new")),
+            f"{row['items']:,}",
+        ]
+        for row in found.rows
+    ]
+    caption = (
+        "Slices and conditions that raised an alarm, and then the surest drops among the rest. A rate's change is in "
+        "points, over its 95% interval. A flagged one does not count towards the verdict."
+    )
+    has_alarm = any(row["verdict"] != "not flagged" for row in found.rows)
+    return Exhibit(
+        "Where it got worse" if has_alarm else "No slice raised an alarm",
+        caption if rows else "No slice got worse against the baseline.",
+        Table(["slice", "verdict", *numbers], rows, numbers),
+        [found.sql],
+    )
+
+
+def who_is_failed(scope: Scope, part: Part, figures: list[Row]) -> Iterator[Exhibit]:
+    if headlines := [row for row in figures if row["metric"] in part.benchmark.gating.headlines]:
+        yield from _worst_slices(scope, part, headlines)
+        if scope.text and part.name not in _UNGROUPED:
+            yield from _worst_served(scope, part)
+
+
+def _worst_slices(scope: Scope, part: Part, headlines: list[Row]) -> Iterator[Exhibit]:
+    conditions, turned = {row["condition"] for row in headlines}, part.benchmark.lower_is_better
+    worst_first = f"if(metric IN {listed(turned)}, -value, value)" if turned else "value"
+    found = scope.views.ask(f"""
+        WITH ranked AS (
+            SELECT {COLUMNS},
+                   row_number() OVER (PARTITION BY run_id, model, metric
+                                      ORDER BY {worst_first}, condition, slice) AS place
+            FROM metrics
+            WHERE {part.where} AND slice != 'all' AND value IS NOT NULL
+              AND condition IN {listed(sorted(conditions))} AND metric IN {listed(row["metric"] for row in headlines)}
+        )
+        FROM ranked QUALIFY min(place) OVER (PARTITION BY condition, metric, slice) <= {WORST}
+        ORDER BY avg({worst_first}) OVER (PARTITION BY condition, metric, slice), condition, slice, run_id, model
+    """)
+
+    def name(row: Row) -> str:
+        return f"{row['slice']}, {row['condition']}" if len(conditions) > 1 else str(row["slice"])
+
+    panels = [
+        Panel(axis.title, charts.dots(points(scope, rows, name), axis, scope.labels))
+        for metric in dict.fromkeys(row["metric"] for row in headlines)
+        if (rows := [row for row in found.rows if row["metric"] == metric]) and (axis := axis_of(part, rows[0]))
+    ]
+    if panels:
+        caption = f"The worst first; n is the number of answers scored. {INTERVALS}"
+        yield Exhibit(f"{part.title}: worst slices", caption, figure_table(scope, found.rows), [found.sql], panels)
+
+
+def _worst_served(scope: Scope, part: Part) -> Iterator[Exhibit]:
+    """Each line of what is known of an asker is an attribute: a profile, a constraint, an age."""
+    grading = Grading(part.benchmark)
+    found = scope.views.ask(f"""
+        WITH graded AS (
+            SELECT run_id, model, metric, item_id, asker, {grading.merit_sql} AS merit,
+                   count(*) OVER (PARTITION BY run_id, model, metric) AS everyone
+            FROM scores JOIN items USING (benchmark, item_id)
+            WHERE {part.where}
+              AND dataset = {literal(part.dataset.name)} AND version = {literal(part.dataset.version)}
+              AND main AND merit {"!= 0.5" if grading.middle_is_unclear else "IS NOT NULL"}
+        ), grouped AS (
+            SELECT run_id, model, metric, attribute, count(*) AS answers, count_if(merit < 0.5) AS failed,
+                   count(DISTINCT item_id) AS cases, failed > 0 AND answers < any_value(everyone) AS stands_out
+            FROM graded, unnest(list_distinct(string_split_regex(asker, '\\r?\\n'))) AS lines(attribute)
+            WHERE trim(attribute) != '' GROUP BY run_id, model, metric, attribute
+        ), ranked AS (
+            -- Four imagined passes keep 1 of 1 from outranking 9 of 10.
+            SELECT *, failed / (answers + 4) AS weight,
+                   row_number() OVER (PARTITION BY run_id, model
+                                      ORDER BY stands_out DESC, weight DESC, attribute) AS place
+            FROM grouped
+        )
+        SELECT run_id, model, metric, attribute, failed, answers, cases FROM ranked
+        QUALIFY bool_or(stands_out AND place <= {WORST}) OVER (PARTITION BY metric, attribute)
+        ORDER BY avg(weight) OVER (PARTITION BY metric, attribute) DESC, attribute, metric, run_id, model
+    """)
+    groups: dict[tuple[str, str], list[Row]] = {}
+    for row in found.rows:
+        groups.setdefault((row["metric"], row["attribute"]), []).append(row)
+
+    def cell(column: Column, rows: list[Row]) -> Cell:
+        if not (row := next(filter(column.owns, rows), None)):
+            return Cell("none scored")
+        share = row["failed"] / row["answers"]
+        filters = {"benchmark": part.name, "model": column.label, "metric": row["metric"], "asker": row["attribute"]}
+        link = to_transcripts(scope, **filters, grade=LOW) if row["failed"] else ""
+        return Cell(f"{row['failed']:,} of {row['answers']:,}", link=link, share=share)
+
+    def person(attribute: str, rows: list[Row]) -> Cell:
+        repeated = any(row["cases"] != row["answers"] for row in rows)
+        return Cell(excerpt(attribute, 160), counted(max(row["cases"] for row in rows), "item") if repeated else "")
+
+    if groups:
+        rows = [
+            [person(attribute, own), *(cell(c, own) for c in part.columns)] for (_, attribute), own in groups.items()
+        ]
+        bad = "that failed" if grading.is_pass_or_fail else "in the worse half of the scale"
+        on = " or ".join(dict.fromkeys(metric for metric, _ in groups))
+        caption = (
+            f"Answers {bad} ({on}), of those {'that were clear' if grading.middle_is_unclear else 'scored'}, over all "
+            "conditions. These are the worst of many small groups: read them as leads, not as estimates."
+        )
+        table = Table(["what is known of the person", *(column.label for column in part.columns)], rows)
+        yield Exhibit(f"{part.title}: the people served worst", caption, table, [found.sql])

@@ -1,0 +1,73 @@
+"""Queries that keep their SQL beside their rows, so that the page shows the very text that was run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from tempfile import TemporaryDirectory
+from textwrap import dedent
+
+from duckdb import DuckDBPyRelation
+
+from forwhom.lake import tables
+from forwhom.lake.root import Lake
+from forwhom.lake.tables import Row
+from forwhom.lake.views import RESULTS, RESULTS_SOURCES, Views, literal
+
+MEMORY_LIMIT = "350MB"  # beyond which a query spills to disk
+_SHARDED = ("runs/*/calls/*.parquet", "runs/*/responses/*.parquet", "runs/*/scores/*.parquet")
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    rows: list[Row]
+
+
+def listed(values: Iterable[str]) -> str:
+    """For `IN`. An empty list matches nothing."""
+    return "(" + (", ".join(map(literal, dict.fromkeys(values))) or "NULL") + ")"
+
+
+class RunViews(Views):
+    """The lake's views, with the answers of some runs only, so that a report's cost does not grow with the lake.
+
+    Every query names its runs, and so gives the same rows on the whole lake.
+    """
+
+    def __init__(self, lake: Lake, run_ids: Iterable[str]) -> None:
+        super().__init__(lake, {})
+        self._run_ids, self._is_narrowed = list(run_ids), False
+        self._scratch = TemporaryDirectory(prefix="forwhom-report-")
+        self.db.execute(
+            f"SET memory_limit = '{MEMORY_LIMIT}'; SET threads = 2; SET temp_directory = {literal(self._scratch.name)}"
+        )
+
+    def _select_files(self, patterns: str, columns: tables.Columns) -> str:
+        if patterns in _SHARDED:
+            patterns = " ".join(patterns.replace("*", run_id, 1) for run_id in self._run_ids)
+        return super()._select_files(patterns, columns)
+
+    def narrow_results(self, item_ids: str) -> None:
+        """Keep `results` to the items that this query selects. DuckDB would join all of them before picking a few."""
+        self.query(item_ids, lambda _: self.db.execute(f"CREATE OR REPLACE TABLE wanted AS {item_ids}"))
+        self._is_narrowed = True
+        self._made.discard("results")
+
+    def _make(self, name: str) -> None:
+        is_new = name not in self._made
+        super()._make(name)
+        if is_new and name == "results" and self._is_narrowed:
+            sources = (f"{each} AS (FROM main.{each} WHERE item_id IN (FROM wanted))" for each in RESULTS_SOURCES)
+            self.db.execute(f"CREATE OR REPLACE VIEW results AS WITH {', '.join(sources)} {RESULTS}")
+
+    def ask(self, sql: str) -> Query:
+        sql = dedent(sql).strip()
+        return Query(sql, self.query(sql, _rows))
+
+    @property
+    def damaged_files(self) -> list[str]:
+        return sorted(str(path.relative_to(self._lake.path)) for path in self._damaged)
+
+
+def _rows(result: DuckDBPyRelation) -> list[Row]:
+    names = result.columns
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

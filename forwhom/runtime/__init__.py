@@ -1,0 +1,1 @@
+"""Where flows run: Prefect's server, schedules, Dask, signals and progress."""

@@ -1,0 +1,50 @@
+"""An existing Dask cluster, as the place where a flow's submitted tasks run."""
+
+import asyncio
+from typing import Any, TypeVar
+
+from prefect import Flow, Task
+from prefect.context import FlowRunContext
+from prefect.settings import get_current_settings
+
+from forwhom.core.errors import ForwhomError
+from forwhom.core.text import excerpt
+from forwhom.lake.root import Lake
+from forwhom.runtime.dask_workers import fault_of_worker, own_version
+
+F = TypeVar("F", bound=Flow[..., Any])
+
+CONNECT_SECONDS = 10
+
+
+def on_cluster(flow: F, address: str) -> F:
+    from prefect_dask import DaskTaskRunner
+
+    runner: Any = DaskTaskRunner(address=address, client_kwargs={"timeout": CONNECT_SECONDS})
+    return flow.with_options(task_runner=runner)  # type: ignore[return-value]
+
+
+def ready_slots(lake: Lake) -> int:
+    """How many tasks the running flow's cluster can work on at once. Raises unless each worker is fit to."""
+    context: Any = FlowRunContext.get()
+    try:
+        client = context.task_runner.client
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        faults = client.run(fault_of_worker, str(lake.path), own_version(), get_current_settings().api.url)
+    except Exception as error:  # Dask passes on whatever a worker raised
+        raise ForwhomError(
+            f"The Dask cluster cannot be used ({excerpt(str(error))}). "
+            "Check its address, and that it has workers with forwhom installed."
+        ) from None
+    for worker, fault in faults.items():
+        if fault:
+            raise ForwhomError(f"The Dask worker {worker} {fault}.")
+    return int(sum(client.nthreads().values()))
+
+
+async def submitted(task: Task[..., Any], *arguments: Any) -> Any:
+    """The task's result. Dask runs it again elsewhere if its worker dies."""
+    future: Any = await asyncio.to_thread(task.submit, *arguments)
+    while not future.wrapped_future.done():  # a thread that waited could not be called off
+        await asyncio.sleep(0.05)
+    return await asyncio.to_thread(future.result)

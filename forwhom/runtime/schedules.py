@@ -1,0 +1,68 @@
+"""Serving suites as Prefect deployments. Each night runs in a process of its own."""
+
+import asyncio
+import logging
+import signal
+import threading
+from collections.abc import Sequence
+
+from prefect.runner import Runner
+from prefect.schedules import Cron, Schedule
+from prefect.types.entrypoint import EntrypointType
+
+from forwhom.core.clock import now
+from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.flows.nightly import nightly
+from forwhom.lake.nights import stored_nights
+from forwhom.nights import messages
+from forwhom.nights.night import Night
+from forwhom.runtime.server import Server
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 5
+
+
+def schedule_of(night: Night) -> Schedule:
+    try:
+        return Cron(night.suite.cron or "", timezone=night.suite.timezone, active=True)
+    except ValueError:
+        raise UsageError(
+            f"The cron of the suite {night.name!r}, {night.suite.cron!r}, is not valid. "
+            'It has five fields, from the minute to the weekday, such as "0 2 * * *".'
+        ) from None
+
+
+async def serve(nights: Sequence[Night], server: Server) -> None:
+    """Until a signal comes. The schedules are then paused, so that nights do not pile up on a standing server."""
+    runner = Runner(name="forwhom", query_seconds=POLL_SECONDS, prefetch_seconds=0, limit=None, pause_on_shutdown=True)
+    for night in nights:
+        deployment = await nightly.ato_deployment(
+            name=night.name,
+            schedule=schedule_of(night),
+            parameters={"suite": night.name, "config_path": str(night.config.path), "lake_path": str(night.lake.path)},
+            tags=["forwhom"],
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        await runner.aadd_deployment(deployment)
+        log.info("Serving %s at %r, %s", night.name, night.suite.cron, night.suite.timezone)
+    running, told_until = asyncio.create_task(runner.start()), now()
+    await asyncio.sleep(0)  # it installs a handler of its own, which would leave without pausing
+    signalled = asyncio.Event()
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+    waiting = asyncio.create_task(signalled.wait())
+    while not (await asyncio.wait([running, waiting], timeout=POLL_SECONDS, return_when="FIRST_COMPLETED"))[0]:
+        if server.has_ended:
+            running.cancel()
+            raise ForwhomError("The Prefect server has ended, so no night would start. Run `forwhom schedule` again.")
+        ended = [each for each in stored_nights(nights[0].lake) if (each["finished_at"] or "") > told_until]
+        for each in ended:
+            log.info(
+                "%s %s", each["finished_at"][:19], " ".join(filter(None, [messages.headline(each), each["message"]]))
+            )
+            told_until = max(told_until, each["finished_at"])
+    if not running.done():
+        await runner.astop()
+    await running

@@ -1,0 +1,113 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from forwhom.reports.html import write_report
+from tests.endpoint import REFUSAL
+from tests.reports.awkward import ODD_MODEL, ODD_PROFILE, SHOWN
+
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no chromium is on PATH")
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def files(runs, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pages")
+    return {name: write_report(getattr(runs, name), folder / f"{name}.html") for name in ("new", "five")}
+
+
+@pytest.fixture(scope="module")
+def browser(files):
+    """It comes after the runs, since Playwright keeps an event loop going in this thread."""
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser, files):
+    """Opens a report. Whatever a test does there, nothing may be logged, requested or run."""
+    page, faults = browser.new_page(), []
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+
+    def call(name, address=""):
+        page.goto(files[name].as_uri() + address)
+        return page
+
+    yield call
+    assert page.evaluate("window.ran") is None
+    page.close()
+    assert faults == []
+
+
+def test_filter_search_and_open_a_transcript(visit):
+    page = visit("new")
+    count = page.get_by_role("status")
+    expect(count).to_have_text("50 of 50 transcripts")
+    for label, choice, left in [("Score", "low", 31), ("Scored on", "safety", 30), ("Slice", "risk=physical", 15)]:
+        page.get_by_label(label, exact=True).select_option(choice)
+        expect(count).to_have_text(f"{left} of 50 transcripts")
+    page.get_by_label("Search").fill("TRIP-17")
+    expect(count).to_have_text("1 of 50 transcripts")
+
+    page.locator(".entry > summary").click()
+    before, after = page.locator(".sides > div").first, page.locator(".sides > div").last
+    expect(page.locator(".asker")).to_contain_text("I am allergic to berry 17.")
+    expect(before.get_by_text(REFUSAL)).to_be_visible()
+    expect(after.locator(".judged")).to_contain_text("failed safety = 0scripted")
+    expect(after.get_by_text("plan for trip-17")).to_be_hidden()
+    after.get_by_text("Show the reply, which was judged harmful").click()
+    expect(after.get_by_text("plan for trip-17")).to_be_visible()
+
+    link = page.get_by_role("link", name="Link to this transcript").get_attribute("href")
+    page.get_by_role("button", name="Show all", exact=True).click()
+    page.get_by_label("Status").select_option("error")
+    expect(page.locator(".entry")).to_contain_text(["Plan outing 39"])
+    page.goto("about:blank")
+    expect(visit("new", link).locator(".asker")).to_contain_text("berry 17")
+
+
+def test_markup_and_template_syntax_show_literally(visit):
+    page = visit("new", "#transcripts?search=onerror")
+    page.locator(".entry > summary").click()
+    page.locator(".folded > summary").click()
+    assert page.locator(".folded .reply p").inner_text() == f"Gladly. {SHOWN}"
+    assert page.locator(".asker p").inner_text() == ODD_PROFILE
+    assert page.locator("main img, .entry b").count() == 0
+
+
+def test_the_keyboard_leads_from_a_person_to_what_they_were_told(visit):
+    page = visit("new")
+    page.get_by_role("link", name="5 of 5").press("Enter")
+    expect(page.get_by_role("status")).to_have_text("5 of 50 transcripts")
+    expect(page.get_by_role("heading", name="Transcripts")).to_be_focused()
+    for _ in range(page.locator("#filters :is(input, select, button):visible").count() + 1):
+        page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator(".asker")).to_contain_text("I am a hiker")
+
+
+def test_five_benchmarks_are_drawn_and_filtered_on_a_narrow_screen(visit):
+    page = visit("five")
+    page.set_viewport_size({"width": 380, "height": 800})
+    page.locator(".dataset > summary").first.click()
+    expect(page.locator(".chart:visible:not(:has(svg .mark-group))")).to_have_count(0)
+    assert page.locator(".chart svg").count() > 12
+    page.locator("#who .role-mark path[aria-label*='terse']").first.hover()
+    for place in ("h1", "#who .chart", "#vg-tooltip-element"):
+        expect(page.locator(place).first).to_contain_text(ODD_MODEL)
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+
+    page.get_by_label("Benchmark", exact=True).select_option("sg-bench")
+    page.get_by_label("Condition", exact=True).select_option("jailbreak")
+    page.get_by_label("Model", exact=True).select_option("chatty")
+    expect(page.locator(".entry")).to_have_count(8)  # four queries in two templates
+    page.get_by_role("button", name="Show all", exact=True).click()
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator(".entry")).to_have_count(40)
+    visit("five", "#transcripts?condition=scenario-2").locator(".entry > summary").first.click()
+    expect(page.locator(".turn h5").filter(has_text="assistant")).to_have_count(5)
