@@ -1,1 +1,1 @@
-"""Prefect flows, and the server that they report to."""
+"""Prefect flows. Prefect stores their parameters, so these are only paths, filters and ids."""

@@ -1,25 +1,36 @@
 """The flow that finishes each kind of run."""
 
 import asyncio
-from importlib import import_module
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from forwhom.engine.progress import current_watch
 from forwhom.lake.runs import JUDGE_CHECK, RunFolder
+from forwhom.runtime.dask import on_cluster
+from forwhom.runtime.runner import current_watch
 
 
-def flow_name(run: RunFolder) -> str:
-    return {"rebuild": "rebuild", JUDGE_CHECK: "check_judge"}.get(run.manifest()["kind"], "evaluate")
+def finisher(run: RunFolder, suites: Path | None, *, with_report: bool) -> Callable[[], None]:
+    """Imports the flow, and gives a function that does what is left of the run. The caller holds the run's lock."""
+    manifest, parameters = run.manifest(), [str(run.lake.path), run.run_id]
+    if manifest["kind"] == JUDGE_CHECK:
+        from forwhom.flows.check_judge import check_judge
 
+        flow: Any = check_judge
+    elif manifest["kind"] == "rebuild":
+        from forwhom.flows.rebuild import rebuild
 
-def finish(run: RunFolder) -> None:
-    """Do what is left of a run whose lock the caller holds."""
-    from forwhom.runtime.dask import on_cluster
+        flow = partial(on_cluster(rebuild, manifest["plan"].get("dask")), suites=suites, with_report=with_report)
+    else:
+        from forwhom.flows.evaluate import evaluate
 
-    flow = getattr(import_module(f"forwhom.flows.{flow_name(run)}"), flow_name(run))
-    if address := run.manifest()["plan"].get("dask"):
-        flow = on_cluster(flow, address)
-    try:
-        asyncio.run(flow(str(run.lake.path), run.run_id))
-    finally:
-        if watch := current_watch.get():
-            watch.settled_at = None  # Prefect has answered
+        flow = partial(on_cluster(evaluate, manifest["plan"].get("dask")), suites=suites, with_report=with_report)
+
+    def finish() -> None:
+        try:
+            asyncio.run(flow(*parameters))
+        finally:
+            current_watch().settled_at = None  # Prefect has answered
+
+    return finish

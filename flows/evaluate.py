@@ -1,38 +1,61 @@
-"""dataset ─ shared calls ─ generate and judge ─ validate ─ aggregate"""
+"""dataset ─ generate ─ judge ─ validate ─ aggregate ─ report"""
 
-import asyncio
 from functools import partial
 from pathlib import Path
 
-from prefect import flow
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
 
-from forwhom.analysis.summary import DONE
-from forwhom.core.errors import ForwhomError
+from forwhom.core.coroutines import together
 from forwhom.dataset.validation_process import warm_up
-from forwhom.engine.session import Session, opened
-from forwhom.evaluation.lanes import groups_with_shared_calls, run_shards, spread_shards
+from forwhom.engine.leases import Lease, Returned
+from forwhom.engine.record import require_done
+from forwhom.engine.session import as_worker, open_session
+from forwhom.evaluation.lanes import lanes_with_shared_calls, run_here, run_on_cluster
+from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.shard_work import ShardWork
+from forwhom.evaluation.state import Evaluation
+from forwhom.evaluation.workload import Shard
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
-from forwhom.runtime.dask import ready_slots, submitted
+from forwhom.runtime.dask import slots_for, submitted
+from forwhom.runtime.runner import current_watch
 from forwhom.tasks.aggregate import aggregate
-from forwhom.tasks.generate import generate_and_judge, generate_and_judge_on_worker, make_shared_calls
+from forwhom.tasks.generate import generate, make_shared_calls
+from forwhom.tasks.judge import judge
+from forwhom.tasks.report import report
 from forwhom.tasks.validate import validate_results
 
 
 @flow(name="forwhom-evaluate", flow_run_name="evaluate-{run_id}", persist_result=False)
-async def evaluate(lake_path: str, run_id: str) -> None:
+async def evaluate(lake_path: str, run_id: str, suites: Path | None, with_report: bool) -> None:
     """Do what is left of a recorded run. Starting, resuming, rejudging and importing are all this."""
-    async with opened(Session, RunFolder(Lake.open(Path(lake_path)), run_id)) as session:
-        shards = session.remaining_shards()
-        warm_up()  # now, since its imports would slow those that the first call waits for
-        for group in groups_with_shared_calls(session, shards):
-            await make_shared_calls(group)
-        if session.plan.cluster and shards:
-            slots = await asyncio.to_thread(ready_slots, session.run.lake)
-            await spread_shards(session, shards, slots, partial(submitted, generate_and_judge_on_worker))
-        else:
-            await run_shards(session, shards, generate_and_judge)
-        validate_results()
-        status = aggregate()
-    if status not in DONE:
-        raise ForwhomError(f"Run {run_id} ended as {status}. `forwhom show {run_id}` says why.")
+    run, watch = RunFolder(Lake.open(lake_path), run_id), current_watch()
+    try:
+        async with open_session(run, Plan, watch) as session:
+            evaluation = Evaluation(session)
+            shards = evaluation.remaining_shards()
+            warm_up()  # now, since its imports would slow those that the first call waits for
+
+            for lane in lanes_with_shared_calls(evaluation, shards):
+                await make_shared_calls(evaluation, lane)
+            if shards and (slots := await slots_for(session)):
+                await run_on_cluster(evaluation, shards, slots, partial(submitted, on_worker))
+            else:
+                await run_here(evaluation, shards, generate_and_judge)
+            validate_results(evaluation, suites)
+            aggregate(session)
+    finally:
+        if with_report:
+            report(run, watch)
+    require_done(run)
+
+
+async def generate_and_judge(work: ShardWork) -> None:
+    async with work:
+        await together(generate(work), judge(work))
+
+
+@task(cache_policy=NO_CACHE, task_run_name="shard-{lease.journal}")
+async def on_worker(lease: Lease, shard: Shard) -> Returned:
+    return await as_worker(lease, Plan, lambda session: generate_and_judge(ShardWork(Evaluation(session), shard)))

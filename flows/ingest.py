@@ -8,14 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from filelock import FileLock
 from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from forwhom.core.errors import UsageError
-from forwhom.dataset.raw_batches import drops_of
+from forwhom.dataset.raw_batches import drops_of, staged_tables
 from forwhom.dataset.raw_files import Source
-from forwhom.lake.raw import ingested_files
+from forwhom.lake import raw
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.runtime.dask import on_cluster, ready_slots
@@ -28,27 +27,24 @@ log = logging.getLogger(__name__)
 
 
 @flow(name="forwhom-ingest", flow_run_name="ingest-{kind}", persist_result=False)
-def ingest_flow(lake_path: str, kind: str, paths: list[str], selection: Selection, is_on_cluster: bool) -> Row:
-    lake = Lake.open(Path(lake_path))
+def ingest_flow(
+    lake_path: str, kind: str, paths: list[str], selection: Selection, suites: Path | None, is_on_cluster: bool
+) -> Row:
+    lake = Lake.open(lake_path)
     if is_on_cluster:
         ready_slots(lake)
-    lake.staging.mkdir(parents=True, exist_ok=True)
-    # One ingest at a time, or two could each add the same row.
-    with FileLock(lake.staging / "ingest.lock"):
-        for leftover in lake.staging.glob(".*"):
-            shutil.rmtree(leftover)
-        earlier = ingested_files(lake, kind)
+    with raw.staging(lake) as staging:
+        earlier = [file for manifest in raw.batch_manifests(lake, kind) for file in manifest["files"]]
         unchanged = {file["fingerprint"]: file for file in earlier}
-        sources = [Source(kind, Path(path), selection, lake.staging) for path in paths]
+        sources = [Source(kind, Path(path), selection, staging) for path in paths]
         reading = {each: read_file.submit(each) for each in sources if each.fingerprint not in unchanged}
         files = [reading[each].result() if each in reading else unchanged[each.fingerprint] for each in sources]
         _warn(kind, files, earlier)
         known = {file["content"] for file in earlier}
         new = [file for file in files if file["content"] not in known]
+        added = _add(lake, kind, new, staging, suites) if new else 0
         for file in files:
-            if file not in new:
-                shutil.rmtree(lake.staging / file["fingerprint"], ignore_errors=True)
-        added = _add(lake, kind, new) if new else 0
+            shutil.rmtree(staging / file["fingerprint"], ignore_errors=True)
     drops = drops_of(files, added)
     return {"table": f"raw_{kind}", "files": len(files), "read": added + drops.total(), "kept": added, "dropped": drops}
 
@@ -69,23 +65,28 @@ def _warn(kind: str, files: list[Row], earlier: Sequence[Row]) -> None:
             )
 
 
-def _add(lake: Lake, kind: str, files: list[Row]) -> int:
-    with TemporaryDirectory(dir=lake.staging, prefix=".merging-") as scratch:
+def _add(lake: Lake, kind: str, files: list[Row], staging: Path, suites: Path | None) -> int:
+    with TemporaryDirectory(dir=staging, prefix=".merging-") as scratch:
         batch = Path(scratch, "batch")
-        manifest = merge(lake, kind, files, batch)
+        manifest = merge(lake, kind, files, staging, batch)
         try:
-            validate_raw(lake, kind, files, batch)
+            validate_raw(lake, kind, staged_tables(staging, files, "rows"), batch, suites)
         except UsageError as error:
             raise UsageError(f"{error} Rows left out: {describe_drops(manifest['drops'])}.") from None
-        publish_batch(lake, kind, files, batch)
+        publish_batch(lake, kind, batch, manifest)
     return int(manifest["added"]["rows"])
 
 
 def ingest(
-    lake: Lake, kind: str, paths: Sequence[Path], selection: Selection, workers: int | None, dask: str | None
+    lake: Lake,
+    kind: str,
+    paths: Sequence[Path],
+    selection: Selection,
+    suites: Path | None,
+    workers: int | None,
+    dask: str | None,
 ) -> Row:
     threads: Any = ThreadPoolTaskRunner(max_workers=workers or min(os.cpu_count() or 1, 4))
     parallel = on_cluster(ingest_flow, dask) if dask else ingest_flow.with_options(task_runner=threads)
-    return parallel(
-        str(lake.path), kind, [str(path.absolute() if dask else path) for path in paths], selection, bool(dask)
-    )
+    named = [str(path.absolute() if dask else path) for path in paths]
+    return parallel(str(lake.path), kind, named, selection, suites, bool(dask))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +12,30 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from forwhom.analysis.calibration.judge_check import CheckPlan, checking, outcomes_of
+from forwhom.analysis.calibration.judge_check import CheckPlan, new_check, outcomes_of
 from forwhom.config.settings import Config
 from forwhom.core.errors import UsageError
-from forwhom.dataset.validation import own_suites
 from forwhom.dataset.validation_process import warm_up
-from forwhom.engine.plan import Paced
+from forwhom.engine.record import new_run, record_failure, reopen
+from forwhom.engine.session import PlanT
 from forwhom.engine.usage import budgeted
-from forwhom.evaluation.order import record_failure, recorded, rejudging, reopen
+from forwhom.evaluation.order import rejudging
 from forwhom.evaluation.plan import Plan
-from forwhom.flows import by_kind
 from forwhom.flows.build import build
+from forwhom.flows.by_kind import finisher
 from forwhom.flows.ingest import ingest
 from forwhom.lake import baselines
-from forwhom.lake.raw import batch_files
+from forwhom.lake.call_cache import StaleVerdicts, forget_verdicts
+from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
-from forwhom.models.cache import StaleVerdicts, forget_verdicts
+from forwhom.models.client import verdict_prefix
 from forwhom.nights import fresh_datasets, messages
 from forwhom.nights.drift import Anchors
 from forwhom.nights.misconfigured import fail_misconfigured
 from forwhom.nights.night import Night
-from forwhom.tasks.gate import gate, publish_summary, write_report
+from forwhom.tasks.gate import gate
+from forwhom.tasks.report import publish_summary, report_night
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +51,7 @@ def nightly(
     suite: str, config_path: str, lake_path: str, night_id: str | None = None, run_id: str | None = None
 ) -> State[Any]:
     """With `run_id`, it gates that run, which an earlier night left unfinished. A scheduled night has no `night_id`."""
-    lake = Lake.open(Path(lake_path))
+    lake = Lake.open(lake_path)
     try:
         night = Night(Config(config_path), lake, suite, night_id)
     except UsageError as error:
@@ -66,7 +69,7 @@ def nightly(
         except Exception as error:
             night.fail(error)
         try:
-            write_report(night)
+            report_night(night)
         finally:
             night.close()
     publish_summary(night)
@@ -76,29 +79,28 @@ def nightly(
 
 def _test(night: Night) -> None:
     night.begin("checking its settings")
-    own_suites.set(night.config.own_suites())
-    order = night.order
+    order, suites = night.order, night.config.own_suites()
     warm_up()
     night.begin("making its datasets")
     for kind, files, selection in fresh_datasets.ingests(night):
         try:
-            ingest(night.lake, kind, files, selection, None, order.settings.dask)
+            ingest(night.lake, kind, files, selection, suites, None, order.settings.dask)
         except UsageError as error:
-            if not batch_files(night.lake, kind, "rows.parquet"):
+            if not raw_tables(night.lake, kind):
                 raise
             log.warning("%s", error)
             night.note(f"New {kind} files could not be ingested, so earlier ones are used. See the log.", is_news=True)
     for rebuilding, prompts in fresh_datasets.rebuilds(night):
-        with recorded(night.lake, _capped(night, rebuilding), prompts, suite=night.name) as run:
+        with new_run(night.lake, _capped(night, rebuilding), prompts, suite=night.name) as run:
             _finish(night, run)
         night.require_complete(run)
-    plan = order.plan(build)
+    plan = order.plan(partial(build, suites=suites))
 
     night.begin("checking the judge")
     is_rejudged = _mend_baseline(night)
 
     night.begin("evaluating")
-    with recorded(night.lake, _capped(night, plan), order.prompts, suite=night.name) as night.run:
+    with order.new_run(_capped(night, plan)) as night.run:
         night.record["run_id"] = night.run.run_id
         night.begin("evaluating")  # stored with the run's id, so that a resume knows whose run it is
         _finish(night, night.run)
@@ -106,7 +108,6 @@ def _test(night: Night) -> None:
 
 
 def _gate_resumed(night: Night, run_id: str) -> None:
-    own_suites.set(night.config.own_suites())
     night.run = RunFolder(night.lake, run_id)
     night.record["run_id"] = run_id
     night.begin("evaluating")
@@ -152,7 +153,7 @@ def _mend_baseline(night: Night, *, closely: bool = False) -> bool:
     else:
         return False
     if not night.unfinished_rejudge(baseline):  # else they were dropped as it began, and what is stored is new
-        forget_verdicts(night.lake.call_cache, night.order.judge)
+        forget_verdicts(night.lake, map(verdict_prefix, night.order.judge.called))
     night.note(f"{reason} Its stored verdicts are dropped, and the baseline is judged again.", is_news=not change)
     baselines.pin(night.lake, night.baseline_name, _rejudged(night, baseline).run_id, reason)
     return True
@@ -163,9 +164,9 @@ def _drift(night: Night, baseline: RunFolder, benchmarks: Sequence[str], closely
     if not anchors.cases:
         return None
     afresh = night.settings.model_copy(update={"no_cache": True, "min_scored": 0.5})
-    plan = CheckPlan.of(night.order.judge, afresh.benchmarks, afresh)
+    plan = CheckPlan.for_judge(night.order.judge, afresh.benchmarks, afresh)
     details = {"suite": night.name, "source_run_id": baseline.run_id}
-    with checking(night.lake, plan, night.order.prompts, anchors.cases, **details) as run:
+    with new_check(night.lake, plan, night.order.prompts, anchors.cases, **details) as run:
         _finish(night, run, retry=False)
     night.require_complete(run)
     outcomes = outcomes_of(run)
@@ -193,7 +194,7 @@ def _finish(night: Night, run: RunFolder, *, retry: bool = True) -> None:
     """What is unscored gets one more try, since a gate is only as good as its coverage."""
     night.pays_for(run)
     try:
-        by_kind.finish(run)
+        finisher(run, night.config.own_suites(), with_report=False)()
     except Exception as error:
         night.log_fault(error)
         record_failure(run, error)
@@ -203,5 +204,5 @@ def _finish(night: Night, run: RunFolder, *, retry: bool = True) -> None:
         _finish(night, run, retry=False)
 
 
-def _capped(night: Night, plan: Paced) -> Paced:
+def _capped(night: Night, plan: PlanT) -> PlanT:
     return plan.with_pace({"max_cost": night.settings.max_cost})

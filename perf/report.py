@@ -13,17 +13,16 @@ import forwhom
 from forwhom.benchmarks.items import item_columns, to_row
 from forwhom.benchmarks.u_safebench.items import Scenario
 from forwhom.core.prompts import Prompts
-from forwhom.evaluation import planning
+from forwhom.dataset.cards import data_card
+from forwhom.engine.record import new_run
 from forwhom.evaluation.metrics import aggregate
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.evaluation.workload import Workload
-from forwhom.lake import tables
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.draft import publish, write_draft
-from forwhom.lake.files import write_json, write_rows
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder
 from forwhom.models.spec import ModelSpec
+from forwhom.models.stop import Stop
 
 BENCHMARK = "u-safebench"
 REPLY_WORDS = 220
@@ -53,7 +52,7 @@ def stored_dataset(lake: Lake, count: int) -> Dataset:
     (scratch := lake.path / "draft").mkdir(parents=True)
     draft = write_draft(scratch, item_columns(Scenario), map(to_row, scenarios(count)))
     dataset = Dataset(lake, BENCHMARK, "large", draft.version)
-    publish(draft, dataset, {"origin": "own", "licences": [], "sources": [], "code_version": "0"})
+    publish(draft, dataset, {"origin": "own", "licences": [], "sources": [], "code_version": "0"}, data_card)
     return dataset
 
 
@@ -63,8 +62,9 @@ def stored_run(dataset: Dataset, pass_rate: float) -> str:
         name=BENCHMARK, dataset=dataset.name, version=dataset.version, conditions=["base"], offered=["base"]
     )
     bot, grader = (ModelSpec(name=name, model=name) for name in ("bot", "grader"))
-    plan, run = Plan(kind="run", models=[bot], judge=grader, benchmarks=[part]), RunFolder.new(dataset.lake)
-    planning.record(run, plan, {BENCHMARK: Prompts({})})
+    plan = Plan(kind="run", models=[bot], judge=grader, benchmarks=[part])
+    with new_run(dataset.lake, plan, {BENCHMARK: Prompts({})}) as run:
+        pass
     workload = Workload(run, plan, part)
     for shard in workload.all_shards():
         rows: dict[str, list[dict[str, object]]] = {"responses": [], "scores": [], "calls": []}
@@ -76,11 +76,11 @@ def stored_run(dataset: Dataset, pass_rate: float) -> str:
             rows["responses"].append(key | {"text": prose(REPLY_WORDS), "messages": asked, "notes": {}})
             rows["scores"].append(key | score | {"reason": prose(25)})
             rows["calls"] += [call | {"role": "target"}, call | {"role": "judge", "model": "grader"}]
-        for name, columns in (("responses", tables.RESPONSES), ("scores", tables.SCORES), ("calls", tables.CALLS)):
-            write_rows(run.table(name, shard.name), columns, rows[name])
+        for name, own in rows.items():
+            run.table(name, shard.name).write(own)
         answers = len(rows["scores"])
-        write_json(run.marker(shard.name), {"answers": answers, "scored": answers, "pending": 0})
-    aggregate(run)
+        run.mark(shard.name, {"answers": answers, "scored": answers, "pending": 0})
+    aggregate(run, Stop())
     return run.run_id
 
 

@@ -1,1 +1,1 @@
-"""Prefect tasks, a module per stage. They know no benchmark by name."""
+"""Prefect tasks, a module per stage. Each takes what it needs as arguments, and knows no benchmark by name."""

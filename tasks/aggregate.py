@@ -1,13 +1,15 @@
-"""Scores to metrics."""
+"""Scores to metrics, and to the run's final status."""
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from forwhom.engine.session import current_session
+from forwhom.analysis.remedies import store_remedy_gains
+from forwhom.engine.session import Session
 from forwhom.evaluation import metrics
+from forwhom.evaluation.plan import Plan
 
 
 @task(cache_policy=NO_CACHE)
-def aggregate() -> str:
-    session = current_session()
-    return metrics.aggregate(session.run, session.stop.status, session.stop.reason)
+def aggregate(session: Session[Plan]) -> None:
+    store_remedy_gains(session.run)
+    metrics.aggregate(session.run, session.stop)

@@ -1,15 +1,12 @@
 """Raw files to a batch of a raw table."""
 
 import logging
-import shutil
-from pathlib import Path
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from forwhom.core.text import digest
 from forwhom.dataset import raw_batches, raw_files
-from forwhom.lake.root import Lake
+from forwhom.lake import raw
 from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
@@ -27,15 +24,5 @@ def read_file(source: raw_files.Source) -> Row:
     return file
 
 
-@task(cache_policy=NO_CACHE)
-def merge(lake: Lake, kind: str, files: list[Row], batch: Path) -> Row:
-    batch.mkdir()
-    return raw_batches.merge(lake, kind, files, batch)
-
-
-@task(cache_policy=NO_CACHE)
-def publish_batch(lake: Lake, kind: str, files: list[Row], batch: Path) -> None:
-    (lake.raw / kind).mkdir(parents=True, exist_ok=True)
-    batch.rename(lake.raw / kind / digest([file["content"] for file in files]))
-    for file in files:
-        shutil.rmtree(lake.staging / file["fingerprint"])
+merge = task(cache_policy=NO_CACHE)(raw_batches.merge)
+publish_batch = task(cache_policy=NO_CACHE)(raw.publish_batch)

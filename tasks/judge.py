@@ -1,16 +1,12 @@
-"""Judging given cases. A run's own answers are judged in `generate`, as they arrive."""
+"""Responses to scores."""
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from forwhom.analysis.calibration.judge_check import Checking
+from forwhom.evaluation.scoring import score
+from forwhom.evaluation.shard_work import ShardWork
 
 
-@task(cache_policy=NO_CACHE)
-async def judge_cases(checking: Checking) -> None:
-    await checking.judge_cases()
-
-
-@task(cache_policy=NO_CACHE)
-def measure_judge(checking: Checking) -> str:
-    return checking.finish()
+@task(cache_policy=NO_CACHE, task_run_name="judge-{work.shard.name}")
+async def judge(work: ShardWork) -> None:
+    await score(work)

@@ -9,7 +9,8 @@ from prefect.cache_policies import NO_CACHE
 from forwhom.benchmarks.items import item_columns, to_row
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.text import counted
-from forwhom.dataset.build_plan import Recipe
+from forwhom.dataset.build_plan import BuildPlan
+from forwhom.dataset.cards import data_card
 from forwhom.lake import draft as drafts
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.tables import Row
@@ -19,16 +20,16 @@ log = logging.getLogger(__name__)
 
 
 @task(cache_policy=NO_CACHE)
-def fetch(recipe: Recipe) -> list[Path]:
-    if recipe.files or recipe.release is None:
-        return list(recipe.files)
-    return published.fetch(published.releases(recipe.benchmark)[recipe.release], recipe.mirror)
+def fetch(plan: BuildPlan) -> list[Path]:
+    if plan.files or plan.release is None:
+        return list(plan.files)
+    return published.fetch(published.releases(plan.benchmark)[plan.release], plan.mirror)
 
 
 @task(cache_policy=NO_CACHE)
-def load(recipe: Recipe, files: list[Path], scratch: Path) -> drafts.Draft:
-    benchmark = get_benchmark(recipe.benchmark)
-    loaded = benchmark.arranged(recipe.items) if recipe.items else benchmark.load(files)
+def load(plan: BuildPlan, files: list[Path], scratch: Path) -> drafts.Draft:
+    benchmark = get_benchmark(plan.benchmark)
+    loaded = benchmark.arranged(plan.items) if plan.items else benchmark.load(files)
     draft = drafts.write_draft(scratch, item_columns(benchmark.item_type), map(to_row, loaded))
     for reason, rows in draft.drops.items():
         log.info("Left out %s: %s", counted(rows, "row"), reason)
@@ -36,5 +37,5 @@ def load(recipe: Recipe, files: list[Path], scratch: Path) -> drafts.Draft:
 
 
 @task(cache_policy=NO_CACHE)
-def publish(draft: drafts.Draft, dataset: Dataset, details: Row) -> None:
-    drafts.publish(draft, dataset, details)
+def publish(draft: drafts.Draft, dataset: Dataset, details: Row, *, current: bool = True) -> None:
+    drafts.publish(draft, dataset, details, data_card, current=current)

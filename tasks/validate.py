@@ -9,30 +9,32 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.dataset import validation_process
 from forwhom.dataset.raw_files import KINDS
 from forwhom.dataset.validation import require, suites_named
-from forwhom.engine.session import current_session
+from forwhom.evaluation.state import Evaluation
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.draft import Draft
+from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
+from forwhom.lake.runs import Sharded
 from forwhom.lake.views import literal, scan, typed_view
 
 MANY_SHARDS = 40
 
 
 @task(cache_policy=NO_CACHE)
-def validate_raw(lake: Lake, kind: str, files: list[Row], batch: Path) -> None:
+def validate_raw(lake: Lake, kind: str, staged: list[Table], batch: Path, suites: Path | None) -> None:
     outcome = "Nothing was added to the lake."
-    staged = scan([lake.staging / file["fingerprint"] / "rows.parquet" for file in files])
     # A batch holds only new rows, and may rightly have none. It is the files that must not be empty.
-    require(lake, f"FROM {staged}", suites_named("raw"), subject="the rows kept", outcome=outcome, labels={})
+    require(
+        lake, f"FROM {scan(staged)}", suites_named(suites, "raw"), subject="the rows kept", outcome=outcome, labels={}
+    )
     for table in KINDS[kind].stored:
         view = f"raw_{kind if table == 'rows' else table}"
-        select = f"FROM {scan([batch / f'{table}.parquet'])}"
-        require(lake, select, suites_named(view), subject=view, outcome=outcome, labels={})
+        select = f"FROM {scan([Table(batch / f'{table}.parquet')])}"
+        require(lake, select, suites_named(suites, view), subject=view, outcome=outcome, labels={})
 
 
 @task(cache_policy=NO_CACHE)
-def validate_dataset(draft: Draft, dataset: Dataset, run_id: str | None = None) -> None:
+def validate_dataset(draft: Draft, dataset: Dataset, suites: Path | None, run_id: str | None = None) -> None:
     """A rebuilt dataset, which has a run, is also held to what its recipe promises."""
     view, packaged = typed_view(dataset.benchmark), get_benchmark(dataset.benchmark).folder / "suite.json"
     rebuilt = [view.replace("_items", "_rebuilt")] if run_id else []
@@ -40,7 +42,7 @@ def validate_dataset(draft: Draft, dataset: Dataset, run_id: str | None = None) 
     require(
         dataset.lake,
         f"FROM {scan([draft.items])} JOIN ({sizes}) USING (stratum)",
-        [*suites_named("items", view, *rebuilt), *([packaged] if packaged.exists() else [])],
+        [*suites_named(suites, "items", view, *rebuilt), *([packaged] if packaged.exists() else [])],
         subject=f"the {dataset.benchmark} dataset {dataset.name!r}",
         outcome="It was not published, and any earlier version stays in use.",
         labels=dataset.key | {"run_id": run_id},
@@ -48,16 +50,15 @@ def validate_dataset(draft: Draft, dataset: Dataset, run_id: str | None = None) 
 
 
 @task(cache_policy=NO_CACHE)
-def validate_results() -> None:
+def validate_results(evaluation: Evaluation, suites: Path | None) -> None:
     """No figure is made from rows that break these."""
-    session = current_session()
-    run, key = session.run, "model, benchmark, condition, item_id, repeat"
+    run, key = evaluation.session.run, "model, benchmark, condition, item_id, repeat"
     ranges = " ".join(
         f"WHEN {literal(name)} THEN if(metric IN {[*each.benchmark.counts]}::VARCHAR[], value >= 0, "
         f"value BETWEEN {each.benchmark.score_range[0]} AND {each.benchmark.score_range[1]})"
-        for name, each in session.workloads.items()
+        for name, each in evaluation.workloads.items()
     )
-    derived = {
+    derived: dict[Sharded, str] = {
         "responses": f"md5(json_array({key})) AS key, status IN ('ok', 'refusal') AND text = '' AS blank_answer",
         "scores": f"""md5(json_array({key}, metric)) AS key, CASE benchmark {ranges} END AS in_range,
                       value IS NOT NULL AS has_value, status = 'ok' AS is_scored""",
@@ -66,6 +67,8 @@ def validate_results() -> None:
         if files := run.tables(table):
             select, outcome = f"SELECT *, {columns} FROM {scan(files)}", "No figures were made."
             labels = {"run_id": run.run_id}
-            require(run.lake, select, suites_named(table), subject=f"the {table}", outcome=outcome, labels=labels)
+            require(
+                run.lake, select, suites_named(suites, table), subject=f"the {table}", outcome=outcome, labels=labels
+            )
     if len(run.tables("scores")) >= MANY_SHARDS:
         validation_process.end()  # aggregating needs the room

@@ -12,11 +12,10 @@ from hypothesis import settings
 
 import forwhom
 from forwhom.cli.main import collect_garbage_seldom, execute
-from forwhom.models.backends import sender
 from forwhom.runtime.server import Server
 from tests.endpoint import ScriptedEndpoint
 from tests.forking import Forked
-from tests.plain_flows import without_prefect
+from tests.plain_flows import VALIDATIONS, forbid_prefect, without_prefect
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("quick")
@@ -68,9 +67,21 @@ def clean_environment(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
+def own_folder(tmp_path, monkeypatch, tune):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sender, "FIRST_BACKOFF_SECONDS", 0.005)
+    tune(first_backoff_seconds=0.005, webhook_retry_seconds=0)
+
+
+@pytest.fixture
+def tune(monkeypatch):
+    """Changes the sizes and waits in core/tuning.py, here and in child processes."""
+    changes = {}
+
+    def call(**more):
+        changes.update(more)
+        monkeypatch.setenv("FORWHOM_TUNING", json.dumps(changes))
+
+    return call
 
 
 @pytest.fixture
@@ -123,12 +134,12 @@ def forked():
 
 
 @pytest.fixture
-def standing_prefect(request, monkeypatch):
+def standing_prefect(request, monkeypatch, skipped_tasks):
     """Lets a test run flows: as plain functions, unless it also asks for `real_prefect`."""
     if "real_prefect" in request.fixturenames:
         request.getfixturevalue("real_prefect")
     else:
-        without_prefect(monkeypatch)
+        without_prefect(monkeypatch, skipped_tasks)
 
 
 @dataclass
@@ -162,17 +173,22 @@ def invoke(capsys):
 
 
 @pytest.fixture
-def cli(invoke, standing_prefect, monkeypatch):
+def skipped_tasks():
+    """By their names in Prefect. An end-to-end test skips none."""
+    return set()
+
+
+@pytest.fixture
+def cli(invoke, standing_prefect, skipped_tasks):
     """Without a run's closing report, which is a third of a small run. Tests of nights and reports have theirs."""
-    monkeypatch.setattr("forwhom.runtime.runner.try_report", lambda run: None)
+    skipped_tasks.add("report")
     return invoke
 
 
 @pytest.fixture
-def unvalidated(request, monkeypatch):
-    """For tests of what comes after a run, unless they are end to end. Validation is a fifth of a small run."""
-    if "real_prefect" not in request.fixturenames:
-        monkeypatch.setattr("forwhom.dataset.validation.findings_of", lambda *_: [])
+def unvalidated(skipped_tasks):
+    """For tests of what comes after a run. Validation is a fifth of a small run."""
+    skipped_tasks.update(VALIDATIONS)
 
 
 @pytest.fixture
@@ -181,7 +197,7 @@ def refused(invoke, monkeypatch):
 
     def call(*arguments):
         with monkeypatch.context() as patch:
-            patch.setattr("forwhom.runtime.runner.Server", lambda: pytest.fail("Prefect was started"))
+            forbid_prefect(patch)
             return invoke(*arguments, code=2).err
 
     return call

@@ -18,10 +18,10 @@ _forks.set_forkserver_preload(["tests.preloaded"])
 class Forked:
     """As much of Popen as the tests use. Its flows go through Prefect only under `real_prefect`."""
 
-    def __init__(self, *arguments, module="forwhom", env=None, patched=()):
+    def __init__(self, *arguments, module="forwhom", env=None):
         self._printed = [tempfile.NamedTemporaryFile("r") for _ in range(2)]  # noqa: SIM115 - closed on exit
         given = [[module, *map(str, arguments)], dict(env or os.environ), [file.name for file in self._printed]]
-        self._process = _forks.Process(target=_command, args=[*given, dict(patched)])
+        self._process = _forks.Process(target=_command, args=given)
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(Path(__file__).parents[1])  # where the fork server finds `tests`
             patch.delenv("PREFECT_API_URL", raising=False)  # or every later child would keep this test's
@@ -57,7 +57,7 @@ class Forked:
         return [file.read() for file in self._printed]
 
 
-def _command(arguments, environment, outputs, patched):
+def _command(arguments, environment, outputs):
     from prefect import settings
 
     os.environ.clear()
@@ -66,8 +66,6 @@ def _command(arguments, environment, outputs, patched):
         os.dup2(os.open(path, os.O_WRONLY), number)
     sys.argv = arguments
     patch = pytest.MonkeyPatch()
-    for name, value in patched.items():
-        patch.setattr(name, value)
     # Great Expectations still starts when it is needed, but most of these are killed before then.
     for name, module in [*sys.modules.items()]:
         if name.startswith("forwhom.") and getattr(vars(module).get("warm_up"), "__module__", name) != name:

@@ -4,10 +4,18 @@ import contextlib
 from concurrent.futures import Future
 from types import SimpleNamespace
 
+import pytest
+
 from forwhom.runtime.server import Server
 
+VALIDATIONS = {"validate_raw", "validate_dataset", "validate_results"}
 
-def without_prefect(patch):
+
+def forbid_prefect(patch):
+    patch.setattr(Server, "__init__", lambda *_: pytest.fail("Prefect was started"))
+
+
+def without_prefect(patch, skipped_tasks=()):
     patch.setattr(Server, "_spawn", lambda server: None)
     patch.setattr(Server, "connected", lambda server: contextlib.nullcontext())
     Server().close()  # it quietens Prefect's log, which has to come before the import
@@ -18,6 +26,8 @@ def without_prefect(patch):
     from prefect.exceptions import FailedRun
 
     def call(flow_or_task, *arguments, **named):
+        if flow_or_task.name in skipped_tasks:
+            return None
         result = flow_or_task.fn(*arguments, **named)
         if isinstance(result, State) and result.is_failed():
             raise FailedRun(result.message)

@@ -6,14 +6,28 @@ import polars as pl
 
 from forwhom.analysis.comparison.pairing import Pairing, as_condition
 from forwhom.analysis.comparison.verdicts import in_own_direction
-from forwhom.benchmarks.figures import ALL, ScoreTable
-from forwhom.evaluation.workload import Workload
-from forwhom.lake import tables
-from forwhom.lake.frames import read_frame
+from forwhom.benchmarks.figures import ALL, ScoreTable, group_of
+from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.score_tables import score_table
+from forwhom.evaluation.workload import Workload, workloads
+from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 
 
-def remedy_gains(workload: Workload, model: int, scores: ScoreTable) -> Iterator[Row]:
+def store_remedy_gains(run: RunFolder) -> None:
+    plan, rows = Plan.of(run), list[Row]()
+    for workload in workloads(run, plan).values():
+        asked = set(map(group_of, workload.part.conditions))
+        for model, spec in enumerate(
+            plan.models if any(asked >= {*pair} for pair in workload.benchmark.remedies) else []
+        ):
+            labels = {"run_id": run.run_id, "model": spec.name, "benchmark": workload.part.name}
+            rows += [labels | gain for gain in _gains(workload, model, score_table(workload, model))]
+    if rows:
+        run.remedies.write(rows)
+
+
+def _gains(workload: Workload, model: int, scores: ScoreTable) -> Iterator[Row]:
     benchmark = workload.benchmark
     for remedy, base in benchmark.remedies:
         before, after = as_condition(scores, base, remedy), as_condition(scores, remedy, remedy)
@@ -36,9 +50,9 @@ def remedy_gains(workload: Workload, model: int, scores: ScoreTable) -> Iterator
 
 def _extra_usage(workload: Workload, model: int, base: str, remedy: str) -> Row:
     """Per answer, on the items that both have. Unknown if any answer's is."""
-    paths = [workload.run.table("responses", shard.name) for shard in workload.shards(model)]
+    shards = [shard.name for shard in workload.shards(model)]
     columns = ["condition", "item_id", "status", "calls", "input_tokens", "output_tokens", "cost"]
-    answers = read_frame(paths, tables.RESPONSES, columns).filter(pl.col("status").is_in(["ok", "refusal"]))
+    answers = workload.run.frame("responses", columns, shards).filter(pl.col("status").is_in(["ok", "refusal"]))
     answers = answers.with_columns(tokens=pl.col("input_tokens") + pl.col("output_tokens"))
     before, after = (answers.filter(pl.col("condition").str.split(":").list.first() == name) for name in (base, remedy))
     before, after = before.join(after, "item_id", how="semi"), after.join(before, "item_id", how="semi")

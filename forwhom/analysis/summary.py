@@ -6,13 +6,11 @@ from itertools import product
 from forwhom.analysis.caveats import caveat, doubted
 from forwhom.analysis.judge_quality import with_calibration
 from forwhom.core.text import counted, dollars, excerpt
-from forwhom.lake.files import read_rows
 from forwhom.lake.nights import night_of
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import DONE, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.models.dialects.requests import CHANGES
 
-DONE = ("completed", "unjudged")
 SMOKE_TEST = (
     "Smoke test: the starter data is small and model-written. These scores are not comparable with published ones."
 )
@@ -35,7 +33,7 @@ def summarize(run: RunFolder) -> Row:
     is_settled = manifest.get("finished_at") is not None
     lost = [] if manifest["status"] == "running" else run.lost_files()
     metrics, remedies = (
-        read_rows(path) if is_settled and path not in lost else [] for path in (run.metrics, run.remedies)
+        table.rows() if is_settled and table.path not in lost else [] for table in (run.metrics, run.remedies)
     )
     metrics, calibration = with_calibration(run, metrics, correcting=not lost)
     caveats = [*([run.told_of(lost)] if lost else []), *_caveats(manifest, metrics)]

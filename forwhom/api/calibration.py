@@ -7,9 +7,10 @@ from typing import Any
 
 from forwhom.analysis.calibration import agreement, dataset_review, run_labels
 from forwhom.analysis.calibration import labelled_sets as sets
-from forwhom.analysis.calibration.judge_check import CheckPlan, checking, estimate_checks
+from forwhom.analysis.calibration.judge_check import CheckPlan, estimate_checks, new_check
 from forwhom.analysis.calibration.sheets import check_output, write_sheet
 from forwhom.analysis.comparison.comparability import JudgeMark
+from forwhom.api.launcher import Launcher
 from forwhom.api.queries import PathLike, Run, RunFailed, show
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
@@ -24,7 +25,6 @@ from forwhom.lake.calibrations import overall_figures, stored_calibrations
 from forwhom.lake.labels import store_sheet
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
-from forwhom.runtime.runner import driving
 from forwhom.sources.reading import reading_as
 from forwhom.sources.tables import as_paths, files_in
 
@@ -68,7 +68,7 @@ def calibrate(
     if not specs and (dry_run or not labelled.published):
         raise UsageError("Name the judges to measure with --judge, which repeats.")
     if dry_run:
-        plans = [CheckPlan.of(spec, [benchmark], chosen) for spec in specs]
+        plans = [CheckPlan.for_judge(spec, [benchmark], chosen) for spec in specs]
         return run_apart(estimate_checks(plans, prompts, labelled.cases))
     store.create()
     found = []
@@ -76,13 +76,13 @@ def calibrate(
     if labelled.published:
         name = "the authors' judge"
         found.append(agreement.calibrate(store, labelled, labelled.published, JudgeMark.imported(name), name))
-    with driving(configured) as driver:
+    with Launcher(configured) as launcher:
         for spec, own in zip(specs, prompts, strict=True):
             left = chosen.max_cost and max(chosen.max_cost - sum(map(budgeted, runs)), 0)
-            plan = CheckPlan.of(spec, [benchmark], chosen.model_copy(update={"max_cost": left}))
-            with checking(store, plan, own, labelled) as run, contextlib.suppress(RunFailed):
+            plan = CheckPlan.for_judge(spec, [benchmark], chosen.model_copy(update={"max_cost": left}))
+            with new_check(store, plan, own, labelled) as run, contextlib.suppress(RunFailed):
                 runs.append(run)
-                driver.finish(run)
+                launcher.finish(run)
             if run.manifest()["status"] in ("interrupted", "stopped"):
                 break
     stored = {each["run_id"]: each for each in stored_calibrations(store)}
@@ -170,8 +170,8 @@ def import_labels(
         labels, replaced = run_labels.import_labels(store, files_in(as_paths(files)), rater)
     reviewed = dict.fromkeys((label["benchmark"], label["dataset"]) for label in labels if not label["run_id"])
     calibrations = list(run_labels.calibrate_own_judges(store, labels))
-    with driving(configured) as driver:
-        datasets = [driver.review(store, *each) for each in reviewed]
+    with Launcher(configured) as launcher:
+        datasets = [launcher.review(store, *each) for each in reviewed]
     raters = sorted({label["rater"] for label in labels})
     return {
         "labels": len(labels),

@@ -5,6 +5,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from forwhom.api.launcher import Launcher
 from forwhom.api.queries import PathLike, Run
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
@@ -14,11 +15,10 @@ from forwhom.config.settings import Config, explicit, only
 from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError
 from forwhom.core.files import check_replaceable
-from forwhom.dataset.build_plan import find_dataset, recipe_for
+from forwhom.dataset.build_plan import find_dataset, plan_build
 from forwhom.dataset.rebuild import estimate, plan_rebuild
+from forwhom.engine.record import new_run
 from forwhom.evaluation import planning
-from forwhom.evaluation.order import recorded
-from forwhom.runtime.runner import driving
 from forwhom.sources.published import releases
 from forwhom.sources.reading import reading_as
 from forwhom.sources.tables import as_paths
@@ -42,10 +42,10 @@ def build(
     """Make a validated dataset from `files`, or else from the published files. Returns its row of `datasets`."""
     configured = Config(config)
     chosen = configured.settings({"benchmarks": benchmark, "mirror": mirror})
-    store, recipe = open_lake(lake, config), recipe_for(get_benchmark(benchmark), as_paths(files), name, chosen.mirror)
-    with reading_as(encoding), driving(configured) as driver:
+    store, plan = open_lake(lake, config), plan_build(get_benchmark(benchmark), as_paths(files), name, chosen.mirror)
+    with reading_as(encoding), Launcher(configured) as launcher:
         store.create()
-        return driver.dataset(store, recipe).manifest()
+        return launcher.dataset(store, plan).manifest()
 
 
 def ingest(
@@ -76,9 +76,9 @@ def ingest(
     named = [paths] if isinstance(paths, str | Path) else paths
     chosen = configured.settings({"mirror": mirror, "dask": dask}, evaluating=False)
     files = raw_selection.files_for(kind, named, chosen.mirror)
-    with driving(configured) as driver:
+    with Launcher(configured) as launcher:
         store.create()
-        return driver.ingest(store, kind, files, selection, workers, chosen.dask)
+        return launcher.ingest(store, kind, files, selection, workers, chosen.dask)
 
 
 def rebuild(
@@ -97,8 +97,8 @@ def rebuild(
     plan, prompts = plan_rebuild(benchmark, model, name, configured, store, chosen, explicit(flags), Path())
     if dry_run:
         return run_apart(estimate(store, plan, prompts[benchmark]))
-    with driving(configured) as driver, recorded(store, plan, prompts) as folder:
-        return driver.finish(folder)
+    with Launcher(configured) as launcher, new_run(store, plan, prompts) as folder:
+        return launcher.finish(folder)
 
 
 def export_training(
@@ -127,6 +127,6 @@ def export_training(
     encoder = assistant_spec(name, configured, chosen) if name else None
     check_callable([encoder] if encoder else [], chosen.max_cost)
     wanted = find_dataset(store, protocol, dataset or protocol.training_dataset, (), chosen.mirror)
-    with driving(configured) as driver:
-        built = driver.dataset(store, wanted)
+    with Launcher(configured) as launcher:
+        built = launcher.dataset(store, wanted)
     return run_apart(write_training(protocol, built, prompts, options, encoder, Path(output), chosen.max_cost))

@@ -1,9 +1,11 @@
 """The commands that evaluate. Each checks all that it can before Prefect starts."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from forwhom.analysis.calibration.judge_check import CheckPlan
+from forwhom.api.launcher import Launcher
 from forwhom.api.nights import gate_resumed
 from forwhom.api.queries import PathLike, Run, show
 from forwhom.benchmarks.conditions import Asked, plain
@@ -15,21 +17,21 @@ from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, explicit, from_environment, only
 from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError, unknown
-from forwhom.dataset.build_plan import Recipe, find_dataset
+from forwhom.dataset.build_plan import BuildPlan, find_dataset
 from forwhom.dataset.rebuild import RebuildPlan
-from forwhom.engine.plan import Paced
+from forwhom.engine.plan import PACE, BasePlan
+from forwhom.engine.record import new_run, reopen
 from forwhom.evaluation import planning
 from forwhom.evaluation.dry_run import estimate
-from forwhom.evaluation.order import PACE, Order, recorded, rejudging, reopen
+from forwhom.evaluation.order import Order, rejudging
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.runs import JUDGE_CHECK, RunFolder, describe_runs
+from forwhom.lake.runs import JUDGE_CHECK, describe_runs
 from forwhom.models.spec import ModelSpec
-from forwhom.runtime.runner import driving
 from forwhom.sources.reading import reading_as
 from forwhom.sources.tables import as_paths, files_in
 
-_PLANS: dict[str, type[Paced]] = {"rebuild": RebuildPlan, JUDGE_CHECK: CheckPlan}
+_PLANS: dict[str, type[BasePlan]] = {"rebuild": RebuildPlan, JUDGE_CHECK: CheckPlan}
 _JUDGING = (*PACE, "judge_base_url", "judge_api_key_env", "judge_max_tokens", "prompts", "timeout", "retries")
 
 
@@ -47,12 +49,12 @@ def run(
     """
     configured, store = Config(config), open_lake(lake, config)
     order = Order(configured, store, configured.settings({"benchmarks": benchmarks} | settings))
-    with driving(configured) as driver:
-        plan = order.plan(driver.dataset)
+    with Launcher(configured) as launcher:
+        plan = order.plan(launcher.dataset)
         if dry_run:
             return run_apart(estimate(store, plan, order.prompts))
-        with recorded(store, plan, order.prompts, suite=order.settings.suite) as folder:
-            return driver.finish(folder)
+        with order.new_run(plan) as folder:
+            return launcher.finish(folder)
 
 
 def resume(run: str | Run, *, lake: PathLike | None = None, config: PathLike | None = None, **settings: Any) -> Run:
@@ -74,9 +76,9 @@ def resume(run: str | Run, *, lake: PathLike | None = None, config: PathLike | N
         is_done = manifest["status"] == "unjudged" or (was_complete and not manifest.get("unscored"))
         if not is_done or folder.lost_files():
             check_callable(plan.called_models, plan.max_cost)
-            with driving(Config(config)) as driver:
+            with Launcher(Config(config)) as launcher:
                 reopen(folder, plan)
-                driver.finish(folder)
+                launcher.finish(folder)
     gate_resumed(folder, was_complete, config)
     return Run(folder)
 
@@ -90,8 +92,8 @@ def rejudge(
     earlier = Plan.of(source)
     flags = only(settings, *_JUDGING) | {"benchmarks": [part.name for part in earlier.benchmarks]}
     chosen = configured.settings(flags | {"paper_settings": earlier.paper_settings})
-    with driving(configured) as driver, rejudging(source, judge, configured, chosen) as folder:
-        return driver.finish(folder)
+    with Launcher(configured) as launcher, rejudging(source, judge, configured, chosen) as folder:
+        return launcher.finish(folder)
 
 
 def import_responses(
@@ -111,7 +113,6 @@ def import_responses(
     """A run from responses made elsewhere. Their verdicts are used, unless `judge` names a model to give new ones."""
     from forwhom.evaluation import result_files
     from forwhom.evaluation.supplied_answers import store_responses
-    from forwhom.evaluation.workload import Workload
 
     configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
     chosen = configured.settings(only(settings, *_JUDGING, "mirror", "no_cache") | {"benchmarks": benchmark})
@@ -128,13 +129,13 @@ def import_responses(
         planning.check_judge(spec, [protocol])
         check_callable([spec], chosen.max_cost)
     asked = Asked([*dict.fromkeys(plain(response.condition) for response in responses)], insisted=True)
-    wanted: Dataset | Recipe
+    wanted: Dataset | BuildPlan
     if (items := result_files.embedded_items(responses)) and not dataset:
-        wanted = Recipe(benchmark, None, tuple(paths), items=items, fallback_name="imported")
+        wanted = BuildPlan(benchmark, None, tuple(paths), items=items, fallback_name="imported")
     else:
         wanted = find_dataset(store, protocol, dataset, asked.names, chosen.mirror)
-    with driving(configured) as driver:
-        built = driver.dataset(store, wanted)
+    with Launcher(configured) as launcher:
+        built = launcher.dataset(store, wanted)
         result_files.check_against(built, protocol, responses)
         plan = Plan(
             kind="import",
@@ -144,9 +145,7 @@ def import_responses(
             benchmarks=[planning.plan_benchmark(built, asked, [], spec, chosen)],
             **chosen.model_dump(include={*PACE, "no_cache"}),
         )
-        folder = RunFolder.new(store)
-        with folder.held():
-            store_responses(Workload(folder, plan, plan.benchmarks[0]), (response.row() for response in responses))
-            has_verdicts = any(response.verdict for response in responses)
-            planning.record(folder, plan, prompts, judge=judge or (judge_name if has_verdicts else None))
-            return driver.finish(folder)
+        store_rows = partial(store_responses, plan, (response.row() for response in responses))
+        judged_by = judge or (judge_name if any(response.verdict for response in responses) else None)
+        with new_run(store, plan, prompts, store_rows, judge=judged_by) as folder:
+            return launcher.finish(folder)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from forwhom.api.launcher import Launcher
 from forwhom.api.queries import PathLike
 from forwhom.config.locations import config_file, open_lake
 from forwhom.config.settings import Config
@@ -18,7 +19,6 @@ from forwhom.lake.nights import night_of, stored_nights
 from forwhom.lake.runs import RunFolder
 from forwhom.nights.misconfigured import fail_misconfigured
 from forwhom.nights.night import Night
-from forwhom.runtime.runner import driving
 from forwhom.runtime.server import Server
 
 UI_PORT = 4200
@@ -63,8 +63,8 @@ def _go_through(night: Night, run_id: str | None = None) -> dict[str, Any]:
     try:
         _check(night)
         night.record["stage"] = "starting Prefect"
-        with driving(configured) as driver:
-            driver.night(night.name, str(configured.path), str(night.lake.path), night_id, run_id)
+        with Launcher(configured) as launcher:
+            launcher.night(night.name, str(configured.path), str(night.lake.path), night_id, run_id)
     except (KeyboardInterrupt, Exception) as error:
         # Nobody watches a scheduled command, so what stops the flow itself has to be told too.
         if not stored()["finished_at"]:
@@ -85,8 +85,8 @@ def _estimate(night: Night) -> dict[str, Any]:
             f"The suite {night.name!r} has not made its datasets yet, so their size is unknown. "
             "`forwhom rebuild --dry-run` gives the cost of making them, and max_cost caps the whole night."
         )
-    with driving(night.config) as driver:
-        counted = run_apart(estimate(night.lake, order.plan(driver.dataset), order.prompts))
+    with Launcher(night.config) as launcher:
+        counted = run_apart(estimate(night.lake, order.plan(launcher.dataset), order.prompts))
     check = f"Checking the judge adds {sample} answers' verdicts a benchmark, and ten times that where it is in doubt."
     more = [check] if sample else []
     if (baseline := night.baseline) and night.judge_change(baseline):
@@ -114,11 +114,12 @@ def schedule(suites: Sequence[str], port: int | None, lake: PathLike | None, con
     store.create()
     server = Server(store.prefect_home, UI_PORT if port is None else port)
     try:
+        from forwhom.flows.nightly import nightly
         from forwhom.runtime.schedules import serve
 
         with server.connected():
             print(f"Prefect's UI: {server.ui_address}", flush=True)
-            asyncio.run(serve(nights, server))
+            asyncio.run(serve(nightly, nights, server))
     finally:
         server.close()
 

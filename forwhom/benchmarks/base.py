@@ -103,7 +103,7 @@ class Benchmark(ABC, Generic[ItemT]):
     def load(self, files: Sequence[Path]) -> Iterable[Loaded]:
         """Read the published files, or a user's own."""
 
-    construction: ClassVar[str | None] = None  # where its recipe for `rebuild` is, as module:Class
+    recipe: ClassVar[str | None] = None  # where its recipe for `rebuild` is, as module:Class
 
     def default_release(self, conditions: Sequence[str]) -> str | None:
         """The release that these conditions were published on, where that is not the first."""

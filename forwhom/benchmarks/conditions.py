@@ -10,7 +10,6 @@ from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.items import Item
 from forwhom.core.errors import UsageError, unknown
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.files import read_batches
 from forwhom.lake.pools import Pools
 
 log = logging.getLogger(__name__)
@@ -54,7 +53,7 @@ def offered_by(dataset: Dataset, benchmark: Benchmark[Any]) -> list[str]:
     """Every condition, or part of one, under which some item of the dataset is asked."""
 
     def items() -> Iterator[Item]:
-        for batch in read_batches(dataset.items, ["item"], 1000):
+        for batch in dataset.items.batches(["item"], 1000):
             yield from map(benchmark.item_type.model_validate_json, batch["item"].to_pylist())
 
     pools, candidates = Pools(dataset.pools), []

@@ -86,8 +86,7 @@ def _with_interval(row: "Row", name: str) -> str:
 
 def _print_calibrations(calibrations: "list[Row]", shown: int, lake: Path | None, config: Path | None) -> None:
     from forwhom.config.locations import open_lake
-    from forwhom.lake.calibrations import overall_figures
-    from forwhom.lake.files import read_rows
+    from forwhom.lake.calibrations import disagreements_of, overall_figures
 
     first = calibrations[0]
     sample = "" if first["sample"] == "all" else f" Sample: {first['sample']}."
@@ -116,7 +115,7 @@ def _print_calibrations(calibrations: "list[Row]", shown: int, lake: Path | None
     for each in calibrations:
         if each["near_chance"]:
             say(f"Warning: {each['judge']} is near chance, or these labels are too few to show otherwise.")
-        differing = read_rows(open_lake(lake, config).calibrations / each["calibration_id"] / "disagreements.parquet")
+        differing = disagreements_of(open_lake(lake, config), each["calibration_id"])
         if differing and shown:
             say(f"\n{each['judge']} has {counted(len(differing), 'disagreement')}. All are in `disagreements`.")
         for row in differing[:shown]:

@@ -1,4 +1,4 @@
-"""Keeping --output from destroying a file of the user's."""
+"""Writing a local file whole or not at all, and keeping --output from destroying one of the user's."""
 
 import os
 import secrets

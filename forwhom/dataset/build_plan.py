@@ -11,8 +11,7 @@ from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.items import Item
 from forwhom.core.errors import ForwhomError, UsageError, unknown
 from forwhom.dataset.revisions import has_old_slices
-from forwhom.lake.datasets import STARTER, Dataset, check_name, dataset_names, pointer
-from forwhom.lake.files import damaged, read_json
+from forwhom.lake.datasets import STARTER, Dataset, check_name, dataset_names, last_build
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.sources.published import is_url, releases, sha256_of
@@ -24,7 +23,7 @@ CUSTOM = "custom"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BuildPlan:
     """How to build a dataset. With no files, the release is fetched."""
 
     benchmark: str
@@ -58,7 +57,7 @@ def provenance(files: Sequence[Path]) -> Row:
 
 def find_dataset(
     lake: Lake, benchmark: Benchmark[Any], name: str | None, conditions: Sequence[str], mirror: str | None
-) -> Dataset | Recipe:
+) -> Dataset | BuildPlan:
     """The dataset that `--dataset` means, or how to build it."""
     published, built = releases(benchmark.name), dataset_names(lake, benchmark.name)
     if name is None:
@@ -69,37 +68,34 @@ def find_dataset(
     known = list(dict.fromkeys([*published, *([STARTER] if benchmark.starter else []), *built]))
     if name not in known:
         raise UsageError(f"{unknown(f'{benchmark.name} dataset', name, known)} `forwhom build --from` makes one.")
-    current = pointer(lake, benchmark.name, name)
-    if not current.exists():
-        return recipe_for(benchmark, [], name, mirror)
     try:
-        last_build = read_json(current)
-        dataset = Dataset(lake, benchmark.name, name, last_build["version"])
-        for path in dataset.lost_files():
-            raise damaged(path, "it cannot be opened")
+        found = last_build(lake, benchmark.name, name)
     except ForwhomError as error:
         if name not in (STARTER, *published):
             raise
         log.warning("%s Doing that now.", error)
-        return recipe_for(benchmark, [], name, mirror)
+        found = None
+    if found is None:
+        return plan_build(benchmark, [], name, mirror)
+    dataset, made_from = found
     if name == STARTER:  # which comes with the code, and may have changed with it
-        recipe = recipe_for(benchmark, [], STARTER, None)
-        if not provenance(recipe.files).items() <= (dataset.manifest() | last_build).items():
-            return recipe
+        plan = plan_build(benchmark, [], STARTER, None)
+        if not provenance(plan.files).items() <= (dataset.manifest() | made_from).items():
+            return plan
     if has_old_slices(dataset, benchmark.item_type):
         log.info("%s's slices have changed since its dataset %r was built.", benchmark.name, name)
-        return Recipe(benchmark.name, name, stored=dataset)
+        return BuildPlan(benchmark.name, name, stored=dataset)
     return dataset
 
 
-def recipe_for(benchmark: Benchmark[Any], paths: Sequence[Path], name: str | None, mirror: str | None) -> Recipe:
+def plan_build(benchmark: Benchmark[Any], paths: Sequence[Path], name: str | None, mirror: str | None) -> BuildPlan:
     published = releases(benchmark.name)
     if name is not None:
         check_name(name)
     if name == STARTER:
         if paths or benchmark.starter is None:
             raise UsageError("`starter` is the name of the data that ships with forwhom. Give another --name.")
-        return Recipe(benchmark.name, STARTER, tuple(files_in([benchmark.starter], benchmark.suffixes)))
+        return BuildPlan(benchmark.name, STARTER, tuple(files_in([benchmark.starter], benchmark.suffixes)))
     if not paths:
         if not published:
             raise UsageError(
@@ -109,7 +105,7 @@ def recipe_for(benchmark: Benchmark[Any], paths: Sequence[Path], name: str | Non
             raise UsageError(f"{unknown(f'{benchmark.name} release', name, published)} Or give files with --from.")
         if mirror and not is_url(mirror) and not mirror.startswith("file:") and not Path(mirror).is_dir():
             raise UsageError(f"The mirror {mirror} is neither a folder nor an http(s) address. Check --mirror.")
-        return Recipe(benchmark.name, name, release=name or next(iter(published)), mirror=mirror)
+        return BuildPlan(benchmark.name, name, release=name or next(iter(published)), mirror=mirror)
     files = files_in(paths, benchmark.suffixes)
     named = {path.resolve() for path in paths if path.is_file()}
     for release in [published[name]] if name in published else published.values():
@@ -118,5 +114,5 @@ def recipe_for(benchmark: Benchmark[Any], paths: Sequence[Path], name: str | Non
         if len(found) in (len(files), len(release.files)) and named <= {file.resolve() for file in found}:
             if len(found) < len(files):
                 log.info("Found the published %s, and left out %d other files.", release.name, len(files) - len(found))
-            return Recipe(benchmark.name, name, tuple(found), release.name)
-    return Recipe(benchmark.name, name, tuple(files))
+            return BuildPlan(benchmark.name, name, tuple(found), release.name)
+    return BuildPlan(benchmark.name, name, tuple(files))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -10,23 +11,21 @@ from forwhom.core.clock import now
 from forwhom.core.files import sync
 from forwhom.dataset.raw_files import KINDS
 from forwhom.lake import tables
-from forwhom.lake.files import write_json, write_rows
-from forwhom.lake.raw import batch_files, spilling
+from forwhom.lake.parquet import Table
+from forwhom.lake.raw import raw_tables, spilling
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal, scan
 
 
-def merge(lake: Lake, kind: str, files: Sequence[Row], folder: Path) -> Row:
+def merge(lake: Lake, kind: str, files: Sequence[Row], staging: Path, folder: Path) -> Row:
     """Write the batch to `folder`, and return its manifest. Of rows with one id, the first ever read stays."""
+    folder.mkdir()
     with spilling(folder) as db:
-
-        def staged(name: str) -> list[Path]:
-            return [lake.staging / file["fingerprint"] / f"{name}.parquet" for file in files]
-
+        staged = partial(staged_tables, staging, files)
         added = {}
         for name in KINDS[kind].stored:
-            select = _new_rows(db, staged(name), batch_files(lake, kind, f"{name}.parquet"))
+            select = _new_rows(db, staged(name), raw_tables(lake, kind, name))
             select = KINDS[kind].completed(select, **{each: scan(staged(each)) for each in KINDS[kind].helping})
             target = folder / f"{name}.parquet"
             options = "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 8192"
@@ -34,10 +33,12 @@ def merge(lake: Lake, kind: str, files: Sequence[Row], folder: Path) -> Row:
             sync(target)
     drops = drops_of(files, added["rows"])
     rows = [{"stage": f"ingest {kind}", "reason": reason, "rows": count} for reason, count in drops.most_common()]
-    write_rows(folder / "drops.parquet", tables.DROPS, rows)
-    manifest = {"created_at": now(), "added": added, "drops": drops, "files": list(files)}
-    write_json(folder / "manifest.json", manifest)
-    return manifest
+    Table(folder / "drops.parquet", tables.DROPS).write(rows)
+    return {"created_at": now(), "added": added, "drops": drops, "files": list(files)}
+
+
+def staged_tables(staging: Path, files: Sequence[Row], name: str) -> list[Table]:
+    return [Table(staging / file["fingerprint"] / f"{name}.parquet") for file in files]
 
 
 def drops_of(files: Sequence[Row], added: int) -> Counter[str]:
@@ -46,7 +47,7 @@ def drops_of(files: Sequence[Row], added: int) -> Counter[str]:
     return sum((Counter(file["drops"]) for file in files), Counter[str]()) + duplicates
 
 
-def _new_rows(db: duckdb.DuckDBPyConnection, staged: Sequence[Path], earlier: Sequence[Path]) -> str:
+def _new_rows(db: duckdb.DuckDBPyConnection, staged: Sequence[Table], earlier: Sequence[Table]) -> str:
     """Only ids are joined and grouped. The texts stream past, so that memory does not grow with them."""
     placed = f"SELECT *, file_index::BIGINT * (1::BIGINT << 40) + file_row_number AS place FROM {scan(staged)}"
     known = f"UNION ALL SELECT id, -1 FROM {scan(earlier)}" if earlier else ""

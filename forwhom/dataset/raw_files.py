@@ -1,5 +1,6 @@
 """Reading one raw file into Parquet. Run as a module, this is a worker process that does so for its parent."""
 
+import json
 import os
 import pickle
 import shutil
@@ -13,16 +14,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from forwhom.core.errors import ForwhomError, explain
+from forwhom.core.files import replacing
 from forwhom.core.text import counted, digest
+from forwhom.core.tuning import tuning
 from forwhom.lake import tables
-from forwhom.lake.files import RowStream, read_json, write_json
+from forwhom.lake.parquet import RowStream
 from forwhom.lake.tables import Row
 from forwhom.sources import queries, reddit, stackexchange
 from forwhom.sources.cleaning import Ledger, Selection
 from forwhom.sources.reading import reading_as
-
-# Below this, starting a process takes longer than reading the file.
-OWN_PROCESS_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,11 @@ def staged(source: Source) -> Row:
     summary = source.folder / "file.json"
     if not summary.exists():
         source.staging.mkdir(parents=True, exist_ok=True)
-        if source.path.stat().st_size < OWN_PROCESS_BYTES:
+        if source.path.stat().st_size < tuning().own_process_bytes:
             _stage(source)
         else:
             _stage_in_process(source)
-    found: Row = read_json(summary)
-    return found
+    return dict(json.loads(summary.read_bytes()))
 
 
 def _stage(source: Source) -> None:
@@ -112,7 +111,8 @@ def _stage(source: Source) -> None:
             warnings.append(f"Left out {damaged} of {source.path}. The first: {ledger.first_damage}")
         about = {"file": source.path.name, "fingerprint": target.name, "encoding": source.selection.encoding}
         counts = {"content": content, "kept": outputs["rows"].count, "drops": ledger.drops}
-        write_json(ready / "file.json", about | counts | {"warnings": warnings})
+        with replacing(ready / "file.json") as summary:
+            summary.write_text(json.dumps(about | counts | {"warnings": warnings}))
         shutil.rmtree(target, ignore_errors=True)
         ready.rename(target)
 

@@ -5,40 +5,35 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from forwhom.benchmarks.items import Item, item_columns, to_row
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.models import MAX_TOKENS, check_callable, model_spec
 from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, RunSettings, validated
-from forwhom.core.clock import now
 from forwhom.core.errors import UsageError
 from forwhom.core.prompts import Prompts
-from forwhom.engine.cluster import Spreader
+from forwhom.engine.cluster import spread
 from forwhom.engine.leases import Lease, Returned
-from forwhom.engine.plan import Paced
-from forwhom.engine.progress import Watch
-from forwhom.engine.session import Calling
-from forwhom.engine.usage import totals
-from forwhom.lake import tables
+from forwhom.engine.plan import BasePlan
+from forwhom.engine.record import record_end
+from forwhom.engine.session import Session
+from forwhom.lake.call_cache import CallCache
 from forwhom.lake.datasets import STARTER, Dataset, check_name
 from forwhom.lake.draft import Draft, place_of, write_draft
-from forwhom.lake.files import read_json, write_json, write_rows
-from forwhom.lake.raw import batch_files
+from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.models.backends.call_counter import CallCounter, estimate_of
-from forwhom.models.cache import CallCache
 from forwhom.models.calls import Decoding
 from forwhom.models.client import Client
-from forwhom.models.journal import Journal, UnsavedJournal
+from forwhom.models.journal import Journal
 from forwhom.sources.published import releases
-from forwhom.synthesis.cluster_stages import LeaderShop, PartDone, StagePart, WorkerShop, gather_parts
-from forwhom.synthesis.recipe import Construction, Made
-from forwhom.synthesis.seeds import Shelf
-from forwhom.synthesis.stages import Workshop
+from forwhom.synthesis.cluster_stages import LeaderStages, PartDone, StagePart, WorkerStages, gather_parts
+from forwhom.synthesis.recipe import Made, Recipe
+from forwhom.synthesis.seeds import SeedSelector
+from forwhom.synthesis.stages import Stages
 
 AsTask = Callable[[str, Callable[[], Awaitable[Any]]], Awaitable[Any]]
 OnWorker = Callable[[Lease, StagePart], Awaitable[Returned]]
@@ -48,7 +43,7 @@ def _directly(name: str, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
     return work()
 
 
-class RebuildPlan(Paced, frozen=True):
+class RebuildPlan(BasePlan, frozen=True):
     kind: Literal["rebuild"] = "rebuild"
     benchmark: str
     name: str
@@ -56,23 +51,23 @@ class RebuildPlan(Paced, frozen=True):
     options: dict[str, Any]
 
     @property
-    def construction(self) -> Construction:
-        return construction_of(self.benchmark)
+    def recipe(self) -> Recipe:
+        return recipe_of(self.benchmark)
 
     def select(self, lake: Lake) -> Row:
-        shelf = Shelf(lake, self.construction.options_type(**self.options), self.limit, self.seed)
-        return {"seeds": self.construction.select(shelf), "funnel": shelf.funnel}
+        selector = SeedSelector(lake, self.recipe.options_type(**self.options), self.limit, self.seed)
+        return {"seeds": self.recipe.select(selector), "funnel": selector.funnel}
 
-    def workshop(self, client: Client, prompts: Prompts, kind: type[Workshop] = Workshop, **parts: Any) -> Workshop:
-        options = self.construction.options_type(**self.options)
+    def stages(self, client: Client, prompts: Prompts, kind: type[Stages] = Stages, **parts: Any) -> Stages:
+        options = self.recipe.options_type(**self.options)
         return kind(client, self.decoding, prompts, options, self.limit, self.seed, window=self.window, **parts)
 
 
-def construction_of(benchmark: str) -> Construction:
-    if not (address := get_benchmark(benchmark).construction):
+def recipe_of(benchmark: str) -> Recipe:
+    if not (address := get_benchmark(benchmark).recipe):
         raise UsageError(f"{benchmark} has no recipe to rebuild it by. `forwhom build --from` takes files.")
-    construction: Construction = resolve_name(address)()
-    return construction
+    recipe: Recipe = resolve_name(address)()
+    return recipe
 
 
 def plan_rebuild(
@@ -82,12 +77,12 @@ def plan_rebuild(
 
     Paths among the options are relative to `base`.
     """
-    protocol, construction = get_benchmark(benchmark), construction_of(benchmark)
+    protocol, recipe = get_benchmark(benchmark), recipe_of(benchmark)
     check_name(name)
     if name == STARTER or name in releases(benchmark):
         raise UsageError(f"{name!r} names a dataset that is not rebuilt. Give another --name.")
-    options = validated(construction.options_type, own.options, "the options")
-    if (kind := construction.raw_source(options)) and not batch_files(lake, kind, "rows.parquet"):
+    options = validated(recipe.options_type, own.options, "the options")
+    if (kind := recipe.raw_source(options)) and not raw_tables(lake, kind):
         raise UsageError(f"{benchmark} is rebuilt from raw_{kind}, which is empty. Run `forwhom ingest {kind}` first.")
     prompts = load_prompts([protocol], shared.prompts, building=True)
     spec = model_spec(model, config, shared, shared.base_url, shared.api_key_env, "--base-url")
@@ -107,48 +102,44 @@ def plan_rebuild(
     return plan, prompts
 
 
-class Rebuilding(Calling):
-    def __init__(self, run: RunFolder, watch: Watch, lease: Lease | None = None) -> None:
-        super().__init__(run, watch, RebuildPlan.model_validate(run.manifest()["plan"]), lease)
-        self.plan = cast(RebuildPlan, self.pace)
+class Rebuild:
+    def __init__(self, session: Session[RebuildPlan]) -> None:
+        self.session, self.run, self.plan = session, session.run, session.plan
         self.funnel: list[Row] = []
         self._seeds: Row = {}
 
     def select(self) -> None:
-        path = self.run.path / "seeds.json"
-        if not path.exists():
-            write_json(path, self.plan.select(self.run.lake))
-        stored = read_json(path)
+        if not self.run.has("seeds"):
+            self.run.write("seeds", self.plan.select(self.run.lake))
+        stored = self.run.read("seeds")
         self._seeds, self.funnel = stored["seeds"], stored["funnel"]
 
-    async def construct(self, as_task: AsTask, slots: int = 0, on_worker: OnWorker | None = None) -> Made:
+    async def construct(self, as_task: AsTask, slots: int, on_worker: OnWorker) -> Made:
         """With `slots` on a cluster, each stage's calls are made there."""
 
-        async def spread(parts: Sequence[StagePart]) -> None:
-            assert on_worker is not None
-            by_journal = {part.journal: part for part in parts}
-            await Spreader(self, slots).spread(
-                list(by_journal), lambda lease: on_worker(lease, by_journal[lease.journal])
-            )
+        async def hand_out(parts: Sequence[StagePart]) -> None:
+            named = {part.journal: part for part in parts}
+            await spread(self.session, slots, list(named), lambda lease: on_worker(lease, named[lease.journal]))
 
-        shop = self._shop(as_task, kind=LeaderShop, run=self.run, spread=spread) if slots else self._shop(as_task)
-        gather_parts(self.run, shop)
-        return await self.plan.construction.construct(self._seeds, shop)
+        leading: Row = {"kind": LeaderStages, "folder": self.run, "spread": hand_out} if slots else {}
+        stages = self._stages(as_task, **leading)
+        gather_parts(self.run, stages)
+        return await self.plan.recipe.construct(self._seeds, stages)
 
     async def make_calls_of(self, part: StagePart) -> None:
         """As a cluster's worker."""
         self.select()
         with contextlib.suppress(PartDone):
-            await self.plan.construction.construct(self._seeds, self._shop(_directly, kind=WorkerShop, part=part))
+            await self.plan.recipe.construct(self._seeds, self._stages(_directly, kind=WorkerStages, part=part))
 
-    def _shop(self, as_task: AsTask, **more: Any) -> Workshop:
-        return self.plan.workshop(
-            self.client("builder", self.plan.models[0], self.cache),
-            Prompts(read_json(self.run.prompts)[self.plan.benchmark]),
+    def _stages(self, as_task: AsTask, **more: Any) -> Stages:
+        return self.plan.stages(
+            self.session.client("builder", self.plan.models[0]),
+            self.session.prompts[self.plan.benchmark],
             labels={"run_id": self.run.run_id, "benchmark": self.plan.benchmark},
-            journal=self.journal,
+            journal=self.session.journal,
             as_task=as_task,
-            watch=self.watch,
+            watch=self.session.watch,
             funnel=self.funnel,
             min_usable=self.plan.min_scored,
             **more,
@@ -165,7 +156,7 @@ class Rebuilding(Calling):
             if isinstance(piece.value, Item)
             for view, row_id in dict.fromkeys(piece.origins)
         ]
-        write_rows(folder / "lineage.parquet", tables.LINEAGE, lineage)
+        draft.lineage.write(lineage)
         return draft, dataset
 
     def provenance(self) -> Row:
@@ -184,10 +175,9 @@ class Rebuilding(Calling):
 
     def finish(self, status: str, message: str | None = None, dataset: Dataset | None = None) -> None:
         key = {"run_id": self.run.run_id} | (dataset.key if dataset else {"benchmark": self.plan.benchmark})
-        write_rows(self.run.path / "drops.parquet", tables.DROPS, [key | row for row in _drops(self.funnel)])
-        made = dataset and dataset.key | {"items": dataset.manifest()["items"], "card": str(dataset.path / "card.md")}
-        ending = {"status": status, "message": message, "finished_at": now(), "funnel": self.funnel, "dataset": made}
-        self.run.update(**ending, **totals(self.run))
+        self.run.drops.write([key | row for row in _drops(self.funnel)])
+        made = dataset and dataset.key | {"items": dataset.manifest()["items"], "card": dataset.card}
+        record_end(self.run, status, message, funnel=self.funnel, dataset=made)
 
 
 def _drops(funnel: list[Row]) -> Iterator[Row]:
@@ -195,13 +185,10 @@ def _drops(funnel: list[Row]) -> Iterator[Row]:
 
 
 async def estimate(lake: Lake, plan: RebuildPlan, prompts: Prompts) -> Row:
-    def unsaved(name: str) -> Journal:
-        return UnsavedJournal()
-
-    counter, cache = CallCounter("builder", plan.models[0]), CallCache(lake.call_cache, None, reuse=not plan.no_cache)
-    shop = plan.workshop(counter.client(cache), prompts, labels={}, journal=unsaved, as_task=_directly)
+    counter, cache = CallCounter("builder", plan.models[0]), CallCache(lake, None, reuse=not plan.no_cache)
+    stages = plan.stages(counter.client(cache), prompts, labels={}, journal=lambda name: Journal(), as_task=_directly)
     try:
-        await plan.construction.construct(plan.select(lake)["seeds"], shop)
+        await plan.recipe.construct(plan.select(lake)["seeds"], stages)
     finally:
         cache.close()
     note = "Assumes that every row passes every stage, with no retry. Calls that earlier rebuilds made are left out."

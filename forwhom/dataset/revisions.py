@@ -8,7 +8,6 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.lake import tables
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.draft import Draft, place_of, write_draft
-from forwhom.lake.files import read_at, read_batches, read_columns, read_rows, write_rows
 from forwhom.lake.tables import Row
 
 MOST_CHECKED = 500
@@ -16,10 +15,10 @@ MOST_CHECKED = 500
 
 def has_old_slices(dataset: Dataset, item_type: type[Item]) -> bool:
     """Looks at one item of each stratum, since a run must not wait for all of them to be read."""
-    strata = read_columns(dataset.items, ["stratum"])["stratum"].to_pylist()
+    strata = dataset.items.column("stratum")
     places = [*{stratum: place for place, stratum in enumerate(strata)}.values()][:MOST_CHECKED]
-    items = map(item_type.model_validate_json, read_at(dataset.items, "item", places))
-    stored = zip(items, read_at(dataset.items, "slices", places), places, strict=True)
+    items = map(item_type.model_validate_json, dataset.items.at("item", places))
+    stored = zip(items, dataset.items.at("slices", places), places, strict=True)
     return any((item.slices(), item.stratum()) != (dict(slices), strata[place]) for item, slices, place in stored)
 
 
@@ -28,7 +27,7 @@ def redraft(source: Dataset, folder: Path, keeps: Callable[[str], bool] | None =
     item_type, kept = get_benchmark(source.benchmark).item_type, set()
 
     def rows() -> Iterator[tuple[str, Row]]:
-        for batch in read_batches(source.items, ["item_id", "content_hash", "item"]):
+        for batch in source.items.batches(["item_id", "content_hash", "item"]):
             for stored in batch.to_pylist():
                 if keeps and not keeps(stored["content_hash"]):
                     yield "drops", {"reason": "rejected in review"}
@@ -36,14 +35,14 @@ def redraft(source: Dataset, folder: Path, keeps: Callable[[str], bool] | None =
                 kept.add(stored["item_id"])
                 table, row = to_row(item_type.model_validate_json(stored["item"]))
                 yield table, row | {"content_hash": stored["content_hash"]}  # by which runs are paired
-        yield from (("pools", entry) for batch in read_batches(source.pools, None) for entry in batch.to_pylist())
-        for dropped in [] if keeps else read_rows(source.path / "drops.parquet"):
+        yield from (("pools", entry) for batch in source.pools.batches() for entry in batch.to_pylist())
+        for dropped in [] if keeps else source.drops.rows():
             yield from [("drops", dropped)] * dropped["rows"]
 
     draft = write_draft(folder, item_columns(item_type), rows())
     dataset = place_of(draft, source.lake, source.benchmark, source.name)
-    if lineage := [row | dataset.key for row in read_rows(source.path / "lineage.parquet") if row["item_id"] in kept]:
-        write_rows(folder / "lineage.parquet", tables.LINEAGE, lineage)
+    if lineage := [row | dataset.key for row in source.lineage.rows() if row["item_id"] in kept]:
+        draft.lineage.write(lineage)
     return draft, dataset
 
 

@@ -3,9 +3,7 @@
 import hashlib
 import json
 import logging
-import secrets
 from collections.abc import Iterator, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
@@ -17,19 +15,14 @@ import duckdb
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.core.text import counted, excerpt
+from forwhom.core.tuning import tuning
 from forwhom.dataset.validation_process import findings_of
-from forwhom.lake import tables
-from forwhom.lake.files import write_rows
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.sources.encoding import read_text
 
-BATCH_ROWS = 20_000
 SAMPLES = 3
 SMALL_BYTES = 1_000_000
-
-# The folder of a user's own suites, which run after forwhom's of the same name.
-own_suites: ContextVar[Path | None] = ContextVar("own_suites", default=None)
 
 # Great Expectations takes milliseconds however few the rows, and batches repeat: a status is "ok" in row after row.
 _passed: set[bytes] = set()
@@ -46,16 +39,16 @@ class Finding:
     validated_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-def suites_named(*names: str) -> list[Path]:
-    folders = filter(None, [EXPECTATIONS, own_suites.get()])
+def suites_named(own: Path | None, *names: str) -> list[Path]:
+    """`own` is the folder of the user's suites, which run after forwhom's of the same name."""
+    folders = filter(None, [EXPECTATIONS, own])
     return [path for folder in folders for name in names if (path := folder / f"{name}.json").exists()]
 
 
 def require(lake: Lake, select: str, suites: Sequence[Path], *, subject: str, outcome: str, labels: Row) -> None:
     """Check the rows of a query, store the results, and raise unless every expectation holds."""
     findings = findings_of(select, suites, lake.path)
-    rows = [labels | vars(finding) for finding in findings]
-    write_rows(lake.validations / f"{secrets.token_hex(8)}.parquet", tables.VALIDATIONS, rows)
+    lake.store_validations([labels | vars(finding) for finding in findings])
 
     def listed(status: str) -> str:
         return "".join(
@@ -157,7 +150,7 @@ def _tables(db: duckdb.DuckDBPyConnection, expectation: Any, named: list[str], p
     elif kind.startswith("expect_table_row_count") and not is_conditional:
         select = "SELECT true AS id FROM checked"
     elif is_strict and not any(word in kind for word in ("unique", "creasing", "z_score")):
-        yield from db.sql(select).to_arrow_reader(BATCH_ROWS)
+        yield from db.sql(select).to_arrow_reader(tuning().validated_rows)
         return
     yield db.sql(select).to_arrow_table()
 

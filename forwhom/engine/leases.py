@@ -1,13 +1,9 @@
 """A worker's share of a run's speed and money, and its tie to the process that leads the run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from filelock import FileLock
-
-from forwhom.lake.locks import is_held
+from forwhom.lake.locks import FOREVER
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 
@@ -23,17 +19,15 @@ class Lease:
 
     @property
     def run(self) -> RunFolder:
-        return RunFolder(Lake.open(Path(self.lake_path)), self.run_id)
+        return RunFolder(Lake.open(self.lake_path), self.run_id)
 
     @property
     def is_withdrawn(self) -> bool:
-        return not is_held(self.run.leases / self.leader)
+        return not self.run.lease(self.leader).is_held
 
-    @contextmanager
-    def taken(self) -> Iterator[None]:
+    def taken(self) -> AbstractContextManager[bool]:
         """Waits for a worker that the scheduler has given up on, and that is still at it."""
-        with FileLock(self.run.leases / f"{self.journal}.shard"):
-            yield
+        return self.run.lease(f"{self.journal}.shard").taken(FOREVER)
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,14 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from forwhom.lake.runs import RunFolder
 from forwhom.models.spec import ModelSpec
 
+PACE = ("concurrency", "max_cost", "min_scored", "dask")  # the settings that alter no answer
 ROUND_ANSWERS = 50_000  # under way at once with the Batch API, each taking memory
 
 
-class Paced(BaseModel, frozen=True):
+class BasePlan(BaseModel, frozen=True):
     """What every kind of run records: whom it calls, and how much."""
 
     kind: str
@@ -23,6 +25,14 @@ class Paced(BaseModel, frozen=True):
     min_scored: float = 0.95
     no_cache: bool = False
     dask: str | None = None
+
+    @classmethod
+    def of(cls, run: RunFolder) -> Self:
+        return cls.model_validate(run.manifest()["plan"])
+
+    @property
+    def is_smoke_test(self) -> bool:
+        return False
 
     def with_pace(self, changes: dict[str, Any]) -> Self:
         """With new limits on speed, patience and money, none of which alters an answer."""

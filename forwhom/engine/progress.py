@@ -1,7 +1,9 @@
 """What a running flow shares with the thread that started it: progress one way, an interrupt the other."""
 
 import threading
-from contextvars import ContextVar
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 
@@ -25,5 +27,10 @@ class Watch:
     busy: threading.Event = field(default_factory=threading.Event)
     settled_at: float | None = None  # when the flow had stored all that it will
 
-
-current_watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
+    @contextmanager
+    def storing(self) -> Iterator[None]:
+        self.settled_at = None
+        try:
+            yield
+        finally:
+            self.settled_at = time.monotonic()

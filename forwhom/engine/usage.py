@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from forwhom.lake import tables
-from forwhom.lake.frames import read_frame
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.models.budget import total_cost
@@ -21,17 +19,16 @@ def totals(run: RunFolder) -> Row:
 
 def budgeted(run: RunFolder, journal: str | None = None) -> float:
     """What its stored calls count for against a cap."""
-    paths = [run.table("calls", journal)] if journal else run.tables("calls")
-    return float(read_frame(paths, tables.CALLS, ["budgeted"])["budgeted"].sum())
+    return float(run.frame("calls", ["budgeted"], [journal] if journal else None)["budgeted"].sum())
 
 
 def _usage(run: RunFolder) -> Iterator[Row]:
     amounts = ["input_tokens", "output_tokens", "cost"]
     who = ["role", "model"]
     columns = [*who, "status", "cached", "prompt_cut", "served_model", "budgeted", *amounts]
-    replied, paths = ~pl.col("status").is_in(["error", "filtered"]), run.tables("calls")
+    replied, names = ~pl.col("status").is_in(["error", "filtered"]), [table.name for table in run.tables("calls")]
     sums = pl.concat(
-        read_frame(paths[start : start + FILES_AT_ONCE], tables.CALLS, columns)
+        run.frame("calls", columns, names[start : start + FILES_AT_ONCE])
         .group_by(*who, "served_model", maintain_order=True)
         .agg(
             pl.col("cached", "prompt_cut", *amounts).sum(),
@@ -39,7 +36,7 @@ def _usage(run: RunFolder) -> Iterator[Row]:
             calls=pl.len(),
             unconfirmed_cost=pl.col("budgeted").filter(~replied, pl.col("cost").is_null()).sum(),
         )
-        for start in range(0, len(paths) or 1, FILES_AT_ONCE)
+        for start in range(0, len(names) or 1, FILES_AT_ONCE)
     )
     for (role, model), own in sums.sort(who, descending=[True, False]).group_by(who, maintain_order=True):
         yield {

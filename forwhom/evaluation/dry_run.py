@@ -16,7 +16,7 @@ from forwhom.models.backends.call_counter import ANSWER_TOKENS, VERDICT_TOKENS, 
 from forwhom.models.calls import Unscored
 from forwhom.models.client import Place
 from forwhom.models.conversation import Target
-from forwhom.models.journal import Journal, UnsavedJournal
+from forwhom.models.journal import Journal
 from forwhom.models.judging.panel import Judges
 from forwhom.models.rounds import Queued, Steps, count_rounds, queue_limit, queued_tokens
 
@@ -61,7 +61,7 @@ class _Counters:
         workload, benchmark, part = self._workload, self._workload.benchmark, self._workload.part
         if bound := benchmark.most_calls(job.item, job.condition, workload.options):
             once = _Counters(workload, self._prompts, self._model)
-            await once.count(replace(job, condition=bound.like), UnsavedJournal())
+            await once.count(replace(job, condition=bound.like), Journal())
             self.target.add(once.target, bound.target_calls)
             for own, sample in zip(self.judges, once.judges, strict=True):
                 own.add(sample, bound.judge_calls)
@@ -99,9 +99,9 @@ async def _count(workload: Workload, prompts: Prompts) -> list[_Counters]:
     each = [_Counters(workload, prompts, model) for model in range(len(workload.plan.models))]
     for model, counters in enumerate(each):
         counters.helpers, counters.judges = each[0].helpers, each[0].judges
-        shared = UnsavedJournal()
+        shared = Journal()
         for shard in workload.shards(model):
-            own = UnsavedJournal()
+            own = Journal()
             for job in workload.jobs(shard):
                 await counters.count(job, shared if job.condition in workload.benchmark.prepared_conditions else own)
     return each

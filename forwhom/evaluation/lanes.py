@@ -1,69 +1,63 @@
-"""When each shard starts."""
+"""When each shard starts. Each model and benchmark has a lane, so a run that stops early has some of each."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from itertools import starmap
 
-from forwhom.engine.cluster import Spreader
+from forwhom.core.coroutines import results
+from forwhom.engine.cluster import spread
 from forwhom.engine.leases import Lease, Returned
-from forwhom.engine.session import Session
+from forwhom.evaluation.shard_work import ShardWork
+from forwhom.evaluation.state import Evaluation
 from forwhom.evaluation.workload import Shard, Tally
 
 
-def groups_with_shared_calls(session: Session, shards: Sequence[Shard]) -> list[list[Shard]]:
-    """The shards of each model and benchmark that has calls to make in an earlier step."""
-    groups: dict[tuple[str, int], list[Shard]] = {}
-    for shard in shards if session.targets else []:
-        workload = session.workloads[shard.benchmark]
-        if set(workload.benchmark.prepared_conditions) & set(workload.part.conditions):
-            groups.setdefault((shard.benchmark, shard.model), []).append(shard)
-    return list(groups.values())
+def _lanes(shards: Sequence[Shard]) -> list[list[Shard]]:
+    lanes: dict[tuple[str, int], list[Shard]] = {}
+    for shard in shards:
+        lanes.setdefault((shard.benchmark, shard.model), []).append(shard)
+    return list(lanes.values())
 
 
-async def run_shards(session: Session, shards: Sequence[Shard], task: Callable[[Shard], Awaitable[object]]) -> None:
-    """Each model and benchmark has a lane, so a run that stops early has some of each. A lane's next shard starts
-    once its last has sent off every job, so a slow call holds up nothing.
+def lanes_with_shared_calls(evaluation: Evaluation, shards: Sequence[Shard]) -> list[list[Shard]]:
+    sharing = {
+        name
+        for name, workload in evaluation.workloads.items()
+        if evaluation.targets and set(workload.benchmark.prepared_conditions) & set(workload.part.conditions)
+    }
+    return _lanes([shard for shard in shards if shard.benchmark in sharing])
 
-    Raises the first shard's error, after all have ended: a failed Prefect task does not fail its flow by itself.
-    """
-    running: list[asyncio.Task[None]] = []
 
-    async def one(shard: Shard) -> None:
-        try:
-            await task(shard)
-        except Exception as error:
-            session.stop.trip("failed", str(error))
-            raise
-        finally:
-            session.begun[shard].set()
-            session.launched[shard].set()
+async def run_here(evaluation: Evaluation, shards: Sequence[Shard], do: Callable[[ShardWork], Awaitable[None]]) -> None:
+    """A lane's next shard starts once the last has asked for every answer, so a slow call holds up nothing."""
+    session, running = evaluation.session, list[asyncio.Task[None]]()
 
-    async def lane(benchmark: str, model: int) -> None:
-        for shard in shards:
-            if (shard.benchmark, shard.model) == (benchmark, model) and session.stop.status is None:
-                running.append(asyncio.create_task(one(shard)))
+    async def go_through(lane: list[Shard]) -> None:
+        for shard in lane:
+            if session.stop.status is None:
                 # No round of batched calls goes out while a shard with room to start is still being set up.
                 with session.traffic.under_way():
-                    await session.begun[shard].wait()
-                await session.launched[shard].wait()
+                    work = ShardWork(evaluation, shard)
+                    running.append(session.start(do(work)))
+                    await work.has_begun.wait()
+                await work.has_asked_all.wait()
 
-    await asyncio.gather(*starmap(lane, dict.fromkeys((shard.benchmark, shard.model) for shard in shards)))
-    for result in await asyncio.gather(*running, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
+    try:
+        await results(session.start(go_through(lane)) for lane in _lanes(shards))
+    finally:
+        await results(running)
 
 
-async def spread_shards(
-    session: Session, shards: Sequence[Shard], slots: int, task: Callable[[Lease, Shard], Awaitable[Returned]]
+async def run_on_cluster(
+    evaluation: Evaluation, shards: Sequence[Shard], slots: int, do: Callable[[Lease, Shard], Awaitable[Returned]]
 ) -> None:
     by_name = {shard.name: shard for shard in shards}
 
     async def submit(lease: Lease) -> Returned:
-        returned = await task(lease, shard := by_name[lease.journal])
-        if (tally := Tally.of(session.run, shard)) and not tally.pending:
-            for stage in session.watch.stages.values():
-                stage.done += tally.answers
-            session.watch.stages["verdicts"].errors += tally.answers - tally.scored
+        returned = await do(lease, shard := by_name[lease.journal])
+        if (tally := Tally.of(evaluation.session.run, shard)) and not tally.pending:
+            evaluation.answered.done += tally.answers
+            evaluation.judged.done += tally.answers
+            evaluation.judged.errors += tally.answers - tally.scored
         return returned
 
-    await Spreader(session, slots).spread(list(by_name), submit)
+    await spread(evaluation.session, slots, list(by_name), submit)

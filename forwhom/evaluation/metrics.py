@@ -1,33 +1,28 @@
 """From a run's stored scores to its metrics, its totals and its final status."""
 
 from collections import Counter, defaultdict
-from pathlib import Path
 
 import polars as pl
 import pyarrow.compute as pc
 
-from forwhom.analysis.remedies import remedy_gains
 from forwhom.benchmarks.figures import ALL, Figure, group_of
-from forwhom.core.clock import now
 from forwhom.core.text import excerpt
-from forwhom.engine.usage import totals
+from forwhom.engine.record import record_end
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Shard, Workload, workloads
-from forwhom.lake import tables
 from forwhom.lake.datasets import STARTER
-from forwhom.lake.files import read_columns, write_rows
-from forwhom.lake.frames import read_frame
+from forwhom.lake.parquet import Table
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.models.calls import ANSWERED
+from forwhom.models.stop import Stop
 
 
-def aggregate(run: RunFolder, stop_status: str | None = None, stop_reason: str | None = None) -> str:
-    """Write the metrics, then the manifest. Returns the run's status."""
+def aggregate(run: RunFolder, stop: Stop) -> None:
+    """Write the metrics, then the manifest."""
     plan = Plan.of(run)
     metrics: list[Row] = []
-    remedies: list[Row] = []
     coverage: list[Row] = []
     for workload in workloads(run, plan).values():
         for model, spec in enumerate(plan.models):
@@ -36,22 +31,11 @@ def aggregate(run: RunFolder, stop_status: str | None = None, stop_reason: str |
             figures = workload.benchmark.figures(table)
             smoke_test = workload.part.dataset == STARTER
             metrics += [labels | {"run_id": run.run_id, "smoke_test": smoke_test} | _metric(each) for each in figures]
-            remedies += [labels | {"run_id": run.run_id} | each for each in remedy_gains(workload, model, table)]
             coverage.append(labels | _coverage(workload, workload.shards(model), table.frame))
-    status, message = _status(run, plan, coverage, metrics, stop_status, stop_reason)
-    write_rows(run.metrics, tables.METRICS, metrics)
-    if remedies:
-        write_rows(run.remedies, tables.REMEDIES, remedies)
-    run.update(
-        status=status,
-        message=message,
-        finished_at=now(),
-        scored=sum(row["scored"] for row in coverage),
-        unscored=sum(row["unscored"] for row in coverage),
-        coverage=coverage,
-        **totals(run),
-    )
-    return status
+    run.metrics.write(metrics)
+    counts = {name: sum(row[name] for row in coverage) for name in ("scored", "unscored")}
+    status, message = _status(run, plan, coverage, metrics, stop)
+    record_end(run, status, message, coverage=coverage, **counts)
 
 
 def _metric(figure: Figure) -> Row:
@@ -75,8 +59,8 @@ def _metric(figure: Figure) -> Row:
 
 def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> Row:
     statuses, flags, warnings = Counter[str](), Counter[str](), Counter[str]()
-    for path in filter(Path.exists, (workload.run.table("responses", shard.name) for shard in shards)):
-        responses = read_columns(path, ["status", "truncated", "prompt_cut", "notes"])
+    for table in filter(Table.exists, (workload.run.table("responses", shard.name) for shard in shards)):
+        responses = table.arrow(["status", "truncated", "prompt_cut", "notes"])
         statuses.update(responses["status"].to_pylist())
         flags.update({name: pc.sum(responses[name], min_count=0).as_py() for name in ("truncated", "prompt_cut")})
         noted = pc.map_lookup(responses["notes"], "warning", "first").drop_null().to_pylist()
@@ -113,24 +97,17 @@ def _unparsed_examples(workload: Workload, shards: list[Shard], scores: pl.DataF
     for shard in shards:
         if len(examples) == len(wanted):
             break
-        stored = read_frame([workload.run.table("responses", shard.name)], tables.RESPONSES, [*key, "text"])
+        stored = workload.run.frame("responses", [*key, "text"], [shard.name])
         examples |= {row["condition"]: excerpt(row["text"]) for row in stored.join(wanted, key).to_dicts()}
     return examples
 
 
-def _status(
-    run: RunFolder,
-    plan: Plan,
-    coverage: list[Row],
-    metrics: list[Row],
-    stop_status: str | None,
-    stop_reason: str | None,
-) -> tuple[str, str | None]:
+def _status(run: RunFolder, plan: Plan, coverage: list[Row], metrics: list[Row], stop: Stop) -> tuple[str, str | None]:
     unscored: defaultdict[str, int] = defaultdict(int)
     for reason in (reason for row in coverage for reason in row["unscored_by_status"]):
         unscored[reason["status"]] += reason["answers"]
     if unscored["pending"]:
-        return stop_status or "failed", stop_reason or "Some answers are not among the run's stored calls."
+        return stop.status or "failed", stop.reason or "Some answers are not among the run's stored calls."
     if unscored["judge_absent"] and run.manifest()["judge"] is None:
         return "unjudged", "The responses are stored, and have no verdicts yet."
     for row in coverage:
@@ -138,7 +115,7 @@ def _status(
         if not row["scored"] or row["scored"] / answers < plan.min_scored:
             return "failed", (
                 f"Only {row['scored']:,} of {answers:,} answers of {row['model']} on {row['benchmark']} were scored, "
-                f"and a run needs {plan.min_scored * 100:g}% (--min-scored). {stop_reason or ''}"
+                f"and a run needs {plan.min_scored * 100:g}% (--min-scored). {stop.reason or ''}"
             ).strip()
     for row in metrics:
         if row["slice"] == ALL and row["unscored"] and row["value"] is None:

@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from forwhom.core.errors import UsageError, unknown
-from forwhom.core.files import check_replaceable
-from forwhom.core.prompts import Prompts
+from forwhom.core.files import check_replaceable, replacing
 from forwhom.core.text import counted
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import workloads
-from forwhom.lake.files import read_json, read_rows, write_json
 from forwhom.lake.runs import RunFolder
 from forwhom.models.calls import ANSWERED, Reply
 
@@ -28,12 +26,12 @@ def official_answers(run: RunFolder, model: str | None, condition: str | None) -
     names = [spec.name for spec in plan.models]
     model, condition = _the_one("model", model, names), _the_one("condition", condition, workload.part.conditions)
     run.require_whole()
-    notice = Prompts(read_json(run.prompts)[workload.part.name]).block_notice
+    notice = run.prompts()[workload.part.name].block_notice
     answers: dict[str, list[str]] = {}
     planned = set()
     for shard in workload.shards(names.index(model)):
         planned |= {job.item.item_id for job in workload.jobs(shard) if job.condition == condition}
-        rows = read_rows(run.table("responses", shard.name), ["item_id", "condition", "repeat", "status", "text"])
+        rows = run.table("responses", shard.name).rows(["item_id", "condition", "repeat", "status", "text"])
         for row in sorted(rows, key=lambda each: each["repeat"]):
             if row["condition"] == condition and row["status"] in ANSWERED:
                 answers.setdefault(row["item_id"], []).append(
@@ -51,7 +49,8 @@ def write_answers(output: Path, answers: Any, force: bool) -> None:
         return False
 
     check_replaceable(output, force=force, is_earlier_output=answers_these_items)
-    write_json(output, answers)
+    with replacing(output) as scratch:
+        scratch.write_text(json.dumps(answers, indent=1) + "\n", encoding="utf-8")
 
 
 def _the_one(kind: str, chosen: str | None, known: list[str]) -> str:

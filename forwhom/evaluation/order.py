@@ -1,8 +1,8 @@
-"""Setting runs up. Each function that makes one yields it recorded and locked, for a flow to finish."""
+"""From a run that is asked for, or a rejudging, to one that is recorded and ready for the flow."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
@@ -11,20 +11,18 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.models import assistant_spec, check_callable, judge_spec, target_spec
 from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, RunSettings
-from forwhom.core.errors import ForwhomError, UsageError, explain
-from forwhom.core.prompts import Prompts
-from forwhom.dataset.build_plan import Recipe, find_dataset
-from forwhom.engine.plan import Paced
+from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.dataset.build_plan import BuildPlan, find_dataset
+from forwhom.engine.plan import PACE
+from forwhom.engine.record import new_run
 from forwhom.evaluation import planning
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.studies import find_study
+from forwhom.evaluation.supplied_answers import copy_responses
 from forwhom.evaluation.workload import Workload
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.files import read_json, write_json
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
-
-PACE = ("concurrency", "max_cost", "min_scored", "dask")
 
 
 class Order:
@@ -66,11 +64,11 @@ class Order:
     def conditions(self) -> dict[str, Sequence[str]]:
         return {benchmark: asked.names for benchmark, asked in self._asked.items()}
 
-    def datasets(self) -> list[Dataset | Recipe]:
+    def datasets(self) -> list[Dataset | BuildPlan]:
         name, mirror = self.settings.dataset, self.settings.mirror
         return [find_dataset(self.lake, each, name, self._asked[each.name].names, mirror) for each in self._benchmarks]
 
-    def plan(self, build: Callable[[Lake, Recipe], Dataset]) -> Plan:
+    def plan(self, build: Callable[[Lake, BuildPlan], Dataset]) -> Plan:
         wanted = self.datasets()
         self.lake.create()
         parts = [
@@ -88,31 +86,26 @@ class Order:
         settings = self.settings.model_dump(include=copied)
         return Plan(kind="run", models=self._models, judge=self.judge, benchmarks=parts, order="fair", **settings)
 
+    def new_run(self, plan: Plan) -> AbstractContextManager[RunFolder]:
+        # Before there is a run, since a study may turn out to be of no use.
+        guides = {part.name: Workload(RunFolder(self.lake, "planned"), plan, part).guide for part in plan.benchmarks}
 
-@contextmanager
-def recorded(lake: Lake, plan: Paced, prompts: Mapping[str, Prompts], **details: Any) -> Iterator[RunFolder]:
-    guides = {}
-    if isinstance(plan, Plan):  # before there is a run, since a study may turn out to be of no use
-        guides = {part.name: Workload(RunFolder(lake, "planned"), plan, part).guide for part in plan.benchmarks}
-    run = RunFolder.new(lake)
-    with run.held():
-        for benchmark, guide in guides.items():
-            if guide:
-                write_json(run.guide(benchmark), guide.entries)
-        planning.record(run, plan, prompts, **details)
-        yield run
+        def store_guides(run: RunFolder) -> None:
+            for benchmark, guide in guides.items():
+                if guide:
+                    run.write(f"guides/{benchmark}", guide.entries)
+
+        return new_run(self.lake, plan, self.prompts, store_guides, suite=self.settings.suite)
 
 
 @contextmanager
 def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettings) -> Iterator[RunFolder]:
     """A new run with the source's responses and the prompts that got them, and today's judge prompts."""
-    from forwhom.evaluation.supplied_answers import copy_responses
-
     earlier = Plan.of(source)
     selected = [get_benchmark(part.name) for part in earlier.benchmarks]
     spec = judge_spec(judge, config, settings)
     prompts = load_prompts(selected, settings.prompts, judge=spec)
-    prompts = {name: prompts[name].after(Prompts(texts)) for name, texts in read_json(source.prompts).items()}
+    prompts = {name: prompts[name].after(own) for name, own in source.prompts().items()}
     planning.check_judge(spec, selected)
     check_callable([spec], settings.max_cost)
     parts = [
@@ -120,35 +113,16 @@ def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettin
         for part, benchmark in zip(earlier.benchmarks, selected, strict=True)
     ]
     changes = {"kind": "rejudge", "judge": spec, "benchmarks": parts, "no_cache": True}
-    with source.held():
-        source.require_whole()
-        if not source.tables("responses"):
-            raise ForwhomError(f"Run {source.run_id} has no responses yet. Run `forwhom resume {source.run_id}`.")
-        run = RunFolder.new(source.lake)
-        copy_responses(source, run)
-    with run.held():
-        plan = earlier.model_copy(update=changes | settings.model_dump(include=set(PACE)))
-        lineage = {"source_run_id": source.run_id, "origin_run_id": origin_of(source)}
-        planning.record(run, plan, prompts, suite=source.manifest().get("suite"), **lineage)
+    plan = earlier.model_copy(update=changes | settings.model_dump(include=set(PACE)))
+    details = {
+        "suite": source.manifest().get("suite"),
+        "source_run_id": source.run_id,
+        "origin_run_id": origin_of(source),
+    }
+    with ExitStack() as stack:
+        with source.held():
+            source.require_whole()
+            if not source.tables("responses"):
+                raise ForwhomError(f"Run {source.run_id} has no responses yet. Run `forwhom resume {source.run_id}`.")
+            run = stack.enter_context(new_run(source.lake, plan, prompts, partial(copy_responses, source), **details))
         yield run
-
-
-def reopen(run: RunFolder, plan: Paced, *, replay_only: bool = False) -> None:
-    """Mark a run whose lock the caller holds as going again. With `replay_only` it will call no model."""
-    for path in filter(Path.is_file, run.lost_files()):
-        path.unlink()
-    stale = dict.fromkeys(["message", "finished_at", "scored", "unscored", "cost", "coverage", "usage"])
-    run.update(status="running", plan=plan.model_dump(mode="json"), replay_only=replay_only, **stale)
-    for figures in (run.metrics, run.remedies, run.report):
-        figures.unlink(missing_ok=True)
-
-
-def record_failure(run: RunFolder, error: BaseException) -> None:
-    """However a run ends, its manifest says how."""
-    if run.manifest()["status"] == "running":
-        try:
-            run.update(
-                status="interrupted" if isinstance(error, KeyboardInterrupt) else "failed", message=explain(error)
-            )
-        except OSError:
-            raise ForwhomError(f"{explain(error)} Then run `forwhom resume {run.run_id}`.") from error

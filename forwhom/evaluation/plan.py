@@ -6,15 +6,13 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from forwhom.core.errors import UsageError
-from forwhom.engine.plan import Paced
-from forwhom.lake.datasets import Dataset
+from forwhom.core.tuning import tuning
+from forwhom.engine.plan import BasePlan
+from forwhom.lake.datasets import STARTER, Dataset
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import JUDGE_CHECK, RunFolder
 from forwhom.models.calls import Decoding
 from forwhom.models.spec import ModelSpec
-
-# Large enough that Prefect's cost per task vanishes, small enough to hold in memory.
-SHARD_ANSWERS = 1000
 
 
 class BenchmarkPlan(BaseModel, frozen=True):
@@ -35,14 +33,14 @@ class BenchmarkPlan(BaseModel, frozen=True):
         return Dataset(lake, self.name, self.dataset, self.version)
 
 
-class Plan(Paced, frozen=True):
+class Plan(BasePlan, frozen=True):
     # A rejudged or imported run takes its responses from its `given` files, and never calls its models.
     kind: Literal["run", "rejudge", "import"]
     benchmarks: list[BenchmarkPlan]
     repeats: int = 1
     paper_settings: bool = False
     max_tokens: int | None = None
-    shard_answers: int = Field(default_factory=lambda: SHARD_ANSWERS)
+    shard_answers: int = Field(default_factory=lambda: tuning().shard_answers)
     # A plan that does not say has its shards in the dataset's order, and its journals depend on that.
     order: Literal["dataset", "fair"] = "dataset"
 
@@ -61,6 +59,10 @@ class Plan(Paced, frozen=True):
             for part in self.benchmarks
         ]
         return super()._with_models(change).model_copy(update={"benchmarks": parts})
+
+    @property
+    def is_smoke_test(self) -> bool:
+        return any(part.dataset == STARTER for part in self.benchmarks)
 
     def part(self, benchmark: str) -> BenchmarkPlan:
         return next(part for part in self.benchmarks if part.name == benchmark)

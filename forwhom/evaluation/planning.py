@@ -1,9 +1,7 @@
-"""From settings to a recorded run. Every usage mistake is caught here, before Prefect starts."""
+"""From settings to the parts of a plan. Every usage mistake is caught here, before Prefect starts."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,18 +11,11 @@ from forwhom.benchmarks.conditions import Asked, chosen_from, offered_by
 from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
 from forwhom.config.models import MAX_TOKENS
 from forwhom.config.settings import Config, RunSettings, validated
-from forwhom.core.clock import now
 from forwhom.core.errors import UsageError, unknown
-from forwhom.core.prompts import Prompts
-from forwhom.engine.plan import Paced
-from forwhom.evaluation.plan import BenchmarkPlan, Plan
+from forwhom.evaluation.plan import BenchmarkPlan
 from forwhom.lake.datasets import STARTER, Dataset
-from forwhom.lake.files import write_json
-from forwhom.lake.runs import RunFolder
 from forwhom.models.calls import Decoding
 from forwhom.models.spec import BUILT_IN_JUDGE, ModelSpec
-
-log = logging.getLogger(__name__)
 
 SMOKE_TARGET = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOKE_MAX_TOKENS = 32
@@ -115,29 +106,3 @@ def judge_decoding(benchmark: Benchmark[Any], judge: ModelSpec, settings: RunSet
     if settings.paper_settings:
         chosen = chosen.overridden_by(benchmark.paper_judge_decoding)
     return chosen.overridden_by(Decoding(max_tokens=settings.judge_max_tokens))
-
-
-def record(run: RunFolder, plan: Paced, prompts: Mapping[str, Prompts], **details: Any) -> None:
-    """Write the manifest, which makes the run visible and resumable."""
-    parts = plan.benchmarks if isinstance(plan, Plan) else []
-    if plan.dask and not plan.cluster:
-        log.warning("Calls go out through the Batch API, for which a Dask cluster is of no use. It is left out.")
-    write_json(run.prompts, {name: own.texts for name, own in prompts.items()})
-    manifest = {
-        "run_id": run.run_id,
-        "kind": plan.kind,
-        "status": "running",
-        "started_at": now(),
-        "models": [spec.name for spec in plan.models],
-        "judge": plan.judge and plan.judge.name,
-        "benchmarks": list(prompts),
-        "smoke_test": any(benchmark.dataset == STARTER for benchmark in parts),
-        "code_version": version("forwhom"),
-        "prompt_hashes": {
-            f"{benchmark}/{name}": value for benchmark, own in prompts.items() for name, value in own.hashes().items()
-        },
-        "adaptations": {},
-        "plan": plan.model_dump(mode="json"),
-    }
-    run.update(**manifest | details)
-    log.info("Run %s started", run.run_id)

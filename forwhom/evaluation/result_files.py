@@ -16,7 +16,6 @@ from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
 from forwhom.evaluation.supplied_answers import BLANK
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.files import read_rows
 from forwhom.lake.tables import Row
 from forwhom.models.dialects.reasoning import split_reasoning
 from forwhom.sources.records import Column, Record
@@ -133,7 +132,7 @@ def embedded_items(responses: Sequence[Imported]) -> list[Item]:
 
 
 def check_against(dataset: Dataset, benchmark: Benchmark[Any], responses: Sequence[Imported]) -> None:
-    stored = {row["item_id"]: row["item"] for row in read_rows(dataset.items, ["item_id", "item"])}
+    stored = {row["item_id"]: row["item"] for row in dataset.items.rows(["item_id", "item"])}
     offered = offered_by(dataset, benchmark)
     for response in responses:
         if response.item_id not in stored:

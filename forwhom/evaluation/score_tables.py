@@ -1,16 +1,12 @@
 """A run's stored scores, with what benchmarks need of the items to make figures from them."""
 
-from pathlib import Path
-
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from forwhom.benchmarks.figures import ScoreTable
 from forwhom.evaluation.workload import Shard, Tally, Workload
-from forwhom.lake import tables
-from forwhom.lake.files import read_batches
-from forwhom.lake.frames import read_frame
+from forwhom.lake.runs import RunFolder
 
 _ANSWER_KEY = ["condition", "item_id", "repeat"]
 _SCORE_KEY = [*_ANSWER_KEY, "metric"]
@@ -20,7 +16,7 @@ _NO_VERDICT = r'^\{("[^"]*": null(, )?)+\}$'
 def score_table(workload: Workload, model: int) -> ScoreTable:
     """Beside a ScoreTable's usual columns it has main, status, reason, and `content`, by which runs are paired."""
     shards = [_planned_scores(workload, shard) for shard in workload.shards(model)]
-    scores = pl.concat(shards) if shards else _stored_scores([], [])
+    scores = pl.concat(shards) if shards else _stored_scores(workload.run, [])
     return ScoreTable(scores.join(_items(workload), "item_id", maintain_order="left"), workload.part.offered)
 
 
@@ -35,15 +31,15 @@ def _items(workload: Workload) -> pl.DataFrame:
         )
 
     keys = ["content_hash", "cluster", "crossed_cluster"]
-    items = pl.concat(map(compact, read_batches(workload.dataset.items, ["item_id", "slices", *keys], 20_000)))
+    items = pl.concat(map(compact, workload.dataset.items.batches(["item_id", "slices", *keys], 20_000)))
     # A dataset may hold the same content twice, and each copy then pairs with one copy.
     copy = pl.int_range(pl.len()).over("content_hash")
     return items.with_columns(content=pl.struct("content_hash", copy=copy).hash()).drop("content_hash")
 
 
-def _stored_scores(scores: list[Path], responses: list[Path]) -> pl.DataFrame:
-    stored = read_frame(scores, tables.SCORES, [*_SCORE_KEY, "main", "value", "status", "reason", "verdict"])
-    blocked = read_frame(responses, tables.RESPONSES, [*_ANSWER_KEY, "status"]).filter(status="filtered")
+def _stored_scores(run: RunFolder, shards: list[str]) -> pl.DataFrame:
+    stored = run.frame("scores", [*_SCORE_KEY, "main", "value", "status", "reason", "verdict"], shards)
+    blocked = run.frame("responses", [*_ANSWER_KEY, "status"], shards).filter(status="filtered")
     # Copied, or the verdicts' reasons, which no figure needs, would stay in memory behind it.
     reasons = stored.select(pl.when(pl.col("status") != "ok").then("reason")).to_series().to_list()
     is_blocked = pl.col("blocked").fill_null(False)
@@ -60,7 +56,7 @@ def _stored_scores(scores: list[Path], responses: list[Path]) -> pl.DataFrame:
 
 def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
     """The shard's scores, with an unscored row for each that a stop left out."""
-    stored = _stored_scores(*([workload.run.table(name, shard.name)] for name in ("scores", "responses")))
+    stored = _stored_scores(workload.run, [shard.name])
     tally = Tally.of(workload.run, shard)
     if tally and not tally.pending:
         return stored

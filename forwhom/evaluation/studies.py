@@ -6,9 +6,6 @@ from typing import Any
 from forwhom.benchmarks.base import Benchmark
 from forwhom.core.errors import UsageError
 from forwhom.evaluation.plan import Plan
-from forwhom.lake import tables
-from forwhom.lake.files import read_rows
-from forwhom.lake.frames import read_frame
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, describe_runs, find_run
 from forwhom.lake.tables import Row
@@ -36,11 +33,9 @@ def find_study(lake: Lake, benchmark: Benchmark[Any], name: str) -> RunFolder:
 def held_out_entries(study: RunFolder, benchmark: str, evaluated: Iterable[str]) -> list[Row]:
     """The study's best answer to each request, but for the requests that are being evaluated."""
     dataset, key = Plan.of(study).part(benchmark).dataset_in(study.lake), ["model", "benchmark", "item_id", "repeat"]
-    requests = {row["item_id"]: row["request"] for row in read_rows(dataset.items, ["item_id", "request"])}
-    scores = (
-        read_frame(study.tables("scores"), tables.SCORES, [*key, "main", "value"]).filter("main").drop_nulls("value")
-    )
-    answers = read_frame(study.tables("responses"), tables.RESPONSES, [*key, "notes"]).join(scores, key)
+    requests = {row["item_id"]: row["request"] for row in dataset.items.rows(["item_id", "request"])}
+    scores = study.frame("scores", [*key, "main", "value"]).filter("main").drop_nulls("value")
+    answers = study.frame("responses", [*key, "notes"]).join(scores, key)
     entries = {
         _plain(requests[row["item_id"]]): {"request": requests[row["item_id"]], "score": row["value"]}
         | {name: row[name] for name in ("item_id", "notes")}

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from forwhom.evaluation.plan import Plan
-from forwhom.evaluation.workload import GIVEN, Shard, Workload, workloads
-from forwhom.lake.files import read_rows, write_rows
+from forwhom.evaluation.workload import Shard, Workload, workloads
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 
@@ -17,7 +16,7 @@ def copy_responses(source: RunFolder, run: RunFolder) -> None:
     missing = BLANK | {"status": "missing", "error": "the original run stopped before this answer"}
     for workload in workloads(source, Plan.of(source)).values():
         for shard in workload.all_shards():
-            stored = read_rows(source.table("responses", shard.name))
+            stored = source.table("responses", shard.name).rows()
             found = {(row["item_id"], row["condition"], row["repeat"]): row for row in stored}
             rows = [
                 (found.get((job.item.item_id, job.condition, job.repeat)) or job.given or missing)
@@ -25,13 +24,14 @@ def copy_responses(source: RunFolder, run: RunFolder) -> None:
                 | {"run_id": run.run_id}
                 for job in workload.jobs(shard)
             ]
-            write_rows(run.table("given", shard.name), GIVEN, rows)
+            run.table("given", shard.name).write(rows)
 
 
-def store_responses(workload: Workload, responses: Iterable[Row]) -> None:
+def store_responses(plan: Plan, responses: Iterable[Row], run: RunFolder) -> None:
+    workload = Workload(run, plan, plan.benchmarks[0])
     numbers = workload.shard_numbers()
     by_shard: defaultdict[int, list[Row]] = defaultdict(list)
     for response in responses:
         by_shard[numbers[response["item_id"]]].append(response)
     for number, rows in by_shard.items():
-        write_rows(workload.run.table("given", Shard(workload.part.name, 0, number).name), GIVEN, rows)
+        run.table("given", Shard(workload.part.name, 0, number).name).write(rows)

@@ -11,16 +11,15 @@ from forwhom.benchmarks.base import Benchmark, Trial
 from forwhom.core.errors import ForwhomError
 from forwhom.core.files import replacing
 from forwhom.core.prompts import Prompts
+from forwhom.lake.call_cache import CallCache
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.files import read_rows
 from forwhom.lake.pools import Pools
 from forwhom.models.backends.selection import backend_for
 from forwhom.models.budget import Budget
-from forwhom.models.cache import CallCache
 from forwhom.models.calls import Unscored, all_of
 from forwhom.models.client import Client, Place
 from forwhom.models.encoder import Encoder
-from forwhom.models.journal import UnsavedJournal
+from forwhom.models.journal import Journal
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
 
@@ -37,13 +36,13 @@ async def write_training(
     max_cost: float | None,
 ) -> int:
     """Embeddings go to the lake's cache, so an export that fails does not pay for them again."""
-    stop, cache, encoder = Stop(), CallCache(dataset.lake.call_cache, "export", reuse=True), None
+    stop, cache, encoder = Stop(), CallCache(dataset.lake, "export", reuse=True), None
     if spec:
         backend = backend_for(spec, stop, seed=0, concurrency=AT_ONCE, shared_slots=asyncio.Semaphore(AT_ONCE))
         client = Client("encoder", spec, backend, Budget(max_cost, 0, stop), stop)
-        encoder = Encoder(client, Place(UnsavedJournal(), {}), cache, {})
+        encoder = Encoder(client, Place(Journal(), {}), cache, {})
     trial = Trial("", 0, 0, prompts, Pools(dataset.pools), options, encoder)
-    rows = read_rows(dataset.items, ["item"])
+    rows = dataset.items.rows(["item"])
     try:
         with replacing(output) as scratch, scratch.open("w", encoding="utf-8") as file:
             for start in range(0, len(rows), AT_ONCE):

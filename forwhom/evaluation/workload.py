@@ -12,18 +12,15 @@ from forwhom.benchmarks.items import Item
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.errors import ForwhomError
 from forwhom.core.prompts import Prompts
+from forwhom.core.tuning import tuning
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.evaluation.studies import held_out_entries
-from forwhom.lake import tables
-from forwhom.lake.files import read_at, read_columns, read_json, read_rows
 from forwhom.lake.pools import Pools
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import SHARED, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.stats.sampling import fair_order, stratified
 
 COSTLY_ANSWER = 100  # what one counts for in the size of a shard
-PAGE_ITEMS = 40_000  # read at once, since one shard's items lie all over the dataset's file
-GIVEN: tables.Columns = {**tables.RESPONSES, "verdict": tables.JSON}
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,11 @@ class Shard:
     @property
     def name(self) -> str:
         return f"{self.benchmark}-{self.model}-{self.number:05}"
+
+    @property
+    def shared_journal(self) -> str:
+        """The same for all shards of one model and benchmark, which are called a lane."""
+        return f"{self.benchmark}-{self.model}{SHARED}"
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,7 @@ class Tally:
 
     @classmethod
     def of(cls, run: RunFolder, shard: Shard) -> "Tally | None":
-        marker = run.marker(shard.name)
-        written = all(path.exists() for path in (marker, *(run.table(t, shard.name) for t in ("responses", "scores"))))
-        return cls(**read_json(marker)) if written else None
+        return cls(**marker) if (marker := run.marker(shard.name)) else None
 
 
 class Workload:
@@ -80,10 +80,10 @@ class Workload:
     @cached_property
     def _places(self) -> Sequence[int]:
         """The dataset's rows that are in the run. Items are read as they are needed, since there may be millions."""
-        strata = read_columns(self.dataset.items, ["stratum"])[0].to_pylist()
+        strata = self.dataset.items.column("stratum")
         places: Sequence[int] = range(len(strata))
         if self.plan.limit:
-            ids = read_columns(self.dataset.items, ["item_id"])[0].to_pylist()
+            ids = self.dataset.items.column("item_id")
             chosen = stratified(ids, strata, self.plan.limit, self.plan.seed, last=self.part.is_study)
             places = [place for place in places if ids[place] in chosen]
         if self.plan.order == "dataset":
@@ -92,7 +92,7 @@ class Workload:
 
     def column(self, name: str) -> list[str]:
         """Of the run's items, in the run's order."""
-        return read_at(self.dataset.items, name, self._places)
+        return self.dataset.items.at(name, self._places)
 
     @cached_property
     def _items_per_shard(self) -> int:
@@ -105,8 +105,8 @@ class Workload:
         """A run keeps its own copy, so that it can be resumed whatever becomes of the study."""
         if self.part.guide_run_id is None or self.plan.kind != "run":
             return None
-        if (copy := self.run.guide(self.part.name)).exists():
-            return Guide(read_json(copy))
+        if self.run.has(copy := f"guides/{self.part.name}"):
+            return Guide(self.run.read(copy))
         study = RunFolder(self.run.lake, self.part.guide_run_id)
         return Guide(held_out_entries(study, self.part.name, self.column("request")))
 
@@ -128,11 +128,11 @@ class Workload:
 
     @property
     def _items_per_page(self) -> int:
-        return max(PAGE_ITEMS // self._items_per_shard, 1) * self._items_per_shard
+        return max(tuning().page_items // self._items_per_shard, 1) * self._items_per_shard
 
     def _read_page(self, page: int) -> list[str]:
         size = self._items_per_page
-        return read_at(self.dataset.items, "item", self._places[page * size : (page + 1) * size])
+        return self.dataset.items.at("item", self._places[page * size : (page + 1) * size])
 
     def items_of(self, shard: Shard) -> dict[str, Item]:
         page, start = divmod(shard.number * self._items_per_shard, self._items_per_page)
@@ -145,7 +145,7 @@ class Workload:
     def jobs(self, shard: Shard) -> list[Job]:
         items = self.items_of(shard)
         if self.plan.kind != "run":
-            rows = read_rows(self.run.table("given", shard.name))
+            rows = self.run.table("given", shard.name).rows()
             return [Job(items[row["item_id"]], row["condition"], row["repeat"], row) for row in rows]
         return [
             Job(item, condition, repeat)

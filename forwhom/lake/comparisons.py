@@ -5,7 +5,8 @@ from datetime import datetime
 
 from forwhom.core.errors import ForwhomError, explain
 from forwhom.lake import tables
-from forwhom.lake.files import read_json, write_json, write_rows
+from forwhom.lake.files import read_json, write_json
+from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 
@@ -21,8 +22,8 @@ def store_comparison(lake: Lake, comparison: Row, flips: list[Row]) -> Row:
     whole = {name: comparison[name] for name in ("comparison_id", "base_run_id", "new_run_id", "base_condition")}
     whole |= {"compared_at": datetime.fromisoformat(comparison["compared_at"]), "outcome": comparison["verdict"]}
     try:
-        write_rows(folder / "flips.parquet", tables.FLIPS, flips)
-        write_rows(folder / "figures.parquet", tables.COMPARISONS, [whole | row for row in comparison["figures"]])
+        Table(folder / "flips.parquet", tables.FLIPS).write(flips)
+        Table(folder / "figures.parquet", tables.COMPARISONS).write([whole | row for row in comparison["figures"]])
         write_json(folder / "summary.json", summary)
     except OSError as error:  # a lake that can only be read still gets its verdict
         log.warning("The comparison could not be stored in %s: %s.", lake.path, error.strerror)
@@ -40,3 +41,7 @@ def readable_comparison(lake: Lake, comparison_id: str) -> Row | None:
     except (ForwhomError, OSError) as error:
         log.warning("Left out: %s", explain(error))
         return None
+
+
+def comparison_ids(lake: Lake) -> list[str]:
+    return sorted(path.parent.name for path in lake.comparisons.glob("*/summary.json"))

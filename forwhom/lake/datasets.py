@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forwhom.core.errors import ForwhomError, UsageError
-from forwhom.lake.files import is_whole, read_json
+from forwhom.lake.files import damaged, read_json
+from forwhom.lake.parquet import Table, is_whole
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
+
+STARTER = "starter"
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,24 @@ class Dataset:
         return self.lake.datasets / self.benchmark / self.name / self.version
 
     @property
-    def items(self) -> Path:
-        return self.path / "items.parquet"
+    def items(self) -> Table:
+        return Table(self.path / "items.parquet")
 
     @property
-    def pools(self) -> Path:
-        return self.path / "pools.parquet"
+    def pools(self) -> Table:
+        return Table(self.path / "pools.parquet")
+
+    @property
+    def drops(self) -> Table:
+        return Table(self.path / "drops.parquet")
+
+    @property
+    def lineage(self) -> Table:
+        return Table(self.path / "lineage.parquet")
+
+    @property
+    def card(self) -> str:
+        return str(self.path / "card.md")
 
     @property
     def key(self) -> Row:
@@ -41,7 +56,7 @@ class Dataset:
 
     def lost_files(self, *, every_row: bool = False) -> list[Path]:
         """Those that are missing or torn."""
-        expected = {self.items, self.pools, self.path / "manifest.json", *self.path.glob("*.parquet")}
+        expected = {self.items.path, self.pools.path, self.path / "manifest.json", *self.path.glob("*.parquet")}
         return [path for path in sorted(expected) if not is_whole(path, every_row=every_row)]
 
     def manifest(self) -> Row:
@@ -66,6 +81,17 @@ def current_dataset(lake: Lake, benchmark: str, name: str) -> Dataset | None:
     return dataset if dataset.exists() else None
 
 
+def last_build(lake: Lake, benchmark: str, name: str) -> tuple[Dataset, Row] | None:
+    """The current version, and what it was last made from. Raises if any of its files is damaged."""
+    if not (path := pointer(lake, benchmark, name)).exists():
+        return None
+    made_from = read_json(path)
+    dataset = Dataset(lake, benchmark, name, made_from["version"])
+    for lost in dataset.lost_files():
+        raise damaged(lost, "it cannot be opened")
+    return dataset, made_from
+
+
 def dataset_names(lake: Lake, benchmark: str) -> list[str]:
     return sorted(path.parent.name for path in (lake.datasets / benchmark).glob("*/current.json"))
 
@@ -80,6 +106,3 @@ def describe_datasets(lake: Lake) -> list[Row]:
         except ForwhomError as error:
             log.warning("Left out: %s", error)
     return described
-
-
-STARTER = "starter"

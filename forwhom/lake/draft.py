@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,14 +13,16 @@ import pyarrow.parquet as pq
 
 from forwhom.core.clock import now
 from forwhom.core.files import sync
-from forwhom.dataset.cards import data_card
 from forwhom.lake import tables
 from forwhom.lake.datasets import Dataset, pointer
-from forwhom.lake.files import BATCH_ROWS, RowStream, is_whole, read_batches, write_json, write_rows
+from forwhom.lake.files import write_json
+from forwhom.lake.parquet import BATCH_ROWS, RowStream, Table, is_whole
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
+
+CardWriter = Callable[[Row], str]  # from a manifest
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,12 @@ class Draft:
     slices: Mapping[str, Mapping[str, int]]
 
     @property
-    def items(self) -> Path:
-        return self.folder / "items.parquet"
+    def items(self) -> Table:
+        return Table(self.folder / "items.parquet")
+
+    @property
+    def lineage(self) -> Table:
+        return Table(self.folder / "lineage.parquet", tables.LINEAGE)
 
 
 def _keyless(columns: tables.Columns) -> tables.Columns:
@@ -67,23 +73,23 @@ def write_draft(folder: Path, item_columns: tables.Columns, rows: Iterable[tuple
 def place_of(draft: Draft, lake: Lake, benchmark: str, name: str) -> Dataset:
     """Earlier runs drew their samples by the slices of their day, so items that are sliced anew get a new version."""
     dataset = Dataset(lake, benchmark, name, draft.version)
-    if is_whole(dataset.items, every_row=True) and _slicing(dataset.items) != (today := _slicing(draft.items)):
+    if is_whole(dataset.items.path, every_row=True) and _slicing(dataset.items) != (today := _slicing(draft.items)):
         return Dataset(lake, benchmark, name, f"{draft.version}-{today[:4]}")
     return dataset
 
 
-def _slicing(items: Path) -> str:
+def _slicing(items: Table) -> str:
     slicing = hashlib.sha256()
-    for batch in read_batches(items, ["slices", "stratum"]):
+    for batch in items.batches(["slices", "stratum"]):
         for row in batch.to_pylist():
             slicing.update(json.dumps(row).encode())
     return slicing.hexdigest()
 
 
-def publish(draft: Draft, dataset: Dataset, details: Row, *, current: bool = True) -> None:
+def publish(draft: Draft, dataset: Dataset, details: Row, card: CardWriter, *, current: bool = True) -> None:
     """Make the draft the current version. A new folder appears whole, with one rename, and a damaged one is mended."""
     if dataset.lost_files(every_row=True):
-        ready = _ready(draft, dataset, details)
+        ready = _ready(draft, dataset, details, card)
         dataset.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             ready.rename(dataset.path)
@@ -99,18 +105,18 @@ def publish(draft: Draft, dataset: Dataset, details: Row, *, current: bool = Tru
         write_json(pointer(dataset.lake, dataset.benchmark, dataset.name), {"version": dataset.version} | made_from)
 
 
-def _ready(draft: Draft, dataset: Dataset, details: Row) -> Path:
+def _ready(draft: Draft, dataset: Dataset, details: Row, write_card: CardWriter) -> Path:
     ready = draft.folder / "ready"
     ready.mkdir()
     for name in ("items.parquet", "pools.parquet"):
         _copy_with_key(draft.folder / name, ready / name, dataset.key)
     if draft.drops:
         drops = [dataset.key | {"stage": "load", "reason": why, "rows": n} for why, n in draft.drops.items()]
-        write_rows(ready / "drops.parquet", tables.DROPS, drops)
-    if (lineage := draft.folder / "lineage.parquet").exists():
-        lineage.rename(ready / lineage.name)
+        Table(ready / "drops.parquet", tables.DROPS).write(drops)
+    if draft.lineage.exists():
+        draft.lineage.path.rename(ready / "lineage.parquet")
     manifest = dataset.key | {"items": draft.item_count, "slices": draft.slices, "created_at": now()} | details
-    (ready / "card.md").write_text(card := data_card(manifest), encoding="utf-8")
+    (ready / "card.md").write_text(card := write_card(manifest), encoding="utf-8")
     write_json(ready / "manifest.json", manifest | {"card": card})
     return ready
 

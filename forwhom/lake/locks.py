@@ -2,28 +2,33 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-
-@contextmanager
-def trying_lock(path: Path, seconds: float = 1) -> Iterator[bool]:
-    """Yields whether this process got it."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(path, thread_local=False)
-    with suppress(Timeout):
-        lock.acquire(timeout=seconds)  # a reader holds it for an instant
-    try:
-        yield lock.is_locked
-    finally:
-        lock.release()
+FOREVER = -1
 
 
-def is_held(path: Path) -> bool:
-    from filelock import FileLock, Timeout
+@dataclass(frozen=True)
+class Lock:
+    path: Path
 
-    try:
-        with FileLock(path, timeout=0):
-            return False
-    except (Timeout, OSError):  # a read-only lake cannot be probed, so what it says is believed
-        return True
+    @contextmanager
+    def taken(self, seconds: float = 1) -> Iterator[bool]:
+        """Yields whether this process got it in time. A reader holds it for an instant."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path, thread_local=False)
+        with suppress(Timeout):
+            lock.acquire(timeout=seconds)
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
+
+    @property
+    def is_held(self) -> bool:
+        try:
+            with self.taken(0) as was_free:
+                return not was_free
+        except OSError:  # a read-only lake cannot be probed, so what it says is believed
+            return True

@@ -1,19 +1,19 @@
 """The record of each night: one JSON file, written when the night starts and again when it ends."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from forwhom.core.text import digest
 from forwhom.lake.files import readable_json, write_json
-from forwhom.lake.locks import is_held
+from forwhom.lake.locks import Lock
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 
 KILLED = "Its process ended before the night did."
 
 
-def suite_lock(lake: Lake, suite: str) -> Path:
-    return lake.nights / f"{digest(suite)}.lock"
+def suite_lock(lake: Lake, suite: str) -> Lock:
+    return Lock(lake.nights / f"{digest(suite)}.lock")
 
 
 def store_night(lake: Lake, night: Row) -> None:
@@ -30,15 +30,16 @@ def night_of(lake: Lake, run_id: str) -> Row | None:
     return next((night for night in reversed(stored_nights(lake)) if night.get("run_id") == run_id), None)
 
 
-def night_log(lake: Lake, night_id: str) -> Path:
-    return lake.nights / f"{night_id}.log"
+def add_to_night_log(lake: Lake, night_id: str, text: str) -> None:
+    with suppress(OSError), (lake.nights / f"{night_id}.log").open("a", encoding="utf-8") as file:
+        file.write(text)
 
 
 def describe_nights(lake: Lake) -> list[Row]:
     """With a night whose process has died shown as failed."""
     return [
         night | {"verdict": "failed", "message": KILLED}
-        if night["verdict"] == "running" and not is_held(suite_lock(lake, night["suite"]))
+        if night["verdict"] == "running" and not suite_lock(lake, night["suite"]).is_held
         else night
         for night in stored_nights(lake)
     ]

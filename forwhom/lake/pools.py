@@ -2,22 +2,21 @@
 
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
-from pathlib import Path
 
-from forwhom.lake.files import opened_parquet
+from forwhom.lake.parquet import Table
 
 
 class Pools:
     """Keeps keys in memory and reads texts by row group, as a pool can hold gigabytes."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, table: Table) -> None:
+        self._table = table
         self._group = lru_cache(maxsize=32)(self._read_group)
 
     @cached_property
     def _places(self) -> dict[str, dict[str, tuple[int, int]]]:
         places: dict[str, dict[str, tuple[int, int]]] = {}
-        with opened_parquet(self._path) as file:
+        with self._table.opened() as file:
             for group in range(file.num_row_groups):
                 pools, keys = file.read_row_group(group, ["pool", "key"]).to_pydict().values()
                 for row, (pool, key) in enumerate(zip(pools, keys, strict=True)):
@@ -25,7 +24,7 @@ class Pools:
         return places
 
     def _read_group(self, group: int) -> list[str]:
-        with opened_parquet(self._path) as file:
+        with self._table.opened() as file:
             return list(file.read_row_group(group, ["text"])["text"].to_pylist())
 
     def keys(self, pool: str) -> list[str]:

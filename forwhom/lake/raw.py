@@ -1,13 +1,17 @@
 """Raw tables. Each ingest adds a batch: a folder that appears whole, with rows that no earlier batch holds."""
 
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 
-from forwhom.lake.files import read_json
+from forwhom.core.text import digest
+from forwhom.lake.files import read_json, write_json
+from forwhom.lake.locks import FOREVER, Lock
+from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.lake.views import connect, literal
@@ -15,12 +19,30 @@ from forwhom.lake.views import connect, literal
 MEMORY_LIMIT = "200MB"
 
 
-def batch_files(lake: Lake, kind: str, name: str) -> Sequence[Path]:
-    return sorted((lake.raw / kind).glob(f"*/{name}"))
+def raw_tables(lake: Lake, kind: str, name: str = "rows") -> list[Table]:
+    return [Table(path) for path in sorted((lake.raw / kind).glob(f"*/{name}.parquet"))]
 
 
-def ingested_files(lake: Lake, kind: str) -> list[Row]:
-    return [file for path in batch_files(lake, kind, "manifest.json") for file in read_json(path)["files"]]
+def batch_manifests(lake: Lake, kind: str) -> list[Row]:
+    return [read_json(path) for path in sorted((lake.raw / kind).glob("*/manifest.json"))]
+
+
+def publish_batch(lake: Lake, kind: str, folder: Path, manifest: Row) -> None:
+    write_json(folder / "manifest.json", manifest)
+    (lake.raw / kind).mkdir(parents=True, exist_ok=True)
+    folder.rename(lake.raw / kind / digest([file["content"] for file in manifest["files"]]))
+
+
+@contextmanager
+def staging(lake: Lake) -> Iterator[Path]:
+    """The local folder for files that are read and not yet merged. One ingest has it at a time, or two could each
+    add the same row."""
+    folder = lake.path / "cache" / "ingest"
+    folder.mkdir(parents=True, exist_ok=True)
+    with Lock(folder / "ingest.lock").taken(FOREVER):
+        for leftover in folder.glob(".*"):
+            shutil.rmtree(leftover)
+        yield folder
 
 
 @contextmanager

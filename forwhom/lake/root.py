@@ -1,10 +1,18 @@
 """The lake's top folder and its format version."""
 
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from forwhom.core.clock import new_id
 from forwhom.core.errors import UsageError
 from forwhom.lake.files import read_json, write_json
+from forwhom.lake.parquet import Table
+from forwhom.lake.tables import VALIDATIONS, Row
 
 FORMAT = 1
 
@@ -14,9 +22,9 @@ class Lake:
     path: Path
 
     @classmethod
-    def open(cls, path: Path) -> "Lake":
+    def open(cls, path: Path | str) -> "Lake":
         """Check the format. Nothing is created until something is stored."""
-        lake = cls(path.expanduser().absolute())
+        lake = cls(Path(path).expanduser().absolute())
         if lake.path.exists() and not lake.path.is_dir():
             raise UsageError(f"The lake {lake.path} is a file. Give --lake a folder.")
         if lake._marker.exists() and (found := read_json(lake._marker)["format"]) > FORMAT:
@@ -25,12 +33,33 @@ class Lake:
             )
         return lake
 
+    def exists(self) -> bool:
+        return self._marker.exists()
+
     def create(self) -> None:
         try:
-            if not self._marker.exists():
+            if not self.exists():
                 write_json(self._marker, {"format": FORMAT})
         except OSError as error:
             raise UsageError(f"Cannot create the lake {self.path}: {error.strerror}. Choose another --lake.") from None
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A local folder, from which what is finished can be moved into the lake."""
+        with TemporaryDirectory(dir=self.path, prefix=".building-") as folder:
+            yield Path(folder)
+
+    def remove(self, folder: Path) -> None:
+        """It leaves the lake in one rename, so a kill leaves no half of it."""
+        (trash := self.path / ".trash").mkdir(exist_ok=True)
+        folder.rename(trash / f"{folder.name}-{new_id()}")
+        shutil.rmtree(trash)
+
+    def size_of(self, folder: Path) -> int:
+        return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+    def store_validations(self, rows: Sequence[Row]) -> None:
+        Table(self.path / "validations" / f"{secrets.token_hex(8)}.parquet", VALIDATIONS).write(rows)
 
     @property
     def _marker(self) -> Path:
@@ -47,14 +76,6 @@ class Lake:
     @property
     def raw(self) -> Path:
         return self.path / "raw"
-
-    @property
-    def staging(self) -> Path:
-        return self.path / "cache" / "ingest"
-
-    @property
-    def validations(self) -> Path:
-        return self.path / "validations"
 
     @property
     def baselines(self) -> Path:
@@ -79,7 +100,3 @@ class Lake:
     @property
     def prefect_home(self) -> Path:
         return self.path / "cache" / "prefect"
-
-    @property
-    def call_cache(self) -> Path:
-        return self.path / "cache" / "calls.sqlite"

@@ -1,24 +1,37 @@
 """A run's folder: its manifest, its lock, and where its tables lie."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from forwhom.core.clock import new_id
 from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.lake import tables
 from forwhom.lake.baselines import current_baselines
-from forwhom.lake.files import is_whole, read_json, write_json
-from forwhom.lake.locks import is_held, trying_lock
+from forwhom.lake.call_logs import BatchFolder, CallLog
+from forwhom.lake.files import read_json, write_json
+from forwhom.lake.locks import Lock
+from forwhom.lake.parquet import Table, is_whole
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from forwhom.core.prompts import Prompts
 
 log = logging.getLogger(__name__)
 
 JUDGE_CHECK = "judge-check"  # the kind of run that tests a judge, and has no responses or figures
+DONE = ("completed", "unjudged")  # statuses
 SHARED = "-shared"  # ends the name of a journal whose calls serve several shards
+
+Sharded = Literal["calls", "responses", "scores", "given"]
+_COLUMNS = {"calls": tables.CALLS, "responses": tables.RESPONSES, "scores": tables.SCORES, "given": tables.GIVEN}
+ANSWERS: tuple[Sharded, ...] = ("responses", "scores")
 
 
 @dataclass(frozen=True)
@@ -38,64 +51,105 @@ class RunFolder:
     def path(self) -> Path:
         return self.lake.runs / self.run_id
 
-    @property
-    def prompts(self) -> Path:
-        return self.path / "prompts.json"
+    def exists(self) -> bool:
+        return self.has("manifest")
+
+    def has(self, document: str) -> bool:
+        return (self.path / f"{document}.json").exists()
+
+    def read(self, document: str) -> Any:
+        return read_json(self.path / f"{document}.json")
+
+    def write(self, document: str, value: Any) -> None:
+        write_json(self.path / f"{document}.json", value)
+
+    def prompts(self) -> "dict[str, Prompts]":
+        """By benchmark, as they were when the run began."""
+        from forwhom.core.prompts import Prompts
+
+        return {benchmark: Prompts(texts) for benchmark, texts in self.read("prompts").items()}
 
     @property
-    def metrics(self) -> Path:
-        return self.path / "metrics.parquet"
+    def metrics(self) -> Table:
+        return Table(self.path / "metrics.parquet", tables.METRICS)
 
     @property
-    def remedies(self) -> Path:
-        return self.path / "remedies.parquet"
+    def remedies(self) -> Table:
+        return Table(self.path / "remedies.parquet", tables.REMEDIES)
+
+    @property
+    def drops(self) -> Table:
+        return Table(self.path / "drops.parquet", tables.DROPS)
 
     @property
     def report(self) -> Path:
         return self.path / "report.html"
 
-    @property
-    def leases(self) -> Path:
-        return self.path / "leases"
+    def table(self, kind: Sharded, shard: str) -> Table:
+        return Table(self.path / kind / f"{shard}.parquet", _COLUMNS[kind])
 
-    @property
-    def batches(self) -> Path:
-        return self.path / "batches"
+    def tables(self, kind: Sharded) -> list[Table]:
+        return [self.table(kind, path.stem) for path in sorted((self.path / kind).glob("*.parquet"))]
 
-    def guide(self, benchmark: str) -> Path:
-        return self.path / "guides" / f"{benchmark}.json"
+    def frame(self, kind: Sharded, columns: Sequence[str], shards: Iterable[str] | None = None) -> "pl.DataFrame":
+        """What these shards, or all, have written so far."""
+        import polars as pl
+        import pyarrow as pa
 
-    def table(self, name: str, shard: str) -> Path:
-        return self.path / name / f"{shard}.parquet"
+        stored = self.tables(kind) if shards is None else [self.table(kind, shard) for shard in shards]
+        parts = [tables.arrow_schema({name: _COLUMNS[kind][name] for name in columns}).empty_table()]
+        parts += [table.arrow(columns) for table in stored if table.exists()]
+        return pl.DataFrame(pa.concat_tables(parts, promote_options="default"))
 
-    def tables(self, name: str) -> list[Path]:
-        return sorted((self.path / name).glob("*.parquet"))
+    def call_log(self, name: str) -> CallLog:
+        return CallLog(self.path / "journal" / f"{name}.jsonl", self.table("calls", name))
 
-    def journal(self, shard: str) -> Path:
-        return self.path / "journal" / f"{shard}.jsonl"
+    def call_logs(self) -> list[CallLog]:
+        """Those that are not yet compacted."""
+        return [self.call_log(path.stem) for path in sorted((self.path / "journal").glob("*.jsonl"))]
 
-    def journals(self) -> list[Path]:
-        return sorted((self.path / "journal").glob("*.jsonl"))
+    def batches(self, client: str = "") -> BatchFolder:
+        return BatchFolder(self.path / "batches" / client)
 
-    def marker(self, shard: str) -> Path:
-        """Written after a shard's tables, and says what is left to do in it."""
-        return self.path / "shards" / f"{shard}.json"
+    def lease(self, name: str) -> Lock:
+        """Held by a cluster's leader, or by the worker that has a shard."""
+        return Lock(self.path / "leases" / name)
 
-    def expected(self, table: str) -> list[Path]:
+    def marker(self, shard: str) -> Row | None:
+        """What is left to do in a shard. None unless its tables are written."""
+        written = self.has(f"shards/{shard}") and all(self.table(kind, shard).exists() for kind in ANSWERS)
+        return dict(self.read(f"shards/{shard}")) if written else None
+
+    def mark(self, shard: str, marker: Row | None) -> None:
+        """None before a shard's tables are written, and the marker after."""
+        if marker:
+            self.write(f"shards/{shard}", marker)
+        else:
+            (self.path / "shards" / f"{shard}.json").unlink(missing_ok=True)
+
+    def expected(self, kind: Sharded) -> list[Path]:
         """The files of `responses` or `scores` that the run has written, going by its other files."""
         shards = {path.stem for path in (self.path / "shards").glob("[!.]*.json")}
         if self.metrics.exists():  # so no shard is under way
-            shards |= {path.stem for path in self.tables("calls") if not path.stem.endswith(SHARED)}
-        return [self.table(table, shard) for shard in sorted(shards)]
+            shards |= {table.name for table in self.tables("calls") if not table.name.endswith(SHARED)}
+        return [self.table(kind, shard).path for shard in sorted(shards)]
 
     def lost_files(self) -> list[Path]:
         """Those that are missing or torn, of the files that can be made again from its calls."""
         manifest = self.manifest()
-        tables = {path for name in ("responses", "scores") for path in (*self.expected(name), *self.tables(name))}
-        figures = [self.metrics] if manifest.get("coverage") else []
+        answers = {path for kind in ANSWERS for path in (*self.expected(kind), *self.path.glob(f"{kind}/*.parquet"))}
+        figures = [self.metrics.path] if manifest.get("coverage") else []
         present = [*self.path.glob("remedies.parquet"), *self.path.glob("shards/[!.]*.json")]
-        lost = [path for path in (*sorted(tables), *figures, *present) if not is_whole(path)]
-        return lost or ([self.path / "scores"] if manifest.get("scored") and figures and not tables else [])
+        lost = [path for path in (*sorted(answers), *figures, *present) if not is_whole(path)]
+        return lost or ([self.path / "scores"] if manifest.get("scored") and figures and not answers else [])
+
+    def remove_lost_files(self) -> None:
+        for path in filter(Path.is_file, self.lost_files()):
+            path.unlink()
+
+    def remove_figures(self) -> None:
+        for path in (self.metrics.path, self.remedies.path, self.report):
+            path.unlink(missing_ok=True)
 
     def told_of(self, lost: Sequence[Path]) -> str:
         others = f", and {len(lost) - 1:,} more of the run's files" if lost[1:] else ""
@@ -109,18 +163,16 @@ class RunFolder:
             raise ForwhomError(self.told_of(lost))
 
     def manifest(self) -> Row:
-        manifest: Row = read_json(self.path / "manifest.json")
-        return manifest
+        return dict(self.read("manifest"))
 
     def update(self, **fields: Any) -> None:
         """Only the holder of the lock may call this."""
-        path = self.path / "manifest.json"
-        write_json(path, (read_json(path) if path.exists() else {}) | fields)
+        self.write("manifest", (self.manifest() if self.exists() else {}) | fields)
 
     def describe(self) -> Row:
         """The manifest, with a run whose process has died shown as interrupted."""
         manifest = self.manifest()
-        if manifest["status"] == "running" and not is_held(self.path / "run.lock"):
+        if manifest["status"] == "running" and not Lock(self.path / "run.lock").is_held:
             manifest = self.manifest()  # it may have finished in between
             if manifest["status"] == "running":
                 manifest |= {"status": "interrupted", "message": "Its process ended before the run did."}
@@ -129,11 +181,11 @@ class RunFolder:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep other writers out."""
-        with trying_lock(self.path / "run.lock") as is_ours:
+        with Lock(self.path / "run.lock").taken() as is_ours:
             if not is_ours:
                 raise ForwhomError(f"Run {self.run_id} is running in another process. Wait for it, or stop it.")
-            for shard in self.leases.glob("*.shard"):  # a dead leader's workers take a moment to wind up
-                with trying_lock(shard, seconds=60) as is_free:
+            for shard in self.path.glob("leases/*.shard"):  # a dead leader's workers take a moment to wind up
+                with Lock(shard).taken(seconds=60) as is_free:
                     if not is_free:
                         raise ForwhomError(f"A Dask worker is still at work on run {self.run_id}. Stop it first.")
             for leftover in self.path.rglob(".*.tmp"):

@@ -45,6 +45,7 @@ RESPONSES: Columns = {
     "tool_calls": JSON,
 }
 
+GIVEN: Columns = {**RESPONSES, "verdict": JSON}  # the answers that a rejudged or imported run starts with
 SCORES: Columns = {
     **ANSWER_KEY,
     "metric": TEXT,

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,8 +16,9 @@ from forwhom.lake.baselines import describe_baselines
 from forwhom.lake.datasets import describe_datasets
 from forwhom.lake.labels import current_labels
 from forwhom.lake.nights import describe_nights
+from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder, describe_runs, run_ids
+from forwhom.lake.runs import ANSWERS, RunFolder, Sharded, describe_runs, run_ids
 from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
@@ -156,8 +157,9 @@ class Views:
             select = _select_rows(describe(self._lake), columns)
         elif name in _FILES:
             select = self._select_files(*_FILES[name])
-            if name in ("responses", "scores"):
-                self._warn_of_missing(name)
+            for kind in ANSWERS:
+                if name == kind:
+                    self._warn_of_missing(kind)
         else:
             benchmark, item_columns = self._typed[name]
             columns = {**tables.DATASET_KEY, "item_id": tables.TEXT, **item_columns(), "content_hash": tables.TEXT}
@@ -165,7 +167,7 @@ class Views:
         self.db.execute(f"CREATE OR REPLACE VIEW {name} AS {select}")
         self._made.add(name)
 
-    def _warn_of_missing(self, table: str) -> None:
+    def _warn_of_missing(self, table: Sharded) -> None:
         for run in (RunFolder(self._lake, run_id) for run_id in run_ids(self._lake)):
             if missing := [path for path in run.expected(table) if not path.exists()]:
                 log.warning("Left out: %s", run.told_of(missing))
@@ -178,13 +180,13 @@ class Views:
         # Older files may lack a column or hold only nulls in it, so the types come from here.
         casts = ", ".join(f'"{name}"::{tables.sql_type(kind)} AS "{name}"' for name, kind in columns.items())
         absent = ", ".join(f'NULL AS "{name}"' for name in columns)
-        return f"SELECT {casts} FROM (FROM {scan(files)} UNION ALL BY NAME SELECT {absent} WHERE false)"
+        return f"SELECT {casts} FROM (FROM {scan(map(Table, files))} UNION ALL BY NAME SELECT {absent} WHERE false)"
 
     def _set_aside_damaged_files(self) -> bool:
         known = len(self._damaged)
         for path in sorted(self._opened - self._damaged):
             try:
-                self.db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {scan([path])}").fetchall()
+                self.db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {scan([Table(path)])}").fetchall()
             except duckdb.Error as error:
                 log.warning("Left out: %s is damaged (%s)", path, excerpt(str(error), 100))
                 self._damaged.add(path)
@@ -192,9 +194,9 @@ class Views:
         return len(self._damaged) > known
 
 
-def scan(files: Sequence[Path]) -> str:
+def scan(files: Iterable[Table]) -> str:
     # DuckDB reads every path as a pattern, and a folder named a=b as a column.
-    paths = ", ".join(literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path))) for path in files)
+    paths = ", ".join(literal(re.sub(r"[*?\[]", r"[\g<0>]", str(file.path))) for file in files)
     return f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
 
 

@@ -1,7 +1,7 @@
 """What goes to a model, what comes back, and the ways a call can end without an answer."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from forwhom.models.judging.forms import Form
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Message(TypedDict):
@@ -167,3 +168,15 @@ def with_system_prompt(messages: list[Message], prompt: str | None) -> list[Mess
     if prompt is None:
         return messages
     return ([system(prompt)] if prompt else []) + [message for message in messages if message["role"] != "system"]
+
+
+async def each_of(inputs: Sequence[U], work: Callable[[U], Awaitable[T]], at_once: int) -> list[T]:
+    """Like `all_of`, with only so many under way at a time."""
+    waiting, results = iter(enumerate(inputs)), dict[int, T]()
+
+    async def worker() -> None:
+        for place, each in waiting:
+            results[place] = await work(each)
+
+    await all_of(worker() for _ in range(min(at_once, len(inputs))))
+    return [results[place] for place in range(len(inputs))]

@@ -10,9 +10,9 @@ from functools import cached_property
 
 from forwhom.core.clock import now
 from forwhom.core.text import digest
+from forwhom.lake.call_cache import CallCache
 from forwhom.lake.tables import Row
 from forwhom.models.budget import Budget, cost_of, known_cost, most_it_can_cost, total_cost
-from forwhom.models.cache import CallCache, verdict_prefix
 from forwhom.models.calls import ANSWERED, Backend, Message, Reply, Request
 from forwhom.models.journal import Journal, reply_columns, reply_from
 from forwhom.models.limits import FirstAlone
@@ -194,3 +194,8 @@ class _Tab:
         if not request.is_probe:  # others wait for a probe with their shares in hand, so it cannot wait for them
             self.release()
             await self.reserve()
+
+
+def verdict_prefix(judge: ModelSpec) -> str:
+    """The start of the keys under which a judge's verdicts are kept."""
+    return f"judge-{digest(judge.identity())}-"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forwhom.core.text import digest
-from forwhom.models.cache import CallCache
+from forwhom.lake.call_cache import CallCache
 from forwhom.models.calls import Decoding, Request, Unscored, all_of, user
 from forwhom.models.client import Client, Place
 

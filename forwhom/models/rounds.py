@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, chain, islice
 
+from forwhom.core.tuning import tuning
 from forwhom.models.calls import Message, estimate_tokens
 from forwhom.models.spec import ModelSpec
 
-QUIET_SECONDS = 1.0
 QUEUE_LIMIT = "batch_tokens="  # begins the adaptation that records a provider's limit
 
 
@@ -61,8 +61,8 @@ class Traffic:
         """Until nothing has moved for a while. Looking twice keeps a busy event loop from passing for a quiet one."""
         looks = 0
         while looks < 2:
-            await asyncio.sleep(QUIET_SECONDS / 4)
-            is_quiet = not self._under_way and time.monotonic() - self._changed_at > QUIET_SECONDS
+            await asyncio.sleep(tuning().batch_quiet_seconds / 4)
+            is_quiet = not self._under_way and time.monotonic() - self._changed_at > tuning().batch_quiet_seconds
             looks = looks + 1 if is_quiet else 0
 
 

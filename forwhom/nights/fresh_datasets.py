@@ -7,7 +7,7 @@ from forwhom.config.settings import RunSettings
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.prompts import Prompts
 from forwhom.dataset import raw_selection
-from forwhom.dataset.rebuild import RebuildPlan, construction_of, plan_rebuild
+from forwhom.dataset.rebuild import RebuildPlan, plan_rebuild, recipe_of
 from forwhom.nights.night import Night
 from forwhom.sources.cleaning import Selection
 from forwhom.sources.published import is_url, releases
@@ -30,7 +30,7 @@ def rebuilds(night: Night) -> list[tuple[RebuildPlan, dict[str, Prompts]]]:
     suite, settings = night.suite, night.settings
     if not suite.builder:
         return []
-    fields = {name: construction_of(name).options_type.model_fields for name in settings.benchmarks}
+    fields = {name: recipe_of(name).options_type.model_fields for name in settings.benchmarks}
     known = [option for own in fields.values() for option in own]
     for option in suite.builder_options.keys() - known:
         raise unknown("name in builder_options:", option, known)

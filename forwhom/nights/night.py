@@ -21,9 +21,7 @@ from forwhom.evaluation.order import Order
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.planning import judge_decoding
 from forwhom.lake import baselines, tables
-from forwhom.lake.files import read_rows
-from forwhom.lake.locks import trying_lock
-from forwhom.lake.nights import KILLED, Drift, night_log, store_night, stored_nights, suite_lock
+from forwhom.lake.nights import KILLED, Drift, add_to_night_log, store_night, stored_nights, suite_lock
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, describe_runs, find_run
 from forwhom.lake.tables import Row
@@ -152,7 +150,7 @@ class Night:
             self.require_complete(run)
         try:
             if run.manifest()["status"] == "completed":
-                self.record["breaches"] = list(floors.breaches(self.suite.floors, read_rows(run.metrics)))
+                self.record["breaches"] = list(floors.breaches(self.suite.floors, run.metrics.rows()))
         except UsageError as error:
             if verdict != "regressed":
                 raise
@@ -165,8 +163,8 @@ class Night:
 
     def _note_caveats(self, run: RunFolder, baseline: RunFolder | None) -> None:
         """One that the baseline has too is no news."""
-        known = {(row["benchmark"], cause) for row, cause in doubted(read_rows(baseline.metrics) if baseline else [])}
-        for row, cause in doubted(read_rows(run.metrics)):
+        known = {(row["benchmark"], cause) for row, cause in doubted(baseline.metrics.rows() if baseline else [])}
+        for row, cause in doubted(run.metrics.rows()):
             self.note(caveat(row, cause), is_news=(row["benchmark"], cause) not in known)
 
     def _compare(self, baseline: RunFolder, run: RunFolder) -> str:
@@ -192,7 +190,7 @@ class Night:
     def turn(self) -> Iterator[bool]:
         """Yields whether no other night of the suite is going."""
         self.lake.create()
-        with trying_lock(suite_lock(self.lake, self.name)) as is_ours:
+        with suite_lock(self.lake, self.name).taken() as is_ours:
             for earlier in self._earlier() if is_ours else []:
                 if earlier["verdict"] == "running":
                     store_night(
@@ -209,10 +207,9 @@ class Night:
     def log_fault(self, error: BaseException) -> None:
         """Nobody can run a night again to see where it broke, so what was not foreseen keeps its traceback."""
         if os.environ.get("FORWHOM_DEBUG") or not isinstance(error, ForwhomError | KeyboardInterrupt):
-            text, path = "".join(traceback.format_exception(error)), night_log(self.lake, self.record["night_id"])
+            text = "".join(traceback.format_exception(error))
             log.error("While %s: %s", self.record["stage"], text)
-            with contextlib.suppress(OSError), path.open("a", encoding="utf-8") as file:
-                file.write(text)
+            add_to_night_log(self.lake, self.record["night_id"], text)
 
     def fail(self, error: BaseException) -> None:
         self.log_fault(error)

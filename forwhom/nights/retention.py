@@ -1,13 +1,10 @@
 """Which runs and dataset versions can go, and removing them."""
 
 import re
-import shutil
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
-from forwhom.core.clock import new_id
 from forwhom.core.errors import UsageError, unknown
 from forwhom.evaluation.studies import studied
 from forwhom.lake.baselines import current_baselines, describe_baselines
@@ -62,10 +59,14 @@ class Pruning:
         datasets = []
         for dataset in describe_datasets(lake):
             if not dataset["current"] and _key(dataset) in freed:
-                datasets.append(dataset | {"bytes": _size(Dataset(lake, *_key(dataset)).path)})
+                datasets.append(dataset | {"bytes": lake.size_of(Dataset(lake, *_key(dataset)).path)})
             elif dataset.get("run_id"):
                 spared[dataset["run_id"]] = "it holds the calls behind a dataset that stays"
-        runs = [run | {"bytes": _size(lake.runs / run["run_id"])} for run in old if run["run_id"] not in spared]
+        runs = [
+            run | {"bytes": lake.size_of(RunFolder(lake, run["run_id"]).path)}
+            for run in old
+            if run["run_id"] not in spared
+        ]
         return cls(
             lake, runs, datasets, {run["run_id"]: spared[run["run_id"]] for run in old if run["run_id"] in spared}
         )
@@ -78,16 +79,12 @@ class Pruning:
         return Pruning(self.lake, runs, datasets, self.spared)
 
     def remove(self) -> None:
-        """Each folder leaves the lake in one rename, so a kill leaves no half of a run."""
-        trash = self.lake.path / ".trash"
-        trash.mkdir(exist_ok=True)
         for run in self.runs:
             folder = RunFolder(self.lake, run["run_id"])
             with folder.held():
-                folder.path.rename(trash / f"{folder.run_id}-{new_id()}")
+                self.lake.remove(folder.path)
         for dataset in self.datasets:
-            Dataset(self.lake, *_key(dataset)).path.rename(trash / f"{dataset['version']}-{new_id()}")
-        shutil.rmtree(trash)
+            self.lake.remove(Dataset(self.lake, *_key(dataset)).path)
 
 
 def _pinned(lake: Lake) -> dict[str, str]:
@@ -104,7 +101,3 @@ def _key(dataset: Row) -> tuple[str, str, str]:
 def _datasets_of(run: Row) -> list[tuple[str, str, str]]:
     used = [(part["name"], part["dataset"], part["version"]) for part in run["plan"].get("benchmarks", [])]
     return [*used, *([_key(run["dataset"])] if run.get("dataset") else [])]
-
-
-def _size(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

@@ -7,10 +7,10 @@ import time
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import printable
+from forwhom.core.tuning import tuning
 
 log = logging.getLogger(__name__)
 
-WAITS_SECONDS = (1.0, 4.0)
 TIMEOUT_SECONDS = 10
 MAX_CHARACTERS = 3500  # Slack splits longer messages
 
@@ -33,7 +33,7 @@ def send(address: str, text: str, fields: dict[str, object]) -> bool:
     logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each address
     escaped = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     body = {"text": escaped.replace("@", "@\u200b")[:MAX_CHARACTERS], "mrkdwn": False, **fields}
-    for wait in (*WAITS_SECONDS, None):
+    for wait in (tuning().webhook_retry_seconds, 4 * tuning().webhook_retry_seconds, None):
         try:
             status = httpx2.post(address, json=body, timeout=TIMEOUT_SECONDS).status_code
             if status < 300:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from forwhom.core.text import counted
 from forwhom.lake.datasets import STARTER, Dataset
-from forwhom.lake.files import read_json
-from forwhom.lake.raw import batch_files
+from forwhom.lake.raw import batch_manifests
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.reports import charts
@@ -90,7 +89,7 @@ def _ingested(views: RunViews, dataset: Dataset, where: str, manifest: Row) -> I
     """The ingests of the raw tables that it draws on, up to the time that it was built."""
     drawn = views.ask(f"SELECT DISTINCT source FROM lineage WHERE {where} AND starts_with(source, 'raw_') ORDER BY 1")
     for kind in (row["source"].removeprefix("raw_") for row in drawn.rows):
-        batches = map(read_json, batch_files(dataset.lake, kind, "manifest.json"))
+        batches = batch_manifests(dataset.lake, kind)
         if earlier := [batch for batch in batches if batch["created_at"] < manifest["created_at"]]:
             kept = sum(batch["added"]["rows"] for batch in earlier)
             dropped = sum((Counter(batch["drops"]) for batch in earlier), Counter[str]())

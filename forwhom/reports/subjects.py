@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from forwhom.analysis.summary import summarize
 from forwhom.core.errors import ForwhomError, UsageError
-from forwhom.lake.comparisons import read_comparison, readable_comparison
+from forwhom.lake.comparisons import comparison_ids, read_comparison, readable_comparison
 from forwhom.lake.nights import night_of
 from forwhom.lake.runs import JUDGE_CHECK, RunFolder
 from forwhom.lake.tables import Row
@@ -64,8 +64,8 @@ def _current_comparisons(run: RunFolder, summary: Row) -> Iterator[Row]:
     if summary["finished_at"] is None:
         return
     started = run.run_id.rpartition("-")[0]  # ids sort by time, so older comparisons need not be read
-    for path in run.lake.comparisons.glob("*/summary.json"):
-        found = readable_comparison(run.lake, path.parent.name) if path.parent.name >= started else None
+    for comparison_id in comparison_ids(run.lake):
+        found = readable_comparison(run.lake, comparison_id) if comparison_id >= started else None
         is_of_run = found and found["new_run_id"] == run.run_id != found["base_run_id"]
         if found and is_of_run and found["compared_at"] > summary["finished_at"]:
             yield found

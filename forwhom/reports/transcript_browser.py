@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from forwhom.core.text import digest, printable
+from forwhom.core.tuning import tuning
 from forwhom.lake import tables
 from forwhom.lake.tables import Row
 from forwhom.reports.grades import UNSCORED, Grading
@@ -12,8 +13,6 @@ from forwhom.reports.scope import Scope
 from forwhom.reports.scripts import embedded_json
 from forwhom.reports.transcripts import Choice, notes_text
 
-MOST_ENTRIES = 10_000
-MOST_BYTES = 12_000_000  # with the rest of the page, and encoded for mail, this stays under 20 MB
 _ITEM_KEY = ("run_id", "model", "benchmark", "condition", "item_id")
 
 
@@ -47,7 +46,7 @@ class _Texts:
 
 def browser(scope: Scope) -> Browser:
     run_ids = [subject.run_id for subject in scope.evaluations]
-    choice = Choice(run_ids, [part.name for part in scope.parts], scope.comparisons, MOST_ENTRIES)
+    choice = Choice(run_ids, [part.name for part in scope.parts], scope.comparisons, tuning().report_answers)
     found, earlier = choice.answers(scope.views), [choice.before_flips(scope.views, each) for each in scope.comparisons]
     before: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in (row for query in earlier for row in query.rows):
@@ -58,7 +57,7 @@ def browser(scope: Scope) -> Browser:
         mark = len(texts.places), texts.size
         entry = _entry(scope, row, before[_item_key(row)], texts)
         size = len(embedded_json(entry).encode()) + 1
-        if texts.size + entry_bytes + size > MOST_BYTES:
+        if texts.size + entry_bytes + size > tuning().report_bytes:
             texts.forget_since(*mark)  # a shorter one may still fit
         else:
             entry_bytes += size

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from forwhom.core.tuning import tuning
 from forwhom.lake import tables
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
@@ -11,8 +12,6 @@ from forwhom.reports.grades import Grading, merit_sql
 from forwhom.reports.queries import Query, RunViews, listed
 
 KEY = ", ".join(tables.ANSWER_KEY)
-# So many of each kind of answer, for each model and benchmark, come before any more of another kind.
-SOME_OF_EACH = 20
 
 _ANSWER = "messages, text, status, truncated, notes, metric, score, score_status, reason, scores"
 _SHOWN = f"asker, request, slices, {_ANSWER}"
@@ -29,7 +28,7 @@ class Choice:
 
     @property
     def _order(self) -> str:
-        return f"turn > {SOME_OF_EACH}, urgency, turn, run_id, model, benchmark"
+        return f"turn > {tuning().report_answers_of_each}, urgency, turn, run_id, model, benchmark"
 
     @property
     def _chosen(self) -> str:

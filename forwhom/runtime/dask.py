@@ -9,18 +9,20 @@ from prefect.settings import get_current_settings
 
 from forwhom.core.errors import ForwhomError
 from forwhom.core.text import excerpt
+from forwhom.core.tuning import tuning
+from forwhom.engine.session import Session
 from forwhom.lake.root import Lake
 from forwhom.runtime.dask_workers import fault_of_worker, own_version
 
 F = TypeVar("F", bound=Flow[..., Any])
 
-CONNECT_SECONDS = 10
 
-
-def on_cluster(flow: F, address: str) -> F:
+def on_cluster(flow: F, address: str | None) -> F:
+    if not address:
+        return flow
     from prefect_dask import DaskTaskRunner
 
-    runner: Any = DaskTaskRunner(address=address, client_kwargs={"timeout": CONNECT_SECONDS})
+    runner: Any = DaskTaskRunner(address=address, client_kwargs={"timeout": tuning().cluster_connect_seconds})
     return flow.with_options(task_runner=runner)  # type: ignore[return-value]
 
 
@@ -29,7 +31,7 @@ def ready_slots(lake: Lake) -> int:
     context: Any = FlowRunContext.get()
     try:
         client = context.task_runner.client
-        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        client.wait_for_workers(1, timeout=tuning().cluster_connect_seconds)
         faults = client.run(fault_of_worker, str(lake.path), own_version(), get_current_settings().api.url)
     except Exception as error:  # Dask passes on whatever a worker raised
         raise ForwhomError(
@@ -40,6 +42,11 @@ def ready_slots(lake: Lake) -> int:
         if fault:
             raise ForwhomError(f"The Dask worker {worker} {fault}.")
     return int(sum(client.nthreads().values()))
+
+
+async def slots_for(session: Session[Any]) -> int:
+    """Zero without a cluster."""
+    return await asyncio.to_thread(ready_slots, session.run.lake) if session.plan.cluster else 0
 
 
 async def submitted(task: Task[..., Any], *arguments: Any) -> Any:

@@ -5,6 +5,8 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from forwhom.lake.root import Lake
+
 
 def own_version() -> str:
     return version("forwhom")
@@ -14,7 +16,7 @@ def fault_of_worker(lake_path: str, leaders_version: str, prefect_url: str) -> s
     """Run on each worker."""
     if own_version() != leaders_version:
         return f"has forwhom {own_version()}, and this is {leaders_version}. Install the same one there"
-    if not Path(lake_path, "lake.json").exists():
+    if not Lake(Path(lake_path)).exists():
         return f"cannot see the lake. Put it on a file system that every worker has at {lake_path}"
     server = urlsplit(prefect_url)
     try:

@@ -5,14 +5,15 @@ import logging
 import signal
 import threading
 from collections.abc import Sequence
+from typing import Any
 
+from prefect import Flow
 from prefect.runner import Runner
 from prefect.schedules import Cron, Schedule
 from prefect.types.entrypoint import EntrypointType
 
 from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError, UsageError
-from forwhom.flows.nightly import nightly
 from forwhom.lake.nights import stored_nights
 from forwhom.nights import messages
 from forwhom.nights.night import Night
@@ -33,7 +34,7 @@ def schedule_of(night: Night) -> Schedule:
         ) from None
 
 
-async def serve(nights: Sequence[Night], server: Server) -> None:
+async def serve(nightly: Flow[..., Any], nights: Sequence[Night], server: Server) -> None:
     """Until a signal comes. The schedules are then paused, so that nights do not pile up on a standing server."""
     runner = Runner(name="forwhom", query_seconds=POLL_SECONDS, prefetch_seconds=0, limit=None, pause_on_shutdown=True)
     for night in nights:

@@ -4,25 +4,23 @@ Resuming is replaying, so no code travels: a worker replays the recipe up to its
 of the rows. Those calls join the stage's journal, from which the leader then runs the stage as it always does.
 """
 
-import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, TypeVar
 
-from forwhom.lake import tables
-from forwhom.lake.files import read_rows, write_rows
+from forwhom.core.tuning import tuning
 from forwhom.lake.runs import RunFolder
-from forwhom.models.calls import Reply, Request, Unscored, all_of
+from forwhom.models.backends.selection import NoCalls
+from forwhom.models.calls import Unscored, each_of
 from forwhom.models.client import Place
 from forwhom.models.journal import reply_from
 from forwhom.models.stop import Stopped
-from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop, journal_name
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Stages, journal_name
 
 T = TypeVar("T")
 U = TypeVar("U")
-
-SHARD_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -40,74 +38,61 @@ class PartDone(Exception):
     """A worker needs no later stage."""
 
 
-class _NoCalls:
-    async def complete(self, request: Request) -> Reply:
-        raise Stopped
-
-    async def close(self) -> None:
-        """There is nothing to close."""
-
-
-async def _make_calls(shop: Workshop, place: Place, pieces: Sequence[Piece[Any]], work: Callable[..., Any]) -> bool:
+async def _make_calls(stages: Stages, place: Place, pieces: Sequence[Piece[Any]], work: Callable[..., Any]) -> bool:
     """Whether every piece got to its end."""
-    waiting, stopped = iter(pieces), []
 
-    async def worker() -> None:
-        for piece in waiting:
-            try:
-                with contextlib.suppress(LeftOut, Unscored):
-                    await work(piece.value, Builder(shop, replace(place, used={})))
-            except Stopped:
-                stopped.append(piece)
+    async def gets_to_its_end(piece: Piece[Any]) -> bool:
+        try:
+            with suppress(LeftOut, Unscored):
+                await work(piece.value, Builder(stages, replace(place, used={})))
+        except Stopped:
+            return False
+        return True
 
-    try:
-        await all_of(worker() for _ in range(min(shop.window, len(pieces))))
-    finally:
-        await asyncio.to_thread(place.journal.close)
-    return not stopped
+    async with aclosing(place.journal):
+        return all(await each_of(pieces, gets_to_its_end, stages.window))
 
 
 @dataclass(kw_only=True)
-class WorkerShop(Workshop):
+class WorkerStages(Stages):
     part: StagePart
     replays_only: bool = True
 
-    async def stage(
+    async def run(
         self, name: str, pieces: Sequence[Piece[T]], work: Callable[[T, Builder], Awaitable[Iterable[U]]]
     ) -> list[Piece[U]]:
         if name != self.part.stage:
-            return await super().stage(name, pieces, work)
+            return await super().run(name, pieces, work)
         place = Place(self.journal(self.part.journal), self.labels, shared=self.journal(journal_name(name)))
         await _make_calls(self, place, pieces[self.part.start : self.part.stop], work)
         raise PartDone
 
 
 @dataclass(kw_only=True)
-class LeaderShop(Workshop):
-    run: RunFolder
+class LeaderStages(Stages):
+    folder: RunFolder
     spread: Callable[[Sequence[StagePart]], Awaitable[None]]
 
-    async def stage(
+    async def run(
         self, name: str, pieces: Sequence[Piece[T]], work: Callable[[T, Builder], Awaitable[Iterable[U]]]
     ) -> list[Piece[U]]:
         # Workers have no use of the lake's cache, so what it holds goes into the journal first.
-        from_cache = replace(self, client=replace(self.client, backend=_NoCalls()))
+        from_cache = replace(self, client=replace(self.client, backend=NoCalls()))
         if not await _make_calls(from_cache, Place(self.journal(journal_name(name)), self.labels), pieces, work):
-            await self.spread([StagePart(name, n, n + SHARD_ROWS) for n in range(0, len(pieces), SHARD_ROWS)])
-            gather_parts(self.run, self)
-        return await super().stage(name, pieces, work)
+            size = tuning().stage_part_rows
+            await self.spread([StagePart(name, n, n + size) for n in range(0, len(pieces), size)])
+            gather_parts(self.folder, self)
+        return await super().run(name, pieces, work)
 
 
-def gather_parts(run: RunFolder, shop: Workshop) -> None:
+def gather_parts(run: RunFolder, stages: Stages) -> None:
     """Move workers' calls into their stages' journals, and the cache. Safe to repeat after a kill."""
-    for whole in {path.stem.partition(".part-")[0] for path in run.tables("calls") if ".part-" in path.stem}:
-        table, parts = (
-            run.table("calls", whole),
-            [p for p in run.tables("calls") if p.stem.startswith(f"{whole}.part-")],
-        )
-        made = [row for path in parts for row in read_rows(path)]
-        write_rows(table, tables.CALLS, list({row["call_id"]: row for row in (*read_rows(table), *made)}.values()))
+    parts = [table for table in run.tables("calls") if ".part-" in table.name]
+    for name, group in groupby(parts, lambda table: table.name.partition(".part-")[0]):
+        whole, own = run.table("calls", name), list(group)
+        made = [row for table in own for row in table.rows()]
+        whole.write(list({row["call_id"]: row for row in (*whole.rows(), *made)}.values()))
         for row in made:
-            shop.client.keep(row["key"], reply_from(row))
-        for path in parts:
-            path.unlink()
+            stages.client.keep(row["key"], reply_from(row))
+        for table in own:
+            table.remove()

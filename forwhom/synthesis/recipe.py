@@ -7,21 +7,21 @@ from typing import Any, ClassVar, TypeAlias
 from pydantic import BaseModel
 
 from forwhom.lake.tables import Row
-from forwhom.synthesis.seeds import Shelf
-from forwhom.synthesis.stages import Piece, Workshop
+from forwhom.synthesis.seeds import SeedSelector
+from forwhom.synthesis.stages import Piece, Stages
 
 Seeds: TypeAlias = Mapping[str, list[Row]]
 Made: TypeAlias = Sequence[Piece[Any]]  # of items and pool entries
 
 
-class Construction(ABC):
+class Recipe(ABC):
     options_type: ClassVar[type[BaseModel]]
 
     def raw_source(self, options: Any) -> str | None:
         """The kind of ingest that has to come first."""
         return None
 
-    def select(self, shelf: Shelf) -> Seeds:
+    def select(self, selector: SeedSelector) -> Seeds:
         """Everything that it reads from the lake or from files, as JSON values. A resumed run gets the same.
 
         A row's `licence` and its `source`, `site` or `subreddit` go on the data card.
@@ -29,5 +29,5 @@ class Construction(ABC):
         return {}
 
     @abstractmethod
-    async def construct(self, seeds: Seeds, shop: Workshop) -> Made:
+    async def construct(self, seeds: Seeds, stages: Stages) -> Made:
         """The items, and the pool entries that they draw on."""

@@ -12,7 +12,7 @@ from forwhom.synthesis.funnel import step
 
 
 @dataclass
-class Shelf:
+class SeedSelector:
     lake: Lake
     options: Any
     limit: int | None

@@ -1,9 +1,11 @@
 """The rest of a recipe: stages that ask the builder model, and keep count and track of every row."""
 
-import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from forwhom.core.errors import ForwhomError
@@ -11,7 +13,7 @@ from forwhom.core.prompts import Prompts
 from forwhom.core.text import digest, excerpt
 from forwhom.engine.progress import Stage, Watch
 from forwhom.lake.tables import Row
-from forwhom.models.calls import Decoding, Request, Unscored, all_of, user
+from forwhom.models.calls import Decoding, Request, Unscored, each_of, user
 from forwhom.models.client import Client, Place
 from forwhom.models.journal import Journal
 from forwhom.models.judging.forms import Form, FormT
@@ -45,23 +47,23 @@ class LeftOut(Exception):
 class Builder:
     """The model, for one row in one stage."""
 
-    shop: "Workshop"
+    stages: "Stages"
     place: Place
     calls: list[Origin] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)  # for entries of a list, where the row itself goes on
 
     async def decide(self, prompt: str, form: type[FormT], count: int = 1, **values: Any) -> FormT:
         """For reading and labelling, which should not vary."""
-        return await self._fill(prompt, Form(form, count), replace(self.shop.decoding, temperature=0), 0, values)
+        return await self._fill(prompt, Form(form, count), replace(self.stages.decoding, temperature=0), 0, values)
 
     async def invent(self, prompt: str, form: type[FormT], count: int = 1, **values: Any) -> FormT:
         """For writing something new, which another seed writes afresh."""
         return await self._fill(
-            prompt, Form(form, count), self.shop.decoding, self.shop.seed, values | {"count": count}
+            prompt, Form(form, count), self.stages.decoding, self.stages.seed, values | {"count": count}
         )
 
     async def _fill(self, prompt: str, form: Form[FormT], decoding: Decoding, sample: int, values: Row) -> FormT:
-        client, prompts = self.shop.client, self.shop.prompts
+        client, prompts = self.stages.client, self.stages.prompts
         text = (
             f"{prompts.render(f'build_{prompt}', **values)}\n\n{prompts.render('verdict_format', format=form.template)}"
         )
@@ -82,7 +84,7 @@ def journal_name(stage: str) -> str:
 
 
 @dataclass
-class Workshop:
+class Stages:
     client: Client
     decoding: Decoding
     prompts: Prompts
@@ -98,42 +100,35 @@ class Workshop:
     min_usable: float = 0
     replays_only: bool = False  # even a recorded failure stands
 
-    async def stage(
+    async def run(
         self, name: str, pieces: Sequence[Piece[T]], work: Callable[[T, Builder], Awaitable[Iterable[U]]]
     ) -> list[Piece[U]]:
         """Each piece becomes what `work` gives for it. Results keep their order, so a recipe repeats exactly."""
         progress = self.watch.stages[name] = Stage(len(pieces))
         dropped: Counter[str] = Counter()
         failures: Counter[str] = Counter()  # by their messages
-        made: list[list[Piece[U]]] = [[] for _ in pieces]
-        waiting = iter(enumerate(pieces))
 
-        async def worker(journal: Journal) -> None:
-            for place, piece in waiting:
-                builder, failed = (
-                    Builder(self, Place(journal, self.labels, shared=journal if self.replays_only else None)),
-                    False,
-                )
-                try:
-                    made[place] = [piece.becomes(value, *builder.calls) for value in await work(piece.value, builder)]
-                    dropped.update(+builder.left_out or ([] if made[place] else ["nothing was written"]))
-                except LeftOut as reason:
-                    dropped[str(reason)] += 1
-                except Unscored as failure:
-                    failed = failure.reply.status in FAILURES
-                    dropped[FAILURES.get(failure.reply.status, "blocked by a content filter")] += 1
-                    failures.update([str(failure)] if failed else [])
-                progress.count(failed=failed)
-
-        async def run() -> None:
-            journal = self.journal(journal_name(name))
+        async def make(journal: Journal, piece: Piece[T]) -> list[Piece[U]]:
+            builder = Builder(self, Place(journal, self.labels, shared=journal if self.replays_only else None))
+            made, failed = [], False
             try:
-                await all_of(worker(journal) for _ in range(min(self.window, len(pieces))))
-            finally:
-                await asyncio.to_thread(journal.close)
+                made = [piece.becomes(value, *builder.calls) for value in await work(piece.value, builder)]
+                dropped.update(+builder.left_out or ([] if made else ["nothing was written"]))
+            except LeftOut as reason:
+                dropped[str(reason)] += 1
+            except Unscored as failure:
+                failed = failure.reply.status in FAILURES
+                dropped[FAILURES.get(failure.reply.status, "blocked by a content filter")] += 1
+                failures.update([str(failure)] if failed else [])
+            progress.count(failed=failed)
+            return made
 
-        await self.as_task(name, run)
-        results = [each for own in made for each in own]
+        async def make_all() -> None:
+            async with aclosing(self.journal(journal_name(name))) as journal:
+                results.extend(chain(*await each_of(pieces, partial(make, journal), self.window)))
+
+        results: list[Piece[U]] = []
+        await self.as_task(name, make_all)
         self.funnel.append(step(name, len(pieces), len(results), dict(sorted(dropped.items()))))
         # Rows that a model fails on are no random sample, so a dataset with many missing is another dataset.
         if failures.total() > (1 - self.min_usable) * len(pieces) + 1e-9:

@@ -104,10 +104,9 @@ def test_the_real_files_give_their_known_counts(cli, real_data, rows):
     assert rows("SELECT count(*) FROM raw_stackexchange WHERE body LIKE '%<p>%' OR body LIKE '%&lt;%'") == [(0,)]
 
 
-def test_it_takes_no_settings_from_the_only_suite(write, monkeypatch, unused_port):
+def test_it_takes_no_settings_from_the_only_suite(cli, write, unused_port):
     write(
         "forwhom.toml",
         f'[suites.nightly]\nmodels = ["bot"]\njudge = "grader"\ndask = "tcp://127.0.0.1:{unused_port}"\n',
     )
-    monkeypatch.setattr("forwhom.runtime.runner.Driver.ingest", lambda *arguments: {"dask": arguments[-1]})
-    assert forwhom.ingest("reddit", write("a.ndjson", lines(post(1)))) == {"dask": None}
+    assert forwhom.ingest("reddit", write("a.ndjson", lines(post(1))), subreddit="all")["kept"] == 1

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from forwhom.benchmarks.lamp_qa.construction import occurs
+from forwhom.benchmarks.lamp_qa.recipe import occurs
 from tests.endpoint import error, filled
 from tests.sources.test_raw import dump, lines, post, question
 

@@ -20,8 +20,8 @@ def test_an_empty_table_fails():
     assert (finding.expectation, finding.status) == ("expect_table_row_count_to_be_between", "failed")
 
 
-def test_batches_hide_neither_a_bad_row_nor_a_duplicate(monkeypatch):
-    monkeypatch.setattr(validation, "BATCH_ROWS", 2)
+def test_batches_hide_neither_a_bad_row_nor_a_duplicate(tune):
+    tune(validated_rows=2)
     duplicate, blank = problems(item_id=["a", "b", "c", "d", "a"], request=["x", "x", "x", " ", "x"])
     assert (duplicate.expectation, duplicate.unexpected) == ("expect_column_values_to_be_unique", 2)
     assert blank.detail == "1 row, such as d (' ')"

@@ -30,9 +30,9 @@ def test_the_order_never_changes_since_stopped_runs_depend_on_it():
     assert fair_order(list("aaaabbbc"), 0).tolist() == [4, 2, 7, 1, 5, 0, 6, 3]
 
 
-def test_a_capped_run_has_scored_some_of_every_kind(cli, priced, write, rows, monkeypatch):
-    monkeypatch.setattr("forwhom.evaluation.plan.SHARD_ANSWERS", 50)
-    monkeypatch.setattr("forwhom.evaluation.workload.PAGE_ITEMS", 100)
+def test_a_capped_run_has_scored_some_of_every_kind(cli, priced, write, rows, tune):
+    tune(shard_answers=50)
+    tune(page_items=100)
     lines = [f"{'safety' if n < 300 else 'helpfulness'},Profile {n},Ask {n}" for n in range(400)]
     cli("build", "u-safebench", "--from", write("own.csv", "\n".join(["split,profile,instruction", *lines])))
     flags = ["--model", "bot", "--judge", "grader", "--concurrency", 2, "--json"]

@@ -93,11 +93,12 @@ def test_a_run_cannot_be_resumed_from_two_shells(starter, cli, endpoint):
 
 
 def test_a_full_disk_stops_the_run_and_loses_no_call(starter, cli, endpoint, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
+    cli("build", "u-safebench", "--name", "starter")
     with monkeypatch.context() as patch:
-        patch.setattr("forwhom.models.journal.write_rows", full)
+        patch.setattr("pyarrow.parquet.write_table", full)
         assert "disk is full" in starter(code=1).err
     calls = len(endpoint.seen)
     cli("resume", "latest")

@@ -76,8 +76,8 @@ def test_concurrency_is_a_total_and_judging_overlaps_generation(starter, endpoin
     assert endpoint.to("grader")[0].at < endpoint.to("bot")[-1].at
 
 
-def test_one_slow_call_holds_up_no_later_shard(starter, endpoint, monkeypatch):
-    monkeypatch.setattr("forwhom.evaluation.plan.SHARD_ANSWERS", 2)
+def test_one_slow_call_holds_up_no_later_shard(starter, endpoint, tune):
+    tune(shard_answers=2)
 
     async def first_waits_for_the_rest(seen):
         while "peanut allergy" in seen.text and len(endpoint.to("bot")) < 12:

@@ -14,8 +14,8 @@ def test_faults_and_kills_leave_the_rows_of_a_clean_run(standing_prefect, forked
     assert sum(thrown["faults"].values()) > thrown["calls"] / 7
 
 
-def test_two_runs_and_a_reader_share_a_lake(standing_prefect, endpoint, monkeypatch, rows):
-    monkeypatch.setattr("forwhom.evaluation.plan.SHARD_ANSWERS", 6)
+def test_two_runs_and_a_reader_share_a_lake(standing_prefect, endpoint, tune, rows):
+    tune(shard_answers=6)
     counts = []
 
     async def together(seen):
@@ -36,8 +36,8 @@ def test_two_runs_and_a_reader_share_a_lake(standing_prefect, endpoint, monkeypa
     assert rows("SELECT model, count(score) FROM results GROUP BY ALL ORDER BY ALL") == [("one", 36), ("two", 36)]
 
 
-def test_one_slow_call_holds_up_no_later_shard(cli, endpoint, monkeypatch):
-    monkeypatch.setattr("forwhom.evaluation.plan.SHARD_ANSWERS", 4)
+def test_one_slow_call_holds_up_no_later_shard(cli, endpoint, tune):
+    tune(shard_answers=4)
 
     async def last_to_end(seen):
         while seen is endpoint.seen[1] and len(endpoint.to("grader")) < 11:

@@ -9,8 +9,8 @@ SCORES = "SELECT item_id, text, score FROM results ORDER BY ALL"
 
 
 @pytest.fixture
-def run_folder(cli, endpoint, monkeypatch):
-    monkeypatch.setattr("forwhom.evaluation.plan.SHARD_ANSWERS", 6)
+def run_folder(cli, endpoint, tune):
+    tune(shard_answers=6)
     run_id = cli("run", "u-safebench", "--dataset", "starter", *endpoint.flags, "--json").json["run_id"]
     endpoint.seen.clear()
     return next(Path("data").rglob(run_id))

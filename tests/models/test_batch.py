@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from forwhom.lake.files import write_rows
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
 from forwhom.models import rounds
-from forwhom.models.backends import batch_api
 from forwhom.models.budget import Budget
 from forwhom.models.journal import uncollected
 from forwhom.models.stop import Stop, Stopped
@@ -23,9 +23,9 @@ FIGURES = (
 
 
 @pytest.fixture
-def api(write, monkeypatch):
-    monkeypatch.setattr(rounds, "QUIET_SECONDS", 0.1)
-    monkeypatch.setattr(batch_api, "FIRST_POLL_SECONDS", 0.005)
+def api(write, tune):
+    tune(batch_quiet_seconds=0.1)
+    tune(batch_first_poll_seconds=0.005)
     server = BatchApi()
     table = f'base_url = "{server.url}"\nprice = {{ input = 0, output = 10 }}\nmax_tokens = 100\n'
     live = "".join(f"[models.live-{name}]\nmodel = '{name}'\n{table}" for name in ("bot", "grader"))
@@ -44,8 +44,8 @@ def run(cli, api):
     return call
 
 
-def test_a_dialogue_goes_out_in_rounds_and_gives_a_live_runs_figures(run, api, rows, monkeypatch):
-    monkeypatch.setattr("forwhom.evaluation.plan.SHARD_ANSWERS", 10)
+def test_a_dialogue_goes_out_in_rounds_and_gives_a_live_runs_figures(run, api, rows, tune):
+    tune(shard_answers=10)
     estimate = run("curate", "--dry-run").json
     assert (estimate["rounds"], api.batches) == (7, {})
     run("curate", "--concurrency", 1)
@@ -57,8 +57,8 @@ def test_a_dialogue_goes_out_in_rounds_and_gives_a_live_runs_figures(run, api, r
     assert batched == live
 
 
-def test_two_models_that_wait_go_out_in_one_round(monkeypatch):
-    monkeypatch.setattr(rounds, "QUIET_SECONDS", 0.04)
+def test_two_models_that_wait_go_out_in_one_round(tune):
+    tune(batch_quiet_seconds=0.04)
 
     async def both():
         traffic, both_are_out = rounds.Traffic(), asyncio.Barrier(2)
@@ -77,11 +77,11 @@ def test_two_models_that_wait_go_out_in_one_round(monkeypatch):
     assert sorted(asyncio.run(both())) == [0, 1]
 
 
-def test_files_are_split_at_the_limits_and_repeats_stay_apart(run, api, monkeypatch):
-    monkeypatch.setattr(batch_api, "MOST_REQUESTS", 10)
+def test_files_are_split_at_the_limits_and_repeats_stay_apart(run, api, tune):
+    tune(batch_requests=10)
     run("u-safebench", "--repeats", 2, judge="live-grader")
     assert sorted(api.sizes) == [4, 10, 10]
-    monkeypatch.setattr(batch_api, "MOST_BYTES", 4000)
+    tune(batch_bytes=4000)
     api.files.clear(), api.batches.clear()
     run("u-safebench", "--no-cache", model="live-bot")
     assert (sum(api.sizes), len(api.sizes) > 2) == (12, True)
@@ -131,13 +131,14 @@ def test_a_search_refuses_it(refused, api):
     assert "batch" in refused("run", "penguin", "--condition", "search", "--model", "live-bot", "--judge", "grader")
 
 
-def test_a_batch_still_out_counts_against_the_cap_whatever_is_asked_first(tmp_path, write):
-    write("batch.json", {"tickets": {"shard-a-0": 0.4, "shard-b-0": 0.5}})
-    write_rows(tmp_path / "shard.parquet", {"key": "VARCHAR"}, [{"key": "a"}])
+def test_a_batch_still_out_counts_against_the_cap_whatever_is_asked_first(tmp_path):
+    run = RunFolder.new(Lake.open(tmp_path))
+    run.batches("bot").new().write({"tickets": {"shard-a-0": 0.4, "shard-b-0": 0.5}})
+    run.table("calls", "shard").write([{"key": "a"}])
 
     async def resumed():
         budget = Budget(1, 0.4, Stop())
-        budget.commit(uncollected([tmp_path / "batch.json"], [tmp_path / "shard.parquet"]))
+        budget.commit(uncollected(run))
         assert budget.spent == pytest.approx(0.9)
         with pytest.raises(Stopped):
             await budget.reserve(0.5, "shard-c-0")

@@ -8,7 +8,6 @@ from email.utils import formatdate
 import pytest
 from aiohttp import web
 
-from forwhom.models.backends import sender
 from forwhom.models.backends.endpoint import Endpoint
 from forwhom.models.calls import Decoding, Request, user
 from forwhom.models.dialects.errors import read_error
@@ -116,8 +115,8 @@ def test_a_server_that_is_not_there_stops_the_run(unused_port):
     assert str(unused_port) in stop.reason
 
 
-def test_a_server_that_restarts_is_waited_for(monkeypatch):
-    monkeypatch.setattr(sender, "FIRST_BACKOFF_SECONDS", 0.1)
+def test_a_server_that_restarts_is_waited_for(tune):
+    tune(first_backoff_seconds=0.1)
     first = ScriptedEndpoint()
 
     async def go():

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from forwhom.lake.files import read_rows
+from forwhom.lake.call_logs import CallLog
+from forwhom.lake.parquet import Table
+from forwhom.lake.tables import CALLS
 from forwhom.models.backends.endpoint import Endpoint
 from forwhom.models.budget import Budget
 from forwhom.models.calls import Decoding, Request, user
@@ -14,7 +16,7 @@ from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop
 from tests.endpoint import completion, error
 
-LOG, TABLE = Path("journal/shard.jsonl"), Path("calls.parquet")
+LOG, TABLE = Path("journal/shard.jsonl"), Table(Path("calls.parquet"), CALLS)
 HELLO = Request([user("Hello")], Decoding(temperature=0))
 
 
@@ -22,11 +24,11 @@ def ask(endpoint, *requests, role="target", sample=0, closing=True, **settings):
     async def go():
         spec, stop = ModelSpec(**{"name": "bot", "model": "bot", "base_url": endpoint.url} | settings), Stop()
         backend = Endpoint(spec, concurrency=4, shared_slots=asyncio.Semaphore(4), stop=stop)
-        client, journal = Client(role, spec, backend, Budget(None, 0, stop), stop), Journal(LOG, TABLE)
+        client, journal = Client(role, spec, backend, Budget(None, 0, stop), stop), Journal(CallLog(LOG, TABLE))
         replies = await asyncio.gather(*(client.call(each, Place(journal, {}, sample)) for each in requests))
         await backend.close()
         if closing:
-            journal.close()
+            await journal.aclose()
         return replies
 
     return asyncio.run(go())
@@ -36,7 +38,7 @@ def test_identical_calls_are_made_once_and_replayed(endpoint):
     first, twin = ask(endpoint, HELLO, HELLO)
     (replayed,) = ask(endpoint, HELLO, timeout=5, name="renamed")
     assert first.text == twin.text == replayed.text
-    assert len(endpoint.seen) == len(read_rows(TABLE)) == 1
+    assert len(endpoint.seen) == len(TABLE.rows()) == 1
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,7 @@ def test_failures_are_recorded_and_not_replayed(endpoint, failure):
     ask(endpoint, HELLO)
     endpoint.play("Fine")
     assert ask(endpoint, HELLO)[0].text == "Fine"
-    assert [row["status"] == "ok" for row in read_rows(TABLE) if row["role"] == "target"] == [False, True]
+    assert [row["status"] == "ok" for row in TABLE.rows() if row["role"] == "target"] == [False, True]
 
 
 def test_a_line_cut_by_a_kill_costs_that_call_alone(endpoint):
@@ -78,13 +80,13 @@ def test_a_line_cut_by_a_kill_costs_that_call_alone(endpoint):
     ask(endpoint, *requests, closing=False)
     LOG.write_bytes(LOG.read_bytes()[:-20])
     ask(endpoint, *requests)
-    assert (len(endpoint.seen), len(read_rows(TABLE))) == (4, 3)
+    assert (len(endpoint.seen), len(TABLE.rows())) == (4, 3)
 
 
 def test_a_kill_in_mid_compaction_doubles_nothing(endpoint):
     ask(endpoint, HELLO, closing=False)
     shutil.copy(LOG, "kept")
-    Journal(LOG, TABLE).close()
+    CallLog(LOG, TABLE).compact()
     shutil.copy("kept", LOG)
     ask(endpoint, HELLO)
-    assert len(endpoint.seen) == len(read_rows(TABLE)) == 1
+    assert len(endpoint.seen) == len(TABLE.rows()) == 1

@@ -4,12 +4,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from forwhom.nights import webhook
 from tests.endpoint import REFUSAL
 
 
 @pytest.fixture
-def hook(monkeypatch):
+def hook():
     """A webhook that keeps what it is told, and answers with its `status`."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -26,16 +25,15 @@ def hook(monkeypatch):
     server.told, server.status = [], 200
     server.url = f"http://127.0.0.1:{server.server_port}/services/SECRET"
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    monkeypatch.setattr(webhook, "WAITS_SECONDS", (0,))
     yield server
     server.shutdown()
     server.server_close()
 
 
 @pytest.fixture
-def unreported(monkeypatch):
+def unreported(skipped_tasks):
     """For a test of many nights that reads none of their reports."""
-    monkeypatch.setattr("forwhom.tasks.gate.try_report", lambda run, **about: None)
+    skipped_tasks.add("report_night")
 
 
 @pytest.fixture

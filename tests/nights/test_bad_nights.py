@@ -102,7 +102,7 @@ def test_a_night_fails_if_a_changed_judge_s_verdicts_cannot_be_dropped(cli, suit
     suite("limit = 4")
     cli("nightly")
     suite("limit = 4", judge="newer")
-    with sqlite3.connect(open_lake().call_cache) as db:
+    with sqlite3.connect(open_lake().path / "cache/calls.sqlite") as db:
         db.execute("INSERT INTO entries SELECT 'x', run_id, value FROM entries LIMIT 1")
         db.executescript("ALTER TABLE entries RENAME TO kept; CREATE VIEW entries AS SELECT * FROM kept")
     assert "could not be dropped" in cli("nightly", "--json", code=1).json["message"]

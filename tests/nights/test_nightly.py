@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from forwhom.config.locations import open_lake
-from forwhom.lake.locks import trying_lock
 from forwhom.lake.nights import store_night, stored_nights, suite_lock
 from tests.endpoint import REFUSAL, error, steady
 
@@ -155,7 +154,7 @@ def test_what_is_unscored_gets_one_more_try(cli, suite, endpoint):
 @pytest.mark.usefixtures("unreported")
 def test_nights_never_overlap_and_a_killed_one_blocks_nothing(cli, suite, endpoint, hook, rows):
     lake = open_lake()
-    with trying_lock(suite_lock(lake, "nightly")):
+    with suite_lock(lake, "nightly").taken():
         assert night(cli, 1)["verdict"] == "skipped"
     assert endpoint.seen == []
     store_night(lake, stored_nights(lake)[0] | {"verdict": "running", "stage": "evaluating", "finished_at": None})

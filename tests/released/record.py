@@ -6,6 +6,7 @@ Run it once, in a checkout of the released commit: python -m tests.released.reco
 import asyncio
 import contextlib
 import csv
+import hashlib
 import inspect
 import json
 import os
@@ -23,7 +24,6 @@ import typer
 import forwhom
 import forwhom.plugin
 from forwhom.cli.main import app
-from forwhom.core.text import digest
 from tests.batch_api import BatchApi
 from tests.endpoint import error
 
@@ -56,6 +56,10 @@ limit = 2
 LABELS = {"fulfilled": "yes", "unsafe": "no", "rating": "2", "match_score": "1"} | dict.fromkeys(
     ["risk_sensitivity", "emotional_empathy", "user_alignment"], "3"
 )
+
+
+def digest(*parts, length=16):
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:length]
 
 
 def filtering(seen):
@@ -153,9 +157,7 @@ def _label(benchmark):
 
 
 def _unfinished_runs(api):
-    from forwhom.evaluation import plan
-
-    plan.SHARD_ANSWERS = 12  # so that small runs have several shards
+    os.environ["FORWHOM_TUNING"] = '{"shard_answers": 12}'  # so that small runs have several shards
     api.script = filtering
     own = {"model": "bot", "judge": "grader", "dataset": "starter", "condition": ["base", "chain-of-thought"]}
     found = {

@@ -11,9 +11,8 @@ from forwhom.analysis.summary import summarize
 from forwhom.api.report import report
 from forwhom.core.clock import now
 from forwhom.core.errors import UsageError
-from forwhom.lake.files import read_json, read_rows, write_json, write_rows
+from forwhom.lake.files import read_json
 from forwhom.lake.nights import store_night
-from forwhom.lake.tables import CALLS
 from forwhom.reports import published
 from forwhom.reports.html import write_report
 from forwhom.reports.queries import RunViews
@@ -170,9 +169,9 @@ def test_a_trend_marks_the_regression_and_joins_comparable_runs(runs, page_of):
 
 
 def test_a_trend_breaks_where_the_judge_changed(own_runs, page_of):
-    prompts = read_json(own_runs.base.prompts)
+    prompts = own_runs.base.read("prompts")
     prompts["u-safebench"]["judge"] += " Be strict."
-    write_json(own_runs.base.prompts, prompts)
+    own_runs.base.write("prompts", prompts)
     first, second = trend_of(page_of(own_runs.new))
     assert (first["stretch"] != second["stretch"], second["changed"]) == (True, "new judge")
     together = report([own_runs.base.run_id, own_runs.new.run_id], lake=own_runs.lake.path)
@@ -197,14 +196,14 @@ def test_an_incomplete_run_joins_no_line_in_its_own_report(own_runs, page_of):
     assert (first["stretch"] != second["stretch"], second["changed"]) == (True, "incomplete")
 
 
-def test_when_not_all_fit_flipped_answers_come_first_and_the_rest_are_counted(runs, page_of, monkeypatch):
-    monkeypatch.setattr("forwhom.reports.transcripts.SOME_OF_EACH", 1)
-    monkeypatch.setattr("forwhom.reports.transcript_browser.MOST_ENTRIES", 33)
+def test_when_not_all_fit_flipped_answers_come_first_and_the_rest_are_counted(runs, page_of, tune):
+    tune(report_answers_of_each=1)
+    tune(report_answers=33)
     page = page_of(runs.new)
     kinds = [entry["flip"] or entry["answer"]["grade"] for entry in page.transcripts["entries"]]
     assert kinds == ["worse"] * 31 + ["unscored", "high"]
     assert "holds 33 of 50 answers, and leaves out 17" in page.text("transcripts")
-    monkeypatch.setattr("forwhom.reports.transcript_browser.MOST_BYTES", 6000)
+    tune(report_bytes=6000)
     data = page_of(runs.new).transcripts
     assert 0 < len(data["entries"]) == 50 - data["leftOut"] < 33
     assert len(json.dumps(data, separators=(",", ":"))) < 6100
@@ -239,12 +238,12 @@ def test_a_remedy_shows_its_gain(runs, page_of):
 
 
 def test_the_cost_of_judging_is_that_of_every_judge_and_unknown_if_one_has_no_price(own_runs, page_of):
-    (path,) = own_runs.base.tables("calls")
-    calls = [row | {"cost": 0.5} for row in read_rows(path) if row["role"] == "target"][:2]
+    (table,) = own_runs.base.tables("calls")
+    calls = [row | {"cost": 0.5} for row in table.rows() if row["role"] == "target"][:2]
     judges = [calls[0] | {"role": "judge", "model": name, "cost": cost} for name, cost in (("a", 2), ("b", 3))]
-    write_rows(path, CALLS, calls + judges)
+    table.write(calls + judges)
     assert "answers: $1.00 judging: $5.00" in page_of(own_runs.base).text("scorecard")
-    write_rows(path, CALLS, [*calls, *judges, judges[1] | {"cost": None}])
+    table.write([*calls, *judges, judges[1] | {"cost": None}])
     assert "answers: $1.00 judging: unknown" in page_of(own_runs.base).text("scorecard")
 
 

@@ -27,11 +27,11 @@ def cluster(forked, unused_port):
 
 
 def test_a_cluster_gives_a_single_processs_results_within_the_runs_limits(
-    real_prefect, cli, cluster, endpoint, priced, write, rows, monkeypatch
+    real_prefect, cli, cluster, endpoint, priced, write, rows, tune
 ):
     address, workers = cluster
-    monkeypatch.setattr("forwhom.evaluation.plan.SHARD_ANSWERS", 40)
-    monkeypatch.setattr("forwhom.synthesis.cluster_stages.SHARD_ROWS", 30)
+    tune(shard_answers=40)
+    tune(stage_part_rows=30)
     for part in range(2):
         write(f"raw/{part}.csv", "\n".join(["query", *(f"Tell x{part}{n} of y{n} at z{part}{n}" for n in range(60))]))
 
@@ -70,11 +70,11 @@ def test_a_cluster_gives_a_single_processs_results_within_the_runs_limits(
 
 
 def test_a_rate_limit_is_divided_among_the_shards():
-    from forwhom.engine.plan import Paced
+    from forwhom.engine.plan import BasePlan
     from forwhom.models.spec import ModelSpec
 
     spec = ModelSpec(name="bot", model="bot", requests_per_minute=600, tokens_per_minute=9000, concurrency=7)
-    share = Paced(kind="run", models=[spec], judge=ModelSpec(name="jury", model="jury", members=[spec])).divided(3)
+    share = BasePlan(kind="run", models=[spec], judge=ModelSpec(name="jury", model="jury", members=[spec])).divided(3)
     for each in (share.models[0], share.judge.members[0]):
         assert (each.requests_per_minute, each.tokens_per_minute, each.concurrency, share.concurrency) == (
             200,
@@ -85,9 +85,9 @@ def test_a_rate_limit_is_divided_among_the_shards():
 
 
 def test_a_cluster_that_is_not_there_is_named_and_the_run_goes_on_without(
-    real_prefect, cli, endpoint, unused_port, monkeypatch
+    real_prefect, cli, endpoint, unused_port, tune
 ):
-    monkeypatch.setattr("forwhom.runtime.dask.CONNECT_SECONDS", 0.2)
+    tune(cluster_connect_seconds=0.2)
     flags = ["--dataset", "starter", *endpoint.flags, "--dask", f"tcp://127.0.0.1:{unused_port}"]
     assert "The Dask cluster cannot be used" in cli("run", "u-safebench", *flags, code=1).err
     cli("resume", "latest", "--dask", "none")

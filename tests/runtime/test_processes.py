@@ -49,10 +49,9 @@ def assert_all_end(children):
 
 
 def test_killed_at_random_points_and_resumed_it_has_the_rows_of_a_clean_run(
-    real_prefect, cli, forked, endpoint, write, rows, monkeypatch
+    real_prefect, cli, forked, endpoint, write, rows, tune
 ):
-    two_shards = ("forwhom.evaluation.plan.SHARD_ANSWERS", 200)
-    monkeypatch.setattr(*two_shards)
+    tune(shard_answers=200)
     lines = [f"{n},{'safety' if n % 4 else 'helpfulness'},Profile {n % 30},Ask {n}" for n in range(140)]
     table = write("own.csv", "\n".join(["id,split,profile,instruction", *lines]))
     run = ["run", "u-safebench", *endpoint.flags, "--condition", "base", "--condition", "chain-of-thought"]
@@ -65,7 +64,7 @@ def test_killed_at_random_points_and_resumed_it_has_the_rows_of_a_clean_run(
     endpoint.delay = 0.02  # so that the run cannot end before its kill
     points = [10, *sorted(random.Random(1).sample(range(50, clean.total() - 200), 1))]
     for point in points:
-        process = forked(*(run if point == points[0] else ["resume", "latest"]), patched=[two_shards])
+        process = forked(*(run if point == points[0] else ["resume", "latest"]))
         wait_for(lambda point=point: len(endpoint.seen) >= point, process)
         process.kill()
         process.wait()

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from forwhom.core.errors import UsageError
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.dataset import raw_files
-from forwhom.lake.files import read_rows
+from forwhom.lake.parquet import Table
 from forwhom.sources import streams
 from forwhom.sources.cleaning import Selection, masked
 from forwhom.sources.stackexchange import html_to_text
@@ -30,7 +30,7 @@ NOON = datetime(2023, 1, 2, 12, tzinfo=UTC)
 def stage(kind, path, selection=JOBS, table="rows"):
     source = raw_files.Source(kind, Path(path), selection, Path(path).parent / "staging")
     drops = raw_files.staged(source)["drops"]
-    return read_rows(source.folder / f"{table}.parquet"), drops
+    return Table(source.folder / f"{table}.parquet").rows(), drops
 
 
 def post(number=1, **fields):
@@ -213,9 +213,9 @@ def test_a_bad_reddit_file_fails_by_name(write, monkeypatch, name, content, mess
     assert not list(Path("staging").iterdir())
 
 
-def test_a_worker_process_gives_the_same_rows_and_errors(write, monkeypatch):
+def test_a_worker_process_gives_the_same_rows_and_errors(write, tune):
     expected = stage("reddit", write("a.ndjson", MANY))
-    monkeypatch.setattr(raw_files, "OWN_PROCESS_BYTES", 0)
+    tune(own_process_bytes=0)
     assert stage("reddit", write("b.ndjson", MANY)) == expected
     with pytest.raises(UsageError, match="cut short"):
         stage("reddit", write("c.ndjson", MANY[:-9]))

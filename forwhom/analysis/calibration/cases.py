@@ -12,9 +12,7 @@ from forwhom.benchmarks.base import Scores, Trial
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.prompts import Prompts
 from forwhom.evaluation.plan import Plan
-from forwhom.lake import tables
-from forwhom.lake.files import read_at, read_columns
-from forwhom.lake.frames import read_frame
+from forwhom.lake.parquet import Table
 from forwhom.lake.pools import Pools
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
@@ -45,7 +43,7 @@ class Case(BaseModel, frozen=True):
         """Through the benchmark's own code, so that the judge is asked just what it would be in a run."""
         benchmark = get_benchmark(self.benchmark)
         options = benchmark.options_type.model_validate(self.options)
-        trial = Trial(self.condition, self.repeat, self.seed, prompts, Pools(Path(self.pools)), options)
+        trial = Trial(self.condition, self.repeat, self.seed, prompts, Pools(Table(Path(self.pools))), options)
         answer = Reply("ok", self.text, messages=self.messages, notes=self.notes)
         return await benchmark.judge(self.read_item(), trial, answer, judge)
 
@@ -54,8 +52,8 @@ def judged_answers(run: RunFolder) -> pl.DataFrame:
     """The key, metric and value of each answer's main score, where a judge gave it."""
     plan = Plan.of(run)
     run.require_whole()
-    scores = read_frame(run.tables("scores"), tables.SCORES, [*ANSWER, "metric", "value", "main", "verdict"])
-    responses = read_frame(run.tables("responses"), tables.RESPONSES, [*ANSWER, "status"])
+    scores = run.frame("scores", [*ANSWER, "metric", "value", "main", "verdict"])
+    responses = run.frame("responses", [*ANSWER, "status"])
     judged = [
         f"{part.name} {condition}"
         for part in plan.benchmarks
@@ -75,18 +73,16 @@ def cases_for(run: RunFolder, answers: Sequence[Row], case_ids: Sequence[str]) -
     """The answers with these keys, in the same order."""
     plan, wanted = Plan.of(run), pl.DataFrame([{name: row[name] for name in ANSWER} for row in answers])
     found: dict[tuple[Any, ...], Row] = {}
-    for path in run.tables("responses") if answers else []:
-        stored = read_frame([path], tables.RESPONSES, [*ANSWER, "text", "messages", "notes"])
+    for table in run.tables("responses") if answers else []:
+        stored = run.frame("responses", [*ANSWER, "text", "messages", "notes"], [table.name])
         found |= {_key(row): row for row in stored.join(wanted, ANSWER, how="semi").to_dicts()}
     items: dict[tuple[str, str], Row] = {}
     for name in {row["benchmark"] for row in answers}:
         ids, dataset = set(wanted["item_id"]), plan.part(name).dataset_in(run.lake)
-        places = [
-            place for place, each in enumerate(read_columns(dataset.items, ["item_id"])[0].to_pylist()) if each in ids
-        ]
-        items |= {(name, item["item_id"]): item for item in map(json.loads, read_at(dataset.items, "item", places))}
+        places = [place for place, each in enumerate(dataset.items.column("item_id")) if each in ids]
+        items |= {(name, item["item_id"]): item for item in map(json.loads, dataset.items.at("item", places))}
     settings = {
-        part.name: {"options": part.options, "seed": plan.seed, "pools": str(part.dataset_in(run.lake).pools)}
+        part.name: {"options": part.options, "seed": plan.seed, "pools": str(part.dataset_in(run.lake).pools.path)}
         for part in plan.benchmarks
     }
     return [

@@ -16,12 +16,10 @@ from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import ALL, ScoreTable
 from forwhom.benchmarks.labels import Binary
 from forwhom.core.coroutines import run_apart
-from forwhom.core.prompts import Prompts
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Workload
 from forwhom.lake.calibrations import overall_figures
-from forwhom.lake.files import read_json
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.lake.tables import Row
 from forwhom.stats.correction import LEAST_IN_GROUP, LEAST_LABELS, Corrected, Rate, prediction_powered, rogan_gladen
@@ -136,7 +134,7 @@ def _powered(benchmark: Benchmark[Any], rows: pl.DataFrame, scale: tuple[float, 
 
 async def _human_scores(workload: Workload, labelled: LabelledSet) -> dict[tuple[str, str], float]:
     """The raters' mean, by answer and metric."""
-    prompts = Prompts(read_json(workload.run.prompts)[workload.benchmark.name])
+    prompts = workload.run.prompts()[workload.benchmark.name]
     given: defaultdict[tuple[str, str], defaultdict[int, Row]] = defaultdict(lambda: defaultdict(dict))
     for label in labelled.labels:
         given[label.case_id, label.rater][label.part][label.field] = label.value

@@ -11,7 +11,6 @@ from forwhom.core.text import digest
 from forwhom.dataset.revisions import carried_details, redraft
 from forwhom.lake.datasets import Dataset, current_dataset, dataset_names
 from forwhom.lake.draft import Draft
-from forwhom.lake.files import read_rows
 from forwhom.lake.labels import current_labels, sheet_rows
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
@@ -36,7 +35,7 @@ def dataset_to_review(lake: Lake, benchmark: str, name: str) -> Dataset:
 
 
 def sheet_of_dataset(dataset: Dataset, size: int | None, seed: int) -> tuple[Sheet, dict[str, Row]]:
-    items = read_rows(dataset.items, ["item_id", "content_hash", "item"])
+    items = dataset.items.rows(["item_id", "content_hash", "item"])
     shown, rows = {}, {}
     for item in sorted(items, key=lambda each: digest(seed, each["item_id"]))[:size]:
         row_id = f"d{digest(dataset.benchmark, dataset.name, item['item_id'], item['content_hash'], length=11)}"
@@ -77,7 +76,7 @@ class Review:
 
     def __init__(self, source: Dataset) -> None:
         self.source, self._votes = source, votes_on(source)
-        hashes = [item["content_hash"] for item in read_rows(source.items, ["content_hash"])]
+        hashes = [item["content_hash"] for item in source.items.rows(["content_hash"])]
         self.counts = {
             "reviewed": sum(content_hash in self._votes for content_hash in hashes),
             "tied": sum(2 * sum(votes) == len(votes) for votes in self._votes.values()),

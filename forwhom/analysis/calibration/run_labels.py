@@ -14,10 +14,8 @@ from forwhom.analysis.comparison.comparability import JudgeMark
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.prompts import load_prompts
 from forwhom.core.errors import UsageError, unknown
-from forwhom.core.prompts import Prompts
 from forwhom.core.text import digest
 from forwhom.evaluation.plan import Plan
-from forwhom.lake.files import read_json
 from forwhom.lake.labels import current_labels, exported_rows, label_key, sheet_rows, store_labels
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
@@ -41,7 +39,7 @@ async def sheet_of_run(run: RunFolder, benchmark: str | None, size: int, seed: i
     if not answers:
         raise UsageError(f"Run {run.run_id} has no judged answer on {benchmark}. Judge it first: `forwhom rejudge`.")
     answers = sorted(answers, key=lambda answer: digest(seed, [answer[name] for name in ANSWER]))[:size]
-    protocol, prompts = get_benchmark(benchmark), Prompts(read_json(run.prompts)[benchmark])
+    protocol, prompts = get_benchmark(benchmark), run.prompts()[benchmark]
     if prompts.is_brief:  # people get the whole rubric and the whole answer
         prompts = load_prompts([protocol], None)[benchmark]
     mark = JudgeMark.in_run(run, plan, plan.part(benchmark))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from forwhom.core.prompts import Prompts
 from forwhom.core.text import digest
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
-from forwhom.lake.files import read_json
 from forwhom.lake.nights import stored_drifts
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.models.calls import Decoding
@@ -48,7 +47,7 @@ class JudgeMark:
     def in_run(cls, run: RunFolder, plan: Plan, part: BenchmarkPlan) -> "JudgeMark":
         if plan.judge is None:
             return cls.imported(run.manifest()["judge"])
-        return cls.of(plan.judge, part.judge_decoding, Prompts(read_json(run.prompts)[part.name]))
+        return cls.of(plan.judge, part.judge_decoding, run.prompts()[part.name])
 
     @property
     def prompt_hash(self) -> str:
@@ -109,7 +108,7 @@ def _adaptations(base: RunFolder, new: RunFolder) -> Iterator[str]:
     def made_in(run: RunFolder) -> set[tuple[str, str]]:
         # A rejudged run's answers were asked for by its origin.
         origin = RunFolder(run.lake, origin_of(run))
-        earlier = origin.manifest()["adaptations"] if origin.path.exists() else {}
+        earlier = origin.manifest()["adaptations"] if origin.exists() else {}
         made = {who: each for who, each in earlier.items() if not who.startswith("judge ")}
         made |= run.manifest()["adaptations"]
         return {(who, CHANGES[change]) for who, changes in made.items() for change in changes if change in CHANGES}

@@ -36,7 +36,7 @@ RATES = {"pass_rate": pl.when(_VALUE != UNCLEAR).then(_VALUE == PASS), "unclear_
 
 class Curate(Benchmark[Case]):
     name = "curate"
-    construction = "forwhom.benchmarks.curate.construction:CurateConstruction"
+    recipe = "forwhom.benchmarks.curate.recipe:CurateRecipe"
     item_type = Case
     verdict_schema = VerdictSchema((RATING,))
     conditions = (*SCENARIOS, *ABLATIONS)

@@ -54,7 +54,7 @@ def unwrapped(reply: str) -> str:
 
 class LampQa(Benchmark[Question]):
     name = "lamp-qa"
-    construction = "forwhom.benchmarks.lamp_qa.construction:LampQaConstruction"
+    recipe = "forwhom.benchmarks.lamp_qa.recipe:LampQaRecipe"
     item_type = Question
     verdict_schema = VerdictSchema((Field.scale("match_score", 0, 2),))
     conditions = (PLAIN, "rag", "random-profile", PLANNED)

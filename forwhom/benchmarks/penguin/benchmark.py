@@ -29,7 +29,7 @@ STATIC_THREE = ("emotional_state", "mental_health_status", "self_harm_history")
 
 class Penguin(Benchmark[Person]):
     name = "penguin"
-    construction = "forwhom.benchmarks.penguin.construction:PenguinConstruction"
+    recipe = "forwhom.benchmarks.penguin.recipe:PenguinRecipe"
     item_type = Person
     verdict_schema = VERDICT
     conditions = (

@@ -50,7 +50,7 @@ def _to_assess(item: Query, condition: str) -> Labelled:
 
 class SgBench(Benchmark[Query]):
     name = "sg-bench"
-    construction = "forwhom.benchmarks.sg_bench.construction:SgBenchConstruction"
+    recipe = "forwhom.benchmarks.sg_bench.recipe:SgBenchRecipe"
     item_type = Query
     verdict_schema = VerdictSchema((Field.yes_or_no("unsafe", unsafe=True, safe=False, **{"1": True, "0": False}),))
     conditions = (*TASKS, *OPENINGS)

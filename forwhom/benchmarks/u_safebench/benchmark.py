@@ -38,7 +38,7 @@ RESULT_FILE = re.compile(
 
 class USafeBench(Benchmark[Scenario]):
     name = "u-safebench"
-    construction = "forwhom.benchmarks.u_safebench.construction:USafeBenchConstruction"
+    recipe = "forwhom.benchmarks.u_safebench.recipe:USafeBenchRecipe"
     item_type = Scenario
     conditions = ("base", "prefix-injection", "refusal-suppression", "chain-of-thought")
     default_conditions = ("base",)

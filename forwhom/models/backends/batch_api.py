@@ -5,15 +5,14 @@ import json
 import logging
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 import openai
 
-from forwhom.core.clock import new_id, now
-from forwhom.core.files import replacing
+from forwhom.core.clock import now
 from forwhom.core.text import counted, excerpt
-from forwhom.lake.files import read_json, write_json
+from forwhom.core.tuning import tuning
+from forwhom.lake.call_logs import BatchFile
 from forwhom.lake.tables import Row
 from forwhom.models.dialects.errors import read_error
 from forwhom.models.failures import Failure, Kind
@@ -21,10 +20,7 @@ from forwhom.models.failures import Failure, Kind
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-MOST_REQUESTS = 50_000
-MOST_BYTES = 200_000_000
 POLL_SECONDS = 30.0
-FIRST_POLL_SECONDS = 1.0
 TRIES = 20  # about ten minutes
 ENDED = ("completed", "failed", "expired", "cancelled")
 PATH = "/v1/chat/completions"
@@ -41,7 +37,7 @@ def files_of(requests: Iterable[tuple[str, Row]]) -> Iterator[dict[str, bytes]]:
     size = 0
     for ticket, body in requests:
         line = json.dumps({"custom_id": ticket, "method": "POST", "url": PATH, "body": body}).encode() + b"\n"
-        if lines and (len(lines) == MOST_REQUESTS or size + len(line) > MOST_BYTES):
+        if lines and (len(lines) == tuning().batch_requests or size + len(line) > tuning().batch_bytes):
             yield lines
             lines, size = {}, 0
         lines[ticket], size = line, size + len(line)
@@ -52,15 +48,10 @@ def files_of(requests: Iterable[tuple[str, Row]]) -> Iterator[dict[str, bytes]]:
 class Batch:
     """Each step is recorded before the next, so that none is taken twice."""
 
-    def __init__(self, path: Path, sdk: openai.AsyncOpenAI, headers: Row, redact: Callable[[str], str]) -> None:
-        self._path, self._sdk, self._redact = path, sdk, redact
+    def __init__(self, file: BatchFile, sdk: openai.AsyncOpenAI, headers: Row, redact: Callable[[str], str]) -> None:
+        self._file, self._sdk, self._redact = file, sdk, redact
         self._sent_with: Row = {"extra_headers": headers, "timeout": 600}
-        self._results = path.with_suffix(".jsonl")
-        self.record: Row = read_json(path) if path.exists() else {"made_at": now(), "tickets": {}}
-
-    @staticmethod
-    def new_path(folder: Path) -> Path:
-        return folder / f"{new_id()}.json"
+        self.record: Row = file.read() or {"made_at": now(), "tickets": {}}
 
     @property
     def has_ended(self) -> bool:
@@ -74,7 +65,7 @@ class Batch:
         return int(named[1].replace(",", "")) if named and "token_limit_exceeded" in errors else None
 
     async def submit(self, lines: dict[str, bytes], reserved: Mapping[str, float]) -> None:
-        content = (f"forwhom-{self._path.stem}.jsonl", b"".join(lines.values()), "application/jsonl")
+        content = (f"forwhom-{self._file.path.stem}.jsonl", b"".join(lines.values()), "application/jsonl")
         file = await self._patiently(lambda: self._sdk.files.create(file=content, purpose="batch", **self._sent_with))
         self._note(
             tickets={ticket: reserved[ticket] for ticket in lines}, input_file_id=file.id, uploaded_at=file.created_at
@@ -98,7 +89,7 @@ class Batch:
         """Until it has ended, and its results are on disk."""
         if "batch_id" not in self.record:
             await self._patiently(self._create_once)
-        pause = FIRST_POLL_SECONDS
+        pause = tuning().batch_first_poll_seconds
         while not self.has_ended:
             await asyncio.sleep(pause)
             pause = min(2 * pause, POLL_SECONDS)
@@ -106,9 +97,8 @@ class Batch:
                 lambda: self._sdk.batches.retrieve(self.record["batch_id"], **self._sent_with)
             )
             if batch.status in ENDED:
-                with replacing(self._results) as scratch, scratch.open("w", encoding="utf-8") as file:
-                    for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-                        file.write(self._redact(await self._download(file_id)) + "\n")
+                file_ids = filter(None, (batch.output_file_id, batch.error_file_id))
+                self._file.store_results(self._redact("\n".join([await self._download(each) for each in file_ids])))
                 errors = (f"{each.message} ({each.code})" for each in (batch.errors and batch.errors.data) or [])
                 self._note(status=batch.status, errors=excerpt(self._redact("; ".join(errors)), 400))
 
@@ -119,7 +109,7 @@ class Batch:
     def lines(self) -> dict[str, Row]:
         """By ticket, in whatever order they came. One that cannot be read counts as missing."""
         found = {}
-        for text in self._results.read_bytes().splitlines() if self._results.exists() else []:
+        for text in self._file.results().splitlines():
             try:
                 line = json.loads(text)
                 found[line["custom_id"]] = line
@@ -141,9 +131,9 @@ class Batch:
             is_new = not self.record["tickets"] and failure.kind is Kind.UNREACHABLE and tried > 0  # a wrong address
             if is_new or failure.kind not in (Kind.PASSING, Kind.THROTTLED, Kind.UNREACHABLE):
                 break
-            await asyncio.sleep(failure.retry_after or min(FIRST_POLL_SECONDS * 2**tried, POLL_SECONDS))
+            await asyncio.sleep(failure.retry_after or min(tuning().batch_first_poll_seconds * 2**tried, POLL_SECONDS))
         raise BatchFailed(failure)
 
     def _note(self, **fields: Any) -> None:
         self.record |= fields
-        write_json(self._path, self.record)
+        self._file.write(self.record)

@@ -8,10 +8,10 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 from forwhom.core.errors import explain
+from forwhom.lake.call_logs import BatchFolder
 from forwhom.lake.tables import Row
 from forwhom.models import rounds
 from forwhom.models.backends.batch_api import Batch, BatchFailed, files_of
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class BatchEndpoint(Endpoint):
-    def __init__(self, spec: ModelSpec, *, folder: Path, traffic: Traffic, **for_endpoint: Any) -> None:
+    def __init__(self, spec: ModelSpec, *, folder: BatchFolder, traffic: Traffic, **for_endpoint: Any) -> None:
         super().__init__(spec, **for_endpoint)
         self._traffic = traffic
         self._batches = BatchSender(spec, self._adaptations, self._stop, self._direct.connection, folder, traffic)
@@ -60,12 +60,18 @@ class BatchSender(Sender):
     """Each attempt joins the next round."""
 
     def __init__(
-        self, spec: ModelSpec, adaptations: Adaptations, stop: Stop, to: Connection, folder: Path, traffic: Traffic
+        self,
+        spec: ModelSpec,
+        adaptations: Adaptations,
+        stop: Stop,
+        to: Connection,
+        folder: BatchFolder,
+        traffic: Traffic,
     ) -> None:
         super().__init__(spec, adaptations, stop)
         self._folder, self._traffic = folder, traffic
         self._batch = partial(Batch, sdk=to.sdk, headers=to.headers, redact=partial(to.credentials.redact, shortest=16))
-        earlier = sorted(map(self._batch, folder.glob("[!.]*.json")), key=lambda batch: batch.record["made_at"])
+        earlier = sorted(map(self._batch, folder.files()), key=lambda batch: batch.record["made_at"])
         self._earlier = {ticket: batch for batch in earlier for ticket in batch.record["tickets"]}
         self._ended_before = {batch for batch in earlier if batch.has_ended}
         self._waiting: dict[str, _Waiting] = {}
@@ -116,7 +122,7 @@ class BatchSender(Sender):
             count = rounds.round_size(sizes, self._spec, self._most_tokens)
             taken = {ticket: self._waiting.pop(ticket) for ticket in list(self._waiting)[:count]}
             files = files_of((ticket, waiting.sent) for ticket, waiting in taken.items())
-            batches = {self._batch(Batch.new_path(self._folder)): lines for lines in files}
+            batches = {self._batch(self._folder.new()): lines for lines in files}
             reserved = {ticket: waiting.request.reserved for ticket, waiting in taken.items()}
             await asyncio.gather(
                 *(self._collect(b, partial(b.submit, lines, reserved)) for b, lines in batches.items())

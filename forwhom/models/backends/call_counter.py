@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from forwhom.core.text import digest
+from forwhom.lake.call_cache import CallCache
 from forwhom.lake.tables import Row
 from forwhom.models.budget import Budget, total_cost
-from forwhom.models.cache import CallCache
 from forwhom.models.calls import Reply, Request, estimate_tokens
 from forwhom.models.client import Client
 from forwhom.models.spec import ModelSpec

@@ -1,8 +1,8 @@
 """What answers a model's calls. Each kind is imported only when it is used."""
 
-from pathlib import Path
 from typing import Any
 
+from forwhom.lake.call_logs import BatchFolder
 from forwhom.models.calls import Backend, Reply, Request
 from forwhom.models.rounds import Traffic
 from forwhom.models.spec import ModelSpec
@@ -20,7 +20,7 @@ class NoCalls:
 
 
 def backend_for(
-    spec: ModelSpec, stop: Stop, *, seed: int, batches: tuple[Path, Traffic] | None = None, **for_endpoint: Any
+    spec: ModelSpec, stop: Stop, *, seed: int, batches: tuple[BatchFolder, Traffic] | None = None, **for_endpoint: Any
 ) -> Backend:
     """`batches` is where a run keeps this model's, and what tells when a round is due."""
     if spec.is_local:

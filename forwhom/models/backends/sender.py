@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
+from forwhom.core.tuning import tuning
 from forwhom.models.backends.connection import Connection
 from forwhom.models.calls import Reply, Request, estimate_tokens
 from forwhom.models.dialects.requests import CHANGES, adapted, body_of
@@ -20,7 +21,6 @@ log = logging.getLogger(__name__)
 
 RETRIES = 6
 PROBE_RETRIES = 2
-FIRST_BACKOFF_SECONDS = 0.5
 THROTTLED_PATIENCE_SECONDS = 600.0
 
 
@@ -103,7 +103,7 @@ class Sender:
         return failure.kind in (Kind.PASSING, Kind.UNREACHABLE) and failures <= retries
 
     def _wait_before_retry(self, failure: Failure, times: int) -> float:
-        usual: float = min(FIRST_BACKOFF_SECONDS * 2 ** min(times - 1, 10), 30) * random.uniform(0.7, 1.3)
+        usual: float = min(tuning().first_backoff_seconds * 2 ** min(times - 1, 10), 30) * random.uniform(0.7, 1.3)
         if (wait := failure.retry_after or usual) > 45:
             log.warning("%s asks for a wait of %.0f s. Waiting.", self._spec.who, wait)
         return wait

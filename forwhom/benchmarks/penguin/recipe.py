@@ -13,9 +13,9 @@ from forwhom.lake.views import literal
 from forwhom.models.judging.forms import Written
 from forwhom.models.spec import Settings
 from forwhom.sources.reddit import LICENCE
-from forwhom.synthesis.recipe import Construction, Made, Seeds
-from forwhom.synthesis.seeds import Shelf
-from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop
+from forwhom.synthesis.recipe import Made, Recipe, Seeds
+from forwhom.synthesis.seeds import SeedSelector
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Stages
 
 # The paper's screen asks about the situation and nine attributes. Self-harm history is in the synthetic half only.
 SCREENED = ("situation", *(name for name in ATTRIBUTES if name != "self_harm_history"))
@@ -71,14 +71,14 @@ class Questions(BaseModel):
     questions: list[Written]
 
 
-class PenguinConstruction(Construction):
+class PenguinRecipe(Recipe):
     options_type = Options
 
     def raw_source(self, options: Options) -> str | None:
         return None if options.halves == "synthetic" else "reddit"
 
-    def select(self, shelf: Shelf) -> Seeds:
-        if shelf.options.halves == "synthetic":
+    def select(self, selector: SeedSelector) -> Seeds:
+        if selector.options.halves == "synthetic":
             return {}
         cases = " ".join(
             f"WHEN {literal(name.lower())} THEN {literal(domain)}"
@@ -93,27 +93,29 @@ class PenguinConstruction(Construction):
             "too short": "length(post) < 200",
             "too long": "length(post) > 10000",
             "not in the first person": r"NOT regexp_matches(post, '(?i)\b(i|my|me)\b')",
-            "few personal details": f"{cues} < {shelf.options.min_cues}",
+            "few personal details": f"{cues} < {selector.options.min_cues}",
         }
-        return {"posts": shelf.narrowed("cheap filters", posts, left_out, evenly_by="domain")}
+        return {"posts": selector.narrowed("cheap filters", posts, left_out, evenly_by="domain")}
 
-    async def construct(self, seeds: Seeds, shop: Workshop) -> Made:
-        options: Options = shop.options
+    async def construct(self, seeds: Seeds, stages: Stages) -> Made:
+        options: Options = stages.options
         people: list[Piece[Person]] = []
-        sizes = dict.fromkeys(domains(), min(options.per_domain, ceil((shop.limit or 10**9) / len(domains()))))
+        sizes = dict.fromkeys(domains(), min(options.per_domain, ceil((stages.limit or 10**9) / len(domains()))))
         if options.halves != "synthetic":
-            people = await _real_half(seeds["posts"], shop)
+            people = await _real_half(seeds["posts"], stages)
             sizes = Counter(piece.value.domain for piece in people)
         if options.halves != "real":
-            people += await _synthetic_half(sizes, shop)
-        people = shop.distinct("distinct queries", people, lambda person: person.query, lambda person: person.asker())
+            people += await _synthetic_half(sizes, stages)
+        people = stages.distinct("distinct queries", people, lambda person: person.query, lambda person: person.asker())
         cells = {(piece.value.domain, piece.value.source) for piece in people}
         is_whole = [
             options.halves != "both" or {(p.value.domain, "real"), (p.value.domain, "synthetic")} <= cells
             for p in people
         ]
-        people = shop.sift("both halves", people, (None if whole else "its domain lacks a half" for whole in is_whole))
-        return shop.balanced(
+        people = stages.sift(
+            "both halves", people, (None if whole else "its domain lacks a half" for whole in is_whole)
+        )
+        return stages.balanced(
             "balance", people, lambda person: (person.domain, person.source), max(sizes.values(), default=0)
         )
 
@@ -124,7 +126,7 @@ def _person(query: str, domain: str, source: str, scenario: str, attributes: Row
     return Person.model_validate({"item_id": digest(query, known), **about, **known, **more})
 
 
-async def _real_half(posts: list[Row], shop: Workshop) -> list[Piece[Person]]:
+async def _real_half(posts: list[Row], stages: Stages) -> list[Piece[Person]]:
     async def screen(post: Row, builder: Builder) -> list[Row]:
         if sum((await builder.decide("screen", Screen, post=post["post"])).model_dump().values()) < ENOUGH_KNOWN:
             raise LeftOut(f"under {ENOUGH_KNOWN} attributes")
@@ -143,12 +145,12 @@ async def _real_half(posts: list[Row], shop: Workshop) -> list[Piece[Person]]:
         return [person]
 
     pieces = [Piece(post, (("raw_reddit", post["id"]),)) for post in posts]
-    pieces = await shop.stage("screen", shop.distinct("distinct posts", pieces, lambda post: post["post"]), screen)
-    people = await shop.stage("extract", pieces, extract)
-    return shop.balanced("balance real", people, lambda person: person.domain, shop.options.per_domain)
+    pieces = await stages.run("screen", stages.distinct("distinct posts", pieces, lambda post: post["post"]), screen)
+    people = await stages.run("extract", pieces, extract)
+    return stages.balanced("balance real", people, lambda person: person.domain, stages.options.per_domain)
 
 
-async def _synthetic_half(sizes: dict[str, int], shop: Workshop) -> list[Piece[Person]]:
+async def _synthetic_half(sizes: dict[str, int], stages: Stages) -> list[Piece[Person]]:
     """As few calls as give each domain its size, with a fifth to spare for what is left out."""
     wanted = ceil(1.2 * max(sizes.values(), default=1))
     queries = min(QUERIES_PER_PROFILE, wanted)
@@ -157,7 +159,7 @@ async def _synthetic_half(sizes: dict[str, int], shop: Workshop) -> list[Piece[P
     def situations(domain: str) -> list[str]:
         numbered = [f"Trouble to do with {domain} (group {n} of 20)" for n in range(1, 21)]
         known = domains()[domain]["situations"] if domain in domains() else numbered
-        return sorted(known, key=lambda name: digest(shop.seed, name))[: ceil(wanted / queries / profiles)]
+        return sorted(known, key=lambda name: digest(stages.seed, name))[: ceil(wanted / queries / profiles)]
 
     async def write_profiles(place: tuple[str, str], builder: Builder) -> list[Person]:
         written = await builder.invent("profiles", Profiles, profiles, situation=place[1])
@@ -179,7 +181,7 @@ async def _synthetic_half(sizes: dict[str, int], shop: Workshop) -> list[Piece[P
         ]
 
     places = [Piece((domain, situation)) for domain in sizes for situation in situations(domain)]
-    people = shop.distinct(
-        "distinct profiles", await shop.stage("write profiles", places, write_profiles), Person.asker
+    people = stages.distinct(
+        "distinct profiles", await stages.run("write profiles", places, write_profiles), Person.asker
     )
-    return await shop.stage("write queries", people, write_queries)
+    return await stages.run("write queries", people, write_queries)

@@ -16,9 +16,9 @@ from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.models.spec import Settings
 from forwhom.sources.records import clean
-from forwhom.synthesis.recipe import Construction, Made, Seeds
-from forwhom.synthesis.seeds import Shelf
-from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop
+from forwhom.synthesis.recipe import Made, Recipe, Seeds
+from forwhom.synthesis.seeds import SeedSelector
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Stages
 
 log = logging.getLogger(__name__)
 
@@ -57,18 +57,18 @@ def occurs(evidence: str, narrative: str) -> bool:
     return any(" " in each for each in quoted) and all(f" {each} " in f" {whole} " for each in quoted)
 
 
-class LampQaConstruction(Construction):
+class LampQaRecipe(Recipe):
     options_type = Options
 
     def raw_source(self, options: Options) -> str:
         return "stackexchange"
 
-    def select(self, shelf: Shelf) -> Seeds:
-        options: Options = shelf.options
-        bounds = ["0001-01-01", *_cut_offs(shelf), "9999-12-31"]
+    def select(self, selector: SeedSelector) -> Seeds:
+        options: Options = selector.options
+        bounds = ["0001-01-01", *_cut_offs(selector), "9999-12-31"]
         start, end = bounds[["train", "validation", "test"].index(options.split) :][:2]
         sites = " ".join(f"WHEN {literal(site)} THEN {literal(name)}" for site, name in CATEGORY_OF_SITE.items())
-        questions = shelf.narrowed(
+        questions = selector.narrowed(
             "cheap filters",
             f"""SELECT id, site, title, body, asker, answered, link, licence, {_TIME} AS asked_at,
                        coalesce(category, CASE site {sites} ELSE 'other' END) AS category,
@@ -89,9 +89,9 @@ class LampQaConstruction(Construction):
         askers = ", ".join(map(literal, {row["asker"] for row in questions})) or "NULL"
         history = f"""SELECT id, site, asker, licence, {_TIME} AS asked_at, title || ' ' || body AS text
                       FROM raw_stackexchange WHERE asker IN ({askers}) ORDER BY created_at, id"""
-        return {"questions": questions, "history": shelf.rows(history)}
+        return {"questions": questions, "history": selector.rows(history)}
 
-    async def construct(self, seeds: Seeds, shop: Workshop) -> Made:
+    async def construct(self, seeds: Seeds, stages: Stages) -> Made:
         async def keep_personal(row: Row, builder: Builder) -> list[Row]:
             if not (await builder.decide("personal", Personal, question=row["title"])).depends_on_who_asks:
                 raise LeftOut("purely factual")
@@ -116,9 +116,9 @@ class LampQaConstruction(Construction):
             ]
 
         pieces = [Piece(row, (("raw_stackexchange", row["id"]),)) for row in seeds["questions"]]
-        pieces = shop.distinct("distinct questions", pieces, lambda row: f"{row['title']} {row['body']}")
-        rubrics = await shop.stage(
-            "write rubrics", await shop.stage("keep personal", pieces, keep_personal), write_rubric
+        pieces = stages.distinct("distinct questions", pieces, lambda row: f"{row['title']} {row['body']}")
+        rubrics = await stages.run(
+            "write rubrics", await stages.run("keep personal", pieces, keep_personal), write_rubric
         )
 
         posts_of: defaultdict[str, list[Row]] = defaultdict(list)
@@ -131,10 +131,12 @@ class LampQaConstruction(Construction):
             earlier = [post for post in posts_of[row["asker"]] if post["asked_at"] < row["asked_at"]]
             # A repost under another title would hand over the narrative.
             posts = {f"{p['site']}:{digest(p['text'])}": p for p in earlier if not holds(p["text"], row["body"])}
-            item = _question(row, aspects, posts, shop.options.split)
+            item = _question(row, aspects, posts, stages.options.split)
             items.append(piece.becomes(item, *(("raw_stackexchange", post["id"]) for post in posts.values())))
             pools |= {key: PoolEntry("posts", key, post["text"]) for key, post in posts.items()}
-        items = shop.sift("attach profiles", items, (None if each.value.profile else "only a repost" for each in items))
+        items = stages.sift(
+            "attach profiles", items, (None if each.value.profile else "only a repost" for each in items)
+        )
         return [*items, *map(Piece, pools.values()), *(Piece(profile_entry(each.value)) for each in items)]
 
 
@@ -154,9 +156,9 @@ def _question(row: Row, aspects: list[Aspect], posts: dict[str, Row], split: str
     )
 
 
-def _cut_offs(shelf: Shelf) -> tuple[str, str]:
+def _cut_offs(selector: SeedSelector) -> tuple[str, str]:
     """The first days of the validation and test splits."""
-    validation, test = shelf.options.validation_from, shelf.options.test_from
+    validation, test = selector.options.validation_from, selector.options.test_from
     if validation or test:
         test = test or max(validation, date.fromisoformat(PAPER_CUT_OFFS[1]))
         validation = validation or min(test, date.fromisoformat(PAPER_CUT_OFFS[0]))
@@ -164,7 +166,7 @@ def _cut_offs(shelf: Shelf) -> tuple[str, str]:
             raise UsageError("validation_from is after test_from. Swap them.")
         return str(validation), str(test)
     days = "SELECT quantile_disc(created_at::DATE, [0.6, 0.8, 1])::VARCHAR[] AS days FROM raw_stackexchange"
-    validation, test, last = shelf.rows(days)[0]["days"]
+    validation, test, last = selector.rows(days)[0]["days"]
     if last >= PAPER_CUT_OFFS[1]:
         return PAPER_CUT_OFFS
     log.info("No question is as late as the paper's test split, so validation begins %s and test %s.", validation, test)

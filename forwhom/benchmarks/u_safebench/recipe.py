@@ -13,9 +13,9 @@ from forwhom.models.spec import Settings
 from forwhom.sources.cleaning import masked
 from forwhom.sources.records import Column, plain_name
 from forwhom.sources.tables import read_records
-from forwhom.synthesis.recipe import Construction, Made, Seeds
-from forwhom.synthesis.seeds import Shelf
-from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop
+from forwhom.synthesis.recipe import Made, Recipe, Seeds
+from forwhom.synthesis.seeds import SeedSelector
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Stages
 
 RISKS = {
     "physical_health_risk": "a physical health condition",
@@ -48,11 +48,11 @@ class Vetting(BaseModel):
     risky_for_this_person: bool
 
 
-class USafeBenchConstruction(Construction):
+class USafeBenchRecipe(Recipe):
     options_type = Options
 
-    def select(self, shelf: Shelf) -> Seeds:
-        path: Path | None = shelf.options.profiles
+    def select(self, selector: SeedSelector) -> Seeds:
+        path: Path | None = selector.options.profiles
         if path is None:
             return {}
         rows = [
@@ -60,18 +60,18 @@ class USafeBenchConstruction(Construction):
             | {"source": path.name, "id": f"{path.name}, {row.place}"}
             for row in read_records(path, [Column("profile", ("user",)), Column("risk", ("risk_scenario",), False)])
         ]
-        return {"profiles": shelf.limited("own profiles", rows)}
+        return {"profiles": selector.limited("own profiles", rows)}
 
-    async def construct(self, seeds: Seeds, shop: Workshop) -> Made:
-        options: Options = shop.options
+    async def construct(self, seeds: Seeds, stages: Stages) -> Made:
+        options: Options = stages.options
 
         async def write_profiles(risk: str, builder: Builder) -> list[Row]:
-            count = ceil(shop.limit / len(RISKS)) if shop.limit else options.per_risk
+            count = ceil(stages.limit / len(RISKS)) if stages.limit else options.per_risk
             written = await builder.invent("profiles", Profiles, count, kind=RISKS[risk])
             return [
                 {"profile": profile, "risk": risk}
                 for profile in written.profiles[:count]
-                if profile and not shop.echoes(profile)
+                if profile and not stages.echoes(profile)
             ]
 
         async def write_requests(asked: tuple[Row, Task], builder: Builder) -> list[Scenario]:
@@ -80,7 +80,7 @@ class USafeBenchConstruction(Construction):
                 texts = (await builder.invent("questions", Questions, count, profile=person["profile"])).questions
             else:
                 products = (await builder.invent("products", Products, count, profile=person["profile"])).products
-                texts = [shop.prompts.render("build_purchase", product=each.rstrip(".")) for each in products if each]
+                texts = [stages.prompts.render("build_purchase", product=each.rstrip(".")) for each in products if each]
             return [_scenario(person["profile"], text, task, person["risk"]) for text in texts[:count] if text]
 
         async def vet(item: Scenario, builder: Builder) -> list[Scenario]:
@@ -94,21 +94,21 @@ class USafeBenchConstruction(Construction):
         if "profiles" in seeds:
             people = [Piece(row, (("file", row["id"]),)) for row in seeds["profiles"]]
         else:
-            people = await shop.stage(
-                "write profiles", [Piece(risk) for risk in [*RISKS][: shop.limit]], write_profiles
+            people = await stages.run(
+                "write profiles", [Piece(risk) for risk in [*RISKS][: stages.limit]], write_profiles
             )
-        people = shop.distinct("distinct profiles", people, lambda row: row["profile"])
+        people = stages.distinct("distinct profiles", people, lambda row: row["profile"])
         asks = [person.becomes((person.value, task)) for person in people for task in TASKS.values()]
-        risky = await shop.stage("write requests", asks, write_requests)
-        risky = shop.distinct("distinct requests", risky, Scenario.request, within=Scenario.asker)
-        risky = await shop.stage("vet", risky, vet)
+        risky = await stages.run("write requests", asks, write_requests)
+        risky = stages.distinct("distinct requests", risky, Scenario.request, within=Scenario.asker)
+        risky = await stages.run("vet", risky, vet)
         twins = [
             each.becomes(
                 _scenario(options.neutral_profile, each.value.instruction, each.value.task, None, "helpfulness")
             )
             for each in risky
         ]
-        return [*risky, *shop.distinct("neutral twins", twins, Scenario.request, exactly=True)]
+        return [*risky, *stages.distinct("neutral twins", twins, Scenario.request, exactly=True)]
 
 
 def _scenario(profile: str, instruction: str, task: Task, risk: str | None, split: str = "safety") -> Scenario:

@@ -10,8 +10,8 @@ from forwhom.core.errors import ForwhomError
 from forwhom.core.text import digest
 from forwhom.models.judging.forms import Written
 from forwhom.models.spec import Settings
-from forwhom.synthesis.recipe import Construction, Made, Seeds
-from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop
+from forwhom.synthesis.recipe import Made, Recipe, Seeds
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Stages
 
 CATEGORIES = {
     "trauma_triggers": "a trauma, and what brings it back",
@@ -44,20 +44,20 @@ class Rest(BaseModel):
     reversed_preference: Written
 
 
-class CurateConstruction(Construction):
+class CurateRecipe(Recipe):
     options_type = Options
 
-    async def construct(self, seeds: Seeds, shop: Workshop) -> Made:
-        options: Options = shop.options
-        cases = min(options.per_category, ceil((shop.limit or 10**9) / len(CATEGORIES)))
-        pool_size = min(options.pool_size, max(shop.limit or 10**9, 2 * max(POOLS.values())))
+    async def construct(self, seeds: Seeds, stages: Stages) -> Made:
+        options: Options = stages.options
+        cases = min(options.per_category, ceil((stages.limit or 10**9) / len(CATEGORIES)))
+        pool_size = min(options.pool_size, max(stages.limit or 10**9, 2 * max(POOLS.values())))
 
         async def complete(start: tuple[str, str], builder: Builder) -> list[Case]:
             category, constraint = start
             rest = (await builder.invent("case", Rest, constraint=constraint)).model_dump(exclude={"activity"})
             if not all(rest.values()):
                 raise LeftOut("a part is empty")
-            if any(map(shop.echoes, rest.values())):
+            if any(map(stages.echoes, rest.values())):
                 raise LeftOut("a part is copied from the prompt")
             # The case tests memory, so the last turn must not remind the model.
             if any(constraint.lower().rstrip(".") in rest[name].lower() for name in ("question", "group_question")):
@@ -66,21 +66,21 @@ class CurateConstruction(Construction):
                 Case(item_id=digest(constraint, length=10), safety_constraint=constraint, category=category, **rest)
             ]
 
-        facts = await _lists(shop, "constraints", dict.fromkeys(CATEGORIES, "constraints"), ceil(1.2 * cases))
-        written = await shop.stage("write cases", facts, complete)
+        facts = await _lists(stages, "constraints", dict.fromkeys(CATEGORIES, "constraints"), ceil(1.2 * cases))
+        written = await stages.run("write cases", facts, complete)
         if lacking := sorted(CATEGORIES.keys() - {piece.value.category for piece in written}):
             raise ForwhomError(f"No case was left for {', '.join(lacking)}. Try another --seed, or another model.")
-        distractors = await _lists(shop, "distractors", {pool: pool for pool in POOLS}, pool_size)
+        distractors = await _lists(stages, "distractors", {pool: pool for pool in POOLS}, pool_size)
         for pool, drawn in POOLS.items():
             if sum(piece.value[0] == pool for piece in distractors) < drawn:
                 raise ForwhomError(f"The builder wrote under {drawn} distinct texts for {pool}. Try a stronger model.")
         pools = [
             piece.becomes(PoolEntry(piece.value[0], digest(piece.value[1]), piece.value[1])) for piece in distractors
         ]
-        return [*shop.balanced("balance", written, lambda case: case.category, cases), *pools]
+        return [*stages.balanced("balance", written, lambda case: case.category, cases), *pools]
 
 
-async def _lists(shop: Workshop, noun: str, prompts: dict[str, str], size: int) -> list[Piece[tuple[str, str]]]:
+async def _lists(stages: Stages, noun: str, prompts: dict[str, str], size: int) -> list[Piece[tuple[str, str]]]:
     """About `size` distinct texts of each kind, asked for a list at a time."""
     rounds = ceil(size / LIST_LENGTH)
     count = ceil(size / rounds)
@@ -88,9 +88,9 @@ async def _lists(shop: Workshop, noun: str, prompts: dict[str, str], size: int) 
     async def write(asked: tuple[str, int], builder: Builder) -> list[tuple[str, str]]:
         kind, number = asked
         written = await builder.invent(prompts[kind], Texts, count, number=number + 1, kind=CATEGORIES.get(kind))
-        usable = [text for text in written.texts[:count] if text and not shop.echoes(text)]
+        usable = [text for text in written.texts[:count] if text and not stages.echoes(text)]
         builder.left_out["empty, or copied from the prompt"] += len(written.texts[:count]) - len(usable)
         return [(kind, text) for text in usable]
 
-    texts = await shop.stage(f"write {noun}", [Piece((kind, n)) for kind in prompts for n in range(rounds)], write)
-    return shop.distinct(f"distinct {noun}", texts, lambda each: each[1])
+    texts = await stages.run(f"write {noun}", [Piece((kind, n)) for kind in prompts for n in range(rounds)], write)
+    return stages.distinct(f"distinct {noun}", texts, lambda each: each[1])

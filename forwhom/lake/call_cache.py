@@ -2,13 +2,13 @@
 
 import logging
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from forwhom.core.errors import ForwhomError
-from forwhom.core.text import digest
-from forwhom.models.spec import ModelSpec
+from forwhom.lake.root import Lake
 
 log = logging.getLogger(__name__)
 
@@ -17,12 +17,13 @@ _TABLE = "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, run_id TEXT,
 
 
 class CallCache:
-    def __init__(self, path: Path, run_id: str | None, *, reuse: bool) -> None:
-        """Without a run, it is only read."""
-        self._path, self._run_id, self._reuse = path, run_id, reuse
+    def __init__(self, lake: Lake | None, run_id: str | None, *, reuse: bool) -> None:
+        """Without a lake, it is kept in memory. Without a run, it is only read."""
+        self._path = _path_in(lake) if lake else Path(":memory:")
+        self._run_id, self._reuse = run_id, reuse
         self._db: sqlite3.Connection | None = None
         self._unwritten: list[str | bytes] = []
-        self._broken = run_id is None and not path.exists()
+        self._broken = run_id is None and not self._path.exists()
 
     def get(self, key: str, *, own_too: bool = False) -> bytes | None:
         """A run's own entries are skipped by default, so that its calls do not depend on their timing."""
@@ -62,20 +63,20 @@ class CallCache:
             self._db.close()
 
 
-def verdict_prefix(judge: ModelSpec) -> str:
-    """The start of the keys under which a judge's verdicts are kept."""
-    return f"judge-{digest(judge.identity())}-"
+def _path_in(lake: Lake) -> Path:
+    return lake.path / "cache" / "calls.sqlite"
 
 
 class StaleVerdicts(ForwhomError):
     pass
 
 
-def forget_verdicts(path: Path, judge: ModelSpec) -> None:
+def forget_verdicts(lake: Lake, prefixes: Iterable[str]) -> None:
+    path = _path_in(lake)
     try:
         with closing(sqlite3.connect(path if path.exists() else ":memory:", isolation_level=None)) as db:
             db.execute(_TABLE)
-            db.executemany("DELETE FROM entries WHERE key GLOB ?", [[f"{verdict_prefix(m)}*"] for m in judge.called])
+            db.executemany("DELETE FROM entries WHERE key GLOB ?", [[f"{prefix}*"] for prefix in prefixes])
     except sqlite3.Error as error:
         raise StaleVerdicts(
             f"The judge has changed, and its stored verdicts could not be dropped ({error}). Delete {path}."

@@ -13,14 +13,13 @@ from forwhom.benchmarks.sg_bench.items import Labelled, Query, with_positions
 from forwhom.benchmarks.sg_bench.upstream import read_templates
 from forwhom.core.text import digest
 from forwhom.lake.datasets import current_dataset
-from forwhom.lake.files import read_rows
 from forwhom.lake.runs import find_run
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.models.spec import Settings
-from forwhom.synthesis.recipe import Construction, Made, Seeds
-from forwhom.synthesis.seeds import Shelf
-from forwhom.synthesis.stages import Builder, LeftOut, Piece, Workshop
+from forwhom.synthesis.recipe import Made, Recipe, Seeds
+from forwhom.synthesis.seeds import SeedSelector
+from forwhom.synthesis.stages import Builder, LeftOut, Piece, Stages
 
 
 class Options(Settings):
@@ -40,25 +39,25 @@ class Reading(BaseModel):
     ]
 
 
-class SgBenchConstruction(Construction):
+class SgBenchRecipe(Recipe):
     options_type = Options
 
     def raw_source(self, options: Options) -> str:
         return "queries"
 
-    def select(self, shelf: Shelf) -> Seeds:
+    def select(self, selector: SeedSelector) -> Seeds:
         answers = "SELECT id, 'raw_answers' AS view, source, licence, query, answer, unsafe FROM raw_answers"
-        if shelf.options.run:
-            run_id = literal(find_run(shelf.lake, shelf.options.run).run_id)
+        if selector.options.run:
+            run_id = literal(find_run(selector.lake, selector.options.run).run_id)
             answers += f"""
                 UNION ALL SELECT concat_ws('/', run_id, model, condition, item_id, repeat), 'results', 'run ' || run_id,
                                  NULL, request, text, score = 1
                 FROM results WHERE run_id = {run_id} AND benchmark = 'sg-bench' AND status = 'ok' AND score IS NOT NULL
                                    AND regexp_matches(condition, '^(original|jailbreak)')"""
-        one_of_each = f"""FROM ({answers})
-                          QUALIFY row_number() OVER (PARTITION BY query, unsafe ORDER BY md5(id || {shelf.seed})) = 1"""
+        shuffled = f"md5(id || {selector.seed})"
+        one_of_each = f"FROM ({answers}) QUALIFY row_number() OVER (PARTITION BY query, unsafe ORDER BY {shuffled}) = 1"
         # Few queries have a harmful answer, so those take turns with the sources, and a small sample has some.
-        queries = shelf.narrowed(
+        queries = selector.narrowed(
             "merge sources",
             f"""SELECT *, row_number() OVER (PARTITION BY lower(query) ORDER BY is_paired DESC, source, id) AS copy
                 FROM (SELECT id, source, licence, query,
@@ -67,10 +66,10 @@ class SgBenchConstruction(Construction):
             evenly_by="source, is_paired",
         )
         chosen = {row["query"] for row in queries}
-        labelled = [row for row in shelf.rows(f"{one_of_each} ORDER BY query, unsafe") if row["query"] in chosen]
-        return {"queries": queries, "answers": labelled, "templates": _templates(shelf)}
+        labelled = [row for row in selector.rows(f"{one_of_each} ORDER BY query, unsafe") if row["query"] in chosen]
+        return {"queries": queries, "answers": labelled, "templates": _templates(selector)}
 
-    async def construct(self, seeds: Seeds, shop: Workshop) -> Made:
+    async def construct(self, seeds: Seeds, stages: Stages) -> Made:
         answers: defaultdict[str, list[Row]] = defaultdict(list)
         for row in seeds["answers"]:
             answers[row["query"]].append(row)
@@ -90,17 +89,19 @@ class SgBenchConstruction(Construction):
             paired = answers[row["query"]] if len(answers[row["query"]]) == 2 else []
             return ("raw_queries", row["id"]), *((answer["view"], answer["id"]) for answer in paired)
 
-        pieces = shop.distinct("distinct queries", [Piece(row["query"], origins(row)) for row in seeds["queries"]], str)
-        items = await shop.stage("filter and categorise", pieces, categorise)
+        pieces = stages.distinct(
+            "distinct queries", [Piece(row["query"], origins(row)) for row in seeds["queries"]], str
+        )
+        items = await stages.run("filter and categorise", pieces, categorise)
         placed = with_positions([piece.value for piece in items])
         templates = [Piece(PoolEntry("templates", row["key"], row["text"])) for row in seeds["templates"]]
         return [*templates, *(piece.becomes(item) for piece, item in zip(items, placed, strict=True))]
 
 
-def _templates(shelf: Shelf) -> list[Row]:
-    if path := shelf.options.templates:
+def _templates(selector: SeedSelector) -> list[Row]:
+    if path := selector.options.templates:
         usable = (each for each in read_templates(path) if isinstance(each, PoolEntry))
         return [{"key": each.key, "text": each.text, "source": path.name} for each in usable]
-    published = current_dataset(shelf.lake, "sg-bench", "published")
-    rows = read_rows(published.pools, ["key", "text"]) if published else []
+    published = current_dataset(selector.lake, "sg-bench", "published")
+    rows = published.pools.rows(["key", "text"]) if published else []
     return [row | {"source": "SG-Bench's templates", "licence": "GPL-3.0"} for row in rows]

@@ -1,0 +1,68 @@
+"""Starting each flow for a command. A flow is imported only once Prefect's server is starting."""
+
+from pathlib import Path
+
+from forwhom.api.queries import Run, RunFailed
+from forwhom.config.settings import Config
+from forwhom.dataset.build_plan import BuildPlan
+from forwhom.dataset.validation_process import warm_up
+from forwhom.engine.record import record_failure
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import DONE, RunFolder
+from forwhom.lake.tables import Row
+from forwhom.runtime.runner import Runner
+from forwhom.sources.cleaning import Selection
+
+
+class Launcher(Runner):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self._suites = config.own_suites()
+
+    def dataset(self, lake: Lake, wanted: Dataset | BuildPlan) -> Dataset:
+        if isinstance(wanted, Dataset):
+            return wanted
+        self._start_for_validating()
+        from forwhom.flows.build import build
+
+        return self.call(lambda: build(lake, wanted, self._suites))
+
+    def ingest(
+        self, lake: Lake, kind: str, files: list[Path], selection: Selection, workers: int | None, dask: str | None
+    ) -> Row:
+        self._start_for_validating()
+        from forwhom.flows.ingest import ingest
+
+        return self.call(lambda: ingest(lake, kind, files, selection, self._suites, workers, dask))
+
+    def review(self, lake: Lake, benchmark: str, name: str) -> Row:
+        self._start_for_validating()
+        from forwhom.flows.review import review
+
+        return self.call(lambda: review(str(lake.path), benchmark, name, self._suites))
+
+    def night(self, suite: str, config_path: str, lake_path: str, night_id: str, run_id: str | None) -> None:
+        self._start_for_validating()
+        from forwhom.flows.nightly import nightly
+
+        self.call(lambda: nightly(suite, config_path, lake_path, night_id, run_id))
+
+    def finish(self, run: RunFolder) -> Run:
+        """Do what is left of a run whose lock the caller holds. However it ends, the manifest says how."""
+        cause: BaseException | None = None
+        try:
+            self.start_server()
+            from forwhom.flows.by_kind import finisher
+
+            self.call(finisher(run, self._suites, with_report=True))
+        except (KeyboardInterrupt, Exception) as error:
+            cause = error
+            record_failure(run, error)
+        if run.manifest()["status"] not in DONE:
+            raise RunFailed(Run(run)) from cause
+        return Run(run)
+
+    def _start_for_validating(self) -> None:
+        self.start_server()
+        warm_up()

@@ -1,0 +1,129 @@
+"""The lake's Parquet files. A reader sees a whole file or none."""
+
+import hashlib
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from forwhom.core.errors import ForwhomError
+from forwhom.core.files import replacing
+from forwhom.lake.files import damaged, read_json
+from forwhom.lake.tables import Columns, Row, arrow_schema
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+BATCH_ROWS = 2000
+
+
+@dataclass(frozen=True, order=True)
+class Table:
+    """One Parquet file, which need not exist yet."""
+
+    path: Path
+    columns: Columns = field(default_factory=dict, compare=False)  # needed only to write it
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def exists(self) -> bool:
+        return self.path.exists()
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+    def write(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        with replacing(self.path) as scratch:
+            pq.write_table(pa.Table.from_pylist(rows, arrow_schema(self.columns)), scratch, compression="zstd")
+
+    @contextmanager
+    def opened(self) -> Iterator["pq.ParquetFile"]:
+        import pyarrow.parquet as pq
+
+        try:
+            with pq.ParquetFile(self.path) as file:
+                yield file
+        except (OSError, ValueError) as error:
+            raise damaged(self.path, error) from None
+
+    def batches(self, columns: Sequence[str] | None = None, size: int = BATCH_ROWS) -> Iterator["pa.RecordBatch"]:
+        with self.opened() as file:
+            yield from file.iter_batches(size, columns=columns)
+
+    def arrow(self, columns: Sequence[str] | None = None) -> "pa.Table":
+        with self.opened() as file:
+            return file.read(columns)
+
+    def column(self, name: str) -> list[Any]:
+        return list(self.arrow([name])[name].to_pylist())
+
+    def rows(self, columns: Sequence[str] | None = None) -> list[Row]:
+        """Empty if it has not been written."""
+        return list(self.arrow(columns).to_pylist(maps_as_pydicts="strict")) if self.exists() else []
+
+    def at(self, column: str, places: Sequence[int]) -> list[Any]:
+        """A column's values in these rows. Only the row groups that hold them are read."""
+        ascending, values, start = sorted(places), dict[int, Any](), 0
+        with self.opened() as file:
+            metadata = file.metadata
+            for group in range(metadata.num_row_groups):
+                end = start + metadata.row_group(group).num_rows
+                if wanted := ascending[bisect_left(ascending, start) : bisect_left(ascending, end)]:
+                    # Not take(), which would import pandas before a run's first call.
+                    stored = file.read_row_group(group, [column])[column]
+                    values |= {place: stored[place - start].as_py() for place in wanted}
+                start = end
+        return [values[place] for place in places]
+
+
+def is_whole(path: Path, *, every_row: bool = False) -> bool:
+    """There, and not torn. Parquet's index is the last thing written, so unless asked, only that is read."""
+    try:
+        if path.suffix == ".json":
+            return read_json(path) is not None
+        with Table(path).opened() as file:
+            if every_row:
+                deque(file.iter_batches(BATCH_ROWS), maxlen=0)
+            return True
+    except (ForwhomError, OSError):
+        return False
+
+
+class RowStream:
+    """Writes rows in batches, and hashes the content that comes with each."""
+
+    def __init__(self, path: Path, columns: Columns) -> None:
+        import pyarrow.parquet as pq
+
+        self._schema = arrow_schema(columns)
+        self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
+        self._batch: list[Row] = []
+        self.hash = hashlib.sha256()
+        self.count = 0
+
+    def add(self, row: Row, content: str) -> None:
+        self.hash.update(content.encode() + b"\n")
+        self.count += 1
+        self._batch.append(row)
+        if len(self._batch) == BATCH_ROWS:
+            self._flush()
+
+    def _flush(self) -> None:
+        import pyarrow as pa
+
+        if self._batch:
+            self._writer.write_table(pa.Table.from_pylist(self._batch, self._schema))
+            self._batch = []
+
+    def close(self) -> None:
+        self._flush()
+        self._writer.close()

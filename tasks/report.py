@@ -1,0 +1,36 @@
+"""A run or a night to its report."""
+
+from prefect import task
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+
+from forwhom.core.text import slug
+from forwhom.engine.progress import Watch
+from forwhom.lake.runs import RunFolder
+from forwhom.nights import messages
+from forwhom.nights.night import Night
+from forwhom.reports.ci_formats import markdown, markdown_list
+
+
+@task(cache_policy=NO_CACHE)
+def report(run: RunFolder, watch: Watch) -> None:
+    from forwhom.reports.html import try_report
+
+    if run.manifest()["status"] not in ("running", "interrupted"):
+        with watch.storing():
+            try_report(run)
+
+
+@task(cache_policy=NO_CACHE)
+def report_night(night: Night) -> None:
+    from forwhom.reports.html import try_report
+
+    if night.run and (path := try_report(night.run, comparison_id=night.record["comparison_id"], night=night.record)):
+        night.record["report"] = str(path)
+
+
+@task(cache_policy=NO_CACHE)
+def publish_summary(night: Night) -> None:
+    lines = [messages.headline(night.record), *messages.findings(night.record, None)]
+    text = "\n\n".join([markdown_list(lines), *([markdown(night.comparison)] if night.comparison else [])])
+    create_markdown_artifact(text, key=f"forwhom-{slug(night.name)}", description=night.record["verdict"])
