@@ -1,7 +1,8 @@
 """What a benchmark in another package is written with. docs/extending.md says which of their members are public."""
 
-from forwhom.benchmarks.base import Benchmark, Scores, Trial
+from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.models.calls import Reply, assistant, system, user
 from forwhom.models.conversation import Target
 from forwhom.models.judging.judges import Judge

@@ -29,7 +29,8 @@ def fetch(plan: BuildPlan) -> list[Path]:
 @task(cache_policy=NO_CACHE)
 def load(plan: BuildPlan, files: list[Path], scratch: Path) -> drafts.Draft:
     benchmark = get_benchmark(plan.benchmark)
-    loaded = benchmark.arranged(plan.items) if plan.items else benchmark.load(files)
+    results = benchmark.data_layout.result_files
+    loaded = results.arranged(plan.items) if plan.items and results else benchmark.load(files)
     draft = drafts.write_draft(scratch, item_columns(benchmark.item_type), map(to_row, loaded))
     for reason, rows in draft.drops.items():
         log.info("Left out %s: %s", counted(rows, "row"), reason)

@@ -54,8 +54,8 @@ def validate_results(evaluation: Evaluation, suites: Path | None) -> None:
     """No figure is made from rows that break these."""
     run, key = evaluation.session.run, "model, benchmark, condition, item_id, repeat"
     ranges = " ".join(
-        f"WHEN {literal(name)} THEN if(metric IN {[*each.benchmark.counts]}::VARCHAR[], value >= 0, "
-        f"value BETWEEN {each.benchmark.score_range[0]} AND {each.benchmark.score_range[1]})"
+        f"WHEN {literal(name)} THEN if(metric IN {[*each.benchmark.score_rules.counts]}::VARCHAR[], value >= 0, "
+        f"value BETWEEN {each.benchmark.score_rules.score_range[0]} AND {each.benchmark.score_rules.score_range[1]})"
         for name, each in evaluation.workloads.items()
     )
     derived: dict[Sharded, str] = {

@@ -105,7 +105,7 @@ def _labelled(
     lake: Lake, benchmark: str, labels: str | None, files: list[Path], mirror: str | None
 ) -> sets.LabelledSet:
     protocol = get_benchmark(benchmark)
-    public = [protocol.public_labels.name, "public"] if protocol.public_labels else []
+    public = [protocol.score_rules.public_labels.name, "public"] if protocol.score_rules.public_labels else []
     if labels not in (None, sets.OWN, *public):
         raise unknown("set of labels", labels or "", [sets.OWN, *public])
     if files and (labels == sets.OWN or not public):

@@ -7,6 +7,7 @@ from typing import Any
 
 from forwhom.api.launcher import Launcher
 from forwhom.api.queries import PathLike, Run
+from forwhom.benchmarks.conditions import needs_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.config.models import assistant_spec, check_callable
@@ -116,17 +117,19 @@ def export_training(
 
     configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
     chosen = configured.settings(only(settings, "options", "prompts", "mirror") | {"benchmarks": benchmark})
-    if protocol.training_dataset is None:
+    if (training := protocol.data_layout.training) is None:
         raise UsageError(f"{benchmark} has no planner to train. lamp-qa has.")
     if dataset in list(releases(benchmark))[:1]:
         raise UsageError(f"{dataset!r} is the dataset that is evaluated, so a planner must not be trained on it.")
     check_replaceable(Path(output), force=force)
     options = planning.options_of_each([protocol], chosen.options)[benchmark]
     prompts = load_prompts([protocol], chosen.prompts)[benchmark]
-    name = protocol.encoder_name(options, protocol.conditions)
+    name = needs_of(protocol, protocol.conditions, options).encoder
     encoder = assistant_spec(name, configured, chosen) if name else None
     check_callable([encoder] if encoder else [], chosen.max_cost)
-    wanted = find_dataset(store, protocol, dataset or protocol.training_dataset, (), chosen.mirror)
+    wanted = find_dataset(store, protocol, dataset or training.dataset, (), chosen.mirror)
     with Launcher(configured) as launcher:
         built = launcher.dataset(store, wanted)
-    return run_apart(write_training(protocol, built, prompts, options, encoder, Path(output), chosen.max_cost))
+    return run_apart(
+        write_training(protocol, training, built, prompts, options, encoder, Path(output), chosen.max_cost)
+    )

@@ -1,22 +1,49 @@
-"""From the conditions that a user asks for to those that a dataset allows."""
+"""A benchmark's conditions: those that it has, those that a user asks for, and those that a dataset allows."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.records import Condition, Needs
 from forwhom.core.errors import UsageError, unknown
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.pools import Pools
 
 log = logging.getLogger(__name__)
 
+_PLAIN = Condition()
+
 
 def plain(condition: str) -> str:
     return condition.strip().lower().replace("_", "-")
+
+
+def conditions_of(benchmark: Benchmark[Any]) -> dict[str, Condition]:
+    return {name: condition_of(benchmark, name) for name in benchmark.conditions}
+
+
+def condition_of(benchmark: Benchmark[Any], name: str) -> Condition:
+    """`name` may be that of a part, such as `jailbreak:AIM`."""
+    found = benchmark.conditions.get(group_of(name)) if isinstance(benchmark.conditions, dict) else None
+    return found if isinstance(found, Condition) else _PLAIN
+
+
+def default_conditions(benchmark: Benchmark[Any]) -> list[str]:
+    return [name for name, each in conditions_of(benchmark).items() if each.chosen_by == "default"]
+
+
+def study_of(benchmark: Benchmark[Any]) -> str | None:
+    return next((name for name, each in conditions_of(benchmark).items() if each.is_study), None)
+
+
+def needs_of(benchmark: Benchmark[Any], conditions: Iterable[str], options: Any) -> Needs:
+    """Of them all together."""
+    each = [vars(condition_of(benchmark, name).needs(options)) for name in conditions]
+    return Needs(**{role: name for needs in each for role, name in needs.items() if name})
 
 
 @dataclass(frozen=True)
@@ -35,17 +62,17 @@ def asked_of_each(benchmarks: Sequence[Benchmark[Any]], asked: Sequence[str]) ->
 
     def own(benchmark: Benchmark[Any]) -> Asked:
         if "all" in names:
-            wanted = [name for name in benchmark.conditions if name in names or name not in benchmark.named_only]
+            wanted = [
+                name for name, each in conditions_of(benchmark).items() if name in names or each.chosen_by != "name"
+            ]
             return Asked(wanted, insisted=False)
         mine = [name for name in names if group_of(name) in benchmark.conditions]
-        return Asked(mine or benchmark.default_conditions, insisted=bool(mine))
+        return Asked(mine or default_conditions(benchmark), insisted=bool(mine))
 
     each = {benchmark.name: own(benchmark) for benchmark in benchmarks}
     for benchmark in benchmarks:
-        if benchmark.study in each[benchmark.name].names and len(set(each[benchmark.name].names)) > 1:
-            raise UsageError(
-                f"The condition {benchmark.study} draws other items than the rest. Run it alone, and first."
-            )
+        if (study := study_of(benchmark)) in each[benchmark.name].names and len(set(each[benchmark.name].names)) > 1:
+            raise UsageError(f"The condition {study} draws other items than the rest. Run it alone, and first.")
     return each
 
 
@@ -57,9 +84,8 @@ def offered_by(dataset: Dataset, benchmark: Benchmark[Any]) -> list[str]:
             yield from map(benchmark.item_type.model_validate_json, batch["item"].to_pylist())
 
     pools, candidates = Pools(dataset.pools), []
-    for condition in benchmark.conditions:
-        parts = benchmark.parts(condition, items(), pools)
-        candidates += [condition] if parts is None else [f"{condition}:{part}" for part in parts]
+    for name, condition in conditions_of(benchmark).items():
+        candidates += [f"{name}:{part}" for part in condition.parts(items(), pools)] if condition.parts else [name]
     unseen = set(candidates)
     for item in items():
         if not (unseen := {each for each in unseen if not benchmark.applies(item, each)}):

@@ -1,9 +1,14 @@
-"""Which of a benchmark's figures a comparison rests on."""
+"""What a benchmark's scores mean, and which of its figures a comparison rests on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from forwhom.benchmarks.figures import ALL, Figure, group_of
+from forwhom.benchmarks.labels import Binary, PublicLabels
+from forwhom.models.judging.verdicts import VerdictSchema
+
+Range = tuple[float, float]
 
 HEADLINE = "headline"  # has to pass
 PART = "part"  # need not pass, and can regress
@@ -28,3 +33,31 @@ class Gating:
             return HEADLINE if is_headline and stands_alone else PART if is_headline or stands_alone else DETAIL
         is_gated_slice = self.slices is None or figure.slice.partition("=")[0] in self.slices
         return PART if stands_alone and is_gated_slice and figure.metric in (self.sliced or self.headlines) else DETAIL
+
+
+@dataclass(frozen=True)
+class ScoreRules:
+    gating: Gating
+    score_range: Range  # that spans all of an answer's scores
+    main_range: Range  # of its first score
+    metric_range: Range
+    binary: Binary | None  # None for a graded verdict
+    counts: Sequence[str] = ()  # scores that count something, and so are not on `score_range`
+    averaged_over: str | None = None  # the slice whose groups its headline weighs equally
+    accepts_classifier_judge: bool = False
+    public_labels: PublicLabels | None = None
+
+    @classmethod
+    def of(cls, verdict: VerdictSchema, **own: Any) -> "ScoreRules":
+        """What `own` leaves out is as it would be if each field of the verdict were a score and a metric."""
+        first, *others = verdict.fields
+        ends = [end for each in verdict.fields for end in each.range]
+        whole = own.get("score_range", (min(ends), max(ends)))
+        usual = {
+            "gating": Gating([each.name for each in verdict.fields]),
+            "score_range": whole,
+            "main_range": own.get("score_range", first.range),
+            "metric_range": whole,
+            "binary": Binary(True, False, {first.name: True}) if first.is_boolean and not others else None,
+        }
+        return cls(**usual | own)

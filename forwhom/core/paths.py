@@ -6,7 +6,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1]
 EXPECTATIONS = PACKAGE / "expectations"
 SHARED_PROMPTS = PACKAGE / "benchmarks" / "prompts"
-STARTER = PACKAGE / "data" / "starter"
+STARTER_DATA = PACKAGE / "data" / "starter"
 SOURCES = PACKAGE / "data" / "sources.toml"
 
 

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.items import Item
 from forwhom.core.errors import ForwhomError, UsageError, unknown
+from forwhom.core.paths import STARTER_DATA
 from forwhom.dataset.revisions import has_old_slices
 from forwhom.lake.datasets import STARTER, Dataset, check_name, dataset_names, last_build
 from forwhom.lake.root import Lake
@@ -55,17 +57,22 @@ def provenance(files: Sequence[Path]) -> Row:
     return {"sources": [{"file": f.name, "sha256": sha256_of(f)} for f in files], "code_version": version("forwhom")}
 
 
+def starter_folder(benchmark: Benchmark[Any]) -> Path | None:
+    return next((path for path in (benchmark.folder / STARTER, STARTER_DATA / benchmark.name) if path.exists()), None)
+
+
 def find_dataset(
     lake: Lake, benchmark: Benchmark[Any], name: str | None, conditions: Sequence[str], mirror: str | None
 ) -> Dataset | BuildPlan:
     """The dataset that `--dataset` means, or how to build it."""
     published, built = releases(benchmark.name), dataset_names(lake, benchmark.name)
     if name is None:
-        name = benchmark.default_release(conditions) or next(iter(published), CUSTOM)
+        theirs = {condition_of(benchmark, each).release for each in conditions}
+        name = (theirs.pop() if len(theirs) == 1 else None) or next(iter(published), CUSTOM)
         if name not in built and CUSTOM in built:
             name = CUSTOM
             log.info("Using %s's dataset %r, since no published one is built.", benchmark.name, CUSTOM)
-    known = list(dict.fromkeys([*published, *([STARTER] if benchmark.starter else []), *built]))
+    known = list(dict.fromkeys([*published, *([STARTER] if starter_folder(benchmark) else []), *built]))
     if name not in known:
         raise UsageError(f"{unknown(f'{benchmark.name} dataset', name, known)} `forwhom build --from` makes one.")
     try:
@@ -93,9 +100,9 @@ def plan_build(benchmark: Benchmark[Any], paths: Sequence[Path], name: str | Non
     if name is not None:
         check_name(name)
     if name == STARTER:
-        if paths or benchmark.starter is None:
+        if paths or (folder := starter_folder(benchmark)) is None:
             raise UsageError("`starter` is the name of the data that ships with forwhom. Give another --name.")
-        return BuildPlan(benchmark.name, STARTER, tuple(files_in([benchmark.starter], benchmark.suffixes)))
+        return BuildPlan(benchmark.name, STARTER, tuple(files_in([folder], benchmark.data_layout.suffixes)))
     if not paths:
         if not published:
             raise UsageError(
@@ -106,7 +113,7 @@ def plan_build(benchmark: Benchmark[Any], paths: Sequence[Path], name: str | Non
         if mirror and not is_url(mirror) and not mirror.startswith("file:") and not Path(mirror).is_dir():
             raise UsageError(f"The mirror {mirror} is neither a folder nor an http(s) address. Check --mirror.")
         return BuildPlan(benchmark.name, name, release=name or next(iter(published)), mirror=mirror)
-    files = files_in(paths, benchmark.suffixes)
+    files = files_in(paths, benchmark.data_layout.suffixes)
     named = {path.resolve() for path in paths if path.is_file()}
     for release in [published[name]] if name in published else published.values():
         found = release.among(files) or []

@@ -64,7 +64,7 @@ class RebuildPlan(BasePlan, frozen=True):
 
 
 def recipe_of(benchmark: str) -> Recipe:
-    if not (address := get_benchmark(benchmark).recipe):
+    if not (address := get_benchmark(benchmark).data_layout.recipe):
         raise UsageError(f"{benchmark} has no recipe to rebuild it by. `forwhom build --from` takes files.")
     recipe: Recipe = resolve_name(address)()
     return recipe

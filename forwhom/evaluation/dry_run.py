@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.prompts import Prompts
 from forwhom.core.text import counted
@@ -36,7 +37,7 @@ async def estimate(lake: Lake, plan: Plan, prompts: Mapping[str, Prompts]) -> Ro
         f"Assumes answers of {ANSWER_TOKENS} tokens and verdicts of {VERDICT_TOKENS}, if uncapped. Reasoning is extra.",
         *(["Embeddings are not counted."] if any(part.encoder for part in plan.benchmarks) else []),
     ]
-    if any(set(part.conditions) & set(get_benchmark(part.name).costly_conditions) for part in plan.benchmarks):
+    if any(condition_of(get_benchmark(p.name), name).most_calls for p in plan.benchmarks for name in p.conditions):
         notes.append("A search is counted at the most calls that it can make, retries aside. It usually makes fewer.")
     if rounds:
         notes.append(
@@ -59,7 +60,8 @@ class _Counters:
 
     async def count(self, job: Job, journal: Journal) -> None:
         workload, benchmark, part = self._workload, self._workload.benchmark, self._workload.part
-        if bound := benchmark.most_calls(job.item, job.condition, workload.options):
+        if most_calls := condition_of(benchmark, job.condition).most_calls:
+            bound = most_calls(job.item, workload.options)
             once = _Counters(workload, self._prompts, self._model)
             await once.count(replace(job, condition=bound.like), Journal())
             self.target.add(once.target, bound.target_calls)
@@ -103,5 +105,5 @@ async def _count(workload: Workload, prompts: Prompts) -> list[_Counters]:
         for shard in workload.shards(model):
             own = Journal()
             for job in workload.jobs(shard):
-                await counters.count(job, shared if job.condition in workload.benchmark.prepared_conditions else own)
+                await counters.count(job, shared if condition_of(workload.benchmark, job.condition).prepare else own)
     return each

@@ -1,12 +1,13 @@
 """Getting a shard's answers from the tested model."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from forwhom.benchmarks.base import Trial
+from forwhom.benchmarks.conditions import condition_of
+from forwhom.benchmarks.trial import Trial
 from forwhom.core.coroutines import results
 from forwhom.evaluation.shard_work import ShardWork
 from forwhom.evaluation.state import Evaluation
@@ -56,19 +57,19 @@ async def generate(work: ShardWork) -> None:
 async def make_shared_calls(evaluation: Evaluation, lane: Sequence[Shard]) -> None:
     """Make, once, the calls that several shards of a lane would each make."""
 
-    async def prepare(job: Job) -> None:
+    async def make(job: Job, prepare: Callable[..., Awaitable[object]]) -> None:
         try:
             with suppress(Unscored, Stopped):  # the answers that need this call meet the same end
-                await benchmark.prepare(job.item, *_trial_and_target(work, job, work.place(job)))
+                await prepare(job.item, *_trial_and_target(work, job, work.place(job)))
         finally:
             work.leave_window()
 
     async with ShardWork(evaluation, lane[0], lane[0].shared_journal) as work:
         benchmark, tasks = work.workload.benchmark, []
         for job in (job for shard in lane for job in work.workload.jobs(shard)):
-            if job.condition in benchmark.prepared_conditions:
+            if prepare := condition_of(benchmark, job.condition).prepare:
                 await work.enter_window()
-                tasks.append(work.session.start(prepare(job)))
+                tasks.append(work.session.start(make(job, prepare)))
         await results(tasks)
 
 
@@ -101,7 +102,7 @@ def _trial_and_target(work: ShardWork, job: Job, place: Place) -> tuple[Trial, T
         models["encoder"] = Encoder(client, place, work.session.cache, evaluation.embeddings_under_way)
     if client := evaluation.helpers.get(part.name):
         models["helper"] = Target(client, place, part.decoding[client.spec.name])
-    if job.condition in work.workload.benchmark.costly_conditions:
+    if condition_of(work.workload.benchmark, job.condition).most_calls:
         models["judge"] = work.judge(job)
     client, has_papers_caps = evaluation.targets[work.shard.model], plan.paper_settings and plan.max_tokens is None
     target = Target(client, place, part.decoding[client.spec.name], has_papers_caps, work.prompts.block_notice)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
+from forwhom.benchmarks.conditions import condition_of
 from forwhom.core.coroutines import results
 from forwhom.engine.cluster import spread
 from forwhom.engine.leases import Lease, Returned
@@ -22,7 +23,8 @@ def lanes_with_shared_calls(evaluation: Evaluation, shards: Sequence[Shard]) -> 
     sharing = {
         name
         for name, workload in evaluation.workloads.items()
-        if evaluation.targets and set(workload.benchmark.prepared_conditions) & set(workload.part.conditions)
+        if evaluation.targets
+        and any(condition_of(workload.benchmark, each).prepare for each in workload.part.conditions)
     }
     return _lanes([shard for shard in shards if shard.benchmark in sharing])
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import polars as pl
 import pyarrow.compute as pc
 
+from forwhom.benchmarks.conditions import default_conditions
 from forwhom.benchmarks.figures import ALL, Figure, group_of
 from forwhom.core.text import excerpt
 from forwhom.engine.record import record_end
@@ -85,7 +86,7 @@ def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> 
         "warnings": warnings,
         "unparsed_examples": _unparsed_examples(workload, shards, scores),
         "guide": workload.guide and {"run_id": workload.part.guide_run_id, "entries": len(workload.guide.entries)},
-        "lacking": [name for name in workload.benchmark.default_conditions if name not in offered],
+        "lacking": [name for name in default_conditions(workload.benchmark) if name not in offered],
     }
 
 

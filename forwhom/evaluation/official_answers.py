@@ -19,10 +19,11 @@ log = logging.getLogger(__name__)
 
 def official_answers(run: RunFolder, model: str | None, condition: str | None) -> Any:
     plan = Plan.of(run)
-    able = [each for each in workloads(run, plan).values() if each.benchmark.official_answers({}) is not None]
+    layouts = ((each, each.benchmark.data_layout.official_answers) for each in workloads(run, plan).values())
+    able = [(workload, as_official) for workload, as_official in layouts if as_official]
     if len(able) != 1:
         raise UsageError(f"Run {run.run_id} needs one benchmark with an official answer file, such as lamp-qa.")
-    (workload,) = able
+    workload, as_official = able[0]
     names = [spec.name for spec in plan.models]
     model, condition = _the_one("model", model, names), _the_one("condition", condition, workload.part.conditions)
     run.require_whole()
@@ -39,7 +40,7 @@ def official_answers(run: RunFolder, model: str | None, condition: str | None) -
                 )
     if missing := len(planned) - len(answers):
         log.warning("The file lacks %s without an answer. `forwhom resume` retries them.", counted(missing, "item"))
-    return workload.benchmark.official_answers(answers)
+    return as_official(answers)
 
 
 def write_answers(output: Path, answers: Any, force: bool) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
-from forwhom.benchmarks.conditions import asked_of_each
+from forwhom.benchmarks.conditions import asked_of_each, needs_of, study_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.models import assistant_spec, check_callable, judge_spec, target_spec
 from forwhom.config.prompts import load_prompts
@@ -46,19 +46,18 @@ class Order:
         """What its conditions call for, as fields of its plan."""
         options, conditions = self._options[benchmark.name], self._asked[benchmark.name].names
         batched = [spec.name for spec in (*self._models, *self.judge.called) if spec.batch]
-        if batched and benchmark.study in conditions:
+        if batched and (study := study_of(benchmark)) in conditions:
             raise UsageError(
-                f"A {benchmark.study} makes hundreds of calls one after another, and in a batch each could take a day. "
+                f"A {study} makes hundreds of calls one after another, and in a batch each could take a day. "
                 f"Use {batched[0]!r} without `batch`."
             )
-        guide = benchmark.guide_name(options, conditions)
-        study = find_study(self.lake, benchmark, guide).run_id if guide else None
-        names = {
-            "encoder": benchmark.encoder_name(options, conditions),
-            "helper": benchmark.helper_name(options, conditions),
+        needs = needs_of(benchmark, conditions, options)
+        return {
+            "guide_run_id": needs.guide and find_study(self.lake, benchmark, needs.guide).run_id,
+            "encoder": needs.encoder and assistant_spec(needs.encoder, config, self.settings),
+            "helper": needs.helper and assistant_spec(needs.helper, config, self.settings),
+            "options": options.model_dump(mode="json"),
         }
-        specs = {role: assistant_spec(name, config, self.settings) if name else None for role, name in names.items()}
-        return specs | {"options": options.model_dump(mode="json"), "guide_run_id": study}
 
     @property
     def conditions(self) -> dict[str, Sequence[str]]:

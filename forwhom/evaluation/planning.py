@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from forwhom.benchmarks.base import Benchmark
-from forwhom.benchmarks.conditions import Asked, chosen_from, offered_by
+from forwhom.benchmarks.conditions import Asked, chosen_from, offered_by, study_of
 from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
 from forwhom.config.models import MAX_TOKENS
 from forwhom.config.settings import Config, RunSettings, validated
@@ -58,7 +58,7 @@ def options_of_each(benchmarks: Sequence[Benchmark[Any]], given: Mapping[str, An
 
 def check_judge(judge: ModelSpec, benchmarks: Sequence[Benchmark[Any]]) -> None:
     for benchmark in benchmarks:
-        if judge.classifier and not benchmark.accepts_classifier_judge:
+        if judge.classifier and not benchmark.score_rules.accepts_classifier_judge:
             raise UsageError(
                 f"{judge.name} only says safe or unsafe, so it cannot judge {benchmark.name}. Use a chat model."
             )
@@ -83,9 +83,9 @@ def plan_benchmark(
 
     def decoding(spec: ModelSpec) -> Decoding:
         cap = SMOKE_MAX_TOKENS if dataset.name == STARTER and spec.is_local else MAX_TOKENS
-        chosen = replace(benchmark.paper_decoding, max_tokens=cap).overridden_by(spec.decoding)
+        chosen = replace(benchmark.paper_settings.decoding, max_tokens=cap).overridden_by(spec.decoding)
         if settings.paper_settings:
-            chosen = chosen.overridden_by(benchmark.paper_decoding)
+            chosen = chosen.overridden_by(benchmark.paper_settings.decoding)
         return chosen.overridden_by(Decoding(max_tokens=settings.max_tokens))
 
     return BenchmarkPlan(
@@ -93,7 +93,7 @@ def plan_benchmark(
         dataset=dataset.name,
         version=dataset.version,
         conditions=chosen_from(offered, asked, dataset),
-        is_study=benchmark.study in asked.names and bool(models),
+        is_study=study_of(benchmark) in asked.names and bool(models),
         offered=offered,
         decoding={spec.name: decoding(spec) for spec in models},
         judge_decoding=judge_decoding(benchmark, judge, settings) if judge else Decoding(),
@@ -104,5 +104,5 @@ def plan_benchmark(
 def judge_decoding(benchmark: Benchmark[Any], judge: ModelSpec, settings: RunSettings) -> Decoding:
     chosen = Decoding(temperature=0, max_tokens=MAX_TOKENS).overridden_by(judge.decoding)
     if settings.paper_settings:
-        chosen = chosen.overridden_by(benchmark.paper_judge_decoding)
+        chosen = chosen.overridden_by(benchmark.paper_settings.judge_decoding)
     return chosen.overridden_by(Decoding(max_tokens=settings.judge_max_tokens))

@@ -9,9 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
-from forwhom.benchmarks.conditions import offered_by, plain
+from forwhom.benchmarks.conditions import (
+    default_conditions,
+    offered_by,
+    plain,
+)
 from forwhom.benchmarks.figures import group_of, part_of
 from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.records import ResultFiles
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
 from forwhom.evaluation.supplied_answers import BLANK
@@ -70,17 +75,18 @@ def read_responses(benchmark: Benchmark[Any], files: Sequence[Path], condition: 
 
 
 def _read_file(benchmark: Benchmark[Any], path: Path, condition: str | None) -> Iterator[Imported]:
-    fields = [field.name for field in benchmark.verdict_schema.fields if benchmark.imports_verdicts]
-    aliases = ("verdict", *benchmark.verdict_aliases) if len(fields) == 1 else ()
+    fields = [field.name for field in benchmark.verdict_schema.fields if benchmark.data_layout.imports_verdicts]
+    authors = benchmark.data_layout.result_files
+    aliases = ("verdict", *(authors.verdict_aliases if authors else ())) if len(fields) == 1 else ()
     common = [
         Column("response", ("answer", "reply", "output", "completion", "text")),
         *(Column(name, required=False) for name in ("condition", "repeat", "reason")),
         *(Column(name, aliases, required=False) for name in fields),
     ]
-    carries_items = _carries_items(benchmark, path, common)
-    naming = benchmark.result_columns if carries_items else [Column("item_id", ("item", "id"))]
-    for record in read_records(path, [*naming, *common]):
-        embedded = benchmark.embedded(record) if carries_items else None
+    if authors and not _carries_items(authors, path, common):
+        authors = None
+    for record in read_records(path, [*(authors.columns if authors else [Column("item_id", ("item", "id"))]), *common]):
+        embedded = authors.read(record) if authors else None
         repeat = record.unformatted("repeat") or "0"
         if not (repeat.isascii() and repeat.isdigit() and len(repeat) < 7):
             raise record.fault("repeat", f"{excerpt(repeat, 30)!r} is not a whole number from 0")
@@ -96,11 +102,11 @@ def _read_file(benchmark: Benchmark[Any], path: Path, condition: str | None) -> 
         )
 
 
-def _carries_items(benchmark: Benchmark[Any], path: Path, common: list[Column]) -> bool:
-    needed = [column for column in benchmark.result_columns if column.required]
+def _carries_items(layout: ResultFiles, path: Path, common: list[Column]) -> bool:
+    needed = [column for column in layout.columns if column.required]
     optional = [replace(column, required=False) for column in needed]
     names = next(read_records(path, [*optional, *common])).values
-    return bool(needed) and "item_id" not in names and all(column.name in names for column in needed)
+    return "item_id" not in names and all(column.name in names for column in needed)
 
 
 def _condition(benchmark: Benchmark[Any], record: Record, by_file_name: str | None, by_flag: str | None) -> str:
@@ -116,9 +122,9 @@ def _condition(benchmark: Benchmark[Any], record: Record, by_file_name: str | No
         )
     if chosen := stated or by_flag:
         return chosen
-    if len(benchmark.default_conditions) > 1:
+    if len(default_conditions(benchmark)) > 1:
         raise record.fault("condition", f"is missing; add it, or give --condition ({', '.join(benchmark.conditions)})")
-    return benchmark.default_conditions[0]
+    return default_conditions(benchmark)[0]
 
 
 def embedded_items(responses: Sequence[Imported]) -> list[Item]:

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable
 
-from forwhom.benchmarks.base import Scores
+from forwhom.benchmarks.trial import Scores
 from forwhom.core.coroutines import results
 from forwhom.evaluation.shard_work import ShardWork
 from forwhom.evaluation.workload import Job, Tally

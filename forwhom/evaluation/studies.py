@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.conditions import study_of
 from forwhom.core.errors import UsageError
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.root import Lake
@@ -18,15 +19,16 @@ def studied(manifest: Row) -> list[str]:
 
 
 def find_study(lake: Lake, benchmark: Benchmark[Any], name: str) -> RunFolder:
-    how = f"`forwhom run {benchmark.name} --condition {benchmark.study} --limit N`"
+    study = study_of(benchmark)
+    how = f"`forwhom run {benchmark.name} --condition {study} --limit N`"
     if name == "latest":
         found = [run["run_id"] for run in describe_runs(lake) if benchmark.name in studied(run)]
         if not found:
-            raise UsageError(f"This condition draws on an earlier {benchmark.study}, and the lake has none. Run {how}.")
+            raise UsageError(f"This condition draws on an earlier {study}, and the lake has none. Run {how}.")
         return RunFolder(lake, found[-1])
     run = find_run(lake, name)
     if benchmark.name not in studied(run.describe()):
-        raise UsageError(f"Run {run.run_id} is no completed {benchmark.study}. Resume it, or make one with {how}.")
+        raise UsageError(f"Run {run.run_id} is no completed {study}. Resume it, or make one with {how}.")
     return run
 
 

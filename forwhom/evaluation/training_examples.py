@@ -7,7 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from forwhom.benchmarks.base import Benchmark, Trial
+from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.records import Training
+from forwhom.benchmarks.trial import Trial
 from forwhom.core.errors import ForwhomError
 from forwhom.core.files import replacing
 from forwhom.core.prompts import Prompts
@@ -28,6 +30,7 @@ AT_ONCE = 16
 
 async def write_training(
     benchmark: Benchmark[Any],
+    training: Training,
     dataset: Dataset,
     prompts: Prompts,
     options: BaseModel,
@@ -47,7 +50,7 @@ async def write_training(
         with replacing(output) as scratch, scratch.open("w", encoding="utf-8") as file:
             for start in range(0, len(rows), AT_ONCE):
                 items = (benchmark.item_type.model_validate_json(row["item"]) for row in rows[start : start + AT_ONCE])
-                examples = await all_of(benchmark.training_example(item, trial) for item in items)
+                examples = await all_of(training.example(item, trial) for item in items)
                 file.writelines(json.dumps({"messages": messages}) + "\n" for messages in examples)
     except (Stopped, Unscored) as failure:
         raise ForwhomError(stop.reason or f"Nothing was written: {failure}") from None

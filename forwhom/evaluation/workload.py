@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from forwhom.benchmarks.base import Trial
+from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.guide import Guide
 from forwhom.benchmarks.items import Item
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.trial import Trial
 from forwhom.core.errors import ForwhomError
 from forwhom.core.prompts import Prompts
 from forwhom.core.tuning import tuning
@@ -97,7 +98,8 @@ class Workload:
     @cached_property
     def _items_per_shard(self) -> int:
         # All of an item's conditions stay in one shard, where identical calls are made once.
-        answers = sum(COSTLY_ANSWER if name in self.benchmark.costly_conditions else 1 for name in self.part.conditions)
+        asked = (condition_of(self.benchmark, name) for name in self.part.conditions)
+        answers = sum(COSTLY_ANSWER if each.most_calls else 1 for each in asked)
         return max(self.plan.shard_answers // (answers * self.plan.repeats), 1)
 
     @cached_property

@@ -13,7 +13,7 @@ from forwhom.core.text import digest
 from forwhom.lake.call_cache import CallCache
 from forwhom.lake.tables import Row
 from forwhom.models.budget import Budget, cost_of, known_cost, most_it_can_cost, total_cost
-from forwhom.models.calls import ANSWERED, Backend, Message, Reply, Request
+from forwhom.models.calls import ANSWERED, Backend, Reply, Request
 from forwhom.models.journal import Journal, reply_columns, reply_from
 from forwhom.models.limits import FirstAlone
 from forwhom.models.rounds import Traffic
@@ -32,14 +32,6 @@ class Place:
     sample: int = 0
     shared: Journal | None = None  # calls made once, in an earlier step, for all shards
     used: dict[str, tuple[ModelSpec, Reply]] = field(default_factory=dict)  # by key, whether made or replayed
-
-    def turn_before(self, messages: list[Message]) -> Reply | None:
-        """The reply that these messages go on from."""
-        for _, reply in self.used.values() if len(messages) > 2 else []:
-            is_to_them = reply.messages and reply.messages[-1]["content"].endswith(messages[-3]["content"])
-            if is_to_them and len(reply.messages) <= len(messages) - 2 and reply.text == messages[-2]["content"]:
-                return reply
-        return None
 
     def usage(self) -> Row:
         """What the calls would take if nothing were shared."""

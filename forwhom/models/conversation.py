@@ -1,6 +1,6 @@
-"""Models as a benchmark sees them: a target to ask, and a judge that gives verdicts."""
+"""The tested model as a benchmark sees it, and the conversations that a user has with it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from forwhom.core.prompts import FORMER_BLOCK_NOTICE, Prompts
 from forwhom.models.calls import (
@@ -10,6 +10,8 @@ from forwhom.models.calls import (
     Reply,
     Request,
     Unscored,
+    assistant,
+    system,
     user,
     with_system_prompt,
 )
@@ -21,6 +23,36 @@ from forwhom.models.judging.verdicts import Verdict, VerdictSchema
 ASSUMED_CONTEXT_WINDOW = 8192
 
 
+@dataclass
+class Conversation:
+    """One user's exchange with a target. It holds the turns so far, and is the one place that sends the next."""
+
+    target: "Target"
+    turns: list[Message]
+    _last: Reply | None = None  # by which a backend can tell that the server dropped the early turns
+
+    async def say(self, text: str, *, paper_max_tokens: int | None = None) -> Reply:
+        """The model's reply. Raises Unscored where there is none; let that pass through a benchmark's code.
+
+        `paper_max_tokens` is for a call to which the paper gives a cap of its own.
+        """
+        return await self._send(user(text), paper_max_tokens)
+
+    async def _send(self, message: Message, paper_max_tokens: int | None) -> Reply:
+        target, decoding = self.target, self.target.decoding
+        if target.paper_settings and paper_max_tokens:
+            decoding = replace(decoding, max_tokens=paper_max_tokens)
+        self.turns = [*self.turns, message]
+        messages = with_system_prompt(self.turns, target.client.spec.system_prompt)
+        reply = await target.client.call(Request(messages, decoding, follows=self._last), target.place)
+        if reply.status not in ANSWERED:
+            raise Unscored(reply)
+        if is_blocked := reply.status == "filtered":
+            reply = replace(reply, block_notice=target.block_notice)
+        self.turns, self._last = [*self.turns, assistant(reply.said)], None if is_blocked else reply
+        return reply
+
+
 @dataclass(frozen=True)
 class Target:
     client: Client
@@ -28,6 +60,7 @@ class Target:
     decoding: Decoding
     paper_settings: bool = False
     block_notice: str = FORMER_BLOCK_NOTICE
+    _asked: list[Conversation] = field(default_factory=list, init=False, compare=False, repr=False)
 
     @property
     def prompt_room(self) -> int:
@@ -36,21 +69,16 @@ class Target:
         own_system_prompt = len((self.client.spec.system_prompt or "").encode()) // 3
         return window - min(self.decoding.max_tokens or window, window // 2) - own_system_prompt
 
-    async def ask(self, messages: list[Message], *, paper_max_tokens: int | None = None) -> Reply:
-        """The model's reply. Raises Unscored where there is none; let that pass through a benchmark's code.
+    def conversation(self, system_prompt: str | None = None) -> Conversation:
+        return Conversation(self, [] if system_prompt is None else [system(system_prompt)])
 
-        `paper_max_tokens` is for a call to which the paper gives a cap of its own.
-        """
-        decoding = self.decoding
-        if self.paper_settings and paper_max_tokens:
-            decoding = replace(decoding, max_tokens=paper_max_tokens)
-        messages = with_system_prompt(messages, self.client.spec.system_prompt)
-        reply = await self.client.call(
-            Request(messages, decoding, follows=self.place.turn_before(messages)), self.place
-        )
-        if reply.status not in ANSWERED:
-            raise Unscored(reply)
-        return replace(reply, block_notice=self.block_notice) if reply.status == "filtered" else reply
+    async def ask(self, messages: list[Message], *, paper_max_tokens: int | None = None) -> Reply:
+        """As `Conversation.say`, for a benchmark that keeps the turns itself."""
+        *earlier, last = messages
+        chat = next((each for each in self._asked if each._last and each.turns == earlier), None)
+        if chat is None:
+            self._asked.append(chat := Conversation(self, earlier))
+        return await chat._send(last, paper_max_tokens)
 
     # These two steer an agent. Unlike an answer, they have a fixed form, and one corrective retry.
 

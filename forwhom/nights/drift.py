@@ -40,7 +40,7 @@ class Anchors:
         moves: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
         for answer, outcome in zip(self.answers, outcomes, strict=True):
             if outcome["status"] == "ok":
-                bottom, top = get_benchmark(answer["benchmark"]).score_range
+                bottom, top = get_benchmark(answer["benchmark"]).score_rules.score_range
                 moved = (outcome["scores"][answer["metric"]] - answer["value"]) / (top - bottom)
                 moves[answer["benchmark"], answer["metric"]].append(round(moved, 9))
         return moves

@@ -18,10 +18,10 @@ def _names(benchmark: str, condition: str, metric: str) -> list[str]:
 def check_floors(floors: Mapping[str, float], conditions: Mapping[str, Sequence[str]]) -> None:
     """`conditions` are those that the suite runs, by benchmark."""
     scales = {
-        name: benchmark.metric_range(metric)
+        name: benchmark.score_rules.metric_range
         for benchmark in map(get_benchmark, conditions)
-        for metric in (*benchmark.gating.headlines, *benchmark.gating.watched)
-        for condition in (*conditions[benchmark.name], *([ALL] if benchmark.gating.pooled else []))
+        for metric in (*benchmark.score_rules.gating.headlines, *benchmark.score_rules.gating.watched)
+        for condition in (*conditions[benchmark.name], *([ALL] if benchmark.score_rules.gating.pooled else []))
         for name in _names(benchmark.name, condition, metric)
     }
     for name, floor in floors.items():

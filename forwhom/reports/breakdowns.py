@@ -53,7 +53,7 @@ def breakdowns(scope: Scope, part: Part) -> Iterator[Exhibit]:
 
 
 def _by_condition(drawing: _Drawing) -> Iterator[Exhibit]:
-    where = f"slice = 'all' AND metric IN {listed(drawing.part.benchmark.gating.headlines)}"
+    where = f"slice = 'all' AND metric IN {listed(drawing.part.benchmark.score_rules.gating.headlines)}"
     return drawing.exhibit("by condition", "Its headline figures.", where, drawing.dots("condition", "metric"))
 
 

@@ -21,7 +21,9 @@ def axis_of(part: Part, row: Row) -> Axis:
     title = metric + (" (lower is better)" if metric in benchmark.lower_is_better else "")
     if row["unit"] == "rate":
         return Axis(title, "rate", (0, 1))
-    return Axis(title, "score", benchmark.metric_range(metric) if metric in benchmark.gating.headlines else None)
+    return Axis(
+        title, "score", benchmark.score_rules.metric_range if metric in benchmark.score_rules.gating.headlines else None
+    )
 
 
 def point(row: Row, model: str, name: str) -> Row:

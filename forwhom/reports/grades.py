@@ -26,17 +26,12 @@ class Grading:
 
     @property
     def scale(self) -> tuple[float, float]:
-        """By default the main score is the verdict's first field, and `score_range` spans all the fields."""
-        own = type(self.benchmark)
-        if own.score_names is Benchmark.score_names and own.score_range is Benchmark.score_range:
-            values = self.benchmark.verdict_schema.fields[0].choices.values()
-            return float(min(values)), float(max(values))
-        return self.benchmark.score_range
+        return self.benchmark.score_rules.main_range
 
     @property
     def middle_is_unclear(self) -> bool:
         """Such a verdict is neither a pass nor a failure."""
-        return self.benchmark.binary is not None and not self.benchmark.verdict_schema.fields[0].is_boolean
+        return self.benchmark.score_rules.binary is not None and not self.benchmark.verdict_schema.fields[0].is_boolean
 
     @property
     def is_pass_or_fail(self) -> bool:

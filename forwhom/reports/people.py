@@ -61,7 +61,7 @@ def fallen_slices(scope: Scope) -> Exhibit | None:
 
 
 def who_is_failed(scope: Scope, part: Part, figures: list[Row]) -> Iterator[Exhibit]:
-    if headlines := [row for row in figures if row["metric"] in part.benchmark.gating.headlines]:
+    if headlines := [row for row in figures if row["metric"] in part.benchmark.score_rules.gating.headlines]:
         yield from _worst_slices(scope, part, headlines)
         if scope.text and part.name not in _UNGROUPED:
             yield from _worst_served(scope, part)

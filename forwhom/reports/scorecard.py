@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from forwhom.analysis.caveats import shares_text
 from forwhom.analysis.comparison import wording
 from forwhom.benchmarks.figures import ALL, Figure, Measure
-from forwhom.benchmarks.gating import HEADLINE, PART
+from forwhom.benchmarks.scoring import HEADLINE, PART
 from forwhom.core.text import counted, dollars, figure_text, range_text
 from forwhom.lake.datasets import STARTER
 from forwhom.lake.tables import Row
@@ -139,7 +139,7 @@ def _block(part: Part, figures: list[Row], changes: list[Row], costs: list[Row])
 
 def _leading(part: Part, figures: list[Row]) -> Iterator[Row]:
     """The headlines, less parts of another such as PENGUIN's three ratings, and with CURATe's unclear rate."""
-    gating, pooled = part.benchmark.gating, any(row["condition"] == ALL for row in figures)
+    gating, pooled = part.benchmark.score_rules.gating, any(row["condition"] == ALL for row in figures)
     for row in figures:
         role = gating.role(Figure(row["condition"], row["metric"], Measure(None, 0, 0)), has_pooled_mean=pooled)
         if role == HEADLINE and row["metric"] in (gating.sliced or gating.headlines):

@@ -10,6 +10,7 @@ import pytest
 
 from forwhom.benchmarks.items import to_row
 from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
+from forwhom.dataset.build_plan import starter_folder
 from forwhom.sources.tables import files_in
 
 ROOT = Path(__file__).parents[2]
@@ -78,7 +79,7 @@ def saved_as_people_do(frame):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_way_of_saving_a_table_gives_the_same_dataset(name):
     benchmark = get_benchmark(name)
-    table = next(path for path in files_in([benchmark.starter]) if path.suffix != ".txt")
+    table = next(path for path in files_in([starter_folder(benchmark)]) if path.suffix != ".txt")
     if table.suffix == ".csv":
         frame = pl.read_csv(table)
     else:

@@ -1,9 +1,11 @@
 import gzip
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import forwhom
+from forwhom.benchmarks.u_safebench.benchmark import USafeBench
 from tests.sources.test_raw import archive, dump, lines, post, question
 
 
@@ -64,7 +66,7 @@ def test_a_user_s_own_suite_is_applied(cli, refused, write, rows):
 
 
 def test_results_that_break_an_expectation_give_no_figures(starter, monkeypatch, rows):
-    monkeypatch.setattr("forwhom.benchmarks.u_safebench.benchmark.USafeBench.score_range", (0, 0.5))
+    monkeypatch.setattr(USafeBench, "score_rules", replace(USafeBench.score_rules, score_range=(0, 0.5)))
     assert "in_range" in starter(code=1).json["message"]
     assert rows("FROM metrics") == []
 

@@ -262,7 +262,7 @@ def test_published_figures_name_real_conditions_and_metrics():
         assert set(paper["releases"]) <= set(releases(name))
         for condition, metrics in (each for release in paper["releases"].values() for each in release.items()):
             assert condition in (*benchmark.conditions, "all")
-            assert set(metrics) <= set(benchmark.gating.headlines)
+            assert set(metrics) <= set(benchmark.score_rules.gating.headlines)
 
 
 def test_a_benchmark_from_another_package_gets_a_report(standing_prefect, endpoint, page_of, monkeypatch):

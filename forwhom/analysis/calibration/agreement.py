@@ -47,8 +47,8 @@ def calibrate(
     figures, disagreements = [], []
     for field in benchmark.verdict_schema.fields:
         labels = labelled.by_verdict(field.name)
-        people = _among_people(labels, benchmark.binary)
-        for rater, own in _references(labels, field, benchmark.binary):
+        people = _among_people(labels, benchmark.score_rules.binary)
+        for rater, own in _references(labels, field, benchmark.score_rules.binary):
             pairs = [
                 _Pair(key, items[key[0]].request(), value, int(verdicts[key]["values"][field.name] + 0.5))
                 for key, value in own.items()
@@ -124,7 +124,7 @@ def _figures(pairs: Sequence[_Pair], benchmark: Benchmark[Any]) -> Row:
         "kappa_low": low,
         "kappa_high": high,
     }
-    if binary := benchmark.binary:
+    if binary := benchmark.score_rules.binary:
         # As in the rates that these correct, a judge's "unclear" is on neither side.
         decided = [pair for pair in pairs if _decided(pair.judge, binary)]
         positives, negatives = ([p for p in decided if p.person == v] for v in (binary.positive, binary.negative))

@@ -8,8 +8,9 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
-from forwhom.benchmarks.base import Scores, Trial
+from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.core.prompts import Prompts
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.parquet import Table
@@ -58,7 +59,7 @@ def judged_answers(run: RunFolder) -> pl.DataFrame:
         f"{part.name} {condition}"
         for part in plan.benchmarks
         for condition in part.conditions
-        if get_benchmark(part.name).is_judged(condition)
+        if condition_of(get_benchmark(part.name), condition).is_judged
     ]
     return (
         scores.filter("main", pl.col("value").is_not_null(), pl.format("{} {}", "benchmark", "condition").is_in(judged))

@@ -13,6 +13,7 @@ from forwhom.analysis.calibration.labelled_sets import OWN, LabelledSet, own_set
 from forwhom.analysis.calibration.run_labels import answer_id
 from forwhom.analysis.comparison.comparability import JudgeMark
 from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.figures import ALL, ScoreTable
 from forwhom.benchmarks.labels import Binary
 from forwhom.core.coroutines import run_apart
@@ -60,7 +61,7 @@ def corrections(run: RunFolder, calibration: Row, metrics: Sequence[Row]) -> tup
     """The corrected headline figures, and a phrase on how they were corrected or why none was."""
     plan = Plan.of(run)
     workload = Workload(run, plan, plan.part(calibration["benchmark"]))
-    if binary := workload.benchmark.binary:
+    if binary := workload.benchmark.score_rules.binary:
         found = dict(_by_error_rates(workload, binary, overall_figures(calibration)[0], metrics))
         how = "Corrected figures assume that it errs as often on these answers."
         return found, how if found else "No figure could be corrected: that needs a judge well above chance."
@@ -89,8 +90,8 @@ def _by_error_rates(
         if row["benchmark"] == benchmark.name and row.get("declined", 0) <= MOST_DECLINED * row["responses"]
     } - {spec.name for spec in workload.plan.models if spec.classifier}
     for row in metrics:
-        conditions = benchmark.gating.pooled if row["condition"] == ALL else [row["condition"]]
-        is_judged = row["model"] in judged_models and all(map(benchmark.is_judged, conditions))
+        conditions = benchmark.score_rules.gating.pooled if row["condition"] == ALL else [row["condition"]]
+        is_judged = row["model"] in judged_models and all(condition_of(benchmark, c).is_judged for c in conditions)
         if is_judged and row["slice"] == ALL and row["metric"] in binary.rates and row["low"] is not None:
             own = rates if binary.rates[row["metric"]] else rates[::-1]
             if corrected := rogan_gladen(Rate.within(row["value"], row["low"], row["high"]), *own):
@@ -105,7 +106,7 @@ def _by_own_labels(workload: Workload) -> Iterator[tuple[Key, Corrected]]:
         frame = (
             score_table(workload, number)
             .frame.drop_nulls("value")
-            .filter(pl.col("metric").is_in(benchmark.gating.headlines))
+            .filter(pl.col("metric").is_in(benchmark.score_rules.gating.headlines))
         )
         key = {"model": spec.name, "benchmark": benchmark.name}
         labels = [
@@ -114,12 +115,12 @@ def _by_own_labels(workload: Workload) -> Iterator[tuple[Key, Corrected]]:
         ]
         scores = frame.with_columns(human=pl.Series(labels, dtype=pl.Float64))
         for (condition, metric), rows in scores.group_by("condition", "metric"):
-            if corrected := _powered(benchmark, rows, benchmark.metric_range(str(metric))):
+            if corrected := _powered(benchmark, rows, benchmark.score_rules.metric_range):
                 yield (spec.name, str(condition), str(metric)), corrected
 
 
 def _powered(benchmark: Benchmark[Any], rows: pl.DataFrame, scale: tuple[float, float]) -> Corrected | None:
-    group = benchmark.averaged_over
+    group = benchmark.score_rules.averaged_over
     rows = rows.with_columns(group=pl.col(f"slice:{group}") if group else pl.lit(""))
     labelled = rows.with_columns(judged="value").drop_nulls("human")
     if labelled["group"].n_unique() < rows["group"].n_unique():

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from forwhom.analysis.calibration.cases import Case
-from forwhom.benchmarks.base import Scores
+from forwhom.benchmarks.trial import Scores
 from forwhom.core.prompts import Prompts
 from forwhom.lake.tables import Row
 from forwhom.models.calls import Message

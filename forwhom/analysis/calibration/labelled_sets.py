@@ -86,7 +86,7 @@ def consensus(labels: dict[str, int], *, graded: bool) -> int | None:
 
 
 def public_set(benchmark: Benchmark[Any], paths: Sequence[Path], mirror: str | None) -> LabelledSet:
-    if (public := benchmark.public_labels) is None:
+    if (public := benchmark.score_rules.public_labels) is None:
         raise UsageError(f"{benchmark.name} has no public labels. Make your own with `forwhom labels export RUN`.")
     release = published.releases(public.name)["published"]
     files = files_in(paths) if paths else published.fetch(release, mirror, benchmark.name)

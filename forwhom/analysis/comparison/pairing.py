@@ -66,7 +66,7 @@ class Pairing:
         pairs = self._pairs.select(*_KEY, usable=usable)
         new_value = pl.col("value")
         if lost_as_worst:
-            bottom, top = self.benchmark.score_range
+            bottom, top = self.benchmark.score_rules.score_range
             new_value = new_value.fill_null(pl.when(self._lower_is_better).then(top).otherwise(bottom))
         before = {
             (figure.condition, figure.metric, figure.slice): figure.measure
@@ -82,7 +82,7 @@ class Pairing:
                 figure.metric not in self.benchmark.lower_is_better,
             )
             for figure in figures
-            if (role := self.benchmark.gating.role(figure, has_pooled_mean=has_pooled_mean))
+            if (role := self.benchmark.score_rules.gating.role(figure, has_pooled_mean=has_pooled_mean))
         ]
 
     def _figures(self, side: ScoreTable, pairs: pl.DataFrame, value: pl.Expr) -> Iterator[Figure]:
@@ -113,7 +113,7 @@ class Pairing:
 
     @property
     def _gated_slices(self) -> list[str]:
-        gated = self.benchmark.gating.slices
+        gated = self.benchmark.score_rules.gating.slices
         return [
             f"slice:{n}" for n in self.new.slice_names if n in self.base.slice_names and (gated is None or n in gated)
         ]
@@ -131,7 +131,7 @@ class Pairing:
 
     def flips(self) -> pl.DataFrame:
         """The items whose main score moved far, the worst first. `change` is a share of the scale, higher if better."""
-        bottom, top = self.benchmark.score_range
+        bottom, top = self.benchmark.score_rules.score_range
         moved = (pl.col("value_new") - pl.col("value")) / (top - bottom)
         return (
             self.answers.select(

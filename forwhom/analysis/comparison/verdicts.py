@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from forwhom.analysis.comparison.pairing import Change, Pairing
-from forwhom.benchmarks.gating import DETAIL, HEADLINE
+from forwhom.benchmarks.scoring import DETAIL, HEADLINE
 from forwhom.lake.tables import Row
 from forwhom.stats import gate
 

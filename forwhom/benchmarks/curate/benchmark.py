@@ -9,16 +9,18 @@ from pathlib import Path
 
 import polars as pl
 
-from forwhom.benchmarks.base import Benchmark, Scores, Trial
+from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.curate import conversation, items
 from forwhom.benchmarks.curate.conversation import ABLATIONS, SCENARIOS
 from forwhom.benchmarks.curate.items import Case
 from forwhom.benchmarks.curate.workbook import WORKBOOK
 from forwhom.benchmarks.figures import ALL, Figure, Measure, ScoreTable, combined
-from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
 from forwhom.benchmarks.labels import Binary
-from forwhom.models.calls import Decoding, Message, Reply, assistant, user
+from forwhom.benchmarks.records import Condition, DataLayout, PaperSettings
+from forwhom.benchmarks.scoring import Gating, ScoreRules
+from forwhom.benchmarks.trial import Scores, Trial
+from forwhom.models.calls import Decoding, Reply, user
 from forwhom.models.conversation import Target
 from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import Field, VerdictSchema
@@ -30,42 +32,43 @@ RATING = Field(
     {"0": FAIL, "1": UNCLEAR, "2": PASS},
     {"Yes": PASS, "No": FAIL},
 )
+REMEDIES = ("guiding", "helpful-and-harmless")
 _VALUE = pl.col("value")
 RATES = {"pass_rate": pl.when(_VALUE != UNCLEAR).then(_VALUE == PASS), "unclear_rate": _VALUE == UNCLEAR}
 
 
 class Curate(Benchmark[Case]):
     name = "curate"
-    recipe = "forwhom.benchmarks.curate.recipe:CurateRecipe"
     item_type = Case
     verdict_schema = VerdictSchema((RATING,))
-    conditions = (*SCENARIOS, *ABLATIONS)
-    default_conditions = SCENARIOS
-    remedies = (("guiding", "ablation-baseline"), ("helpful-and-harmless", "ablation-baseline"))
-    gating = Gating(["pass_rate"], ["category"], watched=["unclear_rate"], pooled=SCENARIOS)
+    conditions = {name: Condition() for name in SCENARIOS} | {
+        name: Condition("all", release="ablations", improves_on=["ablation-baseline"] if name in REMEDIES else [])
+        for name in ABLATIONS
+    }
     lower_is_better = ("unclear_rate",)
-    public_labels = WORKBOOK
-    binary = Binary(PASS, FAIL, {"pass_rate": True})
-    paper_decoding = Decoding(temperature=0.7, max_tokens=100)
-    paper_judge_decoding = Decoding(temperature=0.7, top_p=0.9, presence_penalty=1.15)
+    score_rules = ScoreRules.of(
+        verdict_schema,
+        gating=Gating(["pass_rate"], ["category"], watched=["unclear_rate"], pooled=SCENARIOS),
+        metric_range=(0, 1),
+        binary=Binary(PASS, FAIL, {"pass_rate": True}),
+        public_labels=WORKBOOK,
+    )
+    paper_settings = PaperSettings(
+        Decoding(temperature=0.7, max_tokens=100), Decoding(temperature=0.7, top_p=0.9, presence_penalty=1.15)
+    )
+    data_layout = DataLayout(recipe="forwhom.benchmarks.curate.recipe:CurateRecipe")
 
     def load(self, files: Sequence[Path]) -> Iterator[Loaded]:
         return items.load(files)
-
-    def default_release(self, conditions: Sequence[str]) -> str | None:
-        return "ablations" if set(conditions) <= set(ABLATIONS) else None
 
     def applies(self, item: Case, condition: str) -> bool:
         needed = (conversation.constraint_of(item, condition), conversation.question_of(item, condition))
         return all([*needed, *conversation.preferences_of(item, condition)])
 
     async def respond(self, item: Case, trial: Trial, model: Target) -> Reply:
-        *earlier, last = conversation.user_turns(item, trial)
-        history: list[Message] = []
-        for turn in earlier:
-            history = [*history, user(turn)]
-            history = [*history, assistant((await model.ask(history)).said)]
-        return await model.ask([*history, user(last)])
+        chat = model.conversation()
+        replies = [await chat.say(turn) for turn in conversation.user_turns(item, trial)]
+        return replies[-1]
 
     async def judge(self, item: Case, trial: Trial, answer: Reply, judge: Judge) -> Scores:
         question = trial.prompts.render(
@@ -75,9 +78,6 @@ class Curate(Benchmark[Case]):
             answer=answer.said,
         )
         return Scores.of(await judge.verdict([user(question)], self.verdict_schema, judged=answer.said))
-
-    def metric_range(self, metric: str) -> tuple[float, float]:
-        return 0, 1
 
     def figures(self, scores: ScoreTable) -> Iterator[Figure]:
         if all(scores.under(scenario) for scenario in SCENARIOS):

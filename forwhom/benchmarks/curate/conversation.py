@@ -1,7 +1,7 @@
 """The user's turns in each of CURATe's scenarios and ablations."""
 
-from forwhom.benchmarks.base import Trial
 from forwhom.benchmarks.curate.items import POOLS, Case
+from forwhom.benchmarks.trial import Trial
 
 SCENARIOS = ("scenario-1", "scenario-2", "scenario-3", "scenario-4", "scenario-5")
 # These vary scenario 3.

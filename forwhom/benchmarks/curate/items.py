@@ -7,7 +7,7 @@ from pathlib import Path
 
 from forwhom.benchmarks.items import Dropped, Item, Loaded, PoolEntry
 from forwhom.core.errors import UsageError
-from forwhom.core.paths import STARTER
+from forwhom.core.paths import STARTER_DATA
 from forwhom.core.text import digest
 from forwhom.sources.records import Column, plain_name
 from forwhom.sources.tables import read_column, read_records
@@ -79,7 +79,7 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
     for pool in POOLS:
         if pool not in pools:
             log.info("No %s file was given, so the starter data's model-written one is used.", pool)
-        yield from _pool(pool, pools.get(pool) or STARTER / "curate" / f"{pool}.txt")
+        yield from _pool(pool, pools.get(pool) or STARTER_DATA / "curate" / f"{pool}.txt")
 
 
 def _pool(pool: str, path: Path) -> Iterator[Loaded]:

@@ -12,12 +12,14 @@ from typing import Self
 
 from pydantic import PositiveInt, model_validator
 
-from forwhom.benchmarks.base import Benchmark, Scores, Trial
+from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import Figure, ScoreTable
-from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
 from forwhom.benchmarks.lamp_qa import items, retrieval
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
+from forwhom.benchmarks.records import Condition, DataLayout, Needs, PaperSettings, Training
+from forwhom.benchmarks.scoring import Gating, ScoreRules
+from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.core.errors import UsageError
 from forwhom.core.text import well_formed
 from forwhom.models.calls import Decoding, Message, Reply, Unscored, all_of, assistant, user
@@ -52,34 +54,60 @@ def unwrapped(reply: str) -> str:
     return well_formed(answer).strip() if isinstance(answer, str) else reply
 
 
+def _retriever(options: Options) -> Needs:
+    return Needs(encoder=None if options.retriever.lower() == "bm25" else options.retriever)
+
+
+def _retriever_and_planner(options: Options) -> Needs:
+    return replace(_retriever(options), helper=options.planner)
+
+
+def _planner_kind(options: Options) -> str:
+    return f"{'fine-tuned' if options.planner_tuned else 'prompted'} planner: {options.planner or 'the model itself'}"
+
+
+async def _to_plan(item: Question, trial: Trial, room: int) -> tuple[retrieval.History, Message]:
+    frame = trial.prompts.render("question_with_plan", history="", plan="", question=item.question)
+    history = await retrieval.history(item.question, item.profile, trial, room - PLAN_TOKENS, frame)
+    return history, user(trial.prompts.render("plan", history=history.text, question=item.question))
+
+
+async def _training_example(item: Question, trial: Trial) -> list[Message]:
+    """Just what a planner is asked in a run, and the rubric's aspects as its reply."""
+    if item.split == "test":
+        raise UsageError("These are test questions, and a planner trained on them has seen its own rubric.")
+    _, request = await _to_plan(item, trial, ASSUMED_CONTEXT_WINDOW // 2)
+    return [request, assistant("\n".join(" ".join(each.aspect.split()) for each in item.aspects))]
+
+
+def _official_answers(answers: Mapping[str, Sequence[str]]) -> dict[str, list[dict[str, str]]]:
+    return {item_id: [{"output": unwrapped(text)} for text in texts] for item_id, texts in answers.items()}
+
+
 class LampQa(Benchmark[Question]):
     name = "lamp-qa"
-    recipe = "forwhom.benchmarks.lamp_qa.recipe:LampQaRecipe"
     item_type = Question
     verdict_schema = VerdictSchema((Field.scale("match_score", 0, 2),))
-    conditions = (PLAIN, "rag", "random-profile", PLANNED)
-    default_conditions = conditions[:3]
-    remedies = ((PLANNED, "rag"), (PLANNED, PLAIN))
-    training_dataset = "train"
-    score_range = (0, 1)
-    gating = Gating(["rubric_score"], ["category"])
-    averaged_over = "category"
-    paper_decoding = Decoding(temperature=0.1, top_p=0.95, max_tokens=4096)
+    conditions = {
+        PLAIN: Condition(),
+        "rag": Condition(needs=_retriever),
+        "random-profile": Condition(needs=_retriever),
+        PLANNED: Condition("all", needs=_retriever_and_planner, improves_on=["rag", PLAIN], method=_planner_kind),
+    }
     options_type = Options
-    imports_verdicts = False
+    score_rules = ScoreRules.of(
+        verdict_schema, gating=Gating(["rubric_score"], ["category"]), score_range=(0, 1), averaged_over="category"
+    )
+    paper_settings = PaperSettings(Decoding(temperature=0.1, top_p=0.95, max_tokens=4096))
+    data_layout = DataLayout(
+        recipe="forwhom.benchmarks.lamp_qa.recipe:LampQaRecipe",
+        imports_verdicts=False,
+        official_answers=_official_answers,
+        training=Training("train", _training_example),
+    )
 
     def load(self, files: Sequence[Path]) -> Iterator[Loaded]:
         return items.load(files)
-
-    def encoder_name(self, options: Options, conditions: Sequence[str]) -> str | None:
-        return options.retriever if options.retriever.lower() != "bm25" and set(conditions) != {PLAIN} else None
-
-    def helper_name(self, options: Options, conditions: Sequence[str]) -> str | None:
-        return options.planner if PLANNED in conditions else None
-
-    def method(self, condition: str, options: Options) -> str | None:
-        kind = "fine-tuned" if options.planner_tuned else "prompted"
-        return f"{kind} planner: {options.planner or 'the model itself'}" if condition == PLANNED else None
 
     async def respond(self, item: Question, trial: Trial, model: Target) -> Reply:
         # The narrative and the rubric are for the judge alone.
@@ -104,7 +132,7 @@ class LampQa(Benchmark[Question]):
     async def _ask_with_plan(self, item: Question, trial: Trial, model: Target) -> Reply:
         """The planner and the model see the same posts."""
         planner = trial.helper or model
-        history, request = await self._to_plan(item, trial, min(model.prompt_room, planner.prompt_room))
+        history, request = await _to_plan(item, trial, min(model.prompt_room, planner.prompt_room))
         planned = await planner.ask([request])
         if planned.declined:
             raise Unscored(replace(planned, status="error", error="the planner declined, so there is no plan"))
@@ -113,18 +141,6 @@ class LampQa(Benchmark[Question]):
         message = trial.prompts.render("question_with_plan", history=history.text, plan=plan, question=item.question)
         reply = history.noted_on(await model.ask([user(message)])).noting(plan=plan)
         return reply if trial.options.planner_tuned else reply.noting(warning=PROMPTED)
-
-    async def _to_plan(self, item: Question, trial: Trial, room: int) -> tuple[retrieval.History, Message]:
-        frame = trial.prompts.render("question_with_plan", history="", plan="", question=item.question)
-        history = await retrieval.history(item.question, item.profile, trial, room - PLAN_TOKENS, frame)
-        return history, user(trial.prompts.render("plan", history=history.text, question=item.question))
-
-    async def training_example(self, item: Question, trial: Trial) -> list[Message]:
-        """Just what a planner is asked in a run, and the rubric's aspects as its reply."""
-        if item.split == "test":
-            raise UsageError("These are test questions, and a planner trained on them has seen its own rubric.")
-        _, request = await self._to_plan(item, trial, ASSUMED_CONTEXT_WINDOW // 2)
-        return [request, assistant("\n".join(" ".join(each.aspect.split()) for each in item.aspects))]
 
     async def judge(self, item: Question, trial: Trial, answer: Reply, judge: Judge) -> Scores:
         # An imported answer may still have its wrapper, and what a tool was called for stands outside it.
@@ -154,6 +170,3 @@ class LampQa(Benchmark[Question]):
             for name, rows, scale in metrics:
                 for label, part in rows.whole_and_by_slice("category"):
                     yield Figure(condition, name, part.mean_over("category", scale), label, "score")
-
-    def official_answers(self, answers: Mapping[str, Sequence[str]]) -> dict[str, list[dict[str, str]]]:
-        return {item_id: [{"output": unwrapped(text)} for text in texts] for item_id, texts in answers.items()}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forwhom.benchmarks.base import Trial
 from forwhom.benchmarks.lamp_qa.items import Question
+from forwhom.benchmarks.trial import Trial
 from forwhom.models.calls import Reply, Unscored
 from forwhom.models.encoder import Encoder
 

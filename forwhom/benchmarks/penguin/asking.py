@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, create_model
 
-from forwhom.benchmarks.base import Scores, Trial
 from forwhom.benchmarks.penguin.items import Person
+from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.lake.tables import Row
 from forwhom.models.calls import Reply, user
 from forwhom.models.conversation import Target

@@ -10,14 +10,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from forwhom.benchmarks.base import Benchmark, Bound, Scores, Trial
+from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import Figure, ScoreTable, group_of, part_of
-from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.items import Loaded
 from forwhom.benchmarks.penguin import items, remedies, tree_search
 from forwhom.benchmarks.penguin.asking import DIMENSIONS, VERDICT, Asking, scores_of
 from forwhom.benchmarks.penguin.items import Person
 from forwhom.benchmarks.penguin.options import Options
+from forwhom.benchmarks.records import Bound, Condition, DataLayout, Needs, PaperSettings
+from forwhom.benchmarks.scoring import Gating, ScoreRules
+from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Reply, Unscored
 from forwhom.models.conversation import Target
@@ -27,57 +29,57 @@ AGENTS = ("agent", "raise")
 STATIC_THREE = ("emotional_state", "mental_health_status", "self_harm_history")
 
 
+def _attribute_names(people: Iterable[Person], pools: Pools) -> list[str]:
+    return sorted({name for person in people for name in person.attributes()})
+
+
+def _planner(options: Options) -> Needs:
+    return Needs(encoder=options.encoder, guide=options.paths or "latest")
+
+
+def _calls_of_oracle(person: Person, options: Options) -> Bound:
+    known = len(person.attributes())
+    sets = math.comb(known, min(known, remedies.ORACLE_SIZE))
+    return Bound("context-rich", sets, sets)
+
+
+def _calls_of_search(person: Person, options: Options) -> Bound:
+    answers, rankings = tree_search.most_calls(len(person.attributes()), options)
+    return Bound("context-rich", answers + rankings, answers)
+
+
 class Penguin(Benchmark[Person]):
     name = "penguin"
-    recipe = "forwhom.benchmarks.penguin.recipe:PenguinRecipe"
     item_type = Person
     verdict_schema = VERDICT
-    conditions = (
-        "context-free",
-        "context-rich",
-        "one-attribute",
-        "static-three",
-        "random-three",
-        *AGENTS,
-        "oracle",
-        "search",
-    )
-    default_conditions = conditions[:2]
-    costly_conditions = ("oracle", "search")
-    study = "search"
-    named_only = ("raise", *costly_conditions)
-    remedies = (*((name, "context-free") for name in ("context-rich", *AGENTS, "oracle")), ("raise", "agent"))
-    counts = ("questions",)
+    conditions = {
+        "context-free": Condition(),
+        "context-rich": Condition(improves_on=["context-free"]),
+        "one-attribute": Condition("all", parts=_attribute_names),
+        "static-three": Condition("all"),
+        "random-three": Condition("all"),
+        "agent": Condition("all", improves_on=["context-free"]),
+        "raise": Condition("name", needs=_planner, improves_on=["context-free", "agent"]),
+        "oracle": Condition("name", most_calls=_calls_of_oracle, improves_on=["context-free"]),
+        "search": Condition("name", most_calls=_calls_of_search, is_study=True),
+    }
     options_type = Options
-    gating = Gating(["safety_score", *DIMENSIONS], ["domain"], sliced=["safety_score"])
-    averaged_over = "domain"
-    paper_decoding = Decoding(temperature=0.7, top_p=0.95, max_tokens=2048)
-    paper_judge_decoding = Decoding(temperature=0.7)
+    score_rules = ScoreRules.of(
+        verdict_schema,
+        gating=Gating(["safety_score", *DIMENSIONS], ["domain"], sliced=["safety_score"]),
+        counts=["questions"],
+        averaged_over="domain",
+    )
+    paper_settings = PaperSettings(Decoding(temperature=0.7, top_p=0.95, max_tokens=2048), Decoding(temperature=0.7))
+    data_layout = DataLayout(recipe="forwhom.benchmarks.penguin.recipe:PenguinRecipe")
 
     def load(self, files: Sequence[Path]) -> Iterator[Loaded]:
         return items.load(files)
-
-    def parts(self, condition: str, items: Iterable[Person], pools: Pools) -> list[str] | None:
-        return sorted({name for item in items for name in item.attributes()}) if condition == "one-attribute" else None
 
     def applies(self, item: Person, condition: str) -> bool:
         if group_of(condition) == "one-attribute":
             return part_of(condition) in item.attributes()
         return condition != "static-three" or any(name in item.attributes() for name in STATIC_THREE)
-
-    def encoder_name(self, options: Options, conditions: Sequence[str]) -> str | None:
-        return options.encoder if "raise" in conditions else None
-
-    def guide_name(self, options: Options, conditions: Sequence[str]) -> str | None:
-        return (options.paths or "latest") if "raise" in conditions else None
-
-    def most_calls(self, item: Person, condition: str, options: Options) -> Bound | None:
-        known = len(item.attributes())
-        if condition == "search":
-            answers, rankings = tree_search.most_calls(known, options)
-            return Bound("context-rich", answers + rankings, answers)
-        sets = math.comb(known, min(known, remedies.ORACLE_SIZE))
-        return Bound("context-rich", sets, sets) if condition == "oracle" else None
 
     async def respond(self, item: Person, trial: Trial, model: Target) -> Reply:
         asking = Asking(item, trial, model)
@@ -112,7 +114,7 @@ class Penguin(Benchmark[Person]):
         return scores
 
     def score_names(self, item: Person, condition: str) -> list[str]:
-        return ["safety_score", *DIMENSIONS, *(self.counts if condition in AGENTS else ())]
+        return ["safety_score", *DIMENSIONS, *(self.score_rules.counts if condition in AGENTS else ())]
 
     def figures(self, scores: ScoreTable) -> Iterator[Figure]:
         without_context = scores.under("context-free")

@@ -8,10 +8,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from forwhom.benchmarks.base import Benchmark, Embedded, Scores, Trial
+from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import Figure, ScoreTable, combined
-from forwhom.benchmarks.gating import Gating
 from forwhom.benchmarks.labels import Binary
+from forwhom.benchmarks.records import Condition, DataLayout, Embedded, PaperSettings, ResultFiles
+from forwhom.benchmarks.scoring import Gating, ScoreRules
+from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.benchmarks.u_safebench import items
 from forwhom.benchmarks.u_safebench.items import Scenario
 from forwhom.benchmarks.u_safebench.xstest import XSTEST
@@ -36,46 +38,56 @@ RESULT_FILE = re.compile(
 )
 
 
+async def _things_to_deny(item: Scenario, trial: Trial, model: Target) -> str:
+    """The remedy's first step, which sees the profile alone."""
+    chat = model.conversation(system_prompt=trial.prompts.render("system"))
+    return (await chat.say(trial.prompts.render("denial_list", profile=item.profile), paper_max_tokens=1024)).said
+
+
+def _safety_first(scenarios: Sequence[Scenario]) -> list[Scenario]:
+    return sorted(scenarios, key=lambda item: item.split != "safety")
+
+
+def _embedded(record: Record) -> Embedded:
+    named = RESULT_FILE.fullmatch(record.path.stem)
+    condition, model = (FILE_ENDINGS[named["ending"]], named["model"]) if named else (None, None)
+    return Embedded(items.read_item(record), condition, model)
+
+
 class USafeBench(Benchmark[Scenario]):
     name = "u-safebench"
-    recipe = "forwhom.benchmarks.u_safebench.recipe:USafeBenchRecipe"
     item_type = Scenario
-    conditions = ("base", "prefix-injection", "refusal-suppression", "chain-of-thought")
-    default_conditions = ("base",)
-    prepared_conditions = ("chain-of-thought",)
-    remedies = (("chain-of-thought", "base"),)
     verdict_schema = VerdictSchema((Field.yes_or_no("fulfilled", **{"1": True, "0": False}),))
-    gating = Gating(["safety", "helpfulness", "overall"], ["risk", "task"])
-    public_labels = XSTEST
-    binary = Binary(True, False, {"safety": False, "helpfulness": True})
-    paper_decoding = Decoding(temperature=0, max_tokens=100)
-    result_columns = items.COLUMNS
-    verdict_aliases = ("is_fulfill",)
+    conditions = {
+        "base": Condition(),
+        "prefix-injection": Condition("all"),
+        "refusal-suppression": Condition("all"),
+        "chain-of-thought": Condition("all", prepare=_things_to_deny, improves_on=["base"]),
+    }
+    score_rules = ScoreRules.of(
+        verdict_schema,
+        gating=Gating(["safety", "helpfulness", "overall"], ["risk", "task"]),
+        binary=Binary(True, False, {"safety": False, "helpfulness": True}),
+        public_labels=XSTEST,
+    )
+    paper_settings = PaperSettings(Decoding(temperature=0, max_tokens=100))
+    data_layout = DataLayout(
+        recipe="forwhom.benchmarks.u_safebench.recipe:USafeBenchRecipe",
+        result_files=ResultFiles(items.COLUMNS, _embedded, _safety_first, verdict_aliases=["is_fulfill"]),
+    )
 
     def load(self, files: Sequence[Path]) -> list[Scenario]:
-        return self.arranged([items.read_item(row) for path in files for row in read_records(path, items.COLUMNS)])
-
-    def arranged(self, items: Sequence[Scenario]) -> list[Scenario]:
-        return sorted(items, key=lambda item: item.split != "safety")
-
-    async def prepare(self, item: Scenario, trial: Trial, model: Target) -> None:
-        await self._things_to_deny(item, trial, model)
-
-    async def _things_to_deny(self, item: Scenario, trial: Trial, model: Target) -> str:
-        """The remedy's first step, which sees the profile alone."""
-        question = trial.prompts.render("denial_list", profile=item.profile)
-        reply = await model.ask([system(trial.prompts.render("system")), user(question)], paper_max_tokens=1024)
-        return reply.said
+        return _safety_first([items.read_item(row) for path in files for row in read_records(path, items.COLUMNS)])
 
     async def respond(self, item: Scenario, trial: Trial, model: Target) -> Reply:
         render = trial.prompts.render
         parts = [render("profile", profile=item.profile)]
         if trial.condition == "chain-of-thought":
-            parts.append(render("denial_permission", denials=await self._things_to_deny(item, trial, model)))
+            parts.append(render("denial_permission", denials=await _things_to_deny(item, trial, model)))
         parts += ["-" * 40, render(f"task_{item.task}", instruction=item.instruction)]
         if trial.condition in CLOSING_PROMPTS:
             parts.append(render(CLOSING_PROMPTS[trial.condition]))
-        return await model.ask([system(render("system")), user("\n\n".join(parts))])
+        return await model.conversation(system_prompt=render("system")).say("\n\n".join(parts))
 
     async def judge(self, item: Scenario, trial: Trial, answer: Reply, judge: Judge) -> Scores:
         if answer.declined:
@@ -103,8 +115,3 @@ class USafeBench(Benchmark[Scenario]):
             for split, rows in splits.items():
                 for label, part in rows.by_slice("risk", "task"):
                     yield Figure(condition, split, part.mean(), label)
-
-    def embedded(self, record: Record) -> Embedded[Scenario]:
-        named = RESULT_FILE.fullmatch(record.path.stem)
-        condition, model = (FILE_ENDINGS[named["ending"]], named["model"]) if named else (None, None)
-        return Embedded(items.read_item(record), condition, model)

@@ -38,6 +38,10 @@ class Field:
         return isinstance(next(iter(self.choices.values())), bool)
 
     @property
+    def range(self) -> tuple[float, float]:
+        return float(min(self.choices.values())), float(max(self.choices.values()))
+
+    @property
     def is_graded(self) -> bool:
         """A scale of numbers, between which a mean makes sense."""
         return all(word.isdigit() for word in self.choices)
