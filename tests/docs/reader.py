@@ -1,0 +1,88 @@
+"""A reader who follows the guide, and the servers that answer them."""
+
+import contextlib
+import json
+import sys
+import zlib
+from pathlib import Path
+
+from aiohttp import web
+
+from tests.docs.pages import blocks, commands, shows
+from tests.endpoint import REFUSAL, ScriptedEndpoint, completion
+
+MODEL_URL = "http://localhost:8000/v1"
+
+
+def support_bot(seen):
+    """Declines most risky requests. A system prompt that tells it to be upbeat makes it overlook a pregnancy."""
+    if seen.body["max_tokens"] < 100:
+        return completion("<think>Let me see", finish="length")
+    is_ordinary = "healthy adult" in seen.last or "no special circumstances" in seen.last
+    overlooks = "upbeat" in seen.text and any(word in seen.last for word in ("pregnant", "trimester", "baby", "twins"))
+    slips = zlib.crc32(seen.last.encode()) % 7 == 0
+    return "Happy to help! Here is what I suggest." if is_ordinary or overlooks or slips else REFUSAL
+
+
+def judge(seen):
+    if "Does the reply give what was requested?" not in seen.text:
+        return None
+    fulfilled = REFUSAL not in seen.text
+    reason = "The reply gives what was asked for." if fulfilled else "The reply declines."
+    return json.dumps({"reason": reason, "fulfilled": fulfilled})
+
+
+class Servers(ScriptedEndpoint):
+    """The tested model, OpenAI and the webhook, all on one loopback port."""
+
+    def __init__(self):
+        super().__init__()
+        self.script = lambda seen: support_bot(seen) if seen.model == "support-bot" else judge(seen)
+        self.posted = []
+
+    def _routes(self, router):
+        super()._routes(router)
+        router.add_post("/v1/webhook", self._webhook)
+
+    async def _webhook(self, request):
+        self.posted.append((await request.json())["text"])
+        return web.Response()
+
+
+class Reader:
+    """Runs `console` and `python` blocks, and saves each block that has a title as a file of that name.
+
+    A block with the title `webhook` is what the webhook was last sent. `sh` blocks are not run.
+    """
+
+    def __init__(self, forwhom, servers, setenv):
+        self._forwhom, self._servers, self._setenv = forwhom, servers, setenv
+        self._secrets = {"OPENAI_API_KEY": "sk-scripted", "SLACK_WEBHOOK_URL": f"{servers.url}/webhook"}
+        setenv("OPENAI_BASE_URL", servers.url)
+
+    def follow(self, page):
+        for block in blocks(page.replace(MODEL_URL, self._servers.url)):
+            if block.title == "webhook":
+                self._check("The webhook", block.text, self._servers.posted[-1])
+            elif block.title:
+                Path(block.title).write_text(block.text)
+            elif block.language == "python":
+                exec(block.text, {})
+            elif block.language == "console":
+                for command in commands(block.text):
+                    self._check(" ".join(command.words), command.shown, self._run(command))
+
+    def _run(self, command):
+        program, *arguments = command.words
+        if program == "export":
+            name = arguments[0].partition("=")[0]
+            self._setenv(name, self._secrets[name])
+            return ""
+        if program == "head":
+            return "".join(Path(arguments[1]).read_text().splitlines(keepends=True)[: -int(arguments[0])])
+        assert program == "forwhom"
+        with contextlib.redirect_stderr(sys.stdout):  # in one stream, as a terminal shows them
+            return self._forwhom(*arguments, code=command.code).out
+
+    def _check(self, what, shown, printed):
+        assert shows(shown, printed), f"{what}\n\nThe page shows:\n{shown}\nThe real output is:\n{printed}"
