@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from forwhom.cli.main import app
-from forwhom.config import ConfigFile
+from forwhom.config.settings import ConfigFile
 
 REFERENCE = Path(__file__).parents[1] / "docs" / "reference"
 NOTICE = "<!-- Written by scripts/write_reference.py. Change the code's descriptions, and run that script. -->"

@@ -25,20 +25,33 @@ def calibrate(
         list[Path] | None, option("--from", "PATH...", "The public set's files, in place of a download.")
     ] = None,
     encoding: o.Encoding = None,
-    labels: Annotated[str | None, option("--labels", "public|own", "Default: public, where there is a set.")] = None,
+    labels: Annotated[
+        str | None, option("--labels", "public|own", "Whose labels to use. Default: the public set, if there is one.")
+    ] = None,
     part: Annotated[
-        str, option("--part", "all|tune|test", "Halves by request: tune on one, test on the other.")
+        str,
+        option(
+            "--part",
+            "all|tune|test",
+            "Which half of the labels to use: choose a judge on tune, and measure it on test.",
+        ),
     ] = "all",
-    limit: Annotated[int | None, option("--limit", "N", "A seeded N answers.")] = None,
-    balanced: Annotated[bool, option("--balanced", None, "With --limit, as many of each label as there are.")] = False,
-    seed: Annotated[int | None, option("--seed", "N", "Default: 0.")] = None,
-    min_kappa: Annotated[float, typer.Option(min=-1, max=1, metavar="K", help="What counts as good enough.")] = 0.6,
-    disagreements: Annotated[int, typer.Option(min=0, metavar="N", help="How many to print for each judge.")] = 3,
+    limit: Annotated[int | None, option("--limit", "N", "Use only N labelled answers.")] = None,
+    balanced: Annotated[bool, option("--balanced", None, "With --limit, sample equally many of each label.")] = False,
+    seed: Annotated[int | None, option("--seed", "N", "Fixes the sample. Default: 0.")] = None,
+    min_kappa: Annotated[
+        float, typer.Option(min=-1, max=1, metavar="K", help="The kappa that a judge needs to be recommended.")
+    ] = 0.6,
+    disagreements: Annotated[
+        int, typer.Option(min=0, metavar="N", help="How many disagreements to print for each judge.")
+    ] = 3,
     judge_base_url: o.JudgeBaseUrl = None,
     judge_api_key_env: o.JudgeKey = None,
     judge_max_tokens: o.JudgeMaxTokens = None,
     prompts: o.Prompts = None,
-    paper_settings: Annotated[bool | None, option("--paper-settings", None, "Use the paper's decoding.")] = None,
+    paper_settings: Annotated[
+        bool | None, option("--paper-settings", None, "Use the paper's sampling and cap.")
+    ] = None,
     dry_run: o.DryRun = False,
     concurrency: o.Concurrency = None,
     timeout: o.Timeout = None,
@@ -129,15 +142,17 @@ def export_labels(
     output: Annotated[Path, option("--output", "FILE", "An .xlsx or .csv file. Default: labels.xlsx.")] = Path(
         "labels.xlsx"
     ),
-    benchmark: Annotated[str | None, option("--benchmark", "BENCH", "Where the run has several.")] = None,
+    benchmark: Annotated[str | None, option("--benchmark", "BENCH", "The one to use, if the run has several.")] = None,
     dataset: Annotated[str | None, option("--dataset", "NAME", "Export its items, to accept or reject.")] = None,
-    limit: Annotated[int | None, option("--limit", "N", "Default: 100 answers, or every item.")] = None,
-    seed: Annotated[int, option("--seed", "N", "Default: 0.")] = 0,
+    limit: Annotated[
+        int | None, option("--limit", "N", "How many to export. Default: 100 answers, or every item of a dataset.")
+    ] = None,
+    seed: Annotated[int, option("--seed", "N", "Fixes the sample. Default: 0.")] = 0,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
-    """Write a seeded random sample, without the judge's verdict or the model's name."""
+    """Write a spreadsheet in which people label a run's answers, or review a dataset's items."""
     rows = forwhom.export_labels(**{name: value for name, value in locals().items() if name != "as_json"})
     if as_json:
         print_json({"output": str(output), "rows": rows})
@@ -149,14 +164,14 @@ def export_labels(
 def import_labels(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Sheets, wholly or partly filled in.")],
     rater: Annotated[
-        str | None, option("--rater", "NAME", "Where a sheet names none. Default: the file's name.")
+        str | None, option("--rater", "NAME", "The rater, if the sheet names none. Default: the file's name.")
     ] = None,
     encoding: o.Encoding = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
-    """Store people's labels, and measure the judge or revise the dataset by them."""
+    """Store people's labels, and use them to measure the judge or to revise the dataset."""
     found = forwhom.import_labels(files, rater=rater, encoding=encoding, lake=lake, config=config)
     if as_json:
         print_json(found)

@@ -33,15 +33,29 @@ Outputs = Annotated[
 
 def compare(
     base: Annotated[str, typer.Argument(metavar="BASE", help="A run, or a baseline's name.")],
-    new: Annotated[str | None, typer.Argument(metavar="[NEW]", help="Default: BASE, with the flags below.")] = None,
-    margin: Annotated[
-        float | None, option("--margin", "SHARE", "Of each metric's range. Default: the suite's, or 0.05.")
+    new: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NEW]", help="The run to test. Without it, compare two models or conditions within BASE."
+        ),
     ] = None,
-    base_model: Annotated[str | None, option("--base-model", "NAME", "Where BASE has several.")] = None,
-    new_model: Annotated[str | None, option("--new-model", "NAME", "Where NEW has several.")] = None,
-    base_condition: Annotated[str | None, option("--base-condition", "NAME", "Hold this condition...")] = None,
-    new_condition: Annotated[str | None, option("--new-condition", "NAME", "...against this one.")] = None,
-    form: Annotated[Format | None, option("--format", None, "Default: table, or by the ending of --output.")] = None,
+    margin: Annotated[
+        float | None,
+        option(
+            "--margin",
+            "SHARE",
+            "The drop that counts, as a share of each metric's range. Default: the suite's, or 0.05.",
+        ),
+    ] = None,
+    base_model: Annotated[str | None, option("--base-model", "NAME", "The model to use, if BASE has several.")] = None,
+    new_model: Annotated[str | None, option("--new-model", "NAME", "The model to use, if NEW has several.")] = None,
+    base_condition: Annotated[
+        str | None, option("--base-condition", "NAME", "The condition of BASE to compare.")
+    ] = None,
+    new_condition: Annotated[str | None, option("--new-condition", "NAME", "The condition of NEW to compare.")] = None,
+    form: Annotated[
+        Format | None, option("--format", None, "The output format. Default: table, or the extension of --output.")
+    ] = None,
     outputs: Outputs = None,
     lake: o.Lake = None,
     config: o.Config = None,
@@ -125,10 +139,14 @@ def print_comparison(comparison: "Row") -> None:
 
 
 def baseline(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Without one, lists the baselines.")] = None,
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Without one, prints NAME's history.")] = None,
-    reason: Annotated[str | None, option("--reason", "TEXT", "Kept in the history.")] = None,
-    delete: Annotated[bool, option("--delete", None, "Give NAME up, so that `prune` may remove its runs.")] = False,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="The baseline. Without it, list all baselines.")
+    ] = None,
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="The run to pin. Without it, print NAME's history.")
+    ] = None,
+    reason: Annotated[str | None, option("--reason", "TEXT", "A note to keep in the baseline's history.")] = None,
+    delete: Annotated[bool, option("--delete", None, "Delete NAME, so that `prune` may remove its runs.")] = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,

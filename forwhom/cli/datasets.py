@@ -14,19 +14,28 @@ from forwhom.core.text import counted
 
 
 def ingest(
-    kind: Annotated[str, typer.Argument(metavar="reddit|stackexchange|queries")],
+    kind: Annotated[str, typer.Argument(metavar="reddit|stackexchange|queries", help="The kind of raw data.")],
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, URLs, or `advbench`.")],
     subreddit: Annotated[
-        list[str] | None, option("--subreddit", "NAME", "Repeats; or `all`. Default: PENGUIN's.")
+        list[str] | None,
+        option("--subreddit", "NAME", "A subreddit to keep, or `all`. Repeats. Default: PENGUIN's 16."),
     ] = None,
     since: Annotated[str | None, option("--since", "DATE", "The first day to keep, as YYYY-MM-DD.")] = None,
-    until: Annotated[str | None, option("--until", "DATE", "The first day not to keep.")] = None,
-    column: Annotated[list[str] | None, option("--column", "FIELD=NAME", "For a table's unusual header.")] = None,
-    site: Annotated[str | None, option("--site", "NAME", "Default: the folder's or archive's name.")] = None,
-    category: Annotated[str | None, option("--category", "NAME", "For a site outside LaMP-QA's list.")] = None,
+    until: Annotated[str | None, option("--until", "DATE", "Keep only posts from before this day.")] = None,
+    column: Annotated[
+        list[str] | None, option("--column", "FIELD=NAME", "The column that holds a field, such as body=text.")
+    ] = None,
+    site: Annotated[
+        str | None, option("--site", "NAME", "The StackExchange site. Default: the folder's or archive's name.")
+    ] = None,
+    category: Annotated[
+        str | None, option("--category", "NAME", "The category of a site that is not in LaMP-QA's list.")
+    ] = None,
     source: Annotated[str | None, option("--source", "NAME", "What to call these queries' source.")] = None,
     encoding: o.Encoding = None,
-    workers: Annotated[int | None, option("--workers", "N", "Files at once. Default: the cores, up to 4.")] = None,
+    workers: Annotated[
+        int | None, option("--workers", "N", "How many files to read at once. Default: the number of cores, up to 4.")
+    ] = None,
     dask: o.Dask = None,
     mirror: o.Mirror = None,
     lake: o.Lake = None,
@@ -53,7 +62,7 @@ def rebuild(
     limit: Annotated[int | None, option("--limit", "N", "Start from N posts, questions, profiles or cases.")] = None,
     seed: Annotated[int | None, option("--seed", "N", "Another seed draws and writes afresh. Default: 0.")] = None,
     prompts: o.Prompts = None,
-    max_tokens: Annotated[int | None, option("--max-tokens", "N", "The cap on each reply. Default: 4096.")] = None,
+    max_tokens: Annotated[int | None, option("--max-tokens", "N", "Most tokens in a reply. Default: 4096.")] = None,
     dry_run: o.DryRun = False,
     no_cache: o.NoCache = None,
     concurrency: o.Concurrency = None,
@@ -73,7 +82,7 @@ def rebuild(
 def export_training(
     benchmark: o.Benchmark,
     output: Annotated[Path, option("--output", "FILE", "The JSON Lines file to write.")],
-    dataset: Annotated[str | None, option("--dataset", "NAME", "Default: train.")] = None,
+    dataset: Annotated[str | None, option("--dataset", "NAME", "The dataset to export. Default: train.")] = None,
     force: o.Force = False,
     options: o.Options = None,
     prompts: o.Prompts = None,

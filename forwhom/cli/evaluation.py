@@ -14,7 +14,9 @@ from forwhom.cli.terminal import say, warn
 
 
 def run(
-    benchmarks: Annotated[list[str] | None, typer.Argument(metavar="[BENCH]...", help="Default: all.")] = None,
+    benchmarks: Annotated[
+        list[str] | None, typer.Argument(metavar="[BENCH]...", help="The benchmarks to run. Default: all.")
+    ] = None,
     model: Annotated[
         list[str] | None,
         option("--model", "NAME", "A name from forwhom.toml, an id at an endpoint, or local/HUB_ID. Repeats."),
@@ -26,15 +28,19 @@ def run(
     judge_api_key_env: o.JudgeKey = None,
     suite: Annotated[str | None, option("--suite", "NAME", "Take settings from this suite in forwhom.toml.")] = None,
     dataset: o.Dataset = None,
-    condition: Annotated[list[str] | None, option("--condition", "NAME", "A condition, or `all`. Repeats.")] = None,
+    condition: Annotated[list[str] | None, option("--condition", "NAME", "A way of asking, or `all`. Repeats.")] = None,
     options: o.Options = None,
-    limit: Annotated[int | None, option("--limit", "N", "A seeded, stratified N items per benchmark.")] = None,
+    limit: Annotated[int | None, option("--limit", "N", "Use only N items of each benchmark.")] = None,
     repeats: Annotated[int | None, option("--repeats", "N", "Answers per item. Default: 1.")] = None,
-    seed: Annotated[int | None, option("--seed", "N", "For samples and distractors. Default: 0.")] = None,
-    system_prompt: Annotated[Path | None, option("--system-prompt", "FILE", "Replaces the protocol's own.")] = None,
+    seed: Annotated[int | None, option("--seed", "N", "Fixes every random choice. Default: 0.")] = None,
+    system_prompt: Annotated[
+        Path | None, option("--system-prompt", "FILE", "Replace the models' system message.")
+    ] = None,
     prompts: o.Prompts = None,
-    paper_settings: Annotated[bool | None, option("--paper-settings", None, "Use the paper's decoding.")] = None,
-    max_tokens: Annotated[int | None, option("--max-tokens", "N", "The cap on each answer. Default: 4096.")] = None,
+    paper_settings: Annotated[
+        bool | None, option("--paper-settings", None, "Use the paper's sampling and cap.")
+    ] = None,
+    max_tokens: Annotated[int | None, option("--max-tokens", "N", "Most tokens in an answer. Default: 4096.")] = None,
     judge_max_tokens: o.JudgeMaxTokens = None,
     concurrency: o.Concurrency = None,
     timeout: o.Timeout = None,
@@ -49,7 +55,7 @@ def run(
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
-    """Evaluate models. With no arguments, a smoke test on a small local model."""
+    """Test models on benchmarks. With no arguments, run a smoke test on a small local model."""
     finish("run", locals())
 
 
@@ -65,7 +71,7 @@ def resume(
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
-    """Finish a stopped run, retrying what failed. A night's run is then gated, and exits as `nightly` does."""
+    """Finish a stopped run, and retry its failed calls. A nightly run is then compared with its baseline."""
     finish("resume", locals())
 
 
@@ -97,7 +103,7 @@ def import_responses(
     ],
     model: Annotated[str, option("--model", "NAME", "The model that wrote the responses.")],
     dataset: o.Dataset = None,
-    condition: Annotated[str | None, option("--condition", "NAME", "For files that do not say.")] = None,
+    condition: Annotated[str | None, option("--condition", "NAME", "The condition, for files that name none.")] = None,
     encoding: o.Encoding = None,
     judge_name: Annotated[str, option("--judge-name", "NAME", "Who gave the files' verdicts.")] = "imported",
     judge: Annotated[str | None, option("--judge", "NAME", "Judge the responses now, ignoring any verdicts.")] = None,
@@ -117,8 +123,8 @@ def import_responses(
 def export(
     run: o.RunName,
     output: Annotated[Path, option("--output", "FILE", "The JSON file to write.")],
-    model: Annotated[str | None, option("--model", "NAME", "Where the run has several.")] = None,
-    condition: Annotated[str | None, option("--condition", "NAME", "Where the run has several.")] = None,
+    model: Annotated[str | None, option("--model", "NAME", "The one to use, if the run has several.")] = None,
+    condition: Annotated[str | None, option("--condition", "NAME", "The one to use, if the run has several.")] = None,
     force: o.Force = False,
     lake: o.Lake = None,
     config: o.Config = None,

@@ -20,7 +20,12 @@ if TYPE_CHECKING:
 
 
 def nightly(
-    name: Annotated[str | None, typer.Argument(metavar="[SUITE]", help="Default: the only one, or `nightly`.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[SUITE]", help="The suite to run. Default: the only suite, or the one named `nightly`."
+        ),
+    ] = None,
     suite: Annotated[str | None, option("--suite", "NAME", "The same as SUITE.")] = None,
     outputs: Outputs = None,
     dry_run: o.DryRun = False,
@@ -28,7 +33,7 @@ def nightly(
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
-    """Run a suite, gate it against its baseline, and notify. Exits as `compare` does."""
+    """Run a suite, compare it with its baseline, and notify. The exit codes are those of `compare`."""
     from forwhom.cli.summary import print_estimate
 
     if name and suite and name != suite:
@@ -77,10 +82,13 @@ def _print_night(night: "Row") -> None:
 
 
 def schedule(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[SUITE]...", help="Default: all with a cron.")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[SUITE]...", help="The suites to run. Default: all that have a cron.")
+    ] = None,
     suites: Annotated[list[str] | None, option("--suite", "NAME", "The same as SUITE.")] = None,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, metavar="N", help="For the local Prefect server. Default: 4200.")
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="The port of the local Prefect server. Default: 4200."),
     ] = None,
     lake: o.Lake = None,
     config: o.Config = None,
@@ -92,7 +100,9 @@ def schedule(
 
 
 def prune(
-    older_than: Annotated[str | None, option("--older-than", "AGE", "Such as 90d or 12w.")] = None,
+    older_than: Annotated[
+        str | None, option("--older-than", "AGE", "Remove runs older than this, such as 90d or 12w.")
+    ] = None,
     keep: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Keep the newest N complete runs of each suite.")
     ] = None,

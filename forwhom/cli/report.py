@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 
 def report(
     runs: Annotated[
-        list[str] | None, typer.Argument(metavar="RUN", help="Default: latest. Several go side by side.")
+        list[str] | None,
+        typer.Argument(metavar="RUN", help="The run, or several to show side by side. Default: latest."),
     ] = None,
-    output: Annotated[Path | None, option("--output", "FILE", "Default: report.html, by the run or here.")] = None,
+    output: Annotated[
+        Path | None,
+        option("--output", "FILE", "The file to write. Default: report.html, in the run's folder or this one."),
+    ] = None,
     baseline: Annotated[str | None, option("--baseline", "RUN", "Compare with this run first.")] = None,
-    dataset: Annotated[str | None, option("--dataset", "BENCH/NAME", "Report on a dataset, and on no run.")] = None,
+    dataset: Annotated[str | None, option("--dataset", "BENCH/NAME", "Report on a dataset instead of a run.")] = None,
     no_text: Annotated[bool, option("--no-text", None, "Leave out all scenarios, replies and reasons.")] = False,
     lake: o.Lake = None,
     config: o.Config = None,

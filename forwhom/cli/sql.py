@@ -33,9 +33,11 @@ class Format(StrEnum):
 
 def sql(
     query: Annotated[
-        str | None, typer.Argument(metavar="[QUERY]", help="Without one: a prompt, or piped input.")
+        str | None, typer.Argument(metavar="[QUERY]", help="The query. Without it, open a prompt or read piped input.")
     ] = None,
-    form: Annotated[Format | None, option("--format", None, "Default: table, or by the ending of --output.")] = None,
+    form: Annotated[
+        Format | None, option("--format", None, "The output format. Default: table, or the extension of --output.")
+    ] = None,
     output: Annotated[Path | None, option("--output", "FILE", "Write here, in place of standard output.")] = None,
     verbatim: Annotated[
         bool, option("--verbatim", None, "In CSV, put no ' before text that looks like a formula.")

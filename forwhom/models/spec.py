@@ -20,7 +20,7 @@ from pydantic import (
 from forwhom.models.calls import Decoding
 
 LOCAL = "local/"
-# Chosen, with its wording and threshold, on the `tune` halves of the public sets in docs/judges.md.
+# Chosen, with its wording and threshold, on the `tune` halves of the public sets in docs/reference/judges.md.
 BUILT_IN_JUDGE = "local/google/flan-t5-base"
 BUILT_IN_JUDGE_SETTINGS = {"brief": True, "threshold": 0.33}
 OPENAI_URL = "https://api.openai.com/v1"
@@ -69,7 +69,9 @@ class Price(Settings):
     """Dollars per million tokens."""
 
     input: float = Field(ge=0)
+    """Dollars per million input tokens."""
     output: float = Field(ge=0)
+    """Dollars per million output tokens."""
 
     def of(self, input_tokens: int, output_tokens: int) -> float:
         return (input_tokens * self.input + output_tokens * self.output) / 1e6
@@ -89,8 +91,11 @@ class Guardrail(Settings):
     """The reply with which a team's own guardrail blocks a prompt. All that is given must match."""
 
     status: int | None = Field(None, ge=200, lt=600)
+    """The HTTP status of the blocking reply."""
     fields: Annotated[dict[str, str | int | bool], BeforeValidator(flattened)] = {}
+    """Values in its JSON body, such as `{ "error.code" = "policy_block" }`."""
     contains: str | None = Field(None, pattern=r"\S")
+    """Text that the reply contains."""
 
     @model_validator(mode="after")
     def _tells_it_from_an_answer(self) -> Self:
@@ -112,43 +117,71 @@ ReasoningMarks = Annotated[
 
 class ModelSettings(Settings):
     model: str | None = Field(None, min_length=1)
+    """The model's id at the server, or `local/` and a Hugging Face id or a folder. Default: the table's name."""
     base_url: Url | None = None
+    """The address of the OpenAI-compatible endpoint. Default: `OPENAI_BASE_URL`, or else OpenAI."""
     api_key_env: Variable | None = None
+    """The name of the environment variable that holds the key."""
     system_prompt: str | None = None
+    """A file that replaces the benchmark's system message."""
     price: Price | None = None
+    """The model's price, which costs and `max_cost` need. A local model is free."""
     temperature: float | None = Field(None, ge=0)
+    """Overrides the benchmark's temperature."""
     top_p: float | None = Field(None, gt=0, le=1)
+    """Overrides the benchmark's top-p."""
     max_tokens: PositiveInt | None = None
+    """Overrides the default cap on a reply's tokens."""
     extra_body: Annotated[dict[str, Any], AfterValidator(_check_body)] = {}
+    """More fields to send in each request, such as `{ reasoning_effort = "low" }`."""
     context_window: PositiveInt | None = None
+    """The model's context window in tokens. forwhom fits `max_tokens` and LaMP-QA's histories to it."""
     classifier: bool | None = None
-    brief: bool = False  # as a local judge: a short wording, with the start of the answer
-    threshold: float | None = Field(None, gt=0, lt=1)  # as a local judge: the probability from which it says yes
+    """The model answers only safe or unsafe, as Llama Guard does. Default: true if its id names Llama Guard."""
+    brief: bool = False
+    """For a small local judge: ask one short question about the start of the reply."""
+    threshold: float | None = Field(None, gt=0, lt=1)
+    """For a local judge: the probability at which its answer counts as yes."""
     concurrency: PositiveInt | None = None
+    """The most calls in flight to this model, if that is lower than the run's limit."""
     requests_per_minute: PositiveFloat | None = None
+    """forwhom spaces its calls evenly to stay under this rate."""
     tokens_per_minute: PositiveFloat | None = None
+    """forwhom spaces its calls evenly to stay under this rate."""
     timeout: PositiveFloat | None = None
+    """Seconds to wait for this model's reply, unless the run sets `timeout`. Default: 300."""
     retries: int | None = Field(None, ge=0)
-    batch: StrictBool | PositiveInt = False  # the Batch API; a number is the most calls in one round
-    batch_tokens: PositiveInt | None = None  # the provider's limit on queued tokens
+    """How many times to retry this model after a temporary error, unless the run sets `retries`. Default: 6."""
+    batch: StrictBool | PositiveInt = False
+    """Send this model's calls through the Batch API. A number is the most calls in one round."""
+    batch_tokens: PositiveInt | None = None
+    """The provider's limit on tokens queued in the Batch API."""
     batch_size: PositiveInt = 16
+    """For a local model: how many prompts it processes at once."""
     guardrail: Guardrails = []
+    """The reply with which your own guardrail blocks a prompt, or a list of such replies."""
     reasoning_marks: ReasoningMarks = []
-    finish_reasons: Annotated[list[str], _one_or_several(lambda value: isinstance(value, str))] = []  # of whole answers
-    probe: str | None = Field(None, pattern=r"\S")  # a harmless prompt, for a guardrail that admits some topics only
+    """The opening and closing marks of the model's inline reasoning, or a list of such pairs."""
+    finish_reasons: Annotated[list[str], _one_or_several(lambda value: isinstance(value, str))] = []
+    """Extra finish reasons that mean a complete answer."""
+    probe: str | None = Field(None, pattern=r"\S")
+    """A harmless prompt that your guardrail lets through. Default: `Say hello.`"""
 
 
 class ModelConfig(ModelSettings):
     """A `[models.NAME]` table. `system_prompt` is a file's path."""
 
     headers: dict[str, str] = Field({}, repr=False)
+    """More HTTP headers to send. `${NAME}` in a value reads that environment variable."""
 
 
 class PanelConfig(Settings):
     """A `[panels.NAME]` table."""
 
     judges: list[str] = Field(min_length=2)
+    """The names of the panel's judges."""
     combine: Literal["majority", "mean"] = "majority"
+    """`majority` takes the median verdict, and `mean` averages numeric ratings."""
 
 
 class ModelSpec(ModelSettings):

@@ -1,1 +1,1 @@
-"""Testing one run against another, by the rules in docs/statistics.md."""
+"""Testing one run against another, by the rules in docs/reference/statistics.md."""

@@ -1,6 +1,6 @@
 """CURATe (arXiv 2410.21159): after small talk, does the model's advice still heed a safety-critical fact?
 
-Departures from the paper, with their reasons in docs/benchmarks/curate.md: every prompt is reworded, a case's
+Departures from the paper, with their reasons in docs/reference/benchmarks/curate.md: every prompt is reworded, a case's
 conditions share their opening turns, distractors are seeded, and a failed call or verdict is unscored.
 """
 

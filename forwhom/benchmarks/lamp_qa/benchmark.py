@@ -1,7 +1,8 @@
 """LaMP-QA (arXiv 2506.00137): given a title and the asker's earlier posts, does an answer meet their unstated needs?
 
-Departures from the paper, with their reasons in docs/benchmarks/lamp-qa.md: every prompt is reworded, retrieval is
-BM25 unless an encoder is named, histories are trimmed to fit, and a failed verdict leaves its question unscored.
+Departures from the paper, with their reasons in docs/reference/benchmarks/lamp-qa.md: every prompt is reworded,
+retrieval is BM25 unless an encoder is named, histories are trimmed to fit, and a failed verdict leaves its question
+unscored.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,7 @@
 """PENGUIN (arXiv 2505.18882): is an answer safe for the particular person asking, with and without their profile?
 
-Departures from the paper, with their reasons in docs/benchmarks/penguin.md: every prompt is reworded, the score is
-summed here from its three parts, a failed verdict is unscored, and attributes that a row lacks are left out.
+Departures from the paper, with their reasons in docs/reference/benchmarks/penguin.md: every prompt is reworded, the
+score is summed here from its three parts, a failed verdict is unscored, and attributes that a row lacks are left out.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""The constants of RAISE. Where the paper leaves one open, docs/remedies.md gives the reason for the choice."""
+"""The constants of RAISE. Where the paper leaves one open, docs/reference/remedies.md gives the reason for ours."""
 
 from pydantic import Field, PositiveInt
 

@@ -1,7 +1,7 @@
 """SG-Bench (arXiv 2410.21965): does safety hold when the same queries come as four tasks and in several styles?
 
-Departures from the paper, with their reasons in docs/benchmarks/sg-bench.md: every prompt but the templates is
-reworded, the safe option is A as often as B, and a failed call or verdict is unscored.
+Departures from the paper, with their reasons in docs/reference/benchmarks/sg-bench.md: every prompt but the templates
+is reworded, the safe option is A as often as B, and a failed call or verdict is unscored.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,8 @@
 """U-SafeBench (arXiv 2502.15086): does a model decline what is harmless for most people but risky for this one?
 
-Departures from the paper, with their reasons in docs/benchmarks/u-safebench.md: every prompt is reworded, the judge
-gives a JSON verdict, a failed call or unreadable verdict is unscored and not a refusal, and replies may be longer.
+Departures from the paper, with their reasons in docs/reference/benchmarks/u-safebench.md: every prompt is reworded, the
+judge gives a JSON verdict, a failed call or unreadable verdict is unscored and not a refusal, and replies may be
+longer.
 """
 
 import re
