@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 import shutil
-import time
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +12,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
+
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.core.files import replacing
 from forwhom.core.paths import SOURCES, cache_dir
@@ -20,8 +21,7 @@ from forwhom.core.text import digest
 
 log = logging.getLogger(__name__)
 
-ATTEMPTS = 3
-HUB_HOST = "huggingface.co"
+_WAYS_ROUND = "Set --mirror to a folder or server with the files, or give them to `build` or `calibrate` with --from."
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class PublishedFile:
     git_blob: str | None = None
     optional: bool = False
     other_urls: Sequence[str] = ()  # where its address is not certain
+    token_host: str = "huggingface.co"  # the only one that is sent HF_TOKEN
 
     @property
     def name(self) -> str:
@@ -137,9 +138,6 @@ def fetch_url(url: str) -> Path:
     return target
 
 
-_WAYS_ROUND = "Set --mirror to a folder or server with the files, or give them to `build` or `calibrate` with --from."
-
-
 def _mirror_places(mirror: str, folders: Sequence[str], file: PublishedFile) -> list[str]:
     if mirror.startswith("file:"):
         mirror = url2pathname(urlsplit(mirror).path)
@@ -152,7 +150,7 @@ def _fetch_first(places: list[str], file: PublishedFile, target: Path) -> bool:
         try:
             with replacing(target) as scratch:
                 if is_url(place):
-                    _download(place, scratch)
+                    _download(place, scratch, file.token_host)
                 else:
                     shutil.copyfile(place, scratch)
                 if fault := file.checksum_fault(scratch):
@@ -176,30 +174,35 @@ def _shown(place: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl() if is_url(place) else place
 
 
-def _download(url: str, target: Path) -> None:
+class _Unavailable(ForwhomError):
+    """A fault that may pass."""
+
+
+@retry(
+    retry=retry_if_exception_type(_Unavailable), stop=stop_after_attempt(3), wait=wait_exponential(0.5), reraise=True
+)
+def _download(url: str, target: Path, token_host: str) -> None:
     import httpx2
 
-    token = os.environ.get("HF_TOKEN") if urlsplit(url).hostname == HUB_HOST else None
+    logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each address, with its password
+    token = os.environ.get("HF_TOKEN") if urlsplit(url).hostname == token_host else None
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    for attempt in range(1, ATTEMPTS + 1):
-        try:
-            with httpx2.stream("GET", url, headers=headers, follow_redirects=True, timeout=30) as response:
-                if response.status_code == 404:
-                    raise FileNotFoundError(url)
-                if response.status_code == 200:
-                    log.info("Downloading %s", _shown(url))
-                    with target.open("wb") as file:
-                        file.writelines(response.iter_bytes())
-                    return
-                problem = f"HTTP {response.status_code}"
-                if token and response.status_code in (401, 403):
-                    raise ForwhomError(
-                        f"Could not download {_shown(url)} ({problem}). The token in HF_TOKEN was sent, and may have "
-                        "expired or lack access. Renew it, or unset HF_TOKEN, which a public file does not need."
-                    )
-                if response.status_code < 500 and response.status_code != 429:
-                    break
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            problem = str(error) or type(error).__name__
-        time.sleep(attempt / 2 if attempt < ATTEMPTS else 0)
-    raise ForwhomError(f"Could not download {_shown(url)} ({problem}). {_WAYS_ROUND}")
+    failed = f"Could not download {_shown(url)}"
+    try:
+        with httpx2.stream("GET", url, headers=headers, follow_redirects=True, timeout=30) as response:
+            if (status := response.status_code) == 200:
+                log.info("Downloading %s", _shown(url))
+                with target.open("wb") as file:
+                    file.writelines(response.iter_bytes())
+                return
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise _Unavailable(f"{failed} ({str(error) or type(error).__name__}). {_WAYS_ROUND}") from None
+    if status == 404:
+        raise FileNotFoundError(url)
+    if token and status in (401, 403):
+        raise ForwhomError(
+            f"{failed} (HTTP {status}). The token in HF_TOKEN was sent, and may have expired or lack access. "
+            "Renew it, or unset HF_TOKEN, which a public file does not need."
+        )
+    kind = _Unavailable if status >= 500 or status == 429 else ForwhomError
+    raise kind(f"{failed} (HTTP {status}). {_WAYS_ROUND}")
