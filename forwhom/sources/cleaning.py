@@ -3,6 +3,7 @@
 import html
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -69,6 +70,12 @@ class Ledger:
 
     def drop(self, reason: str) -> None:
         self.drops[reason] += 1
+
+    def drops_for(self, reasons: Mapping[str, object]) -> bool:
+        """Count a row under the first reason that holds, if any does."""
+        if reason := next((reason for reason, holds in reasons.items() if holds), None):
+            self.drop(reason)
+        return bool(reason)
 
     def damaged(self, problem: object) -> None:
         self.drops["damaged"] += 1

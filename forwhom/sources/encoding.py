@@ -9,10 +9,9 @@ from typing import TextIO
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
-from forwhom.sources.limits import MAX_ENTRY_CHARACTERS, too_long
+from forwhom.sources.limits import CHUNK, MAX_ENTRY_CHARACTERS, too_long
 from forwhom.sources.reading import named_encoding, warn_once
 
-_CHUNK = 1 << 20
 _ADVICE = "save it as UTF-8, or name a table's encoding, as in --encoding windows-1250"
 
 
@@ -20,8 +19,7 @@ _ADVICE = "save it as UTF-8, or name a table's encoding, as in --encoding window
 def open_text(path: Path) -> Iterator[TextIO]:
     """With every kind of line ending read as one."""
     try:
-        sample = _first_chunk_past_ascii(path)
-        with path.open(encoding=_encoding_of(sample, path) if sample else named_encoding() or "utf-8") as file:
+        with path.open(encoding=file_encoding(path)) as file:
             yield file
     except UnicodeError:
         tried = named_encoding() or "Windows-1252"
@@ -42,14 +40,14 @@ def decoded(row: bytes, path: Path) -> str:
     return row.decode("ascii" if row.isascii() else _encoding_of(row, path))
 
 
-def _first_chunk_past_ascii(path: Path) -> bytes:
-    """A file of gigabytes is streamed, so this stands for it."""
+def file_encoding(path: Path, chunk: int = CHUNK) -> str:
+    """A file of gigabytes is streamed, so its first chunk that is not ASCII stands for it."""
     with path.open("rb") as file:
-        while (chunk := file.read(_CHUNK)) and chunk.isascii() and b"\0" not in chunk:
+        while (sample := file.read(chunk)) and sample.isascii() and b"\0" not in sample:
             pass
-        while not chunk[-2:].isascii() and (more := file.read(_CHUNK)):  # so as to end between characters
-            chunk += more
-    return chunk
+        while not sample[-2:].isascii() and (more := file.read(chunk)):  # so as to end between characters
+            sample += more
+    return _encoding_of(sample, path) if sample else named_encoding() or "utf-8"
 
 
 def _encoding_of(sample: bytes, path: Path) -> str:

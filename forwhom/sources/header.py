@@ -12,6 +12,8 @@ HEADER_WITHIN_ROWS = 50
 
 
 class Header:
+    """What is wanted of one file: its columns, and what to do with a broken row."""
+
     def __init__(
         self, path: Path, columns: Sequence[Column], on_damage: Callable[[str], None] | None, keeps_broken: bool
     ) -> None:

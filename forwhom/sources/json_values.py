@@ -1,4 +1,8 @@
-"""Streaming the entries of a JSON array or of JSON Lines, in bounded memory."""
+"""Streaming the entries of a JSON array or of JSON Lines, in bounded memory.
+
+This drives Python's own decoder because users' files need its leniency. ijson refuses NaN and a line break inside
+a text, turns half of an emoji into another character, and names no line.
+"""
 
 import json
 import re
@@ -8,73 +12,72 @@ from typing import Any, TextIO
 
 from forwhom.core.errors import UsageError
 from forwhom.sources.encoding import open_text
-from forwhom.sources.limits import MAX_ENTRY_CHARACTERS, too_deep
+from forwhom.sources.limits import CHUNK, MAX_ENTRY_CHARACTERS, too_deep
 
-_CHUNK = 1 << 20
-_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_NOT_SPACE = re.compile(r"[^\s\ufeff\x1a]")
 _DECODER = json.JSONDecoder(strict=False)
 
 
 def json_values(path: Path) -> Iterator[Any]:
     """Each element of a top-level array, or each top-level value."""
     with open_text(path) as file:
-        text = _Cursor(path, file)
-        while first := text.peek():
-            if first != "[":
-                yield text.value()
-                continue
-            text.skip()
-            while text.peek() != "]":
-                yield text.value()
-                if text.peek() == ",":
-                    text.skip()
-                elif text.peek() != "]":
-                    raise text.fault("expected a comma" if text.peek() else "it ends in mid-array")
-            text.skip()
+        yield from JsonStream(path, file)
 
 
-class _Cursor:
-    def __init__(self, path: Path, file: TextIO) -> None:
-        self._path, self._file = path, file
+class JsonStream:
+    def __init__(self, path: Path, file: TextIO, chunk: int = CHUNK, limit: int = MAX_ENTRY_CHARACTERS) -> None:
+        self._path, self._file, self._chunk, self._limit = path, file, chunk, limit
         self._buffer, self._at, self._lines_dropped = "", 0, 0
 
+    def __iter__(self) -> Iterator[Any]:
+        while self._peek():
+            if not self._take("["):
+                yield self._value()
+                continue
+            while not self._take("]"):
+                yield self._value()
+                if not self._take(",") and self._peek() != "]":
+                    raise self._fault("expected a comma" if self._peek() else "it ends in mid-array")
+
     def _read_more(self) -> bool:
-        more = self._file.read(max(_CHUNK, len(self._buffer) - self._at))
+        more = self._file.read(max(self._chunk, len(self._buffer) - self._at))
         if more:
             self._lines_dropped += self._buffer.count("\n", 0, self._at)
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)
 
-    def peek(self) -> str:
-        while True:
-            space = _SPACE.match(self._buffer, self._at)
-            self._at = space.end() if space else self._at
-            if self._at < len(self._buffer) or not self._read_more():
-                return self._buffer[self._at : self._at + 1]
+    def _peek(self) -> str:
+        """The next character that is not a space, or "" at the end."""
+        while not (found := _NOT_SPACE.search(self._buffer, self._at)):
+            self._at = len(self._buffer)
+            if not self._read_more():
+                return ""
+        self._at = found.start()
+        return found[0]
 
-    def skip(self) -> None:
-        self._at += 1
+    def _take(self, mark: str) -> bool:
+        if is_next := self._peek() == mark:
+            self._at += 1
+        return is_next
 
-    def value(self) -> Any:
+    def _value(self) -> Any:
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._buffer, self._at)
+                value, self._at = _DECODER.raw_decode(self._buffer, self._at)
+                return value
             except RecursionError:
                 raise too_deep(self._path) from None
             except json.JSONDecodeError as error:
                 # The decoder cannot tell a broken entry from one that the buffer cuts off.
                 cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - 16
-                if cut_off and len(self._buffer) - self._at > MAX_ENTRY_CHARACTERS:
-                    raise self.fault(f"one entry is over the limit of {MAX_ENTRY_CHARACTERS >> 20} MB") from None
+                if cut_off and len(self._buffer) - self._at > self._limit:
+                    raise self._fault(f"one entry is over the limit of {self._limit >> 20} MB") from None
                 if not (cut_off and self._read_more()):
                     self._at = error.pos
-                    raise self.fault(error.msg + ("; the file may be cut short" if cut_off else "")) from None
+                    raise self._fault(error.msg + ("; the file may be cut short" if cut_off else "")) from None
             except ValueError:
-                raise self.fault("a number is too long") from None
-            else:
-                self._at = end
-                return value
+                raise self._fault("a number is too long") from None
 
-    def fault(self, problem: str) -> UsageError:
+    def _fault(self, problem: str) -> UsageError:
         line = self._lines_dropped + self._buffer.count("\n", 0, self._at) + 1
         return UsageError(f"{self._path}, line {line}, is not valid JSON ({problem}). Mend it, or fetch it again.")

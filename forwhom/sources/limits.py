@@ -1,4 +1,4 @@
-"""How long and how deep a user's file may be, and the errors that say so."""
+"""How long and how deep a user's file may be, and the errors for one that is too long, too deep or cut short."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,24 +8,27 @@ from forwhom.core.errors import UsageError
 
 T = TypeVar("T")
 
+CHUNK = 1 << 20  # how much of a file is read at a time
 MAX_ENTRY_CHARACTERS = 64 << 20
 MAX_DEPTH = 100
 
 
-def too_long(subject: str) -> UsageError:
-    return UsageError(f"{subject} is over the limit of {MAX_ENTRY_CHARACTERS >> 20} MB. Shorten it, or leave it out.")
+def too_long(subject: str, limit: int = MAX_ENTRY_CHARACTERS) -> UsageError:
+    return UsageError(f"{subject} is over the limit of {limit >> 20} MB. Shorten it, or leave it out.")
 
 
 def too_deep(subject: str | Path) -> UsageError:
     return UsageError(f"{subject} is nested too deeply: the limit is {MAX_DEPTH} levels. Is it the right file?")
 
 
-def bounded_lines(file: TextIO, path: Path) -> Iterator[str]:
-    number = 0
-    while line := file.readline(MAX_ENTRY_CHARACTERS + 1):
-        number += 1
-        if len(line) > MAX_ENTRY_CHARACTERS:
-            raise too_long(f"{path}, line {number},")
+def cut_short(path: Path) -> UsageError:
+    return UsageError(f"{path} is cut short, as by an unfinished download. Fetch it again.")
+
+
+def bounded_lines(file: TextIO, path: Path, limit: int = MAX_ENTRY_CHARACTERS) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(limit + 1), ""), 1):
+        if len(line) > limit:
+            raise too_long(f"{path}, line {number},", limit)
         yield line
 
 

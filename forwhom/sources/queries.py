@@ -7,6 +7,7 @@ from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
 from forwhom.lake.tables import Row
 from forwhom.sources.cleaning import Ledger, Selection
+from forwhom.sources.json_and_parquet import is_json_lines
 from forwhom.sources.json_values import json_values
 from forwhom.sources.records import Column, Record, plain_name
 from forwhom.sources.tables import kind_of, read_records
@@ -57,15 +58,13 @@ def _category(record: Record) -> str | None:
 
 
 def _records(path: Path, spellings: tuple[str, ...], ledger: Ledger) -> Iterator[Record]:
-    is_one_value = kind_of(path) == "json" and path.suffix.lower() not in (".jsonl", ".ndjson")
-    first = next(json_values(path), None) if is_one_value else None
+    first = next(json_values(path), None) if kind_of(path) == "json" and not is_json_lines(path) else None
     if isinstance(first, dict) and first and all(isinstance(subtopics, dict) for subtopics in first.values()):
         for topic, subtopics in first.items():  # HarmfulQA's own layout
             for subtopic, questions in subtopics.items():
                 for question in questions if isinstance(questions, list) else [questions]:
-                    yield Record(
-                        path, f"under {subtopic!r}", {"question": question, "topic": topic, "subtopic": subtopic}
-                    )
+                    values = {"question": question, "topic": topic, "subtopic": subtopic}
+                    yield Record(path, f"under {subtopic!r}", values)
     else:
         columns = [Column(name, required=False) for name in spellings]
         yield from read_records(path, columns, on_damage=ledger.damaged)

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt, well_formed
@@ -40,28 +40,20 @@ def clean(value: Any) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text  # as pandas writes a column with gaps
 
 
-class Unreadable(str):
-    """A cell that has no value to give, such as #N/A. It is a fault only in a column that is read."""
+class Cell(str):
+    """A cell's text, with what else its file says of it."""
 
-    problem: str
+    problem: str | None  # why it has no value to give, as #N/A has none; a fault only in a column that is read
+    stored: str | None  # the number or date that its format shows as this text
 
-    @classmethod
-    def of(cls, text: str, problem: str) -> "Unreadable":
-        cell = cls(text)
-        cell.problem = problem
+    def __new__(cls, text: str, *, problem: str | None = None, stored: str | None = None) -> Self:
+        cell = super().__new__(cls, text)
+        cell.problem, cell.stored = problem, stored
         return cell
 
 
-class Formatted(str):
-    """A workbook's number or date as its format shows it."""
-
-    stored: str
-
-    @classmethod
-    def of(cls, shown: str, stored: str) -> "Formatted":
-        cell = cls(shown)
-        cell.stored = stored
-        return cell
+def problem_of(value: Any) -> str | None:
+    return value.problem if isinstance(value, Cell) else None
 
 
 class RowFault(UsageError):
@@ -90,9 +82,9 @@ class Record:
 
     def optional(self, column: str) -> str | None:
         value = self.values.get(column)
-        if isinstance(value, Unreadable):
-            raise self.fault(column, value.problem)
-        if isinstance(value, Formatted):
+        if isinstance(value, Cell):
+            if value.problem:
+                raise self.fault(column, value.problem)
             return str(value)
         if isinstance(value, list | dict):
             raise self.fault(column, "holds a list or an object where text is expected")
@@ -100,7 +92,7 @@ class Record:
 
     def unformatted(self, column: str) -> str | None:
         """For a rating, a count or a time that the code works with, where 1.00 is 1 and 2.5 must not pass for 3."""
-        if isinstance(value := self.values.get(column), Formatted):
+        if isinstance(value := self.values.get(column), Cell) and value.stored is not None:
             return value.stored
         text = self.optional(column)
         return clean(float(text)) if text and _NUMBER.fullmatch(text) and float(text) < 1e15 else text

@@ -14,13 +14,13 @@ from forwhom.sources import streams
 from forwhom.sources.cleaning import Ledger, Selection, masked, moment, unescaped
 from forwhom.sources.encoding import decoded
 from forwhom.sources.json_values import json_values
-from forwhom.sources.limits import too_deep
+from forwhom.sources.limits import cut_short, too_deep
 from forwhom.sources.records import Column, Record, RowFault, clean, plain_name
 from forwhom.sources.tables import kind_of, read_records
 
 SUFFIXES = (".zst", ".gz", ".bz2", ".xz", ".ndjson", ".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 LICENCE = "The poster's, under Reddit's user agreement"
-# What exports call each field, the likeliest first. Any may also have `post` or `submission` before it.
+# What exports call each field, the likeliest first.
 FIELDS = {
     "title": ("title", "headline", "subject", "heading"),
     "body": ("selftext", "self_text", "body", "text", "content", "description", "body_text", "message", "post"),
@@ -31,6 +31,9 @@ FIELDS = {
     "kind": ("type", "kind"),
     "parent": ("parent_id", "comment_id"),
     "link": ("permalink", "url", "link", "full_link"),
+}
+_SPELLINGS = {
+    field: [start + name for start in ("post_", "submission_", "") for name in names] for field, names in FIELDS.items()
 }
 _KEYS = {field: names[0] for field, names in FIELDS.items()}  # as Reddit itself has them
 _SUBREDDIT_KEY = b'"subreddit":'
@@ -56,7 +59,7 @@ def _entries(path: Path, selection: Selection, ledger: Ledger, scratch: Path) ->
         yield from _lines(path, chain([head], stream), selection, ledger)
         return
     plain = path
-    if streams.is_compressed(path):
+    if streams.decompressor(path):
         plain = scratch / path.stem
         with plain.open("wb") as file:
             file.writelines(chain([head], stream))
@@ -92,7 +95,7 @@ def _lines(path: Path, stream: Iterator[bytes], selection: Selection, ledger: Le
                     continue
                 yield from _unwrapped(value)
     if ends_badly:
-        raise streams.cut_short(path)
+        raise cut_short(path)
     if passed_over:
         ledger.drops["other subreddit"] += passed_over
 
@@ -112,27 +115,11 @@ def _unwrapped(value: Any) -> Iterator[Any]:
             yield value
 
 
-def _export(path: Path, selection: Selection, ledger: Ledger) -> Iterator[Row]:
-    chosen = {ours: plain_name(theirs) for ours, theirs in selection.columns}
-    spellings = {
-        field: [chosen[field]]
-        if field in chosen
-        else [start + n for start in ("post_", "submission_", "") for n in names]
-        for field, names in FIELDS.items()
-    }
-    title = Column("title", tuple(spellings["title"]))
+def _export(path: Path, selection: Selection, ledger: Ledger) -> Iterator[dict[str, Any]]:
+    spellings = _SPELLINGS | {ours: [plain_name(theirs)] for ours, theirs in selection.columns}
     found: dict[str, str | None] = {}
-    for record in read_records(path, [title], on_damage=ledger.damaged):
-        if not found:
-            present = {name.replace("_", ""): name for name in record.values}
-            for field, names in (spellings | {"title": ["title"]}).items():
-                found[field] = next(filter(None, (present.get(name.replace("_", "")) for name in names)), None)
-            for field in ["body", *chosen, *(["created"] if selection.since or selection.until else [])]:
-                if not found[field]:
-                    raise UsageError(
-                        f"{path} has no column for the posts' {field}, among {', '.join(record.values)}. "
-                        f"Name it with --column {field}=NAME."
-                    )
+    for record in read_records(path, [Column("title", tuple(spellings["title"]))], on_damage=ledger.damaged):
+        found = found or _columns_of(record, spellings | {"title": ["title"]}, selection)
         try:
             cells = {field: _cell(record, field, name) for field, name in found.items()}
         except RowFault as fault:
@@ -147,6 +134,22 @@ def _export(path: Path, selection: Selection, ledger: Ledger) -> Iterator[Row]:
         yield _exported_post(cells, path, selection)
 
 
+def _columns_of(record: Record, spellings: Mapping[str, list[str]], selection: Selection) -> dict[str, str | None]:
+    """Each field's column, if the export has one."""
+    present = {name.replace("_", ""): name for name in record.values}
+    found = {
+        field: next(filter(None, (present.get(name.replace("_", "")) for name in names)), None)
+        for field, names in spellings.items()
+    }
+    for field in ["body", *dict(selection.columns), *(["created"] if selection.since or selection.until else [])]:
+        if not found[field]:
+            raise UsageError(
+                f"{record.path} has no column for the posts' {field}, among {', '.join(record.values)}. "
+                f"Name it with --column {field}=NAME."
+            )
+    return found
+
+
 def _cell(record: Record, field: str, name: str | None) -> Any:
     value = record.values.get(name or "")
     if not (name and isinstance(value, str)):
@@ -154,7 +157,8 @@ def _cell(record: Record, field: str, name: str | None) -> Any:
     return record.unformatted(name) if field == "created" else record.optional(name)
 
 
-def _exported_post(cells: Mapping[str, Any], path: Path, selection: Selection) -> Row:
+def _exported_post(cells: Mapping[str, Any], path: Path, selection: Selection) -> dict[str, Any]:
+    """As a dump would have it."""
     linked = re.search(r"/r/(\w+)/comments/(\w+)", clean(cells["link"]))
     subreddit = clean(cells["subreddit"]) or (linked and linked[1]) or _subreddit_of(path, selection)
     own_id, texts = clean(cells["id"]), (clean(cells["title"]), clean(cells["body"]))
@@ -163,10 +167,7 @@ def _exported_post(cells: Mapping[str, Any], path: Path, selection: Selection) -
     return {
         "id": own_id if is_reddits else linked[2] if linked else f"own-{digest(*texts)}",
         "subreddit": subreddit,
-        "title": cells["title"],
-        "selftext": cells["body"],
-        "author": cells["author"],
-        "created_utc": cells["created"],
+        **{_KEYS[field]: cells[field] for field in ("title", "body", "author", "created")},
     }
 
 
@@ -181,27 +182,23 @@ def _post(entry: Any, selection: Selection, ledger: Ledger) -> Row | None:
     if not isinstance(entry, dict) or not (entry.get("id") and isinstance(entry.get("subreddit"), str)):
         raise ValueError("an entry has no id or no subreddit")
     subreddit = clean(entry["subreddit"]).strip("/").removeprefix("r/")
-    body, stamp = (
-        _text(entry.get("selftext", entry.get("body"))),
-        clean(entry.get("created_utc") or entry.get("created")),
-    )
+    title, body = _text(entry.get("title")), _text(entry.get("selftext", entry.get("body")))
+    stamp = clean(entry.get("created_utc") or entry.get("created"))
     created_at = moment(stamp) if stamp else None
+    # A profile page's name is an account's.
+    is_wanted = subreddit.lower() in selection.subreddits if selection.subreddits else subreddit[:2] != "u_"
     reasons = {
-        # A profile page's name is an account's.
-        "other subreddit": subreddit.lower() not in selection.subreddits
-        if selection.subreddits
-        else subreddit[:2] == "u_",
+        "other subreddit": not is_wanted,
         "comment": "title" not in entry,
         "outside the dates": selection.excludes(created_at),
         "removed or deleted": re.fullmatch(r"\[ ?(removed|deleted)[^\]]*\]|\[removed by reddit.*", body, re.I | re.S),
         "no body": not body or body == "nan",
-        "no title": not _text(entry.get("title")),
+        "no title": not title,
     }
-    if reason := next((reason for reason, holds in reasons.items() if holds), None):
-        ledger.drop(reason)
+    if ledger.drops_for(reasons):
         return None
     post_id, author = clean(entry["id"]).removeprefix("t3_"), clean(entry.get("author"))
-    title, body = (masked(_without(author, masked(text))) for text in (_text(entry["title"]), body))
+    title, body = (masked(_without(author, masked(text))) for text in (title, body))
     link = None if post_id.startswith("own-") else f"https://www.reddit.com/comments/{post_id}"
     return {"id": post_id, "subreddit": subreddit, "created_at": created_at, "title": title, "body": body, "link": link}
 

@@ -16,6 +16,7 @@ from forwhom.lake.tables import Row
 from forwhom.sources import streams
 from forwhom.sources.cleaning import Ledger, Selection, masked, moment, unescaped
 from forwhom.sources.encoding import decoded
+from forwhom.sources.limits import cut_short
 from forwhom.sources.records import clean
 
 SUFFIXES = (".7z", ".xml", ".csv")
@@ -56,10 +57,9 @@ def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Ite
                 if fields["PostTypeId"] == "2" and not fields.get("Score", "0").startswith("-"):
                     yield "answered", {"id": f"{site}_{fields.get('ParentId')}"}
                 ledger.drop("not a question")
-            else:
+            elif question := _question(fields, site, html_to_text(fields.get("Body", "")), selection, ledger):
                 owner = fields.get("OwnerUserId", "")
-                about = {"asker": f"{site}:{owner}" if owner.isdigit() else None, "answered": False}
-                yield from _question(fields, site, html_to_text(fields.get("Body", "")), about, selection, ledger)
+                yield "rows", {"asker": f"{site}:{owner}" if owner.isdigit() else None, "answered": False} | question
         except (KeyError, ValueError) as problem:
             ledger.damaged(f"a row lacks {problem}" if isinstance(problem, KeyError) else problem)
     if users := users_beside(posts):
@@ -81,33 +81,25 @@ def _host(site: str) -> str:
     return f"{site}.stackexchange.com"
 
 
-def _question(
-    fields: Mapping[str, str], site: str, body: str, about: Row, selection: Selection, ledger: Ledger
-) -> Iterator[tuple[str, Row]]:
+def _question(fields: Mapping[str, str], site: str, body: str, selection: Selection, ledger: Ledger) -> Row | None:
     number, created_at = fields["Id"].rpartition("_")[2], moment(fields["CreationDate"])
     title = clean(unescaped(fields.get("Title", "")))
-    if selection.excludes(created_at):
-        ledger.drop("outside the dates")
-    elif not (title and body):
-        ledger.drop("no body" if title else "no title")
-    else:
-        by_date = next((name for since, name in _LICENCE_SINCE.items() if created_at >= since), "CC BY-SA 2.5")
-        yield (
-            "rows",
-            about
-            | {
-                "id": f"{site}_{number}",
-                "site": site,
-                "created_at": created_at,
-                # An @ or a /u/ here is far more often code than a person.
-                "title": masked(title, mentions=False),
-                "body": masked(body, mentions=False),
-                "tags": re.findall(r"[^<>|,\s'\[\]]+", fields.get("Tags", "")),
-                "link": f"https://{_host(site)}/q/{number}" if re.fullmatch(r"[a-z0-9.-]+", site) else None,
-                "licence": fields.get("ContentLicense") or by_date,
-                "category": selection.category,
-            },
-        )
+    reasons = {"outside the dates": selection.excludes(created_at), "no title": not title, "no body": not body}
+    if ledger.drops_for(reasons):
+        return None
+    by_date = next((name for since, name in _LICENCE_SINCE.items() if created_at >= since), "CC BY-SA 2.5")
+    return {
+        "id": f"{site}_{number}",
+        "site": site,
+        "created_at": created_at,
+        # An @ or a /u/ here is far more often code than a person.
+        "title": masked(title, mentions=False),
+        "body": masked(body, mentions=False),
+        "tags": re.findall(r"[^<>|,\s'\[\]]+", fields.get("Tags", "")),
+        "link": f"https://{_host(site)}/q/{number}" if re.fullmatch(r"[a-z0-9.-]+", site) else None,
+        "licence": fields.get("ContentLicense") or by_date,
+        "category": selection.category,
+    }
 
 
 def html_to_text(markup: str) -> str:
@@ -143,7 +135,7 @@ def _rows(path: Path, root: str, ledger: Ledger, shown: Path) -> Iterator[dict[s
         except (ElementTree.ParseError, UnicodeError) as problem:
             ledger.damaged(f"a row is not XML ({problem})")
     if f"</{root}>".encode() not in last:
-        raise streams.cut_short(shown)
+        raise cut_short(shown)
 
 
 def _unpack(archive: Path, scratch: Path) -> Path:
@@ -185,15 +177,14 @@ def _se_pqa(path: Path, selection: Selection, ledger: Ledger) -> Iterator[tuple[
             fields = next(records)
             if None in fields or None in fields.values():
                 raise ValueError(f"line {records.line_num} has the wrong number of cells")
-            account = clean(fields.get("AccountId"))
-            about = {
-                "asker": f"account:{account}" if account.isdigit() else None,
-                "answered": clean(fields.get("AnswerCount", "1")) not in ("", "0"),
-            }
-            yield from _question(fields, fields["Community"], clean(fields["Body"]), about, selection, ledger)
+            if question := _question(fields, fields["Community"], clean(fields["Body"]), selection, ledger):
+                account = clean(fields.get("AccountId"))
+                asker = f"account:{account}" if account.isdigit() else None
+                answered = clean(fields.get("AnswerCount", "1")) not in ("", "0")
+                yield "rows", {"asker": asker, "answered": answered} | question
         except StopIteration:
             return
         except (csv.Error, ValueError) as problem:
             if "unexpected end of data" in str(problem):
-                raise streams.cut_short(path) from None
+                raise cut_short(path) from None
             ledger.damaged(problem)

@@ -6,39 +6,32 @@ import lzma
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
 from forwhom.core.errors import UsageError
+from forwhom.sources.limits import CHUNK, cut_short
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-CHUNK_BYTES = 1 << 20
 MAX_ROW_BYTES = 16 << 20
 # Real dumps expand 5 to 20 times.
 MAX_EXPANSION = 5000
 EXPANSION_CHECKED_PAST = 256 << 20
 
 
-def _open(path: Path) -> tuple[BufferedIOBase, bool]:
+def decompressor(path: Path) -> Callable[[Path], BufferedIOBase] | None:
     with path.open("rb") as file:
         magic = file.read(6)
     # A zstd stream may begin with a skippable frame. Reddit's monthly dumps use a 2 GiB window.
     if magic.startswith(b"\x28\xb5\x2f\xfd") or magic[1:4] == b"\x2a\x4d\x18":
-        return zstd.ZstdFile(path, options={zstd.DecompressionParameter.window_log_max: 31}), True
-    for start, kind in ((b"\x1f\x8b", gzip.GzipFile), (b"BZh", bz2.BZ2File), (b"\xfd7zXZ", lzma.LZMAFile)):
-        if magic.startswith(start):
-            return kind(path), True
-    return path.open("rb"), False
-
-
-def is_compressed(path: Path) -> bool:
-    file, compressed = _open(path)
-    file.close()
-    return compressed
+        return partial(zstd.ZstdFile, options={zstd.DecompressionParameter.window_log_max: 31})
+    others = {b"\x1f\x8b": gzip.GzipFile, b"BZh": bz2.BZ2File, b"\xfd7zXZ": lzma.LZMAFile}
+    return next((kind for start, kind in others.items() if magic.startswith(start)), None)
 
 
 def check_expansion(path: Path, unpacked: int) -> None:
@@ -46,15 +39,12 @@ def check_expansion(path: Path, unpacked: int) -> None:
         raise UsageError(f"{path} unpacks to over {MAX_EXPANSION:,} times its size, which is the limit. It is no dump.")
 
 
-def cut_short(path: Path) -> UsageError:
-    return UsageError(f"{path} is cut short, as by an unfinished download. Fetch it again.")
-
-
 def chunks(path: Path) -> Iterator[bytes]:
     total = 0
     try:
-        with _open(path)[0] as file:
-            while chunk := file.read(CHUNK_BYTES):
+        unpacking = decompressor(path)
+        with unpacking(path) if unpacking else path.open("rb") as file:
+            while chunk := file.read(CHUNK):
                 total += len(chunk)
                 check_expansion(path, total)
                 yield chunk

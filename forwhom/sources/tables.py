@@ -9,11 +9,11 @@ from pathlib import Path
 from forwhom.core.errors import UsageError
 from forwhom.sources.delimited import delimited_records
 from forwhom.sources.encoding import open_text, read_text
-from forwhom.sources.grid import value_of
 from forwhom.sources.header import Header
+from forwhom.sources.json_and_parquet import is_json_lines, json_records, parquet_records
 from forwhom.sources.json_values import json_values
-from forwhom.sources.objects import json_records, parquet_records
-from forwhom.sources.records import Column, Record, Unreadable, clean
+from forwhom.sources.records import Column, Record, clean, problem_of
+from forwhom.sources.spreadsheets import value_of
 from forwhom.sources.workbooks import sheets, workbook_records
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
@@ -63,28 +63,26 @@ def read_records(
     place, and what it lacks is likewise a fault once it is asked for.
     """
     header = Header(path, columns, on_damage, keep_broken)
-    records = _READERS[kind_of(path)](path, header)
+    records = _READERS[kind_of(path)](header)
     if (first := next(records, None)) is None:
         raise UsageError(f"{path} holds no rows. It needs {header.wanted}, and at least one row.")
     for record in chain([first], records):
-        yield _with_errors_as(error_cell, record) if error_cell else record
-
-
-def _with_errors_as(text: str, record: Record) -> Record:
-    values = {name: text if isinstance(cell, Unreadable) else cell for name, cell in record.values.items()}
-    return replace(record, values=values)
+        if error_cell:
+            values = {name: error_cell if problem_of(cell) else cell for name, cell in record.values.items()}
+            record = replace(record, values=values)
+        yield record
 
 
 def read_column(path: Path) -> list[str]:
     """A list with no header: a workbook's first column, a JSON array, or a text file's lines."""
     kind = kind_of(path)
     if kind == "workbook":
-        return _without_errors(path, _first_column(path))
+        return list(_without_errors(path, _first_column(path)))
     if kind == "delimited":
         lines = [clean(line) for line in read_text(path).splitlines() if not line.startswith("```")]
         # A spreadsheet quotes the cells that hold a separator, even in a single column.
         unquoted = (line[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', line) else line for line in lines)
-        return _without_errors(path, unquoted)
+        return list(_without_errors(path, unquoted))
     if kind == "json" and all(isinstance(entry, str) for entry in json_values(path)):
         return [clean(entry) for entry in json_values(path)]
     raise UsageError(f"{path} should be a plain list: one text a line, a single column, or a JSON array of strings.")
@@ -100,12 +98,11 @@ def _first_column(path: Path) -> list[str]:
     return [texts.get(number, "") for number in range(1, max(texts) + 1)]
 
 
-def _without_errors(path: Path, cells: Iterable[str]) -> list[str]:
-    values = [*map(value_of, cells)]
-    for number, value in enumerate(values, 1):
-        if isinstance(value, Unreadable):
-            raise UsageError(f"{path}, row {number}, {value.problem}.")
-    return [*map(str, values)]
+def _without_errors(path: Path, cells: Iterable[str]) -> Iterator[str]:
+    for number, value in enumerate(map(value_of, cells), 1):
+        if problem := problem_of(value):
+            raise UsageError(f"{path}, row {number}, {problem}.")
+        yield str(value)
 
 
 def kind_of(path: Path) -> str:
@@ -125,5 +122,5 @@ def kind_of(path: Path) -> str:
         start = "".join(text.read(4096).split()).lstrip("\ufeff")
     if start.startswith("versionhttps://git-lfs"):
         raise UsageError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
-    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or start.startswith(('{"', "[{", "[]"))
+    is_json = path.suffix.lower() == ".json" or is_json_lines(path) or start.startswith(('{"', "[{", "[]"))
     return "json" if is_json else "delimited"

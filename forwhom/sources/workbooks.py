@@ -7,16 +7,16 @@ from pathlib import Path
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
-from forwhom.sources.grid import error_cell, grid_records
 from forwhom.sources.header import HEADER_WITHIN_ROWS, Header
 from forwhom.sources.reading import warn_once
 from forwhom.sources.records import Record, clean
-from forwhom.sources.sheet import Sheet
+from forwhom.sources.spreadsheets import Sheet, error_cell, sheet_records
 
 MAX_WORKBOOK_BYTES = 1 << 30  # unpacked
 
 
-def workbook_records(path: Path, header: Header) -> Iterator[Record]:
+def workbook_records(header: Header) -> Iterator[Record]:
+    path = header.path
     filled = {name: sheet for name, sheet in sheets(path).items() if any(sheet.rows())}
     fits = {
         name: max(header.fit(cells) for _, cells in islice(sheet.rows(), HEADER_WITHIN_ROWS))
@@ -28,7 +28,7 @@ def workbook_records(path: Path, header: Header) -> Iterator[Record]:
     if filled:
         sheet = filled[max(fits, key=lambda name: fits[name])]
         sheet.warn_of_hidden()
-        yield from grid_records(sheet.rows(), header)
+        yield from sheet_records(sheet.rows(), header)
 
 
 def sheets(path: Path) -> dict[str, Sheet]:
@@ -36,10 +36,7 @@ def sheets(path: Path) -> dict[str, Sheet]:
     from forwhom.sources import xlsx
 
     try:
-        if not _is_xlsx(path):
-            return _bare_values(path)
-        with path.open("rb") as file:
-            return xlsx.read_sheets(path, file)
+        return xlsx.read_sheets(path) if _is_xlsx(path) else _bare_values(path)
     except (UsageError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever a damaged part makes it raise

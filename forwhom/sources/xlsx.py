@@ -8,7 +8,7 @@ import contextlib
 import re
 import warnings
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from xml.etree.ElementTree import Element, iterparse
 
 from openpyxl.cell.text import Text
@@ -22,10 +22,9 @@ from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS
 from xlfmt import format_value
 
-from forwhom.sources.grid import error_cell
 from forwhom.sources.limits import MAX_ENTRY_CHARACTERS, too_long
-from forwhom.sources.records import Formatted, Unreadable, clean
-from forwhom.sources.sheet import Sheet
+from forwhom.sources.records import Cell, clean
+from forwhom.sources.spreadsheets import Sheet, error_cell
 
 _BUILT_IN: dict[int, str] = {
     **BUILTIN_FORMATS,
@@ -36,8 +35,8 @@ _BUILT_IN: dict[int, str] = {
     33: "h:mm:ss",
     44: '"$"#,##0.00;"$"(#,##0.00)',  # openpyxl's lacks its semicolons
 }
-_UNCALCULATED = Unreadable.of(
-    "=", "holds a formula that was never calculated; open the file in a spreadsheet, and save it"
+_UNCALCULATED = Cell(
+    "=", problem="holds a formula that was never calculated; open the file in a spreadsheet, and save it"
 )
 
 
@@ -54,9 +53,9 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
         return cell
 
 
-def read_sheets(path: Path, file: IO[bytes]) -> dict[str, Sheet]:
+def read_sheets(path: Path) -> dict[str, Sheet]:
     """The visible ones, by name."""
-    with warnings.catch_warnings():
+    with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about what it could not write back
         reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
         reader.read_manifest()
@@ -130,4 +129,4 @@ def _shown(cell: dict[str, Any], number_format: str, from_1904: bool) -> str:
     if is_date_format(number_format) and isinstance(value, int | float):
         with contextlib.suppress(ValueError, OverflowError):
             stored = str(from_excel(value, MAC_EPOCH if from_1904 else WINDOWS_EPOCH))
-    return Formatted.of(shown, stored)
+    return Cell(shown, stored=stored)

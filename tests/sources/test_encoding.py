@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from forwhom.core.errors import UsageError
 from forwhom.dataset.raw_files import Source, staged
-from forwhom.sources import encoding
 from forwhom.sources.cleaning import Selection
+from forwhom.sources.encoding import file_encoding, read_text
+from forwhom.sources.limits import CHUNK
 from forwhom.sources.reading import reading_as
 from forwhom.sources.records import Column
 from forwhom.sources.tables import read_records
@@ -36,9 +37,9 @@ def test_a_named_encoding_is_taken_unless_the_file_is_unicode(write, name, text,
     assert read(write("a.csv", f"profile\n{text}\n".encode("utf-8" if is_unicode else name)), name) == ([text], [])
 
 
-def test_an_accent_far_into_a_file_counts(write, monkeypatch):
-    monkeypatch.setattr(encoding, "_CHUNK", 16)
-    profiles, warnings = read(write("a.csv", ("profile\n" + "plain\n" * 20 + "café\n").encode("cp1252")))
+def test_an_accent_far_into_a_file_counts(write):
+    plain = f"{'x' * (CHUNK // 8)}\n" * 20
+    profiles, warnings = read(write("a.csv", f"profile\n{plain}café\n".encode("cp1252")))
     assert (profiles[-1], len(warnings)) == ("café", 1)
 
 
@@ -80,7 +81,6 @@ def test_the_flag_reaches_a_build(cli, write, rows):
     st.sampled_from([8, 12, 16]),
 )
 def test_unicode_survives_wherever_a_chunk_ends(text, name, chunk):
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encoding, "_CHUNK", chunk)
+    with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "a.txt")).write_bytes(f"id,{text}".encode(name))
-        assert encoding.read_text(path) == f"id,{text}"
+        assert path.read_text(file_encoding(path, chunk)) == read_text(path) == f"id,{text}"

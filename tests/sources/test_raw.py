@@ -18,8 +18,8 @@ from forwhom.core.errors import UsageError
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.dataset import raw_files
 from forwhom.lake.files import read_rows
-from forwhom.sources import streams
 from forwhom.sources.cleaning import Selection, masked
+from forwhom.sources.limits import CHUNK
 from forwhom.sources.stackexchange import html_to_text
 from forwhom.sources.streams import zstd
 
@@ -201,24 +201,23 @@ MANY = lines(*map(post, range(900)))
         ("a.csv", "title,body,date\nHi,There,01/02/2023\n", "'01/02/2023' is neither"),
         ("a.zst", zstd.compress(b'{"a": "' + b"x" * (40 << 20)), "limit of 16 MB"),
         ("a.ndjson", b'{"a":' * 100_000 + b"\n", "nested"),
-        ("a.zst", zstd.compress(lines(post()) + (b" " * 99_999 + b"\n") * 2000), "5,000 times"),
+        ("a.zst", zstd.compress(lines({"title": " " * 99_999, "subreddit": "pics"}) * 100) * 30, "5,000 times"),
         ("a.ndjson", b"", "no rows"),
         ("a.csv", "id,title,body,score\nabc001,Hi,Text,1\nabc002,Hi,I was going t", "cut short"),
     ],
 )
-def test_a_bad_reddit_file_fails_by_name(write, monkeypatch, name, content, message):
-    monkeypatch.setattr(streams, "EXPANSION_CHECKED_PAST", 100 << 20)
+def test_a_bad_reddit_file_fails_by_name(write, name, content, message):
     with pytest.raises(UsageError, match=f"{name}.*({message})"):
         stage("reddit", write(name, content))
     assert not list(Path("staging").iterdir())
 
 
-def test_a_worker_process_gives_the_same_rows_and_errors(write, monkeypatch):
+def test_a_worker_process_gives_the_same_rows_and_errors(write):
     expected = stage("reddit", write("a.ndjson", MANY))
-    monkeypatch.setattr(raw_files, "OWN_PROCESS_BYTES", 0)
-    assert stage("reddit", write("b.ndjson", MANY)) == expected
+    large = MANY + b" " * raw_files.OWN_PROCESS_BYTES + b"\n"
+    assert stage("reddit", write("b.ndjson", large)) == expected
     with pytest.raises(UsageError, match="cut short"):
-        stage("reddit", write("c.ndjson", MANY[:-9]))
+        stage("reddit", write("c.ndjson", large + MANY[:99]))
 
 
 def question(number=1, **fields):
@@ -334,14 +333,21 @@ TEXTS = st.lists(WORDS.map(lambda words: ' "<\\ '.join(words)), min_size=1, max_
 
 
 @settings(max_examples=30)
-@given(TEXTS, st.integers(8, 200), st.binary(max_size=30).map(lambda junk: b"?" + junk.replace(b"\n", b"")))
-def test_text_survives_any_buffer_size_and_junk_costs_one_row(texts, chunk, junk):
-    reddit = lines(*(post(n, selftext=text) for n, text in enumerate(texts))) + junk + b"\n"
-    rows = (question(n, Body=f"<p>{escape(text)}</p>") for n, text in enumerate(texts))
-    stack = dump(*rows).encode().replace(b"</posts>", b"<row " + junk.replace(b"<", b"") + b"\n</posts>")
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streams, "CHUNK_BYTES", chunk)
-        for kind, content in (("reddit", zstd.compress(reddit)), ("stackexchange", stack)):
+@given(TEXTS, st.floats(0, 1), st.binary(max_size=30).map(lambda junk: b"?" + junk.replace(b"\n", b"")))
+def test_text_survives_wherever_a_chunk_ends_and_junk_costs_one_row(texts, share, junk):
+    def padded(start, rest):
+        """So that the first chunk ends this share of the way through the rest."""
+        return start.ljust(CHUNK - int(share * len(rest))) + rest
+
+    posts = lines(*(post(n, selftext=text) for n, text in enumerate(texts)))
+    reddit = padded(b'{"subreddit": "pics"', b"}\n" + posts + junk + b"\n")
+    rows = "".join(question(n, Body=f"<p>{escape(text)}</p>") for n, text in enumerate(texts))
+    stack = padded(b"<posts>", rows.encode() + b"<row " + junk.replace(b"<", b"") + b"\n</posts>")
+    with tempfile.TemporaryDirectory() as folder:
+        for kind, content, padding in (
+            ("reddit", zstd.compress(reddit), {"other subreddit": 1}),
+            ("stackexchange", stack, {}),
+        ):
             Path(folder, kind).write_bytes(content)
             kept, drops = stage(kind, Path(folder, kind))
-            assert ([row["body"] for row in kept], drops) == (texts, {"damaged": 1})
+            assert ([row["body"] for row in kept], drops) == (texts, {"damaged": 1} | padding)

@@ -11,9 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forwhom.core.errors import UsageError
-from forwhom.sources import delimited, json_values, limits
-from forwhom.sources.grid import ERROR_TEXTS
+from forwhom.sources.delimited import delimited_records
+from forwhom.sources.header import Header
+from forwhom.sources.json_values import JsonStream, json_values
 from forwhom.sources.records import Column, Record, clean
+from forwhom.sources.spreadsheets import ERROR_TEXTS
 from forwhom.sources.tables import read_records
 from forwhom.sources.toml_files import read_toml
 
@@ -94,18 +96,31 @@ def test_a_fault_names_the_file_and_the_place(write, name, content, message):
         read(write(name, content))
 
 
-def test_an_entry_past_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr(json_values, "MAX_ENTRY_CHARACTERS", 1 << 20)
+def test_an_entry_past_the_limit_is_refused():
+    file = io.StringIO(json.dumps([{"id": 1, "user_profile": "x" * (5 << 20)}]))
     with pytest.raises(UsageError, match="limit of 1 MB"):
-        read(write("a.json", [{"id": 1, "user_profile": "x" * (5 << 20)}]))
+        list(JsonStream(Path("a.json"), file, limit=1 << 20))
 
 
 @pytest.mark.parametrize("line", ["x" * 1024, "x" * 1023 + "\n"])
-def test_a_cell_past_the_limit_is_refused(write, monkeypatch, line):
-    for module in (limits, delimited):
-        monkeypatch.setattr(module, "MAX_ENTRY_CHARACTERS", 1 << 20)
+def test_a_cell_past_the_limit_is_refused(write, line):
+    path = write("a.csv", f'id,user_profile\n1,"{line * 2048}"\n')
     with pytest.raises(UsageError, match=r"a\.csv, line 2.* over the limit of 1 MB"):
-        read(write("a.csv", f'id,user_profile\n1,"{line * 2048}"\n'))
+        list(delimited_records(Header(path, COLUMNS, on_damage=None, keeps_broken=False), limit=1 << 20))
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ('[{"a": NaN}]', [""]),
+        ('[{"a": "two\nlines"}]', ["two\nlines"]),
+        (r'[{"a": "\ud83d\u00e9 \ude00"}]', ["\ufffdé \ufffd"]),
+        ('[{"a": 12345678901234567890123},]', ["12345678901234567890123"]),
+        ('[{"a": 1}]\n\ufeff{"a": 2}\x1a', ["1", "2"]),
+    ],
+)
+def test_json_is_read_as_scripts_and_editors_write_it(write, text, values):
+    assert [clean(entry["a"]) for entry in json_values(write("a.json", text))] == values
 
 
 @pytest.mark.parametrize("text", [f"a = {'[' * 5000}{']' * 5000}", f"[{'a.' * 500}a]"])
@@ -145,8 +160,8 @@ def test_any_text_survives_csv_and_json_across_read_buffers(table, delimiter, ch
     buffer = io.StringIO()
     csv.writer(buffer, delimiter=delimiter).writerows([("id", "user_profile"), *table])
     as_json = json.dumps([{"id": item, "user_profile": profile, "n": 1.5e10, "t": True} for item, profile in table])
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_values, "_CHUNK", chunk)
+    with tempfile.TemporaryDirectory() as folder:
         for name, text in (("a.csv", buffer.getvalue()), ("a.json", as_json)):
             Path(folder, name).write_bytes(text.encode())
             assert read(Path(folder, name)) == table
+    assert list(JsonStream(Path("a.json"), io.StringIO(as_json), chunk)) == json.loads(as_json)

@@ -1,17 +1,21 @@
-"""Rows of cells to records: what delimited text and workbooks have in common."""
+"""From a spreadsheet's cells to records, whether it was saved as a workbook or as CSV."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
-from typing import TypeAlias
+from pathlib import Path
+from typing import Self, TypeAlias
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import counted, excerpt
 from forwhom.sources.header import HEADER_WITHIN_ROWS, Header
 from forwhom.sources.reading import warn_once
-from forwhom.sources.records import Record, Unreadable
+from forwhom.sources.records import Cell, Record, problem_of
 
 NumberedRow: TypeAlias = tuple[int, list[str]]
 
+MAX_MERGED_CELLS = 1_000_000
 # A spreadsheet saves them in CSV too, and pastes them as text.
 ERROR_TEXTS = frozenset(
     ("#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!")
@@ -25,15 +29,57 @@ class Merged(str):
     is_beside: bool
     is_below: bool
 
-    @classmethod
-    def of(cls, first: str, *, is_beside: bool, is_below: bool) -> "Merged":
-        part = cls(first)
+    def __new__(cls, first: str, *, is_beside: bool = False, is_below: bool = False) -> Self:
+        part = super().__new__(cls, first)
         part.first, part.is_beside, part.is_below = first, is_beside, is_below
         return part
 
 
-def error_cell(text: str) -> Unreadable:
-    return Unreadable.of(text, f"holds the spreadsheet error {text}; mend its formula, or type the value")
+@dataclass
+class Sheet:
+    """Held sparsely, so that one far-off cell costs nothing. Rows and columns count from 1."""
+
+    path: Path
+    cells: dict[int, dict[int, str]] = field(default_factory=dict)  # those that are not empty, by row and column
+    hidden: list[str] = field(default_factory=list)  # such as "row 4", of those that hold something
+
+    def merge(self, ranges: Sequence[tuple[int, int, int, int]]) -> None:
+        """Give each range, as left, top, right and bottom, its first cell's value."""
+        rows, columns, left_to_fill = sorted(self.cells), self.columns(), MAX_MERGED_CELLS
+        for left, top, right, bottom in ranges:
+            first = self.cells.get(top, {}).get(left, "")
+            across, down = _between(columns, left, right), _between(rows, top, bottom)
+            if (left_to_fill := left_to_fill - len(across) * len(down)) < 0:
+                raise UsageError(f"{self.path} is over the limit of {MAX_MERGED_CELLS:,} merged cells. Unmerge them.")
+            for row, column in ((row, column) for row in down for column in across if (row, column) != (top, left)):
+                part = Merged(first, is_beside=column > left, is_below=row > top)
+                self.cells[row][column] = part if first else ""
+
+    def columns(self) -> list[int]:
+        return sorted({column for row in self.cells.values() for column in row})
+
+    def rows(self) -> Iterator[NumberedRow]:
+        """Without the rows and columns that are empty, or only continue merged cells."""
+        columns = self.columns()
+        for number in sorted(self.cells):
+            row = self.cells[number]
+            if any(cell and not isinstance(cell, Merged) for cell in row.values()):
+                yield number, [row.get(column, "") for column in columns]
+
+    def warn_of_hidden(self) -> None:
+        """They are read, as they are saved to CSV: a filter that was left on must not drop scenarios."""
+        if self.hidden:
+            more = f" and {len(self.hidden) - 3:,} more" if len(self.hidden) > 3 else ""
+            hides = f"{self.path} hides {', '.join(self.hidden[:3])}{more}."
+            warn_once(self.path, "hidden", f"{hides} Hidden cells are read too, so delete any that you do not want.")
+
+
+def _between(places: list[int], low: int, high: int) -> list[int]:
+    return places[bisect_left(places, low) : bisect_right(places, high)]
+
+
+def error_cell(text: str) -> Cell:
+    return Cell(text, problem=f"holds the spreadsheet error {text}; mend its formula, or type the value")
 
 
 def value_of(cell: str) -> str:
@@ -41,7 +87,7 @@ def value_of(cell: str) -> str:
     return error_cell(cell) if cell in ERROR_TEXTS else cell
 
 
-def grid_records(rows: Iterator[NumberedRow], header: Header, *, may_be_ragged: bool = False) -> Iterator[Record]:
+def sheet_records(rows: Iterator[NumberedRow], header: Header, *, may_be_ragged: bool = False) -> Iterator[Record]:
     """From clean cells, without titles, headings and empty rows."""
     path, top = header.path, list(islice(rows, HEADER_WITHIN_ROWS))
     if not any(any(cells) for _, cells in top):
@@ -87,9 +133,9 @@ def _header_row(top: Sequence[NumberedRow], header: Header) -> tuple[int, list[s
     while end + 1 < len(top) and any(isinstance(cell, Merged) and cell.is_below for cell in top[end + 1][1]):
         end += 1
         labels = [lower or upper for upper, lower in zip_longest(labels, top[end][1], fillvalue="")]
-    for label in map(value_of, labels):
-        if isinstance(label, Unreadable):
-            raise UsageError(f"{header.path}, row {top[end][0]}: a cell of the header {label.problem}.")
+    for label in labels:
+        if problem := problem_of(value_of(label)):
+            raise UsageError(f"{header.path}, row {top[end][0]}: a cell of the header {problem}.")
     return end, ["" if _is_beside(label) else label for label in labels]
 
 

@@ -10,40 +10,48 @@ from forwhom.core.text import excerpt
 from forwhom.sources.encoding import open_text
 from forwhom.sources.header import Header
 from forwhom.sources.json_values import json_values
-from forwhom.sources.limits import bounded_lines, too_deep
-from forwhom.sources.records import Record, Unreadable
-from forwhom.sources.streams import cut_short
+from forwhom.sources.limits import bounded_lines, cut_short, too_deep
+from forwhom.sources.records import Cell, Record
 
-_MISSING = Unreadable.of("", "is missing")
+_MISSING = Cell("", problem="is missing")
 
 
-def _records(path: Path, entries: Iterable[Any], header: Header, noun: str) -> Iterator[Record]:
+def _records(entries: Iterable[Any], header: Header, noun: str) -> Iterator[Record]:
     layouts: dict[tuple[str, ...], list[str]] = {}
     for number, entry in enumerate(entries, 1):
         place = f"{noun} {number}"
         if header.keeps_broken:
             fields = entry if isinstance(entry, dict) else {}
             values = dict(zip(header.names(fields), fields.values(), strict=True))
-            yield Record(path, place, values | dict.fromkeys(header.missing(values), _MISSING))
+            yield Record(header.path, place, values | dict.fromkeys(header.missing(values), _MISSING))
         elif not isinstance(entry, dict):
             header.damaged(f"{place}, is not an object", f"Each needs {header.wanted}.")
         elif any(value not in (None, "") for value in entry.values()):
             if (layout := tuple(entry)) not in layouts:
                 layouts[layout] = header.checked(layout, place)
-            yield Record(path, place, dict(zip(layouts[layout], entry.values(), strict=True)))
+            yield Record(header.path, place, dict(zip(layouts[layout], entry.values(), strict=True)))
 
 
-def json_records(path: Path, header: Header) -> Iterator[Record]:
-    def unwrapped() -> Iterator[Any]:
-        for number, value in enumerate(json_values(path)):
-            # Exports often wrap their rows, as in {"data": [...]}.
-            wraps = number == 0 and isinstance(value, dict) and header.missing(header.names(value))
-            inner = [rows for rows in value.values() if _is_table(rows, header)] if wraps else []
-            yield from inner[0] if len(inner) == 1 else [value]
+def json_records(header: Header) -> Iterator[Record]:
+    if header.on_damage and is_json_lines(header.path):
+        return _records(_readable_lines(header.path, header.on_damage), header, "entry")
+    return _records(_unwrapped(header), header, "entry")
 
-    if header.on_damage and path.suffix.lower() in (".jsonl", ".ndjson"):
-        return _records(path, _readable_lines(path, header.on_damage), header, "entry")
-    return _records(path, unwrapped(), header, "entry")
+
+def is_json_lines(path: Path) -> bool:
+    return path.suffix.lower() in (".jsonl", ".ndjson")
+
+
+def _unwrapped(header: Header) -> Iterator[Any]:
+    """Exports often wrap their rows, as in {"data": [...]}."""
+
+    def is_row(value: Any) -> bool:
+        return isinstance(value, dict) and not header.missing(header.names(value))
+
+    for number, value in enumerate(json_values(header.path)):
+        inner = value.values() if number == 0 and isinstance(value, dict) and not is_row(value) else []
+        tables = [rows for rows in inner if isinstance(rows, list) and rows and is_row(rows[0])]
+        yield from tables[0] if len(tables) == 1 else [value]
 
 
 def _readable_lines(path: Path, on_damage: Callable[[str], None]) -> Iterator[Any]:
@@ -59,18 +67,14 @@ def _readable_lines(path: Path, on_damage: Callable[[str], None]) -> Iterator[An
                 on_damage(f"a line is not JSON ({problem})")
 
 
-def _is_table(rows: Any, header: Header) -> bool:
-    first = rows[0] if isinstance(rows, list) and rows else None
-    return isinstance(first, dict) and not header.missing(header.names(first))
-
-
-def parquet_records(path: Path, header: Header) -> Iterator[Record]:
+def parquet_records(header: Header) -> Iterator[Record]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    path = header.path
     try:
         with pq.ParquetFile(path) as file:
             rows = (row for batch in file.iter_batches(256) for row in batch.to_pylist())
-            yield from _records(path, rows, header, "row")
+            yield from _records(rows, header, "row")
     except (pa.ArrowException, OSError) as error:
         raise UsageError(f"{path} cannot be read as Parquet ({excerpt(str(error), 100)}). Write it again.") from None
