@@ -7,17 +7,17 @@ import re
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 
 from forwhom.benchmarks.registry import benchmark_names
 from forwhom.config.locations import config_file
-from forwhom.config.suites import Names, NightSettings, RawSource
+from forwhom.config.suites import Names, NightSettings
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.lake.views import typed_view
-from forwhom.models.spec import ModelConfig, PanelConfig, Price, Settings, Url, Variable
+from forwhom.models.spec import ModelConfig, PanelConfig, Settings, Url, Variable
 from forwhom.sources.encoding import read_text
 from forwhom.sources.limits import parsed_within_depth
 from forwhom.sources.published import is_url
@@ -48,26 +48,47 @@ class RunDefaults(Settings):
     """The `[run]` table."""
 
     models: Names = []
+    """The models to test: each a `[models.NAME]` table, an id at an endpoint, or `local/NAME`."""
     judge: str | None = None
+    """The model or panel that scores the answers. There is no default, so no model judges itself unasked."""
     benchmarks: Names = []
+    """The benchmarks to run. Default: all."""
     dataset: str | None = None
+    """The published release, or the dataset of your own, to ask from. Default: the benchmark's default release."""
     conditions: Names = []
+    """The conditions to ask under, or `all` for every one but RAISE's search. Default: the paper's headline set."""
     options: Annotated[dict[str, Any], BeforeValidator(_pairs)] = {}
+    """A benchmark's own settings, as in `options = { top_k = 5 }` or `--option top_k=5`."""
     limit: PositiveInt | None = None
+    """How many items of each benchmark to ask. They are the same ones in every run and condition."""
     repeats: PositiveInt = 1
+    """How many answers to get for each item and condition."""
     seed: int = Field(0, ge=0, lt=2**63)
+    """Fixes the sample of items and every other random draw."""
     system_prompt: Path | None = None
+    """A file that replaces the tested models' system message. An empty file removes it."""
     prompts: Path | None = None
+    """A folder of prompts that override the benchmarks' own."""
     paper_settings: bool = False
+    """Use the paper's decoding and token cap in place of a model's own. `max_tokens` still overrides the cap."""
     max_tokens: PositiveInt | None = None
+    """The most tokens in a tested model's reply. Default: 4096."""
     judge_max_tokens: PositiveInt | None = None
+    """The most tokens in a judge's reply. Default: 4096."""
     concurrency: PositiveInt = 16
+    """How many calls to endpoints may be in flight at once, in total."""
     timeout: PositiveFloat | None = None
+    """How many seconds to wait for one call, for every model. Default: the model's own setting, or 300."""
     retries: int | None = Field(None, ge=0)
+    """How many times to retry a failed call, for every model. Default: the model's own setting, or 6."""
     max_cost: float | None = Field(None, ge=0)
+    """The most dollars that a whole run or night may spend, resumes included. Every model then needs a `price`."""
     min_scored: float = Field(0.95, ge=0, le=1)
+    """The share of its answers that each model must have scored on each benchmark for the run to be complete."""
     no_cache: bool = False
+    """Reuse no verdict, embedding or builder's reply from earlier runs. A tested model's replies never are."""
     dask: Annotated[str | None, AfterValidator(_scheduler)] = None
+    """The address of a Dask scheduler to work on, such as `tcp://10.0.0.5:8786`, or `none`."""
 
 
 class Suite(RunDefaults, NightSettings):
@@ -78,30 +99,39 @@ class RunSettings(RunDefaults):
     """Everything that `run` takes. In a file, addresses and keys belong to a model's own table."""
 
     base_url: Url | None = None
+    """The address of the tested models' endpoint."""
     judge_base_url: Url | None = None
+    """The address of the judge's endpoint. The judge does not inherit the tested models' address."""
     api_key_env: Variable | None = None
+    """The environment variable that holds the tested models' key."""
     judge_api_key_env: Variable | None = None
+    """The environment variable that holds the judge's key."""
     mirror: str | None = None
+    """A folder or URL to fetch published files from, in place of their source."""
     suite: str | None = None
+    """The `[suites.NAME]` table to take settings from."""
 
 
 class ConfigFile(Settings):
+    """All of forwhom.toml. Paths in it are relative to it."""
+
     lake: str | None = None
+    """The folder that holds datasets and runs. Default: `data/lake`."""
     mirror: str | None = None
+    """A folder or URL to fetch published files from, in place of their source."""
     expectations: Path | None = None
+    """A folder of your own Great Expectations suites, each named as the built-in suite that it adds to."""
     run: RunDefaults = RunDefaults()
+    """Settings for every run. A suite, a `FORWHOM_*` variable or a flag overrides them."""
     models: dict[str, ModelConfig] = {}
+    """Each model's address, key, price and other settings, by the name that you give it."""
     panels: dict[str, PanelConfig] = {}
+    """Panels of judges, by name."""
     suites: dict[str, Suite] = {}
+    """Named sets of settings for runs and their nights. `--suite NAME` picks one."""
 
 
 _SINGULAR = {"model": "models", "condition": "conditions", "benchmark": "benchmarks", "option": "options"}
-_TABLES: dict[str, type[BaseModel]] = {
-    "run": RunDefaults,
-    "models": ModelConfig,
-    "panels": PanelConfig,
-    "suites": Suite,
-}
 
 
 class Config:
@@ -123,9 +153,7 @@ class Config:
         if mirror := self.file.mirror:
             is_address = is_url(mirror) or mirror.startswith("file:")
             merged["mirror"] = mirror if is_address else str(self.folder / Path(mirror).expanduser())
-        if evaluating and not any(
-            name in layer for layer in (chosen, merged) for name in ("suite", "models", "benchmarks", "dataset")
-        ):
+        if evaluating and not {"suite", "models", "benchmarks", "dataset"} & {*chosen, *merged}:
             chosen |= self._only_suite()
         if suite := chosen.get("suite"):
             if suite not in self.file.suites:
@@ -138,11 +166,11 @@ class Config:
     def suite_named(self, given: str | None) -> str:
         suites = self.file.suites
         name = given or from_environment().get("suite") or self._only_suite().get("suite")
-        if not name and "nightly" not in suites:
-            if suites:
-                raise UsageError(f"Name a suite: {', '.join(suites)}.")
-            raise UsageError(f"{self.path or 'forwhom.toml'} has no [suites.NAME] table. `forwhom init` shows one.")
-        return str(name or "nightly")
+        if name or "nightly" in suites:
+            return str(name or "nightly")
+        if suites:
+            raise UsageError(f"Name a suite: {', '.join(suites)}.")
+        raise UsageError(f"{self.path or 'forwhom.toml'} has no [suites.NAME] table. `forwhom init` shows one.")
 
     def margin(self, given: float | None, suite: str | None) -> float:
         """For comparing a run of this suite."""
@@ -158,9 +186,8 @@ class Config:
         folder = Path(named).absolute() if named else self.file.expectations and self.folder / self.file.expectations
         if folder and not folder.is_dir():
             raise UsageError(f"The expectations folder {folder} does not exist. Create it, or remove the setting.")
-        known = {path.name for path in EXPECTATIONS.glob("*.json")} | {
-            f"{typed_view(n)}.json" for n in benchmark_names()
-        }
+        known = {path.name for path in EXPECTATIONS.glob("*.json")}
+        known |= {f"{typed_view(name)}.json" for name in benchmark_names()}
         for path in folder.glob("[!.]*") if folder else []:
             if path.name not in known:
                 raise unknown(f"suite in {folder}:", path.name, sorted(known))
@@ -215,10 +242,16 @@ def validated(model: type[M], values: Mapping[str, Any], where: str) -> M:
         raise UsageError(f"In {place}, api_key is not a setting. Export the key, and name its variable in api_key_env.")
     if not table and model is ConfigFile and key in RunDefaults.model_fields:
         raise UsageError(f"In {where}, {key} belongs under [run] or in a suite.")
-    inner: type[BaseModel] | None = Price if table[2:] == ["price"] else RawSource if "sources" in table[2:] else None
-    raise unknown(
-        f"setting in {place}:", key, (inner or (_TABLES.get(table[0], model) if table else model)).model_fields
-    )
+    raise unknown(f"setting in {place}:", key, _settings_of(model, table))
+
+
+def _settings_of(kind: Any, table: list[str]) -> list[str]:
+    """The names that a nested table takes, such as `models.bot.price` within ConfigFile."""
+    if get_origin(kind) in (dict, list):
+        return _settings_of(get_args(kind)[-1], table[1:])
+    if get_args(kind):  # optional or annotated
+        return _settings_of(get_args(kind)[0], table)
+    return _settings_of(kind.model_fields[table[0]].annotation, table[1:]) if table else list(kind.model_fields)
 
 
 def require_dask() -> None:

@@ -30,28 +30,48 @@ class RawSource(Settings):
     """The arguments of `ingest`."""
 
     paths: Names = Field(min_length=1)
+    """The files, folders or URLs to read. For queries, the name `advbench` fetches that set."""
     subreddit: Names | None = None
+    """For Reddit: the subreddits to keep, or `all`. Default: the 16 that PENGUIN uses."""
     since: str | date | None = None
+    """The first day whose posts are kept."""
     until: str | date | None = None
+    """The first day whose posts are not kept."""
     column: dict[str, str] | None = None
+    """Your file's names for the columns that are not recognised, as in `column = { body = "Text" }`."""
     site: str | None = None
+    """For StackExchange: the site's short name, such as `cooking`. Default: from the folder's or archive's name."""
     category: str | None = None
+    """For StackExchange: the LaMP-QA category that the site's questions belong to."""
     source: str | None = None
+    """For queries: the name of the set that they come from. Default: the published set's name, or else the file's."""
     encoding: str | None = None
+    """The encoding of files that are not Unicode, such as `windows-1250`. Default: Windows-1252."""
 
 
 _Source = Annotated[RawSource, BeforeValidator(lambda value: value if isinstance(value, dict) else {"paths": value})]
 
 
 class NightSettings(Settings):
-    baseline: str | None = None  # default: the suite's name
+    baseline: str | None = None
+    """The name of the baseline that each night is compared with. Default: the suite's name."""
     margin: float = Field(0.05, ge=0, le=1)
+    """How far a metric may fall before it has regressed, as a share of its range."""
     floors: Annotated[dict[str, float], BeforeValidator(flattened)] = {}
+    """The worst value allowed, by `METRIC`, `BENCH.METRIC` or `BENCH.CONDITION.METRIC`. Worse is a regression."""
     judge_check: int = Field(60, ge=0)
+    """How many baseline answers per benchmark to judge afresh each night, to see if the judge drifts. 0 is off."""
     webhook: Annotated[str, AfterValidator(_check_webhook)] | None = Field(None, repr=False)
+    """Where to post a night's news: an address, or `${NAME}` for a variable. `FORWHOM_WEBHOOK` overrides it."""
     cron: str | None = None
+    """When `forwhom schedule` runs the suite, as a cron expression."""
     timezone: Annotated[str, AfterValidator(_check_zone)] = "UTC"
+    """The time zone of `cron`, such as `Europe/Berlin`."""
     sources: dict[Literal["reddit", "stackexchange", "queries"], _Source] = {}
+    """The raw files to ingest each night, by kind: just their paths, or a table of `ingest`'s arguments."""
     builder: str | None = None
+    """The model that rebuilds each benchmark's dataset from the raw sources each night."""
     builder_limit: PositiveInt | None = None
+    """How many raw rows a rebuild starts from, at most."""
     builder_options: dict[str, Any] = {}
+    """The rebuild's own settings, as `--option` gives them to `rebuild`."""
