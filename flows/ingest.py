@@ -18,7 +18,7 @@ from forwhom.lake import raw
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.runtime.dask import on_cluster, ready_slots
-from forwhom.sources.cleaning import Selection
+from forwhom.sources.raw_rows import Selection
 from forwhom.synthesis.funnel import describe_drops
 from forwhom.tasks.ingest import merge, publish_batch, read_file
 from forwhom.tasks.validate import validate_raw

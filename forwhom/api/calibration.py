@@ -3,20 +3,21 @@
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Never
 
 from forwhom.analysis.calibration import agreement, dataset_review, run_labels
 from forwhom.analysis.calibration import labelled_sets as sets
 from forwhom.analysis.calibration.judge_check import CheckPlan, estimate_checks, new_check
 from forwhom.analysis.calibration.sheets import check_output, write_sheet
 from forwhom.analysis.comparison.comparability import JudgeMark
+from forwhom.api.arguments import Names, PathLike, Paths
 from forwhom.api.launcher import Launcher
-from forwhom.api.queries import PathLike, Run, RunFailed, show
+from forwhom.api.queries import Run, RunFailed, show
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.config.models import check_callable, judge_spec
 from forwhom.config.prompts import load_prompts
-from forwhom.config.settings import Config, explicit, only
+from forwhom.config.settings import Config, explicit, settings_among
 from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError, unknown
 from forwhom.engine.usage import budgeted
@@ -25,51 +26,61 @@ from forwhom.lake.calibrations import overall_figures, stored_calibrations
 from forwhom.lake.labels import store_sheet
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
-from forwhom.sources.reading import reading_as
+from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths, files_in
 
 SHEET_ANSWERS = 100
-_SETTINGS = (
-    *("judge_base_url", "judge_api_key_env", "judge_max_tokens", "prompts", "paper_settings", "limit", "seed"),
-    *("concurrency", "timeout", "retries", "max_cost", "min_scored", "mirror"),
-)
 
 
 def calibrate(
     benchmark: str,
     *,
-    judge: str | Sequence[str] | None = None,
-    files: PathLike | Sequence[PathLike] | None = None,
+    judge: Names | None = None,
+    files: Paths | None = None,
     encoding: str | None = None,
     labels: str | None = None,
     part: str = "all",
     balanced: bool = False,
     min_kappa: float = 0.6,
+    limit: int | None = None,
+    seed: int | None = None,
+    paper_settings: bool | None = None,
+    judge_base_url: str | None = None,
+    judge_api_key_env: str | None = None,
+    judge_max_tokens: int | None = None,
+    prompts: PathLike | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    max_cost: float | None = None,
+    min_scored: float | None = None,
+    mirror: PathLike | None = None,
     dry_run: bool = False,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **settings: Any,
+    **aliases: Never,
 ) -> dict[str, Any]:
     """Measure judges against people's labels, and store the results. Returns what `--json` prints."""
+    flags = settings_among(locals(), but=["judge"])
     configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
-    chosen = configured.settings(only(settings, *_SETTINGS) | {"benchmarks": benchmark, "no_cache": True})
+    chosen = configured.settings(flags | {"no_cache": True})
     if part not in sets.PARTS:
         raise unknown("part", part, sets.PARTS)
     names = dict.fromkeys([judge] if isinstance(judge, str) else judge or [])
     specs = [judge_spec(name, configured, chosen) for name in names]
-    prompts = [load_prompts([protocol], chosen.prompts, judge=spec) for spec in specs]
+    texts = [load_prompts([protocol], chosen.prompts, judge=spec) for spec in specs]
     for spec in specs:
         planning.check_judge(spec, [protocol])
     check_callable(specs, chosen.max_cost)
     with reading_as(encoding):
         labelled = _labelled(store, benchmark, labels, as_paths(files or ()), chosen.mirror)
     # An evaluation's default limit is not meant for this.
-    labelled = labelled.sampled(part, explicit(settings).limit, chosen.seed, balanced=balanced)
+    labelled = labelled.sampled(part, explicit(flags).limit, chosen.seed, balanced=balanced)
     if not specs and (dry_run or not labelled.published):
         raise UsageError("Name the judges to measure with --judge, which repeats.")
     if dry_run:
         plans = [CheckPlan.for_judge(spec, [benchmark], chosen) for spec in specs]
-        return run_apart(estimate_checks(plans, prompts, labelled.cases))
+        return run_apart(estimate_checks(plans, texts, labelled.cases))
     store.create()
     found = []
     runs: list[RunFolder] = []
@@ -77,7 +88,7 @@ def calibrate(
         name = "the authors' judge"
         found.append(agreement.calibrate(store, labelled, labelled.published, JudgeMark.imported(name), name))
     with Launcher(configured) as launcher:
-        for spec, own in zip(specs, prompts, strict=True):
+        for spec, own in zip(specs, texts, strict=True):
             left = chosen.max_cost and max(chosen.max_cost - sum(map(budgeted, runs)), 0)
             plan = CheckPlan.for_judge(spec, [benchmark], chosen.model_copy(update={"max_cost": left}))
             with new_check(store, plan, own, labelled) as run, contextlib.suppress(RunFailed):
@@ -157,7 +168,7 @@ def export_labels(
 
 
 def import_labels(
-    files: PathLike | Sequence[PathLike],
+    files: Paths,
     *,
     rater: str | None = None,
     encoding: str | None = None,

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from forwhom.api.queries import PathLike, Run, show
+from forwhom.api.arguments import PathLike
+from forwhom.api.queries import Run, show
 from forwhom.config.settings import Config
 from forwhom.core.errors import UsageError
 from forwhom.evaluation.plan import Plan

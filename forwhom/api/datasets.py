@@ -3,16 +3,17 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, Never
 
+from forwhom.api.arguments import Names, Options, PathLike, Paths
 from forwhom.api.launcher import Launcher
-from forwhom.api.queries import PathLike, Run
+from forwhom.api.queries import Run, returns_run_unless_dry
 from forwhom.benchmarks.conditions import needs_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.config.models import assistant_spec, check_callable
 from forwhom.config.prompts import load_prompts
-from forwhom.config.settings import Config, explicit, only
+from forwhom.config.settings import Config, explicit, settings_among
 from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError
 from forwhom.core.files import check_replaceable
@@ -21,18 +22,13 @@ from forwhom.dataset.rebuild import estimate, plan_rebuild
 from forwhom.engine.record import new_run
 from forwhom.evaluation import planning
 from forwhom.sources.published import releases
-from forwhom.sources.reading import reading_as
+from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths
-
-_REBUILDING = (
-    *("base_url", "api_key_env", "options", "limit", "seed", "prompts", "max_tokens", "no_cache"),
-    *("concurrency", "timeout", "retries", "max_cost", "min_scored", "dask"),
-)
 
 
 def build(
     benchmark: str,
-    files: PathLike | Sequence[PathLike] = (),
+    files: Paths = (),
     *,
     name: str | None = None,
     encoding: str | None = None,
@@ -51,9 +47,9 @@ def build(
 
 def ingest(
     kind: str,
-    paths: PathLike | Sequence[PathLike],
+    paths: Paths,
     *,
-    subreddit: str | Sequence[str] | None = None,
+    subreddit: Names | None = None,
     since: str | date | None = None,
     until: str | date | None = None,
     column: Mapping[str, str] | Sequence[str] | None = None,
@@ -82,23 +78,39 @@ def ingest(
         return launcher.ingest(store, kind, files, selection, workers, chosen.dask)
 
 
+@returns_run_unless_dry
 def rebuild(
     benchmark: str,
     *,
     model: str,
     name: str,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    options: Options | None = None,
+    limit: int | None = None,
+    seed: int | None = None,
+    prompts: PathLike | None = None,
+    max_tokens: int | None = None,
+    no_cache: bool | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    max_cost: float | None = None,
+    min_scored: float | None = None,
+    dask: str | None = None,
     dry_run: bool = False,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **settings: Any,
+    **aliases: Never,
 ) -> Run | dict[str, Any]:
     """Make a new dataset by the paper's recipe. Returns the run that made it, or with `dry_run` an estimate."""
-    configured, store, flags = Config(config), open_lake(lake, config), only(settings, *_REBUILDING)
-    chosen = configured.settings(flags | {"benchmarks": benchmark})
-    plan, prompts = plan_rebuild(benchmark, model, name, configured, store, chosen, explicit(flags), Path())
+    flags = settings_among(locals(), but=["model"])
+    configured, store = Config(config), open_lake(lake, config)
+    chosen = configured.settings(flags)
+    plan, texts = plan_rebuild(benchmark, model, name, configured, store, chosen, explicit(flags), Path())
     if dry_run:
-        return run_apart(estimate(store, plan, prompts[benchmark]))
-    with Launcher(configured) as launcher, new_run(store, plan, prompts) as folder:
+        return run_apart(estimate(store, plan, texts[benchmark]))
+    with Launcher(configured) as launcher, new_run(store, plan, texts) as folder:
         return launcher.finish(folder)
 
 
@@ -108,28 +120,32 @@ def export_training(
     *,
     dataset: str | None = None,
     force: bool = False,
+    options: Options | None = None,
+    prompts: PathLike | None = None,
+    mirror: PathLike | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **settings: Any,
+    **aliases: Never,
 ) -> int:
     """Write chat-format JSON Lines to fine-tune a planner on. Returns the number of examples."""
+    flags = settings_among(locals(), but=["dataset"])
     from forwhom.evaluation.training_examples import write_training
 
     configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
-    chosen = configured.settings(only(settings, "options", "prompts", "mirror") | {"benchmarks": benchmark})
+    chosen = configured.settings(flags)
     if (training := protocol.data_layout.training) is None:
         raise UsageError(f"{benchmark} has no planner to train. lamp-qa has.")
     if dataset in list(releases(benchmark))[:1]:
         raise UsageError(f"{dataset!r} is the dataset that is evaluated, so a planner must not be trained on it.")
     check_replaceable(Path(output), force=force)
-    options = planning.options_of_each([protocol], chosen.options)[benchmark]
-    prompts = load_prompts([protocol], chosen.prompts)[benchmark]
-    name = needs_of(protocol, protocol.conditions, options).encoder
+    own_options = planning.options_of_each([protocol], chosen.options)[benchmark]
+    texts = load_prompts([protocol], chosen.prompts)[benchmark]
+    name = needs_of(protocol, protocol.conditions, own_options).encoder
     encoder = assistant_spec(name, configured, chosen) if name else None
     check_callable([encoder] if encoder else [], chosen.max_cost)
     wanted = find_dataset(store, protocol, dataset or training.dataset, (), chosen.mirror)
     with Launcher(configured) as launcher:
         built = launcher.dataset(store, wanted)
     return run_apart(
-        write_training(protocol, training, built, prompts, options, encoder, Path(output), chosen.max_cost)
+        write_training(protocol, training, built, texts, own_options, encoder, Path(output), chosen.max_cost)
     )

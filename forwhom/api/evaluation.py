@@ -1,20 +1,20 @@
 """The commands that evaluate. Each checks all that it can before Prefect starts."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Never
 
 from forwhom.analysis.calibration.judge_check import CheckPlan
+from forwhom.api.arguments import Names, Options, PathLike, Paths
 from forwhom.api.launcher import Launcher
 from forwhom.api.nights import gate_resumed
-from forwhom.api.queries import PathLike, Run, show
+from forwhom.api.queries import Run, returns_run_unless_dry, show
 from forwhom.benchmarks.conditions import Asked, plain
 from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.config.models import check_callable, is_guard_model, judge_spec
 from forwhom.config.prompts import load_prompts
-from forwhom.config.settings import Config, explicit, from_environment, only
+from forwhom.config.settings import Config, explicit, from_environment, settings_among
 from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError, unknown
 from forwhom.dataset.build_plan import BuildPlan, find_dataset
@@ -28,27 +28,54 @@ from forwhom.evaluation.plan import Plan
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.runs import JUDGE_CHECK, describe_runs
 from forwhom.models.spec import ModelSpec
-from forwhom.sources.reading import reading_as
+from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths, files_in
 
 _PLANS: dict[str, type[BasePlan]] = {"rebuild": RebuildPlan, JUDGE_CHECK: CheckPlan}
-_JUDGING = (*PACE, "judge_base_url", "judge_api_key_env", "judge_max_tokens", "prompts", "timeout", "retries")
 
 
+@returns_run_unless_dry
 def run(
-    benchmarks: str | Sequence[str] = (),
+    benchmarks: Names = (),
     *,
+    model: Names | None = None,
+    judge: str | None = None,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    suite: str | None = None,
+    dataset: str | None = None,
+    condition: Names | None = None,
+    options: Options | None = None,
+    limit: int | None = None,
+    repeats: int | None = None,
+    seed: int | None = None,
+    system_prompt: PathLike | None = None,
+    paper_settings: bool | None = None,
+    max_tokens: int | None = None,
+    judge_base_url: str | None = None,
+    judge_api_key_env: str | None = None,
+    judge_max_tokens: int | None = None,
+    prompts: PathLike | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    max_cost: float | None = None,
+    min_scored: float | None = None,
+    dask: str | None = None,
+    no_cache: bool | None = None,
+    mirror: PathLike | None = None,
+    dry_run: bool = False,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    dry_run: bool = False,
-    **settings: Any,
+    **aliases: Never,
 ) -> Run | dict[str, Any]:
-    """Evaluate models. `settings` are the flags of `forwhom run`, such as `model`, `judge` and `limit`.
+    """Ask `model` the benchmarks' items, and have `judge` score the answers. The arguments are `forwhom run`'s flags.
 
     Raises RunFailed unless the run completes. With `dry_run` it calls no model, and returns an estimate as a dict.
     """
+    flags = settings_among(locals())
     configured, store = Config(config), open_lake(lake, config)
-    order = Order(configured, store, configured.settings({"benchmarks": benchmarks} | settings))
+    order = Order(configured, store, configured.settings(flags))
     with Launcher(configured) as launcher:
         plan = order.plan(launcher.dataset)
         if dry_run:
@@ -57,14 +84,26 @@ def run(
             return launcher.finish(folder)
 
 
-def resume(run: str | Run, *, lake: PathLike | None = None, config: PathLike | None = None, **settings: Any) -> Run:
+def resume(
+    run: str | Run,
+    *,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    max_cost: float | None = None,
+    min_scored: float | None = None,
+    dask: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    **aliases: Never,
+) -> Run:
     """Finish a stopped run with its recorded settings, prompts and dataset, retrying what failed.
 
     Lost tables are made again from its calls. A night's run is then gated: see `summary()["night"]`.
     """
-    changeable = (*PACE, "timeout", "retries")
-    changes = {name: value for name, value in from_environment().items() if name in changeable}
-    changes |= explicit(only(settings, *changeable)).model_dump(exclude_unset=True)
+    flags = settings_among(locals())
+    changes = {name: value for name, value in from_environment().items() if name in flags}
+    changes |= explicit(flags).model_dump(exclude_unset=True)
     if run == "latest":  # a judge check is never the latest run, unless it is the one that needs finishing
         newest = describe_runs(open_lake(lake, config))[-1:]
         run = newest[0]["run_id"] if newest and newest[0]["status"] != "completed" else run
@@ -84,13 +123,29 @@ def resume(run: str | Run, *, lake: PathLike | None = None, config: PathLike | N
 
 
 def rejudge(
-    run: str | Run, *, judge: str, lake: PathLike | None = None, config: PathLike | None = None, **settings: Any
+    run: str | Run,
+    *,
+    judge: str,
+    judge_base_url: str | None = None,
+    judge_api_key_env: str | None = None,
+    judge_max_tokens: int | None = None,
+    prompts: PathLike | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    max_cost: float | None = None,
+    min_scored: float | None = None,
+    dask: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+    **aliases: Never,
 ) -> Run:
-    """A new run with the same responses and fresh verdicts, by today's judge prompts."""
+    """Make a new run with the same responses, and fresh verdicts from `judge` with today's judge prompts."""
+    flags = settings_among(locals(), but=["judge"])
     configured = Config(config)
     source = show(run, lake=lake, config=config)._folder
     earlier = Plan.of(source)
-    flags = only(settings, *_JUDGING) | {"benchmarks": [part.name for part in earlier.benchmarks]}
+    flags |= {"benchmarks": [part.name for part in earlier.benchmarks]}
     chosen = configured.settings(flags | {"paper_settings": earlier.paper_settings})
     with Launcher(configured) as launcher, rejudging(source, judge, configured, chosen) as folder:
         return launcher.finish(folder)
@@ -98,7 +153,7 @@ def rejudge(
 
 def import_responses(
     benchmark: str,
-    files: PathLike | Sequence[PathLike],
+    files: Paths,
     *,
     model: str,
     dataset: str | None = None,
@@ -106,16 +161,29 @@ def import_responses(
     judge: str | None = None,
     judge_name: str = "imported",
     encoding: str | None = None,
+    judge_base_url: str | None = None,
+    judge_api_key_env: str | None = None,
+    judge_max_tokens: int | None = None,
+    prompts: PathLike | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    max_cost: float | None = None,
+    min_scored: float | None = None,
+    dask: str | None = None,
+    no_cache: bool | None = None,
+    mirror: PathLike | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **settings: Any,
+    **aliases: Never,
 ) -> Run:
     """A run from responses made elsewhere. Their verdicts are used, unless `judge` names a model to give new ones."""
+    flags = settings_among(locals(), but=["model", "dataset", "condition", "judge"])
     from forwhom.evaluation import result_files
     from forwhom.evaluation.supplied_answers import store_responses
 
     configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
-    chosen = configured.settings(only(settings, *_JUDGING, "mirror", "no_cache") | {"benchmarks": benchmark})
+    chosen = configured.settings(flags)
     if not model.strip():
         raise UsageError("Give --model the name of the model that wrote these responses.")
     if condition is not None and group_of(condition) not in protocol.conditions:
@@ -124,7 +192,7 @@ def import_responses(
     with reading_as(encoding):
         responses = result_files.read_responses(protocol, paths, condition)
     spec = judge_spec(judge, configured, chosen) if judge else None
-    prompts = load_prompts([protocol], chosen.prompts, judge=spec)
+    texts = load_prompts([protocol], chosen.prompts, judge=spec)
     if spec:
         planning.check_judge(spec, [protocol])
         check_callable([spec], chosen.max_cost)
@@ -147,5 +215,5 @@ def import_responses(
         )
         store_rows = partial(store_responses, plan, (response.row() for response in responses))
         judged_by = judge or (judge_name if any(response.verdict for response in responses) else None)
-        with new_run(store, plan, prompts, store_rows, judge=judged_by) as folder:
+        with new_run(store, plan, texts, store_rows, judge=judged_by) as folder:
             return launcher.finish(folder)

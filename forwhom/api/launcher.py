@@ -12,7 +12,7 @@ from forwhom.lake.root import Lake
 from forwhom.lake.runs import DONE, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.runtime.runner import Runner
-from forwhom.sources.cleaning import Selection
+from forwhom.sources.raw_rows import Selection
 
 
 class Launcher(Runner):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from forwhom.api.arguments import PathLike
 from forwhom.api.launcher import Launcher
-from forwhom.api.queries import PathLike
 from forwhom.config.locations import config_file, open_lake
 from forwhom.config.settings import Config
 from forwhom.core.coroutines import run_apart

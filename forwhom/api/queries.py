@@ -1,9 +1,11 @@
 """Reading the lake. Nothing here imports Prefect or Great Expectations."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, cast, overload
 
+from forwhom.api.arguments import PathLike
 from forwhom.benchmarks.registry import benchmark_names, get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import ForwhomError
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
     from duckdb import DuckDBPyRelation
 
-PathLike: TypeAlias = str | Path
+P = ParamSpec("P")
 
 
 class Run:
@@ -34,6 +36,7 @@ class Run:
 
     @property
     def status(self) -> str:
+        """completed, unjudged, running, stopped, interrupted or failed."""
         return str(self._folder.describe()["status"])
 
     @property
@@ -62,6 +65,18 @@ class RunFailed(ForwhomError):
     def __init__(self, run: Run) -> None:
         super().__init__(f"Run {run.run_id} {run.status}: {run._folder.describe().get('message')}")
         self.run = run
+
+
+class _RunOrEstimate(Protocol[P]):
+    @overload
+    def __call__(self, *arguments: Any, dry_run: Literal[True], **settings: Any) -> dict[str, Any]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *arguments: P.args, **settings: P.kwargs) -> Run: ...
+
+
+def returns_run_unless_dry(function: Callable[P, Run | dict[str, Any]]) -> _RunOrEstimate[P]:
+    """Tells type checkers which of the two it returns, without its arguments being written out twice."""
+    return cast(_RunOrEstimate[P], function)
 
 
 def show(run: str | Run = "latest", *, lake: PathLike | None = None, config: PathLike | None = None) -> Run:
@@ -102,10 +117,12 @@ def _as_frame(result: "DuckDBPyRelation") -> "pl.DataFrame":
 
 
 def runs(*, lake: PathLike | None = None, config: PathLike | None = None) -> "pl.DataFrame":
+    """The `runs` view, newest first."""
     return sql("FROM runs ORDER BY started_at DESC", lake=lake, config=config)
 
 
 def datasets(*, lake: PathLike | None = None, config: PathLike | None = None) -> "pl.DataFrame":
+    """The `datasets` view: every version that the lake holds."""
     return sql("FROM datasets ORDER BY benchmark, dataset, created_at", lake=lake, config=config)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from forwhom.api.queries import PathLike, Run, show
+from forwhom.api.arguments import PathLike
+from forwhom.api.queries import Run, show
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError, unknown
 from forwhom.lake.datasets import Dataset, current_dataset, describe_datasets

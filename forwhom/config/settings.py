@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args, get_origin
@@ -210,11 +210,14 @@ def explicit(flags: Mapping[str, Any]) -> RunSettings:
     return validated(RunSettings, given, "the arguments")
 
 
-def only(settings: Mapping[str, Any], *allowed: str) -> dict[str, Any]:
-    for name in settings:
+def settings_among(arguments: Mapping[str, Any], but: Collection[str] = ()) -> dict[str, Any]:
+    """Of a public function's `locals()`. Its `aliases` may spell any of them in the plural or the singular."""
+    own = {n: v for n, v in arguments.items() if _SINGULAR.get(n, n) in RunSettings.model_fields and n not in but}
+    allowed = {_SINGULAR.get(name, name) for name in own if name != "benchmark"} | {"api_key"}
+    for name in arguments["aliases"]:  # `explicit` has a better message for api_key
         if _SINGULAR.get(name, name) not in allowed:
-            raise unknown("setting for this command:", name, allowed)
-    return dict(settings)
+            raise unknown("setting for this command:", name, sorted(own.keys() - {"benchmark"}))
+    return own | dict(arguments["aliases"])
 
 
 def from_environment() -> dict[str, Any]:

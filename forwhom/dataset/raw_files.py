@@ -21,8 +21,8 @@ from forwhom.lake import tables
 from forwhom.lake.parquet import RowStream
 from forwhom.lake.tables import Row
 from forwhom.sources import queries, reddit, stackexchange
-from forwhom.sources.cleaning import Ledger, Selection
-from forwhom.sources.reading import reading_as
+from forwhom.sources.raw_rows import Ledger, Selection
+from forwhom.sources.read_options import reading_as
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from forwhom.benchmarks.penguin.items import domains
 from forwhom.core.errors import UsageError, unknown
 from forwhom.dataset.raw_files import KINDS
 from forwhom.sources import published, reddit, stackexchange, tables
-from forwhom.sources.cleaning import Selection, moment
-from forwhom.sources.reading import checked_encoding
+from forwhom.sources.raw_rows import Selection, moment
+from forwhom.sources.read_options import checked_encoding
 from forwhom.sources.records import plain_name
 
 PINNED_QUERIES = ("advbench",)

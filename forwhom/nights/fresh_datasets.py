@@ -9,8 +9,8 @@ from forwhom.core.prompts import Prompts
 from forwhom.dataset import raw_selection
 from forwhom.dataset.rebuild import RebuildPlan, plan_rebuild, recipe_of
 from forwhom.nights.night import Night
-from forwhom.sources.cleaning import Selection
 from forwhom.sources.published import is_url, releases
+from forwhom.sources.raw_rows import Selection
 
 
 def ingests(night: Night) -> Iterator[tuple[str, list[Path], Selection]]:

@@ -10,7 +10,7 @@ from typing import TextIO
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
 from forwhom.sources.limits import CHUNK, MAX_ENTRY_CHARACTERS, too_long
-from forwhom.sources.reading import named_encoding, warn_once
+from forwhom.sources.read_options import named_encoding, warn_once
 
 _ADVICE = "save it as UTF-8, or name a table's encoding, as in --encoding windows-1250"
 

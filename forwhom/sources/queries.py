@@ -6,9 +6,9 @@ from pathlib import Path
 from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
 from forwhom.lake.tables import Row
-from forwhom.sources.cleaning import Ledger, Selection
 from forwhom.sources.json_and_parquet import is_json_lines
 from forwhom.sources.json_values import json_values
+from forwhom.sources.raw_rows import Ledger, Selection
 from forwhom.sources.records import Column, Record, plain_name
 from forwhom.sources.tables import kind_of, read_records
 

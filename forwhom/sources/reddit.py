@@ -11,10 +11,11 @@ from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
 from forwhom.lake.tables import Row
 from forwhom.sources import streams
-from forwhom.sources.cleaning import Ledger, Selection, masked, moment, unescaped
 from forwhom.sources.encoding import decoded
 from forwhom.sources.json_values import json_values
 from forwhom.sources.limits import cut_short, too_deep
+from forwhom.sources.masking import masked
+from forwhom.sources.raw_rows import Ledger, Selection, moment, unescaped
 from forwhom.sources.records import Column, Record, RowFault, clean, plain_name
 from forwhom.sources.tables import kind_of, read_records
 

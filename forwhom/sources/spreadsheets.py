@@ -10,7 +10,7 @@ from typing import Self, TypeAlias
 from forwhom.core.errors import UsageError
 from forwhom.core.text import counted, excerpt
 from forwhom.sources.header import HEADER_WITHIN_ROWS, Header
-from forwhom.sources.reading import warn_once
+from forwhom.sources.read_options import warn_once
 from forwhom.sources.records import Cell, Record, problem_of
 
 NumberedRow: TypeAlias = tuple[int, list[str]]

@@ -14,9 +14,10 @@ from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
 from forwhom.lake.tables import Row
 from forwhom.sources import streams
-from forwhom.sources.cleaning import Ledger, Selection, masked, moment, unescaped
 from forwhom.sources.encoding import decoded
 from forwhom.sources.limits import cut_short
+from forwhom.sources.masking import masked
+from forwhom.sources.raw_rows import Ledger, Selection, moment, unescaped
 from forwhom.sources.records import clean
 
 SUFFIXES = (".7z", ".xml", ".csv")

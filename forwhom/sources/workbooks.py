@@ -8,7 +8,7 @@ from pathlib import Path
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
 from forwhom.sources.header import HEADER_WITHIN_ROWS, Header
-from forwhom.sources.reading import warn_once
+from forwhom.sources.read_options import warn_once
 from forwhom.sources.records import Record, clean
 from forwhom.sources.spreadsheets import Sheet, error_cell, sheet_records
 

@@ -65,7 +65,7 @@ def test_every_query_shown_was_run_and_gives_the_same_rows_on_the_whole_lake(run
     monkeypatch.setattr(RunViews, "ask", recording)
     shown = {*page_of(runs.five).sql, *page_of(runs.new).sql}
     assert len(shown) > 30
-    views = forwhom.api.reading.open_views(runs.lake)
+    views = forwhom.api.queries.open_views(runs.lake)
     for sql in shown:
         rows = views.query(sql, lambda result: result.fetchall())
         assert sorted(map(repr, rows)) == sorted(repr(tuple(row.values())) for row in asked[sql]), sql
@@ -154,7 +154,7 @@ def test_a_killed_run_shows_its_answers_and_no_stale_figures(own_runs, page_of):
 
 
 def test_a_damaged_file_is_named_at_the_top(own_runs, page_of):
-    own_runs.new.tables("responses")[0].write_bytes(b"not Parquet")
+    own_runs.new.tables("responses")[0].path.write_bytes(b"not Parquet")
     assert re.search(r"Warning\. runs/\S+/responses/\S+ is damaged", page_of(own_runs.new).text())
 
 

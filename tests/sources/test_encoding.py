@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from forwhom.core.errors import UsageError
 from forwhom.dataset.raw_files import Source, staged
-from forwhom.sources.cleaning import Selection
 from forwhom.sources.encoding import file_encoding, read_text
 from forwhom.sources.limits import CHUNK
-from forwhom.sources.reading import reading_as
+from forwhom.sources.raw_rows import Selection
+from forwhom.sources.read_options import reading_as
 from forwhom.sources.records import Column
 from forwhom.sources.tables import read_records
 

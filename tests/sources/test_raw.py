@@ -18,8 +18,9 @@ from forwhom.core.errors import UsageError
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.dataset import raw_files
 from forwhom.lake.parquet import Table
-from forwhom.sources.cleaning import Selection, masked
 from forwhom.sources.limits import CHUNK
+from forwhom.sources.masking import masked
+from forwhom.sources.raw_rows import Selection
 from forwhom.sources.stackexchange import html_to_text
 from forwhom.sources.streams import zstd
 

@@ -10,7 +10,7 @@ from forwhom.core.text import digest
 from forwhom.lake.tables import Row
 from forwhom.models.judging.forms import Written
 from forwhom.models.spec import Settings
-from forwhom.sources.cleaning import masked
+from forwhom.sources.masking import masked
 from forwhom.sources.records import Column, plain_name
 from forwhom.sources.tables import read_records
 from forwhom.synthesis.recipe import Made, Recipe, Seeds

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import AfterValidator, BaseModel, ValidationError
 
 from forwhom.models.judging.verdicts import InvalidVerdict, json_objects
-from forwhom.sources.cleaning import masked
+from forwhom.sources.masking import masked
 from forwhom.sources.records import clean
 
 FormT = TypeVar("FormT", bound=BaseModel)
