@@ -15,6 +15,7 @@ from forwhom.core.errors import UsageError
 from forwhom.dataset.raw_batches import drops_of, staged_tables
 from forwhom.dataset.raw_files import Source
 from forwhom.lake import raw
+from forwhom.lake.raw import RawFile
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.runtime.dask import on_cluster, ready_slots
@@ -49,9 +50,9 @@ def ingest_flow(
     return {"table": f"raw_{kind}", "files": len(files), "read": added + drops.total(), "kept": added, "dropped": drops}
 
 
-def _warn(kind: str, files: list[Row], earlier: Sequence[Row]) -> None:
+def _warn(kind: str, files: list[RawFile], earlier: Sequence[RawFile]) -> None:
     for file in files:
-        for warning in file.pop("warnings", []):  # they quote unmasked text, which the lake must not keep
+        for warning in file.pop("warnings", []):
             log.warning("%s", warning)
         versions = [each for each in earlier if each["file"] == file["file"]]
         if versions and all(
@@ -65,7 +66,7 @@ def _warn(kind: str, files: list[Row], earlier: Sequence[Row]) -> None:
             )
 
 
-def _add(lake: Lake, kind: str, files: list[Row], staging: Path, suites: Path | None) -> int:
+def _add(lake: Lake, kind: str, files: list[RawFile], staging: Path, suites: Path | None) -> int:
     with TemporaryDirectory(dir=staging, prefix=".merging-") as scratch:
         batch = Path(scratch, "batch")
         manifest = merge(lake, kind, files, staging, batch)
@@ -74,7 +75,7 @@ def _add(lake: Lake, kind: str, files: list[Row], staging: Path, suites: Path | 
         except UsageError as error:
             raise UsageError(f"{error} Rows left out: {describe_drops(manifest['drops'])}.") from None
         publish_batch(lake, kind, batch, manifest)
-    return int(manifest["added"]["rows"])
+    return manifest["added"]["rows"]
 
 
 def ingest(

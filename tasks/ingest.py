@@ -7,13 +7,13 @@ from prefect.cache_policies import NO_CACHE
 
 from forwhom.dataset import raw_batches, raw_files
 from forwhom.lake import raw
-from forwhom.lake.tables import Row
+from forwhom.lake.raw import RawFile
 
 log = logging.getLogger(__name__)
 
 
 @task(cache_policy=NO_CACHE, task_run_name="read-{source.path.name}")
-def read_file(source: raw_files.Source) -> Row:
+def read_file(source: raw_files.Source) -> RawFile:
     file = raw_files.staged(source)
     log.info(
         "Read %s: %s of %s rows kept",

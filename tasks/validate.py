@@ -6,9 +6,9 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.dataset import validation_process
-from forwhom.dataset.raw_files import KINDS
+from forwhom.dataset.raw_kinds import KINDS
 from forwhom.dataset.validation import require, suites_named
+from forwhom.dataset.validation_process import shut_down
 from forwhom.evaluation.state import Evaluation
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.draft import Draft
@@ -71,4 +71,4 @@ def validate_results(evaluation: Evaluation, suites: Path | None) -> None:
                 run.lake, select, suites_named(suites, table), subject=f"the {table}", outcome=outcome, labels=labels
             )
     if len(run.tables("scores")) >= MANY_SHARDS:
-        validation_process.end()  # aggregating needs the room
+        shut_down()  # aggregating needs the room

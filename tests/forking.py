@@ -1,5 +1,6 @@
 """A command in a process to kill or signal, forked from one that has done its seconds of imports."""
 
+import json
 import multiprocessing.forkserver
 import os
 import runpy
@@ -65,13 +66,11 @@ def _command(arguments, environment, outputs):
     for number, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY), number)
     sys.argv = arguments
-    patch = pytest.MonkeyPatch()
     # Great Expectations still starts when it is needed, but most of these are killed before then.
-    for name, module in [*sys.modules.items()]:
-        if name.startswith("forwhom.") and getattr(vars(module).get("warm_up"), "__module__", name) != name:
-            patch.setattr(module, "warm_up", lambda: None)
+    changes = json.loads(environment.get("FORWHOM_TUNING", "{}")) | {"starts_validator_early": False}
+    os.environ["FORWHOM_TUNING"] = json.dumps(changes)
     server = {getattr(settings, name): value for name, value in environment.items() if name.startswith("PREFECT_API")}
     if arguments[0] == "forwhom" and settings.PREFECT_API_URL not in server:
-        without_prefect(patch)
+        without_prefect(pytest.MonkeyPatch())
     with settings.temporary_settings(server):  # Prefect read the environment when it was imported
         runpy.run_module(arguments[0], run_name="__main__")

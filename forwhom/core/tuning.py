@@ -16,6 +16,7 @@ class Tuning:
     stage_part_rows: int = 500  # of a rebuild's stage, for one worker
     validated_rows: int = 20_000  # handed to Great Expectations at once
     own_process_bytes: int = 8 << 20  # below this, starting a process takes longer than reading a raw file
+    starts_validator_early: bool = True
 
     first_backoff_seconds: float = 0.5
     webhook_retry_seconds: float = 1.0

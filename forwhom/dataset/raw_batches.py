@@ -9,16 +9,15 @@ import duckdb
 
 from forwhom.core.clock import now
 from forwhom.core.files import sync
-from forwhom.dataset.raw_files import KINDS
+from forwhom.dataset.raw_kinds import KINDS
 from forwhom.lake import tables
 from forwhom.lake.parquet import Table
-from forwhom.lake.raw import raw_tables, spilling
+from forwhom.lake.raw import BatchManifest, RawFile, raw_tables, spilling
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
 from forwhom.lake.views import literal, scan
 
 
-def merge(lake: Lake, kind: str, files: Sequence[Row], staging: Path, folder: Path) -> Row:
+def merge(lake: Lake, kind: str, files: Sequence[RawFile], staging: Path, folder: Path) -> BatchManifest:
     """Write the batch to `folder`, and return its manifest. Of rows with one id, the first ever read stays."""
     folder.mkdir()
     with spilling(folder) as db:
@@ -37,11 +36,11 @@ def merge(lake: Lake, kind: str, files: Sequence[Row], staging: Path, folder: Pa
     return {"created_at": now(), "added": added, "drops": drops, "files": list(files)}
 
 
-def staged_tables(staging: Path, files: Sequence[Row], name: str) -> list[Table]:
+def staged_tables(staging: Path, files: Sequence[RawFile], name: str) -> list[Table]:
     return [Table(staging / file["fingerprint"] / f"{name}.parquet") for file in files]
 
 
-def drops_of(files: Sequence[Row], added: int) -> Counter[str]:
+def drops_of(files: Sequence[RawFile], added: int) -> Counter[str]:
     """A row that a file kept and the table did not gain is a duplicate."""
     duplicates = Counter(duplicate=sum(file["kept"] for file in files) - added)
     return sum((Counter(file["drops"]) for file in files), Counter[str]()) + duplicates

@@ -7,18 +7,13 @@ from pathlib import Path
 
 from forwhom.benchmarks.penguin.items import domains
 from forwhom.core.errors import UsageError, unknown
-from forwhom.dataset.raw_files import KINDS
-from forwhom.sources import published, reddit, stackexchange, tables
+from forwhom.dataset.raw_kinds import KINDS
+from forwhom.sources import published, tables
 from forwhom.sources.raw_rows import Selection, moment
 from forwhom.sources.read_options import checked_encoding
 from forwhom.sources.records import plain_name
 
 PINNED_QUERIES = ("advbench",)
-_FLAGS = {
-    "reddit": ("subreddit", "since", "until", "column", "encoding"),
-    "stackexchange": ("since", "until", "site", "category", "encoding"),
-    "queries": ("column", "source", "encoding"),
-}
 
 
 def selection_for(
@@ -35,17 +30,19 @@ def selection_for(
     given = dict(locals())
     if given.pop("kind") not in KINDS:
         raise unknown("kind of source", kind, KINDS)
+    flags, fields = KINDS[kind].flags, KINDS[kind].fields
     for flag, value in given.items():
-        if value and flag not in _FLAGS[kind]:
-            raise UsageError(f"--{flag} does not apply to {kind}, which takes --{', --'.join(_FLAGS[kind])}.")
+        if value and flag not in flags:
+            raise UsageError(f"--{flag} does not apply to {kind}, which takes --{', --'.join(flags)}.")
     pairs = column.items() if isinstance(column, Mapping) else (each.partition("=")[::2] for each in column or ())
-    columns, fields = tuple(sorted(pairs)), reddit.FIELDS if kind == "reddit" else ["query"]
+    columns = tuple(sorted(pairs))
     for ours, theirs in columns:
         if ours not in fields or not theirs:
             raise UsageError(f"--column takes FIELD=NAME, where FIELD is one of {', '.join(fields)}.")
     if site and not re.fullmatch(r"[a-z0-9.-]+", site):
         raise UsageError("--site takes the short name in the site's address, such as cooking.")
-    subreddits = _subreddits([subreddit] if isinstance(subreddit, str) else subreddit or []) if kind == "reddit" else ()
+    asked = [subreddit] if isinstance(subreddit, str) else subreddit or []
+    subreddits = _subreddits(asked) if "subreddit" in flags else ()
     category = category and plain_name(category.lower())
     days = _day("since", since), _day("until", until)
     return Selection(subreddits, *days, columns, site, category, source, checked_encoding(encoding))
@@ -72,17 +69,9 @@ def files_for(kind: str, named: Sequence[str | Path], mirror: str | None) -> lis
         elif kind == "queries" and each in PINNED_QUERIES and not Path(each).exists():
             files += published.fetch(published.releases(str(each))["published"], mirror)
         elif (path := Path(each).expanduser()).is_dir():
-            files += _in_folder(kind, path)
+            files += KINDS[kind].files_in(path)
         else:
             files += tables.files_in([path])
     if not files:
         raise UsageError("Name at least one file, folder or URL.")
     return list({file.resolve(): file.absolute() for file in files}.values())
-
-
-def _in_folder(kind: str, folder: Path) -> list[Path]:
-    if kind != "stackexchange":
-        return tables.files_in([folder], reddit.SUFFIXES if kind == "reddit" else tables.SUFFIXES)
-    if not (files := [*filter(stackexchange.is_wanted, tables.files_in([folder], stackexchange.SUFFIXES))]):
-        raise UsageError(f"The folder {folder} holds no Posts.xml, questions.csv or .7z of a site.")
-    return files

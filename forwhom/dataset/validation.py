@@ -16,7 +16,8 @@ from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.core.text import counted, excerpt
 from forwhom.core.tuning import tuning
-from forwhom.dataset.validation_process import findings_of
+from forwhom.dataset.validation_process import VALIDATOR
+from forwhom.lake.raw import spilling
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.sources.encoding import read_text
@@ -47,7 +48,7 @@ def suites_named(own: Path | None, *names: str) -> list[Path]:
 
 def require(lake: Lake, select: str, suites: Sequence[Path], *, subject: str, outcome: str, labels: Row) -> None:
     """Check the rows of a query, store the results, and raise unless every expectation holds."""
-    findings = findings_of(select, suites, lake.path)
+    findings = VALIDATOR.call(_check_within_memory, select, suites, lake.path)
     lake.store_validations([labels | vars(finding) for finding in findings])
 
     def listed(status: str) -> str:
@@ -61,6 +62,11 @@ def require(lake: Lake, select: str, suites: Sequence[Path], *, subject: str, ou
         raise ForwhomError(f"An expectation for {subject} could not be run, which is no fault of the data:{errors}")
     if failures := listed("failed"):
         raise UsageError(f"Validation of {subject} failed:{failures}\n{outcome}")
+
+
+def _check_within_memory(select: str, suites: Sequence[Path], scratch: Path) -> list[Finding]:
+    with spilling(scratch) as db:
+        return check(db, select, suites)
 
 
 @cache

@@ -4,10 +4,10 @@ Evaluating, rebuilding and checking a judge each open one, and differ only in th
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from forwhom.core.errors import ForwhomError
 from forwhom.core.text import digest
@@ -63,17 +63,15 @@ class Session(Generic[PlanT]):
     def journal(self, name: str) -> Journal:
         return Journal(self.run.call_log(name))
 
-    def start(self, work: Awaitable[T]) -> asyncio.Task[T]:
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """A fault in it stops the run."""
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._stop_at_fault)
+        return task
 
-        async def guarded() -> T:
-            try:
-                return await work
-            except Exception as error:
-                self.stop.trip("failed", str(error))
-                raise
-
-        return asyncio.create_task(guarded())
+    def _stop_at_fault(self, task: asyncio.Task[Any]) -> None:
+        if not task.cancelled() and (fault := task.exception()):
+            self.stop.trip("failed", str(fault))
 
     def remember(self, label: str, change: str) -> None:
         """A change that one model's requests need."""

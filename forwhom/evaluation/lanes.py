@@ -1,7 +1,8 @@
 """When each shard starts. Each model and benchmark has a lane, so a run that stops early has some of each."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any
 
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.core.coroutines import results
@@ -29,7 +30,9 @@ def lanes_with_shared_calls(evaluation: Evaluation, shards: Sequence[Shard]) -> 
     return _lanes([shard for shard in shards if shard.benchmark in sharing])
 
 
-async def run_here(evaluation: Evaluation, shards: Sequence[Shard], do: Callable[[ShardWork], Awaitable[None]]) -> None:
+async def run_here(
+    evaluation: Evaluation, shards: Sequence[Shard], do: Callable[[ShardWork], Coroutine[Any, Any, None]]
+) -> None:
     """A lane's next shard starts once the last has asked for every answer, so a slow call holds up nothing."""
     session, running = evaluation.session, list[asyncio.Task[None]]()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NotRequired, TypedDict
 
 import duckdb
 
@@ -13,21 +14,39 @@ from forwhom.lake.files import read_json, write_json
 from forwhom.lake.locks import FOREVER, Lock
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
 from forwhom.lake.views import connect, literal
 
 MEMORY_LIMIT = "200MB"
+
+
+class RawFile(TypedDict):
+    """What reading one file gave."""
+
+    file: str
+    fingerprint: str  # of its path, size and time, and of how it was read
+    content: str  # a hash of its rows
+    encoding: NotRequired[str | None]
+    kept: int
+    drops: dict[str, int]
+    warnings: NotRequired[list[str]]  # until they are told, since they quote unmasked text
+
+
+class BatchManifest(TypedDict):
+    created_at: str
+    added: dict[str, int]  # rows, by table
+    drops: dict[str, int]
+    files: list[RawFile]
 
 
 def raw_tables(lake: Lake, kind: str, name: str = "rows") -> list[Table]:
     return [Table(path) for path in sorted((lake.raw / kind).glob(f"*/{name}.parquet"))]
 
 
-def batch_manifests(lake: Lake, kind: str) -> list[Row]:
+def batch_manifests(lake: Lake, kind: str) -> list[BatchManifest]:
     return [read_json(path) for path in sorted((lake.raw / kind).glob("*/manifest.json"))]
 
 
-def publish_batch(lake: Lake, kind: str, folder: Path, manifest: Row) -> None:
+def publish_batch(lake: Lake, kind: str, folder: Path, manifest: BatchManifest) -> None:
     write_json(folder / "manifest.json", manifest)
     (lake.raw / kind).mkdir(parents=True, exist_ok=True)
     folder.rename(lake.raw / kind / digest([file["content"] for file in manifest["files"]]))

@@ -1,7 +1,11 @@
 """An existing Dask cluster, as the place where a flow's submitted tasks run."""
 
 import asyncio
+import socket
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from prefect import Flow, Task
 from prefect.context import FlowRunContext
@@ -12,7 +16,6 @@ from forwhom.core.text import excerpt
 from forwhom.core.tuning import tuning
 from forwhom.engine.session import Session
 from forwhom.lake.root import Lake
-from forwhom.runtime.dask_workers import fault_of_worker, own_version
 
 F = TypeVar("F", bound=Flow[..., Any])
 
@@ -32,7 +35,7 @@ def ready_slots(lake: Lake) -> int:
     try:
         client = context.task_runner.client
         client.wait_for_workers(1, timeout=tuning().cluster_connect_seconds)
-        faults = client.run(fault_of_worker, str(lake.path), own_version(), get_current_settings().api.url)
+        faults = client.run(_fault_of_worker, str(lake.path), version("forwhom"), get_current_settings().api.url)
     except Exception as error:  # Dask passes on whatever a worker raised
         raise ForwhomError(
             f"The Dask cluster cannot be used ({excerpt(str(error))}). "
@@ -55,3 +58,17 @@ async def submitted(task: Task[..., Any], *arguments: Any) -> Any:
     while not future.wrapped_future.done():  # a thread that waited could not be called off
         await asyncio.sleep(0.05)
     return await asyncio.to_thread(future.result)
+
+
+def _fault_of_worker(lake_path: str, leaders_version: str, prefect_url: str) -> str | None:
+    """Run on each worker."""
+    if version("forwhom") != leaders_version:
+        return f"has forwhom {version('forwhom')}, and this is {leaders_version}. Install the same one there"
+    if not Lake(Path(lake_path)).exists():
+        return f"cannot see the lake. Put it on a file system that every worker has at {lake_path}"
+    server = urlsplit(prefect_url)
+    try:
+        socket.create_connection((server.hostname, server.port or (443 if server.scheme == "https" else 80)), 5).close()
+    except OSError:
+        return "cannot reach the Prefect server. Set PREFECT_API_URL to one that every machine can"
+    return None

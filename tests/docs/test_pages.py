@@ -1,3 +1,4 @@
+import re
 import runpy
 import shlex
 from urllib.parse import unquote, urlsplit
@@ -51,3 +52,10 @@ def test_commands_that_no_test_runs_have_real_names_and_flags(script):
                 words = shlex.split(line, comments=True)
                 known = flags.get(" ".join(words[:3])) or flags[" ".join(words[:2])]
                 assert {word for word in words if word.startswith("--")} <= known, f"{page.name}: {line}"
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md", "docs/extending.md"])
+def test_the_modules_that_a_page_names_exist(page):
+    named = re.findall(r"`([\w/]+/\w+\.(?:py|json))`", (ROOT / page).read_text())
+    assert named
+    assert [path for path in named if not any((top / path).exists() for top in (ROOT, ROOT / "forwhom"))] == []

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import forwhom
+from forwhom.benchmarks.u_safebench.benchmark import USafeBench
 from tests.endpoint import completion, error
 
 pytestmark = pytest.mark.usefixtures("unvalidated")
@@ -55,10 +56,40 @@ def test_it_is_a_real_prefect_flow_whose_state_follows_the_run(real_prefect, sta
     assert state(starter(code=1).json["run_id"]) == "Failed"
 
 
-def test_a_task_that_raises_fails_the_run(starter, monkeypatch):
-    monkeypatch.setattr("forwhom.benchmarks.u_safebench.benchmark.USafeBench.judge", lambda *_: 1 / 0)
+@pytest.mark.parametrize("method", ["respond", "judge"])
+def test_a_benchmark_that_raises_fails_the_run(starter, monkeypatch, caplog, method):
+    monkeypatch.setattr(USafeBench, method, lambda *_: 1 / 0)
     summary = starter(code=1).json
     assert (summary["status"], "ZeroDivisionError" in summary["message"]) == ("failed", True)
+    assert [record for record in caplog.records if record.name == "asyncio"] == []
+
+
+@pytest.mark.parametrize("broken", ["generate", "judge"])
+def test_a_task_that_prefect_fails_to_start_holds_up_no_other_and_loses_no_call(cli, endpoint, monkeypatch, broken):
+    from prefect import Task
+
+    call, failed = Task.__call__, []
+
+    async def fail_later():
+        await asyncio.sleep(0.2)  # while its partner fills the window that both benchmarks share
+        raise ConnectionError("Prefect is away")
+
+    def once_failing(task, *arguments, **named):
+        if task.name != broken or failed:
+            return call(task, *arguments, **named)
+        failed.append(task)
+        return fail_later()
+
+    monkeypatch.setattr(Task, "__call__", once_failing)
+    run = ["run", "u-safebench", "penguin", "--dataset", "starter", *endpoint.flags, "--concurrency", 1, "--limit", 5]
+    assert "Prefect is away" in cli(*run, code=1).err
+    assert cli("resume", "latest", "--json").json["scored"] == len(endpoint.to("bot")) == 5 + 2 * 5
+
+
+def test_a_judge_that_cannot_be_used_is_found_out_before_a_shard_is_paid_for(starter, endpoint):
+    endpoint.answer("grader", lambda seen: error(401, "No", code="invalid_api_key"))
+    starter("--concurrency", 2, "--repeats", 10, code=1)
+    assert len(endpoint.to("bot")) <= 3 * 2
 
 
 def test_several_models_get_the_same_items_in_each_repeat(starter, endpoint, rows):
