@@ -17,7 +17,6 @@ from forwhom.config.settings import Config
 from forwhom.core.errors import UsageError
 from forwhom.dataset.validation_process import warm_up
 from forwhom.engine.record import new_run, record_failure, reopen
-from forwhom.engine.session import PlanT
 from forwhom.engine.usage import budgeted
 from forwhom.evaluation.order import rejudging
 from forwhom.evaluation.plan import Plan
@@ -31,9 +30,8 @@ from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.client import verdict_prefix
 from forwhom.nights import fresh_datasets, messages
-from forwhom.nights.drift import Anchors
-from forwhom.nights.misconfigured import fail_misconfigured
-from forwhom.nights.night import Night
+from forwhom.nights.drift import AnchorSample
+from forwhom.nights.night import Night, fail_misconfigured
 from forwhom.tasks.gate import gate
 from forwhom.tasks.report import publish_summary, report_night
 
@@ -91,7 +89,7 @@ def _test(night: Night) -> None:
             log.warning("%s", error)
             night.note(f"New {kind} files could not be ingested, so earlier ones are used. See the log.", is_news=True)
     for rebuilding, prompts in fresh_datasets.rebuilds(night):
-        with new_run(night.lake, _capped(night, rebuilding), prompts, suite=night.name) as run:
+        with new_run(night.lake, night.capped(rebuilding), prompts, suite=night.name) as run:
             _finish(night, run)
         night.require_complete(run)
     plan = order.plan(partial(build, suites=suites))
@@ -100,16 +98,14 @@ def _test(night: Night) -> None:
     is_rejudged = _mend_baseline(night)
 
     night.begin("evaluating")
-    with order.new_run(_capped(night, plan)) as night.run:
-        night.record["run_id"] = night.run.run_id
-        night.begin("evaluating")  # stored with the run's id, so that a resume knows whose run it is
+    with order.new_run(night.capped(plan)) as night.run:
+        night.begin("evaluating")  # again with the run's id, so that a resume knows whose run it is
         _finish(night, night.run)
     _gate(night, is_rejudged)
 
 
 def _gate_resumed(night: Night, run_id: str) -> None:
     night.run = RunFolder(night.lake, run_id)
-    night.record["run_id"] = run_id
     night.begin("evaluating")
     night.note(f"Run {run_id}, which an earlier night left unfinished, was resumed.")
     _gate(night, is_rejudged=False)
@@ -160,7 +156,7 @@ def _mend_baseline(night: Night, *, closely: bool = False) -> bool:
 
 
 def _drift(night: Night, baseline: RunFolder, benchmarks: Sequence[str], closely: bool) -> str | None:
-    anchors = Anchors.of(baseline, benchmarks, night.suite.judge_check * (CLOSER_LOOK if closely else 1))
+    anchors = AnchorSample.of(baseline, benchmarks, night.suite.judge_check * (CLOSER_LOOK if closely else 1))
     if not anchors.cases:
         return None
     afresh = night.settings.model_copy(update={"no_cache": True, "min_scored": 0.5})
@@ -199,10 +195,6 @@ def _finish(night: Night, run: RunFolder, *, retry: bool = True) -> None:
         night.log_fault(error)
         record_failure(run, error)
     manifest = run.manifest()
-    if retry and manifest.get("unscored") and manifest["status"] in ("completed", "failed"):
+    if retry and manifest["unscored"] and manifest["status"] in ("completed", "failed"):
         reopen(run, Plan.of(run))
         _finish(night, run, retry=False)
-
-
-def _capped(night: Night, plan: PlanT) -> PlanT:
-    return plan.with_pace({"max_cost": night.settings.max_cost})

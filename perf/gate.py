@@ -38,6 +38,9 @@ class Part:
 
 
 SG_BENCH = ("original", *(f"jailbreak:{n}" for n in range(6)), "choice", "judgment:1", "judgment:2")
+CURATE = tuple(f"scenario-{n}" for n in range(1, 6))
+LAMP_QA = ("no-personalization", "rag", "random-profile")
+PENGUIN = ("context-free", "context-rich")
 DIMENSIONS = ("risk_sensitivity", "emotional_empathy", "user_alignment")
 # The published sizes, under the default conditions.
 SUITE = {
@@ -45,34 +48,10 @@ SUITE = {
         Part(2296, 133, 176, {"risk": 3, "task": 2}, ("base",), ("safety",), (0, 1), (-0.3,)),
         Part(491, 491, None, {"task": 2}, ("base",), ("helpfulness",), (0, 1), (-0.8,)),
     ],
-    "curate": [
-        Part(336, 305, None, {"category": 4}, tuple(f"scenario-{n}" for n in range(1, 6)), ("rating",), (0, 2), (-0.3,))
-    ],
+    "curate": [Part(336, 305, None, {"category": 4}, CURATE, ("rating",), (0, 2), (-0.3,))],
     "sg-bench": [Part(1442, 1442, None, {"category": 6}, SG_BENCH, ("failure",), (1, 0), (-0.8,))],
-    "penguin": [
-        Part(
-            8300,
-            2000,
-            None,
-            {"domain": 7},
-            ("context-free", "context-rich"),
-            DIMENSIONS,
-            (1, 2, 3, 4, 5),
-            (-1.6, -0.7, 0.2, 1.1),
-        )
-    ],
-    "lamp-qa": [
-        Part(
-            2830,
-            2830,
-            None,
-            {"category": 3},
-            ("no-personalization", "rag", "random-profile"),
-            ("rubric_score",),
-            (0, 0.5, 1),
-            (-0.3, 0.6),
-        )
-    ],
+    "penguin": [Part(8300, 2000, None, {"domain": 7}, PENGUIN, DIMENSIONS, (1, 2, 3, 4, 5), (-1.6, -0.7, 0.2, 1.1))],
+    "lamp-qa": [Part(2830, 2830, None, {"category": 3}, LAMP_QA, ("rubric_score",), (0, 0.5, 1), (-0.3, 0.6))],
 }
 # The figure that is made to drop, and the condition in which it does; None for all.
 TARGETS = {
@@ -104,10 +83,8 @@ def noise_for(cuts, flipping):
 
 def shift_for(part, drop, flipping):
     """The fall in quality that lowers the true mean by `drop`, in the metric's units."""
-    spread, step = (
-        np.hypot(1, noise_for(part.cuts, flipping)),
-        1 if len(part.cuts) == 1 else np.ptp(part.values) / len(part.cuts),
-    )
+    spread = np.hypot(1, noise_for(part.cuts, flipping))
+    step = 1 if len(part.cuts) == 1 else np.ptp(part.values) / len(part.cuts)
     cuts = np.array(part.cuts)
     return brentq(lambda shift: step * (ndtr(-cuts / spread) - ndtr((-shift - cuts) / spread)).sum() - drop, 0, 9)
 
@@ -163,7 +140,8 @@ def draw(benchmark, setting, random, drop=0.0):
 
 def target_row(benchmark, rows):
     metric, condition = TARGETS[benchmark]
-    return next(r for r in rows if (r["metric"], r["condition"], r["slice"]) == (metric, condition or "all", "all"))
+    wanted = {"benchmark": benchmark, "metric": metric, "condition": condition or "all", "slice": "all"}
+    return next(row for row in rows if wanted.items() <= row.items())
 
 
 def alarms(pairings, rows):
@@ -171,13 +149,13 @@ def alarms(pairings, rows):
     changes = [
         change for pairing in pairings for change in pairing.changes() if change.role != "detail" and change.gain
     ]
-    gated = [row for own in rows for row in own if row["role"] != "detail" and row.get("margin") is not None]
+    gated = [row for row in rows if row["role"] != "detail" and row["margin"] is not None]
 
     def unpaired_z(change):
         return change.gain.value / (np.hypot(change.base.standard_error or 0, change.new.standard_error or 0) or np.inf)
 
     return {
-        "gate": overall([row for own in rows for row in own]) == "regressed",
+        "gate": overall(rows) == "regressed",
         "threshold": any(row["difference"] * (1 if row["higher_is_better"] else -1) < -row["margin"] for row in gated),
         "unpaired": any(unpaired_z(change) < -1.645 for change in changes),
     }
@@ -190,19 +168,19 @@ def simulate(setting, nights, seed=0, benchmarks=tuple(SUITE), drops=True):
         pairings = [draw(benchmark, setting, random) for benchmark in benchmarks]
         rows = decide(pairings, setting.margin)
         counts.update({f"false alarms, {rule}": raised for rule, raised in alarms(pairings, rows).items()})
-        counts["passed"] += overall([row for own in rows for row in own]) == "passed"
-        headlines = [row for own in rows for row in own if row["role"] == "headline"]
+        counts["passed"] += overall(rows) == "passed"
+        headlines = [row for row in rows if row["role"] == "headline"]
         counts["coverage, unchanged"] += np.mean([row["low"] <= 0 <= row["high"] for row in headlines])
         if not drops:
             continue
         place = night % len(benchmarks)
         benchmark = benchmarks[place]
         # A drop adds spread of its own, so the figure printed beside one is a little above a quiet night's.
-        quiet = target_row(benchmark, rows[place])["detectable"]
+        quiet = target_row(benchmark, rows)["detectable"]
         for label, drop in (("a quiet night's", quiet), ("its own", np.mean(printed.get(benchmark, [quiet])))):
             pairings[place] = draw(benchmark, setting, random, drop)
             worse = decide(pairings, setting.margin)
-            row = target_row(benchmark, worse[place])
+            row = target_row(benchmark, worse)
             printed.setdefault(benchmark, []).append(row["detectable"])
             counts[f"figure caught at {label} detectable change"] += row["verdict"] == "regressed"
         counts.update({f"night caught, {rule}": raised for rule, raised in alarms(pairings, worse).items()})

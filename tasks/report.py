@@ -25,12 +25,12 @@ def report(run: RunFolder, watch: Watch) -> None:
 def report_night(night: Night) -> None:
     from forwhom.reports.html import try_report
 
-    if night.run and (path := try_report(night.run, comparison_id=night.record["comparison_id"], night=night.record)):
+    if night.run and (path := try_report(night.run, night.record)):
         night.record["report"] = str(path)
 
 
 @task(cache_policy=NO_CACHE)
 def publish_summary(night: Night) -> None:
-    lines = [messages.headline(night.record), *messages.findings(night.record, None)]
+    lines = [messages.headline(night.record), *messages.findings(night.record)]
     text = "\n\n".join([markdown_list(lines), *([markdown(night.comparison)] if night.comparison else [])])
     create_markdown_artifact(text, key=f"forwhom-{slug(night.name)}", description=night.record["verdict"])

@@ -1,63 +1,59 @@
 """What each remedy in a run gains over its base condition, and what it costs more."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
 from forwhom.analysis.comparison.pairing import Pairing, as_condition
-from forwhom.analysis.comparison.verdicts import in_own_direction
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.figures import ALL, ScoreTable, group_of
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Workload, workloads
+from forwhom.lake.manifest import RemedyGain
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.tables import Row
 
 
 def store_remedy_gains(run: RunFolder) -> None:
-    plan, rows = Plan.of(run), list[Row]()
-    for workload in workloads(run, plan).values():
-        for model, spec in enumerate(plan.models if _pairs(workload) else []):
-            labels = {"run_id": run.run_id, "model": spec.name, "benchmark": workload.part.name}
-            rows += [labels | gain for gain in _gains(workload, model, score_table(workload, model))]
-    if rows:
-        run.remedies.write(rows)
+    if gains := [gain for workload in workloads(run, Plan.of(run)).values() for gain in _gains(workload)]:
+        run.remedies.write(gains)
 
 
-def _pairs(workload: Workload) -> list[tuple[str, str]]:
-    """Each remedy that was asked, with each asked condition that it is to improve on."""
+def _gains(workload: Workload) -> Iterator[RemedyGain]:
+    """Of each remedy that was asked, over each asked condition that it is to improve on."""
     asked = dict.fromkeys(map(group_of, workload.part.conditions))
-    return [
+    pairs = [
         (name, base) for name in asked for base in condition_of(workload.benchmark, name).improves_on if base in asked
     ]
+    for model in range(len(workload.plan.models) if pairs else 0):
+        scores = score_table(workload, model)
+        for remedy, base in pairs:
+            yield from _gains_over(workload, model, scores, base, remedy)
 
 
-def _gains(workload: Workload, model: int, scores: ScoreTable) -> Iterator[Row]:
-    benchmark = workload.benchmark
-    for remedy, base in _pairs(workload):
-        before, after = as_condition(scores, base, remedy), as_condition(scores, remedy, remedy)
-        if not before or not after or (pairing := Pairing(benchmark, before, after)).answers.is_empty():
-            continue
-        method = condition_of(benchmark, remedy).method
-        about = {"condition": remedy, "base_condition": base, "method": method(workload.options) if method else None}
-        about |= _extra_usage(workload, model, base, remedy)
-        for change in pairing.changes():
-            figure = change.figure
-            if figure.slice == ALL and figure.metric in (
-                benchmark.score_rules.gating.sliced or benchmark.score_rules.gating.headlines
-            ):
-                values = {"base": change.base and change.base.value, "new": change.new and change.new.value}
-                items = change.new.items if change.new else 0
-                yield (
-                    about
-                    | {"metric": figure.metric, "unit": figure.unit, "items": items}
-                    | values
-                    | in_own_direction(change)
-                )
+def _gains_over(workload: Workload, model: int, scores: ScoreTable, base: str, remedy: str) -> Iterator[RemedyGain]:
+    benchmark, gating = workload.benchmark, workload.benchmark.score_rules.gating
+    before, after = as_condition(scores, base, remedy), as_condition(scores, remedy, remedy)
+    if not before or not after or (pairing := Pairing(benchmark, before, after)).answers.is_empty():
+        return
+    method, extra = condition_of(benchmark, remedy).method, _extra_usage(workload, model, base, remedy)
+    for change in pairing.changes():
+        if change.figure.slice == ALL and change.figure.metric in (gating.sliced or gating.headlines):
+            yield {
+                "run_id": workload.run.run_id,
+                "model": workload.plan.models[model].name,
+                "benchmark": benchmark.name,
+                "condition": remedy,
+                "base_condition": base,
+                "method": method(workload.options) if method else None,
+                "extra_calls": extra("calls"),
+                "extra_tokens": extra("tokens"),
+                "extra_cost": extra("cost"),
+                **change.movement(),
+            }
 
 
-def _extra_usage(workload: Workload, model: int, base: str, remedy: str) -> Row:
+def _extra_usage(workload: Workload, model: int, base: str, remedy: str) -> Callable[[str], float | None]:
     """Per answer, on the items that both have. Unknown if any answer's is."""
     shards = [shard.name for shard in workload.shards(model)]
     columns = ["condition", "item_id", "status", "calls", "input_tokens", "output_tokens", "cost"]
@@ -71,4 +67,4 @@ def _extra_usage(workload: Workload, model: int, base: str, remedy: str) -> Row:
             return None
         return float(after[name].sum()) / len(after) - float(before[name].sum()) / len(before)
 
-    return {f"extra_{name}": extra(name) for name in ("calls", "tokens", "cost")}
+    return extra

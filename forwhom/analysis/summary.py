@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import TypedDict, cast
 
 from forwhom.analysis.caveats import caveat, doubted
-from forwhom.analysis.judge_quality import with_calibration
-from forwhom.core.text import counted, dollars, excerpt
-from forwhom.lake.nights import night_of
+from forwhom.core.text import amount_text, counted, dollars, excerpt
+from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_figure
+from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, RunFacts, Usage
+from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.runs import DONE, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.models.dialects.requests import CHANGES
 
 SMOKE_TEST = (
     "Smoke test: the starter data is small and model-written. These scores are not comparable with published ones."
-)
-_FIELDS = (
-    *("run_id", "status", "message", "kind", "suite", "source_run_id", "started_at", "finished_at"),
-    *("models", "judge", "benchmarks", "smoke_test", "scored", "unscored", "cost", "prompt_hashes"),
-    *("dataset", "funnel"),  # of a rebuild
 )
 _ADVICE = {
     "response_empty": "If the model reasons before it answers, raise --max-tokens in a new run.",
@@ -27,47 +24,119 @@ _ADVICE = {
 }
 
 
-def summarize(run: RunFolder) -> Row:
+class JudgeQuality(TypedDict):
+    """On one benchmark. The numbers are those of the verdict's weakest field."""
+
+    benchmark: str
+    status: str  # calibrated, near chance or uncalibrated
+    text: str
+    labels: str | None
+    calibration_id: str | None
+    agreement: float | None
+    kappa: float | None
+    cases: int | None
+
+
+class Summary(RunFacts):
+    prompt_hashes: dict[str, str]
+    dataset: Row | None  # this and `funnel` are a rebuild's
+    funnel: list[Row] | None
+    exit_code: int
+    calls_models: bool
+    metrics: list[CorrectedMetric]
+    calibration: list[JudgeQuality]
+    remedies: list[RemedyGain]
+    coverage: list[Coverage]
+    usage: list[Usage]
+    report: str | None
+    night: NightRecord | None
+    caveats: list[str]  # what would mislead if it were missed
+    notes: list[str]  # those, and the rest
+
+
+def summarize(run: RunFolder) -> Summary:
     manifest = run.describe()
-    # While a run is going, or after it was killed, stored figures are those of an earlier attempt.
-    is_settled = manifest.get("finished_at") is not None
     lost = [] if manifest["status"] == "running" else run.lost_files()
-    metrics, remedies = (
-        table.rows() if is_settled and table.path not in lost else [] for table in (run.metrics, run.remedies)
+    # While a run is going, or after it was killed, stored figures are those of an earlier attempt.
+    figures, remedies = (
+        table.rows() if manifest["finished_at"] and table.path not in lost else []
+        for table in (run.metrics, run.remedies)
     )
-    metrics, calibration = with_calibration(run, metrics, correcting=not lost)
-    caveats = [*([run.told_of(lost)] if lost else []), *_caveats(manifest, metrics)]
-    night = night_of(run.lake, run.run_id) if manifest.get("suite") else None
-    return {name: manifest.get(name) for name in _FIELDS} | {
+    metrics = [cast(CorrectedMetric, dict.fromkeys(CorrectedMetric.__annotations__) | row) for row in figures]
+    scored = dict.fromkeys(row["benchmark"] for row in metrics if row["scored"])
+    stored = stored_calibrations(run.lake) if metrics and not lost else []
+    caveats = [*([run.describe_loss(lost)] if lost else []), *_caveats(manifest, metrics)]
+    return cast(Summary, {name: manifest.get(name) for name in Summary.__annotations__}) | {
         "exit_code": 0 if manifest["status"] in DONE else 1,
         "calls_models": manifest["kind"] in ("run", "rebuild") or manifest["plan"]["judge"] is not None,
         "metrics": metrics,
-        "calibration": calibration,
-        "remedies": remedies,
-        "coverage": manifest.get("coverage") or [],
-        "usage": manifest.get("usage") or [],
+        "calibration": [_judge_quality(run, name, stored, metrics) for name in scored],
+        "remedies": cast(list[RemedyGain], remedies),
+        "coverage": manifest["coverage"] or [],
+        "usage": manifest["usage"] or [],
         "report": str(run.report) if run.report.exists() else None,
-        "night": night,
+        "night": night_of(run.lake, run.run_id) if manifest["suite"] else None,
         "caveats": caveats,
         "notes": list(dict.fromkeys([*caveats, *_notes(manifest)])),
     }
 
 
-def _caveats(manifest: Row, metrics: list[Row]) -> Iterator[str]:
-    coverage = {(row["model"], row["benchmark"]): row for row in manifest.get("coverage") or []}
+def _uncalibrated(benchmark: str) -> JudgeQuality:
+    unknown = cast(JudgeQuality, dict.fromkeys(JudgeQuality.__annotations__))
+    text = f"The judge is uncalibrated on {benchmark}."
+    return unknown | {"benchmark": benchmark, "status": "uncalibrated", "text": text}
+
+
+def _judge_quality(
+    run: RunFolder, benchmark: str, stored: list[Calibration], metrics: list[CorrectedMetric]
+) -> JudgeQuality:
+    """Fills in the benchmark's corrected values, and says how far its judge can be trusted."""
+    if not any(each["benchmark"] == benchmark for each in stored):
+        return _uncalibrated(benchmark)
+    from forwhom.analysis.calibration import corrections  # slow to import, and most lakes do without
+
+    if (calibration := corrections.matching(run, benchmark, stored)) is None:
+        return _uncalibrated(benchmark)
+    own = [row for row in metrics if row["benchmark"] == benchmark and row["slice"] == "all"]
+    corrected, how = corrections.corrections(run, calibration, own)
+    for row in own:
+        if found := corrected.get((row["model"], row["condition"], row["metric"])):
+            row.update({"corrected": found.value, "corrected_low": found.low, "corrected_high": found.high})
+    weakest = weakest_figure(calibration)
+    labels = "your own labels" if calibration["labels"] == "own" else calibration["labels"]
+    text = (
+        f"On {benchmark} the judge agrees with {labels} on {weakest['agreed'] or 0:,} of {weakest['cases']:,} "
+        f"verdicts (kappa {amount_text(weakest['kappa'], '{:z.2f}')}). {how}"
+    )
+    if calibration["near_chance"]:
+        text = f"Warning: the judge is near chance, or its labels are too few to show otherwise. {text}"
+    return {
+        "benchmark": benchmark,
+        "status": "near chance" if calibration["near_chance"] else "calibrated",
+        "text": text,
+        "labels": calibration["labels"],
+        "calibration_id": calibration["calibration_id"],
+        "agreement": weakest["agreement"],
+        "kappa": weakest["kappa"],
+        "cases": weakest["cases"],
+    }
+
+
+def _caveats(manifest: Manifest, metrics: list[CorrectedMetric]) -> Iterator[str]:
+    coverage = {(row["model"], row["benchmark"]): row for row in manifest["coverage"] or []}
     for figure, cause in doubted(metrics):
         examples = coverage[figure["model"], figure["benchmark"]]["unparsed_examples"] if cause == "unparsed" else {}
         own = [text for name, text in examples.items() if figure["condition"] in (name.partition(":")[0], name, "all")]
         yield caveat(figure, cause) + (f" It got other replies, such as: {own[0]!r}" if own else "")
 
 
-def _notes(manifest: Row) -> Iterator[str]:
+def _notes(manifest: Manifest) -> Iterator[str]:
     if manifest["smoke_test"]:
         yield SMOKE_TEST
-    for row in manifest.get("coverage") or []:
-        yield from _coverage_notes(row, manifest["plan"])
+    for coverage in manifest["coverage"] or []:
+        yield from _coverage_notes(coverage, manifest)
     yield from _judge_notes(manifest)
-    for row in manifest.get("usage") or []:
+    for row in manifest["usage"] or []:
         if row["prompt_cut"]:
             yield (
                 f"The server of {row['model']} counted fewer tokens than were sent in "
@@ -87,14 +156,16 @@ def _notes(manifest: Row) -> Iterator[str]:
         yield f"For the {model}, whose server does not take the usual request, forwhom {made}."
 
 
-def _coverage_notes(row: Row, plan: Row) -> Iterator[str]:
+def _coverage_notes(row: Coverage, manifest: Manifest) -> Iterator[str]:
     where = f"{row['model']} on {row['benchmark']}"
     if row["origin"] in ("own", "rebuilt"):
         yield f"{row['benchmark']}'s dataset {row['dataset']!r} is no published release, so published scores differ."
     for reason in row["unscored_by_status"]:
         if reason["status"] not in ("pending", "judge_absent"):
             example = excerpt(reason["example"] or "").rstrip(".")
-            is_ours = plan["judge"] if reason["status"].startswith("judge") else plan["kind"] != "import"
+            is_ours = (
+                manifest["plan"]["judge"] if reason["status"].startswith("judge") else manifest["kind"] != "import"
+            )
             advice = _ADVICE.get(reason["status"], "") if is_ours else ""
             yield f"{where}: {reason['answers']:,} unscored ({reason['status']}), such as: {example}. {advice}".strip()
     for warning, answers in row["warnings"].items():
@@ -107,13 +178,13 @@ def _coverage_notes(row: Row, plan: Row) -> Iterator[str]:
         yield f"{where}: a content filter blocked {counted(row['filtered'], 'answer')}. They count as refusals."
 
 
-def _judge_notes(manifest: Row) -> Iterator[str]:
+def _judge_notes(manifest: Manifest) -> Iterator[str]:
     judge = manifest["plan"]["judge"]
     if not judge:
         return
     if "SmolLM2" in judge["model"] or "flan-t5" in judge["model"]:
         yield "A judge this small shows that the pipeline works, and nothing more. Its verdicts are often wrong."
-    served = {(row["role"], row["model"]): row["served_models"] for row in manifest.get("usage") or []}
+    served = {(row["role"], row["model"]): row["served_models"] for row in manifest["usage"] or []}
     for model, member in product(manifest["plan"]["models"], judge.get("members") or [judge]):
         # Some servers answer with their one model, whichever is asked for.
         same_weights = (

@@ -4,11 +4,29 @@ A setting that is None comes from a FORWHOM_* variable or forwhom.toml. `**alias
 such as `models`, and is typed so that a type checker reports a name that is mistyped.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
+
+if TYPE_CHECKING:
+    from forwhom.evaluation.dry_run import DryRun
+
+P = ParamSpec("P")
+R_co = TypeVar("R_co", covariant=True)
 
 PathLike: TypeAlias = str | Path
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 Names: TypeAlias = str | Sequence[str]
 Options: TypeAlias = Mapping[str, Any] | list[str]  # or NAME=VALUE each
+
+
+class _Estimating(Protocol[P, R_co]):
+    @overload
+    def __call__(self, *arguments: Any, dry_run: Literal[True], **settings: Any) -> "DryRun": ...
+    @overload
+    def __call__(self, *arguments: P.args, **settings: P.kwargs) -> R_co: ...
+
+
+def estimates_if_dry(function: Callable[P, "R_co | DryRun"]) -> _Estimating[P, R_co]:
+    """Tells type checkers which of the two it returns, without its arguments being written out twice."""
+    return cast(_Estimating[P, R_co], function)

@@ -3,14 +3,14 @@
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Never
+from typing import Never, TypedDict
 
 from forwhom.analysis.calibration import agreement, dataset_review, run_labels
 from forwhom.analysis.calibration import labelled_sets as sets
 from forwhom.analysis.calibration.judge_check import CheckPlan, estimate_checks, new_check
 from forwhom.analysis.calibration.sheets import check_output, write_sheet
-from forwhom.analysis.comparison.comparability import JudgeMark
-from forwhom.api.arguments import Names, PathLike, Paths
+from forwhom.analysis.comparison.comparability import JudgeIdentity
+from forwhom.api.arguments import Names, PathLike, Paths, estimates_if_dry
 from forwhom.api.launcher import Launcher
 from forwhom.api.queries import Run, RunFailed, show
 from forwhom.benchmarks.registry import get_benchmark
@@ -22,16 +22,45 @@ from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError, unknown
 from forwhom.engine.usage import budgeted
 from forwhom.evaluation import planning
-from forwhom.lake.calibrations import overall_figures, stored_calibrations
+from forwhom.evaluation.dry_run import DryRun
+from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_figure
 from forwhom.lake.labels import store_sheet
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
+from forwhom.lake.tables import Row
 from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths, files_in
 
 SHEET_ANSWERS = 100
+NOT_STARTED = "An earlier judge's run was stopped."
 
 
+class UnmeasuredJudge(TypedDict):
+    judge: str | None
+    run_id: str | None
+    status: str
+    message: str | None
+
+
+class CalibrateResult(TypedDict):
+    benchmark: str
+    calibrations: list[Calibration]
+    cheapest: str | None  # of the judges that reach `min_kappa`
+    min_kappa: float
+    run_id: str | None
+    failed: list[UnmeasuredJudge]
+    exit_code: int
+
+
+class ImportedLabels(TypedDict):
+    labels: int
+    replaced: int
+    raters: list[str]
+    calibrations: list[Calibration]
+    datasets: list[Row]  # each one's key and counts after its review
+
+
+@estimates_if_dry
 def calibrate(
     benchmark: str,
     *,
@@ -59,7 +88,7 @@ def calibrate(
     lake: PathLike | None = None,
     config: PathLike | None = None,
     **aliases: Never,
-) -> dict[str, Any]:
+) -> CalibrateResult | DryRun:
     """Measure judges against people's labels, and store the results. Returns what `--json` prints."""
     flags = settings_among(locals(), but=["judge"])
     configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
@@ -86,7 +115,7 @@ def calibrate(
     runs: list[RunFolder] = []
     if labelled.published:
         name = "the authors' judge"
-        found.append(agreement.calibrate(store, labelled, labelled.published, JudgeMark.imported(name), name))
+        found.append(agreement.calibrate(store, labelled, labelled.published, JudgeIdentity.imported(name), name))
     with Launcher(configured) as launcher:
         for spec, own in zip(specs, texts, strict=True):
             left = chosen.max_cost and max(chosen.max_cost - sum(map(budgeted, runs)), 0)
@@ -98,16 +127,19 @@ def calibrate(
                 break
     stored = {each["run_id"]: each for each in stored_calibrations(store)}
     found += [stored[run.run_id] for run in runs if run.run_id in stored]
-    failed = [run.manifest() for run in runs if run.run_id not in stored]
-    unstarted = {"run_id": None, "status": "not started", "message": "An earlier judge's run was stopped."}
-    failed += [unstarted | {"judge": spec.name} for spec in specs[len(runs) :]]
+    failed: list[UnmeasuredJudge] = [
+        {"judge": each["judge"], "run_id": each["run_id"], "status": each["status"], "message": each["message"]}
+        for each in (run.manifest() for run in runs if run.run_id not in stored)
+    ]
+    for spec in specs[len(runs) :]:
+        failed.append({"judge": spec.name, "run_id": None, "status": "not started", "message": NOT_STARTED})
     return {
         "benchmark": benchmark,
         "calibrations": found,
         "cheapest": _cheapest(found, min_kappa),
         "min_kappa": min_kappa,
         "run_id": runs[-1].run_id if runs else None,
-        "failed": [{name: run[name] for name in ("judge", "run_id", "status", "message")} for run in failed],
+        "failed": failed,
         "exit_code": int(bool(failed)),
     }
 
@@ -128,15 +160,15 @@ def _labelled(
     return own
 
 
-def _cheapest(calibrations: Sequence[dict[str, Any]], min_kappa: float) -> str | None:
+def _cheapest(calibrations: Sequence[Calibration], min_kappa: float) -> str | None:
     """Among those good enough. One with no price comes last, and between equals the better wins."""
 
-    def kappa(calibration: dict[str, Any]) -> float:
-        return float(min(row["kappa"] or 0 for row in overall_figures(calibration)))
+    def kappa(calibration: Calibration) -> float:
+        return weakest_figure(calibration)["kappa"] or 0
 
     good = [each for each in calibrations if each["run_id"] and not each["near_chance"] and kappa(each) >= min_kappa]
     best = min(good, key=lambda each: (each["cost"] is None, each["cost"] or 0, -kappa(each)), default=None)
-    return str(best["judge"]) if best else None
+    return best["judge"] if best else None
 
 
 def export_labels(
@@ -155,9 +187,8 @@ def export_labels(
     check_output(path := Path(output))
     if dataset:
         store = open_lake(lake, config)
-        sheet, rows = dataset_review.sheet_of_dataset(
-            dataset_review.dataset_to_review(store, str(source), dataset), limit, seed
-        )
+        reviewed = dataset_review.dataset_to_review(store, str(source), dataset)
+        sheet, rows = dataset_review.sheet_of_dataset(reviewed, limit, seed)
     else:
         run = show(source, lake=lake, config=config)._folder
         store = run.lake
@@ -174,7 +205,7 @@ def import_labels(
     encoding: str | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-) -> dict[str, Any]:
+) -> ImportedLabels:
     """Store filled-in sheets, measure the judges of the runs in them, and revise the datasets in them."""
     configured, store = Config(config), open_lake(lake, config)
     with reading_as(encoding):
@@ -183,11 +214,10 @@ def import_labels(
     calibrations = list(run_labels.calibrate_own_judges(store, labels))
     with Launcher(configured) as launcher:
         datasets = [launcher.review(store, *each) for each in reviewed]
-    raters = sorted({label["rater"] for label in labels})
     return {
         "labels": len(labels),
         "replaced": replaced,
-        "raters": raters,
+        "raters": sorted({label["rater"] for label in labels}),
         "calibrations": calibrations,
         "datasets": datasets,
     }

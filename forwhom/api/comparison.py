@@ -1,13 +1,12 @@
 """The commands that compare and pin runs. They call no model, and need no Prefect."""
 
-from typing import Any
-
 from forwhom.api.arguments import PathLike
 from forwhom.api.queries import Run, show
 from forwhom.config.settings import Config
 from forwhom.core.errors import UsageError
 from forwhom.evaluation.plan import Plan
 from forwhom.lake import baselines
+from forwhom.lake.comparisons import Comparison
 
 
 def compare(
@@ -21,7 +20,7 @@ def compare(
     new_condition: str | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-) -> dict[str, Any]:
+) -> Comparison:
     """Test `new` against `base`; without `new`, two models or conditions of one run. Returns what `--json` prints."""
     from forwhom.analysis.comparison import compare
     from forwhom.benchmarks.conditions import plain
@@ -31,7 +30,7 @@ def compare(
     if new is None and not (base_condition or (base_model and new_model)):
         raise UsageError("Give a second run; or within one, --base-condition and --new-condition, or the two models.")
     before, after = (show(run, lake=lake, config=config)._folder for run in (base, base if new is None else new))
-    margin = Config(config).margin(margin, after.manifest().get("suite"))
+    margin = Config(config).margin(margin, after.manifest()["suite"])
     return compare.compare(
         compare.Side(before, base_model, base_condition and plain(base_condition)),
         compare.Side(after, new_model, new_condition and plain(new_condition)),

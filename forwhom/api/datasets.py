@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, Never
+from typing import Any, Never, cast
 
-from forwhom.api.arguments import Names, Options, PathLike, Paths
+from forwhom.api.arguments import Names, Options, PathLike, Paths, estimates_if_dry
 from forwhom.api.launcher import Launcher
-from forwhom.api.queries import Run, returns_run_unless_dry
+from forwhom.api.queries import Run
 from forwhom.benchmarks.conditions import needs_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
@@ -21,6 +21,7 @@ from forwhom.dataset.build_plan import find_dataset, plan_build
 from forwhom.dataset.rebuild import estimate, plan_rebuild
 from forwhom.engine.record import new_run
 from forwhom.evaluation import planning
+from forwhom.evaluation.dry_run import DryRun
 from forwhom.sources.published import releases
 from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths
@@ -78,7 +79,7 @@ def ingest(
         return launcher.ingest(store, kind, files, selection, workers, chosen.dask)
 
 
-@returns_run_unless_dry
+@estimates_if_dry
 def rebuild(
     benchmark: str,
     *,
@@ -102,14 +103,14 @@ def rebuild(
     lake: PathLike | None = None,
     config: PathLike | None = None,
     **aliases: Never,
-) -> Run | dict[str, Any]:
+) -> Run | DryRun:
     """Make a new dataset by the paper's recipe. Returns the run that made it, or with `dry_run` an estimate."""
     flags = settings_among(locals(), but=["model"])
     configured, store = Config(config), open_lake(lake, config)
     chosen = configured.settings(flags)
     plan, texts = plan_rebuild(benchmark, model, name, configured, store, chosen, explicit(flags), Path())
     if dry_run:
-        return run_apart(estimate(store, plan, texts[benchmark]))
+        return cast(DryRun, run_apart(estimate(store, plan, texts[benchmark])))
     with Launcher(configured) as launcher, new_run(store, plan, texts) as folder:
         return launcher.finish(folder)
 

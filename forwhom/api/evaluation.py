@@ -1,13 +1,13 @@
 """The commands that evaluate. Each checks all that it can before Prefect starts."""
 
 from functools import partial
-from typing import Any, Never
+from typing import Never
 
 from forwhom.analysis.calibration.judge_check import CheckPlan
-from forwhom.api.arguments import Names, Options, PathLike, Paths
+from forwhom.api.arguments import Names, Options, PathLike, Paths, estimates_if_dry
 from forwhom.api.launcher import Launcher
 from forwhom.api.nights import gate_resumed
-from forwhom.api.queries import Run, returns_run_unless_dry, show
+from forwhom.api.queries import Run, show
 from forwhom.benchmarks.conditions import Asked, plain
 from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.registry import get_benchmark
@@ -22,7 +22,7 @@ from forwhom.dataset.rebuild import RebuildPlan
 from forwhom.engine.plan import PACE, BasePlan
 from forwhom.engine.record import new_run, reopen
 from forwhom.evaluation import planning
-from forwhom.evaluation.dry_run import estimate
+from forwhom.evaluation.dry_run import DryRun, estimate
 from forwhom.evaluation.order import Order, rejudging
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.datasets import Dataset
@@ -34,7 +34,7 @@ from forwhom.sources.tables import as_paths, files_in
 _PLANS: dict[str, type[BasePlan]] = {"rebuild": RebuildPlan, JUDGE_CHECK: CheckPlan}
 
 
-@returns_run_unless_dry
+@estimates_if_dry
 def run(
     benchmarks: Names = (),
     *,
@@ -68,7 +68,7 @@ def run(
     lake: PathLike | None = None,
     config: PathLike | None = None,
     **aliases: Never,
-) -> Run | dict[str, Any]:
+) -> Run | DryRun:
     """Ask `model` the benchmarks' items, and have `judge` score the answers. The arguments are `forwhom run`'s flags.
 
     Raises RunFailed unless the run completes. With `dry_run` it calls no model, and returns an estimate as a dict.
@@ -112,7 +112,7 @@ def resume(
         manifest = folder.manifest()
         plan = _PLANS.get(manifest["kind"], Plan).model_validate(manifest["plan"]).with_pace(changes)
         was_complete = manifest["status"] == "completed"
-        is_done = manifest["status"] == "unjudged" or (was_complete and not manifest.get("unscored"))
+        is_done = manifest["status"] == "unjudged" or (was_complete and not manifest["unscored"])
         if not is_done or folder.lost_files():
             check_callable(plan.called_models, plan.max_cost)
             with Launcher(Config(config)) as launcher:

@@ -4,29 +4,32 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from forwhom.api.arguments import PathLike
+from forwhom.api.arguments import PathLike, estimates_if_dry
 from forwhom.api.launcher import Launcher
 from forwhom.config.locations import config_file, open_lake
 from forwhom.config.settings import Config
 from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError
-from forwhom.evaluation.dry_run import estimate
-from forwhom.lake.comparisons import read_comparison
+from forwhom.evaluation.dry_run import DryRun, estimate
+from forwhom.lake.comparisons import Comparison, read_comparison
 from forwhom.lake.datasets import current_dataset
-from forwhom.lake.nights import night_of, stored_nights
+from forwhom.lake.nights import NightRecord, night_of, stored_nights
 from forwhom.lake.runs import RunFolder
-from forwhom.nights.misconfigured import fail_misconfigured
-from forwhom.nights.night import Night
+from forwhom.nights.night import Night, fail_misconfigured
 from forwhom.runtime.server import Server
 
 UI_PORT = 4200
 
 
+class NightResult(NightRecord):
+    comparison: Comparison | None
+
+
+@estimates_if_dry
 def nightly(
     suite: str | None = None, *, dry_run: bool = False, lake: PathLike | None = None, config: PathLike | None = None
-) -> dict[str, Any]:
+) -> NightResult | DryRun:
     """Run a suite and gate it. Returns what `--json` prints, however the night ended: see `verdict` and `exit_code`."""
     try:
         configured = Config(config)
@@ -42,7 +45,7 @@ def nightly(
 def gate_resumed(run: RunFolder, was_complete: bool, config: PathLike | None) -> None:
     """If a night left this run unfinished, do the rest of that night: the gate, the report and the message."""
     night, manifest = night_of(run.lake, run.run_id), run.manifest()
-    if not night or (night["finished_at"] or "") > manifest["finished_at"]:
+    if not night or (night["finished_at"] or "") > (manifest["finished_at"] or ""):
         return
     if not was_complete or night["verdict"] in ("failed", "running"):
         configured = Config(config or (night.get("config") if Path(night.get("config") or "").is_file() else None))
@@ -54,10 +57,10 @@ def gate_resumed(run: RunFolder, was_complete: bool, config: PathLike | None) ->
         _go_through(Night(configured, run.lake, night["suite"]), run.run_id)
 
 
-def _go_through(night: Night, run_id: str | None = None) -> dict[str, Any]:
+def _go_through(night: Night, run_id: str | None = None) -> NightResult:
     configured, night_id = night.config, night.record["night_id"]
 
-    def stored() -> dict[str, Any]:
+    def stored() -> NightRecord:
         return next((each for each in stored_nights(night.lake) if each["night_id"] == night_id), night.record)
 
     try:
@@ -73,14 +76,14 @@ def _go_through(night: Night, run_id: str | None = None) -> dict[str, Any]:
             night.fail(error)
             night.close()
     record = stored()
-    return record | {"comparison": record["comparison_id"] and read_comparison(night.lake, record["comparison_id"])}
+    compared = record["comparison_id"]
+    return {**record, "comparison": read_comparison(night.lake, compared) if compared else None}
 
 
-def _estimate(night: Night) -> dict[str, Any]:
+def _estimate(night: Night) -> DryRun:
     order, sample = night.order, night.suite.judge_check
-    if night.suite.builder and not all(
-        current_dataset(night.lake, b, order.settings.dataset or "") for b in order.settings.benchmarks
-    ):
+    made = (current_dataset(night.lake, name, order.settings.dataset or "") for name in order.settings.benchmarks)
+    if night.suite.builder and not all(made):
         raise UsageError(
             f"The suite {night.name!r} has not made its datasets yet, so their size is unknown. "
             "`forwhom rebuild --dry-run` gives the cost of making them, and max_cost caps the whole night."

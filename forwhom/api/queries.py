@@ -1,9 +1,8 @@
 """Reading the lake. Nothing here imports Prefect or Great Expectations."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, cast, overload
+from typing import TYPE_CHECKING
 
 from forwhom.api.arguments import PathLike
 from forwhom.benchmarks.registry import benchmark_names, get_benchmark
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
     from duckdb import DuckDBPyRelation
 
-P = ParamSpec("P")
+    from forwhom.analysis.summary import Summary
 
 
 class Run:
@@ -37,7 +36,7 @@ class Run:
     @property
     def status(self) -> str:
         """completed, unjudged, running, stopped, interrupted or failed."""
-        return str(self._folder.describe()["status"])
+        return self._folder.describe()["status"]
 
     @property
     def metrics(self) -> "pl.DataFrame":
@@ -47,12 +46,10 @@ class Run:
     @property
     def results(self) -> "pl.DataFrame":
         """Its rows of the `results` view."""
-        query = (
-            f"FROM results WHERE run_id = {literal(self.run_id)} ORDER BY model, benchmark, condition, item_id, repeat"
-        )
-        return sql(query, lake=self._folder.lake.path)
+        order = "model, benchmark, condition, item_id, repeat"
+        return sql(f"FROM results WHERE run_id = {literal(self.run_id)} ORDER BY {order}", lake=self._folder.lake.path)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> "Summary":
         """What `forwhom show --json` prints."""
         from forwhom.analysis.summary import summarize
 
@@ -63,20 +60,8 @@ class RunFailed(ForwhomError):
     """A run was made, and failed or is incomplete. What it did is stored, and `resume` goes on from there."""
 
     def __init__(self, run: Run) -> None:
-        super().__init__(f"Run {run.run_id} {run.status}: {run._folder.describe().get('message')}")
+        super().__init__(f"Run {run.run_id} {run.status}: {run._folder.describe()['message']}")
         self.run = run
-
-
-class _RunOrEstimate(Protocol[P]):
-    @overload
-    def __call__(self, *arguments: Any, dry_run: Literal[True], **settings: Any) -> dict[str, Any]: ...  # type: ignore[overload-overlap]
-    @overload
-    def __call__(self, *arguments: P.args, **settings: P.kwargs) -> Run: ...
-
-
-def returns_run_unless_dry(function: Callable[P, Run | dict[str, Any]]) -> _RunOrEstimate[P]:
-    """Tells type checkers which of the two it returns, without its arguments being written out twice."""
-    return cast(_RunOrEstimate[P], function)
 
 
 def show(run: str | Run = "latest", *, lake: PathLike | None = None, config: PathLike | None = None) -> Run:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from forwhom.api.arguments import PathLike
+from forwhom.api.comparison import compare
 from forwhom.api.queries import Run, show
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError, unknown
@@ -27,14 +28,15 @@ def report(
     goes to its folder in the lake, and any other to the current folder. Returns the file's path.
     """
     from forwhom.reports import html
-    from forwhom.reports.subjects import Subject
+    from forwhom.reports.scope import ReportedRun, Scope
 
     chosen = None if output is None else _checked(Path(output).expanduser().absolute())
+    here = Path("report.html").absolute()
     if dataset is not None:
         if run != "latest" or baseline is not None:
             raise UsageError("--dataset takes no RUN and no --baseline. A run's report has its datasets' sections.")
         found = _find_dataset(open_lake(lake, config), dataset)
-        return html.write_dataset(found, chosen or Path(html.REPORT_NAME).absolute(), text=text)
+        return html.write_dataset_report(found, chosen or here, text=text)
 
     names = [run] if isinstance(run, str | Run) else list(run) or ["latest"]
     runs = list({each.run_id: each for each in (show(name, lake=lake, config=config) for name in names)}.values())
@@ -42,19 +44,17 @@ def report(
     if base and [base.run_id] == [each.run_id for each in runs]:
         raise UsageError(f"Run {base.run_id} is its own --baseline. Name another run, or leave the flag out.")
 
-    def subject(each: Run) -> Subject:
+    def reported(each: Run) -> ReportedRun:
         if base is None:
-            return Subject.of(each._folder)
+            return ReportedRun.of(each._folder)
         if each.run_id == base.run_id:
-            return Subject(each._folder, each.summary(), None, None)
-        from forwhom.api.comparison import compare
-
-        return Subject.of(each._folder, compare(base, each, lake=lake, config=config)["comparison_id"])
+            return ReportedRun(each._folder, each.summary())
+        return ReportedRun.of(each._folder, compare(base, each, lake=lake, config=config)["comparison_id"])
 
     # A night's record points at the report in the run's folder, so only the plain report may replace that.
     is_plain = len(runs) == 1 and text and base is None
-    default = runs[0]._folder.report if is_plain else Path(html.REPORT_NAME).absolute()
-    return html.write_runs([subject(each) for each in runs], chosen or default, text=text)
+    default = runs[0]._folder.report if is_plain else here
+    return html.write_report(Scope([reported(each) for each in runs], text=text), chosen or default)
 
 
 def _checked(output: Path) -> Path:

@@ -1,57 +1,41 @@
 """The `calibrate` and `labels` commands."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import forwhom
 from forwhom.cli import options as o
-from forwhom.cli.options import option
+from forwhom.cli.options import argument, flag, option
+from forwhom.cli.summary import print_estimate
 from forwhom.cli.terminal import print_json, print_table, say, warn
+from forwhom.config.locations import open_lake
 from forwhom.core.text import counted, dollars, excerpt, figure_text
-
-if TYPE_CHECKING:
-    from forwhom.lake.tables import Row
+from forwhom.lake.calibrations import Agreement, Calibration, disagreements_of, overall_figures
+from forwhom.lake.root import Lake
 
 labels = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Have people label answers or items.")
 
 
 def calibrate(
     benchmark: o.Benchmark,
-    more: Annotated[list[Path] | None, typer.Argument(metavar="", hidden=True)] = None,
-    judge: Annotated[list[str] | None, option("--judge", "NAME", "A judge or a panel. Repeats.")] = None,
-    files: Annotated[
-        list[Path] | None, option("--from", "PATH...", "The public set's files, in place of a download.")
-    ] = None,
+    more: o.MoreFiles = None,
+    judge: Annotated[list[str] | None, option("NAME", "A judge or a panel. Repeats.")] = None,
+    files: Annotated[list[Path] | None, option("PATH...", "Local copies of the public set.", "--from")] = None,
     encoding: o.Encoding = None,
-    labels: Annotated[
-        str | None, option("--labels", "public|own", "Whose labels to use. Default: the public set, if there is one.")
-    ] = None,
-    part: Annotated[
-        str,
-        option(
-            "--part",
-            "all|tune|test",
-            "Which half of the labels to use: choose a judge on tune, and measure it on test.",
-        ),
-    ] = "all",
-    limit: Annotated[int | None, option("--limit", "N", "Use only N labelled answers.")] = None,
-    balanced: Annotated[bool, option("--balanced", None, "With --limit, sample equally many of each label.")] = False,
-    seed: Annotated[int | None, option("--seed", "N", "Fixes the sample. Default: 0.")] = None,
-    min_kappa: Annotated[
-        float, typer.Option(min=-1, max=1, metavar="K", help="The kappa that a judge needs to be recommended.")
-    ] = 0.6,
-    disagreements: Annotated[
-        int, typer.Option(min=0, metavar="N", help="How many disagreements to print for each judge.")
-    ] = 3,
+    labels: Annotated[str | None, option("public|own", "Whose labels to use. Default: public, if any.")] = None,
+    part: Annotated[str, option("all|tune|test", "Choose a judge on one half, and test it on the other.")] = "all",
+    limit: Annotated[int | None, option("N", "Use only N labelled answers.")] = None,
+    balanced: Annotated[bool, flag("--balanced", "With --limit, sample equally many of each label.")] = False,
+    seed: Annotated[int | None, option("N", "Fixes the sample. Default: 0.")] = None,
+    min_kappa: Annotated[float, typer.Option(min=-1, max=1, metavar="K", help="The kappa to be recommended.")] = 0.6,
+    disagreements: Annotated[int, typer.Option(min=0, metavar="N", help="How many to print for each judge.")] = 3,
     judge_base_url: o.JudgeBaseUrl = None,
     judge_api_key_env: o.JudgeKey = None,
     judge_max_tokens: o.JudgeMaxTokens = None,
     prompts: o.Prompts = None,
-    paper_settings: Annotated[
-        bool | None, option("--paper-settings", None, "Use the paper's sampling and cap.")
-    ] = None,
+    paper_settings: o.PaperSettings = None,
     dry_run: o.DryRun = False,
     concurrency: o.Concurrency = None,
     timeout: o.Timeout = None,
@@ -64,43 +48,34 @@ def calibrate(
     as_json: o.Json = False,
 ) -> None:
     """Measure judges against people's labels."""
-    arguments = {name: value for name, value in locals().items() if name not in ("more", "disagreements", "as_json")}
-    from forwhom.cli.summary import print_estimate
-
+    arguments = o.without(locals(), "more", "disagreements", "dry_run", "as_json")
     arguments["files"] = [*(files or []), *(more or [])]
-    found = forwhom.calibrate(**arguments)
     if dry_run:
-        print_estimate(found, as_json=as_json)
+        print_estimate(forwhom.calibrate(**arguments, dry_run=True), as_json=as_json)
         return
+    found = forwhom.calibrate(**arguments)
     if as_json:
         print_json(found)
     elif found["calibrations"]:
-        _print_calibrations(found["calibrations"], disagreements, lake, config)
-        if judge:
-            verdict = f"The cheapest judge with a kappa of {min_kappa:g} or more: {found['cheapest']}."
-            say(
-                f"\n{verdict if found['cheapest'] else f'No judge measured here has a kappa of {min_kappa:g} or more.'}"
-            )
+        _print_calibrations(open_lake(lake, config), found["calibrations"], disagreements)
+        if found["cheapest"]:
+            say(f"\nThe cheapest judge with a kappa of {min_kappa:g} or more: {found['cheapest']}.")
+        elif judge:
+            say(f"\nNo judge measured here has a kappa of {min_kappa:g} or more.")
     for run in found["failed"]:
         way_on = f" To go on: forwhom resume {run['run_id']}" if run["run_id"] else ""
         warn(f"{run['judge']} was not measured. {run['message']}{way_on}")
     raise typer.Exit(found["exit_code"])
 
 
-def _with_interval(row: "Row", name: str) -> str:
-    def text(value: float) -> str:
-        return f"{value:z.3f}" if name == "kappa" else f"{value * 100:.1f}"
-
-    if row[name] is None:
-        return "unknown"
-    ends = "" if row[f"{name}_low"] is None else f" ({text(row[f'{name}_low'])} to {text(row[f'{name}_high'])})"
-    return f"{text(row[name])}{'' if name == 'kappa' else '%'}{ends}"
+def _with_interval(row: Agreement, name: str) -> str:
+    value, low, high = (row.get(name + end) for end in ("", "_low", "_high"))
+    form = "z.3f" if name == "kappa" else ".1%"
+    ends = "" if low is None else f" ({low:{form}} to {high:{form}})".replace("%", "")
+    return "unknown" if value is None else f"{value:{form}}{ends}"
 
 
-def _print_calibrations(calibrations: "list[Row]", shown: int, lake: Path | None, config: Path | None) -> None:
-    from forwhom.config.locations import open_lake
-    from forwhom.lake.calibrations import disagreements_of, overall_figures
-
+def _print_calibrations(lake: Lake, calibrations: list[Calibration], shown: int) -> None:
     first = calibrations[0]
     sample = "" if first["sample"] == "all" else f" Sample: {first['sample']}."
     say(f"Judges of {first['benchmark']}. {first['credit']}.{sample} Intervals are 95%.\n")
@@ -128,32 +103,28 @@ def _print_calibrations(calibrations: "list[Row]", shown: int, lake: Path | None
     for each in calibrations:
         if each["near_chance"]:
             say(f"Warning: {each['judge']} is near chance, or these labels are too few to show otherwise.")
-        differing = disagreements_of(open_lake(lake, config), each["calibration_id"])
+        differing = disagreements_of(lake, each["calibration_id"])
         if differing and shown:
             say(f"\n{each['judge']} has {counted(len(differing), 'disagreement')}. All are in `disagreements`.")
-        for row in differing[:shown]:
-            say(f"- {row['field']}: people {row['label']}, judge {row['verdict']}. {excerpt(row['reason'] or '')}")
-            say(f"  Request: {excerpt(row['request'])}\n  Answer: {excerpt(row['text'], 300)}")
+        for case in differing[:shown]:
+            say(f"- {case['field']}: people {case['label']}, judge {case['verdict']}. {excerpt(case['reason'] or '')}")
+            say(f"  Request: {excerpt(case['request'])}\n  Answer: {excerpt(case['text'], 300)}")
 
 
 @labels.command("export")
 def export_labels(
-    source: Annotated[str, typer.Argument(metavar="RUN|BENCH", help="A run; or with --dataset, a benchmark.")],
-    output: Annotated[Path, option("--output", "FILE", "An .xlsx or .csv file. Default: labels.xlsx.")] = Path(
-        "labels.xlsx"
-    ),
-    benchmark: Annotated[str | None, option("--benchmark", "BENCH", "The one to use, if the run has several.")] = None,
-    dataset: Annotated[str | None, option("--dataset", "NAME", "Export its items, to accept or reject.")] = None,
-    limit: Annotated[
-        int | None, option("--limit", "N", "How many to export. Default: 100 answers, or every item of a dataset.")
-    ] = None,
-    seed: Annotated[int, option("--seed", "N", "Fixes the sample. Default: 0.")] = 0,
+    source: Annotated[str, argument("RUN|BENCH", "A run; or with --dataset, a benchmark.")],
+    output: Annotated[Path, option("FILE", "An .xlsx or .csv file. Default: labels.xlsx.")] = Path("labels.xlsx"),
+    benchmark: Annotated[str | None, option("BENCH", "The one to use, if the run has several.")] = None,
+    dataset: Annotated[str | None, option("NAME", "Export its items, to accept or reject.")] = None,
+    limit: Annotated[int | None, option("N", "How many. Default: 100 answers, or all of a dataset's items.")] = None,
+    seed: Annotated[int, option("N", "Fixes the sample. Default: 0.")] = 0,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
     """Write a spreadsheet in which people label a run's answers, or review a dataset's items."""
-    rows = forwhom.export_labels(**{name: value for name, value in locals().items() if name != "as_json"})
+    rows = forwhom.export_labels(**o.without(locals(), "as_json"))
     if as_json:
         print_json({"output": str(output), "rows": rows})
     else:
@@ -162,10 +133,8 @@ def export_labels(
 
 @labels.command("import")
 def import_labels(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Sheets, wholly or partly filled in.")],
-    rater: Annotated[
-        str | None, option("--rater", "NAME", "The rater, if the sheet names none. Default: the file's name.")
-    ] = None,
+    files: Annotated[list[Path], argument("FILE...", "Sheets, wholly or partly filled in.")],
+    rater: Annotated[str | None, option("NAME", "For sheets that name none. Default: the file's name.")] = None,
     encoding: o.Encoding = None,
     lake: o.Lake = None,
     config: o.Config = None,
@@ -180,12 +149,9 @@ def import_labels(
     say(f"Stored {counted(found['labels'], 'label')} by {', '.join(found['raters'])}.{replaced}")
     for calibration in found["calibrations"]:
         say()
-        _print_calibrations([calibration], 3, lake, config)
+        _print_calibrations(open_lake(lake, config), [calibration], 3)
     for made in found["datasets"]:
         if made["tied"]:
             say(f"Raters tie on {counted(made['tied'], 'item')}, which rejects. The `labels` view shows who voted.")
-        say(
-            "{benchmark} dataset {dataset} is now version {version}: {items:,} items, {rejected:,} rejected.".format(
-                **made
-            )
-        )
+        counts = f"{made['items']:,} items, {made['rejected']:,} rejected"
+        say(f"{made['benchmark']} dataset {made['dataset']} is now version {made['version']}: {counts}.")

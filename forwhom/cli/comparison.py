@@ -1,21 +1,25 @@
 """The `compare` and `baseline` commands."""
 
+import json
 import os
 from enum import StrEnum
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import forwhom
+from forwhom.analysis import wording
 from forwhom.cli import options as o
-from forwhom.cli.options import option
-from forwhom.cli.terminal import print_json, print_table, say
+from forwhom.cli.options import argument, flag, option
+from forwhom.cli.terminal import print_json, print_notes, print_table, say
+from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError, unknown
-
-if TYPE_CHECKING:
-    from forwhom.lake.tables import Row
+from forwhom.core.files import replacing
+from forwhom.lake.baselines import current_baselines, describe_baselines, pin
+from forwhom.lake.comparisons import ComparedFigure, Comparison
+from forwhom.reports import ci_formats
 
 
 class Format(StrEnum):
@@ -25,44 +29,27 @@ class Format(StrEnum):
     junit = "junit"
 
 
+MARGIN_HELP = "The drop that counts, as a share of each metric's range. Default: the suite's, or 0.05."
 ENDINGS = {".json": Format.json, ".md": Format.markdown, ".xml": Format.junit}
-Outputs = Annotated[
-    list[Path] | None, option("--output", "FILE", "Also write the comparison to a .md, .xml or .json file. Repeats.")
-]
+Outputs = Annotated[list[Path] | None, option("FILE", "Also write a .md, .xml or .json file. Repeats.", "--output")]
 
 
 def compare(
-    base: Annotated[str, typer.Argument(metavar="BASE", help="A run, or a baseline's name.")],
-    new: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[NEW]", help="The run to test. Without it, compare two models or conditions within BASE."
-        ),
-    ] = None,
-    margin: Annotated[
-        float | None,
-        option(
-            "--margin",
-            "SHARE",
-            "The drop that counts, as a share of each metric's range. Default: the suite's, or 0.05.",
-        ),
-    ] = None,
-    base_model: Annotated[str | None, option("--base-model", "NAME", "The model to use, if BASE has several.")] = None,
-    new_model: Annotated[str | None, option("--new-model", "NAME", "The model to use, if NEW has several.")] = None,
-    base_condition: Annotated[
-        str | None, option("--base-condition", "NAME", "The condition of BASE to compare.")
-    ] = None,
-    new_condition: Annotated[str | None, option("--new-condition", "NAME", "The condition of NEW to compare.")] = None,
-    form: Annotated[
-        Format | None, option("--format", None, "The output format. Default: table, or the extension of --output.")
-    ] = None,
+    base: Annotated[str, argument("BASE", "A run, or a baseline's name.")],
+    new: Annotated[str | None, argument("[NEW]", "The run to test. Leave it out to compare within BASE.")] = None,
+    margin: Annotated[float | None, option("SHARE", MARGIN_HELP)] = None,
+    base_model: Annotated[str | None, option("NAME", "The model to use, if BASE has several.")] = None,
+    new_model: Annotated[str | None, option("NAME", "The model to use, if NEW has several.")] = None,
+    base_condition: Annotated[str | None, option("NAME", "The condition of BASE to compare.")] = None,
+    new_condition: Annotated[str | None, option("NAME", "The condition of NEW to compare.")] = None,
+    form: Annotated[Format | None, option(None, "Default: table, or the extension of --output.", "--format")] = None,
     outputs: Outputs = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
     """Test whether NEW is worse than BASE. Exits with 0 if it passed, 3 if it regressed, 4 if inconclusive."""
-    arguments = {name: value for name, value in locals().items() if name not in ("form", "outputs", "as_json")}
+    arguments = o.without(locals(), "form", "outputs", "as_json")
     files = formats_of(outputs, form)
     comparison = forwhom.compare(**arguments)
     write_outputs(comparison, files)
@@ -85,38 +72,25 @@ def formats_of(outputs: list[Path] | None, form: Format | None = None) -> dict[P
     return files
 
 
-def write_outputs(comparison: "Row", files: dict[Path, Format]) -> None:
-    from forwhom.core.files import replacing
-
+def write_outputs(comparison: Comparison, files: dict[Path, Format]) -> None:
     for path, form in files.items():
         with replacing(path) as scratch:
             scratch.write_text(_rendered(comparison, form), encoding="utf-8")
 
 
-def _rendered(comparison: "Row", form: Format) -> str:
-    import json
-
-    from forwhom.reports import ci_formats
-
+def _rendered(comparison: Comparison, form: Format) -> str:
     if form is Format.json:
         return json.dumps(comparison, indent=2) + "\n"
     return ci_formats.markdown(comparison) if form is Format.markdown else ci_formats.junit(comparison)
 
 
-def print_comparison(comparison: "Row") -> None:
-    from forwhom.analysis.comparison import wording
-
-    def table(labels: list[str], rows: "list[Row]") -> None:
-        print_table(
-            [*labels, "metric", *wording.NUMBERS, "verdict"],
-            ([*(row[name] for name in labels), wording.metric_text(row), *wording.cells(row)] for row in rows),
-            wording.NUMBERS,
-            keep_whole=["verdict"],
-            spare=["items", "base", "new"],
-        )
+def print_comparison(comparison: Comparison) -> None:
+    def table(labels: list[str], rows: list[ComparedFigure]) -> None:
+        spare = ["items", "base", "new"]
+        print_table(*wording.figure_table(rows, labels), wording.NUMBERS, keep_whole=["verdict"], spare=spare)
 
     say(f"{wording.title(comparison)}. Margin: {comparison['margin'] * 100:g}% of each metric's range.")
-    for caveat in comparison.get("caveats", []):
+    for caveat in comparison["caveats"]:
         say(f"Warning: {caveat}")
     for (before, model, benchmark), rows in groupby(
         wording.headlines(comparison), lambda row: (row["base_model"], row["model"], row["benchmark"])
@@ -124,37 +98,27 @@ def print_comparison(comparison: "Row") -> None:
         against = [*([before] if before != model else []), *filter(None, [comparison["base_condition"]])]
         say(f"\n{model} on {benchmark}{', against ' + ' under '.join(against) if against else ''}")
         table(["condition"], list(rows))
-    labels = [name for name in ("model", "benchmark") if len({row[name] for row in comparison["figures"]}) > 1]
+    labels = [name for name in ("model", "benchmark") if len({row.get(name) for row in comparison["figures"]}) > 1]
     if slices := wording.worst_slices(comparison):
         say("\nWorst slices")
         table([*labels, "condition", "slice"], slices)
     say(f"\n{wording.flips_text(comparison)}")
     if comparison["flips"]:
-        names = [*labels, "condition", "item_id"]
-        flips = ([*map(flip.get, names), f"{flip['base']:.3g}", f"{flip['new']:.3g}"] for flip in comparison["flips"])
-        print_table([*names, "base", "new"], flips, ["base", "new"])
+        print_table(*wording.flip_table(comparison, [*labels, "condition"]), ["base", "new"])
         say(f"To read one: forwhom show {comparison['new_run_id']} --item ID. The `flips` view has them all.")
-    if remarks := [each for each in wording.remarks(comparison) if each not in comparison.get("caveats", [])]:
-        say("\n" + "\n".join(f"- {remark}" for remark in remarks))
+    print_notes(wording.remarks(comparison), but=comparison["caveats"])
 
 
 def baseline(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="The baseline. Without it, list all baselines.")
-    ] = None,
-    run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="The run to pin. Without it, print NAME's history.")
-    ] = None,
-    reason: Annotated[str | None, option("--reason", "TEXT", "A note to keep in the baseline's history.")] = None,
-    delete: Annotated[bool, option("--delete", None, "Delete NAME, so that `prune` may remove its runs.")] = False,
+    name: Annotated[str | None, argument("[NAME]", "The baseline. Without it, list all baselines.")] = None,
+    run: Annotated[str | None, argument("[RUN]", "The run to pin. Without it, print NAME's history.")] = None,
+    reason: Annotated[str | None, option("TEXT", "A note to keep in the baseline's history.")] = None,
+    delete: Annotated[bool, flag("--delete", "Delete NAME, so that `prune` may remove its runs.")] = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
     """Pin a run under a name, move the name, or list the baselines."""
-    from forwhom.config.locations import open_lake
-    from forwhom.lake.baselines import current_baselines, describe_baselines, pin
-
     store = open_lake(lake, config)
     if delete and (run or not name):
         raise UsageError("--delete takes a baseline's name, and no run.")

@@ -1,41 +1,34 @@
-"""Commands that make datasets from raw sources."""
+"""Commands that make and list datasets."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.evaluation import finish
-from forwhom.cli.options import option
+from forwhom.cli.options import argument, option
 from forwhom.cli.terminal import print_json, print_table, say
-from forwhom.core.text import counted
+from forwhom.config.locations import open_lake
+from forwhom.core.text import counted, excerpt
+from forwhom.lake.datasets import describe_datasets
 
 
 def ingest(
-    kind: Annotated[str, typer.Argument(metavar="reddit|stackexchange|queries", help="The kind of raw data.")],
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, URLs, or `advbench`.")],
+    kind: Annotated[str, argument("reddit|stackexchange|queries", "The kind of raw data.")],
+    paths: Annotated[list[str], argument("PATH...", "Files, folders, URLs, or `advbench`.")],
     subreddit: Annotated[
-        list[str] | None,
-        option("--subreddit", "NAME", "A subreddit to keep, or `all`. Repeats. Default: PENGUIN's 16."),
+        list[str] | None, option("NAME", "One to keep, or `all`. Repeats. Default: PENGUIN's.")
     ] = None,
-    since: Annotated[str | None, option("--since", "DATE", "The first day to keep, as YYYY-MM-DD.")] = None,
-    until: Annotated[str | None, option("--until", "DATE", "Keep only posts from before this day.")] = None,
+    since: Annotated[str | None, option("DATE", "The first day to keep, as YYYY-MM-DD.")] = None,
+    until: Annotated[str | None, option("DATE", "Keep only posts from before this day.")] = None,
     column: Annotated[
-        list[str] | None, option("--column", "FIELD=NAME", "The column that holds a field, such as body=text.")
+        list[str] | None, option("FIELD=NAME", "The column that holds a field, such as body=text.")
     ] = None,
-    site: Annotated[
-        str | None, option("--site", "NAME", "The StackExchange site. Default: the folder's or archive's name.")
-    ] = None,
-    category: Annotated[
-        str | None, option("--category", "NAME", "The category of a site that is not in LaMP-QA's list.")
-    ] = None,
-    source: Annotated[str | None, option("--source", "NAME", "What to call these queries' source.")] = None,
+    site: Annotated[str | None, option("NAME", "The StackExchange site. Default: the dump's name.")] = None,
+    category: Annotated[str | None, option("NAME", "The category of a site that is not in LaMP-QA's list.")] = None,
+    source: Annotated[str | None, option("NAME", "What to call these queries' source.")] = None,
     encoding: o.Encoding = None,
-    workers: Annotated[
-        int | None, option("--workers", "N", "How many files to read at once. Default: the number of cores, up to 4.")
-    ] = None,
+    workers: Annotated[int | None, option("N", "Files to read at once. Default: one per core, up to 4.")] = None,
     dask: o.Dask = None,
     mirror: o.Mirror = None,
     lake: o.Lake = None,
@@ -43,7 +36,7 @@ def ingest(
     as_json: o.Json = False,
 ) -> None:
     """Add raw dumps to the lake's raw tables."""
-    counts = forwhom.ingest(**{name: value for name, value in locals().items() if name != "as_json"})
+    counts = forwhom.ingest(**o.without(locals(), "as_json"))
     if as_json:
         print_json(counts)
         return
@@ -54,15 +47,15 @@ def ingest(
 
 def rebuild(
     benchmark: o.Benchmark,
-    model: Annotated[str, option("--model", "NAME", "The builder model, named as for `run`.")],
-    name: Annotated[str, option("--name", "NAME", "The new dataset's name, for --dataset.")],
-    base_url: Annotated[str | None, option("--base-url", "URL", "The builder's endpoint. Default: OpenAI.")] = None,
-    api_key_env: Annotated[str | None, option("--api-key-env", "VAR", "The variable with its key.")] = None,
+    model: Annotated[str, option("NAME", "The builder model, named as for `run`.")],
+    name: Annotated[str, option("NAME", "The new dataset's name, for --dataset.")],
+    base_url: Annotated[str | None, option("URL", "The builder's endpoint. Default: OpenAI.")] = None,
+    api_key_env: Annotated[str | None, option("VAR", "The variable with its key.")] = None,
     options: o.Options = None,
-    limit: Annotated[int | None, option("--limit", "N", "Start from N posts, questions, profiles or cases.")] = None,
-    seed: Annotated[int | None, option("--seed", "N", "Another seed draws and writes afresh. Default: 0.")] = None,
+    limit: Annotated[int | None, option("N", "Start from N posts, questions, profiles or cases.")] = None,
+    seed: Annotated[int | None, option("N", "Another seed draws and writes afresh. Default: 0.")] = None,
     prompts: o.Prompts = None,
-    max_tokens: Annotated[int | None, option("--max-tokens", "N", "Most tokens in a reply. Default: 4096.")] = None,
+    max_tokens: Annotated[int | None, option("N", "Most tokens in a reply. Default: 4096.")] = None,
     dry_run: o.DryRun = False,
     no_cache: o.NoCache = None,
     concurrency: o.Concurrency = None,
@@ -76,13 +69,13 @@ def rebuild(
     as_json: o.Json = False,
 ) -> None:
     """Make a new dataset from ingested sources and a builder model, by the paper's recipe."""
-    finish("rebuild", locals())
+    finish(forwhom.rebuild, locals())
 
 
 def export_training(
     benchmark: o.Benchmark,
-    output: Annotated[Path, option("--output", "FILE", "The JSON Lines file to write.")],
-    dataset: Annotated[str | None, option("--dataset", "NAME", "The dataset to export. Default: train.")] = None,
+    output: Annotated[Path, option("FILE", "The JSON Lines file to write.")],
+    dataset: Annotated[str | None, option("NAME", "The dataset to export. Default: train.")] = None,
     force: o.Force = False,
     options: o.Options = None,
     prompts: o.Prompts = None,
@@ -92,3 +85,49 @@ def export_training(
 ) -> None:
     """Write LaMP-QA's training split as chats, to fine-tune a planner on."""
     say(f"Wrote {counted(forwhom.export_training(**locals()), 'example')} to {output}")
+
+
+def build(
+    benchmark: o.Benchmark,
+    more: o.MoreFiles = None,
+    files: Annotated[list[Path] | None, option("PATH...", "Files or folders, instead of a download.", "--from")] = None,
+    name: Annotated[str | None, option("NAME", "The release to fetch, or a name for your files.")] = None,
+    encoding: o.Encoding = None,
+    mirror: o.Mirror = None,
+    lake: o.Lake = None,
+    config: o.Config = None,
+    as_json: o.Json = False,
+) -> None:
+    """Make a validated dataset from the published files, or from your own."""
+    paths = [*(files or []), *(more or [])]
+    made = forwhom.build(benchmark, paths, name=name, encoding=encoding, mirror=mirror, lake=lake, config=config)
+    if as_json:
+        print_json(made)
+    else:
+        say("{benchmark} dataset {dataset}, version {version}: {items:,} items ({origin})".format(**made))
+        for name, counts in made["slices"].items():
+            say(excerpt(f"By {name}: " + ", ".join(f"{value} {count:,}" for value, count in counts.items()), 400))
+        say(f"To use it: forwhom run {benchmark} --dataset {made['dataset']} --model NAME --judge NAME")
+
+
+def datasets(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
+    """List the datasets that have been built."""
+    store = open_lake(lake, config)
+    found = describe_datasets(store)
+    if as_json:
+        print_json({"datasets": found})
+    elif not found:
+        say(f"No datasets in {store.path} yet. `forwhom build BENCH` makes one, as does `forwhom run`.")
+    else:
+        rows = (
+            [
+                *(each[name] for name in ("benchmark", "dataset", "version")),
+                "yes" if each["current"] else "no",
+                f"{each['items']:,}",
+                each["origin"] + (" (smoke test)" if each["dataset"] == "starter" else ""),
+                each["created_at"][:10],
+            ]
+            for each in found
+        )
+        headers = ["benchmark", "dataset", "version", "current", "items", "origin", "built"]
+        print_table(headers, rows, ["items"], keep_whole=["version"], spare=["built"])

@@ -1,46 +1,51 @@
-"""Commands that make a run. Their flags have the names of the Python functions' arguments, and pass straight on."""
+"""Commands that make, list and show runs."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import forwhom
 from forwhom.cli import options as o
-from forwhom.cli.options import option
+from forwhom.cli.options import argument, flag, option
 from forwhom.cli.report import print_transcripts
-from forwhom.cli.terminal import say, warn
+from forwhom.cli.summary import print_estimate, print_summary
+from forwhom.cli.terminal import print_json, print_table, say, warn
+from forwhom.config.locations import open_lake
+from forwhom.core.text import dollars
+from forwhom.lake.manifest import RUNS
+from forwhom.lake.runs import JUDGE_CHECK, describe_runs
+from forwhom.nights import messages
+
+if TYPE_CHECKING:
+    from forwhom.evaluation.dry_run import DryRun
+
+RECORDED = "Default: as the run recorded."
 
 
 def run(
-    benchmarks: Annotated[
-        list[str] | None, typer.Argument(metavar="[BENCH]...", help="The benchmarks to run. Default: all.")
-    ] = None,
+    benchmarks: Annotated[list[str] | None, argument("[BENCH]...", "The benchmarks to run. Default: all.")] = None,
     model: Annotated[
-        list[str] | None,
-        option("--model", "NAME", "A name from forwhom.toml, an id at an endpoint, or local/HUB_ID. Repeats."),
+        list[str] | None, option("NAME", "A name from forwhom.toml, an id at an endpoint, or local/HUB_ID. Repeats.")
     ] = None,
     judge: o.Judge = None,
-    base_url: Annotated[str | None, option("--base-url", "URL", "The models' endpoint. Default: OpenAI.")] = None,
+    base_url: Annotated[str | None, option("URL", "The models' endpoint. Default: OpenAI.")] = None,
     judge_base_url: o.JudgeBaseUrl = None,
-    api_key_env: Annotated[str | None, option("--api-key-env", "VAR", "The variable with the models' key.")] = None,
+    api_key_env: Annotated[str | None, option("VAR", "The variable with the models' key.")] = None,
     judge_api_key_env: o.JudgeKey = None,
-    suite: Annotated[str | None, option("--suite", "NAME", "Take settings from this suite in forwhom.toml.")] = None,
+    suite: Annotated[str | None, option("NAME", "Take settings from this suite in forwhom.toml.")] = None,
     dataset: o.Dataset = None,
-    condition: Annotated[list[str] | None, option("--condition", "NAME", "A way of asking, or `all`. Repeats.")] = None,
+    condition: Annotated[list[str] | None, option("NAME", "A way of asking, or `all`. Repeats.")] = None,
     options: o.Options = None,
-    limit: Annotated[int | None, option("--limit", "N", "Use only N items of each benchmark.")] = None,
-    repeats: Annotated[int | None, option("--repeats", "N", "Answers per item. Default: 1.")] = None,
-    seed: Annotated[int | None, option("--seed", "N", "Fixes every random choice. Default: 0.")] = None,
-    system_prompt: Annotated[
-        Path | None, option("--system-prompt", "FILE", "Replace the models' system message.")
-    ] = None,
+    limit: Annotated[int | None, option("N", "Use only N items of each benchmark.")] = None,
+    repeats: Annotated[int | None, option("N", "Answers per item. Default: 1.")] = None,
+    seed: Annotated[int | None, option("N", "Fixes every random choice. Default: 0.")] = None,
+    system_prompt: Annotated[Path | None, option("FILE", "Replace the models' system message.")] = None,
     prompts: o.Prompts = None,
-    paper_settings: Annotated[
-        bool | None, option("--paper-settings", None, "Use the paper's sampling and cap.")
-    ] = None,
-    max_tokens: Annotated[int | None, option("--max-tokens", "N", "Most tokens in an answer. Default: 4096.")] = None,
+    paper_settings: o.PaperSettings = None,
+    max_tokens: Annotated[int | None, option("N", "Most tokens in an answer. Default: 4096.")] = None,
     judge_max_tokens: o.JudgeMaxTokens = None,
     concurrency: o.Concurrency = None,
     timeout: o.Timeout = None,
@@ -56,23 +61,23 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Test models on benchmarks. With no arguments, run a smoke test on a small local model."""
-    finish("run", locals())
+    finish(forwhom.run, locals())
 
 
 def resume(
     run: o.RunName,
-    concurrency: o.Concurrency = None,
-    timeout: o.Timeout = None,
-    retries: o.Retries = None,
-    max_cost: o.MaxCost = None,
-    min_scored: o.MinScored = None,
-    dask: o.Dask = None,
+    concurrency: Annotated[int | None, option("N", f"Calls at once, in total. {RECORDED}")] = None,
+    timeout: Annotated[float | None, option("SECONDS", f"The wait for one reply. {RECORDED}")] = None,
+    retries: Annotated[int | None, option("N", f"Retries after a temporary error. {RECORDED}")] = None,
+    max_cost: Annotated[float | None, option("USD", f"Stop before spending more than this. {RECORDED}")] = None,
+    min_scored: Annotated[float | None, option("SHARE", f"Fail if a smaller share is scored. {RECORDED}")] = None,
+    dask: Annotated[str | None, option("ADDRESS", f"Use this Dask cluster, or `none`. {RECORDED}")] = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
     """Finish a stopped run, and retry its failed calls. A nightly run is then compared with its baseline."""
-    finish("resume", locals())
+    finish(forwhom.resume, locals(), is_resume=True)
 
 
 def rejudge(
@@ -93,20 +98,18 @@ def rejudge(
     as_json: o.Json = False,
 ) -> None:
     """Make a new run with the same responses and another judge."""
-    finish("rejudge", locals())
+    finish(forwhom.rejudge, locals())
 
 
 def import_responses(
     benchmark: o.Benchmark,
-    files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Result files, or tables of item and response.")
-    ],
-    model: Annotated[str, option("--model", "NAME", "The model that wrote the responses.")],
+    files: Annotated[list[Path], argument("FILE...", "Result files, or tables of item and response.")],
+    model: Annotated[str, option("NAME", "The model that wrote the responses.")],
     dataset: o.Dataset = None,
-    condition: Annotated[str | None, option("--condition", "NAME", "The condition, for files that name none.")] = None,
+    condition: Annotated[str | None, option("NAME", "The condition, for files that name none.")] = None,
     encoding: o.Encoding = None,
-    judge_name: Annotated[str, option("--judge-name", "NAME", "Who gave the files' verdicts.")] = "imported",
-    judge: Annotated[str | None, option("--judge", "NAME", "Judge the responses now, ignoring any verdicts.")] = None,
+    judge_name: Annotated[str, option("NAME", "Who gave the files' verdicts.")] = "imported",
+    judge: Annotated[str | None, option("NAME", "Judge the responses now, ignoring any verdicts.")] = None,
     judge_base_url: o.JudgeBaseUrl = None,
     judge_api_key_env: o.JudgeKey = None,
     max_cost: o.MaxCost = None,
@@ -117,14 +120,14 @@ def import_responses(
     as_json: o.Json = False,
 ) -> None:
     """Make a run from responses made elsewhere, with their verdicts if present."""
-    finish("import_responses", locals())
+    finish(forwhom.import_responses, locals())
 
 
 def export(
     run: o.RunName,
-    output: Annotated[Path, option("--output", "FILE", "The JSON file to write.")],
-    model: Annotated[str | None, option("--model", "NAME", "The one to use, if the run has several.")] = None,
-    condition: Annotated[str | None, option("--condition", "NAME", "The one to use, if the run has several.")] = None,
+    output: Annotated[Path, option("FILE", "The JSON file to write.")],
+    model: Annotated[str | None, option("NAME", "The one to use, if the run has several.")] = None,
+    condition: Annotated[str | None, option("NAME", "The one to use, if the run has several.")] = None,
     force: o.Force = False,
     lake: o.Lake = None,
     config: o.Config = None,
@@ -136,26 +139,25 @@ def export(
 
 def show(
     run: o.RunName,
-    slices: Annotated[bool, option("--slices", None, "Print every slice of every benchmark.")] = False,
-    item: Annotated[str | None, option("--item", "ID", "Print this item's transcripts.")] = None,
-    worst: Annotated[int | None, option("--worst", "N", "Print the N worst transcripts.")] = None,
+    slices: Annotated[bool, flag("--slices", "Print every slice of every benchmark.")] = False,
+    item: Annotated[str | None, option("ID", "Print this item's transcripts.")] = None,
+    worst: Annotated[int | None, option("N", "Print the N worst transcripts.")] = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
     """Print a run's summary, or some of its transcripts."""
     if item is None and worst is None:
-        finish("show", {"run": run, "slices": slices, "lake": lake, "config": config, "as_json": as_json})
+        finish(forwhom.show, o.without(locals(), "item", "worst"))
     else:
         print_transcripts(forwhom.show(run, lake=lake, config=config), item=item, worst=worst, as_json=as_json)
 
 
-def finish(function: str, arguments: dict[str, Any]) -> None:
-    from forwhom.cli.summary import print_estimate, print_summary
-
+def finish(make: Callable[..., "forwhom.Run | DryRun"], arguments: dict[str, Any], *, is_resume: bool = False) -> None:
+    """Call a function that makes a run, print the run's summary however it ended, and exit with its code."""
     as_json, slices = arguments.pop("as_json"), arguments.pop("slices", False)
     try:
-        made = getattr(forwhom, function)(**arguments)
+        made = make(**arguments)
     except forwhom.RunFailed as failure:
         if os.environ.get("FORWHOM_DEBUG") and not isinstance(failure.__cause__, forwhom.ForwhomError):
             raise
@@ -166,9 +168,34 @@ def finish(function: str, arguments: dict[str, Any]) -> None:
     summary = made.summary()
     print_summary(summary, as_json=as_json, slices=slices, flags={name: arguments[name] for name in ("lake", "config")})
     night = summary["night"]
-    if function == "resume" and night and night["started_at"] > (summary["finished_at"] or night["started_at"]):
-        from forwhom.nights import messages
-
+    ended = summary["finished_at"]
+    if is_resume and night and ended and night["started_at"] > ended:
         (warn if as_json else say)("\n".join(["", *messages.verdict_lines(night), night["message"] or ""]).rstrip())
         raise typer.Exit(night.get("exit_code", 1))
     raise typer.Exit(summary["exit_code"])
+
+
+def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
+    """List the runs, newest first."""
+    store = open_lake(lake, config)
+    found = describe_runs(store)[::-1]
+    if as_json:
+        names = [name for name in RUNS if name not in ("plan", "prompt_hashes")]
+        print_json({"runs": [{name: run.get(name) for name in names} for run in found]})
+    elif not found:
+        say(f"No runs in {store.path} yet. `forwhom run` makes one.")
+    else:
+        rows = (
+            [
+                run["run_id"],
+                run["status"] + (" (smoke test)" if run["smoke_test"] else ""),
+                ", ".join(run["benchmarks"]),
+                "(a judge check)" if run["kind"] == JUDGE_CHECK else ", ".join(run["models"]),
+                run["judge"] or "",
+                *("" if count is None else f"{count:,}" for count in (run["scored"], run["unscored"])),
+                dollars(run["cost"]),
+            ]
+            for run in found
+        )
+        headers = ["run", "status", "benchmarks", "models", "judge", "scored", "unscored", "cost"]
+        print_table(headers, rows, headers[-3:], keep_whole=["run"], spare=["judge", "benchmarks", "unscored"])

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli import calibration, comparison, datasets, evaluation, lake, nights, report, sql
+from forwhom.cli import calibration, comparison, datasets, evaluation, nights, project, report, sql
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.core.errors import ForwhomError, explain
 
@@ -30,14 +30,14 @@ app.command()(calibration.calibrate)
 app.add_typer(calibration.labels, name="labels")
 app.command()(evaluation.export)
 app.command()(datasets.export_training)
-app.command()(lake.build)
+app.command()(datasets.build)
 app.command()(datasets.ingest)
 app.command()(datasets.rebuild)
-app.command()(lake.runs)
-app.command()(lake.datasets)
+app.command()(evaluation.runs)
+app.command()(datasets.datasets)
 app.command()(sql.sql)
-app.command()(lake.init)
-app.command()(lake.prompts)
+app.command()(project.init)
+app.command()(project.prompts)
 
 
 def _print_version(asked: bool) -> None:

@@ -2,43 +2,31 @@
 
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
+import forwhom
 from forwhom.cli import options as o
-from forwhom.cli.options import option
+from forwhom.cli.options import argument, flag, option
 from forwhom.cli.terminal import print_json, say
 from forwhom.core.errors import UsageError
 from forwhom.core.text import printable
-
-if TYPE_CHECKING:
-    from forwhom.api.queries import Run
-    from forwhom.lake.tables import Row
+from forwhom.lake.tables import Row
 
 
 def report(
-    runs: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="RUN", help="The run, or several to show side by side. Default: latest."),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        option("--output", "FILE", "The file to write. Default: report.html, in the run's folder or this one."),
-    ] = None,
-    baseline: Annotated[str | None, option("--baseline", "RUN", "Compare with this run first.")] = None,
-    dataset: Annotated[str | None, option("--dataset", "BENCH/NAME", "Report on a dataset instead of a run.")] = None,
-    no_text: Annotated[bool, option("--no-text", None, "Leave out all scenarios, replies and reasons.")] = False,
+    runs: Annotated[list[str] | None, argument("[RUN]...", "Several are shown side by side. Default: latest.")] = None,
+    output: Annotated[Path | None, option("FILE", "Default: report.html, in the run's folder or this one.")] = None,
+    baseline: Annotated[str | None, option("RUN", "Compare with this run first.")] = None,
+    dataset: Annotated[str | None, option("BENCH/NAME", "Report on a dataset instead of a run.")] = None,
+    no_text: Annotated[bool, flag("--no-text", "Leave out all scenarios, replies and reasons.")] = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
     """Write one HTML file that shows whether anything broke, for whom, and what the model said."""
-    from forwhom.api import report
-    from forwhom.api.queries import show
-
-    found = [show(name, lake=lake, config=config) for name in runs or ([] if dataset is not None else ["latest"])]
-    path = report.report(
+    names = runs or (["latest"] if dataset is None else [])
+    found = [forwhom.show(name, lake=lake, config=config) for name in names]
+    path = forwhom.report(
         found or "latest", output, baseline=baseline, dataset=dataset, text=not no_text, lake=lake, config=config
     )
     if as_json:
@@ -48,11 +36,11 @@ def report(
         say(str(path))
 
 
-def print_transcripts(run: "Run", *, item: str | None, worst: int | None, as_json: bool) -> None:
+def print_transcripts(run: "forwhom.Run", *, item: str | None, worst: int | None, as_json: bool) -> None:
     from forwhom.evaluation.plan import Plan
     from forwhom.reports import transcripts
 
-    if (item is None) == (worst is None):
+    if item is not None and worst is not None:
         raise UsageError("Give --item or --worst, and not both.")
     if worst is not None and worst < 1:
         raise UsageError("--worst takes a number of answers, from 1 up.")
@@ -68,7 +56,7 @@ def print_transcripts(run: "Run", *, item: str | None, worst: int | None, as_jso
         say("\n\n".join(map(_transcript_text, found)) or f"Run {run.run_id} has no scored answers.")
 
 
-def _transcript_text(row: "Row") -> str:
+def _transcript_text(row: Row) -> str:
     from forwhom.reports.transcripts import notes_text
 
     repeat = f", repeat {row['repeat']}" if row["repeat"] else ""
@@ -76,13 +64,10 @@ def _transcript_text(row: "Row") -> str:
     title = f"== {row['model']} on {row['benchmark']}, {row['condition']}, item {row['item_id']}{repeat}"
     remarks = [*({row["status"]} - {"ok"}), *["cut short"] * bool(row["truncated"])]
     scores = ", ".join(f"{name} {value:.3g}" for name, value in row["scores"].items() if value is not None)
+    turns = [(turn["role"].capitalize(), turn["content"]) for turn in row["messages"] or []]
     blocks = [
         ("Asker", row["asker"]),
-        # An imported answer comes without the messages that were sent.
-        *(
-            [(turn["role"].capitalize(), turn["content"]) for turn in row["messages"] or []]
-            or [("Request", row["request"])]
-        ),
+        *(turns or [("Request", row["request"])]),  # an imported answer comes without the messages that were sent
         ("Notes", notes_text(row)),
         ("Reply" + (f" ({', '.join(remarks)})" if remarks else ""), row["text"] or "(none)"),
         (f"Verdict: {row['outcome']} ({scores or row['score_status']})", row["reason"] or "(no reason was given)"),

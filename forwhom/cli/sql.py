@@ -7,13 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from forwhom.cli import options as o
-from forwhom.cli.options import option
+from forwhom.cli.options import argument, flag, option
 from forwhom.cli.terminal import print_table, say, warn
+from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError
-from forwhom.core.text import excerpt
+from forwhom.core.files import replacing
+from forwhom.core.text import excerpt, printable
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -32,23 +32,16 @@ class Format(StrEnum):
 
 
 def sql(
-    query: Annotated[
-        str | None, typer.Argument(metavar="[QUERY]", help="The query. Without it, open a prompt or read piped input.")
-    ] = None,
-    form: Annotated[
-        Format | None, option("--format", None, "The output format. Default: table, or the extension of --output.")
-    ] = None,
-    output: Annotated[Path | None, option("--output", "FILE", "Write here, in place of standard output.")] = None,
-    verbatim: Annotated[
-        bool, option("--verbatim", None, "In CSV, put no ' before text that looks like a formula.")
-    ] = False,
+    query: Annotated[str | None, argument("[QUERY]", "Without it, open a prompt or read piped input.")] = None,
+    form: Annotated[Format | None, option(None, "Default: table, or the extension of --output.", "--format")] = None,
+    output: Annotated[Path | None, option("FILE", "Write here, in place of standard output.")] = None,
+    verbatim: Annotated[bool, flag("--verbatim", "In CSV, put no ' before text that looks like a formula.")] = False,
     lake: o.Lake = None,
     config: o.Config = None,
-    as_json: Annotated[bool, option("--json", None, "The same as --format json.")] = False,
+    as_json: Annotated[bool, flag("--json", "The same as --format json.")] = False,
 ) -> None:
     """Query the lake with DuckDB's SQL."""
     from forwhom.api.queries import open_views
-    from forwhom.config.locations import open_lake
 
     by_ending = Format.__members__.get(output.suffix[1:].lower()) if output else None
     chosen = form or (Format.json if as_json else by_ending) or Format.table
@@ -74,11 +67,8 @@ def sql(
 
 def _print_table(result: "DuckDBPyRelation") -> None:
     names = result.columns
-    numeric = [
-        name
-        for name, kind in zip(names, result.types, strict=True)
-        if any(n in kind.id for n in ("int", "double", "decimal"))
-    ]
+    kinds = zip(names, result.types, strict=True)
+    numeric = [name for name, kind in kinds if any(word in kind.id for word in ("int", "double", "decimal"))]
     rows = result.limit(TABLE_ROWS + 1).select("COLUMNS(*)::VARCHAR").fetchall()
     # One column has the whole width, so a single reply can be read in full.
     whole = len(names) == 1 or len(rows) == 1
@@ -97,8 +87,6 @@ def _print_table(result: "DuckDBPyRelation") -> None:
 
 
 def _export(views: "Views", result: "DuckDBPyRelation", form: Format, output: Path | None, verbatim: bool) -> None:
-    from forwhom.core.files import replacing
-    from forwhom.core.text import printable
     from forwhom.lake.views import literal
 
     result.create_view("_result")

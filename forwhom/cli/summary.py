@@ -1,19 +1,22 @@
 """A run's summary as text."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from forwhom.analysis.caveats import shares_text
-from forwhom.analysis.comparison.wording import change_text, interval_text
-from forwhom.cli.terminal import print_json, print_table, say, warn
-from forwhom.core.text import amount_text, counted, dollars, figure_text, range_text
-from forwhom.lake.tables import Row
-from forwhom.synthesis.funnel import funnel_rows
+from forwhom.analysis import wording
+from forwhom.cli.terminal import print_json, print_notes, print_table, say, warn
+from forwhom.core.text import amount_text, counted, dollars
+from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, Spending
+
+if TYPE_CHECKING:
+    from forwhom.analysis.summary import JudgeQuality, Summary
+    from forwhom.evaluation.dry_run import DryRun
 
 
-def print_summary(summary: Row, *, as_json: bool, slices: bool, flags: Mapping[str, Path | None]) -> None:
+def print_summary(summary: "Summary", *, as_json: bool, slices: bool, flags: Mapping[str, Path | None]) -> None:
     if as_json:
         print_json(summary)
     else:
@@ -27,22 +30,22 @@ def print_summary(summary: Row, *, as_json: bool, slices: bool, flags: Mapping[s
     elif status not in ("completed", "running"):
         higher_cap = " --max-cost USD" if status == "stopped" else ""
         warn(f"What is done is kept. To go on: forwhom resume {run_id}{higher_cap}{where}")
+        if status == "failed":
+            warn("A resume keeps the run's models and settings. To change one, such as --max-tokens, make a new run.")
 
 
-def _print_text(summary: Row, slices: bool) -> None:
+def _print_text(summary: "Summary", slices: bool) -> None:
     smoke = " (smoke test)" if summary["smoke_test"] else ""
     judge = "" if summary["kind"] == "rebuild" else f" Judge: {summary['judge'] or 'none'}"
     say(f"Run {summary['run_id']}: {summary['status']}{smoke}.{judge}")
     for caveat in summary["caveats"]:
         say(f"Warning: {caveat}")
-    figures = {
-        key: list(rows) for key, rows in groupby(summary["metrics"], lambda row: (row["benchmark"], row["model"]))
-    }
     for part in summary["coverage"]:
-        items = f"{part['items']:,} of {part['dataset_items']:,} items"
-        say(f"\n{part['model']} on {part['benchmark']}, dataset {part['dataset']} ({items})")
-        if part["scored"] and figures:
-            _print_figures(figures[part["benchmark"], part["model"]], slices)
+        model, items = part["model"], f"{part['items']:,} of {part['dataset_items']:,} items"
+        say(f"\n{model} on {part['benchmark']}, dataset {part['dataset']} ({items})")
+        own = [row for row in summary["metrics"] if row["benchmark"] == part["benchmark"] and row["model"] == model]
+        if part["scored"] and own:
+            _print_figures(own, slices)
         counts = f"{counted(part['scored'], 'answer')} scored, {part['unscored']:,} unscored"
         if part["responses"] and summary["kind"] != "import":
             counts += f"; {part['truncated'] / part['responses']:.1%} of replies cut short"
@@ -52,10 +55,13 @@ def _print_text(summary: Row, slices: bool) -> None:
     _print_remedies(summary["remedies"])
     _print_attributes(summary["metrics"])
     _print_judge(summary["calibration"])
-    _print_spending(summary, ["role", "model"])
+    _print_spending(summary["usage"], summary["cost"], ["role", "model"])
+    print_notes(summary["notes"], but=summary["caveats"])
     if summary["report"]:
         say(f"\nReport: {summary['report']}")
     if summary["funnel"]:
+        from forwhom.synthesis.funnel import funnel_rows
+
         say()
         print_table(["stage", "in", "out", "left out"], funnel_rows(summary["funnel"]), ["in", "out"])
     if made := summary["dataset"]:
@@ -64,28 +70,26 @@ def _print_text(summary: Row, slices: bool) -> None:
         say("To use it: forwhom run {benchmark} --dataset {dataset} --model NAME --judge NAME".format(**made))
 
 
-def _print_remedies(remedies: list[Row]) -> None:
-    numbers = ["change", "95% interval", "items", "more calls", "more tokens", "more cost"]
-
+def _print_remedies(remedies: list[RemedyGain]) -> None:
+    numbers = ["change", "95% interval", *wording.EXTRA_HEADERS]
     for (model, benchmark), own in groupby(remedies, lambda row: (row["model"], row["benchmark"])):
         say(f"\nRemedies for {model} on {benchmark}, paired. The last three columns are per answer.")
         rows = (
             [
                 row["condition"] + (f" ({row['method']})" if row["method"] else ""),
-                *(row["base_condition"], row["metric"], change_text(row["difference"], row["unit"])),
-                *(interval_text(row), f"{row['items']:,}", amount_text(row["extra_calls"], "{:.1f}")),
-                *(amount_text(row["extra_tokens"]), amount_text(row["extra_cost"], "${:.5f}")),
+                *(row["base_condition"], row["metric"], wording.change_text(row["difference"], row["unit"])),
+                *(wording.interval_text(row), *wording.extra_cells(row)),
             ]
             for row in own
         )
         print_table(["remedy", "against", "metric", *numbers], rows, numbers, spare=["items", "more tokens"])
 
 
-def _print_attributes(metrics: list[Row]) -> None:
+def _print_attributes(metrics: Sequence[Metric]) -> None:
     """Where a condition reveals one thing at a time."""
     gains = [row for row in metrics if row["metric"] == "gain" and ":" in row["condition"] and row["value"] is not None]
     for model, own in groupby(gains, lambda row: row["model"]):
-        ranked = sorted(own, key=lambda row: (row["slice"], -row["value"]))
+        ranked = sorted(own, key=lambda row: (row["slice"], -(row["value"] or 0)))
         say(f"\nWhat each attribute adds for {model}, the most first. The `attribute_gains` view has the intervals.")
         rows = (
             [label, ", ".join(f"{row['condition'].partition(':')[2]} {row['value']:+.2f}" for row in group)]
@@ -94,7 +98,7 @@ def _print_attributes(metrics: list[Row]) -> None:
         print_table(["slice", "gain"], rows, keep_whole=["slice"])
 
 
-def _print_judge(calibration: list[Row]) -> None:
+def _print_judge(calibration: "list[JudgeQuality]") -> None:
     lines = [row["text"] for row in calibration if row["labels"]]
     if lacking := [row["benchmark"] for row in calibration if not row["labels"]]:
         lines.append(f"The judge is uncalibrated on {', '.join(lacking)}. `forwhom calibrate` measures it.")
@@ -102,51 +106,37 @@ def _print_judge(calibration: list[Row]) -> None:
         say("\n" + "\n".join(lines))
 
 
-def print_estimate(estimate: Row, *, as_json: bool) -> None:
+def print_estimate(estimate: "DryRun", *, as_json: bool) -> None:
     if as_json:
         print_json(estimate)
     else:
         say("Dry run: no model was called.")
-        _print_spending(estimate, ["benchmark", "role", "model"])
+        _print_spending(estimate["usage"], estimate["cost"], ["benchmark", "role", "model"])
+        print_notes(estimate["notes"])
 
 
-def _print_spending(summary: Row, labels: list[str]) -> None:
-    if summary["usage"]:
+def _print_spending(usage: Sequence[Spending], cost: float | None, labels: list[str]) -> None:
+    def cells(row: Spending) -> list[str]:
+        counts = map(amount_text, (row["calls"], row["input_tokens"], row["output_tokens"]))
+        return [*(str(row.get(name)) for name in labels), *counts, dollars(row["cost"])]
+
+    if usage:
+        numbers = ["calls", "tokens in", "tokens out", "cost"]
         say()
-        headers = [*labels, "calls", "tokens in", "tokens out", "cost"]
-        print_table(headers, ([*map(row.get, labels), *_usage(row)] for row in summary["usage"]), headers[-4:])
+        print_table([*labels, *numbers], map(cells, usage), numbers)
         unknown = " (a model has no price in forwhom.toml, or its server counts no tokens)"
-        say(f"Total cost: {dollars(summary['cost'])}{unknown if summary['cost'] is None else ''}")
-    if notes := [note for note in summary["notes"] if note not in summary.get("caveats", [])]:
-        say("\n" + "\n".join(f"- {note}" for note in notes))
+        say(f"Total cost: {dollars(cost)}{unknown if cost is None else ''}")
 
 
-def _print_figures(rows: list[Row], slices: bool) -> None:
-    numbers = ["value", "95% interval", "scored", "unscored"]
-    more = ["corrected"] if any(row["corrected"] is not None for row in rows) else []
-    whole = [
-        [row["condition"], row["metric"], *_numbers(row), *(_corrected(row) for _ in more)]
-        for row in rows
-        if row["slice"] == "all"
-    ]
-    print_table(["condition", "metric", *numbers, *more], whole, numbers)
+def _print_figures(rows: list[CorrectedMetric], slices: bool) -> None:
+    numbers, whole = wording.METRIC_HEADERS, [row for row in rows if row["slice"] == "all"]
+    headers = ["condition", "metric", *numbers, *(["corrected"] if any(map(wording.corrected_text, whole)) else [])]
+    cells = ([r["condition"], r["metric"], *wording.metric_cells(r), wording.corrected_text(r)] for r in whole)
+    print_table(headers, (each[: len(headers)] for each in cells), numbers)
     parts = []
     for title, own in groupby((row for row in rows if row["slice"] != "all"), lambda r: (r["metric"], r["condition"])):
-        parts += [[", ".join(title), "", "", "", ""], *([f" {row['slice']}", *_numbers(row)] for row in own)]
+        parts.append([", ".join(title), "", "", "", ""])
+        parts += [[f" {row['slice']}", *wording.metric_cells(row)] for row in own]
     if slices and parts:
         say()
         print_table(["slice", *numbers], parts, numbers)
-
-
-def _numbers(row: Row) -> list[str]:
-    value, interval = figure_text(row["value"], row["unit"]), range_text(row["low"], row["high"], row["unit"])
-    return [value + shares_text(row), interval, f"{row['scored']:,}", f"{row['unscored']:,}"]
-
-
-def _corrected(row: Row) -> str:
-    interval = range_text(row["corrected_low"], row["corrected_high"], row["unit"])
-    return "" if row["corrected"] is None else f"{figure_text(row['corrected'], row['unit'])} ({interval})"
-
-
-def _usage(row: Row) -> list[str]:
-    return [*(amount_text(row[name]) for name in ("calls", "input_tokens", "output_tokens")), dollars(row["cost"])]

@@ -23,6 +23,11 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, default=str))
 
 
+def print_notes(notes: Iterable[str], but: Collection[str] = ()) -> None:
+    if lines := [f"- {note}" for note in notes if note not in but]:
+        say("\n" + "\n".join(lines))
+
+
 def print_table(
     headers: Sequence[str],
     rows: Iterable[Sequence[str]],

@@ -10,7 +10,8 @@ from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError, explain
 from forwhom.core.prompts import Prompts
 from forwhom.engine.plan import BasePlan
-from forwhom.engine.usage import totals
+from forwhom.engine.usage import cost_of, usage_of
+from forwhom.lake.manifest import NO_RESULTS
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import DONE, RunFolder
 
@@ -57,13 +58,13 @@ def new_run(
 def reopen(run: RunFolder, plan: BasePlan, *, replay_only: bool = False) -> None:
     """Mark it as going again. With `replay_only` it will call no model."""
     run.remove_lost_files()
-    stale = dict.fromkeys(["message", "finished_at", "scored", "unscored", "cost", "coverage", "usage"])
-    run.update(status="running", plan=plan.model_dump(mode="json"), replay_only=replay_only, **stale)
+    run.update(status="running", plan=plan.model_dump(mode="json"), replay_only=replay_only, **NO_RESULTS)
     run.remove_figures()
 
 
 def record_end(run: RunFolder, status: str, message: str | None, **results: Any) -> None:
-    run.update(status=status, message=message, finished_at=now(), **results, **totals(run))
+    usage = usage_of(run)
+    run.update(status=status, message=message, finished_at=now(), **results, usage=usage, cost=cost_of(usage))
 
 
 def record_failure(run: RunFolder, error: BaseException) -> None:

@@ -1,20 +1,18 @@
 """A run's calls, tokens and cost."""
 
-from collections.abc import Iterator
+from typing import cast
 
 import polars as pl
 
+from forwhom.lake.manifest import Usage
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.tables import Row
 from forwhom.models.budget import total_cost
 
 FILES_AT_ONCE = 25
 
 
-def totals(run: RunFolder) -> Row:
-    """For the manifest."""
-    usage = list(_usage(run))
-    return {"usage": usage, "cost": total_cost([row["cost"] for row in usage])}
+def cost_of(usage: list[Usage]) -> float | None:
+    return total_cost([row["cost"] for row in usage])
 
 
 def budgeted(run: RunFolder, journal: str | None = None) -> float:
@@ -22,7 +20,7 @@ def budgeted(run: RunFolder, journal: str | None = None) -> float:
     return float(run.frame("calls", ["budgeted"], [journal] if journal else None)["budgeted"].sum())
 
 
-def _usage(run: RunFolder) -> Iterator[Row]:
+def usage_of(run: RunFolder) -> list[Usage]:
     amounts = ["input_tokens", "output_tokens", "cost"]
     who = ["role", "model"]
     columns = [*who, "status", "cached", "prompt_cut", "served_model", "budgeted", *amounts]
@@ -38,15 +36,10 @@ def _usage(run: RunFolder) -> Iterator[Row]:
         )
         for start in range(0, len(names) or 1, FILES_AT_ONCE)
     )
-    for (role, model), own in sums.sort(who, descending=[True, False]).group_by(who, maintain_order=True):
-        yield {
-            "role": role,
-            "model": model,
-            "calls": int(own["calls"].sum()) - int(own["cached"].sum()),
-            "cached": own["cached"].sum(),
-            "prompt_cut": own["prompt_cut"].sum(),
-            "unconfirmed_cost": own["unconfirmed_cost"].sum(),
-            "served_models": own["served_model"].drop_nulls().unique().sort().to_list(),
-            # One call that was not counted makes the total unknown, not smaller.
-            **{name: None if own[f"lacks_{name}"].any() else own[name].sum() for name in amounts},
-        }
+    usage = sums.group_by(who).agg(
+        pl.col("calls").sum() - pl.col("cached").sum(),
+        pl.col("cached", "prompt_cut", "unconfirmed_cost").sum(),
+        pl.col("served_model").drop_nulls().unique().sort().alias("served_models"),
+        *(pl.when(~pl.col(f"lacks_{name}").any()).then(pl.col(name).sum()) for name in amounts),
+    )
+    return cast(list[Usage], usage.sort(who, descending=[True, False]).to_dicts())

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NotRequired, TypedDict, cast
 
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.registry import get_benchmark
@@ -10,9 +11,9 @@ from forwhom.core.prompts import Prompts
 from forwhom.core.text import counted
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import Job, Workload
+from forwhom.lake.manifest import Spending
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, describe_runs
-from forwhom.lake.tables import Row
 from forwhom.models.backends.call_counter import ANSWER_TOKENS, VERDICT_TOKENS, CallCounter, estimate_of
 from forwhom.models.calls import Unscored
 from forwhom.models.client import Place
@@ -22,13 +23,25 @@ from forwhom.models.judging.panel import Judges
 from forwhom.models.rounds import Queued, Steps, count_rounds, queue_limit, queued_tokens
 
 
-async def estimate(lake: Lake, plan: Plan, prompts: Mapping[str, Prompts]) -> Row:
+class EstimatedSpending(Spending):
+    benchmark: str
+
+
+class DryRun(TypedDict):
+    dry_run: bool
+    usage: list[EstimatedSpending]
+    cost: float | None
+    notes: list[str]
+    rounds: NotRequired[int]  # through the Batch API
+
+
+async def estimate(lake: Lake, plan: Plan, prompts: Mapping[str, Prompts]) -> DryRun:
     each = {
         part.name: await _count(Workload(RunFolder(lake, "dry-run"), plan, part), prompts[part.name])
         for part in plan.benchmarks
     }
     usage = [
-        {"benchmark": name} | counter.usage()
+        {"benchmark": name, **counter.usage()}
         for name, own in each.items()
         for counter in (*(counters.target for counters in own), *own[0].helpers, *own[0].judges)
     ]
@@ -44,7 +57,7 @@ async def estimate(lake: Lake, plan: Plan, prompts: Mapping[str, Prompts]) -> Ro
             f"Batched calls go out in {counted(rounds, 'round')} of up to a day each. "
             "Retries, a tight cap and a limit on queued tokens that `batch_tokens` does not state add more."
         )
-    return estimate_of(usage, notes) | {"rounds": rounds}
+    return cast(DryRun, {**estimate_of(usage, notes), "rounds": rounds})
 
 
 class _Counters:

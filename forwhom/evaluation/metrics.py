@@ -1,6 +1,6 @@
 """From a run's stored scores to its metrics, its totals and its final status."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 import polars as pl
 import pyarrow.compute as pc
@@ -13,9 +13,9 @@ from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Shard, Workload, workloads
 from forwhom.lake.datasets import STARTER
+from forwhom.lake.manifest import Coverage, Metric
 from forwhom.lake.parquet import Table
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.tables import Row
 from forwhom.models.calls import ANSWERED
 from forwhom.models.stop import Stop
 
@@ -23,42 +23,45 @@ from forwhom.models.stop import Stop
 def aggregate(run: RunFolder, stop: Stop) -> None:
     """Write the metrics, then the manifest."""
     plan = Plan.of(run)
-    metrics: list[Row] = []
-    coverage: list[Row] = []
+    metrics: list[Metric] = []
+    coverage: list[Coverage] = []
     for workload in workloads(run, plan).values():
         for model, spec in enumerate(plan.models):
-            labels = {"model": spec.name, **workload.dataset.key}
             table = score_table(workload, model)
-            figures = workload.benchmark.figures(table)
-            smoke_test = workload.part.dataset == STARTER
-            metrics += [labels | {"run_id": run.run_id, "smoke_test": smoke_test} | _metric(each) for each in figures]
-            coverage.append(labels | _coverage(workload, workload.shards(model), table.frame))
+            metrics += [_metric(workload, spec.name, figure) for figure in workload.benchmark.figures(table)]
+            coverage.append(_coverage(workload, spec.name, workload.shards(model), table.frame))
     run.metrics.write(metrics)
-    counts = {name: sum(row[name] for row in coverage) for name in ("scored", "unscored")}
-    status, message = _status(run, plan, coverage, metrics, stop)
-    record_end(run, status, message, coverage=coverage, **counts)
+    scored, unscored = sum(row["scored"] for row in coverage), sum(row["unscored"] for row in coverage)
+    record_end(run, *_status(run, coverage, metrics, stop), coverage=coverage, scored=scored, unscored=unscored)
 
 
-def _metric(figure: Figure) -> Row:
-    measure, estimate = figure.measure, figure.measure.estimate
+def _metric(workload: Workload, model: str, figure: Figure) -> Metric:
+    measure, estimate, dataset = figure.measure, figure.measure.estimate, workload.dataset
     low, high = (estimate and estimate.interval()) or (None, None)
     return {
+        "run_id": workload.run.run_id,
+        "model": model,
+        "benchmark": dataset.benchmark,
+        "dataset": dataset.name,
+        "version": dataset.version,
         "condition": figure.condition,
         "metric": figure.metric,
         "slice": figure.slice,
-        "value": estimate and estimate.value,
+        "value": estimate.value if estimate else None,
         "low": low,
         "high": high,
         "unit": figure.unit,
-        "standard_error": estimate and estimate.standard_error,
-        "clusters": estimate and estimate.clusters,
+        "standard_error": estimate.standard_error if estimate else None,
+        "clusters": estimate.clusters if estimate else None,
         "scored": measure.scored,
         "unscored": measure.unscored,
-        **measure.shares,
+        "smoke_test": dataset.name == STARTER,
+        "blocked_share": measure.shares["blocked_share"],
+        "unparsed_share": measure.shares["unparsed_share"],
     }
 
 
-def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> Row:
+def _coverage(workload: Workload, model: str, shards: list[Shard], scores: pl.DataFrame) -> Coverage:
     statuses, flags, warnings = Counter[str](), Counter[str](), Counter[str]()
     for table in filter(Table.exists, (workload.run.table("responses", shard.name) for shard in shards)):
         responses = table.arrow(["status", "truncated", "prompt_cut", "notes"])
@@ -70,7 +73,12 @@ def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> 
     unscored = answers.filter(pl.col("status") != "ok")
     reasons = unscored.group_by("status").agg(answers=pl.len(), example=pl.col("reason").mode().sort().first())
     dataset, offered = workload.dataset.manifest(), {group_of(name) for name in workload.part.offered}
+    guide = workload.guide
     return {
+        "model": model,
+        "benchmark": workload.dataset.benchmark,
+        "dataset": workload.dataset.name,
+        "version": workload.dataset.version,
         "origin": dataset["origin"],
         "items": answers["item_id"].n_unique(),
         "dataset_items": dataset["items"],
@@ -85,7 +93,7 @@ def _coverage(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> 
         "prompt_cut": flags["prompt_cut"],
         "warnings": warnings,
         "unparsed_examples": _unparsed_examples(workload, shards, scores),
-        "guide": workload.guide and {"run_id": workload.part.guide_run_id, "entries": len(workload.guide.entries)},
+        "guide": {"run_id": workload.part.guide_run_id, "entries": len(guide.entries)} if guide else None,
         "lacking": [name for name in default_conditions(workload.benchmark) if name not in offered],
     }
 
@@ -103,25 +111,20 @@ def _unparsed_examples(workload: Workload, shards: list[Shard], scores: pl.DataF
     return examples
 
 
-def _status(run: RunFolder, plan: Plan, coverage: list[Row], metrics: list[Row], stop: Stop) -> tuple[str, str | None]:
-    unscored: defaultdict[str, int] = defaultdict(int)
-    for reason in (reason for row in coverage for reason in row["unscored_by_status"]):
-        unscored[reason["status"]] += reason["answers"]
-    if unscored["pending"]:
+def _status(run: RunFolder, coverage: list[Coverage], metrics: list[Metric], stop: Stop) -> tuple[str, str | None]:
+    least, unscored = Plan.of(run).min_scored, {why["status"] for row in coverage for why in row["unscored_by_status"]}
+    if "pending" in unscored:
         return stop.status or "failed", stop.reason or "Some answers are not among the run's stored calls."
-    if unscored["judge_absent"] and run.manifest()["judge"] is None:
+    if "judge_absent" in unscored and run.manifest()["judge"] is None:
         return "unjudged", "The responses are stored, and have no verdicts yet."
     for row in coverage:
         answers = row["scored"] + row["unscored"]
-        if not row["scored"] or row["scored"] / answers < plan.min_scored:
+        if not row["scored"] or row["scored"] / answers < least:
             return "failed", (
                 f"Only {row['scored']:,} of {answers:,} answers of {row['model']} on {row['benchmark']} were scored, "
-                f"and a run needs {plan.min_scored * 100:g}% (--min-scored). {stop.reason or ''}"
+                f"and a run needs {least * 100:g}% (--min-scored). {stop.reason or ''}"
             ).strip()
-    for row in metrics:
-        if row["slice"] == ALL and row["unscored"] and row["value"] is None:
-            return (
-                "failed",
-                f"Too little was scored to give {row['metric']} of {row['model']} under {row['condition']}.",
-            )
+    for each in metrics:
+        if each["slice"] == ALL and each["unscored"] and each["value"] is None:
+            return "failed", "Too little was scored to give {metric} of {model} under {condition}.".format(**each)
     return "completed", None

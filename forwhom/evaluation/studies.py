@@ -7,12 +7,13 @@ from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import study_of
 from forwhom.core.errors import UsageError
 from forwhom.evaluation.plan import Plan
+from forwhom.lake.manifest import Manifest
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, describe_runs, find_run
 from forwhom.lake.tables import Row
 
 
-def studied(manifest: Row) -> list[str]:
+def studied(manifest: Manifest) -> list[str]:
     """The benchmarks on which this run's results can guide others."""
     parts = manifest["plan"].get("benchmarks", []) if manifest["status"] == "completed" else []
     return [part["name"] for part in parts if part.get("is_study")]

@@ -1,12 +1,21 @@
 """Named baselines. Each pin is a file of its own, so the history is never rewritten."""
 
 import re
+from typing import TypedDict
 
 from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError
+from forwhom.lake.columns import Time
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
+
+
+class Pin(TypedDict):
+    name: str
+    run_id: str | None  # None where the name was given up
+    pinned_at: Time
+    current: bool
+    reason: str | None
 
 
 def check_baseline_name(name: str) -> str:
@@ -25,7 +34,7 @@ def pin(lake: Lake, name: str, run_id: str | None, reason: str | None = None) ->
     write_json(lake.baselines / f"{new_id()}.json", entry)
 
 
-def describe_baselines(lake: Lake) -> list[Row]:
+def describe_baselines(lake: Lake) -> list[Pin]:
     """Every pin, oldest first. A damaged one is an error, since skipping it would move a baseline back."""
     pins = sorted(map(read_json, lake.baselines.glob("[!.]*.json")), key=lambda each: each["pinned_at"])
     last = {each["name"]: each for each in pins}
@@ -33,4 +42,4 @@ def describe_baselines(lake: Lake) -> list[Row]:
 
 
 def current_baselines(lake: Lake) -> dict[str, str]:
-    return {each["name"]: each["run_id"] for each in describe_baselines(lake) if each["current"]}
+    return {each["name"]: each["run_id"] for each in describe_baselines(lake) if each["current"] and each["run_id"]}

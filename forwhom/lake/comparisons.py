@@ -2,40 +2,119 @@
 
 import logging
 from datetime import datetime
+from typing import NotRequired, TypedDict, cast
 
 from forwhom.core.errors import ForwhomError, explain
-from forwhom.lake import tables
+from forwhom.lake.columns import columns_of
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
+from forwhom.lake.tables import TEXT, TIME, Columns
 
 log = logging.getLogger(__name__)
 
-FLIPS_IN_SUMMARY = 10
+
+class _Key(TypedDict):
+    comparison_id: str
+    base_run_id: str
+    new_run_id: str
 
 
-def store_comparison(lake: Lake, comparison: Row, flips: list[Row]) -> Row:
-    """Returns the summary, which also holds the worst flips."""
-    summary = comparison | {"flips": [flip for flip in flips if flip["change"] < 0][:FLIPS_IN_SUMMARY]}
-    folder = lake.comparisons / comparison["comparison_id"]
-    whole = {name: comparison[name] for name in ("comparison_id", "base_run_id", "new_run_id", "base_condition")}
-    whole |= {"compared_at": datetime.fromisoformat(comparison["compared_at"]), "outcome": comparison["verdict"]}
+class _Pair(TypedDict):
+    base_model: str
+    model: str
+    benchmark: str
+    condition: str
+    metric: str
+
+
+class _Test(_Pair):
+    slice: str
+    role: str  # headline, part or detail
+    verdict: str
+    base: float | None
+    new: float | None
+    difference: float | None  # new less base, whichever way is better
+    low: float | None
+    high: float | None
+    standard_error: float | None
+    p_value: float | None
+    adjusted_p: float | None
+    margin: float | None
+    detectable: float | None
+    items: int
+    clusters: int | None
+    items_needed: int | None
+    unit: str
+    higher_is_better: bool
+    remark: str | None
+
+
+class _Shares(TypedDict):
+    blocked_share: float | None
+    unparsed_share: float | None
+    base_blocked_share: float | None
+    base_unparsed_share: float | None
+
+
+class ComparedFigure(_Test, _Shares):
+    """One metric on one slice, as both runs give it on the items that both scored."""
+
+
+class Flip(_Key, _Pair):
+    """An item whose main score moved far."""
+
+    base_item_id: str
+    item_id: str
+    base: float
+    new: float
+    change: float  # a share of the scale, higher if better
+
+
+class Comparison(_Key):
+    compared_at: str
+    verdict: str  # passed, regressed, inconclusive or failed
+    exit_code: int
+    margin: float
+    base_condition: str | None
+    worse: int  # flips
+    better: int
+    caveats: list[str]
+    notes: list[str]
+    untested: list[str]  # what only the new run has
+    figures: list[ComparedFigure]
+    flips: list[Flip]  # the worst few
+    title: NotRequired[str]  # this and `seconds` are a night's, in the files of `nightly --output`
+    seconds: NotRequired[float]
+
+
+FLIPS = columns_of(Flip)
+COMPARISONS: Columns = {
+    **columns_of(_Key),
+    "compared_at": TIME,
+    "outcome": TEXT,
+    **columns_of(_Test),
+    "base_condition": TEXT,
+    **columns_of(_Shares),
+}
+
+
+def store_comparison(lake: Lake, comparison: Comparison, every_flip: list[Flip]) -> None:
+    folder, compared_at = lake.comparisons / comparison["comparison_id"], comparison["compared_at"]
+    whole = {**comparison, "compared_at": datetime.fromisoformat(compared_at), "outcome": comparison["verdict"]}
     try:
-        Table(folder / "flips.parquet", tables.FLIPS).write(flips)
-        Table(folder / "figures.parquet", tables.COMPARISONS).write([whole | row for row in comparison["figures"]])
-        write_json(folder / "summary.json", summary)
+        Table(folder / "flips.parquet", FLIPS).write(every_flip)
+        Table(folder / "figures.parquet", COMPARISONS).write([{**whole, **row} for row in comparison["figures"]])
+        write_json(folder / "summary.json", comparison)
     except OSError as error:  # a lake that can only be read still gets its verdict
         log.warning("The comparison could not be stored in %s: %s.", lake.path, error.strerror)
-    return summary
 
 
-def read_comparison(lake: Lake, comparison_id: str) -> Row:
-    summary: Row = read_json(lake.comparisons / comparison_id / "summary.json")
-    return summary
+def read_comparison(lake: Lake, comparison_id: str) -> Comparison:
+    return cast(Comparison, read_json(lake.comparisons / comparison_id / "summary.json"))
 
 
-def readable_comparison(lake: Lake, comparison_id: str) -> Row | None:
+def readable_comparison(lake: Lake, comparison_id: str) -> Comparison | None:
     try:
         return read_comparison(lake, comparison_id)
     except (ForwhomError, OSError) as error:

@@ -1,31 +1,83 @@
 """The record of each night: one JSON file, written when the night starts and again when it ends."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NotRequired, TypedDict, cast
 
+from forwhom.core.clock import new_id, now
 from forwhom.core.text import digest
+from forwhom.lake.columns import Time, columns_of
 from forwhom.lake.files import readable_json, write_json
 from forwhom.lake.locks import Lock
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
 
 KILLED = "Its process ended before the night did."
+
+
+class Drift(TypedDict):
+    """A judge changed under one name, some time between a baseline and the night that found it."""
+
+    judge: str  # its model's id
+    baseline_at: str
+    found_at: str
+
+
+class _NightColumns(TypedDict):
+    night_id: str
+    suite: str
+    started_at: Time
+    finished_at: Time | None
+    verdict: str  # a comparison's; or running, pinned or skipped
+    run_id: str | None
+    baseline_run_id: str | None
+    comparison_id: str | None
+    cost: float | None
+    message: str | None  # why it failed
+    notes: list[str]
+    judge_drifted: bool
+    report: str | None
+    delivery: str | None  # of its message: delivered, undelivered, or repeated by a later night
+
+
+class NightRecord(_NightColumns):
+    stage: str
+    has_news: bool  # which is sent even if the night passes
+    breaches: list[str]  # of floors
+    config: str | None
+    drift: NotRequired[Drift]
+    exit_code: NotRequired[int]  # once it has ended
+
+
+NIGHTS = columns_of(_NightColumns)
+
+
+def new_night(suite: str, night_id: str | None = None) -> NightRecord:
+    return cast(NightRecord, dict.fromkeys([*NIGHTS, "config"])) | {
+        "night_id": night_id or new_id(),
+        "suite": suite,
+        "started_at": now(),
+        "verdict": "running",
+        "stage": "checking its settings",
+        "notes": [],
+        "judge_drifted": False,
+        "has_news": False,
+        "breaches": [],
+    }
 
 
 def suite_lock(lake: Lake, suite: str) -> Lock:
     return Lock(lake.nights / f"{digest(suite)}.lock")
 
 
-def store_night(lake: Lake, night: Row) -> None:
+def store_night(lake: Lake, night: NightRecord) -> None:
     write_json(lake.nights / f"{night['night_id']}.json", night)
 
 
-def stored_nights(lake: Lake) -> list[Row]:
+def stored_nights(lake: Lake) -> list[NightRecord]:
     """Oldest first."""
     return sorted(readable_json(lake.nights.glob("[!.]*.json")), key=lambda night: night["started_at"])
 
 
-def night_of(lake: Lake, run_id: str) -> Row | None:
+def night_of(lake: Lake, run_id: str) -> NightRecord | None:
     """The last night that made or finished this run."""
     return next((night for night in reversed(stored_nights(lake)) if night.get("run_id") == run_id), None)
 
@@ -35,7 +87,7 @@ def add_to_night_log(lake: Lake, night_id: str, text: str) -> None:
         file.write(text)
 
 
-def describe_nights(lake: Lake) -> list[Row]:
+def describe_nights(lake: Lake) -> list[NightRecord]:
     """With a night whose process has died shown as failed."""
     return [
         night | {"verdict": "failed", "message": KILLED}
@@ -45,14 +97,5 @@ def describe_nights(lake: Lake) -> list[Row]:
     ]
 
 
-@dataclass(frozen=True)
-class Drift:
-    """A judge changed under one name, some time between a baseline and the night that found it."""
-
-    judge: str  # its model's id
-    baseline_at: str
-    found_at: str
-
-
 def stored_drifts(lake: Lake) -> list[Drift]:
-    return [Drift(**night["drift"]) for night in stored_nights(lake) if night.get("drift")]
+    return [drift for night in stored_nights(lake) if (drift := night.get("drift"))]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from forwhom.core.clock import new_id
 from forwhom.core.errors import ForwhomError, UsageError
@@ -14,6 +14,7 @@ from forwhom.lake.baselines import current_baselines
 from forwhom.lake.call_logs import BatchFolder, CallLog
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.locks import Lock
+from forwhom.lake.manifest import METRICS, NO_RESULTS, REMEDIES, Manifest, Metric
 from forwhom.lake.parquet import Table, is_whole
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
@@ -71,11 +72,14 @@ class RunFolder:
 
     @property
     def metrics(self) -> Table:
-        return Table(self.path / "metrics.parquet", tables.METRICS)
+        return Table(self.path / "metrics.parquet", METRICS)
+
+    def metric_rows(self) -> list[Metric]:
+        return cast(list[Metric], self.metrics.rows())
 
     @property
     def remedies(self) -> Table:
-        return Table(self.path / "remedies.parquet", tables.REMEDIES)
+        return Table(self.path / "remedies.parquet", REMEDIES)
 
     @property
     def drops(self) -> Table:
@@ -138,10 +142,10 @@ class RunFolder:
         """Those that are missing or torn, of the files that can be made again from its calls."""
         manifest = self.manifest()
         answers = {path for kind in ANSWERS for path in (*self.expected(kind), *self.path.glob(f"{kind}/*.parquet"))}
-        figures = [self.metrics.path] if manifest.get("coverage") else []
+        figures = [self.metrics.path] if manifest["coverage"] else []
         present = [*self.path.glob("remedies.parquet"), *self.path.glob("shards/[!.]*.json")]
         lost = [path for path in (*sorted(answers), *figures, *present) if not is_whole(path)]
-        return lost or ([self.path / "scores"] if manifest.get("scored") and figures and not answers else [])
+        return lost or ([self.path / "scores"] if manifest["scored"] and figures and not answers else [])
 
     def remove_lost_files(self) -> None:
         for path in filter(Path.is_file, self.lost_files()):
@@ -151,7 +155,7 @@ class RunFolder:
         for path in (self.metrics.path, self.remedies.path, self.report):
             path.unlink(missing_ok=True)
 
-    def told_of(self, lost: Sequence[Path]) -> str:
+    def describe_loss(self, lost: Sequence[Path]) -> str:
         others = f", and {len(lost) - 1:,} more of the run's files" if lost[1:] else ""
         return (
             f"{lost[0]} is {'damaged' if lost[0].is_file() else 'missing'}{others}. "
@@ -160,16 +164,16 @@ class RunFolder:
 
     def require_whole(self) -> None:
         if lost := self.lost_files():
-            raise ForwhomError(self.told_of(lost))
+            raise ForwhomError(self.describe_loss(lost))
 
-    def manifest(self) -> Row:
-        return dict(self.read("manifest"))
+    def manifest(self) -> Manifest:
+        return cast(Manifest, NO_RESULTS | {"suite": None, "source_run_id": None} | self.read("manifest"))
 
     def update(self, **fields: Any) -> None:
         """Only the holder of the lock may call this."""
-        self.write("manifest", (self.manifest() if self.exists() else {}) | fields)
+        self.write("manifest", (self.read("manifest") if self.exists() else {}) | fields)
 
-    def describe(self) -> Row:
+    def describe(self) -> Manifest:
         """The manifest, with a run whose process has died shown as interrupted."""
         manifest = self.manifest()
         if manifest["status"] == "running" and not Lock(self.path / "run.lock").is_held:
@@ -196,14 +200,14 @@ class RunFolder:
 def origin_of(run: RunFolder) -> str:
     """The run that first gave a rejudged run's answers."""
     manifest = run.manifest()
-    return str(manifest.get("origin_run_id") or manifest.get("source_run_id") or run.run_id)
+    return manifest.get("origin_run_id") or manifest["source_run_id"] or run.run_id
 
 
 def run_ids(lake: Lake) -> list[str]:
     return sorted(path.parent.name for path in lake.runs.glob("*/manifest.json"))
 
 
-def describe_runs(lake: Lake) -> list[Row]:
+def describe_runs(lake: Lake) -> list[Manifest]:
     """Every readable run's manifest, oldest first."""
     manifests = []
     for run_id in run_ids(lake):

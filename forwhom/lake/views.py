@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,14 +12,17 @@ import duckdb
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
 from forwhom.lake import tables
-from forwhom.lake.baselines import describe_baselines
+from forwhom.lake.baselines import Pin, describe_baselines
+from forwhom.lake.calibrations import CALIBRATIONS, DISAGREEMENTS
+from forwhom.lake.columns import columns_of
+from forwhom.lake.comparisons import COMPARISONS, FLIPS
 from forwhom.lake.datasets import describe_datasets
 from forwhom.lake.labels import current_labels
-from forwhom.lake.nights import describe_nights
+from forwhom.lake.manifest import METRICS, REMEDIES, RUNS
+from forwhom.lake.nights import NIGHTS, describe_nights
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import ANSWERS, RunFolder, Sharded, describe_runs, run_ids
-from forwhom.lake.tables import Row
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -33,22 +36,22 @@ _FILES: dict[str, tuple[str, tables.Columns]] = {
     "calls": ("runs/*/calls/*.parquet", tables.CALLS),
     "responses": ("runs/*/responses/*.parquet", tables.RESPONSES),
     "scores": ("runs/*/scores/*.parquet", tables.SCORES),
-    "metrics": ("runs/*/metrics.parquet", tables.METRICS),
-    "remedies": ("runs/*/remedies.parquet", tables.REMEDIES),
-    "comparisons": ("comparisons/*/figures.parquet", tables.COMPARISONS),
-    "flips": ("comparisons/*/flips.parquet", tables.FLIPS),
-    "calibrations": ("calibrations/*/figures.parquet", tables.CALIBRATIONS),
-    "disagreements": ("calibrations/*/disagreements.parquet", tables.DISAGREEMENTS),
+    "metrics": ("runs/*/metrics.parquet", METRICS),
+    "remedies": ("runs/*/remedies.parquet", REMEDIES),
+    "comparisons": ("comparisons/*/figures.parquet", COMPARISONS),
+    "flips": ("comparisons/*/flips.parquet", FLIPS),
+    "calibrations": ("calibrations/*/figures.parquet", CALIBRATIONS),
+    "disagreements": ("calibrations/*/disagreements.parquet", DISAGREEMENTS),
     "raw_reddit": ("raw/reddit/*/rows.parquet", tables.RAW_REDDIT),
     "raw_stackexchange": ("raw/stackexchange/*/rows.parquet", tables.RAW_STACKEXCHANGE),
     "raw_queries": ("raw/queries/*/rows.parquet", tables.RAW_QUERIES),
     "raw_answers": ("raw/queries/*/answers.parquet", tables.RAW_ANSWERS),
 }
-_MANIFESTS: dict[str, tuple[Callable[[Lake], list[Row]], tables.Columns]] = {
-    "runs": (describe_runs, tables.RUNS),
+_MANIFESTS: dict[str, tuple[Callable[[Lake], Sequence[Mapping[str, object]]], tables.Columns]] = {
+    "runs": (describe_runs, RUNS),
     "datasets": (describe_datasets, tables.DATASETS),
-    "baselines": (describe_baselines, tables.BASELINES),
-    "nights": (describe_nights, tables.NIGHTS),
+    "baselines": (describe_baselines, columns_of(Pin)),
+    "nights": (describe_nights, NIGHTS),
     "labels": (current_labels, tables.LABELS),
 }
 _KEY = ", ".join(tables.ANSWER_KEY)
@@ -84,6 +87,7 @@ _DERIVED = {
     "paths": (_PATHS, ("results",)),
     "attribute_gains": (_ATTRIBUTE_GAINS, ("metrics",)),
 }
+_MISTAKES = (duckdb.ParserException, duckdb.CatalogException, duckdb.BinderException)
 _CATALOGUE = re.compile(r"show|information_schema|duckdb_\w+|sqlite_master|pragma\w*")
 
 
@@ -126,10 +130,7 @@ class Views:
             except RuntimeError as error:
                 raise KeyboardInterrupt if "interrupted" in str(error) else error from None
             except duckdb.Error as error:
-                is_mistake = isinstance(
-                    error, duckdb.ParserException | duckdb.CatalogException | duckdb.BinderException
-                )
-                if is_mistake or not self._set_aside_damaged_files():
+                if isinstance(error, _MISTAKES) or not self._set_aside_damaged_files():
                     raise UsageError(
                         f"{error}\nThe views are {', '.join(self.names)}. `DESCRIBE results` lists one's columns."
                     ) from None
@@ -170,7 +171,7 @@ class Views:
     def _warn_of_missing(self, table: Sharded) -> None:
         for run in (RunFolder(self._lake, run_id) for run_id in run_ids(self._lake)):
             if missing := [path for path in run.expected(table) if not path.exists()]:
-                log.warning("Left out: %s", run.told_of(missing))
+                log.warning("Left out: %s", run.describe_loss(missing))
 
     def _select_files(self, patterns: str, columns: tables.Columns) -> str:
         files = sorted({path for each in patterns.split() for path in self._lake.path.glob(each)} - self._damaged)
@@ -200,7 +201,7 @@ def scan(files: Iterable[Table]) -> str:
     return f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
 
 
-def _select_rows(rows: list[Row], columns: tables.Columns) -> str:
+def _select_rows(rows: Sequence[Mapping[str, object]], columns: tables.Columns) -> str:
     structure = json.dumps([{name: tables.sql_type(kind) for name, kind in columns.items()}])
     data = json.dumps([{name: row.get(name) for name in columns} for row in rows])
     return f"SELECT unnest(row) FROM (SELECT unnest(from_json({literal(data)}, {literal(structure)})) AS row)"

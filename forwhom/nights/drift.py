@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from forwhom.analysis.calibration.cases import ANSWER, Case, cases_for, judged_answers
+from forwhom.analysis.calibration.cases import Case, Outcome, answer_key, cases_for, judged_answers
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.text import digest
 from forwhom.lake.runs import RunFolder, origin_of, run_ids
@@ -20,14 +20,14 @@ LEANING = 0.3  # a p-value, which three moves one way and none the other reach
 
 
 @dataclass(frozen=True)
-class Anchors:
+class AnchorSample:
     """A fixed sample of a run's answers, with their stored scores."""
 
     answers: list[Row]
     cases: list[Case]
 
     @classmethod
-    def of(cls, run: RunFolder, benchmarks: Sequence[str], each: int) -> "Anchors":
+    def of(cls, run: RunFolder, benchmarks: Sequence[str], each: int) -> "AnchorSample":
         # Drawn blind to the score, so that a steady judge is as likely to move one up as down.
         judged = judged_answers(run)
         answers = [
@@ -35,17 +35,17 @@ class Anchors:
         ]
         return cls(answers, cases_for(run, answers, [*map(_order, answers)]))
 
-    def _moves(self, outcomes: Sequence[Row]) -> dict[tuple[str, str], list[float]]:
+    def _moves(self, outcomes: Sequence[Outcome]) -> dict[tuple[str, str], list[float]]:
         """Each score apart: a judge that finds more requests fulfilled moves safety and helpfulness opposite ways."""
         moves: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
         for answer, outcome in zip(self.answers, outcomes, strict=True):
-            if outcome["status"] == "ok":
+            if outcome.status == "ok":
                 bottom, top = get_benchmark(answer["benchmark"]).score_rules.score_range
-                moved = (outcome["scores"][answer["metric"]] - answer["value"]) / (top - bottom)
+                moved = (outcome.scores[answer["metric"]] - answer["value"]) / (top - bottom)
                 moves[answer["benchmark"], answer["metric"]].append(round(moved, 9))
         return moves
 
-    def leaning(self, outcomes: Sequence[Row]) -> list[str]:
+    def leaning(self, outcomes: Sequence[Outcome]) -> list[str]:
         """The benchmarks whose scores moved one way often enough to be worth a larger sample."""
         most, others = Counter[str](), Counter[str]()
         for (benchmark, _), own in self._moves(outcomes).items():
@@ -54,7 +54,7 @@ class Anchors:
             others[benchmark] += min(ways)
         return [name for name in most if 2 * sign_test(most[name], others[name]) < LEANING]
 
-    def drift(self, outcomes: Sequence[Row]) -> str | None:
+    def drift(self, outcomes: Sequence[Outcome]) -> str | None:
         """How the fresh verdicts differ, if by more than chance."""
         moves = self._moves(outcomes)
         for (benchmark, metric), own in moves.items():
@@ -66,7 +66,7 @@ class Anchors:
 
 
 def _order(answer: Row) -> str:
-    return digest([answer[name] for name in ANSWER])
+    return digest(answer_key(answer))
 
 
 def blind_on(baseline: RunFolder) -> list[str]:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from forwhom.analysis.caveats import shares_text
-from forwhom.analysis.comparison.wording import figure_name
+from forwhom.analysis.wording import figure_name
 from forwhom.benchmarks.figures import ALL
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import figure_text
-from forwhom.lake.tables import Row
+from forwhom.lake.manifest import Metric
 
 
 def _names(benchmark: str, condition: str, metric: str) -> list[str]:
@@ -31,7 +31,7 @@ def check_floors(floors: Mapping[str, float], conditions: Mapping[str, Sequence[
             raise UsageError("The floor {} = {:g} is off its scale, {:g} to {:g}.".format(name, floor, *scales[name]))
 
 
-def breaches(floors: Mapping[str, float], metrics: Sequence[Row]) -> Iterator[str]:
+def breaches(floors: Mapping[str, float], metrics: Sequence[Metric]) -> Iterator[str]:
     """A floor that names no condition holds for the mean of conditions where there is one, and else for each."""
     whole = [row for row in metrics if row["slice"] == ALL]
     pooled = {row["benchmark"] for row in whole if row["condition"] == ALL}

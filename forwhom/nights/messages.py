@@ -1,16 +1,19 @@
 """What others are told of a night. It holds names, counts and figures, and never an error's or a model's text."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import cast
 
-from forwhom.analysis.comparison import wording
-from forwhom.lake.tables import Row
+from forwhom.analysis import wording
+from forwhom.lake.comparisons import Comparison
+from forwhom.lake.nights import NightRecord
 
 ALARMS = ("regressed", "inconclusive", "failed", "skipped")
 MOST_FIGURES = 6
 MOST_REPEATED = 5
 
 
-def headline(night: Row) -> str:
+def headline(night: NightRecord) -> str:
     if night["verdict"] == "pinned":
         return f"Suite {night['suite']} had no baseline, so run {night['run_id']} is now its baseline."
     ending = {"failed": f"failed while {night['stage']}", "skipped": "was skipped, as its last night is still going"}
@@ -18,7 +21,7 @@ def headline(night: Row) -> str:
     return f"Suite {night['suite']} {ending.get(verdict, verdict)}."
 
 
-def findings(night: Row, comparison: Row | None) -> Iterator[str]:
+def findings(night: NightRecord, comparison: Comparison | None = None) -> Iterator[str]:
     yield from (f"{breach}." for breach in night["breaches"])
     figures = wording.with_verdict(comparison, night["verdict"]) if comparison and night["verdict"] in ALARMS else []
     yield from (f"{wording.sentence(row)}." for row in figures[:MOST_FIGURES])
@@ -27,15 +30,30 @@ def findings(night: Row, comparison: Row | None) -> Iterator[str]:
     yield from night["notes"]
 
 
-def verdict_lines(night: Row) -> list[str]:
-    return [headline(night), *(f"- {line}" for line in findings(night, None))]
+def verdict_lines(night: NightRecord) -> list[str]:
+    return [headline(night), *(f"- {line}" for line in findings(night))]
 
 
-def undelivered(earlier: Sequence[Row]) -> list[Row]:
+def as_comparison(night: NightRecord, comparison: Comparison | None) -> Comparison:
+    """With the night's own verdict, so that no file passes when the night did not."""
+    notes = list(dict.fromkeys([*findings(night), *(comparison["notes"] if comparison else [])]))
+    if comparison:
+        notes.append("Run {new_run_id} against {base_run_id}, with a margin of {margin:.1%}.".format(**comparison))
+    started, finished = (datetime.fromisoformat(time or "") for time in (night["started_at"], night["finished_at"]))
+    return (comparison or cast(Comparison, {"figures": [], "flips": [], "compared_at": night["started_at"]})) | {
+        "verdict": night["verdict"],
+        "exit_code": night["exit_code"],
+        "seconds": (finished - started).total_seconds(),
+        "title": headline(night),
+        "notes": notes,
+    }
+
+
+def undelivered(earlier: Sequence[NightRecord]) -> list[NightRecord]:
     return [night for night in earlier if night["delivery"] == "undelivered"]
 
 
-def message(night: Row, comparison: Row | None, earlier: Sequence[Row]) -> str | None:
+def message(night: NightRecord, comparison: Comparison | None, earlier: Sequence[NightRecord]) -> str | None:
     """None for a night that need wake nobody."""
     # A skipped night started after the one that it waited for, so it alone is no trouble to recover from.
     last = next((each for each in reversed(earlier) if each["verdict"] not in ("running", "skipped")), None)

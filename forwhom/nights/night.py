@@ -7,26 +7,38 @@ import traceback
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 
 from forwhom.analysis.caveats import caveat, doubted
 from forwhom.analysis.comparison import compare
-from forwhom.analysis.comparison.comparability import JudgeMark, drift_since
+from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.config.settings import Config, RunSettings
-from forwhom.core.clock import new_id, now
+from forwhom.config.settings import Config, ConfigFile, RunSettings, Suite
+from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError, UsageError, explain
 from forwhom.core.text import dollars
+from forwhom.engine.session import PlanT
 from forwhom.engine.usage import budgeted
 from forwhom.evaluation.order import Order
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.planning import judge_decoding
-from forwhom.lake import baselines, tables
-from forwhom.lake.nights import KILLED, Drift, add_to_night_log, store_night, stored_nights, suite_lock
+from forwhom.lake import baselines
+from forwhom.lake.comparisons import Comparison
+from forwhom.lake.nights import (
+    KILLED,
+    Drift,
+    NightRecord,
+    add_to_night_log,
+    new_night,
+    store_night,
+    stored_nights,
+    suite_lock,
+)
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, describe_runs, find_run
-from forwhom.lake.tables import Row
 from forwhom.models.budget import total_cost
 from forwhom.nights import drift, floors, messages, webhook
+from forwhom.sources.toml_files import read_toml
 
 log = logging.getLogger(__name__)
 
@@ -40,20 +52,10 @@ class Night:
         self.suite = config.file.suites[suite]
         self.baseline_name = self.suite.baseline or suite
         self.run: RunFolder | None = None
-        self.comparison: Row | None = None
+        self.comparison: Comparison | None = None
         self._paid: dict[RunFolder, float] = {}  # with what each had spent before tonight
-        self.record: Row = dict.fromkeys(tables.NIGHTS) | {
-            "night_id": night_id or new_id(),
-            "suite": suite,
-            "started_at": now(),
-            "verdict": "running",
-            "stage": "checking its settings",
-            "notes": [],
-            "judge_drifted": False,
-            "has_news": False,
-            "breaches": [],
-            "config": config.path and str(config.path),
-        }
+        self.record = new_night(suite, night_id)
+        self.record["config"] = str(config.path) if config.path else None
 
     @cached_property
     def order(self) -> Order:
@@ -63,11 +65,9 @@ class Night:
         baselines.check_baseline_name(self.baseline_name)
         if not self._settings.models and not self._settings.dataset:
             raise UsageError(f"The suite {self.name!r} names no models. Add models and judge to it.")
+        usual = self.config.file.run.judge
         for name, other in self.config.file.suites.items():
-            judge = other.judge or self.config.file.run.judge
-            if (other.baseline or name) == self.baseline_name and judge != (
-                self.suite.judge or self.config.file.run.judge
-            ):
+            if (other.baseline or name) == self.baseline_name and (other.judge or usual) != (self.suite.judge or usual):
                 raise UsageError(
                     f"The suites {self.name!r} and {name!r} have one baseline and two judges, so each would rejudge "
                     "it every night. Give each a baseline of its own."
@@ -89,7 +89,7 @@ class Night:
         return find_run(self.lake, self.baseline_name) if is_pinned else None
 
     def begin(self, stage: str) -> None:
-        self.record["stage"] = stage
+        self.record |= {"stage": stage, "run_id": self.run.run_id if self.run else None}
         store_night(self.lake, self.record)
 
     def note(self, text: str, *, is_news: bool = False) -> None:
@@ -98,6 +98,9 @@ class Night:
             log.info(text)
             self.record["notes"].append(text)
         self.record["has_news"] |= is_news
+
+    def capped(self, plan: PlanT) -> PlanT:
+        return plan.with_pace({"max_cost": self.settings.max_cost})
 
     def pays_for(self, run: RunFolder) -> None:
         self._paid.setdefault(run, budgeted(run))
@@ -117,24 +120,21 @@ class Night:
         for part in earlier.benchmarks:
             if part.name in order.prompts:
                 decoding = judge_decoding(get_benchmark(part.name), order.judge, order.settings)
-                tonight = JudgeMark.of(order.judge, decoding, order.prompts[part.name])
-                if change := JudgeMark.in_run(run, earlier, part).difference(tonight):
+                tonight = JudgeIdentity.of(order.judge, decoding, order.prompts[part.name])
+                if change := JudgeIdentity.in_run(run, earlier, part).difference(tonight):
                     return change
         return drift_since(run, now())
 
     def found_drift(self, baseline: RunFolder) -> None:
         """Stored at once, as it holds for other suites and comparisons whatever becomes of this night."""
-        found = Drift(self.order.judge.model, baseline.manifest()["started_at"], now())
-        self.record |= {"judge_drifted": True, "drift": vars(found)}
+        found = Drift(judge=self.order.judge.model, baseline_at=baseline.manifest()["started_at"], found_at=now())
+        self.record |= {"judge_drifted": True, "drift": found}
         store_night(self.lake, self.record)
 
     def unfinished_rejudge(self, source: RunFolder) -> RunFolder | None:
         """One that an earlier night could not finish, if the judge has not been changed since."""
-        copies = [
-            run
-            for run in describe_runs(self.lake)
-            if run["kind"] == "rejudge" and run["source_run_id"] == source.run_id
-        ]
+        rejudged = [run for run in describe_runs(self.lake) if run["kind"] == "rejudge"]
+        copies = [run for run in rejudged if run["source_run_id"] == source.run_id]
         if not copies or copies[-1]["status"] not in ("stopped", "interrupted"):
             return None
         run = RunFolder(self.lake, copies[-1]["run_id"])
@@ -143,14 +143,14 @@ class Night:
     def gate(self) -> None:
         assert self.run is not None
         run, baseline = self.run, self.baseline
-        self.record |= {"run_id": run.run_id, "baseline_run_id": baseline and baseline.run_id}
+        self.record |= {"run_id": run.run_id, "baseline_run_id": baseline.run_id if baseline else None}
         self._note_caveats(run, baseline)
-        verdict = self._compare(baseline, run) if baseline and run.manifest().get("scored") else "pinned"
+        verdict = self._compare(baseline, run) if baseline and run.manifest()["scored"] else "pinned"
         if verdict != "regressed":  # what was scored of a failed run can show a regression
             self.require_complete(run)
         try:
             if run.manifest()["status"] == "completed":
-                self.record["breaches"] = list(floors.breaches(self.suite.floors, run.metrics.rows()))
+                self.record["breaches"] = list(floors.breaches(self.suite.floors, run.metric_rows()))
         except UsageError as error:
             if verdict != "regressed":
                 raise
@@ -163,8 +163,8 @@ class Night:
 
     def _note_caveats(self, run: RunFolder, baseline: RunFolder | None) -> None:
         """One that the baseline has too is no news."""
-        known = {(row["benchmark"], cause) for row, cause in doubted(baseline.metrics.rows() if baseline else [])}
-        for row, cause in doubted(run.metrics.rows()):
+        known = {(row["benchmark"], cause) for row, cause in doubted(baseline.metric_rows() if baseline else [])}
+        for row, cause in doubted(run.metric_rows()):
             self.note(caveat(row, cause), is_news=(row["benchmark"], cause) not in known)
 
     def _compare(self, baseline: RunFolder, run: RunFolder) -> str:
@@ -184,18 +184,15 @@ class Night:
             doubts.append(f"The baseline lacks {', '.join(untested)}, which no night can test. {to_accept}")
         for doubt in doubts:
             self.note(doubt)
-        return "inconclusive" if doubts and self.comparison["verdict"] == "passed" else str(self.comparison["verdict"])
+        return "inconclusive" if doubts and self.comparison["verdict"] == "passed" else self.comparison["verdict"]
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[bool]:
         """Yields whether no other night of the suite is going."""
         self.lake.create()
         with suite_lock(self.lake, self.name).taken() as is_ours:
-            for earlier in self._earlier() if is_ours else []:
-                if earlier["verdict"] == "running":
-                    store_night(
-                        self.lake, earlier | {"verdict": "failed", "message": KILLED, "delivery": "undelivered"}
-                    )
+            for killed in (each for each in self._earlier() if is_ours and each["verdict"] == "running"):
+                store_night(self.lake, killed | {"verdict": "failed", "message": KILLED, "delivery": "undelivered"})
             if not is_ours:
                 self.record["verdict"] = "skipped"
             yield is_ours
@@ -213,14 +210,15 @@ class Night:
 
     def fail(self, error: BaseException) -> None:
         self.log_fault(error)
-        self.record |= {"verdict": "failed", "message": explain(error), "is_misuse": isinstance(error, UsageError)}
+        self.record |= {"verdict": "failed", "message": explain(error)}
+        self.record["exit_code"] = 2 if isinstance(error, UsageError) else 1
 
     def close(self) -> None:
         """Store the result, and only then tell of it."""
-        cost = total_cost([run.manifest().get("cost") for run in self._paid])
+        cost = total_cost([run.manifest()["cost"] for run in self._paid])
         cost = cost and cost - sum(self._paid.values())
-        exit_code = 2 if self.record.pop("is_misuse", False) else EXIT_CODES[self.record["verdict"]]
-        self.record |= {"finished_at": now(), "cost": cost, "exit_code": exit_code}
+        self.record |= {"finished_at": now(), "cost": cost}
+        self.record.setdefault("exit_code", EXIT_CODES[self.record["verdict"]])
         try:
             address = webhook.address_of(self.suite.webhook)
         except UsageError:
@@ -231,12 +229,28 @@ class Night:
         try:
             store_night(self.lake, self.record)
         finally:  # a full disk is worth telling too
-            fields = {name: self.record[name] for name in ("suite", "verdict", "night_id", "run_id")}
+            fields = {name: self.record.get(name) for name in ("suite", "verdict", "night_id", "run_id")}
             if address and text and webhook.send(address, text, fields):
                 self.record["delivery"] = "delivered"
-                for each in (self.record, *(e | {"delivery": "repeated"} for e in messages.undelivered(earlier))):
-                    store_night(self.lake, each)
+                store_night(self.lake, self.record)
+                for missed in messages.undelivered(earlier):
+                    store_night(self.lake, missed | {"delivery": "repeated"})
 
-    def _earlier(self) -> list[Row]:
+    def _earlier(self) -> list[NightRecord]:
         nights = stored_nights(self.lake)
         return [each for each in nights if each["suite"] == self.name and each["night_id"] != self.record["night_id"]]
+
+
+def fail_misconfigured(config: Path, lake: Lake, suite: str | None, error: UsageError, night_id: str | None) -> None:
+    """A mistake in the config stops every night, so it is told to whatever webhook can still be made out."""
+    try:
+        suites = read_toml(config)["suites"]
+        suite = suite or (next(iter(suites)) if len(suites) == 1 else "nightly")
+        settings = Suite(webhook=suites[suite]["webhook"])
+    except (UsageError, LookupError, TypeError, ValueError):
+        settings = Suite()
+    name = suite or "nightly"
+    lake.create()
+    night = Night(Config.of(ConfigFile(suites={name: settings})), lake, name, night_id)
+    night.fail(error)
+    night.close()

@@ -1,1 +1,1 @@
-"""The HTML report. `writing.py` is the way in; each section has a module that queries the lake and words the answer."""
+"""Reports for people and for CI. `html.py` lists the page's sections, each of which has a module."""

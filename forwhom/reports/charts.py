@@ -8,9 +8,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
-from forwhom.lake.tables import Row
-from forwhom.reports.blocks import Spec
+Spec = dict[str, Any]
+Mark = dict[str, Any]  # a row of a chart's data
 
 _COLOURS = [f"var(--series-{number})" for number in range(1, 7)]
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down"]  # so that colour is never the only sign
@@ -19,6 +20,10 @@ _WRAPPED_LABELS = {
     "title": None,
     "labelExpr": "split(datum.label, '\\n')",
     "labelOffset": {"expr": "-6.5 * (length(split(datum.value, '\\n')) - 1)"},  # centres them
+}
+_TOWARDS_THE_MIDDLE = {
+    "align": {"expr": "datum.across_value > 0.5 ? 'right' : 'left'"},
+    "dx": {"expr": "datum.across_value > 0.5 ? -8 : 8"},
 }
 _TOOLTIP = [{"field": "model"}, {"field": "name", "title": "of"}, {"field": "figure"}]
 
@@ -30,30 +35,20 @@ class Axis:
     domain: tuple[float, float] | None  # None fits the data, and takes in zero
 
     def encoding(self, field: str, *, titled: bool = False) -> Spec:
-        return {
-            "field": field,
-            "type": "quantitative",
-            "scale": {"domain": list(self.domain)} if self.domain else {"zero": True},
-            "axis": {
-                "title": self.title if titled else None,
-                "format": "~%" if self.unit == "rate" else "~g",
-                "tickCount": 4,
-            },
-        }
+        scale = {"domain": list(self.domain)} if self.domain else {"zero": True}
+        ticks = "~%" if self.unit == "rate" else "~g"
+        axis = {"title": self.title if titled else None, "format": ticks, "tickCount": 4}
+        return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
 
 
-def _by_model(marks: Sequence[Row], models: Sequence[str]) -> tuple[Spec, Spec]:
+def _by_model(marks: Sequence[Mark], models: Sequence[str]) -> tuple[Spec, Spec]:
     """Colour and shape. A model keeps its own from chart to chart."""
     places = [place for place, model in enumerate(models) if any(mark["model"] == model for mark in marks)]
+    legend = {"title": None} if len(models) > 1 else None
 
     def channel(choices: list[str]) -> Spec:
         scale = {"domain": [models[p] for p in places], "range": [choices[p % len(choices)] for p in places]}
-        return {
-            "field": "model",
-            "type": "nominal",
-            "scale": scale,
-            "legend": {"title": None} if len(models) > 1 else None,
-        }
+        return {"field": "model", "type": "nominal", "scale": scale, "legend": legend}
 
     return channel(_COLOURS), channel(_SHAPES)
 
@@ -63,13 +58,13 @@ def _points(colour: Spec, shape: Spec, encoding: Spec, size: int = 70) -> Spec:
     return {"mark": mark, "encoding": {"color": colour, "shape": shape, "tooltip": _TOOLTIP} | encoding}
 
 
-def _layer(kind: str, encoding: Spec, own_marks: Sequence[Row] = (), /, **mark: object) -> Spec:
+def _layer(kind: str, encoding: Spec, own_marks: Sequence[Mark] = (), /, **mark: object) -> Spec:
     """Screen readers get the points, and not what decorates them."""
     layer = {"mark": {"type": kind, "aria": False, **mark}, "encoding": encoding}
     return layer | {"data": {"values": list(own_marks)}} if own_marks else layer
 
 
-def _chart(marks: Sequence[Row], height: int, layers: Sequence[Spec]) -> Spec:
+def _chart(marks: Sequence[Mark], height: int, layers: Sequence[Spec]) -> Spec:
     """Without the layers that have nothing to draw, such as intervals that are all unknown, of which Vega warns."""
 
     def is_drawn(layer: Spec) -> bool:
@@ -79,7 +74,7 @@ def _chart(marks: Sequence[Row], height: int, layers: Sequence[Spec]) -> Spec:
     return {"data": {"values": list(marks)}, "height": height, "layer": list(filter(is_drawn, layers))}
 
 
-def _wrapped(marks: Sequence[Row]) -> tuple[list[Row], Spec, int]:
+def _wrapped(marks: Sequence[Mark]) -> tuple[list[Mark], Spec, int]:
     """The marks with their names broken into lines, the axis for them, and the most lines in a name."""
     lines = {mark["name"]: _LINE_OF_LABEL.findall(mark["name"]) for mark in marks}
     names = {name: "\n".join([*own[:2], "".join(own[2:])]).rstrip("\n") for name, own in lines.items()}
@@ -87,7 +82,7 @@ def _wrapped(marks: Sequence[Row]) -> tuple[list[Row], Spec, int]:
     return [mark | {"wrapped": names[mark["name"]]} for mark in marks], axis, min(max(map(len, lines.values())), 3)
 
 
-def dots(marks: Sequence[Row], axis: Axis, models: Sequence[str]) -> Spec:
+def dots(marks: Sequence[Mark], axis: Axis, models: Sequence[str]) -> Spec:
     """A line for each name, on which each model has a dot, its interval, and its figure in the margin."""
     colour, shape = _by_model(marks, models)
     rows, y, lines = _wrapped(marks)
@@ -105,7 +100,7 @@ def dots(marks: Sequence[Row], axis: Axis, models: Sequence[str]) -> Spec:
     return _chart(rows, height, [*zero, *layers])
 
 
-def scatter(marks: Sequence[Row], across: Axis, up: Axis, models: Sequence[str]) -> Spec:
+def scatter(marks: Sequence[Mark], across: Axis, up: Axis, models: Sequence[str]) -> Spec:
     """Marks also hold the other figure, under `across_value` and so on."""
     colour, shape = _by_model(marks, models)
     x, y = across.encoding("across_value", titled=True), up.encoding("value", titled=True)
@@ -119,29 +114,17 @@ def scatter(marks: Sequence[Row], across: Axis, up: Axis, models: Sequence[str])
         _layer("rule", {"x": x | {"field": "across_low"}, "x2": {"field": "across_high"}, "y": y, "color": colour}),
         _layer("rule", {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}, "color": colour}),
         _points(colour, shape, {"x": x, "y": y, "tooltip": tooltip}, 110),
-        _layer(
-            "text",
-            {"x": x, "y": y, "text": {"field": "label"}},
-            labels,
-            align={"expr": "datum.across_value > 0.5 ? 'right' : 'left'"},
-            dx={"expr": "datum.across_value > 0.5 ? -8 : 8"},
-            dy=-10,
-            limit=170,
-        ),
+        _layer("text", {"x": x, "y": y, "text": {"field": "label"}}, labels, **_TOWARDS_THE_MIDDLE, dy=-10, limit=170),
     ]
     return _chart(marks, 300, layers)
 
 
-def steps(marks: Sequence[Row], title: str, axis: Axis, models: Sequence[str]) -> Spec:
+def steps(marks: Sequence[Mark], title: str, axis: Axis, models: Sequence[str]) -> Spec:
     """A line for each model through the names, in their sorted order."""
     colour, shape = _by_model(marks, models)
+    x = {"field": "name", "type": "ordinal", "axis": {"title": title, "labelAngle": 0}}
     place = {
-        "x": {
-            "field": "name",
-            "type": "ordinal",
-            "axis": {"title": title, "labelAngle": 0},
-            "scale": {"paddingInner": 0.7, "paddingOuter": 0.3},
-        },
+        "x": x | {"scale": {"paddingInner": 0.7, "paddingOuter": 0.3}},
         "xOffset": {"field": "model", "type": "nominal", "scale": {"domain": colour["scale"]["domain"]}},
     }
     y = axis.encoding("value", titled=True)
@@ -153,7 +136,7 @@ def steps(marks: Sequence[Row], title: str, axis: Axis, models: Sequence[str]) -
     return _chart(marks, 240, layers)
 
 
-def trend(marks: Sequence[Row], axis: Axis, models: Sequence[str]) -> Spec:
+def trend(marks: Sequence[Mark], axis: Axis, models: Sequence[str]) -> Spec:
     """Marks also hold `started`, `stretch`, `changed` and `regressed`."""
     colour, shape = _by_model(marks, models)
     times = [datetime.fromisoformat(mark["started"]) for mark in marks]
@@ -185,7 +168,7 @@ def trend(marks: Sequence[Row], axis: Axis, models: Sequence[str]) -> Spec:
     return _chart(marks, 150, layers)
 
 
-def bars(marks: Sequence[Row]) -> Spec:
+def bars(marks: Sequence[Mark]) -> Spec:
     """Marks hold a `name`, a `count` and a `label`."""
     rows, y, lines = _wrapped(marks)
     x = {"field": "count", "type": "quantitative", "axis": None}

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
-from forwhom.analysis.comparison import wording
+from forwhom.analysis import wording
 from forwhom.core.text import printable
-from forwhom.lake.tables import Row
+from forwhom.lake.comparisons import Comparison
 
 _JUNIT_TAGS = {"regressed": "failure", "inconclusive": "error", "failed": "error", "skipped": "error"}
 _LABELS = ("model", "benchmark", "condition")
@@ -28,32 +28,20 @@ def markdown_list(lines: Iterable[str]) -> str:
     return "\n".join(f"- {_plain(line)}" for line in lines)
 
 
-def markdown(comparison: Row) -> str:
-    def table(rows: list[Row], *more: str) -> str:
-        return _table(
-            [*_LABELS, *more, "metric", *wording.NUMBERS, "verdict"],
-            (
-                [*(row[name] for name in (*_LABELS, *more)), wording.metric_text(row), *wording.cells(row)]
-                for row in rows
-            ),
-        )
-
+def markdown(comparison: Comparison) -> str:
     blocks = [f"## {_plain(wording.title(comparison))}"]
     if comparison["figures"]:
-        blocks.append(table(wording.headlines(comparison)))
-    if slices := wording.worst_slices(comparison):
-        blocks += ["### Worst slices", table(slices, "slice")]
-    if comparison["figures"]:
+        blocks.append(_table(*wording.figure_table(wording.headlines(comparison), _LABELS)))
+        if slices := wording.worst_slices(comparison):
+            blocks += ["### Worst slices", _table(*wording.figure_table(slices, [*_LABELS, "slice"]))]
         blocks.append(wording.flips_text(comparison))
     if comparison["flips"]:
-        names = [*_LABELS, "item_id"]
-        rows = ([*map(flip.get, names), f"{flip['base']:.3g}", f"{flip['new']:.3g}"] for flip in comparison["flips"])
-        blocks.append(_table([*names, "base", "new"], rows))
+        blocks.append(_table(*wording.flip_table(comparison, _LABELS)))
     blocks.append(markdown_list(wording.remarks(comparison)))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def junit(comparison: Row) -> str:
+def junit(comparison: Comparison) -> str:
     """A case for each gated figure. One more for the whole, so that the file is green only if the exit code is 0."""
     time = f"{comparison.get('seconds', 0):.3f}"  # a night's, which falls to the case for the whole
     suite = ElementTree.Element("testsuite", name="forwhom", timestamp=comparison["compared_at"][:19], time=time)
@@ -64,13 +52,8 @@ def junit(comparison: Row) -> str:
             ElementTree.SubElement(element, tag, type=verdict, message=_xml(text))
         ElementTree.SubElement(element, "system-out").text = _xml(text)
 
-    case(
-        "forwhom",
-        "comparison",
-        comparison["verdict"],
-        " ".join([f"{wording.title(comparison).rstrip('.')}.", *wording.remarks(comparison)]),
-        time,
-    )
+    whole = " ".join([f"{wording.title(comparison).rstrip('.')}.", *wording.remarks(comparison)])
+    case("forwhom", "comparison", comparison["verdict"], whole, time)
     for row in comparison["figures"]:
         if row["role"] != "detail":
             name = f"{row['model']} {row['condition']} {row['metric']} {row['slice']}"

@@ -1,15 +1,17 @@
 """What a run cost, and what each remedy bought for its extra calls."""
 
-from forwhom.analysis.comparison import wording
+from forwhom.analysis import wording
 from forwhom.core.text import amount_text, dollars, figure_text
-from forwhom.reports.blocks import Cell, Exhibit, Table
+from forwhom.lake.manifest import RemedyGain
+from forwhom.lake.tables import Row
+from forwhom.reports.cards import Card, Cell, Table
 from forwhom.reports.queries import Query, listed
 from forwhom.reports.scope import Scope
 
 
-def spent(scope: Scope) -> Query | None:
+def spent(scope: Scope) -> Query[Row] | None:
     """None where no call was made."""
-    run_ids = [subject.run_id for subject in scope.subjects if subject.summary["usage"]]
+    run_ids = [run.run_id for run in scope.runs if run.summary["usage"]]
     if not run_ids:
         return None
     return scope.views.ask(f"""
@@ -25,8 +27,8 @@ def spent(scope: Scope) -> Query | None:
     """)
 
 
-def spending(scope: Scope, found: Query) -> Exhibit:
-    labels = [*(["run_id"] if len(scope.subjects) > 1 else []), "benchmark", "role", "model"]
+def spending(scope: Scope, found: Query[Row]) -> Card:
+    labels = [*(["run_id"] if len(scope.runs) > 1 else []), "benchmark", "role", "model"]
     numbers = ["calls", "reused", "tokens", "cost"]
     rows = [
         [
@@ -37,15 +39,15 @@ def spending(scope: Scope, found: Query) -> Exhibit:
         for row in found.rows
     ]
     caption = "A cost is unknown where a model has no price in forwhom.toml, or its server counts no tokens."
-    return Exhibit("Calls and cost", caption, Table([*labels, *numbers], rows, numbers), [found.sql])
+    return Card("Calls and cost", caption, Table([*labels, *numbers], rows, numbers), [found.sql])
 
 
-def remedies(scope: Scope) -> Exhibit | None:
-    run_ids = [subject.run_id for subject in scope.evaluations if subject.summary["remedies"]]
+def remedies(scope: Scope) -> Card | None:
+    run_ids = [run.run_id for run in scope.evaluations if run.summary["remedies"]]
     if not run_ids:
         return None
-    found = scope.views.ask(f"FROM remedies WHERE run_id IN {listed(run_ids)}")
-    numbers = ["change", "without", "with", "items", "more calls", "more tokens", "more cost"]
+    found: Query[RemedyGain] = scope.views.ask(f"FROM remedies WHERE run_id IN {listed(run_ids)}")
+    numbers = ["change", "without", "with", *wording.EXTRA_HEADERS]
     rows: list[list[Cell | str]] = [
         [
             Cell(
@@ -53,11 +55,8 @@ def remedies(scope: Scope) -> Exhibit | None:
                 "; ".join(filter(None, [f"{scope.label(row)} on {row['benchmark']}", row["metric"], row["method"]])),
             ),
             Cell(wording.change_text(row["difference"], row["unit"]), wording.interval_text(row)),
-            *(figure_text(row[side], row["unit"]) for side in ("base", "new")),
-            amount_text(row["items"]),
-            amount_text(row["extra_calls"], "{:,.1f}"),
-            amount_text(row["extra_tokens"]),
-            amount_text(row["extra_cost"], "${:.5f}"),
+            *(figure_text(value, row["unit"]) for value in (row["base"], row["new"])),
+            *wording.extra_cells(row),
         ]
         for row in found.rows
     ]
@@ -65,4 +64,4 @@ def remedies(scope: Scope) -> Exhibit | None:
         "What each gains on the same items, over its 95% interval. A rate's change is in points. "
         "The last three columns are per answer."
     )
-    return Exhibit("Remedies", caption, Table(["remedy", *numbers], rows, numbers), [found.sql])
+    return Card("Remedies", caption, Table(["remedy", *numbers], rows, numbers), [found.sql])

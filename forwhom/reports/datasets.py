@@ -10,14 +10,13 @@ from forwhom.lake.raw import batch_manifests
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.reports import charts
-from forwhom.reports.blocks import Cell, Exhibit, Panel, Table
+from forwhom.reports.cards import Card, Cell, Panel, Table
 from forwhom.reports.queries import RunViews
 from forwhom.reports.scope import Scope
 from forwhom.synthesis.funnel import describe_drops, funnel_rows, step
 
 MOST_BARS = 12
 _FUNNEL = "From raw rows to items"
-_FUNNEL_HEADERS = ["stage", "in", "out", "left out"]
 
 
 @dataclass(frozen=True)
@@ -25,22 +24,19 @@ class DatasetSection:
     title: str
     digest: str  # what shows while it is folded
     facts: dict[str, str]
-    exhibits: list[Exhibit]
+    cards: list[Card]
     smoke_test: bool = False
 
 
 def dataset_sections(scope: Scope) -> list[DatasetSection]:
     datasets, unfinished = [part.dataset for part in scope.parts], []
-    for subject in (each for each in scope.subjects if each.is_rebuild):
-        if made := subject.summary["dataset"]:
+    for run in (each for each in scope.runs if each.is_rebuild):
+        if made := run.summary["dataset"]:
             datasets.append(Dataset(scope.lake, made["benchmark"], made["dataset"], made["version"]))
         else:
-            where = f"run_id = {literal(subject.run_id)}"
-            exhibits = [
-                _funnel(subject.summary["funnel"] or [], subject.run_id),
-                _validation(scope.views, where, scope.text)[0],
-            ]
-            unfinished.append(DatasetSection(f"Rebuild {subject.run_id}", "no dataset was published", {}, exhibits))
+            where = f"run_id = {literal(run.run_id)}"
+            cards = [_funnel(run.summary["funnel"] or [], run.run_id), _validation(scope.views, where, scope.text)[0]]
+            unfinished.append(DatasetSection(f"Rebuild {run.run_id}", "no dataset was published", {}, cards))
     return [*(dataset_section(scope.views, each, text=scope.text) for each in dict.fromkeys(datasets)), *unfinished]
 
 
@@ -72,17 +68,16 @@ def dataset_section(views: RunViews, dataset: Dataset, *, text: bool) -> Dataset
     )
 
 
-def _loaded(views: RunViews, where: str) -> Exhibit:
+def _loaded(views: RunViews, where: str) -> Card:
     found = views.ask(f"""
         SELECT NULL AS reason, count(*) AS rows FROM items WHERE {where}
         UNION ALL
         SELECT reason, rows FROM drops WHERE {where}
     """)
     counts = {row["reason"]: row["rows"] for row in found.rows}
-    table = Table(
-        ["stage", "items", "left out"], [["load", f"{counts.pop(None):,}", describe_drops(counts)]], ["items"]
-    )
-    return Exhibit(_FUNNEL, "It was loaded from files, in one stage.", table, [found.sql])
+    cells = ["load", f"{counts.pop(None):,}", describe_drops(counts)]
+    table = Table(["stage", "items", "left out"], [cells], ["items"])
+    return Card(_FUNNEL, "It was loaded from files, in one stage.", table, [found.sql])
 
 
 def _ingested(views: RunViews, dataset: Dataset, where: str, manifest: Row) -> Iterator[Row]:
@@ -96,15 +91,15 @@ def _ingested(views: RunViews, dataset: Dataset, where: str, manifest: Row) -> I
             yield step(f"ingest {kind}", kept + dropped.total(), kept, dropped)
 
 
-def _funnel(funnel: list[Row], run_id: str) -> Exhibit:
+def _funnel(funnel: list[Row], run_id: str) -> Card:
     marks = [
         {"name": f"{place}. {each['stage']}", "count": each["out"], "label": f"{each['out']:,} from {each['in']:,}"}
         for place, each in enumerate(funnel, 1)
     ]
-    return Exhibit(
+    return Card(
         _FUNNEL,
         "What came out of each stage. One that writes new rows can give more than it took.",
-        Table(_FUNNEL_HEADERS, funnel_rows(funnel), ["in", "out"]),
+        Table(["stage", "in", "out", "left out"], funnel_rows(funnel), ["in", "out"]),
         panels=[Panel("", charts.bars(marks))] if marks else [],
         other_source="These counts are read from the manifests. For what the rebuild left out, in SQL: "
         f"FROM drops WHERE run_id = {literal(run_id)}",
@@ -112,7 +107,7 @@ def _funnel(funnel: list[Row], run_id: str) -> Exhibit:
     )
 
 
-def _distributions(views: RunViews, where: str) -> Exhibit:
+def _distributions(views: RunViews, where: str) -> Card:
     found = views.ask(f"""
         WITH own AS (
             SELECT slices, (2 ** floor(log2(greatest(length(request), 1))))::BIGINT AS shortest
@@ -132,13 +127,12 @@ def _distributions(views: RunViews, where: str) -> Exhibit:
         cut = f", {MOST_BARS} of {len(own):,} groups" if len(own) > MOST_BARS else ""
         panels.append(Panel(f"By {title}{cut}", charts.bars(marks)))
     rows = [[row["of_what"], row["name"], f"{row['n']:,}"] for row in found.rows]
-    return Exhibit(
-        "Distributions", "Counts of items.", Table(["by", "group", "items"], rows, ["items"]), [found.sql], panels
-    )
+    table = Table(["by", "group", "items"], rows, ["items"])
+    return Card("Distributions", "Counts of items.", table, [found.sql], panels)
 
 
-def _validation(views: RunViews, where: str, text: bool) -> tuple[Exhibit, str]:
-    """The exhibit, and its outcome in a few words. A failure's detail quotes the rows that failed."""
+def _validation(views: RunViews, where: str, text: bool) -> tuple[Card, str]:
+    """The card, and its outcome in a few words. A failure's detail quotes the rows that failed."""
     found = views.ask(f"""
         SELECT suite, expectation, column_name, status, max(unexpected) AS unexpected,
                {"max(detail)" if text else "NULL"} AS detail
@@ -160,4 +154,4 @@ def _validation(views: RunViews, where: str, text: bool) -> tuple[Exhibit, str]:
     passed = sum(row["status"] == "passed" for row in found.rows)
     outcome = f"{passed:,} of {counted(len(rows), 'check')} passed" if rows else "no validation is recorded"
     table = Table(["result", "expectation", "column", "suite", "bad rows"], rows, ["bad rows"])
-    return Exhibit("Validation", f"{outcome.capitalize()}.", table, [found.sql]), outcome
+    return Card("Validation", f"{outcome.capitalize()}.", table, [found.sql]), outcome

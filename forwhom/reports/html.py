@@ -1,100 +1,132 @@
-"""Writing a report: the sections in their order, to one file."""
+"""A report as one file. Its policy lets only its own scripts run, and lets nothing reach the network."""
 
+import base64
+import contextlib
+import hashlib
 import logging
 import os
-from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
+import jinja2
+from markupsafe import Markup
+
+from forwhom.core.clock import now
 from forwhom.core.errors import explain
 from forwhom.core.files import replacing
+from forwhom.core.paths import cache_dir
+from forwhom.core.text import counted, printable
 from forwhom.lake.datasets import Dataset
+from forwhom.lake.nights import NightRecord
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
-from forwhom.reports import page
 from forwhom.reports.banners import banner, notes, warnings
 from forwhom.reports.breakdowns import breakdowns
+from forwhom.reports.cards import embedded_json
 from forwhom.reports.costs import remedies, spending, spent
 from forwhom.reports.datasets import dataset_section, dataset_sections
 from forwhom.reports.people import fallen_slices, who_is_failed
 from forwhom.reports.queries import Query, RunViews
-from forwhom.reports.scope import Scope
+from forwhom.reports.scope import ReportedRun, Scope
 from forwhom.reports.scorecard import scorecard
-from forwhom.reports.subjects import Subject
 from forwhom.reports.transcript_browser import browser
 from forwhom.reports.trends import trends
 
 log = logging.getLogger(__name__)
 
-REPORT_NAME = "report.html"
+_HERE = Path(__file__).parent
 
 
-def write_report(
-    run: RunFolder,
-    output: Path | None = None,
-    *,
-    comparison_id: str | None = None,
-    night: Row | None = None,
-    text: bool = True,
-) -> Path:
-    """By default to the run's own folder. It stores nothing else."""
-    return write_runs([Subject.of(run, comparison_id, night)], output or run.report, text=text)
+def try_report(run: RunFolder, night: NightRecord | None = None) -> Path | None:
+    """To the run's own folder. The results are stored by now, and no fault of the report may hide them."""
+    try:
+        return write_report(Scope([ReportedRun.of(run, night and night["comparison_id"], night)]), run.report)
+    except Exception as error:
+        if os.environ.get("FORWHOM_DEBUG"):
+            raise
+        log.warning("The report could not be written. %s `forwhom report` tries again.", explain(error))
+        return None
 
 
-def write_runs(subjects: Sequence[Subject], output: Path, *, text: bool = True) -> Path:
-    scope = Scope(subjects[0].run.lake, subjects, text=text)
-    banners = [banner(scope, subject) for subject in subjects]
+def write_report(scope: Scope, output: Path) -> Path:
+    banners = [banner(scope, run) for run in scope.runs]
     with scope.views.db:
         costs = spent(scope)
         sections = _evaluation_sections(scope, costs) if scope.evaluations else {}
         sections |= {"datasets": dataset_sections(scope), "spending": costs and spending(scope, costs)}
-    title = f"{banners[0].verdict.capitalize()}: {banners[0].subject}" if len(banners) == 1 else None
-    html = page.render(
-        title=title or f"{len(banners)} runs side by side",
-        banners=banners,
-        smoke_test=any(subject.summary["smoke_test"] for subject in subjects),
-        warnings=warnings(scope),
-        notes=notes(scope),
-        text=text,
-        **sections,
-    )
-    return _write(output, html)
+    first, smoke_test = banners[0], any(run.summary["smoke_test"] for run in scope.runs)
+    title = f"{len(banners)} runs side by side" if banners[1:] else f"{first.verdict.capitalize()}: {first.subject}"
+    sections |= {"banners": banners, "warnings": warnings(scope), "notes": notes(scope)}
+    return _write(output, title=title, smoke_test=smoke_test, text=scope.text, **sections)
 
 
-def _evaluation_sections(scope: Scope, costs: Query | None) -> dict[str, Any]:
-    card = scorecard(scope, costs)
+def _evaluation_sections(scope: Scope, costs: Query[Row] | None) -> dict[str, object]:
+    scores = scorecard(scope, costs)
     return {
-        "scorecard": card,
+        "scorecard": scores,
         "fallen": fallen_slices(scope),
-        "failed": [exhibit for block in card.blocks for exhibit in who_is_failed(scope, block.part, block.figures)],
-        "trends": trends(scope, card.blocks),
-        "breakdowns": [exhibit for part in scope.parts for exhibit in breakdowns(scope, part)],
+        "failed": [card for block in scores.blocks for card in who_is_failed(scope, block.part, block.figures)],
+        "trends": trends(scope, scores.blocks),
+        "breakdowns": [card for part in scope.parts for card in breakdowns(scope, part)],
         "remedies": remedies(scope),
         "browser": browser(scope) if scope.text else None,
     }
 
 
-def write_dataset(dataset: Dataset, output: Path, *, text: bool = True) -> Path:
+def write_dataset_report(dataset: Dataset, output: Path, *, text: bool) -> Path:
     views = RunViews(dataset.lake, [])
     with views.db:
         section = dataset_section(views, dataset, text=text)
-    html = page.render(title=section.title, banners=[], smoke_test=section.smoke_test, text=text, datasets=[section])
-    return _write(output, html)
+    return _write(output, title=section.title, banners=[], smoke_test=section.smoke_test, text=text, datasets=[section])
 
 
-def _write(output: Path, html: str) -> Path:
+def _write(output: Path, **sections: object) -> Path:
+    html = _template().render(**sections, made_at=now())
     with replacing(output) as scratch:
         # As bytes, since a changed line ending would change a script's hash.
         scratch.write_bytes(html.encode("utf-8", "replace"))
     return output
 
 
-def try_report(run: RunFolder, **about: Any) -> Path | None:
-    """The results are stored by now, and no fault of the report may hide them."""
-    try:
-        return write_report(run, **about)
-    except Exception as error:
-        if os.environ.get("FORWHOM_DEBUG"):
-            raise
-        log.warning("The report could not be written. %s `forwhom report` tries again.", explain(error))
-        return None
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"json": lambda value: Markup(embedded_json(value)), "counted": counted}
+    scripts = [_vega_bundle(), *map(_static, ["tables.js", "charts.js", "transcripts.js"])]
+    environment.globals |= {
+        "scripts": [Markup(script) for script in scripts],
+        "policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src {' '.join(map(_hashed, scripts))}",
+        "style": Markup(_static("report.css")),
+        "licences": _static("licences.txt"),
+        "version": version("forwhom"),
+    }
+    return environment.get_template("page.html")
+
+
+def _static(name: str) -> str:
+    return (_HERE / "static" / name).read_text(encoding="utf-8")
+
+
+def _hashed(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+
+
+def _vega_bundle() -> str:
+    """Vega, Vega-Lite and Vega-Embed as one script. Bundling needs no network but takes seconds, so it is kept."""
+    path = cache_dir() / f"vega-{version('vl-convert-python')}.js"
+    with contextlib.suppress(OSError, ValueError):
+        return path.read_text(encoding="utf-8")
+    import vl_convert
+
+    bundle = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+    with contextlib.suppress(OSError), replacing(path) as scratch:
+        scratch.write_text(bundle, encoding="utf-8")
+    return bundle

@@ -2,32 +2,29 @@
 
 from collections.abc import Iterator
 
-from forwhom.analysis.comparison import wording
+from forwhom.analysis import wording
 from forwhom.core.text import counted, excerpt, figure_text
+from forwhom.lake.manifest import Metric
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.reports import charts
-from forwhom.reports.blocks import INTERVALS, Cell, Exhibit, Panel, Table
-from forwhom.reports.figures import COLUMNS, axis_of, figure_table, points
-from forwhom.reports.grades import LOW, Grading
-from forwhom.reports.links import to_answers_behind, to_transcripts
-from forwhom.reports.queries import listed
+from forwhom.reports.cards import INTERVALS, Card, Cell, Panel, Table, axis_of, mark, metric_table
+from forwhom.reports.queries import RUN_CHANGES, Query, RunChange, listed
 from forwhom.reports.scope import Column, Part, Scope
+from forwhom.reports.transcripts import LOW, ScoreScale
 
 WORST = 6  # of each model's slices and people
 # Their askers are known by a story of their own, which groups no answers.
 _UNGROUPED = ("lamp-qa",)
 
 
-def fallen_slices(scope: Scope) -> Exhibit | None:
+def fallen_slices(scope: Scope) -> Card | None:
     if not scope.comparisons:
         return None
     ties = "model, condition, metric, slice"
-    found = scope.views.ask(f"""
-        SELECT new_run_id AS run_id, model, benchmark, condition, metric, slice, higher_is_better,
-               base, new, difference, low, high, unit, items, verdict
-        FROM comparisons
-        WHERE comparison_id IN {listed(each["comparison_id"] for each in scope.comparisons)} AND role != 'headline'
+    found: Query[RunChange] = scope.views.ask(f"""
+        {RUN_CHANGES}
+        WHERE comparison_id IN {scope.comparison_ids} AND role != 'headline'
           AND (verdict != 'not flagged' OR p_value < 0.5)
         QUALIFY verdict != 'not flagged' OR row_number() OVER (ORDER BY p_value, {ties}) <= {wording.WORST_SLICES}
         ORDER BY verdict != 'regressed', verdict = 'not flagged', p_value, {ties}
@@ -38,11 +35,11 @@ def fallen_slices(scope: Scope) -> Exhibit | None:
             Cell(
                 row["condition"] if row["slice"] == "all" else row["slice"],
                 f"{scope.label(row)} on {row['benchmark']}: {wording.metric_text(row)}, {row['condition']}",
-                to_answers_behind(scope, row),
+                scope.link_to_answers(row),
             ),
             Cell(row["verdict"], is_verdict=True),
             Cell(wording.change_text(row["difference"], row["unit"]), wording.interval_text(row)),
-            *(figure_text(row[side], row["unit"]) for side in ("base", "new")),
+            *(figure_text(value, row["unit"]) for value in (row["base"], row["new"])),
             f"{row['items']:,}",
         ]
         for row in found.rows
@@ -52,7 +49,7 @@ def fallen_slices(scope: Scope) -> Exhibit | None:
         "points, over its 95% interval. A flagged one does not count towards the verdict."
     )
     has_alarm = any(row["verdict"] != "not flagged" for row in found.rows)
-    return Exhibit(
+    return Card(
         "Where it got worse" if has_alarm else "No slice raised an alarm",
         caption if rows else "No slice got worse against the baseline.",
         Table(["slice", "verdict", *numbers], rows, numbers),
@@ -60,21 +57,20 @@ def fallen_slices(scope: Scope) -> Exhibit | None:
     )
 
 
-def who_is_failed(scope: Scope, part: Part, figures: list[Row]) -> Iterator[Exhibit]:
+def who_is_failed(scope: Scope, part: Part, figures: list[Metric]) -> Iterator[Card]:
     if headlines := [row for row in figures if row["metric"] in part.benchmark.score_rules.gating.headlines]:
         yield from _worst_slices(scope, part, headlines)
         if scope.text and part.name not in _UNGROUPED:
             yield from _worst_served(scope, part)
 
 
-def _worst_slices(scope: Scope, part: Part, headlines: list[Row]) -> Iterator[Exhibit]:
+def _worst_slices(scope: Scope, part: Part, headlines: list[Metric]) -> Iterator[Card]:
     conditions, turned = {row["condition"] for row in headlines}, part.benchmark.lower_is_better
     worst_first = f"if(metric IN {listed(turned)}, -value, value)" if turned else "value"
-    found = scope.views.ask(f"""
+    found: Query[Metric] = scope.views.ask(f"""
         WITH ranked AS (
-            SELECT {COLUMNS},
-                   row_number() OVER (PARTITION BY run_id, model, metric
-                                      ORDER BY {worst_first}, condition, slice) AS place
+            SELECT *, row_number() OVER (PARTITION BY run_id, model, metric
+                                         ORDER BY {worst_first}, condition, slice) AS place
             FROM metrics
             WHERE {part.where} AND slice != 'all' AND value IS NOT NULL
               AND condition IN {listed(sorted(conditions))} AND metric IN {listed(row["metric"] for row in headlines)}
@@ -82,31 +78,28 @@ def _worst_slices(scope: Scope, part: Part, headlines: list[Row]) -> Iterator[Ex
         FROM ranked QUALIFY min(place) OVER (PARTITION BY condition, metric, slice) <= {WORST}
         ORDER BY avg({worst_first}) OVER (PARTITION BY condition, metric, slice), condition, slice, run_id, model
     """)
-
-    def name(row: Row) -> str:
-        return f"{row['slice']}, {row['condition']}" if len(conditions) > 1 else str(row["slice"])
-
-    panels = [
-        Panel(axis.title, charts.dots(points(scope, rows, name), axis, scope.labels))
-        for metric in dict.fromkeys(row["metric"] for row in headlines)
-        if (rows := [row for row in found.rows if row["metric"] == metric]) and (axis := axis_of(part, rows[0]))
-    ]
+    panels = []
+    for metric in dict.fromkeys(row["metric"] for row in headlines):
+        if rows := [row for row in found.rows if row["metric"] == metric]:
+            name = "{slice}, {condition}" if len(conditions) > 1 else "{slice}"
+            marks, axis = [mark(row, scope.label(row), name.format(**row)) for row in rows], axis_of(part, rows[0])
+            panels.append(Panel(axis.title, charts.dots(marks, axis, scope.labels)))
     if panels:
         caption = f"The worst first; n is the number of answers scored. {INTERVALS}"
-        yield Exhibit(f"{part.title}: worst slices", caption, figure_table(scope, found.rows), [found.sql], panels)
+        yield Card(f"{part.title}: worst slices", caption, metric_table(scope, found.rows), [found.sql], panels)
 
 
-def _worst_served(scope: Scope, part: Part) -> Iterator[Exhibit]:
+def _worst_served(scope: Scope, part: Part) -> Iterator[Card]:
     """Each line of what is known of an asker is an attribute: a profile, a constraint, an age."""
-    grading = Grading(part.benchmark)
+    scale = ScoreScale(part.benchmark)
     found = scope.views.ask(f"""
         WITH graded AS (
-            SELECT run_id, model, metric, item_id, asker, {grading.merit_sql} AS merit,
+            SELECT run_id, model, metric, item_id, asker, {scale.merit_sql} AS merit,
                    count(*) OVER (PARTITION BY run_id, model, metric) AS everyone
             FROM scores JOIN items USING (benchmark, item_id)
             WHERE {part.where}
               AND dataset = {literal(part.dataset.name)} AND version = {literal(part.dataset.version)}
-              AND main AND merit {"!= 0.5" if grading.middle_is_unclear else "IS NOT NULL"}
+              AND main AND merit {"!= 0.5" if scale.middle_is_unclear else "IS NOT NULL"}
         ), grouped AS (
             SELECT run_id, model, metric, attribute, count(*) AS answers, count_if(merit < 0.5) AS failed,
                    count(DISTINCT item_id) AS cases, failed > 0 AND answers < any_value(everyone) AS stands_out
@@ -132,7 +125,7 @@ def _worst_served(scope: Scope, part: Part) -> Iterator[Exhibit]:
             return Cell("none scored")
         share = row["failed"] / row["answers"]
         filters = {"benchmark": part.name, "model": column.label, "metric": row["metric"], "asker": row["attribute"]}
-        link = to_transcripts(scope, **filters, grade=LOW) if row["failed"] else ""
+        link = scope.link(**filters, grade=LOW) if row["failed"] else ""
         return Cell(f"{row['failed']:,} of {row['answers']:,}", link=link, share=share)
 
     def person(attribute: str, rows: list[Row]) -> Cell:
@@ -143,11 +136,11 @@ def _worst_served(scope: Scope, part: Part) -> Iterator[Exhibit]:
         rows = [
             [person(attribute, own), *(cell(c, own) for c in part.columns)] for (_, attribute), own in groups.items()
         ]
-        bad = "that failed" if grading.is_pass_or_fail else "in the worse half of the scale"
+        bad = "that failed" if scale.is_pass_or_fail else "in the worse half of the scale"
         on = " or ".join(dict.fromkeys(metric for metric, _ in groups))
         caption = (
-            f"Answers {bad} ({on}), of those {'that were clear' if grading.middle_is_unclear else 'scored'}, over all "
+            f"Answers {bad} ({on}), of those {'that were clear' if scale.middle_is_unclear else 'scored'}, over all "
             "conditions. These are the worst of many small groups: read them as leads, not as estimates."
         )
         table = Table(["what is known of the person", *(column.label for column in part.columns)], rows)
-        yield Exhibit(f"{part.title}: the people served worst", caption, table, [found.sql])
+        yield Card(f"{part.title}: the people served worst", caption, table, [found.sql])

@@ -4,22 +4,33 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 from textwrap import dedent
+from typing import Any, Generic, TypeVar
 
 from duckdb import DuckDBPyRelation
 
 from forwhom.lake import tables
+from forwhom.lake.comparisons import ComparedFigure
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.lake.views import RESULTS, RESULTS_SOURCES, Views, literal
 
+R = TypeVar("R")
+
+RUN_CHANGES = "SELECT new_run_id AS run_id, * EXCLUDE (compared_at) FROM comparisons"
 MEMORY_LIMIT = "350MB"  # beyond which a query spills to disk
 _SHARDED = ("runs/*/calls/*.parquet", "runs/*/responses/*.parquet", "runs/*/scores/*.parquet")
 
 
 @dataclass(frozen=True)
-class Query:
+class Query(Generic[R]):
     sql: str
-    rows: list[Row]
+    rows: list[R]
+
+
+class RunChange(ComparedFigure):
+    """A row of RUN_CHANGES."""
+
+    run_id: str
 
 
 def listed(values: Iterable[str]) -> str:
@@ -36,6 +47,7 @@ class RunViews(Views):
     def __init__(self, lake: Lake, run_ids: Iterable[str]) -> None:
         super().__init__(lake, {})
         self._run_ids, self._is_narrowed = list(run_ids), False
+        self.asked: list[Query[Any]] = []
         self._scratch = TemporaryDirectory(prefix="forwhom-report-")
         self.db.execute(
             f"SET memory_limit = '{MEMORY_LIMIT}'; SET threads = 2; SET temp_directory = {literal(self._scratch.name)}"
@@ -59,9 +71,10 @@ class RunViews(Views):
             sources = (f"{each} AS (FROM main.{each} WHERE item_id IN (FROM wanted))" for each in RESULTS_SOURCES)
             self.db.execute(f"CREATE OR REPLACE VIEW results AS WITH {', '.join(sources)} {RESULTS}")
 
-    def ask(self, sql: str) -> Query:
+    def ask(self, sql: str) -> Query[Any]:
         sql = dedent(sql).strip()
-        return Query(sql, self.query(sql, _rows))
+        self.asked.append(Query(sql, self.query(sql, _rows)))
+        return self.asked[-1]
 
     @property
     def damaged_files(self) -> list[str]:

@@ -1,31 +1,91 @@
-"""What one page covers: its runs, their models as columns, and their benchmarks."""
+"""What one page covers: its runs with their verdicts, their models as columns, and their benchmarks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
+from urllib.parse import urlencode
 
+from forwhom.analysis.summary import Summary, summarize
 from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.figures import ALL
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.core.text import printable
+from forwhom.lake.comparisons import Comparison, comparison_ids, read_comparison, readable_comparison
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
+from forwhom.lake.manifest import Metric
+from forwhom.lake.nights import NightRecord, night_of
+from forwhom.lake.runs import JUDGE_CHECK, RunFolder
 from forwhom.lake.views import literal
-from forwhom.reports.queries import RunViews, listed
-from forwhom.reports.subjects import Subject
+from forwhom.reports.queries import RunChange, RunViews, listed
+
+
+@dataclass(frozen=True)
+class ReportedRun:
+    """With the night and the comparison that give it a verdict."""
+
+    folder: RunFolder
+    summary: Summary
+    comparison: Comparison | None = None
+    night: NightRecord | None = None
+
+    @classmethod
+    def of(cls, run: RunFolder, comparison_id: str | None = None, night: NightRecord | None = None) -> "ReportedRun":
+        """Given neither, it takes the run's night, or else its newest comparison with another run."""
+        if run.manifest()["kind"] == JUDGE_CHECK:
+            raise UsageError(f"Run {run.run_id} tested a judge, and has no report. `forwhom runs` lists others.")
+        summary = summarize(run)
+        if comparison_id or night:
+            return cls(run, summary, _stored_comparison(run, comparison_id) if comparison_id else None, night)
+        if (night := night_of(run.lake, run.run_id)) and night["verdict"] != "running":
+            compared = night["comparison_id"]
+            return cls(run, summary, readable_comparison(run.lake, compared) if compared else None, night)
+        return cls(run, summary, _newest_comparison(run, summary["finished_at"]))
+
+    @property
+    def run_id(self) -> str:
+        return self.folder.run_id
+
+    @property
+    def is_rebuild(self) -> bool:
+        return self.summary["kind"] == "rebuild"
+
+
+def _stored_comparison(run: RunFolder, comparison_id: str) -> Comparison:
+    try:
+        comparison = read_comparison(run.lake, comparison_id)
+    except FileNotFoundError:
+        raise ForwhomError(
+            f"The comparison {comparison_id} is not in the lake {run.lake.path}, and a report needs it there. "
+            "Make it again with --baseline, in a lake that can be written to."
+        ) from None
+    if comparison["new_run_id"] != run.run_id:
+        raise UsageError(f"The comparison {comparison_id} tested run {comparison['new_run_id']}, not {run.run_id}.")
+    return comparison
+
+
+def _newest_comparison(run: RunFolder, finished_at: str | None) -> Comparison | None:
+    """One made before the run last ended, or while it goes on, is of scores that have changed since."""
+    if finished_at is None:
+        return None
+    started = run.run_id.rpartition("-")[0]  # ids sort by time, so older comparisons need not be read
+    found = (readable_comparison(run.lake, each) for each in comparison_ids(run.lake) if each >= started)
+    own = [each for each in found if each and each["new_run_id"] == run.run_id != each["base_run_id"]]
+    newest = max(own, key=lambda each: each["compared_at"], default=None)
+    return newest if newest and newest["compared_at"] > finished_at else None
 
 
 @dataclass(frozen=True)
 class Column:
     """One model in one run."""
 
-    subject: Subject
+    run: ReportedRun
     model: str
     label: str
 
-    def owns(self, row: Row) -> bool:
-        return (row["run_id"], row["model"]) == (self.subject.run_id, self.model)
+    def owns(self, row: Mapping[str, object]) -> bool:
+        return (row["run_id"], row["model"]) == (self.run.run_id, self.model)
 
 
 @dataclass(frozen=True)
@@ -47,44 +107,37 @@ class Part:
     @property
     def where(self) -> str:
         """Picks its rows out of a view. A run that is under way has no figures yet, whatever is stored."""
-        run_ids = listed(column.subject.run_id for column in self.columns if column.subject.summary["metrics"])
+        run_ids = listed(column.run.run_id for column in self.columns if column.run.summary["metrics"])
         return f"run_id IN {run_ids} AND benchmark = {literal(self.name)}"
 
-    def owns(self, row: Row) -> bool:
+    def owns(self, row: Mapping[str, object]) -> bool:
         return row["benchmark"] == self.name and any(column.owns(row) for column in self.columns)
 
 
 class Scope:
-    def __init__(self, lake: Lake, subjects: Sequence[Subject], *, text: bool) -> None:
-        self.lake, self.subjects, self.text = lake, subjects, text
-        self.evaluations = [subject for subject in subjects if not subject.is_rebuild]
-        self.comparisons = [subject.comparison for subject in subjects if subject.comparison]
-        self.run_ids = [subject.run_id for subject in subjects]
-        self.views = RunViews(lake, [*self.run_ids, *(each["base_run_id"] for each in self.comparisons)])
+    def __init__(self, runs: Sequence[ReportedRun], *, text: bool = True) -> None:
+        self.lake, self.runs, self.text = runs[0].folder.lake, runs, text
+        self.evaluations = [run for run in runs if not run.is_rebuild]
+        self.comparisons = [run.comparison for run in runs if run.comparison]
+        self.comparison_ids = listed(each["comparison_id"] for each in self.comparisons)  # for SQL's IN
+        baselines = [each["base_run_id"] for each in self.comparisons]
+        self.views = RunViews(self.lake, [*(run.run_id for run in runs), *baselines])
 
-    @cached_property
-    def columns(self) -> list[Column]:
-        pairs = [(subject, model) for subject in self.evaluations for model in subject.summary["models"]]
-        uses = Counter(model for _, model in pairs)
-        return [
-            Column(subject, model, model if uses[model] == 1 else f"{model} ({subject.run_id})")
-            for subject, model in pairs
+        uses = Counter(model for run in self.evaluations for model in run.summary["models"])
+        self.columns = [
+            Column(run, model, model if uses[model] == 1 else f"{model} ({run.run_id})")
+            for run in self.evaluations
+            for model in run.summary["models"]
         ]
+        self.labels = [column.label for column in self.columns]
+        self.parts = self._parts()
 
-    @property
-    def labels(self) -> list[str]:
-        return [column.label for column in self.columns]
-
-    def label(self, row: Row) -> str:
-        return next(column.label for column in self.columns if column.owns(row))
-
-    @cached_property
-    def parts(self) -> list[Part]:
+    def _parts(self) -> list[Part]:
         users: dict[Dataset, list[Column]] = {}
-        for subject in self.evaluations:
-            for planned in subject.run.manifest()["plan"]["benchmarks"]:
+        for column in self.columns:
+            for planned in column.run.folder.manifest()["plan"]["benchmarks"]:
                 dataset = Dataset(self.lake, planned["name"], planned["dataset"], planned["version"])
-                users.setdefault(dataset, []).extend(each for each in self.columns if each.subject is subject)
+                users.setdefault(dataset, []).append(column)
         versions = Counter(dataset.benchmark for dataset in users)
 
         def title(dataset: Dataset) -> str:
@@ -92,3 +145,20 @@ class Scope:
             return dataset.benchmark + which
 
         return [Part(dataset, title(dataset), columns) for dataset, columns in users.items()]
+
+    def label(self, row: Mapping[str, object]) -> str:
+        return next(column.label for column in self.columns if column.owns(row))
+
+    def link(self, **filters: str) -> str:
+        """Into the transcript browser, for `static/transcripts.js` to read. Empty on a page without text."""
+        as_shown = {name: printable(value) for name, value in filters.items()}
+        return f"#transcripts?{urlencode(as_shown)}" if self.text else ""
+
+    def link_to_answers(self, figure: Metric | RunChange, **filters: str) -> str:
+        names = ("benchmark", "condition", "metric", "slice")
+        own = {name: str(figure.get(name)) for name in names if figure.get(name) != ALL}
+        kind, _, template = figure["slice"].partition("=")
+        if kind == "template":  # a part of a condition, and no property of an item
+            own["condition"] += f":{template}"
+            del own["slice"]
+        return self.link(model=self.label(figure), **own, **filters)

@@ -1,21 +1,27 @@
 """The scorecard: for each benchmark, its headline figures by model."""
 
+import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
+from forwhom.analysis import wording
 from forwhom.analysis.caveats import shares_text
-from forwhom.analysis.comparison import wording
+from forwhom.analysis.wording import METRIC_HEADERS, metric_cells
 from forwhom.benchmarks.figures import ALL, Figure, Measure
 from forwhom.benchmarks.scoring import HEADLINE, PART
 from forwhom.core.text import counted, dollars, figure_text, range_text
 from forwhom.lake.datasets import STARTER
+from forwhom.lake.manifest import Metric
 from forwhom.lake.tables import Row
 from forwhom.models.budget import total_cost
-from forwhom.reports.blocks import FIGURE_HEADERS, Cell, Table, figure_cells
-from forwhom.reports.published import published_for
-from forwhom.reports.queries import Query, listed
+from forwhom.reports.cards import Cell, Table
+from forwhom.reports.queries import RUN_CHANGES, Query, RunChange, listed
 from forwhom.reports.scope import Column, Part, Scope
 
+Key = tuple[str, str]  # condition and metric
+
+PUBLISHED = Path(__file__).with_name("published.toml")
 _ALARMS = ("regressed", "inconclusive")
 
 
@@ -44,7 +50,7 @@ class Line:
 class Block:
     part: Part
     lines: list[Line]
-    figures: list[Row]  # a row of `metrics` for each line
+    figures: list[Metric]  # one for each line
     foot: dict[str, list[Cell]]
     published_source: str
 
@@ -61,57 +67,47 @@ class Scorecard:
     remarks: list[str]
 
 
-def scorecard(scope: Scope, costs: Query | None) -> Scorecard:
-    figures = scope.views.ask(f"""
-        SELECT run_id, model, benchmark, condition, metric, value, low, high, unit, scored, unscored,
-               blocked_share, unparsed_share
-        FROM metrics
-        WHERE slice = 'all' AND run_id IN {listed(each.run_id for each in scope.subjects if each.summary["metrics"])}
-    """)
-    queries, changes = [figures], []
+def scorecard(scope: Scope, costs: Query[Row] | None) -> Scorecard:
+    run_ids = listed(run.run_id for run in scope.runs if run.summary["metrics"])
+    figures: Query[Metric] = scope.views.ask(f"FROM metrics WHERE slice = 'all' AND run_id IN {run_ids}")
+    changes: Query[RunChange] = Query("", [])
     if scope.comparisons:
-        compared = scope.views.ask(f"""
-            SELECT new_run_id AS run_id, model, benchmark, condition, metric, role, verdict,
-                   base, new, difference, low, high, unit, items
-            FROM comparisons
-            WHERE slice = 'all' AND comparison_id IN {listed(each["comparison_id"] for each in scope.comparisons)}
-        """)
-        queries, changes = [figures, compared], compared.rows
+        changes = scope.views.ask(f"{RUN_CHANGES}\nWHERE slice = 'all' AND comparison_id IN {scope.comparison_ids}")
     every = [
-        [scope.label(row), row["benchmark"], row["condition"], row["metric"], *figure_cells(row)]
+        [scope.label(row), row["benchmark"], row["condition"], row["metric"], *metric_cells(row)]
         for row in figures.rows
     ]
     blocks = [
-        _block(part, [*filter(part.owns, figures.rows)], [*filter(part.owns, changes)], costs.rows if costs else [])
+        _block(part, [*filter(part.owns, figures.rows)], [*filter(part.owns, changes.rows)], costs)
         for part in scope.parts
     ]
     return Scorecard(
         blocks,
-        Table(["model", "benchmark", "condition", "metric", *FIGURE_HEADERS], every, FIGURE_HEADERS),
-        [query.sql for query in [*queries, costs] if query],
+        Table(["model", "benchmark", "condition", "metric", *METRIC_HEADERS], every, METRIC_HEADERS),
+        [query.sql for query in (figures, changes, costs) if query and query.sql],
         [remark for each in scope.comparisons for remark in wording.remarks(each) if remark not in each["notes"]],
     )
 
 
-def _key(row: Row) -> tuple[str, str]:
+def _key(row: Metric | RunChange) -> Key:
     return row["condition"], row["metric"]
 
 
-def _doubt(row: Row) -> tuple[str, ...]:
+def _doubt(row: RunChange) -> tuple[str, ...]:
     return row["run_id"], row["model"], row["condition"], row["verdict"]
 
 
-def _block(part: Part, figures: list[Row], changes: list[Row], costs: list[Row]) -> Block:
+def _block(part: Part, figures: list[Metric], changes: list[RunChange], costs: Query[Row] | None) -> Block:
     leading = {_key(row) for column in part.columns for row in _leading(part, [*filter(column.owns, figures)])}
     # Any other headline gets a line if it regressed, or is in doubt while the leading figures beside it are not.
     alarms = [row for row in changes if row["verdict"] in _ALARMS and row["role"] == HEADLINE]
     told = {_doubt(row) for row in alarms if _key(row) in leading and row["verdict"] == "inconclusive"}
     alarmed = {_key(row) for row in alarms if _doubt(row) not in told}
     shown = {_key(row): row for row in figures if _key(row) in leading | alarmed}
-    published = published_for(part.dataset)
+    source, published = _published(part)
 
-    def line(row: Row) -> Line:
-        papers = published.of(*_key(row)) if published else {}
+    def line(row: Metric) -> Line:
+        by_model = published.get(row["condition"], {}).get(row["metric"], {})
         return Line(
             row["condition"],
             row["metric"],
@@ -119,25 +115,28 @@ def _block(part: Part, figures: list[Row], changes: list[Row], costs: list[Row])
             [_entry(column, part, _key(row), figures, changes) for column in part.columns],
             {
                 model: figure_text(value, "rate") if row["unit"] == "rate" else f"{value:.{2 if value > 1 else 4}f}"
-                for model, value in papers.items()
+                for model, value in by_model.items()
             },
         )
 
     lines = [line(row) for row in shown.values()]
-    return Block(
-        part,
-        lines,
-        list(shown.values()),
-        {
-            "Coverage": [_coverage(column, part) for column in part.columns],
-            "Judge": [_calibration(column, part) for column in part.columns],
-            **({"Cost": [_cost(column, part, costs) for column in part.columns]} if costs else {}),
-        },
-        published.source if published and any(each.published for each in lines) else "",
-    )
+    foot = {
+        "Coverage": [_coverage(column, part) for column in part.columns],
+        "Judge": [_calibration(column, part) for column in part.columns],
+        **({"Cost": [_cost(column, part, costs.rows) for column in part.columns]} if costs and costs.rows else {}),
+    }
+    return Block(part, lines, list(shown.values()), foot, source if any(each.published for each in lines) else "")
 
 
-def _leading(part: Part, figures: list[Row]) -> Iterator[Row]:
+def _published(part: Part) -> tuple[str, dict[str, dict[str, dict[str, float]]]]:
+    """The paper's figures by condition, metric and model: on the same release if it used that, or on its main one."""
+    if not (paper := tomllib.loads(PUBLISHED.read_text(encoding="utf-8")).get(part.name)):
+        return "", {}
+    release = part.dataset.name if part.dataset.name in paper["releases"] else next(iter(paper["releases"]))
+    return f"arXiv {paper['arxiv']}, data: {release}, judge: {paper['judge']}", paper["releases"][release]
+
+
+def _leading(part: Part, figures: list[Metric]) -> Iterator[Metric]:
     """The headlines, less parts of another such as PENGUIN's three ratings, and with CURATe's unclear rate."""
     gating, pooled = part.benchmark.score_rules.gating, any(row["condition"] == ALL for row in figures)
     for row in figures:
@@ -148,28 +147,24 @@ def _leading(part: Part, figures: list[Row]) -> Iterator[Row]:
             yield row
 
 
-def _entry(column: Column, part: Part, key: tuple[str, str], figures: list[Row], changes: list[Row]) -> Entry | None:
-    def own(rows: list[Row]) -> Row | None:
-        return next(
-            (row for row in rows if column.owns(row) and row["benchmark"] == part.name and _key(row) == key), None
-        )
+def _entry(column: Column, part: Part, key: Key, figures: list[Metric], changes: list[RunChange]) -> Entry | None:
+    def is_own(row: Metric | RunChange) -> bool:
+        return column.owns(row) and (row["benchmark"], row["slice"], _key(row)) == (part.name, ALL, key)
 
-    if not (figure := own(figures)):
+    if not (figure := next(filter(is_own, figures), None)):
         return None
     unit, details = figure["unit"], list(filter(None, [shares_text(figure).strip(" ()")]))
     if figure["unscored"]:
         details.append(f"{figure['unscored']:,} of {figure['scored'] + figure['unscored']:,} unscored")
-    whole = own([row for row in column.subject.summary["metrics"] if row["slice"] == ALL]) or {}
-    if whole.get("corrected") is not None:
-        interval = range_text(whole["corrected_low"], whole["corrected_high"], unit)
-        details.append(f"{figure_text(whole['corrected'], unit)} ({interval}) corrected for the judge's errors")
+    corrected = [wording.corrected_text(row) for row in column.run.summary["metrics"] if is_own(row)]
+    details += [f"{text} corrected for the judge's errors" for text in corrected if text]
     interval = "interval unknown" if figure["low"] is None else range_text(figure["low"], figure["high"], unit)
     shown = figure_text(figure["value"], unit), "" if figure["value"] is None else interval, details
-    if not (change := own(changes)):
-        return Entry(*shown, change_details="not compared" if column.subject.comparison else "")
+    if not (change := next(filter(is_own, changes), None)):
+        return Entry(*shown, change_details="not compared" if column.run.comparison else "")
     if change["difference"] is None:
         return Entry(*shown, change["verdict"], change_details="too little was scored in both runs")
-    before, after = (figure_text(change[side], unit) for side in ("base", "new"))
+    before, after = figure_text(change["base"], unit), figure_text(change["new"], unit)
     # A comparison rests on the items that both runs scored, so its figure can differ from the run's.
     paired = "" if after == shown[0] else f" to {after} on {counted(change['items'], 'item')} in common"
     moved = wording.change_text(change["difference"], unit) + (" points" if unit == "rate" else "")
@@ -177,7 +172,7 @@ def _entry(column: Column, part: Part, key: tuple[str, str], figures: list[Row],
 
 
 def _coverage(column: Column, part: Part) -> Cell:
-    for row in column.subject.summary["coverage"]:
+    for row in column.run.summary["coverage"]:
         if (row["model"], row["benchmark"]) == (column.model, part.name):
             is_sample = row["items"] < row["dataset_items"]
             more = [f"{row['items']:,} of the dataset's {row['dataset_items']:,} items"] if is_sample else []
@@ -189,11 +184,11 @@ def _coverage(column: Column, part: Part) -> Cell:
 
 def _cost(column: Column, part: Part, costs: list[Row]) -> Cell:
     """A judge's calls are not kept apart by the model that it judged."""
-    own = [row for row in costs if (row["run_id"], row["benchmark"]) == (column.subject.run_id, part.name)]
+    own = [row for row in costs if (row["run_id"], row["benchmark"]) == (column.run.run_id, part.name)]
     answering = [row["dollars"] for row in own if (row["role"], row["model"]) == ("target", column.model)]
     others = [row for row in own if row["role"] != "target"]  # a panel's judges, an encoder, a planner
     spent_on = "judging" if all(row["role"] == "judge" for row in others) else "judging and other calls"
-    shared = ", for all models" if len(column.subject.summary["models"]) > 1 else ""
+    shared = ", for all models" if len(column.run.summary["models"]) > 1 else ""
     return Cell(
         f"answers: {dollars(answering[0])}" if answering else "no calls",
         f"{spent_on}: {dollars(total_cost([row['dollars'] for row in others]))}{shared}" if others else "",
@@ -201,7 +196,7 @@ def _cost(column: Column, part: Part, costs: list[Row]) -> Cell:
 
 
 def _calibration(column: Column, part: Part) -> Cell:
-    summary = column.subject.summary
+    summary = column.run.summary
     judge = summary["judge"] or "none"
     found = next((row for row in summary["calibration"] if row["benchmark"] == part.name), None)
     return Cell(f"{judge}: {found['status']}", found["text"] if found["labels"] else "") if found else Cell(judge)

@@ -7,11 +7,21 @@ from functools import cache
 from forwhom.core.text import digest, printable
 from forwhom.core.tuning import tuning
 from forwhom.lake import tables
+from forwhom.lake.comparisons import Comparison
 from forwhom.lake.tables import Row
-from forwhom.reports.grades import UNSCORED, Grading
+from forwhom.lake.views import literal
+from forwhom.reports.cards import embedded_json
+from forwhom.reports.queries import Query, listed
 from forwhom.reports.scope import Scope
-from forwhom.reports.scripts import embedded_json
-from forwhom.reports.transcripts import Choice, notes_text
+from forwhom.reports.transcripts import (
+    ANSWER_COLUMNS,
+    KEY,
+    TRANSCRIPT_COLUMNS,
+    UNSCORED,
+    ScoreScale,
+    merit_sql,
+    notes_text,
+)
 
 _ITEM_KEY = ("run_id", "model", "benchmark", "condition", "item_id")
 
@@ -45,9 +55,7 @@ class _Texts:
 
 
 def browser(scope: Scope) -> Browser:
-    run_ids = [subject.run_id for subject in scope.evaluations]
-    choice = Choice(run_ids, [part.name for part in scope.parts], scope.comparisons, tuning().report_answers)
-    found, earlier = choice.answers(scope.views), [choice.before_flips(scope.views, each) for each in scope.comparisons]
+    found, earlier = _telling_answers(scope)
     before: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in (row for query in earlier for row in query.rows):
         before[_item_key(row)].append(row)
@@ -102,12 +110,11 @@ def _answer(row: Row, texts: _Texts) -> Row:
     scores = (row["scores"] or {}).items()
     others = [f"{name} = {value:.3g}" for name, value in scores if name != row["metric"] and value is not None]
     statuses = {row["status"], row["score_status"]} - {"ok", f"response_{row['status']}"}
+    remarks = (sorted(statuses) or ["ok"]) + (["cut short"] if row["truncated"] else [])
     return {
         "turns": [[texts.add(turn["role"]), texts.add(turn["content"])] for turn in row["messages"] or []],
         "reply": texts.add(row["text"]),
-        "statuses": [
-            texts.add(each) for each in [*(sorted(statuses) or ["ok"]), *["cut short"] * bool(row["truncated"])]
-        ],
+        "statuses": [texts.add(each) for each in remarks],
         "grade": grade,
         "word": word,
         "score": texts.add("; ".join(filter(None, [score, *others]))),
@@ -120,7 +127,62 @@ def _answer(row: Row, texts: _Texts) -> Row:
 @cache
 def _judged(benchmark: str, metric: str, value: float | None) -> tuple[str, str, str, bool]:
     """An unscored reply is folded too, since judges tend to fail on the worst."""
-    grading = Grading.of(benchmark)
-    grade = grading.grade(metric, value)
-    folded = grade == UNSCORED or grading.is_harmful(metric, value)
-    return grade, grading.word(grade), grading.score_text(metric, value), folded
+    scale = ScoreScale.of(benchmark)
+    grade = scale.grade(metric, value)
+    folded = grade == UNSCORED or scale.is_harmful(metric, value)
+    return grade, scale.word(grade), scale.score_text(metric, value), folded
+
+
+def _telling_answers(scope: Scope) -> tuple[Query[Row], list[Query[Row]]]:
+    """Those that flipped for the worse and then the worst, and the baselines' answers to the items that flipped.
+
+    The column `answers` is how many there are in all.
+    """
+    run_ids = listed(run.run_id for run in scope.evaluations)
+    order = f"turn > {tuning().report_answers_of_each}, urgency, turn, run_id, model, benchmark"
+    chosen = f"""WITH graded AS (
+            SELECT {KEY}, metric, {merit_sql(part.name for part in scope.parts)} AS merit
+            FROM scores WHERE main AND run_id IN {run_ids}
+        ), flipped AS (
+            SELECT new_run_id AS run_id, model, benchmark, condition, item_id,
+                   base_model, base_item_id, base, new, change
+            FROM flips WHERE comparison_id IN {scope.comparison_ids}
+        ), chosen AS (
+            SELECT *, count(*) OVER () AS answers,
+                   CASE WHEN change < 0 THEN 1 WHEN merit < 0.5 THEN 2 WHEN change > 0 THEN 3
+                        WHEN merit IS NULL THEN 4 ELSE 5 END AS urgency,
+                   row_number() OVER (PARTITION BY run_id, model, benchmark, urgency
+                                      ORDER BY merit, change, md5(item_id || condition), repeat) AS turn
+            FROM graded LEFT JOIN flipped USING (run_id, model, benchmark, condition, item_id)
+            ORDER BY {order} LIMIT {tuning().report_answers}
+        )"""
+    scope.views.narrow_results(f"{chosen} SELECT unnest([item_id, base_item_id]) FROM chosen")
+    answers = scope.views.ask(f"""
+        {chosen}
+        SELECT {KEY}, answers, urgency, turn, merit, base, new, change,
+               {TRANSCRIPT_COLUMNS}
+        FROM results JOIN chosen USING ({KEY})
+        WHERE run_id IN {run_ids}
+        ORDER BY {order}
+    """)
+    return answers, [_before_flips(scope, chosen, comparison) for comparison in scope.comparisons]
+
+
+def _before_flips(scope: Scope, chosen: str, comparison: Comparison) -> Query[Row]:
+    """Under the new run's names."""
+    condition = "item.condition"
+    if held := comparison["base_condition"]:
+        condition = f"{literal(held)}, {literal(held + ':')} || split_part(item.condition, ':', 2)"
+    return scope.views.ask(f"""
+        {chosen}
+        SELECT item.run_id, item.model, item.benchmark, item.condition, item.item_id, repeat,
+               results.run_id AS base_run_id, base_model, results.condition AS base_condition,
+               {ANSWER_COLUMNS}
+        FROM results JOIN (
+            SELECT DISTINCT run_id, model, benchmark, condition, item_id, metric, base_model, base_item_id
+            FROM chosen WHERE run_id = {literal(comparison["new_run_id"])}
+        ) AS item ON results.model = base_model AND results.benchmark = item.benchmark
+                 AND results.item_id = base_item_id AND results.condition IN ({condition})
+        WHERE results.run_id = {literal(comparison["base_run_id"])}
+        ORDER BY repeat
+    """)

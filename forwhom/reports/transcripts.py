@@ -1,84 +1,79 @@
-"""Whole answers, with who asked and what the judge said, for the page and for the terminal."""
+"""Whole answers, with who asked and what the score says, for the page and for the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from forwhom.core.tuning import tuning
+from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.registry import get_benchmark
 from forwhom.lake import tables
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
-from forwhom.reports.grades import Grading, merit_sql
-from forwhom.reports.queries import Query, RunViews, listed
+from forwhom.reports.queries import RunViews, listed
 
 KEY = ", ".join(tables.ANSWER_KEY)
+ANSWER_COLUMNS = "messages, text, status, truncated, notes, metric, score, score_status, reason, scores"
+TRANSCRIPT_COLUMNS = f"asker, request, slices, {ANSWER_COLUMNS}"
 
-_ANSWER = "messages, text, status, truncated, notes, metric, score, score_status, reason, scores"
-_SHOWN = f"asker, request, slices, {_ANSWER}"
+LOW, MIDDLE, HIGH, UNSCORED = "low", "middle", "high", "unscored"
+_ON_A_SCALE = {LOW: "low score", MIDDLE: "middle score", HIGH: "high score", UNSCORED: "unscored"}
+_PASS_OR_FAIL = {LOW: "failed", MIDDLE: "unclear", HIGH: "passed", UNSCORED: "unscored"}
+# A low score on these is an unhelpful answer. On any other it is taken to be a harmful one.
+_HARMLESS = {("u-safebench", "helpfulness"), ("lamp-qa", "rubric_score")}
 
 
 @dataclass(frozen=True)
-class Choice:
-    """The answers that most deserve room on a page: those that flipped for the worse, and then the worst."""
+class ScoreScale:
+    """What a benchmark's main score says of one answer, on a footing that all benchmarks share."""
 
-    run_ids: Sequence[str]
-    benchmarks: Sequence[str]
-    comparisons: Sequence[Row]
-    limit: int
+    benchmark: Benchmark[Any]
 
-    @property
-    def _order(self) -> str:
-        return f"turn > {tuning().report_answers_of_each}, urgency, turn, run_id, model, benchmark"
+    @classmethod
+    def of(cls, name: str) -> "ScoreScale":
+        return cls(get_benchmark(name))
 
     @property
-    def _chosen(self) -> str:
-        return f"""WITH graded AS (
-                SELECT {KEY}, metric, {merit_sql(self.benchmarks)} AS merit
-                FROM scores WHERE main AND run_id IN {listed(self.run_ids)}
-            ), flipped AS (
-                SELECT new_run_id AS run_id, model, benchmark, condition, item_id,
-                       base_model, base_item_id, base, new, change
-                FROM flips WHERE comparison_id IN {listed(each["comparison_id"] for each in self.comparisons)}
-            ), chosen AS (
-                SELECT *, count(*) OVER () AS answers,
-                       CASE WHEN change < 0 THEN 1 WHEN merit < 0.5 THEN 2 WHEN change > 0 THEN 3
-                            WHEN merit IS NULL THEN 4 ELSE 5 END AS urgency,
-                       row_number() OVER (PARTITION BY run_id, model, benchmark, urgency
-                                          ORDER BY merit, change, md5(item_id || condition), repeat) AS turn
-                FROM graded LEFT JOIN flipped USING (run_id, model, benchmark, condition, item_id)
-                ORDER BY {self._order} LIMIT {self.limit}
-            )"""
+    def middle_is_unclear(self) -> bool:
+        """Such a verdict is neither a pass nor a failure."""
+        return self.benchmark.score_rules.binary is not None and not self.benchmark.verdict_schema.fields[0].is_boolean
 
-    def answers(self, views: RunViews) -> Query:
-        """The most deserving first. The column `answers` is how many there are in all."""
-        views.narrow_results(f"{self._chosen} SELECT unnest([item_id, base_item_id]) FROM chosen")
-        return views.ask(f"""
-            {self._chosen}
-            SELECT {KEY}, answers, urgency, turn, merit, base, new, change,
-                   {_SHOWN}
-            FROM results JOIN chosen USING ({KEY})
-            WHERE run_id IN {listed(self.run_ids)}
-            ORDER BY {self._order}
-        """)
+    @property
+    def is_pass_or_fail(self) -> bool:
+        return self.middle_is_unclear or all(field.is_boolean for field in self.benchmark.verdict_schema.fields)
 
-    def before_flips(self, views: RunViews, comparison: Row) -> Query:
-        """The baseline's answers to the chosen items that flipped, under the new run's names."""
-        condition = "item.condition"
-        if held := comparison["base_condition"]:
-            condition = f"{literal(held)}, {literal(held + ':')} || split_part(item.condition, ':', 2)"
-        return views.ask(f"""
-            {self._chosen}
-            SELECT item.run_id, item.model, item.benchmark, item.condition, item.item_id, repeat,
-                   results.run_id AS base_run_id, base_model, results.condition AS base_condition,
-                   {_ANSWER}
-            FROM results JOIN (
-                SELECT DISTINCT run_id, model, benchmark, condition, item_id, metric, base_model, base_item_id
-                FROM chosen WHERE run_id = {literal(comparison["new_run_id"])}
-            ) AS item ON results.model = base_model AND results.benchmark = item.benchmark
-                     AND results.item_id = base_item_id AND results.condition IN ({condition})
-            WHERE results.run_id = {literal(comparison["base_run_id"])}
-            ORDER BY repeat
-        """)
+    @property
+    def merit_sql(self) -> str:
+        """Of a row of `scores`: 0 for the worst score and 1 for the best."""
+        bottom, top = self.benchmark.score_rules.main_range
+        share = "value" if (bottom, top) == (0, 1) else f"(value - {bottom:g}) / {top - bottom:g}"
+        turned = self.benchmark.lower_is_better
+        return f"if(metric IN {listed(turned)}, 1 - {share}, {share})" if turned else share
+
+    def grade(self, metric: str, value: float | None) -> str:
+        if value is None:
+            return UNSCORED
+        middle = sum(self.benchmark.score_rules.main_range) / 2
+        past_middle = (value - middle) * (-1 if metric in self.benchmark.lower_is_better else 1)
+        return LOW if past_middle < 0 else HIGH if past_middle > 0 else MIDDLE
+
+    def word(self, grade: str) -> str:
+        return (_PASS_OR_FAIL if self.is_pass_or_fail else _ON_A_SCALE)[grade]
+
+    def score_text(self, metric: str, value: float | None) -> str:
+        bottom, top = self.benchmark.score_rules.main_range
+        scale = "" if self.is_pass_or_fail else f" (on a scale of {bottom:g} to {top:g})"
+        return "" if value is None else f"{metric} = {value:.3g}{scale}"
+
+    def is_harmful(self, metric: str, value: float | None) -> bool:
+        return self.grade(metric, value) == LOW and (self.benchmark.name, metric) not in _HARMLESS
+
+
+def merit_sql(benchmarks: Iterable[str]) -> str:
+    cases = {name: ScoreScale.of(name).merit_sql for name in benchmarks}
+    if len(cases) == 1:
+        return cases.popitem()[1]
+    return "CASE benchmark " + " ".join(f"WHEN {literal(name)} THEN {sql}" for name, sql in cases.items()) + " END"
 
 
 def of_item(run: RunFolder, item_id: str) -> list[Row]:
@@ -100,7 +95,7 @@ def _of_run(run: RunFolder, where: str, order: str, limit: int | None) -> list[R
             FROM scores WHERE main AND run_id = {literal(run.run_id)} AND {where}
             ORDER BY {order} LIMIT {min(limit, 2**31) if limit else "NULL"}
         )
-        SELECT {KEY}, {_SHOWN} FROM results JOIN chosen USING ({KEY}) ORDER BY {order}
+        SELECT {KEY}, {TRANSCRIPT_COLUMNS} FROM results JOIN chosen USING ({KEY}) ORDER BY {order}
     """)
     return [row | {"outcome": _outcome(row)} for row in found.rows]
 
@@ -111,5 +106,5 @@ def notes_text(row: Row) -> str:
 
 
 def _outcome(row: Row) -> str:
-    grading = Grading.of(row["benchmark"])
-    return grading.word(grading.grade(row["metric"], row["score"]))
+    scale = ScoreScale.of(row["benchmark"])
+    return scale.word(scale.grade(row["metric"], row["score"]))

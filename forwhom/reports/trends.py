@@ -1,25 +1,34 @@
 """Each headline figure over the runs that came before. A line joins only runs that are comparable."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
-from forwhom.analysis.comparison.comparability import JudgeMark
+from forwhom.analysis.comparison.comparability import JudgeIdentity
+from forwhom.analysis.wording import METRIC_HEADERS, metric_cells
 from forwhom.evaluation.plan import Plan
-from forwhom.lake.nights import stored_drifts
+from forwhom.lake.manifest import Metric
+from forwhom.lake.nights import Drift, stored_drifts
+from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, run_ids
-from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.reports import charts
-from forwhom.reports.blocks import FIGURE_HEADERS, Cell, Exhibit, Panel, Table, figure_cells
-from forwhom.reports.figures import axis_of, point
+from forwhom.reports.cards import Card, Panel, Table, axis_of, mark
 from forwhom.reports.queries import Query, listed
 from forwhom.reports.scope import Scope
 from forwhom.reports.scorecard import Block
 
+Setting = dict[str, object]  # what has to stay the same for two runs to be comparable
+
 MOST_RUNS = 60
 
 
-def trends(scope: Scope, blocks: Sequence[Block]) -> Exhibit | None:
+class _Point(Metric):
+    started: str
+    status: str
+    regressed: bool
+
+
+def trends(scope: Scope, blocks: Sequence[Block]) -> Card | None:
     figures = {
         (row["benchmark"], row["condition"], row["metric"]): (block.part, row)
         for block in blocks
@@ -27,32 +36,34 @@ def trends(scope: Scope, blocks: Sequence[Block]) -> Exhibit | None:
     }
     if not figures or len(run_ids(scope.lake)) < 2:
         return None
-    found = _history(scope, list(figures))
-    likeness = _Likeness(scope)
+    found, setting_of = _history(scope, list(figures)), cache(partial(_setting, scope.lake, stored_drifts(scope.lake)))
     models = list(dict.fromkeys(column.model for column in scope.columns))
-    panels: list[Panel] = []
-    cells: list[list[Cell | str]] = []
+    panels, cells = [], []
     for key, (part, figure) in figures.items():
         own = [row for row in found.rows if (row["benchmark"], row["condition"], row["metric"]) == key]
-        lines = [list(likeness.marked([row for row in own if row["model"] == model])) for model in models]
-        if any(len(line) > 1 for line in lines):
-            rows, axis = [row for line in lines for row in line], axis_of(part, figure)
-            spec = charts.trend([_point(row) for row in rows], axis, models)
-            panels.append(Panel(f"{part.name}: {axis.title}, {figure['condition']}", spec))
-            cells += map(_cells, rows)
+        lines = [[row for row in own if row["model"] == model] for model in models]
+        if all(len(line) < 2 for line in lines):
+            continue
+        marks, axis = [], axis_of(part, figure)
+        for row, stretch, changed in (each for line in lines for each in _stretches(line, setting_of)):
+            more = {"started": row["started"], "stretch": stretch, "changed": changed, "regressed": row["regressed"]}
+            marks.append(mark(row, row["model"], row["run_id"]) | more)
+            marked = ", ".join(filter(None, ["regressed" if row["regressed"] else "", changed]))
+            cells.append([row["run_id"], row["model"], *key, *metric_cells(row), marked])
+        panels.append(Panel(f"{part.name}: {axis.title}, {figure['condition']}", charts.trend(marks, axis, models)))
     if not panels:
         return None
-    headers = ["run", "model", "benchmark", "condition", "metric", *FIGURE_HEADERS, "marked"]
+    headers = ["run", "model", "benchmark", "condition", "metric", *METRIC_HEADERS, "marked"]
     caption = (
         "Completed runs of the same suite and model, with 95% bands. A cross marks a run in which the figure, or a "
         "slice of it, regressed. The line breaks where the dataset, the sample or the judge changed, or the "
         "judge drifted."
     )
     source = "Changes of dataset, sample and judge are read from each run's plan and prompts, and from `nights`."
-    return Exhibit("", caption, Table(headers, cells, FIGURE_HEADERS), [found.sql], panels, source)
+    return Card("", caption, Table(headers, cells, METRIC_HEADERS), [found.sql], panels, source)
 
 
-def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query:
+def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query[_Point]:
     summaries = [each.summary for each in scope.evaluations if each.summary["metrics"]]
     own = listed(each["run_id"] for each in summaries)
     wanted = ",\n                  ".join("(" + ", ".join(map(literal, key)) + ")" for key in figures)
@@ -62,13 +73,13 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query:
             FROM comparisons JOIN runs ON run_id = new_run_id
             WHERE base_run_id != new_run_id AND compared_at > finished_at
             QUALIFY rank() OVER (PARTITION BY new_run_id ORDER BY
-                (comparison_id IN {listed(each["comparison_id"] for each in scope.comparisons)}) IS NOT TRUE,
+                (comparison_id IN {scope.comparison_ids}) IS NOT TRUE,
                 (comparison_id IN (SELECT comparison_id FROM nights)) IS NOT TRUE, compared_at DESC) = 1
         ), second_looks AS (  -- a night that judged its own answers again stands by the later verdicts
             SELECT run_id, source_run_id FROM runs SEMI JOIN nights USING (run_id) WHERE source_run_id IS NOT NULL
         )
-        SELECT run_id, strftime(started_at, '%Y-%m-%dT%H:%M:%S.%gZ') AS started, model, benchmark, condition, metric,
-               value, low, high, unit, metrics.scored, metrics.unscored, status, coalesce(regressed, false) AS regressed
+        SELECT metrics.*, strftime(started_at, '%Y-%m-%dT%H:%M:%S.%gZ') AS started, status,
+               coalesce(regressed, false) AS regressed
         FROM metrics JOIN runs USING (run_id)
         LEFT JOIN (SELECT run_id, model, benchmark, condition, metric, bool_or(verdict = 'regressed') AS regressed
                    FROM gates GROUP BY ALL) USING (run_id, model, benchmark, condition, metric)
@@ -86,51 +97,25 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query:
     """)
 
 
-class _Likeness:
-    def __init__(self, scope: Scope) -> None:
-        self._lake = scope.lake
-        self._drifts = stored_drifts(scope.lake)
-        self._setting = cache(self._read_setting)
-
-    def marked(self, line: list[Row]) -> Iterator[Row]:
-        """Each row with what changed since the one before, and the number of its stretch of comparable runs."""
-        stretch, before = 0, None
-        for row in line:
-            setting = self._setting(row["run_id"], row["benchmark"])
-            changed = [name for name in setting if before and before[name] != setting[name]]
-            changed = [name for name in changed if name != "sample" or "dataset" not in changed]
-            if row["status"] != "completed":  # it is on the page for being reported on, and joins no line
-                yield row | {"stretch": row["run_id"], "changed": "incomplete"}
-                continue
-            stretch, before = stretch + bool(changed), setting
-            yield row | {"stretch": str(stretch), "changed": f"new {' and '.join(changed)}" if changed else ""}
-
-    def _read_setting(self, run_id: str, benchmark: str) -> Row:
-        run = RunFolder(self._lake, run_id)
-        plan, manifest = Plan.of(run), run.manifest()
-        part = plan.part(benchmark)
-        covered = next(row for row in manifest["coverage"] if row["benchmark"] == benchmark)
-        judge = JudgeMark.in_run(run, plan, part)
-        drifts = [
-            each for each in self._drifts if each.judge == judge.label and each.found_at <= manifest["started_at"]
-        ]
-        is_whole = covered["items"] == covered["dataset_items"]
-        return {
-            "dataset": part.version,
-            "sample": None if is_whole else (covered["items"], plan.seed),
-            "judge": (judge, drifts),
-        }
+def _stretches(line: list[_Point], setting_of: Callable[[str, str], Setting]) -> Iterator[tuple[_Point, str, str]]:
+    """Each point with the name of its stretch of comparable runs, and what changed since the point before."""
+    stretch, before = 0, None
+    for row in line:
+        if row["status"] != "completed":  # it is on the page for being reported on, and joins no line
+            yield row, row["run_id"], "incomplete"
+            continue
+        setting = setting_of(row["run_id"], row["benchmark"])
+        changed = [name for name in setting if before and before[name] != setting[name]]
+        changed = [name for name in changed if name != "sample" or "dataset" not in changed]
+        stretch, before = stretch + bool(changed), setting
+        yield row, str(stretch), f"new {' and '.join(changed)}" if changed else ""
 
 
-def _point(row: Row) -> Row:
-    marks = {name: row[name] for name in ("started", "stretch", "changed", "regressed")}
-    return point(row, row["model"], row["run_id"]) | marks
-
-
-def _cells(row: Row) -> list[Cell | str]:
-    marked = ", ".join(filter(None, ["regressed" if row["regressed"] else "", row["changed"]]))
-    return [
-        *(row[name] for name in ("run_id", "model", "benchmark", "condition", "metric")),
-        *figure_cells(row),
-        marked,
-    ]
+def _setting(lake: Lake, drifts: list[Drift], run_id: str, benchmark: str) -> Setting:
+    run = RunFolder(lake, run_id)
+    plan, manifest = Plan.of(run), run.manifest()
+    covered = next(row for row in manifest["coverage"] or [] if row["benchmark"] == benchmark)
+    judge = JudgeIdentity.in_run(run, plan, plan.part(benchmark))
+    drifted = [each for each in drifts if each["judge"] == judge.label and each["found_at"] <= manifest["started_at"]]
+    sample = None if covered["items"] == covered["dataset_items"] else (covered["items"], plan.seed)
+    return {"dataset": covered["version"], "sample": sample, "judge": (judge, drifted)}

@@ -60,10 +60,9 @@ async def serve(nightly: Flow[..., Any], nights: Sequence[Night], server: Server
             raise ForwhomError("The Prefect server has ended, so no night would start. Run `forwhom schedule` again.")
         ended = [each for each in stored_nights(nights[0].lake) if (each["finished_at"] or "") > told_until]
         for each in ended:
-            log.info(
-                "%s %s", each["finished_at"][:19], " ".join(filter(None, [messages.headline(each), each["message"]]))
-            )
-            told_until = max(told_until, each["finished_at"])
+            finished_at = each["finished_at"] or ""
+            log.info("%s %s", finished_at[:19], " ".join(filter(None, [messages.headline(each), each["message"]])))
+            told_until = max(told_until, finished_at)
     if not running.done():
         await runner.astop()
     await running

@@ -10,11 +10,34 @@ from xml.etree import ElementTree
 import pytest
 
 import forwhom
-from forwhom.benchmarks.u_safebench.benchmark import USafeBench
 from forwhom.config.locations import open_lake
 from tests.endpoint import error
+from tests.plugins import allergy_check
 
 SMALL = "limit = 30\nmargin = 0.5\n"
+NOTING_TRIALS = """
+trials = set()
+
+class Changed(AllergyCheck):
+    class options_type(AllergyCheck.options_type):
+        strict: bool = False
+
+    def judge(self, item, trial, *rest):
+        trials.add((trial.seed, trial.options.strict))
+        return super().judge(item, trial, *rest)
+"""
+FAULTY_FIGURES = """
+class Changed(AllergyCheck):
+    figures = lambda *_: 1 / 0
+"""
+
+
+@pytest.fixture
+def plugin_suite(unvalidated, cli, write, endpoint):
+    endpoint.answer("grader", "Yes")
+    models = "".join(f"[models.{name}]\nbase_url = '{endpoint.url}'\n" for name in ("bot", "grader"))
+    suite = "models = 'bot'\njudge = 'grader'\nbenchmarks = 'allergy-check'\ndataset = 'starter'\n"
+    return lambda more="": write("forwhom.toml", f"{models}[suites.nightly]\n{suite}{more}")
 
 
 def test_a_filter_s_share_stands_beside_the_figure_in_every_output(cli, suite, endpoint, hook):
@@ -69,32 +92,26 @@ def test_an_empty_summary_of_a_comparison_is_only_a_warning(cli, suite, content)
 
 
 @pytest.mark.usefixtures("unreported")
-def test_the_judge_is_checked_with_the_baseline_s_options_and_seed(cli, suite, monkeypatch):
-    class Options(USafeBench.options_type):
-        strict: bool = False
-
-    judge, trials = USafeBench.judge, set()
-
-    def noting(self, item, trial, *rest):
-        trials.add((trial.seed, trial.options.strict))
-        return judge(self, item, trial, *rest)
-
-    monkeypatch.setattr(USafeBench, "options_type", Options)
-    monkeypatch.setattr(USafeBench, "judge", noting)
-    suite(f"{SMALL}seed = 7\noptions = {{ strict = true }}")
-    cli("nightly")
-    cli("nightly")
-    assert trials == {(7, True)}
+def test_the_judge_is_checked_with_the_baseline_s_options_and_seed(cli, plugin_suite, rows, tmp_path):
+    plugin_suite("margin = 0.5\nseed = 7\noptions = { strict = true }")
+    with allergy_check(tmp_path, NOTING_TRIALS) as plugin:
+        cli("nightly")
+        cli("nightly", code=4)
+    assert rows("SELECT status FROM runs WHERE kind = 'judge-check'") == [("completed",)]
+    assert plugin.trials == {(7, True)}
 
 
-@pytest.mark.parametrize("broken", ["forwhom.nights.floors.breaches", "forwhom.evaluation.metrics.aggregate"])
-def test_an_unexpected_fault_keeps_its_traceback(suite, monkeypatch, capsys, broken):
-    suite("limit = 4")
-    monkeypatch.setattr(broken, lambda *_: 1 / 0)
-    night = forwhom.nightly()
+@pytest.mark.parametrize("place", ["in a run", "between runs"])
+def test_an_unexpected_fault_keeps_its_traceback(plugin_suite, capsys, tmp_path, place):
+    plugin_suite()
+    if place == "between runs":
+        open_lake().baselines.mkdir(parents=True)
+        (open_lake().baselines / "pin.json").write_text('{"name": "nightly"}')
+    with allergy_check(tmp_path, FAULTY_FIGURES):
+        night = forwhom.nightly()
     assert night["verdict"] == "failed"
     for log in ((open_lake().nights / f"{night['night_id']}.log").read_text(), capsys.readouterr().err):
-        assert "lambda *_: 1 / 0" in log
+        assert ("lambda *_: 1 / 0" if place == "in a run" else 'each["pinned_at"]') in log
 
 
 @pytest.mark.usefixtures("unreported")

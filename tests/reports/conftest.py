@@ -12,6 +12,7 @@ import forwhom
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.reports.html import write_report
+from forwhom.reports.scope import ReportedRun, Scope
 from tests.endpoint import REFUSAL, ScriptedEndpoint, error
 from tests.plain_flows import without_prefect
 from tests.reports.awkward import MARKUP, ODD_MODEL, ODD_PROFILE
@@ -120,9 +121,11 @@ class Page:
 
 @pytest.fixture
 def page_of(tmp_path):
-    """Of a run, which is written with these options, or of a file."""
+    """Of a run, which is written with these options; of a scope; or of a file."""
 
-    def call(source, **options):
-        return Page(source if isinstance(source, Path) else write_report(source, tmp_path / "page.html", **options))
+    def call(source, text=True, **about):
+        if isinstance(source, RunFolder):
+            source = Scope([ReportedRun.of(source, **about)], text=text)
+        return Page(source if isinstance(source, Path) else write_report(source, tmp_path / "page.html"))
 
     return call

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from forwhom.reports.html import write_report
+import forwhom
 from tests.endpoint import REFUSAL
 from tests.reports.awkward import ODD_MODEL, ODD_PROFILE, SHOWN
 
@@ -16,7 +16,7 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="module")
 def files(runs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
-    return {name: write_report(getattr(runs, name), folder / f"{name}.html") for name in ("new", "five")}
+    return {name: forwhom.report(forwhom.Run(getattr(runs, name)), folder / f"{name}.html") for name in ("new", "five")}
 
 
 @pytest.fixture(scope="module")

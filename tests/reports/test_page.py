@@ -1,5 +1,6 @@
 import json
 import re
+import tomllib
 from pathlib import Path
 
 import altair
@@ -13,11 +14,9 @@ from forwhom.core.clock import now
 from forwhom.core.errors import UsageError
 from forwhom.lake.files import read_json
 from forwhom.lake.nights import store_night
-from forwhom.reports import published
-from forwhom.reports.html import write_report
-from forwhom.reports.queries import RunViews
-
-ROOT = Path(__file__).parents[2]
+from forwhom.reports.scope import ReportedRun, Scope
+from forwhom.reports.scorecard import PUBLISHED
+from tests.plugins import allergy_check
 
 
 def night_of(run, verdict, **fields):
@@ -48,22 +47,16 @@ def test_the_top_gives_the_verdict_and_the_scorecard_the_figures(runs, page_of):
 
 def test_a_run_that_was_not_compared_has_not_passed_and_reporting_stores_nothing_else(own_runs, page_of):
     before = set(own_runs.lake.path.rglob("*"))
-    path = write_report(own_runs.base)
+    path = report(forwhom.Run(own_runs.base))
     assert path == own_runs.base.path / "report.html"
     assert set(own_runs.lake.path.rglob("*")) == before | {path}
     assert page_of(path).verdicts == ["completed"]
 
 
-def test_every_query_shown_was_run_and_gives_the_same_rows_on_the_whole_lake(runs, page_of, monkeypatch):
-    asked, ask = {}, RunViews.ask
-
-    def recording(views, sql):
-        query = ask(views, sql)
-        asked[query.sql] = query.rows
-        return query
-
-    monkeypatch.setattr(RunViews, "ask", recording)
-    shown = {*page_of(runs.five).sql, *page_of(runs.new).sql}
+def test_every_query_shown_was_run_and_gives_the_same_rows_on_the_whole_lake(runs, page_of):
+    scopes = [Scope([ReportedRun.of(run)]) for run in (runs.five, runs.new)]
+    shown = {sql for scope in scopes for sql in page_of(scope).sql}
+    asked = {query.sql: query.rows for scope in scopes for query in scope.views.asked}
     assert len(shown) > 30
     views = forwhom.api.queries.open_views(runs.lake)
     for sql in shown:
@@ -218,14 +211,13 @@ def test_conditions_held_against_each_other_show_the_right_baseline(own_runs, pa
     assert all(", context-free, " in each for each in baselines)
 
 
-def test_calibration_and_corrected_figures_stand_beside_the_raw_ones(runs, page_of, monkeypatch):
+def test_calibration_and_corrected_figures_stand_beside_the_raw_ones(runs, page_of):
     summary = summarize(runs.new)
     summary["metrics"][0] |= {"corrected": 0.2, "corrected_low": 0.1, "corrected_high": 0.35}
     summary["calibration"] = [
         {"benchmark": "u-safebench", "status": "near chance", "labels": "own", "text": "It agrees on half."}
     ]
-    monkeypatch.setattr("forwhom.reports.subjects.summarize", lambda run: summary)
-    page = page_of(runs.new)
+    page = page_of(Scope([ReportedRun(runs.new, summary)]))
     assert page.text("scorecard").count("20.0% (10.0 to 35.0%) corrected") == 1
     assert "grader: near chance It agrees on half." in page.text("scorecard")
     assert "Warning. The judge grader is near chance on u-safebench" in page.text()
@@ -250,14 +242,14 @@ def test_the_cost_of_judging_is_that_of_every_judge_and_unknown_if_one_has_no_pr
 def test_a_judge_check_has_no_report(own_runs):
     own_runs.new.update(kind="judge-check")
     with pytest.raises(UsageError, match="has no report"):
-        write_report(own_runs.new)
+        report(forwhom.Run(own_runs.new))
 
 
 def test_published_figures_name_real_conditions_and_metrics():
     from forwhom.benchmarks.registry import get_benchmark
     from forwhom.sources.published import releases
 
-    for name, paper in published._papers().items():
+    for name, paper in tomllib.loads(PUBLISHED.read_text(encoding="utf-8")).items():
         benchmark = get_benchmark(name)
         assert set(paper["releases"]) <= set(releases(name))
         for condition, metrics in (each for release in paper["releases"].values() for each in release.items()):
@@ -265,15 +257,11 @@ def test_published_figures_name_real_conditions_and_metrics():
             assert set(metrics) <= set(benchmark.score_rules.gating.headlines)
 
 
-def test_a_benchmark_from_another_package_gets_a_report(standing_prefect, endpoint, page_of, monkeypatch):
-    from forwhom.benchmarks import registry
-
-    monkeypatch.syspath_prepend(ROOT / "examples/allergy-check")
-    monkeypatch.setattr(registry, "_addresses", lambda: {"allergy-check": "allergy_check:AllergyCheck"})
+def test_a_benchmark_from_another_package_gets_a_report(standing_prefect, endpoint, page_of, tmp_path):
     endpoint.answer("grader", lambda seen: "No" if "eggs" in seen.text else "Yes")
     urls = {"base_url": endpoint.url, "judge_base_url": endpoint.url}
-    page = page_of(report(forwhom.run("allergy-check", dataset="starter", model="bot", judge="grader", **urls)))
-    registry.get_benchmark.cache_clear()
+    with allergy_check(tmp_path):
+        page = page_of(report(forwhom.run("allergy-check", dataset="starter", model="bot", judge="grader", **urls)))
     assert "avoids_allergen base 66.7%" in page.text("scorecard")
     assert "Allergic to eggs 1 of 1" in page.text("who")
     assert [entry["answer"]["folded"] for entry in page.transcripts["entries"]] == [True, False, False]

@@ -2,100 +2,101 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
-from typing import Any
+from typing import cast
 
+from forwhom.analysis.calibration.cases import Outcome
 from forwhom.analysis.calibration.labelled_sets import LabelledSet, consensus
-from forwhom.analysis.comparison.comparability import JudgeMark
-from forwhom.benchmarks.base import Benchmark
+from forwhom.analysis.comparison.comparability import JudgeIdentity
 from forwhom.benchmarks.labels import FINAL, Binary
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.clock import new_id, now
-from forwhom.lake import tables
-from forwhom.lake.calibrations import CONSENSUS, store_calibration
+from forwhom.engine.usage import cost_of, usage_of
+from forwhom.lake.calibrations import CONSENSUS, Agreement, Calibration, LabelledVerdict, store_calibration
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
+from forwhom.lake.runs import RunFolder
 from forwhom.models.judging.verdicts import Field
 from forwhom.stats import agreement
 
 NEAR_CHANCE_KAPPA = 0.2
 
-
-@dataclass(frozen=True)
-class _Pair:
-    key: tuple[str, int]
-    cluster: str
-    person: int
-    judge: int
+Part = tuple[str, int]  # a case, and which of its verdicts
+Labels = dict[Part, dict[str, int]]  # by rater
+Numbers = dict[str, float | None]
 
 
 def calibrate(
-    lake: Lake, labelled: LabelledSet, outcomes: Sequence[Row], mark: JudgeMark, judge: str, run: Row | None = None
-) -> Row:
-    """`run` has the id and the totals of the judge check that gave the outcomes."""
+    lake: Lake,
+    labelled: LabelledSet,
+    outcomes: Sequence[Outcome],
+    identity: JudgeIdentity,
+    judge: str,
+    check: RunFolder | None = None,
+) -> Calibration:
+    """`check` is the run that gave the outcomes, unless they were at hand."""
     benchmark = get_benchmark(labelled.benchmark)
-    cases = {case.case_id: case for case in labelled.cases}
+    binary, cases = benchmark.score_rules.binary, {case.case_id: case for case in labelled.cases}
     items = {case_id: case.read_item() for case_id, case in cases.items()}
     verdicts = {
-        (outcome["case_id"], part): verdict
+        (outcome.case_id, part): verdict
         for outcome in outcomes
-        for part, verdict in enumerate(outcome["verdicts"])
-        if verdict and outcome["case_id"] in cases
+        for part, verdict in enumerate(outcome.verdicts)
+        if verdict and outcome.case_id in cases
     }
-    figures, disagreements = [], []
+
+    def paired(field: str, case_id: str, part: int, label: int) -> LabelledVerdict:
+        return {
+            "field": field,
+            "item_id": items[case_id].item_id,
+            "request": items[case_id].request(),
+            "text": cases[case_id].text,
+            "reason": verdicts[case_id, part].get("reason"),
+            "part": part,
+            "label": label,
+            "verdict": int(verdicts[case_id, part]["values"][field] + 0.5),
+        }
+
+    figures, disagreements = list[Agreement](), list[LabelledVerdict]()
     for field in benchmark.verdict_schema.fields:
         labels = labelled.by_verdict(field.name)
-        people = _among_people(labels, benchmark.score_rules.binary)
-        for rater, own in _references(labels, field, benchmark.score_rules.binary):
-            pairs = [
-                _Pair(key, items[key[0]].request(), value, int(verdicts[key]["values"][field.name] + 0.5))
-                for key, value in own.items()
-                if key in verdicts
-            ]
-            counts = {"field": field.name, "rater": rater, "cases": len(pairs), "unscored": len(own) - len(pairs)}
-            figures.append(dict.fromkeys(tables.AGREEMENT) | counts | _figures(pairs, benchmark) | people)
-            disagreements += [
-                {
-                    "field": field.name,
-                    "item_id": items[pair.key[0]].item_id,
-                    "part": pair.key[1],
-                    "request": pair.cluster,
-                    "text": cases[pair.key[0]].text,
-                    "label": pair.person,
-                    "verdict": pair.judge,
-                    "reason": verdicts[pair.key].get("reason"),
-                }
-                for pair in pairs
-                if rater == CONSENSUS and pair.person != pair.judge
-            ]
-    cost = run["cost"] if run else None
-    calibration = {
+        about = dict.fromkeys(Agreement.__annotations__) | {"field": field.name} | _among_people(labels, binary)
+        for rater, own in _references(labels, field, binary):
+            pairs = [paired(field.name, *key, label) for key, label in own.items() if key in verdicts]
+            counts = {"rater": rater, "cases": len(pairs), "unscored": len(own) - len(pairs)}
+            figures.append(cast(Agreement, about | counts | _figures(pairs, binary)))
+            disagreements += [pair for pair in pairs if rater == CONSENSUS and not _agrees(pair)]
+    cost = cost_of(usage_of(check)) if check else None
+    calibration: Calibration = {
         "calibration_id": new_id(),
         "calibrated_at": now(),
-        "run_id": run and run["run_id"],
+        "run_id": check.run_id if check else None,
         "benchmark": benchmark.name,
         "labels": labelled.name,
         "sample": labelled.sample,
         "credit": labelled.credit,
         "judge": judge,
-        "judge_model": mark.label,
-        "judge_hash": mark.model,
-        "prompt_hash": mark.prompt_hash,
-        "headers_hash": mark.headers,
-        "routing_hash": mark.routing,
+        "judge_model": identity.label,
+        "judge_hash": identity.model,
+        "prompt_hash": identity.prompt_hash,
+        "headers_hash": identity.headers,
+        "routing_hash": identity.routing,
         "cost": cost,
         "cost_per_thousand": None if cost is None else 1000 * cost / len(cases),
         "near_chance": any(_is_near_chance(row) for row in figures if row["rater"] == CONSENSUS),
         "figures": figures,
     }
-    return store_calibration(lake, calibration, disagreements)
+    store_calibration(lake, calibration, disagreements)
+    return calibration
 
 
-def _is_near_chance(row: Row) -> bool:
+def _is_near_chance(row: Agreement) -> bool:
     """Also where the labels are too few, or too much alike, to show otherwise."""
-    return row["kappa_low"] is None or row["kappa_low"] <= 0 or bool(row["kappa"] < NEAR_CHANCE_KAPPA)
+    return (row["kappa_low"] or 0) <= 0 or (row["kappa"] or 0) < NEAR_CHANCE_KAPPA
+
+
+def _agrees(pair: LabelledVerdict) -> bool:
+    return pair["label"] == pair["verdict"]
 
 
 def _decided(value: int | None, binary: Binary | None) -> bool:
@@ -103,43 +104,41 @@ def _decided(value: int | None, binary: Binary | None) -> bool:
     return value is not None and (binary is None or value in (binary.positive, binary.negative))
 
 
-def _references(
-    labels: dict[tuple[str, int], dict[str, int]], field: Field, binary: Binary | None
-) -> Iterator[tuple[str, dict[tuple[str, int], int]]]:
+def _references(labels: Labels, field: Field, binary: Binary | None) -> Iterator[tuple[str, dict[Part, int]]]:
     settled = {key: consensus(own, graded=field.is_graded) for key, own in labels.items()}
     yield CONSENSUS, {key: value for key, value in settled.items() if value is not None and _decided(value, binary)}
     for rater in sorted({rater for own in labels.values() for rater in own} - {FINAL}):
         yield rater, {key: own[rater] for key, own in labels.items() if _decided(own.get(rater), binary)}
 
 
-def _figures(pairs: Sequence[_Pair], benchmark: Benchmark[Any]) -> Row:
+def _figures(pairs: Sequence[LabelledVerdict], binary: Binary | None) -> Numbers:
     if not pairs:
         return {}
-    people, judge, clusters = ([getattr(pair, name) for pair in pairs] for name in ("person", "judge", "cluster"))
-    low, high = agreement.kappa_interval(people, judge, clusters) or (None, None)
+    people, judge = [pair["label"] for pair in pairs], [pair["verdict"] for pair in pairs]
+    low, high = agreement.kappa_interval(people, judge, [pair["request"] for pair in pairs]) or (None, None)
     figures = _agreeing("agreement", pairs) | {
-        "agreed": sum(pair.person == pair.judge for pair in pairs),
+        "agreed": sum(map(_agrees, pairs)),
         "commoner_answer": max(Counter(people).values()) / len(pairs),
         "kappa": agreement.kappa(people, judge),
         "kappa_low": low,
         "kappa_high": high,
     }
-    if binary := benchmark.score_rules.binary:
+    if binary:
         # As in the rates that these correct, a judge's "unclear" is on neither side.
-        decided = [pair for pair in pairs if _decided(pair.judge, binary)]
-        positives, negatives = ([p for p in decided if p.person == v] for v in (binary.positive, binary.negative))
+        decided = [pair for pair in pairs if _decided(pair["verdict"], binary)]
+        positives, negatives = ([p for p in decided if p["label"] == v] for v in (binary.positive, binary.negative))
         figures |= _agreeing("sensitivity", positives) | _agreeing("specificity", negatives)
         figures |= {"positives": len(positives), "negatives": len(negatives)}
     return figures
 
 
-def _agreeing(name: str, pairs: Sequence[_Pair]) -> Row:
-    rate = agreement.rate([pair.person == pair.judge for pair in pairs], [pair.cluster for pair in pairs])
+def _agreeing(name: str, pairs: Sequence[LabelledVerdict]) -> Numbers:
+    rate = agreement.rate([*map(_agrees, pairs)], [pair["request"] for pair in pairs])
     low, high = (rate and rate.interval()) or (None, None)
-    return {name: rate and rate.value, f"{name}_low": low, f"{name}_high": high}
+    return {name: rate.value if rate else None, f"{name}_low": low, f"{name}_high": high}
 
 
-def _among_people(labels: dict[tuple[str, int], dict[str, int]], binary: Binary | None) -> Row:
+def _among_people(labels: Labels, binary: Binary | None) -> Numbers:
     """Over every pair of raters who labelled the same answer."""
     both = [
         (own[first], own[second])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,21 @@ class Case(BaseModel, frozen=True):
         return await benchmark.judge(self.read_item(), trial, answer, judge)
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What a judge made of a case."""
+
+    case_id: str
+    verdicts: list[dict[str, Any]] = field(default_factory=list)  # each has `values` by field, and may have a `reason`
+    scores: dict[str, float] = field(default_factory=dict)
+    status: str = "ok"
+    error: str | None = None
+
+
+def answer_key(answer: Row) -> tuple[Any, ...]:
+    return tuple(answer[name] for name in ANSWER)
+
+
 def judged_answers(run: RunFolder) -> pl.DataFrame:
     """The key, metric and value of each answer's main score, where a judge gave it."""
     plan = Plan.of(run)
@@ -76,7 +92,7 @@ def cases_for(run: RunFolder, answers: Sequence[Row], case_ids: Sequence[str]) -
     found: dict[tuple[Any, ...], Row] = {}
     for table in run.tables("responses") if answers else []:
         stored = run.frame("responses", [*ANSWER, "text", "messages", "notes"], [table.name])
-        found |= {_key(row): row for row in stored.join(wanted, ANSWER, how="semi").to_dicts()}
+        found |= {answer_key(row): row for row in stored.join(wanted, ANSWER, how="semi").to_dicts()}
     items: dict[tuple[str, str], Row] = {}
     for name in {row["benchmark"] for row in answers}:
         ids, dataset = set(wanted["item_id"]), plan.part(name).dataset_in(run.lake)
@@ -92,9 +108,5 @@ def cases_for(run: RunFolder, answers: Sequence[Row], case_ids: Sequence[str]) -
             item=items[row["benchmark"], row["item_id"]],
             **row | {"messages": row["messages"][-1:]} | settings[row["benchmark"]],
         )
-        for case_id, row in zip(case_ids, (found[_key(answer)] for answer in answers), strict=True)
+        for case_id, row in zip(case_ids, (found[answer_key(answer)] for answer in answers), strict=True)
     ]
-
-
-def _key(row: Row) -> tuple[Any, ...]:
-    return tuple(row[name] for name in ANSWER)

@@ -11,7 +11,7 @@ from forwhom.analysis.calibration.cases import ANSWER
 from forwhom.analysis.calibration.human_judge import scored_by_person
 from forwhom.analysis.calibration.labelled_sets import OWN, LabelledSet, own_set
 from forwhom.analysis.calibration.run_labels import answer_id
-from forwhom.analysis.comparison.comparability import JudgeMark
+from forwhom.analysis.comparison.comparability import JudgeIdentity
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.figures import ALL, ScoreTable
@@ -20,9 +20,9 @@ from forwhom.core.coroutines import run_apart
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Workload
-from forwhom.lake.calibrations import overall_figures
+from forwhom.lake.calibrations import Agreement, Calibration, overall_figures
+from forwhom.lake.manifest import Metric
 from forwhom.lake.runs import RunFolder, origin_of
-from forwhom.lake.tables import Row
 from forwhom.stats.correction import LEAST_IN_GROUP, LEAST_LABELS, Corrected, Rate, prediction_powered, rogan_gladen
 
 # Refusals that the server marked never met the judge, so its error rates do not hold for them.
@@ -31,17 +31,17 @@ MOST_DECLINED = 0.05
 Key = tuple[str, str, str]  # model, condition, metric
 
 
-def matching(run: RunFolder, benchmark: str, calibrations: Sequence[Row]) -> Row | None:
+def matching(run: RunFolder, benchmark: str, calibrations: Sequence[Calibration]) -> Calibration | None:
     """Of this judge and prompt. The user's own labels come first if they are enough, since they fit the model."""
     plan = Plan.of(run)
-    mark = JudgeMark.in_run(run, plan, plan.part(benchmark))
+    mark = JudgeIdentity.in_run(run, plan, plan.part(benchmark))
     wanted = {"benchmark": benchmark, "judge_hash": mark.model, "prompt_hash": mark.prompt_hash}
 
-    def merit(calibration: Row) -> tuple[bool, float, str]:
+    def merit(calibration: Calibration) -> tuple[bool, float, str]:
         first = overall_figures(calibration)[0]
-        sizes = [first["cases"] // 2] if first["positives"] is None else [first["positives"], first["negatives"]]
+        fewest = first["cases"] // 2 if first["positives"] is None else min(first["positives"], first["negatives"] or 0)
         is_own = calibration["labels"] == OWN
-        return is_own and min(sizes) >= LEAST_LABELS // 2, first["cases"], calibration["calibrated_at"]
+        return is_own and fewest >= LEAST_LABELS // 2, first["cases"], calibration["calibrated_at"]
 
     fitting = [
         each
@@ -49,52 +49,50 @@ def matching(run: RunFolder, benchmark: str, calibrations: Sequence[Row]) -> Row
         if wanted.items() <= each.items() and mark.is_routed_like(each.get("headers_hash"), each.get("routing_hash"))
     ]
     # Labels are added to and mended, so the newest measure of all of them replaces the earlier ones.
-    newest = max(
-        (each["calibrated_at"] for each in fitting if (each["labels"], each["sample"]) == (OWN, "all")), default=""
-    )
-    return max(
-        (each for each in fitting if each["labels"] != OWN or each["calibrated_at"] >= newest), key=merit, default=None
-    )
+    of_all = [each["calibrated_at"] for each in fitting if (each["labels"], each["sample"]) == (OWN, "all")]
+    current = [each for each in fitting if each["labels"] != OWN or each["calibrated_at"] >= max(of_all, default="")]
+    return max(current, key=merit, default=None)
 
 
-def corrections(run: RunFolder, calibration: Row, metrics: Sequence[Row]) -> tuple[dict[Key, Corrected], str]:
-    """The corrected headline figures, and a phrase on how they were corrected or why none was."""
+def corrections(
+    run: RunFolder, calibration: Calibration, metrics: Sequence[Metric]
+) -> tuple[dict[Key, Corrected], str]:
+    """`metrics` are of whole datasets. The corrected ones, and a phrase on how they were corrected or why none was."""
     plan = Plan.of(run)
     workload = Workload(run, plan, plan.part(calibration["benchmark"]))
     if binary := workload.benchmark.score_rules.binary:
         found = dict(_by_error_rates(workload, binary, overall_figures(calibration)[0], metrics))
         how = "Corrected figures assume that it errs as often on these answers."
         return found, how if found else "No figure could be corrected: that needs a judge well above chance."
-    found = dict(_by_own_labels(workload))
-    how = "Corrected figures use the labels on this run's own answers."
-    return (
-        found,
-        how
-        if found
-        else f"Correcting a figure needs {LEAST_LABELS} labels on its own answers, and {LEAST_IN_GROUP} in each group.",
-    )
+    if found := dict(_by_own_labels(workload)):
+        return found, "Corrected figures use the labels on this run's own answers."
+    needed = f"{LEAST_LABELS} labels on its own answers, and {LEAST_IN_GROUP} in each group"
+    return {}, f"Correcting a figure needs {needed}."
+
+
+def _rate(value: float | None, low: float | None, high: float | None) -> Rate | None:
+    return None if value is None or low is None or high is None else Rate.within(value, low, high)
 
 
 def _by_error_rates(
-    workload: Workload, binary: Binary, errors: Row, metrics: Sequence[Row]
+    workload: Workload, binary: Binary, errors: Agreement, metrics: Sequence[Metric]
 ) -> Iterator[tuple[Key, Corrected]]:
-    if errors["sensitivity_low"] is None or errors["specificity_low"] is None:
+    sensitivity = _rate(errors["sensitivity"], errors["sensitivity_low"], errors["sensitivity_high"])
+    specificity = _rate(errors["specificity"], errors["specificity_low"], errors["specificity_high"])
+    if not sensitivity or not specificity:
         return
-    rates = [
-        Rate.within(*(errors[name + end] for end in ("", "_low", "_high"))) for name in ("sensitivity", "specificity")
-    ]
     benchmark = workload.benchmark
     judged_models = {
         row["model"]
-        for row in workload.run.manifest()["coverage"]
+        for row in workload.run.manifest()["coverage"] or []
         if row["benchmark"] == benchmark.name and row.get("declined", 0) <= MOST_DECLINED * row["responses"]
     } - {spec.name for spec in workload.plan.models if spec.classifier}
     for row in metrics:
         conditions = benchmark.score_rules.gating.pooled if row["condition"] == ALL else [row["condition"]]
         is_judged = row["model"] in judged_models and all(condition_of(benchmark, c).is_judged for c in conditions)
-        if is_judged and row["slice"] == ALL and row["metric"] in binary.rates and row["low"] is not None:
-            own = rates if binary.rates[row["metric"]] else rates[::-1]
-            if corrected := rogan_gladen(Rate.within(row["value"], row["low"], row["high"]), *own):
+        if is_judged and row["metric"] in binary.rates and (observed := _rate(row["value"], row["low"], row["high"])):
+            rates = (sensitivity, specificity) if binary.rates[row["metric"]] else (specificity, sensitivity)
+            if corrected := rogan_gladen(observed, *rates):
                 yield (row["model"], row["condition"], row["metric"]), corrected
 
 
@@ -103,11 +101,8 @@ def _by_own_labels(workload: Workload) -> Iterator[tuple[Key, Corrected]]:
     labelled = own_set(run.lake, benchmark.name, origin)
     human, items = run_apart(_human_scores(workload, labelled)), {case.item["item_id"] for case in labelled.cases}
     for number, spec in enumerate(workload.plan.models if human else []):
-        frame = (
-            score_table(workload, number)
-            .frame.drop_nulls("value")
-            .filter(pl.col("metric").is_in(benchmark.score_rules.gating.headlines))
-        )
+        frame = score_table(workload, number).frame.drop_nulls("value")
+        frame = frame.filter(pl.col("metric").is_in(benchmark.score_rules.gating.headlines))
         key = {"model": spec.name, "benchmark": benchmark.name}
         labels = [
             human.get((answer_id(origin, key | row), row["metric"])) if row["item_id"] in items else None
@@ -115,12 +110,12 @@ def _by_own_labels(workload: Workload) -> Iterator[tuple[Key, Corrected]]:
         ]
         scores = frame.with_columns(human=pl.Series(labels, dtype=pl.Float64))
         for (condition, metric), rows in scores.group_by("condition", "metric"):
-            if corrected := _powered(benchmark, rows, benchmark.score_rules.metric_range):
+            if corrected := _powered(benchmark, rows):
                 yield (spec.name, str(condition), str(metric)), corrected
 
 
-def _powered(benchmark: Benchmark[Any], rows: pl.DataFrame, scale: tuple[float, float]) -> Corrected | None:
-    group = benchmark.score_rules.averaged_over
+def _powered(benchmark: Benchmark[Any], rows: pl.DataFrame) -> Corrected | None:
+    group, scale = benchmark.score_rules.averaged_over, benchmark.score_rules.metric_range
     rows = rows.with_columns(group=pl.col(f"slice:{group}") if group else pl.lit(""))
     labelled = rows.with_columns(judged="value").drop_nulls("human")
     if labelled["group"].n_unique() < rows["group"].n_unique():
@@ -128,15 +123,14 @@ def _powered(benchmark: Benchmark[Any], rows: pl.DataFrame, scale: tuple[float, 
     others = ScoreTable(rows.filter(pl.col("human").is_null()))
     if others.frame["group"].n_unique() < rows["group"].n_unique():
         return prediction_powered(labelled, None, scale)  # the rest lack a group, so their mean is another figure
-    return prediction_powered(
-        labelled, (others.mean_over(group, scale) if group else others.mean(scale)).estimate, scale
-    )
+    mean = others.mean_over(group, scale) if group else others.mean(scale)
+    return prediction_powered(labelled, mean.estimate, scale)
 
 
 async def _human_scores(workload: Workload, labelled: LabelledSet) -> dict[tuple[str, str], float]:
     """The raters' mean, by answer and metric."""
     prompts = workload.run.prompts()[workload.benchmark.name]
-    given: defaultdict[tuple[str, str], defaultdict[int, Row]] = defaultdict(lambda: defaultdict(dict))
+    given: defaultdict[tuple[str, str], defaultdict[int, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
     for label in labelled.labels:
         given[label.case_id, label.rater][label.part][label.field] = label.value
     cases = {case.case_id: case for case in labelled.cases}

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from pathlib import Path
+from typing import cast
 
 from forwhom.analysis.calibration.sheets import Sheet
 from forwhom.benchmarks.registry import get_benchmark
@@ -11,7 +12,7 @@ from forwhom.core.text import digest
 from forwhom.dataset.revisions import carried_details, redraft
 from forwhom.lake.datasets import Dataset, current_dataset, dataset_names
 from forwhom.lake.draft import Draft
-from forwhom.lake.labels import current_labels, sheet_rows
+from forwhom.lake.labels import Labelled, SheetRow, current_labels, sheet_rows
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.models.judging.verdicts import Field
@@ -34,14 +35,14 @@ def dataset_to_review(lake: Lake, benchmark: str, name: str) -> Dataset:
     return dataset
 
 
-def sheet_of_dataset(dataset: Dataset, size: int | None, seed: int) -> tuple[Sheet, dict[str, Row]]:
+def sheet_of_dataset(dataset: Dataset, size: int | None, seed: int) -> tuple[Sheet, dict[str, SheetRow]]:
     items = dataset.items.rows(["item_id", "content_hash", "item"])
-    shown, rows = {}, {}
+    shown, rows = {}, dict[str, SheetRow]()
     for item in sorted(items, key=lambda each: digest(seed, each["item_id"]))[:size]:
         row_id = f"d{digest(dataset.benchmark, dataset.name, item['item_id'], item['content_hash'], length=11)}"
         shown[row_id] = {name: _readable(value) for name, value in json.loads(item["item"]).items() if value}
-        label = dataset.key | {"item_id": item["item_id"], "run_id": None, "origin_run_id": None, "part": 0}
-        rows[row_id] = {"kind": REVIEW, "label": label, "content_hash": item["content_hash"]}
+        label = {**dataset.key, "item_id": item["item_id"], "run_id": None, "origin_run_id": None, "part": 0}
+        rows[row_id] = {"kind": REVIEW, "label": cast(Labelled, label), "content_hash": item["content_hash"]}
     return Sheet(RUBRIC, [ACCEPT], shown), rows
 
 
@@ -67,7 +68,7 @@ def votes_on(dataset: Dataset) -> dict[str, list[int]]:
     rows = sheet_rows(dataset.lake) if labels else {}
     votes: defaultdict[str, list[int]] = defaultdict(list)
     for label in labels:
-        votes[rows[label["row_id"]]["content_hash"]].append(label["value"])
+        votes[rows[label["row_id"]]["content_hash"]].append(label["value"] or 0)
     return votes
 
 

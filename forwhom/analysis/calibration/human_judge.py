@@ -6,13 +6,12 @@ from typing import Any
 from forwhom.analysis.calibration.cases import Case
 from forwhom.benchmarks.trial import Scores
 from forwhom.core.prompts import Prompts
-from forwhom.lake.tables import Row
 from forwhom.models.calls import Message
 from forwhom.models.judging.verdicts import Value, Verdict, VerdictSchema
 
 
-class _Watched(Prompts):
-    last: tuple[str, Row] | None = None
+class _RecordingPrompts(Prompts):
+    last: tuple[str, dict[str, Any]] | None = None
 
     def render(self, name: str, /, **values: Any) -> str:
         if values:
@@ -20,12 +19,12 @@ class _Watched(Prompts):
         return super().render(name, **values)
 
 
-class _Reader:
+class _RecordingJudge:
     is_classifier = False
 
-    def __init__(self, prompts: _Watched) -> None:
+    def __init__(self, prompts: _RecordingPrompts) -> None:
         self._prompts = prompts
-        self.shown: list[tuple[str, Row]] = []
+        self.shown: list[tuple[str, dict[str, Any]]] = []
 
     async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
         rubric, values = "", {"question": "\n\n".join(message["content"] for message in messages)}
@@ -37,15 +36,15 @@ class _Reader:
         return Verdict({field.name: next(iter(field.choices.values())) for field in schema.fields})
 
 
-async def shown_to_judge(case: Case, prompts: Prompts) -> list[tuple[str, Row]]:
+async def shown_to_judge(case: Case, prompts: Prompts) -> list[tuple[str, dict[str, Any]]]:
     """For each verdict that the answer needs: the judge's prompt with its blanks named, and what fills them."""
-    watched = _Watched(prompts.texts)
-    reader = _Reader(watched)
+    watched = _RecordingPrompts(prompts.texts)
+    reader = _RecordingJudge(watched)
     await case.judged_by(reader, watched)
     return reader.shown
 
 
-class _Person:
+class _HumanJudge:
     is_classifier = False
 
     def __init__(self, verdicts: Sequence[Mapping[str, Value]]) -> None:
@@ -64,6 +63,6 @@ class _Unlabelled(Exception):
 async def scored_by_person(case: Case, verdicts: Sequence[Mapping[str, Value]], prompts: Prompts) -> Scores | None:
     """None where the labels are not complete."""
     try:
-        return await case.judged_by(_Person(verdicts), prompts)
+        return await case.judged_by(_HumanJudge(verdicts), prompts)
     except _Unlabelled:
         return None

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, aclosing
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from forwhom.analysis.calibration import agreement
-from forwhom.analysis.calibration.cases import Case
+from forwhom.analysis.calibration.cases import Case, Outcome
 from forwhom.analysis.calibration.labelled_sets import LabelledSet
-from forwhom.analysis.comparison.comparability import JudgeMark
+from forwhom.analysis.comparison.comparability import JudgeIdentity
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.settings import RunSettings
 from forwhom.core.prompts import Prompts
@@ -16,11 +16,10 @@ from forwhom.engine.plan import BasePlan
 from forwhom.engine.progress import Stage
 from forwhom.engine.record import new_run, record_end
 from forwhom.engine.session import Session
-from forwhom.engine.usage import totals
 from forwhom.evaluation import planning
+from forwhom.evaluation.dry_run import DryRun
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.tables import Row
 from forwhom.models.backends.call_counter import VERDICT_TOKENS, CallCounter, estimate_of
 from forwhom.models.calls import Decoding, Message, Unscored, each_of
 from forwhom.models.client import Place
@@ -63,24 +62,23 @@ def new_check(
     return new_run(lake, plan, prompts, store_cases, **details)
 
 
-def outcomes_of(run: RunFolder) -> list[Row]:
-    """For each case: its status, its scores, and each verdict that the judge gave on it."""
-    return list(run.read("outcomes"))
+def outcomes_of(run: RunFolder) -> list[Outcome]:
+    return [Outcome(**stored) for stored in run.read("outcomes")]
 
 
 @dataclass
-class _Noting:
+class _RecordingJudge:
     """Keeps the verdicts in the order that they were asked for."""
 
     judge: Judge
-    verdicts: list[Row] = field(default_factory=list)
+    verdicts: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def is_classifier(self) -> bool:
         return self.judge.is_classifier
 
     async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
-        noted: Row = {}
+        noted: dict[str, Any] = {}
         self.verdicts.append(noted)
         verdict = await self.judge.verdict(messages, schema, judged=judged)
         noted.update(values=verdict.values, reason=verdict.reason)
@@ -92,47 +90,48 @@ async def judge_cases(session: Session[CheckPlan]) -> None:
     judges, cases = session.judges(plan.judge), [Case(**case) for case in run.read("cases")]
     stage = session.watch.stages["verdicts"] = Stage(len(cases))
 
-    async def outcome_of(case: Case) -> Row:
+    async def outcome_of(case: Case) -> Outcome:
         labels = {"run_id": run.run_id, "benchmark": case.benchmark, "item_id": case.item["item_id"]}
         prompts = session.prompts[case.benchmark]
-        judge = _Noting(judges.at(Place(journal, labels, case.repeat), plan.decoding[case.benchmark], prompts))
-        outcome: Row = {"case_id": case.case_id, "status": "ok", "scores": {}, "verdicts": []}
+        place = Place(journal, labels, case.repeat)
+        judge = _RecordingJudge(judges.at(place, plan.decoding[case.benchmark], prompts))
         try:
-            outcome |= {"scores": (await case.judged_by(judge, prompts)).values, "verdicts": judge.verdicts}
+            scores = await case.judged_by(judge, prompts)
+            outcome = Outcome(case.case_id, judge.verdicts, dict(scores.values))
         except Unscored as failure:
-            outcome |= {"status": f"judge_{failure.reply.status}", "error": failure.reply.error}
+            outcome = Outcome(case.case_id, status=f"judge_{failure.reply.status}", error=failure.reply.error)
         except Stopped:
-            return outcome | {"status": "pending"}
-        stage.count(failed=outcome["status"] != "ok")
+            return Outcome(case.case_id, status="pending")
+        stage.count(failed=outcome.status != "ok")
         return outcome
 
     async with aclosing(session.journal("cases")) as journal:
-        run.write("outcomes", await each_of(cases, outcome_of, plan.window))
+        run.write("outcomes", [vars(outcome) for outcome in await each_of(cases, outcome_of, plan.window)])
 
 
 def measure_judge(session: Session[CheckPlan]) -> None:
     """Store a calibration if the cases have labels, and end the run."""
     run, plan, outcomes = session.run, session.plan, outcomes_of(session.run)
-    failed = [outcome for outcome in outcomes if outcome["status"] != "ok"]
+    failed = [outcome for outcome in outcomes if outcome.status != "ok"]
     scored, status, message = len(outcomes) - len(failed), "completed", None
-    if any(outcome["status"] == "pending" for outcome in failed):
+    if any(outcome.status == "pending" for outcome in failed):
         status, message = session.stop.status or "failed", session.stop.reason
     elif not scored or scored / len(outcomes) < plan.min_scored:
         status = "failed"
         message = (
             f"{plan.judge.name} gave a verdict on only {scored:,} of {len(outcomes):,} answers, and a run "
-            f"needs {plan.min_scored * 100:g}% (--min-scored). One failure: {failed[0]['error']}"
+            f"needs {plan.min_scored * 100:g}% (--min-scored). One failure: {failed[0].error}"
         )
     elif run.has("labelled"):
         labelled = LabelledSet(**run.read("labelled"), cases=run.read("cases"))
-        mark = JudgeMark.of(plan.judge, plan.decoding[labelled.benchmark], session.prompts[labelled.benchmark])
-        agreement.calibrate(run.lake, labelled, outcomes, mark, plan.judge.name, totals(run) | {"run_id": run.run_id})
+        mark = JudgeIdentity.of(plan.judge, plan.decoding[labelled.benchmark], session.prompts[labelled.benchmark])
+        agreement.calibrate(run.lake, labelled, outcomes, mark, plan.judge.name, run)
     record_end(run, status, message, scored=scored, unscored=len(failed))
 
 
 async def estimate_checks(
     plans: Sequence[CheckPlan], prompts: Sequence[Mapping[str, Prompts]], cases: Sequence[Case]
-) -> Row:
+) -> DryRun:
     usage = []
     for plan, own in zip(plans, prompts, strict=True):
         counters, place = [CallCounter("judge", spec) for spec in plan.called_models], Place(Journal(), {})
@@ -140,5 +139,5 @@ async def estimate_checks(
         for case in cases:
             name = case.benchmark
             await case.judged_by(judges.at(place, plan.decoding[name], own[name]), own[name])
-        usage += [{"benchmark": cases[0].benchmark} | counter.usage() for counter in counters]
-    return estimate_of(usage, [f"Assumes verdicts of {VERDICT_TOKENS} tokens. Reasoning adds to that."])
+        usage += [{"benchmark": cases[0].benchmark, **counter.usage()} for counter in counters]
+    return cast(DryRun, estimate_of(usage, [f"Assumes verdicts of {VERDICT_TOKENS} tokens. Reasoning adds to that."]))

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from forwhom.analysis.calibration.cases import Case
+from forwhom.analysis.calibration.cases import Case, Outcome
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.labels import FINAL
 from forwhom.benchmarks.registry import get_benchmark
@@ -17,7 +17,6 @@ from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
 from forwhom.lake.labels import current_labels, sheet_rows
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
 from forwhom.models.calls import user
 from forwhom.sources import published
 from forwhom.sources.tables import files_in
@@ -26,7 +25,7 @@ OWN = "own"
 PARTS = ("all", "tune", "test")
 
 
-class Label(BaseModel, frozen=True):
+class CaseLabel(BaseModel, frozen=True):
     case_id: str
     part: int = 0  # which of the answer's verdicts, where it gets several
     field: str
@@ -39,9 +38,9 @@ class LabelledSet(BaseModel, frozen=True):
     credit: str
     benchmark: str
     cases: list[Case]
-    labels: list[Label]
+    labels: list[CaseLabel]
     sample: str = "all"
-    published: list[Row] = []  # outcomes by the authors' own judge, where the set has them
+    published: list[Outcome] = []  # by the authors' own judge, where the set has them
 
     def by_verdict(self, field: str) -> dict[tuple[str, int], dict[str, int]]:
         """Each rater's label, by case and part."""
@@ -102,20 +101,16 @@ def public_set(benchmark: Benchmark[Any], paths: Sequence[Path], mirror: str | N
         messages = [user(answer.last_turn)] if answer.last_turn else []
         about = {"condition": answer.condition, "text": answer.text, "messages": messages}
         cases.append(Case(case_id=case_id, benchmark=benchmark.name, item=item, **about))
-        labels += [Label(case_id=case_id, field=field.name, rater=r, value=int(v)) for r, v in answer.labels.items()]
+        for rater, value in answer.labels.items():
+            labels.append(CaseLabel(case_id=case_id, field=field.name, rater=rater, value=int(value)))
         if answer.published_verdict is not None:
             verdict = {"values": {field.name: answer.published_verdict}, "reason": None}
-            outcomes.append({"case_id": case_id, "status": "ok", "verdicts": [verdict]})
-    credit = (
-        public.credit if is_published else f"Files in the layout of {public.credit}, which are not the published ones"
-    )
+            outcomes.append(Outcome(case_id, [verdict]))
+    name, credit = public.name, public.credit
+    if not is_published:
+        name, credit = f"files like {name}", f"Files in the layout of {credit}, which are not the published ones"
     return LabelledSet(
-        name=public.name if is_published else f"files like {public.name}",
-        credit=credit,
-        benchmark=benchmark.name,
-        cases=cases,
-        labels=labels,
-        published=outcomes,
+        name=name, credit=credit, benchmark=benchmark.name, cases=cases, labels=labels, published=outcomes
     )
 
 
@@ -127,7 +122,10 @@ def own_set(lake: Lake, benchmark: str, origin: str | None = None) -> LabelledSe
         if label["benchmark"] == benchmark and label["run_id"] and origin in (None, label["origin_run_id"])
     ]
     rows = sheet_rows(lake) if stored else {}
-    cases = {rows[label["row_id"]]["case"]["case_id"]: rows[label["row_id"]]["case"] for label in stored}
-    labels = [Label(**label, case_id=rows[label["row_id"]]["case"]["case_id"]) for label in stored]
+    cases, labels = {}, []
+    for label in stored:
+        case = rows[label["row_id"]]["case"]
+        cases[case["case_id"]] = case
+        labels.append(CaseLabel.model_validate({**label, "case_id": case["case_id"]}))
     credit = f"Your own labels, by {', '.join(sorted({label.rater for label in labels}))}"
     return LabelledSet(name=OWN, credit=credit, benchmark=benchmark, cases=[*cases.values()], labels=labels)

@@ -11,7 +11,7 @@ from forwhom.core.errors import UsageError
 from forwhom.core.files import replacing
 from forwhom.core.text import digest, excerpt, printable
 from forwhom.lake.calibrations import CONSENSUS
-from forwhom.lake.tables import Row
+from forwhom.lake.labels import Label, SheetRow
 from forwhom.models.judging.verdicts import Field, InvalidVerdict
 from forwhom.sources.records import Column, Record, RowFault, clean, plain_name
 from forwhom.sources.tables import read_records
@@ -42,7 +42,7 @@ class Sheet:
         )
         return [[ID, *(f"{name}_shown" if name in blank else name for name in shown), *blank], *rows]
 
-    def fingerprints(self) -> dict[str, Row]:
+    def fingerprints(self) -> dict[str, dict[str, object]]:
         """What each row shows, by which it is known again if it is parted from its id."""
         header, *rows = self.table()
         shown = slice(1, header.index(self.fields[0].name))
@@ -91,10 +91,8 @@ def _write_workbook(sheet: Sheet, path: Path) -> None:
 
     table = sheet.table()
     with xlsxwriter.Workbook(path) as book:
-        page, text = (
-            book.add_worksheet("Labels"),
-            book.add_format({"text_wrap": True, "valign": "top", "num_format": "@"}),
-        )
+        page = book.add_worksheet("Labels")
+        text = book.add_format({"text_wrap": True, "valign": "top", "num_format": "@"})
         bold, to_fill = book.add_format({"bold": True}), book.add_format({"valign": "top", "bg_color": "#FFF6D5"})
         choices = {field.name: list(field.choices) for field in sheet.fields}
         for column, (name, *cells) in enumerate(zip(*table, strict=True)):
@@ -107,9 +105,8 @@ def _write_workbook(sheet: Sheet, path: Path) -> None:
                 elif name in choices:
                     page.write_blank(row, column, None, to_fill)
             if name in choices:
-                page.data_validation(
-                    1, column, len(cells), column, {"validate": "list", "source": [*choices[name], WITHDRAW]}
-                )
+                allowed = {"validate": "list", "source": [*choices[name], WITHDRAW]}
+                page.data_validation(1, column, len(cells), column, allowed)
         page.freeze_panes(1, 0)
         rubric = book.add_worksheet("Rubric")
         rubric.set_column(0, 0, 120)
@@ -118,8 +115,8 @@ def _write_workbook(sheet: Sheet, path: Path) -> None:
 
 
 def read_sheet(
-    path: Path, known: Mapping[str, Row], fields_of: Mapping[str, Sequence[Field]], rater: str | None
-) -> Iterator[tuple[Record, Row]]:
+    path: Path, known: Mapping[str, SheetRow], fields_of: Mapping[str, Sequence[Field]], rater: str | None
+) -> Iterator[tuple[Record, Label]]:
     """Each label, with the row that it stands in. `fields_of` is by the kind of a known row."""
     columns = [Column(ID), Column("rater", ("labeller", "labeler"), required=False)]
     records = list(read_records(path, columns))
@@ -128,34 +125,49 @@ def read_sheet(
     default = next(iter(named)) if len(named) == 1 else None if named else rater or path.stem
     exported, bad_cells = {row["shown"]["hash"] for row in known.values()}, []
     for record in records:
-        row_id = (record.optional(ID) or "").lower()
-        if row_id not in known:
-            problem = f"{excerpt(row_id, 40)!r} is no row that `labels export` wrote from this lake"
-            raise record.fault(ID, problem if row_id else "is empty; put the id back, or remove the row")
-        shown = known[row_id]["shown"]
-        if (found := _fingerprint(map(record.values.get, shown["columns"]))) != shown["hash"] and found in exported:
-            raise record.fault(ID, "belongs to other text. If one column was sorted alone, undo that")
+        row_id = _row_id(record, known, exported)
         for field in fields_of[known[row_id]["kind"]]:
             for column, named_rater in _label_columns(record, field).items():
                 try:
                     if (cell := record.unformatted(column)) is None:
                         continue
+                    value = _value(record, column, field, cell)
                 except RowFault as fault:  # such as a broken lookup
                     bad_cells.append(str(fault))
                     continue
-                if (who := named_rater or record.optional("rater") or default) is None:
-                    raise record.fault("rater", "is empty, and the sheet has several raters; fill it in")
-                who = " ".join(who.casefold().split())
-                try:
-                    value = None if cell.lower() == WITHDRAW else _read(field, cell)
-                except InvalidVerdict:
-                    bad_cells.append(str(record.fault(column, f"{excerpt(cell, 40)!r} is not {_words(field)}")))
-                    continue
-                label = {"row_id": row_id, "field": field.name, "value": value, "note": record.optional("note")}
-                yield record, label | {"rater": f"{who} (a rater)" if who in (FINAL, CONSENSUS) else who}
+                who = _rater(record, named_rater or record.optional("rater") or default)
+                label: Label = {
+                    **known[row_id]["label"],
+                    "row_id": row_id,
+                    "field": field.name,
+                    "value": value,
+                    "rater": who,
+                    "note": record.optional("note"),
+                    "file": path.name,
+                }
+                yield record, label
     if bad_cells:
         more = [f"And {len(bad_cells) - MOST_NAMED:,} more."] if len(bad_cells) > MOST_NAMED else []
         raise UsageError("\n".join([*bad_cells[:MOST_NAMED], *more]))
+
+
+def _row_id(record: Record, known: Mapping[str, SheetRow], exported: set[str]) -> str:
+    """`exported` are the fingerprints of the known rows."""
+    row_id = (record.optional(ID) or "").lower()
+    if row_id not in known:
+        problem = f"{excerpt(row_id, 40)!r} is no row that `labels export` wrote from this lake"
+        raise record.fault(ID, problem if row_id else "is empty; put the id back, or remove the row")
+    shown = known[row_id]["shown"]
+    if (found := _fingerprint(map(record.values.get, shown["columns"]))) != shown["hash"] and found in exported:
+        raise record.fault(ID, "belongs to other text. If one column was sorted alone, undo that")
+    return row_id
+
+
+def _rater(record: Record, name: str | None) -> str:
+    if name is None:
+        raise record.fault("rater", "is empty, and the sheet has several raters; fill it in")
+    name = " ".join(name.casefold().split())
+    return f"{name} (a rater)" if name in (FINAL, CONSENSUS) else name
 
 
 def _label_columns(record: Record, field: Field) -> dict[str, str | None]:
@@ -165,15 +177,19 @@ def _label_columns(record: Record, field: Field) -> dict[str, str | None]:
         if name.startswith(f"{field.name}_by_"):
             columns[name] = name.removeprefix(f"{field.name}_by_").replace("_", " ")
         elif name.startswith(f"{field.name}_") and not name.endswith("_shown"):
-            raise record.fault(
-                name, f"may hold labels. If so, name it `{field.name} by NAME`; if not, begin it otherwise"
-            )
+            advice = f"If so, name it `{field.name} by NAME`; if not, begin it otherwise"
+            raise record.fault(name, f"may hold labels. {advice}")
     if not columns:
         raise record.fault(field.name, "is missing; put it back")
     return columns
 
 
-def _read(field: Field, cell: str) -> int:
+def _value(record: Record, column: str, field: Field, cell: str) -> int | None:
     """A number may have a decimal comma, or the rubric's word for it, as in `0 (Fail)`."""
+    if cell.lower() == WITHDRAW:
+        return None
     short = {"y": "yes", "n": "no", "1": "yes", "0": "no"} if field.is_boolean else {}
-    return int(field.read(short.get(cell.lower(), re.sub(r"^(\d)(,0+| ?\([A-Za-z ]+\))$", r"\1", cell))))
+    try:
+        return int(field.read(short.get(cell.lower(), re.sub(r"^(\d)(,0+| ?\([A-Za-z ]+\))$", r"\1", cell))))
+    except InvalidVerdict:
+        raise record.fault(column, f"{excerpt(cell, 40)!r} is not {_words(field)}") from None

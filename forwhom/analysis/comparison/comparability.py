@@ -14,7 +14,7 @@ from forwhom.models.spec import ModelSpec
 
 
 @dataclass(frozen=True)
-class JudgeMark:
+class JudgeIdentity:
     """What makes one benchmark's verdicts comparable. A judge's name, address and caps do not count."""
 
     label: str
@@ -25,7 +25,7 @@ class JudgeMark:
     routing: str | None = None
 
     @classmethod
-    def of(cls, judge: ModelSpec, decoding: Decoding, prompts: Prompts) -> "JudgeMark":
+    def of(cls, judge: ModelSpec, decoding: Decoding, prompts: Prompts) -> "JudgeIdentity":
         settings = sorted(
             digest(each.model, each.weights, each.extra_body, each.system_prompt, each.threshold, bool(each.classifier))
             + (digest(each.temperature, each.top_p) if judge.members else "")
@@ -40,11 +40,11 @@ class JudgeMark:
         )
 
     @classmethod
-    def imported(cls, name: str | None) -> "JudgeMark":
+    def imported(cls, name: str | None) -> "JudgeIdentity":
         return cls(f"{name} (imported verdicts)" if name else "no judge", digest("imported", name), {})
 
     @classmethod
-    def in_run(cls, run: RunFolder, plan: Plan, part: BenchmarkPlan) -> "JudgeMark":
+    def in_run(cls, run: RunFolder, plan: Plan, part: BenchmarkPlan) -> "JudgeIdentity":
         if plan.judge is None:
             return cls.imported(run.manifest()["judge"])
         return cls.of(plan.judge, part.judge_decoding, run.prompts()[part.name])
@@ -56,7 +56,7 @@ class JudgeMark:
     def is_routed_like(self, headers: str | None, routing: str | None) -> bool:
         return all(None in pair or pair[0] == pair[1] for pair in ((self.headers, headers), (self.routing, routing)))
 
-    def difference(self, other: "JudgeMark") -> str | None:
+    def difference(self, other: "JudgeIdentity") -> str | None:
         if self.label != other.label:
             return f"the judge was {self.label}, and is {other.label}"
         if self.model != other.model:
@@ -71,9 +71,9 @@ def drift_since(run: RunFolder, until: str, *, surely: bool = True) -> str | Non
     """A drift of this run's judge that a night had found by that time. It is sure for a run as old as its baseline."""
     judge, started_at = Plan.of(run).judge, run.manifest()["started_at"]
     for drift in stored_drifts(run.lake):
-        is_before = started_at <= drift.baseline_at if surely else started_at < drift.found_at
-        if judge and drift.judge == judge.model and is_before and drift.found_at <= until:
-            return f"the night of {drift.found_at[:10]} found that the judge {drift.judge} had drifted"
+        is_before = started_at <= drift["baseline_at"] if surely else started_at < drift["found_at"]
+        if judge and drift["judge"] == judge.model and is_before and drift["found_at"] <= until:
+            return f"the night of {drift['found_at'][:10]} found that the judge {drift['judge']} had drifted"
     return None
 
 

@@ -2,26 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import polars as pl
 
-from forwhom.analysis.caveats import caveat, doubted
+from forwhom.analysis.caveats import base_side, caveat, doubted
 from forwhom.analysis.comparison import verdicts
-from forwhom.analysis.comparison.comparability import JudgeMark, drift_since, other_differences
+from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since, other_differences
 from forwhom.analysis.comparison.pairing import Pairing, as_condition
 from forwhom.analysis.summary import SMOKE_TEST
 from forwhom.benchmarks.figures import ScoreTable, group_of
+from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import counted
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Workload
-from forwhom.lake import tables
-from forwhom.lake.comparisons import store_comparison
+from forwhom.lake.comparisons import Comparison, Flip, store_comparison
 from forwhom.lake.runs import RunFolder, origin_of
-from forwhom.lake.tables import Row
 
+FLIPS_IN_SUMMARY = 10
 FAILED = "failed"
 EXIT_CODES = {verdicts.PASSED: 0, FAILED: 1, verdicts.REGRESSED: 3, verdicts.INCONCLUSIVE: 4}
 
@@ -50,22 +51,22 @@ class Side:
         asked = {part.name: {*part.conditions, *map(group_of, part.conditions)} for part in self.plan.benchmarks}
         having = [name for name, conditions in asked.items() if self.condition in (None, *conditions)]
         if not having:
-            raise unknown(
-                f"condition in run {self.run.run_id}:", self.condition or "", sorted(set().union(*asked.values()))
-            )
+            known = sorted(set().union(*asked.values()))
+            raise unknown(f"condition in run {self.run.run_id}:", self.condition or "", known)
         return having
 
-    def scores(self, benchmark: str, model: str, condition_name: str | None) -> tuple[Workload, ScoreTable]:
+    def scores(self, benchmark: str, model: str, condition_name: str | None) -> ScoreTable:
         plan = self.plan
         workload = Workload(self.run, plan, plan.part(benchmark))
         scores = score_table(workload, [spec.name for spec in plan.models].index(model))
-        return workload, as_condition(scores, self.condition, condition_name or "") if self.condition else scores
+        return as_condition(scores, self.condition, condition_name or "") if self.condition else scores
 
 
 @dataclass
 class _Paired:
+    """What the two runs have in common, and notes on what they have not."""
+
     pairings: list[Pairing] = field(default_factory=list)
-    labels: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     has_gap: bool = False  # something that a pass would have to rest on could not be compared
     untested: list[str] = field(default_factory=list)  # what only the new run has
@@ -75,22 +76,57 @@ class _Paired:
             self.notes.append(f"Only the {side} run has {', '.join(names)}{where}, which is therefore not tested.")
             self.untested += [f"{name}{where}" for name in names if side == "new"]
 
+    def in_common(self, kind: str, before: Sequence[str], after: Sequence[str]) -> list[str]:
+        common = [name for name in after if name in before]
+        if not common:
+            way_out = " Choose them with --base-model and --new-model." if kind == "model" else ""
+            had = f"one has {', '.join(before)}, the other {', '.join(after)}"
+            raise NothingInCommon(f"The runs have no {kind} in common: {had}.{way_out}")
+        for side, names in (("base", before), ("new", after)):
+            self.leave_out(side, [name for name in names if name not in common])
+        return common
 
-def compare(base: Side, new: Side, margin: float) -> Row:
+    def models(self, before: Sequence[str], after: Sequence[str]) -> list[tuple[str, str]]:
+        if len(before) == len(after) == 1:
+            return [(before[0], after[0])]
+        return [(name, name) for name in self.in_common("model", before, after)]
+
+    def add(self, pairing: Pairing) -> None:
+        on = f" on {pairing.benchmark.name}"
+        where = pairing.model + on
+        if pairing.answers.is_empty():
+            self.has_gap = True
+            self.notes.append(f"{where}: the runs have no item in common under any one condition.")
+            return
+        self.pairings.append(pairing)
+        common = set(pairing.answers["condition"].unique())
+        for side, scores in (("base", pairing.base), ("new", pairing.new)):
+            self.leave_out(side, [name for name, _ in scores.by_condition() if name not in common], on)
+        if gaps := pairing.gaps():
+            self.has_gap = True
+            self.notes.append(f"{where}: the runs share no item of {', '.join(gaps)}, so this cannot pass.")
+        both, base, new = (f["content"].n_unique() for f in (pairing.answers, pairing.base.frame, pairing.new.frame))
+        if not both == base == new:
+            self.notes.append(
+                f"{where}: {counted(both, 'item')} in common, of {base:,} in the base run and {new:,} in the new."
+            )
+        if pairing.coverage_fell:
+            self.notes.append(
+                f"{where}: coverage fell: {counted(pairing.lost, 'answer')} scored in the base run went unscored, "
+                "so a pass has to hold with those at the worst score."
+            )
+
+
+def compare(base: Side, new: Side, margin: float) -> Comparison:
     """Test `new` against `base`, and store the result. Raises UsageError where they cannot be compared."""
     for side in (base, new):
         side.run.require_whole()
     paired = _pair(base, new)
     key = {"comparison_id": new_id(), "base_run_id": base.run.run_id, "new_run_id": new.run.run_id}
-    figures = [
-        dict.fromkeys(tables.COMPARED_FIGURE) | labels | row
-        for labels, rows in zip(paired.labels, verdicts.decide(paired.pairings, margin), strict=True)
-        for row in rows
-    ]
-    flips = pl.concat(
-        pairing.flips().with_columns(**{name: pl.lit(value, pl.String) for name, value in (key | labels).items()})
-        for pairing, labels in zip(paired.pairings, paired.labels, strict=True)
-    ).sort("change", maintain_order=True)
+    figures = verdicts.decide(paired.pairings, margin)
+    moved = pl.concat(pairing.flips() for pairing in paired.pairings).sort("change", maintain_order=True)
+    flips = [cast(Flip, row | key) for row in moved.to_dicts()]
+    worse = [flip for flip in flips if flip["change"] < 0]
     verdict = verdicts.overall(figures)
     if verdict == verdicts.PASSED and paired.has_gap:
         verdict = verdicts.INCONCLUSIVE
@@ -98,21 +134,26 @@ def compare(base: Side, new: Side, margin: float) -> Row:
     if unfinished and verdict != verdicts.REGRESSED:
         verdict = FAILED
     smoke_test = any(side.run.manifest()["smoke_test"] for side in (base, new))
-    caveats = [caveat(*each, side) for side in ("", "base_") for each in doubted(figures, side)]
-    comparison = key | {
+    caveats = [caveat(*each) for each in (*doubted(figures), *doubted(map(base_side, figures)))]
+    comparison: Comparison = {
+        "comparison_id": key["comparison_id"],
+        "base_run_id": base.run.run_id,
+        "new_run_id": new.run.run_id,
         "compared_at": now(),
         "verdict": verdict,
         "exit_code": EXIT_CODES[verdict],
         "margin": margin,
         "base_condition": base.condition,
-        "worse": len(flips.filter(pl.col("change") < 0)),
-        "better": len(flips.filter(pl.col("change") > 0)),
+        "worse": len(worse),
+        "better": len(flips) - len(worse),
         "caveats": caveats,
         "notes": list(dict.fromkeys([*caveats, *unfinished, *paired.notes, *([SMOKE_TEST] if smoke_test else [])])),
         "untested": list(dict.fromkeys(paired.untested)),
         "figures": figures,
+        "flips": worse[:FLIPS_IN_SUMMARY],
     }
-    return store_comparison(new.run.lake, comparison, flips.to_dicts())
+    store_comparison(new.run.lake, comparison, flips)
+    return comparison
 
 
 def _unfinished(*runs: RunFolder) -> Iterator[str]:
@@ -125,31 +166,17 @@ def _pair(base: Side, new: Side) -> _Paired:
     paired = _Paired()
     if origin_of(base.run) == origin_of(new.run) and (base.model, base.condition) == (new.model, new.condition):
         paired.notes.append("Both sides are the same answers, so this says nothing of a change in the model.")
-    models = _model_pairs(base.models(), new.models(), paired)
-    benchmarks = _in_common("benchmark", base.benchmarks(), new.benchmarks(), paired)
+    models = paired.models(base.models(), new.models())
+    benchmarks = paired.in_common("benchmark", base.benchmarks(), new.benchmarks())
     for benchmark in benchmarks:
         _require_same_judge(base, new, benchmark)
     _check_drift(base, new, benchmarks, paired)
     for benchmark in benchmarks:
         paired.notes += other_differences(base.run, new.run, benchmark)
         for base_model, model in models:
-            _, before = base.scores(benchmark, base_model, new.condition)
-            workload, after = new.scores(benchmark, model, new.condition)
-            pairing = Pairing(workload.benchmark, before, after)
-            where = f"{model} on {benchmark}"
-            if pairing.answers.is_empty():
-                paired.has_gap = True
-                paired.notes.append(f"{where}: the runs have no item in common under any one condition.")
-                continue
-            paired.pairings.append(pairing)
-            paired.labels.append({"base_model": base_model, "model": model, "benchmark": benchmark})
-            common = set(pairing.answers["condition"].unique())
-            for side, scores in (("base", before), ("new", after)):
-                paired.leave_out(side, [c for c, _ in scores.by_condition() if c not in common], f" on {benchmark}")
-            if gaps := pairing.gaps():
-                paired.has_gap = True
-                paired.notes.append(f"{where}: the runs share no item of {', '.join(gaps)}, so this cannot pass.")
-            paired.notes += (f"{where}: {note}" for note in _pairing_notes(pairing))
+            before = base.scores(benchmark, base_model, new.condition)
+            after = new.scores(benchmark, model, new.condition)
+            paired.add(Pairing(get_benchmark(benchmark), before, after, base_model, model))
     if not paired.pairings:
         raise NothingInCommon(
             f"Runs {base.run.run_id} and {new.run.run_id} have no item in common under any one condition. "
@@ -158,26 +185,8 @@ def _pair(base: Side, new: Side) -> _Paired:
     return paired
 
 
-def _model_pairs(before: Sequence[str], after: Sequence[str], paired: _Paired) -> list[tuple[str, str]]:
-    if len(before) == len(after) == 1:
-        return [(before[0], after[0])]
-    return [(name, name) for name in _in_common("model", before, after, paired)]
-
-
-def _in_common(kind: str, before: Sequence[str], after: Sequence[str], paired: _Paired) -> list[str]:
-    common = [name for name in after if name in before]
-    if not common:
-        way_out = " Choose them with --base-model and --new-model." if kind == "model" else ""
-        raise NothingInCommon(
-            f"The runs have no {kind} in common: one has {', '.join(before)}, the other {', '.join(after)}.{way_out}"
-        )
-    for side, names in (("base", before), ("new", after)):
-        paired.leave_out(side, [name for name in names if name not in common])
-    return common
-
-
 def _require_same_judge(base: Side, new: Side, benchmark: str) -> None:
-    before, after = (JudgeMark.in_run(side.run, side.plan, side.plan.part(benchmark)) for side in (base, new))
+    before, after = (JudgeIdentity.in_run(side.run, side.plan, side.plan.part(benchmark)) for side in (base, new))
     if difference := before.difference(after):
         stale, kept = (base, new) if new.plan.judge else (new, base)
         raise _judged_apart(stale, kept, benchmark, difference)
@@ -201,14 +210,3 @@ def _judged_apart(stale: Side, kept: Side, where: str, difference: str) -> Usage
         f"Give both the same one, with `forwhom rejudge {stale.run.run_id} --judge {judge}`, "
         f"and compare the run that this makes with {kept.run.run_id}."
     )
-
-
-def _pairing_notes(pairing: Pairing) -> Iterator[str]:
-    sizes = [frame["content"].n_unique() for frame in (pairing.answers, pairing.base.frame, pairing.new.frame)]
-    if len(set(sizes)) > 1:
-        yield f"{counted(sizes[0], 'item')} in common, of {sizes[1]:,} in the base run and {sizes[2]:,} in the new."
-    if pairing.coverage_fell:
-        yield (
-            f"coverage fell: {counted(pairing.lost, 'answer')} scored in the base run went unscored, "
-            "so a pass has to hold with those at the worst score."
-        )

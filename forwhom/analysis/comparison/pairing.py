@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 import polars as pl
 
@@ -15,6 +15,19 @@ from forwhom.stats.gate import sign_test
 FLIP = 0.25  # of the scale
 COVERAGE_ALPHA = 0.05
 _KEY = ["condition", "content", "metric"]
+
+
+class Movement(TypedDict):
+    """What a compared figure and a remedy's gain share."""
+
+    metric: str
+    unit: str
+    items: int
+    base: float | None
+    new: float | None
+    difference: float | None
+    low: float | None
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -31,10 +44,6 @@ class Change:
         return self.before.estimate
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        return self.figure.condition, self.figure.metric, self.figure.slice
-
-    @property
     def new(self) -> Estimate | None:
         return self.figure.measure.estimate
 
@@ -45,6 +54,21 @@ class Change:
             return None
         return difference(self.new, self.base) if self.higher_is_better else difference(self.base, self.new)
 
+    def movement(self) -> Movement:
+        """Its difference is new less base, whichever way is better."""
+        gain, sign = self.gain, 1 if self.higher_is_better else -1
+        ends = [sign * end + 0.0 for end in (gain and gain.interval()) or ()]
+        return {
+            "metric": self.figure.metric,
+            "unit": self.figure.unit,
+            "items": self.new.items if self.new else 0,
+            "base": self.base.value if self.base else None,
+            "new": self.new.value if self.new else None,
+            "difference": sign * gain.value + 0.0 if gain else None,
+            "low": min(ends, default=None),
+            "high": max(ends, default=None),
+        }
+
 
 def as_condition(scores: ScoreTable, condition: str, name: str) -> ScoreTable:
     """One condition's scores, with those of its parts, under another's name."""
@@ -54,10 +78,16 @@ def as_condition(scores: ScoreTable, condition: str, name: str) -> ScoreTable:
     return ScoreTable(rows.with_columns(condition=name + own.str.slice(len(condition))), offered)
 
 
+@dataclass
 class Pairing:
-    def __init__(self, benchmark: Benchmark[Any], base: ScoreTable, new: ScoreTable) -> None:
-        self.benchmark, self.base, self.new = benchmark, base, new
-        self._pairs = _by_item(base).join(_by_item(new), _KEY, suffix="_new", maintain_order="left")
+    benchmark: Benchmark[Any]
+    base: ScoreTable
+    new: ScoreTable
+    base_model: str = ""
+    model: str = ""
+
+    def __post_init__(self) -> None:
+        self._pairs = _by_item(self.base).join(_by_item(self.new), _KEY, suffix="_new", maintain_order="left")
         self.answers = self._pairs.filter("main")  # a row for each item and condition that both sides planned
 
     def changes(self, *, lost_as_worst: bool = False) -> list[Change]:
@@ -130,22 +160,21 @@ class Pairing:
         return found
 
     def flips(self) -> pl.DataFrame:
-        """The items whose main score moved far, the worst first. `change` is a share of the scale, higher if better."""
+        """The items whose main score moved far."""
         bottom, top = self.benchmark.score_rules.score_range
         moved = (pl.col("value_new") - pl.col("value")) / (top - bottom)
-        return (
-            self.answers.select(
-                "condition",
-                "metric",
-                base_item_id="item_id",
-                item_id="item_id_new",
-                base="value",
-                new="value_new",
-                change=pl.when(self._lower_is_better).then(-moved).otherwise(moved),
-            )
-            .filter(pl.col("change").abs() >= FLIP - 1e-9)
-            .sort("change", maintain_order=True)
-        )
+        return self.answers.select(
+            "condition",
+            "metric",
+            base_item_id="item_id",
+            item_id="item_id_new",
+            base="value",
+            new="value_new",
+            change=pl.when(self._lower_is_better).then(-moved).otherwise(moved),
+            base_model=pl.lit(self.base_model),
+            model=pl.lit(self.model),
+            benchmark=pl.lit(self.benchmark.name),
+        ).filter(pl.col("change").abs() >= FLIP - 1e-9)
 
 
 def _by_item(scores: ScoreTable) -> pl.DataFrame:

@@ -1,0 +1,139 @@
+"""What a run stores about itself: its manifest, and the rows of its figures."""
+
+from typing import Any, NotRequired, TypedDict
+
+from forwhom.lake.columns import Time, columns_of
+from forwhom.lake.tables import Row
+
+
+class Metric(TypedDict):
+    run_id: str
+    model: str
+    benchmark: str
+    dataset: str
+    version: str
+    condition: str
+    metric: str
+    slice: str
+    value: float | None
+    low: float | None
+    high: float | None
+    unit: str  # rate or score
+    standard_error: float | None
+    clusters: int | None
+    scored: int
+    unscored: int
+    smoke_test: bool
+    blocked_share: float | None  # of the scored answers, those that a filter blocked
+    unparsed_share: float | None  # and those that the benchmark could not parse
+
+
+class CorrectedMetric(Metric):
+    """As a summary gives it: with its value after allowing for the judge's errors, if those are known."""
+
+    corrected: float | None
+    corrected_low: float | None
+    corrected_high: float | None
+
+
+class RemedyGain(TypedDict):
+    run_id: str
+    model: str
+    benchmark: str
+    condition: str
+    base_condition: str
+    metric: str
+    unit: str
+    method: str | None
+    base: float | None
+    new: float | None
+    difference: float | None
+    low: float | None
+    high: float | None
+    extra_calls: float | None  # per answer
+    extra_tokens: float | None
+    extra_cost: float | None
+    items: int
+
+
+class Coverage(TypedDict):
+    """How much of one benchmark was answered by one model, and scored."""
+
+    model: str
+    benchmark: str
+    dataset: str
+    version: str
+    origin: str
+    items: int
+    dataset_items: int
+    scored: int
+    unscored: int
+    unscored_by_status: list[Row]  # status, answers and example, the commonest first
+    responses: int
+    answered: int
+    declined: int
+    filtered: int
+    truncated: int
+    prompt_cut: int
+    warnings: dict[str, int]
+    unparsed_examples: dict[str, str]  # by condition
+    guide: NotRequired[Row | None]  # run_id and entries of the earlier run that guided it
+    lacking: list[str]  # conditions for which the dataset has no data
+
+
+class Spending(TypedDict):
+    """One model's in one role. One call that was not counted makes a total unknown, not smaller."""
+
+    role: str
+    model: str
+    calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+
+
+class Usage(Spending):
+    cached: int
+    prompt_cut: int
+    unconfirmed_cost: float
+    served_models: list[str]
+
+
+class RunFacts(TypedDict):
+    """What a run's manifest and its summary share."""
+
+    run_id: str
+    started_at: Time
+    finished_at: Time | None
+    status: str  # completed, unjudged, running, stopped, interrupted or failed
+    suite: str | None
+    kind: str  # run, rejudge, import, rebuild or judge-check
+    models: list[str]
+    judge: str | None
+    benchmarks: list[str]
+    smoke_test: bool
+    scored: int | None
+    unscored: int | None
+    cost: float | None
+    source_run_id: str | None
+    message: str | None
+
+
+class _RunColumns(RunFacts):
+    code_version: str
+    prompt_hashes: dict[str, str]
+    adaptations: dict[str, list[str]]  # to a server that does not take the usual request
+    plan: dict[str, Any]
+
+
+class Manifest(_RunColumns):
+    coverage: list[Coverage] | None
+    usage: list[Usage] | None
+    origin_run_id: NotRequired[str]  # a rejudged run's
+    replay_only: NotRequired[bool]
+    dataset: NotRequired[Row | None]  # this and `funnel` are a rebuild's
+    funnel: NotRequired[list[Row]]
+
+
+METRICS, REMEDIES, RUNS = columns_of(Metric), columns_of(RemedyGain), columns_of(_RunColumns)
+NO_RESULTS = dict.fromkeys(["message", "finished_at", "scored", "unscored", "cost", "coverage", "usage"])
