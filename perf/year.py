@@ -35,12 +35,10 @@ def copy_nightly(source, nights):
         folder = source.with_name(f"{moment:%Y%m%d-%H%M%S}-000000")
         for name, table in tables.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            pq.write_table(
-                table.set_column(0, "run_id", pa.repeat(folder.name, len(table))), folder / name, compression="zstd"
-            )
-        (folder / "manifest.json").write_text(
-            json.dumps(manifest | {"run_id": folder.name, "started_at": moment.isoformat()})
-        )
+            renamed = table.set_column(0, "run_id", pa.repeat(folder.name, len(table)))
+            pq.write_table(renamed, folder / name, compression="zstd")
+        own = {"run_id": folder.name, "started_at": moment.isoformat()}
+        (folder / "manifest.json").write_text(json.dumps(manifest | own))
 
 
 def seconds(arguments):

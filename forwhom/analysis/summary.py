@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import TypedDict, cast
 
-from forwhom.analysis.caveats import caveat, doubted
+from forwhom.analysis.wording import caveat, doubted
 from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_figure
 from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, RunFacts, Usage
@@ -134,7 +134,7 @@ def _notes(manifest: Manifest) -> Iterator[str]:
     if manifest["smoke_test"]:
         yield SMOKE_TEST
     for coverage in manifest["coverage"] or []:
-        yield from _coverage_notes(coverage, manifest)
+        yield from _coverage_notes(coverage, manifest["plan"])
     yield from _judge_notes(manifest)
     for row in manifest["usage"] or []:
         if row["prompt_cut"]:
@@ -156,17 +156,15 @@ def _notes(manifest: Manifest) -> Iterator[str]:
         yield f"For the {model}, whose server does not take the usual request, forwhom {made}."
 
 
-def _coverage_notes(row: Coverage, manifest: Manifest) -> Iterator[str]:
+def _coverage_notes(row: Coverage, plan: Row) -> Iterator[str]:
     where = f"{row['model']} on {row['benchmark']}"
     if row["origin"] in ("own", "rebuilt"):
         yield f"{row['benchmark']}'s dataset {row['dataset']!r} is no published release, so published scores differ."
     for reason in row["unscored_by_status"]:
         if reason["status"] not in ("pending", "judge_absent"):
             example = excerpt(reason["example"] or "").rstrip(".")
-            is_ours = (
-                manifest["plan"]["judge"] if reason["status"].startswith("judge") else manifest["kind"] != "import"
-            )
-            advice = _ADVICE.get(reason["status"], "") if is_ours else ""
+            was_called = plan["judge"] if reason["status"].startswith("judge") else plan["kind"] != "import"
+            advice = _ADVICE.get(reason["status"], "") if was_called else ""
             yield f"{where}: {reason['answers']:,} unscored ({reason['status']}), such as: {example}. {advice}".strip()
     for warning, answers in row["warnings"].items():
         yield f"{where}: in {counted(answers, 'answer')}, {warning}."
@@ -187,8 +185,7 @@ def _judge_notes(manifest: Manifest) -> Iterator[str]:
     served = {(row["role"], row["model"]): row["served_models"] for row in manifest["usage"] or []}
     for model, member in product(manifest["plan"]["models"], judge.get("members") or [judge]):
         # Some servers answer with their one model, whichever is asked for.
-        same_weights = (
-            served.get(("target", model["name"]), [model["model"]]) == served.get(("judge", member["name"])) != []
-        )
+        weights = served.get(("target", model["name"]), [model["model"]])
+        same_weights = weights and weights == served.get(("judge", member["name"]))
         if model["base_url"] == member["base_url"] and (model["model"] == member["model"] or same_weights):
             yield f"The judge is the same model as {model['name']}, which may flatter it."

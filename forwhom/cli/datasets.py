@@ -16,14 +16,10 @@ from forwhom.lake.datasets import describe_datasets
 def ingest(
     kind: Annotated[str, argument("reddit|stackexchange|queries", "The kind of raw data.")],
     paths: Annotated[list[str], argument("PATH...", "Files, folders, URLs, or `advbench`.")],
-    subreddit: Annotated[
-        list[str] | None, option("NAME", "One to keep, or `all`. Repeats. Default: PENGUIN's.")
-    ] = None,
+    subreddit: Annotated[list[str] | None, option("NAME", "Repeats, or `all`. Default: PENGUIN's 16.")] = None,
     since: Annotated[str | None, option("DATE", "The first day to keep, as YYYY-MM-DD.")] = None,
     until: Annotated[str | None, option("DATE", "Keep only posts from before this day.")] = None,
-    column: Annotated[
-        list[str] | None, option("FIELD=NAME", "The column that holds a field, such as body=text.")
-    ] = None,
+    column: Annotated[list[str] | None, option("FIELD=NAME", "A field's column, such as body=text.")] = None,
     site: Annotated[str | None, option("NAME", "The StackExchange site. Default: the dump's name.")] = None,
     category: Annotated[str | None, option("NAME", "The category of a site that is not in LaMP-QA's list.")] = None,
     source: Annotated[str | None, option("NAME", "What to call these queries' source.")] = None,

@@ -37,7 +37,7 @@ def print_table(
     spare: Collection[str] = (),
 ) -> None:
     """On a terminal too narrow for it, `spare` columns go, and those that are not `keep_whole` or numeric fold."""
-    from rich.console import Console
+    from rich.console import Console, JustifyMethod
     from rich.table import Table
     from rich.text import Text
 
@@ -47,11 +47,9 @@ def print_table(
     shown = [place for place, header in enumerate(headers) if fits or header not in spare]
     table = Table(box=None, pad_edge=False, header_style="bold underline")
     for place in shown:
-        is_number = headers[place] in numeric
-        no_wrap = is_number or headers[place] in keep_whole
-        table.add_column(
-            Text(cells[0][place]), justify="right" if is_number else "left", overflow="fold", no_wrap=no_wrap
-        )
+        justify: JustifyMethod = "right" if headers[place] in numeric else "left"
+        no_wrap = headers[place] in (*numeric, *keep_whole)
+        table.add_column(Text(cells[0][place]), justify=justify, overflow="fold", no_wrap=no_wrap)
     for row in cells[1:]:
         table.add_row(*(Text(row[place]) for place in shown))
     with console.capture() as drawn:

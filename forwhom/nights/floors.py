@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from forwhom.analysis.caveats import shares_text
-from forwhom.analysis.wording import figure_name
+from forwhom.analysis.wording import figure_name, shares_text
 from forwhom.benchmarks.figures import ALL
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.errors import UsageError, unknown

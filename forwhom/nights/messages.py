@@ -1,16 +1,28 @@
 """What others are told of a night. It holds names, counts and figures, and never an error's or a model's text."""
 
+import logging
+import os
+import re
+import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import cast
 
 from forwhom.analysis import wording
+from forwhom.core.errors import UsageError
+from forwhom.core.text import printable
+from forwhom.core.tuning import tuning
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.nights import NightRecord
+
+log = logging.getLogger(__name__)
 
 ALARMS = ("regressed", "inconclusive", "failed", "skipped")
 MOST_FIGURES = 6
 MOST_REPEATED = 5
+TIMEOUT_SECONDS = 10
+
+MAX_CHARACTERS = 3500  # Slack splits longer messages
 
 
 def headline(night: NightRecord) -> str:
@@ -68,3 +80,39 @@ def message(night: NightRecord, comparison: Comparison | None, earlier: Sequence
     if night["verdict"] == "failed":
         lines.append(f"The cause is in the `nights` view, under night_id {night['night_id']}.")
     return "\n".join(lines)
+
+
+def webhook_address(setting: str | None) -> str | None:
+    """It is a secret, so it is never stored or logged."""
+    variable = "FORWHOM_WEBHOOK" if os.environ.get("FORWHOM_WEBHOOK", "").strip() else None
+    if not variable and not (setting or "").startswith("$"):
+        return setting
+    variable = variable or str(setting)[2:-1]
+    address = os.environ.get(variable, "").strip()
+    if not re.fullmatch(r"https?://\S+", address):
+        raise UsageError(f"The variable {variable} should hold the webhook's http(s) address. Export it.")
+    return address
+
+
+def send(address: str, text: str, fields: dict[str, object]) -> bool:
+    """To a Slack-compatible webhook. Returns whether it was delivered, and never raises."""
+    import httpx2
+
+    logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each address
+    escaped = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    body = {"text": escaped.replace("@", "@\u200b")[:MAX_CHARACTERS], "mrkdwn": False, **fields}
+    for wait in (tuning().webhook_retry_seconds, 4 * tuning().webhook_retry_seconds, None):
+        try:
+            status = httpx2.post(address, json=body, timeout=TIMEOUT_SECONDS).status_code
+            if status < 300:
+                return True
+            problem, may_pass = f"HTTP {status}", status >= 500 or status == 429
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+            problem, may_pass = type(error).__name__, True
+        if wait is None or not may_pass:
+            break
+        time.sleep(wait)
+    log.warning(
+        "The webhook did not take the message (%s). The result is stored, and the next night repeats it.", problem
+    )
+    return False

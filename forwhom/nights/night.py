@@ -9,9 +9,9 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from forwhom.analysis.caveats import caveat, doubted
 from forwhom.analysis.comparison import compare
 from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since
+from forwhom.analysis.wording import caveat, doubted
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.settings import Config, ConfigFile, RunSettings, Suite
 from forwhom.core.clock import now
@@ -37,7 +37,7 @@ from forwhom.lake.nights import (
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, describe_runs, find_run
 from forwhom.models.budget import total_cost
-from forwhom.nights import drift, floors, messages, webhook
+from forwhom.nights import drift, floors, messages
 from forwhom.sources.toml_files import read_toml
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ class Night:
     @cached_property
     def order(self) -> Order:
         """Asking for it checks the suite's settings."""
-        webhook.address_of(self.suite.webhook)
+        messages.webhook_address(self.suite.webhook)
         self.config.margin(None, self.name)
         baselines.check_baseline_name(self.baseline_name)
         if not self._settings.models and not self._settings.dataset:
@@ -220,7 +220,7 @@ class Night:
         self.record |= {"finished_at": now(), "cost": cost}
         self.record.setdefault("exit_code", EXIT_CODES[self.record["verdict"]])
         try:
-            address = webhook.address_of(self.suite.webhook)
+            address = messages.webhook_address(self.suite.webhook)
         except UsageError:
             address = None  # this is what the night failed of
         earlier = self._earlier()
@@ -230,7 +230,7 @@ class Night:
             store_night(self.lake, self.record)
         finally:  # a full disk is worth telling too
             fields = {name: self.record.get(name) for name in ("suite", "verdict", "night_id", "run_id")}
-            if address and text and webhook.send(address, text, fields):
+            if address and text and messages.send(address, text, fields):
                 self.record["delivery"] = "delivered"
                 store_night(self.lake, self.record)
                 for missed in messages.undelivered(earlier):

@@ -31,7 +31,7 @@ class Banner:
     subject: str
     meaning: str
     grounds: list[Cell]
-    facts: dict[str, str]
+    facts: dict[str, str | None]
 
 
 def banner(scope: Scope, run: ReportedRun) -> Banner:
@@ -83,7 +83,7 @@ def _changes(scope: Scope, run: ReportedRun, comparison: Comparison) -> Iterator
     yield Cell(wording.flips_text(comparison), link=link if comparison["worse"] else "")
 
 
-def _facts(run: ReportedRun) -> dict[str, str]:
+def _facts(run: ReportedRun) -> dict[str, str | None]:
     summary, comparison = run.summary, run.comparison
     facts = {
         "Run": run.run_id + ("" if summary["kind"] == "run" else f" ({summary['kind']})"),
@@ -99,7 +99,7 @@ def _facts(run: ReportedRun) -> dict[str, str]:
         under = f" under {comparison['base_condition']}" if comparison["base_condition"] else ""
         facts["Baseline"] = f"{models}{under}, run {comparison['base_run_id']}"
         facts["Margin"] = f"{comparison['margin'] * 100:g}% of each metric's range"
-    return {name: value for name, value in facts.items() if value}
+    return facts
 
 
 def warnings(scope: Scope) -> list[str]:

@@ -4,8 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from forwhom.analysis.caveats import shares_text
-from forwhom.analysis.wording import METRIC_HEADERS, metric_cells
+from forwhom.analysis.wording import METRIC_HEADERS, metric_cells, shares_text
 from forwhom.core.text import figure_text, range_text
 from forwhom.lake.manifest import Metric
 from forwhom.reports.charts import Axis, Mark, Spec

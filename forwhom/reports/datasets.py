@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from forwhom.core.text import counted
-from forwhom.lake.datasets import STARTER, Dataset
+from forwhom.lake.datasets import Dataset
 from forwhom.lake.raw import batch_manifests
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
@@ -23,9 +23,8 @@ _FUNNEL = "From raw rows to items"
 class DatasetSection:
     title: str
     digest: str  # what shows while it is folded
-    facts: dict[str, str]
+    facts: dict[str, str | None]
     cards: list[Card]
-    smoke_test: bool = False
 
 
 def dataset_sections(scope: Scope) -> list[DatasetSection]:
@@ -59,13 +58,8 @@ def dataset_section(views: RunViews, dataset: Dataset, *, text: bool) -> Dataset
         "Licences": ", ".join(manifest["licences"]) or "Not stated",
         "From": ", ".join([*(each["file"] for each in manifest["sources"]), *manifest.get("drawn_from", [])]),
     }
-    return DatasetSection(
-        title,
-        f"{counted(manifest['items'], 'item')}, {manifest['origin']}; {outcome}",
-        {name: value for name, value in facts.items() if value},
-        [funnel, _distributions(views, where), validation],
-        dataset.name == STARTER,
-    )
+    digest = f"{counted(manifest['items'], 'item')}, {manifest['origin']}; {outcome}"
+    return DatasetSection(title, digest, facts, [funnel, _distributions(views, where), validation])
 
 
 def _loaded(views: RunViews, where: str) -> Card:

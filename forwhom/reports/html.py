@@ -17,7 +17,7 @@ from forwhom.core.errors import explain
 from forwhom.core.files import replacing
 from forwhom.core.paths import cache_dir
 from forwhom.core.text import counted, printable
-from forwhom.lake.datasets import Dataset
+from forwhom.lake.datasets import STARTER, Dataset
 from forwhom.lake.nights import NightRecord
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
@@ -78,7 +78,8 @@ def write_dataset_report(dataset: Dataset, output: Path, *, text: bool) -> Path:
     views = RunViews(dataset.lake, [])
     with views.db:
         section = dataset_section(views, dataset, text=text)
-    return _write(output, title=section.title, banners=[], smoke_test=section.smoke_test, text=text, datasets=[section])
+    smoke_test = dataset.name == STARTER
+    return _write(output, title=section.title, banners=[], smoke_test=smoke_test, text=text, datasets=[section])
 
 
 def _write(output: Path, **sections: object) -> Path:

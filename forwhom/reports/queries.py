@@ -49,9 +49,8 @@ class RunViews(Views):
         self._run_ids, self._is_narrowed = list(run_ids), False
         self.asked: list[Query[Any]] = []
         self._scratch = TemporaryDirectory(prefix="forwhom-report-")
-        self.db.execute(
-            f"SET memory_limit = '{MEMORY_LIMIT}'; SET threads = 2; SET temp_directory = {literal(self._scratch.name)}"
-        )
+        spill = literal(self._scratch.name)
+        self.db.execute(f"SET memory_limit = '{MEMORY_LIMIT}'; SET threads = 2; SET temp_directory = {spill}")
 
     def _select_files(self, patterns: str, columns: tables.Columns) -> str:
         if patterns in _SHARDED:

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forwhom.analysis import wording
-from forwhom.analysis.caveats import shares_text
-from forwhom.analysis.wording import METRIC_HEADERS, metric_cells
+from forwhom.analysis.wording import METRIC_HEADERS, metric_cells, shares_text
 from forwhom.benchmarks.figures import ALL, Figure, Measure
 from forwhom.benchmarks.scoring import HEADLINE, PART
 from forwhom.core.text import counted, dollars, figure_text, range_text
-from forwhom.lake.datasets import STARTER
 from forwhom.lake.manifest import Metric
 from forwhom.lake.tables import Row
 from forwhom.models.budget import total_cost
@@ -39,9 +37,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Line:
-    condition: str
-    metric: str
-    direction: str
+    figure: Metric
     entries: list[Entry | None]
     published: dict[str, str]
 
@@ -50,13 +46,12 @@ class Line:
 class Block:
     part: Part
     lines: list[Line]
-    figures: list[Metric]  # one for each line
     foot: dict[str, list[Cell]]
     published_source: str
 
     @property
-    def smoke_test(self) -> bool:
-        return self.part.dataset.name == STARTER
+    def figures(self) -> list[Metric]:
+        return [line.figure for line in self.lines]
 
 
 @dataclass(frozen=True)
@@ -108,16 +103,9 @@ def _block(part: Part, figures: list[Metric], changes: list[RunChange], costs: Q
 
     def line(row: Metric) -> Line:
         by_model = published.get(row["condition"], {}).get(row["metric"], {})
-        return Line(
-            row["condition"],
-            row["metric"],
-            "lower is better" if row["metric"] in part.benchmark.lower_is_better else "",
-            [_entry(column, part, _key(row), figures, changes) for column in part.columns],
-            {
-                model: figure_text(value, "rate") if row["unit"] == "rate" else f"{value:.{2 if value > 1 else 4}f}"
-                for model, value in by_model.items()
-            },
-        )
+        form = "{:z.1%}" if row["unit"] == "rate" else "{:.2f}" if max(by_model.values(), default=0) > 1 else "{:.4f}"
+        entries = [_entry(column, part, _key(row), figures, changes) for column in part.columns]
+        return Line(row, entries, {model: form.format(value) for model, value in by_model.items()})
 
     lines = [line(row) for row in shown.values()]
     foot = {
@@ -125,7 +113,7 @@ def _block(part: Part, figures: list[Metric], changes: list[RunChange], costs: Q
         "Judge": [_calibration(column, part) for column in part.columns],
         **({"Cost": [_cost(column, part, costs.rows) for column in part.columns]} if costs and costs.rows else {}),
     }
-    return Block(part, lines, list(shown.values()), foot, source if any(each.published for each in lines) else "")
+    return Block(part, lines, foot, source if any(each.published for each in lines) else "")
 
 
 def _published(part: Part) -> tuple[str, dict[str, dict[str, dict[str, float]]]]:

@@ -13,17 +13,14 @@ from forwhom.api.report import report
 from forwhom.core.clock import now
 from forwhom.core.errors import UsageError
 from forwhom.lake.files import read_json
-from forwhom.lake.nights import store_night
+from forwhom.lake.nights import new_night, store_night
 from forwhom.reports.scope import ReportedRun, Scope
 from forwhom.reports.scorecard import PUBLISHED
 from tests.plugins import allergy_check
 
 
-def night_of(run, verdict, **fields):
-    return {"night_id": "n1", "suite": "s", "started_at": now(), "finished_at": now(), "run_id": run.run_id} | {
-        "verdict": verdict,
-        **fields,
-    }
+def night_of(run, verdict, **more):
+    return new_night("nightly") | {"run_id": run.run_id, "verdict": verdict, "finished_at": now(), **more}
 
 
 def trend_of(page):

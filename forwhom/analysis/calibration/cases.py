@@ -1,7 +1,7 @@
-"""An answer to put before a judge, apart from any run."""
+"""An answer to put before a judge, apart from any run; and stand-ins that show or replace what the judge does."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,9 @@ from forwhom.lake.parquet import Table
 from forwhom.lake.pools import Pools
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
-from forwhom.models.calls import Reply
+from forwhom.models.calls import Message, Reply
 from forwhom.models.judging.judges import Judge
+from forwhom.models.judging.verdicts import Value, Verdict, VerdictSchema
 
 ANSWER = ["model", "benchmark", "condition", "item_id", "repeat"]
 
@@ -110,3 +111,61 @@ def cases_for(run: RunFolder, answers: Sequence[Row], case_ids: Sequence[str]) -
         )
         for case_id, row in zip(case_ids, (found[answer_key(answer)] for answer in answers), strict=True)
     ]
+
+
+class _RecordingPrompts(Prompts):
+    last: tuple[str, dict[str, Any]] | None = None
+
+    def render(self, name: str, /, **values: Any) -> str:
+        if values:
+            self.last = name, values
+        return super().render(name, **values)
+
+
+class _RecordingJudge:
+    is_classifier = False
+
+    def __init__(self, prompts: _RecordingPrompts) -> None:
+        self._prompts = prompts
+        self.shown: list[tuple[str, dict[str, Any]]] = []
+
+    async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
+        rubric, values = "", {"question": "\n\n".join(message["content"] for message in messages)}
+        if self._prompts.last:
+            name, values = self._prompts.last
+            rubric = Prompts.render(self._prompts, name, **{each: f"[the {each} column]" for each in values})
+        self.shown.append((rubric, values))
+        # The benchmark's code needs some verdict to go on to its next question. The scores are thrown away.
+        return Verdict({field.name: next(iter(field.choices.values())) for field in schema.fields})
+
+
+async def shown_to_judge(case: Case, prompts: Prompts) -> list[tuple[str, dict[str, Any]]]:
+    """For each verdict that the answer needs: the judge's prompt with its blanks named, and what fills them."""
+    watched = _RecordingPrompts(prompts.texts)
+    reader = _RecordingJudge(watched)
+    await case.judged_by(reader, watched)
+    return reader.shown
+
+
+class _Unlabelled(Exception):
+    pass
+
+
+class _HumanJudge:
+    is_classifier = False
+
+    def __init__(self, verdicts: Sequence[Mapping[str, Value]]) -> None:
+        self._verdicts = iter(verdicts)
+
+    async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
+        if not (given := next(self._verdicts, None)) or len(given) < len(schema.fields):
+            raise _Unlabelled
+        return Verdict(dict(given))
+
+
+async def scored_by_person(case: Case, verdicts: Sequence[Mapping[str, Value]], prompts: Prompts) -> Scores | None:
+    """None where the labels are not complete."""
+    try:
+        return await case.judged_by(_HumanJudge(verdicts), prompts)
+    except _Unlabelled:
+        return None

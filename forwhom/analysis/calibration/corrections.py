@@ -7,8 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from forwhom.analysis.calibration.cases import ANSWER
-from forwhom.analysis.calibration.human_judge import scored_by_person
+from forwhom.analysis.calibration.cases import ANSWER, scored_by_person
 from forwhom.analysis.calibration.labelled_sets import OWN, LabelledSet, own_set
 from forwhom.analysis.calibration.run_labels import answer_id
 from forwhom.analysis.comparison.comparability import JudgeIdentity

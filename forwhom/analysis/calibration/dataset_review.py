@@ -62,9 +62,8 @@ def unreviewed(lake: Lake, benchmark: str, name: str) -> Dataset:
 def votes_on(dataset: Dataset) -> dict[str, list[int]]:
     """Every vote under the dataset's name, by the content of the item, so that it holds in later versions."""
     own = (ACCEPT.name, dataset.benchmark, dataset.name)
-    labels = [
-        each for each in current_labels(dataset.lake) if (each["field"], each["benchmark"], each.get("dataset")) == own
-    ]
+    stored = current_labels(dataset.lake)
+    labels = [each for each in stored if (each["field"], each["benchmark"], each.get("dataset")) == own]
     rows = sheet_rows(dataset.lake) if labels else {}
     votes: defaultdict[str, list[int]] = defaultdict(list)
     for label in labels:

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from forwhom.analysis.calibration import agreement, dataset_review
-from forwhom.analysis.calibration.cases import ANSWER, Outcome, answer_key, cases_for, judged_answers
-from forwhom.analysis.calibration.human_judge import shown_to_judge
+from forwhom.analysis.calibration.cases import ANSWER, Outcome, answer_key, cases_for, judged_answers, shown_to_judge
 from forwhom.analysis.calibration.labelled_sets import own_set
 from forwhom.analysis.calibration.sheets import Sheet, read_sheet
 from forwhom.analysis.comparison.comparability import JudgeIdentity

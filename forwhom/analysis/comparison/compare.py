@@ -6,11 +6,11 @@ from typing import cast
 
 import polars as pl
 
-from forwhom.analysis.caveats import base_side, caveat, doubted
 from forwhom.analysis.comparison import verdicts
 from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since, other_differences
 from forwhom.analysis.comparison.pairing import Pairing, as_condition
 from forwhom.analysis.summary import SMOKE_TEST
+from forwhom.analysis.wording import base_side, caveat, doubted
 from forwhom.benchmarks.figures import ScoreTable, group_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.clock import new_id, now

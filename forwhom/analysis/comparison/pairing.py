@@ -98,19 +98,11 @@ class Pairing:
         if lost_as_worst:
             bottom, top = self.benchmark.score_rules.score_range
             new_value = new_value.fill_null(pl.when(self._lower_is_better).then(top).otherwise(bottom))
-        before = {
-            (figure.condition, figure.metric, figure.slice): figure.measure
-            for figure in self._figures(self.base, pairs, pl.col("value"))
-        }
-        figures = list(self._figures(self.new, pairs, new_value))
+        before = {_key(figure): figure.measure for figure in self._figures(self.base, pairs, pl.col("value"))}
+        figures, lower_is_better = list(self._figures(self.new, pairs, new_value)), self.benchmark.lower_is_better
         has_pooled_mean = any(figure.condition == ALL for figure in figures)
         return [
-            Change(
-                figure,
-                role,
-                before.get((figure.condition, figure.metric, figure.slice), Measure(None, 0, 0)),
-                figure.metric not in self.benchmark.lower_is_better,
-            )
+            Change(figure, role, before.get(_key(figure), Measure(None, 0, 0)), figure.metric not in lower_is_better)
             for figure in figures
             if (role := self.benchmark.score_rules.gating.role(figure, has_pooled_mean=has_pooled_mean))
         ]
@@ -130,32 +122,25 @@ class Pairing:
     @cached_property
     def coverage_fell(self) -> bool:
         """In all or in any part, since answers regained in one must not hide those lost in another."""
-        rows = self.answers.with_columns(whole=0)
-        counts = {
-            "lost": (pl.col("scored_new") < pl.col("scored")).sum(),
-            "regained": (pl.col("scored_new") > pl.col("scored")).sum(),
-        }
+        rows, gained = self.answers.with_columns(whole=0), pl.col("scored_new") - pl.col("scored")
         return any(
             sign_test(lost, regained) < COVERAGE_ALPHA
             for by in ("whole", "metric", "condition", *self._gated_slices)
-            for _, lost, regained in rows.group_by(by).agg(**counts).rows()
+            for _, lost, regained in rows.group_by(by).agg(lost=(gained < 0).sum(), regained=(gained > 0).sum()).rows()
         )
 
     @property
     def _gated_slices(self) -> list[str]:
-        gated = self.benchmark.score_rules.gating.slices
-        return [
-            f"slice:{n}" for n in self.new.slice_names if n in self.base.slice_names and (gated is None or n in gated)
-        ]
+        gated, shared = self.benchmark.score_rules.gating.slices, self.base.slice_names
+        return [f"slice:{name}" for name in self.new.slice_names if name in shared and (gated is None or name in gated)]
 
     def gaps(self) -> list[str]:
         """The base's metrics, and the gated slices that both sides have, of which no item pairs."""
         base = self.base.frame.filter("main", pl.col("condition").is_in(self.answers["condition"].unique().to_list()))
+        new = self.new.frame
         found = sorted(set(base["metric"].unique()) - set(self.answers["metric"].unique()))
         for column in self._gated_slices:
-            in_base, in_new, paired = (
-                set(frame[column].unique().drop_nulls()) for frame in (base, self.new.frame, self.answers)
-            )
+            in_base, in_new, paired = (set(rows[column].drop_nulls().unique()) for rows in (base, new, self.answers))
             found += [f"{column.removeprefix('slice:')}={value}" for value in sorted((in_base & in_new) - paired)]
         return found
 
@@ -175,6 +160,10 @@ class Pairing:
             model=pl.lit(self.model),
             benchmark=pl.lit(self.benchmark.name),
         ).filter(pl.col("change").abs() >= FLIP - 1e-9)
+
+
+def _key(figure: Figure) -> tuple[str, str, str]:
+    return figure.condition, figure.metric, figure.slice
 
 
 def _by_item(scores: ScoreTable) -> pl.DataFrame:
