@@ -16,7 +16,9 @@ from forwhom.lake.datasets import describe_datasets
 def ingest(
     kind: Annotated[str, argument("reddit|stackexchange|queries", "The kind of raw data.")],
     paths: Annotated[list[str], argument("PATH...", "Files, folders, URLs, or `advbench`.")],
-    subreddit: Annotated[list[str] | None, option("NAME", "Repeats, or `all`. Default: PENGUIN's 16.")] = None,
+    subreddit: Annotated[
+        list[str] | None, option("NAME", "A subreddit to keep, or `all`. Repeats. Default: PENGUIN's 16.")
+    ] = None,
     since: Annotated[str | None, option("DATE", "The first day to keep, as YYYY-MM-DD.")] = None,
     until: Annotated[str | None, option("DATE", "Keep only posts from before this day.")] = None,
     column: Annotated[list[str] | None, option("FIELD=NAME", "A field's column, such as body=text.")] = None,

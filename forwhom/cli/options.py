@@ -31,7 +31,7 @@ Lake = Annotated[Path | None, option("DIR", "Where results are kept. Default: da
 Config = Annotated[Path | None, option("FILE", "The settings file. Default: forwhom.toml.")]
 Json = Annotated[bool, flag("--json", "Print one JSON object.")]
 Mirror = Annotated[str | None, option("DIR|URL", "Fetch published files from here.")]
-Encoding = Annotated[str | None, option("NAME", "Of files that are not Unicode. Default: windows-1252.")]
+Encoding = Annotated[str | None, option("NAME", "For files that are not Unicode. Default: windows-1252.")]
 MoreFiles = Annotated[list[Path] | None, typer.Argument(metavar="", hidden=True)]  # those after the first of --from
 Force = Annotated[bool, flag("--force", "Overwrite --output, whatever it holds.")]
 Dataset = Annotated[str | None, option("NAME", "A release, `starter`, or one that you built.")]
