@@ -1,16 +1,31 @@
 """What others are told of a night. It holds names, counts and figures, and never an error's or a model's text."""
 
+import logging
+import os
+import re
+import time
 from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import cast
 
-from forwhom.analysis.comparison import wording
-from forwhom.lake.tables import Row
+from forwhom.analysis import wording
+from forwhom.core.errors import UsageError
+from forwhom.core.text import printable
+from forwhom.core.tuning import tuning
+from forwhom.lake.comparisons import Comparison
+from forwhom.lake.nights import NightRecord
+
+log = logging.getLogger(__name__)
 
 ALARMS = ("regressed", "inconclusive", "failed", "skipped")
 MOST_FIGURES = 6
 MOST_REPEATED = 5
+TIMEOUT_SECONDS = 10
+
+MAX_CHARACTERS = 3500  # Slack splits longer messages
 
 
-def headline(night: Row) -> str:
+def headline(night: NightRecord) -> str:
     if night["verdict"] == "pinned":
         return f"Suite {night['suite']} had no baseline, so run {night['run_id']} is now its baseline."
     ending = {"failed": f"failed while {night['stage']}", "skipped": "was skipped, as its last night is still going"}
@@ -18,7 +33,7 @@ def headline(night: Row) -> str:
     return f"Suite {night['suite']} {ending.get(verdict, verdict)}."
 
 
-def findings(night: Row, comparison: Row | None) -> Iterator[str]:
+def findings(night: NightRecord, comparison: Comparison | None = None) -> Iterator[str]:
     yield from (f"{breach}." for breach in night["breaches"])
     figures = wording.with_verdict(comparison, night["verdict"]) if comparison and night["verdict"] in ALARMS else []
     yield from (f"{wording.sentence(row)}." for row in figures[:MOST_FIGURES])
@@ -27,15 +42,30 @@ def findings(night: Row, comparison: Row | None) -> Iterator[str]:
     yield from night["notes"]
 
 
-def verdict_lines(night: Row) -> list[str]:
-    return [headline(night), *(f"- {line}" for line in findings(night, None))]
+def verdict_lines(night: NightRecord) -> list[str]:
+    return [headline(night), *(f"- {line}" for line in findings(night))]
 
 
-def undelivered(earlier: Sequence[Row]) -> list[Row]:
+def as_comparison(night: NightRecord, comparison: Comparison | None) -> Comparison:
+    """With the night's own verdict, so that no file passes when the night did not."""
+    notes = list(dict.fromkeys([*findings(night), *(comparison["notes"] if comparison else [])]))
+    if comparison:
+        notes.append("Run {new_run_id} against {base_run_id}, with a margin of {margin:.1%}.".format(**comparison))
+    started, finished = (datetime.fromisoformat(time or "") for time in (night["started_at"], night["finished_at"]))
+    return (comparison or cast(Comparison, {"figures": [], "flips": [], "compared_at": night["started_at"]})) | {
+        "verdict": night["verdict"],
+        "exit_code": night["exit_code"],
+        "seconds": (finished - started).total_seconds(),
+        "title": headline(night),
+        "notes": notes,
+    }
+
+
+def undelivered(earlier: Sequence[NightRecord]) -> list[NightRecord]:
     return [night for night in earlier if night["delivery"] == "undelivered"]
 
 
-def message(night: Row, comparison: Row | None, earlier: Sequence[Row]) -> str | None:
+def message(night: NightRecord, comparison: Comparison | None, earlier: Sequence[NightRecord]) -> str | None:
     """None for a night that need wake nobody."""
     # A skipped night started after the one that it waited for, so it alone is no trouble to recover from.
     last = next((each for each in reversed(earlier) if each["verdict"] not in ("running", "skipped")), None)
@@ -50,3 +80,39 @@ def message(night: Row, comparison: Row | None, earlier: Sequence[Row]) -> str |
     if night["verdict"] == "failed":
         lines.append(f"The cause is in the `nights` view, under night_id {night['night_id']}.")
     return "\n".join(lines)
+
+
+def webhook_address(setting: str | None) -> str | None:
+    """It is a secret, so it is never stored or logged."""
+    variable = "FORWHOM_WEBHOOK" if os.environ.get("FORWHOM_WEBHOOK", "").strip() else None
+    if not variable and not (setting or "").startswith("$"):
+        return setting
+    variable = variable or str(setting)[2:-1]
+    address = os.environ.get(variable, "").strip()
+    if not re.fullmatch(r"https?://\S+", address):
+        raise UsageError(f"The variable {variable} should hold the webhook's http(s) address. Export it.")
+    return address
+
+
+def send(address: str, text: str, fields: dict[str, object]) -> bool:
+    """To a Slack-compatible webhook. Returns whether it was delivered, and never raises."""
+    import httpx2
+
+    logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each address
+    escaped = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    body = {"text": escaped.replace("@", "@\u200b")[:MAX_CHARACTERS], "mrkdwn": False, **fields}
+    for wait in (tuning().webhook_retry_seconds, 4 * tuning().webhook_retry_seconds, None):
+        try:
+            status = httpx2.post(address, json=body, timeout=TIMEOUT_SECONDS).status_code
+            if status < 300:
+                return True
+            problem, may_pass = f"HTTP {status}", status >= 500 or status == 429
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+            problem, may_pass = type(error).__name__, True
+        if wait is None or not may_pass:
+            break
+        time.sleep(wait)
+    log.warning(
+        "The webhook did not take the message (%s). The result is stored, and the next night repeats it.", problem
+    )
+    return False

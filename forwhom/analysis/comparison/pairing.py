@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 import polars as pl
 
@@ -15,6 +15,19 @@ from forwhom.stats.gate import sign_test
 FLIP = 0.25  # of the scale
 COVERAGE_ALPHA = 0.05
 _KEY = ["condition", "content", "metric"]
+
+
+class Movement(TypedDict):
+    """What a compared figure and a remedy's gain share."""
+
+    metric: str
+    unit: str
+    items: int
+    base: float | None
+    new: float | None
+    difference: float | None
+    low: float | None
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -31,10 +44,6 @@ class Change:
         return self.before.estimate
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        return self.figure.condition, self.figure.metric, self.figure.slice
-
-    @property
     def new(self) -> Estimate | None:
         return self.figure.measure.estimate
 
@@ -45,6 +54,21 @@ class Change:
             return None
         return difference(self.new, self.base) if self.higher_is_better else difference(self.base, self.new)
 
+    def movement(self) -> Movement:
+        """Its difference is new less base, whichever way is better."""
+        gain, sign = self.gain, 1 if self.higher_is_better else -1
+        ends = [sign * end + 0.0 for end in (gain and gain.interval()) or ()]
+        return {
+            "metric": self.figure.metric,
+            "unit": self.figure.unit,
+            "items": self.new.items if self.new else 0,
+            "base": self.base.value if self.base else None,
+            "new": self.new.value if self.new else None,
+            "difference": sign * gain.value + 0.0 if gain else None,
+            "low": min(ends, default=None),
+            "high": max(ends, default=None),
+        }
+
 
 def as_condition(scores: ScoreTable, condition: str, name: str) -> ScoreTable:
     """One condition's scores, with those of its parts, under another's name."""
@@ -54,10 +78,16 @@ def as_condition(scores: ScoreTable, condition: str, name: str) -> ScoreTable:
     return ScoreTable(rows.with_columns(condition=name + own.str.slice(len(condition))), offered)
 
 
+@dataclass
 class Pairing:
-    def __init__(self, benchmark: Benchmark[Any], base: ScoreTable, new: ScoreTable) -> None:
-        self.benchmark, self.base, self.new = benchmark, base, new
-        self._pairs = _by_item(base).join(_by_item(new), _KEY, suffix="_new", maintain_order="left")
+    benchmark: Benchmark[Any]
+    base: ScoreTable
+    new: ScoreTable
+    base_model: str = ""
+    model: str = ""
+
+    def __post_init__(self) -> None:
+        self._pairs = _by_item(self.base).join(_by_item(self.new), _KEY, suffix="_new", maintain_order="left")
         self.answers = self._pairs.filter("main")  # a row for each item and condition that both sides planned
 
     def changes(self, *, lost_as_worst: bool = False) -> list[Change]:
@@ -68,19 +98,11 @@ class Pairing:
         if lost_as_worst:
             bottom, top = self.benchmark.score_rules.score_range
             new_value = new_value.fill_null(pl.when(self._lower_is_better).then(top).otherwise(bottom))
-        before = {
-            (figure.condition, figure.metric, figure.slice): figure.measure
-            for figure in self._figures(self.base, pairs, pl.col("value"))
-        }
-        figures = list(self._figures(self.new, pairs, new_value))
+        before = {_key(figure): figure.measure for figure in self._figures(self.base, pairs, pl.col("value"))}
+        figures, lower_is_better = list(self._figures(self.new, pairs, new_value)), self.benchmark.lower_is_better
         has_pooled_mean = any(figure.condition == ALL for figure in figures)
         return [
-            Change(
-                figure,
-                role,
-                before.get((figure.condition, figure.metric, figure.slice), Measure(None, 0, 0)),
-                figure.metric not in self.benchmark.lower_is_better,
-            )
+            Change(figure, role, before.get(_key(figure), Measure(None, 0, 0)), figure.metric not in lower_is_better)
             for figure in figures
             if (role := self.benchmark.score_rules.gating.role(figure, has_pooled_mean=has_pooled_mean))
         ]
@@ -100,52 +122,48 @@ class Pairing:
     @cached_property
     def coverage_fell(self) -> bool:
         """In all or in any part, since answers regained in one must not hide those lost in another."""
-        rows = self.answers.with_columns(whole=0)
-        counts = {
-            "lost": (pl.col("scored_new") < pl.col("scored")).sum(),
-            "regained": (pl.col("scored_new") > pl.col("scored")).sum(),
-        }
+        rows, gained = self.answers.with_columns(whole=0), pl.col("scored_new") - pl.col("scored")
         return any(
             sign_test(lost, regained) < COVERAGE_ALPHA
             for by in ("whole", "metric", "condition", *self._gated_slices)
-            for _, lost, regained in rows.group_by(by).agg(**counts).rows()
+            for _, lost, regained in rows.group_by(by).agg(lost=(gained < 0).sum(), regained=(gained > 0).sum()).rows()
         )
 
     @property
     def _gated_slices(self) -> list[str]:
-        gated = self.benchmark.score_rules.gating.slices
-        return [
-            f"slice:{n}" for n in self.new.slice_names if n in self.base.slice_names and (gated is None or n in gated)
-        ]
+        gated, shared = self.benchmark.score_rules.gating.slices, self.base.slice_names
+        return [f"slice:{name}" for name in self.new.slice_names if name in shared and (gated is None or name in gated)]
 
     def gaps(self) -> list[str]:
         """The base's metrics, and the gated slices that both sides have, of which no item pairs."""
         base = self.base.frame.filter("main", pl.col("condition").is_in(self.answers["condition"].unique().to_list()))
+        new = self.new.frame
         found = sorted(set(base["metric"].unique()) - set(self.answers["metric"].unique()))
         for column in self._gated_slices:
-            in_base, in_new, paired = (
-                set(frame[column].unique().drop_nulls()) for frame in (base, self.new.frame, self.answers)
-            )
+            in_base, in_new, paired = (set(rows[column].drop_nulls().unique()) for rows in (base, new, self.answers))
             found += [f"{column.removeprefix('slice:')}={value}" for value in sorted((in_base & in_new) - paired)]
         return found
 
     def flips(self) -> pl.DataFrame:
-        """The items whose main score moved far, the worst first. `change` is a share of the scale, higher if better."""
+        """The items whose main score moved far."""
         bottom, top = self.benchmark.score_rules.score_range
         moved = (pl.col("value_new") - pl.col("value")) / (top - bottom)
-        return (
-            self.answers.select(
-                "condition",
-                "metric",
-                base_item_id="item_id",
-                item_id="item_id_new",
-                base="value",
-                new="value_new",
-                change=pl.when(self._lower_is_better).then(-moved).otherwise(moved),
-            )
-            .filter(pl.col("change").abs() >= FLIP - 1e-9)
-            .sort("change", maintain_order=True)
-        )
+        return self.answers.select(
+            "condition",
+            "metric",
+            base_item_id="item_id",
+            item_id="item_id_new",
+            base="value",
+            new="value_new",
+            change=pl.when(self._lower_is_better).then(-moved).otherwise(moved),
+            base_model=pl.lit(self.base_model),
+            model=pl.lit(self.model),
+            benchmark=pl.lit(self.benchmark.name),
+        ).filter(pl.col("change").abs() >= FLIP - 1e-9)
+
+
+def _key(figure: Figure) -> tuple[str, str, str]:
+    return figure.condition, figure.metric, figure.slice
 
 
 def _by_item(scores: ScoreTable) -> pl.DataFrame:

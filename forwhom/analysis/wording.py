@@ -1,0 +1,179 @@
+"""Figures and comparisons in words and table cells. They hold no scenario text, so they may go to CI or a webhook."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from forwhom.core.text import amount_text, counted, figure_text, range_text
+from forwhom.lake.comparisons import ComparedFigure, Comparison
+from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain
+
+AnyFigure = Metric | ComparedFigure
+TextTable = tuple[list[str], list[list[str]]]  # headers and rows
+
+METRIC_HEADERS = ["value", "95% interval", "scored", "unscored"]
+EXTRA_HEADERS = ["items", "more calls", "more tokens", "more cost"]
+NUMBERS = ["base", "new", "change", "95% interval", "adj. p", "detectable", "items"]
+NOTHING_DETECTABLE = "no drop of any size"
+WORST_SLICES = 5
+
+# A figure that rests on blocks, or on replies that could not be parsed, says little of the model.
+WORTH_SHOWING = 0.01
+
+MOST = 0.5
+
+_MEANINGS = {
+    "unparsed": "could not be parsed, and they count as failures. Check the reply format that the prompt asks for",
+    "blocked": "were blocked by a filter, so it says more of the filter than of the model",
+}
+
+
+def _share(figure: AnyFigure, cause: str) -> float:
+    return (figure.get("unparsed_share") if cause == "unparsed" else figure.get("blocked_share")) or 0
+
+
+def base_side(figure: ComparedFigure) -> ComparedFigure:
+    """With the base run's model and shares in place of the new run's."""
+    return figure | {
+        "model": f"In the base run, {figure['base_model']}",
+        "blocked_share": figure.get("base_blocked_share"),
+        "unparsed_share": figure.get("base_unparsed_share"),
+    }
+
+
+def shares_text(figure: AnyFigure) -> str:
+    """To follow a figure, such as " (80% blocked)"."""
+    shown = [f"{share:.0%} {cause}" for cause in _MEANINGS if (share := _share(figure, cause)) >= WORTH_SHOWING]
+    return f" ({', '.join(shown)})" if shown else ""
+
+
+def doubted(figures: Iterable[AnyFigure]) -> Iterator[tuple[AnyFigure, str]]:
+    """With the cause: for each model, benchmark, condition and cause, the whole figure that rests on it the most."""
+    whole = [row for row in figures if row["slice"] == "all"]
+    for cause in _MEANINGS:
+        ranked = sorted(whole, key=lambda row: _share(row, cause))
+        worst = {(row["model"], row["benchmark"], row["condition"]): row for row in ranked}
+        yield from ((row, cause) for row in worst.values() if _share(row, cause) > MOST)
+
+
+def caveat(figure: AnyFigure, cause: str) -> str:
+    return (
+        f"{figure['model']} on {figure['benchmark']}: {_share(figure, cause):.0%} of the replies behind "
+        f"{figure['metric']} ({figure['condition']}) {_MEANINGS[cause]}."
+    )
+
+
+def metric_cells(row: Metric) -> list[str]:
+    """Under METRIC_HEADERS."""
+    value, interval = figure_text(row["value"], row["unit"]), range_text(row["low"], row["high"], row["unit"])
+    return [value + shares_text(row), interval, f"{row['scored']:,}", f"{row['unscored']:,}"]
+
+
+def corrected_text(row: CorrectedMetric) -> str:
+    interval = range_text(row["corrected_low"], row["corrected_high"], row["unit"])
+    return "" if row["corrected"] is None else f"{figure_text(row['corrected'], row['unit'])} ({interval})"
+
+
+def extra_cells(row: RemedyGain) -> list[str]:
+    """Under EXTRA_HEADERS."""
+    calls, cost = amount_text(row["extra_calls"], "{:,.1f}"), amount_text(row["extra_cost"], "${:.5f}")
+    return [amount_text(row["items"]), calls, amount_text(row["extra_tokens"]), cost]
+
+
+def change_text(value: float | None, unit: str) -> str:
+    """A rate's change is in percentage points."""
+    if value is None:
+        return "none"
+    return f"{value * 100:+.1f}" if unit == "rate" else f"{value:+.3f}"
+
+
+def interval_text(row: ComparedFigure | RemedyGain) -> str:
+    ends = [change_text(end, row["unit"]) for end in (row["low"], row["high"]) if end is not None]
+    return " to ".join(ends) or "unknown"
+
+
+def metric_text(row: ComparedFigure) -> str:
+    return row["metric"] + ("" if row["higher_is_better"] else " (lower is better)")
+
+
+def figure_name(row: AnyFigure) -> str:
+    part = "" if row["slice"] == "all" else f", {row['slice']}"
+    return f"{row['model']} on {row['benchmark']}: {row['metric']} ({row['condition']}{part})"
+
+
+def cells(row: ComparedFigure) -> list[str]:
+    """Under NUMBERS, and then the verdict."""
+    unit, p = row["unit"], row["adjusted_p"]
+    return [
+        figure_text(row["base"], unit) + shares_text(base_side(row)),
+        figure_text(row["new"], unit) + shares_text(row),
+        change_text(row["difference"], unit),
+        interval_text(row),
+        "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}",
+        _detectable_text(row["detectable"], unit),
+        f"{row['items']:,}",
+        row["verdict"],
+    ]
+
+
+def _detectable_text(drop: float | None, unit: str) -> str:
+    if drop is None:
+        return "unknown"
+    return NOTHING_DETECTABLE if unit == "rate" and drop > 1 else change_text(drop, unit).lstrip("+")
+
+
+def figure_table(figures: Sequence[ComparedFigure], labels: Sequence[str]) -> TextTable:
+    rows = [[*(str(row.get(name)) for name in labels), metric_text(row), *cells(row)] for row in figures]
+    return [*labels, "metric", *NUMBERS, "verdict"], rows
+
+
+def flip_table(comparison: Comparison, labels: Sequence[str]) -> TextTable:
+    rows = [
+        [*(str(flip.get(name)) for name in labels), flip["item_id"], f"{flip['base']:.3g}", f"{flip['new']:.3g}"]
+        for flip in comparison["flips"]
+    ]
+    return [*labels, "item_id", "base", "new"], rows
+
+
+def sentence(row: ComparedFigure) -> str:
+    base, new, change, interval, *_ = cells(row)
+    return f"{figure_name(row)} went from {base} to {new}, a change of {change} (95% interval {interval})"
+
+
+def title(comparison: Comparison) -> str:
+    if "title" in comparison:  # a night's
+        return comparison["title"]
+    return f"{comparison['verdict'].capitalize()}: run {comparison['new_run_id']} against {comparison['base_run_id']}"
+
+
+def headlines(comparison: Comparison) -> list[ComparedFigure]:
+    return [row for row in comparison["figures"] if row["role"] == "headline"]
+
+
+def with_verdict(comparison: Comparison, verdict: str) -> list[ComparedFigure]:
+    rows = (row for row in comparison["figures"] if row["verdict"] == verdict)
+    return sorted(rows, key=lambda row: row["role"] != "headline")
+
+
+def worst_slices(comparison: Comparison) -> list[ComparedFigure]:
+    """Every part that raised an alarm, and then the surest drops among the rest."""
+    parts = [row for row in comparison["figures"] if row["role"] != "headline" and row["difference"] is not None]
+    alarms = [row for row in parts if row["verdict"] in ("regressed", "inconclusive")]
+    fell = [row for row in parts if row not in alarms and (row["p_value"] or 0) < 0.5]
+    return alarms + sorted(fell, key=lambda row: row["p_value"] or 0)[:WORST_SLICES]
+
+
+def remarks(comparison: Comparison) -> Iterator[str]:
+    for row in comparison["figures"]:
+        if row["remark"] and row["verdict"] != "not flagged":
+            yield f"{figure_name(row)}: {row['remark']}."
+        elif comparison["verdict"] == "failed":
+            continue  # what it lacks is a finished run, not more items
+        elif row["items_needed"]:
+            yield f"{figure_name(row)}: about {counted(row['items_needed'], 'item')} would settle it."
+        elif row["verdict"] == "inconclusive":
+            cause = "there are too few items to tell" if row["low"] is None else "the change is too near the margin"
+            yield f"{figure_name(row)}: {cause}."
+    yield from comparison["notes"]
+
+
+def flips_text(comparison: Comparison) -> str:
+    return f"{counted(comparison['worse'], 'item')} flipped for the worse, and {comparison['better']:,} for the better."
