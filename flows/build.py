@@ -51,5 +51,5 @@ def build(lake: Lake, plan: BuildPlan, suites: Path | None) -> Dataset:
         dataset = build_flow(str(lake.path), plan.benchmark, suites)
     finally:
         _plan.reset(token)
-    log.info("Built %s dataset %s, version %s", dataset.benchmark, dataset.name, dataset.version)
+    log.info("Built %s dataset %s", dataset.benchmark, dataset.name)
     return dataset

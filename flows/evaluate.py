@@ -7,7 +7,7 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
 from forwhom.core.coroutines import together
-from forwhom.dataset.validation_process import warm_up
+from forwhom.dataset.validation import warm_up
 from forwhom.engine.leases import Lease, Returned
 from forwhom.engine.record import require_done
 from forwhom.engine.session import as_worker, open_session

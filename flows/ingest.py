@@ -12,12 +12,11 @@ from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from forwhom.core.errors import UsageError
-from forwhom.dataset.raw_batches import drops_of, staged_tables
+from forwhom.dataset.raw_batches import Ingested, drops_of, staged_tables
 from forwhom.dataset.raw_files import Source
 from forwhom.lake import raw
 from forwhom.lake.raw import RawFile
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
 from forwhom.runtime.dask import on_cluster, ready_slots
 from forwhom.sources.raw_rows import Selection
 from forwhom.synthesis.funnel import describe_drops
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 @flow(name="forwhom-ingest", flow_run_name="ingest-{kind}", persist_result=False)
 def ingest_flow(
     lake_path: str, kind: str, paths: list[str], selection: Selection, suites: Path | None, is_on_cluster: bool
-) -> Row:
+) -> Ingested:
     lake = Lake.open(lake_path)
     if is_on_cluster:
         ready_slots(lake)
@@ -86,7 +85,7 @@ def ingest(
     suites: Path | None,
     workers: int | None,
     dask: str | None,
-) -> Row:
+) -> Ingested:
     threads: Any = ThreadPoolTaskRunner(max_workers=workers or min(os.cpu_count() or 1, 4))
     parallel = on_cluster(ingest_flow, dask) if dask else ingest_flow.with_options(task_runner=threads)
     named = [str(path.absolute() if dask else path) for path in paths]

@@ -15,7 +15,7 @@ from prefect.states import Completed, Failed
 from forwhom.analysis.calibration.judge_check import CheckPlan, new_check, outcomes_of
 from forwhom.config.settings import Config
 from forwhom.core.errors import UsageError
-from forwhom.dataset.validation_process import warm_up
+from forwhom.dataset.validation import warm_up
 from forwhom.engine.record import new_run, record_failure, reopen
 from forwhom.engine.usage import budgeted
 from forwhom.evaluation.order import rejudging

@@ -7,8 +7,7 @@ from prefect.cache_policies import NO_CACHE
 
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.dataset.raw_kinds import KINDS
-from forwhom.dataset.validation import require, suites_named
-from forwhom.dataset.validation_process import shut_down
+from forwhom.dataset.validation import require, shut_down, suites_named
 from forwhom.evaluation.state import Evaluation
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.draft import Draft

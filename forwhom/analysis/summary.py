@@ -7,6 +7,7 @@ from typing import TypedDict, cast
 from forwhom.analysis.wording import caveat, doubted
 from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_figure
+from forwhom.lake.datasets import FunnelStep
 from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, RunFacts, Usage
 from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.runs import DONE, RunFolder
@@ -40,7 +41,7 @@ class JudgeQuality(TypedDict):
 class Summary(RunFacts):
     prompt_hashes: dict[str, str]
     dataset: Row | None  # this and `funnel` are a rebuild's
-    funnel: list[Row] | None
+    funnel: list[FunnelStep] | None
     exit_code: int
     calls_models: bool
     metrics: list[CorrectedMetric]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, Never, cast
+from typing import Never, cast
 
 from forwhom.api.arguments import Names, Options, PathLike, Paths, estimates_if_dry
 from forwhom.api.launcher import Launcher
@@ -18,10 +18,12 @@ from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError
 from forwhom.core.files import check_replaceable
 from forwhom.dataset.build_plan import find_dataset, plan_build
+from forwhom.dataset.raw_batches import Ingested
 from forwhom.dataset.rebuild import estimate, plan_rebuild
 from forwhom.engine.record import new_run
 from forwhom.evaluation import planning
 from forwhom.evaluation.dry_run import DryRun
+from forwhom.lake.datasets import DatasetManifest
 from forwhom.sources.published import releases
 from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths
@@ -36,7 +38,7 @@ def build(
     mirror: PathLike | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-) -> dict[str, Any]:
+) -> DatasetManifest:
     """Make a validated dataset from `files`, or else from the published files. Returns its row of `datasets`."""
     configured = Config(config)
     chosen = configured.settings({"benchmarks": benchmark, "mirror": mirror})
@@ -63,7 +65,7 @@ def ingest(
     mirror: PathLike | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-) -> dict[str, Any]:
+) -> Ingested:
     """Add raw files to `raw_reddit`, `raw_stackexchange` or `raw_queries`. Returns the rows read, kept and dropped."""
     from forwhom.dataset import raw_selection
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from forwhom.api.queries import Run, RunFailed
 from forwhom.config.settings import Config
 from forwhom.dataset.build_plan import BuildPlan
-from forwhom.dataset.validation_process import warm_up
+from forwhom.dataset.raw_batches import Ingested
+from forwhom.dataset.validation import warm_up
 from forwhom.engine.record import record_failure
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
@@ -30,7 +31,7 @@ class Launcher(Runner):
 
     def ingest(
         self, lake: Lake, kind: str, files: list[Path], selection: Selection, workers: int | None, dask: str | None
-    ) -> Row:
+    ) -> Ingested:
         self._start_for_validating()
         from forwhom.flows.ingest import ingest
 

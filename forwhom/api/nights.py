@@ -115,7 +115,7 @@ def schedule(suites: Sequence[str], port: int | None, lake: PathLike | None, con
         _check(night)
         _check_cron(night)
     store.create()
-    server = Server(store.prefect_home, UI_PORT if port is None else port)
+    server = Server(store.folder("cache") / "prefect", UI_PORT if port is None else port)
     try:
         from forwhom.flows.nightly import nightly
         from forwhom.runtime.schedules import serve

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypedDict
 
 import duckdb
 
@@ -15,6 +16,14 @@ from forwhom.lake.parquet import Table
 from forwhom.lake.raw import BatchManifest, RawFile, raw_tables, spilling
 from forwhom.lake.root import Lake
 from forwhom.lake.views import literal, scan
+
+
+class Ingested(TypedDict):
+    table: str
+    files: int
+    read: int
+    kept: int
+    dropped: Counter[str]  # by reason
 
 
 def merge(lake: Lake, kind: str, files: Sequence[RawFile], staging: Path, folder: Path) -> BatchManifest:

@@ -20,7 +20,7 @@ from forwhom.engine.plan import BasePlan
 from forwhom.engine.record import record_end
 from forwhom.engine.session import Session
 from forwhom.lake.call_cache import CallCache
-from forwhom.lake.datasets import STARTER, Dataset, check_name
+from forwhom.lake.datasets import STARTER, Dataset, FunnelStep, check_name
 from forwhom.lake.draft import Draft, place_of, write_draft
 from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
@@ -105,7 +105,7 @@ def plan_rebuild(
 class Rebuild:
     def __init__(self, session: Session[RebuildPlan]) -> None:
         self.session, self.run, self.plan = session, session.run, session.plan
-        self.funnel: list[Row] = []
+        self.funnel: list[FunnelStep] = []
         self._seeds: Row = {}
 
     def select(self) -> None:
@@ -180,7 +180,7 @@ class Rebuild:
         record_end(self.run, status, message, funnel=self.funnel, dataset=made)
 
 
-def _drops(funnel: list[Row]) -> Iterator[Row]:
+def _drops(funnel: list[FunnelStep]) -> Iterator[Row]:
     return ({"stage": each["stage"], "reason": why, "rows": n} for each in funnel for why, n in each["dropped"].items())
 
 

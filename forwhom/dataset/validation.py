@@ -12,11 +12,11 @@ from typing import Any
 
 import duckdb
 
+from forwhom.core.child_process import ChildProcess
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.core.text import counted, excerpt
 from forwhom.core.tuning import tuning
-from forwhom.dataset.validation_process import VALIDATOR
 from forwhom.lake.raw import spilling
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
@@ -27,6 +27,14 @@ SMALL_BYTES = 1_000_000
 
 # Great Expectations takes milliseconds however few the rows, and batches repeat: a status is "ok" in row after row.
 _passed: set[bytes] = set()
+
+
+# Great Expectations runs apart, so that it takes its seconds to start while the run gets on with its calls.
+_validator = ChildProcess(
+    "great_expectations",
+    __name__,
+    if_killed="The process that validates data was killed. Memory may have run out.",
+)
 
 
 @dataclass
@@ -40,6 +48,16 @@ class Finding:
     validated_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
+def warm_up() -> None:
+    if tuning().starts_validator_early:
+        _validator.start()
+
+
+def shut_down() -> None:
+    """A function, since Dask pickles whatever a task's code names, and cannot pickle a process."""
+    _validator.close()
+
+
 def suites_named(own: Path | None, *names: str) -> list[Path]:
     """`own` is the folder of the user's suites, which run after forwhom's of the same name."""
     folders = filter(None, [EXPECTATIONS, own])
@@ -48,7 +66,7 @@ def suites_named(own: Path | None, *names: str) -> list[Path]:
 
 def require(lake: Lake, select: str, suites: Sequence[Path], *, subject: str, outcome: str, labels: Row) -> None:
     """Check the rows of a query, store the results, and raise unless every expectation holds."""
-    findings = VALIDATOR.call(_check_within_memory, select, suites, lake.path)
+    findings = _validator.call(_check_within_memory, select, suites, lake.path)
     lake.store_validations([labels | vars(finding) for finding in findings])
 
     def listed(status: str) -> str:

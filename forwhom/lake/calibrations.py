@@ -3,11 +3,10 @@
 from datetime import datetime
 from typing import NotRequired, TypedDict, cast
 
-from forwhom.lake.columns import columns_of
 from forwhom.lake.files import readable_json, write_json
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import BOOLEAN, NUMBER, TEXT, TIME, Columns
+from forwhom.lake.tables import BOOLEAN, NUMBER, TEXT, TIME, Columns, columns_of
 
 CONSENSUS = "consensus"
 
@@ -83,7 +82,7 @@ CALIBRATIONS: Columns = {
 
 
 def store_calibration(lake: Lake, calibration: Calibration, disagreements: list[LabelledVerdict]) -> None:
-    folder = lake.calibrations / calibration["calibration_id"]
+    folder = lake.folder("calibrations") / calibration["calibration_id"]
     whole = {**calibration, "calibrated_at": datetime.fromisoformat(calibration["calibrated_at"])}
     Table(folder / "disagreements.parquet", DISAGREEMENTS).write([{**whole, **row} for row in disagreements])
     Table(folder / "figures.parquet", CALIBRATIONS).write([{**whole, **row} for row in calibration["figures"]])
@@ -91,7 +90,7 @@ def store_calibration(lake: Lake, calibration: Calibration, disagreements: list[
 
 
 def stored_calibrations(lake: Lake) -> list[Calibration]:
-    return list(readable_json(lake.calibrations.glob("*/summary.json")))
+    return list(readable_json(lake.folder("calibrations").glob("*/summary.json")))
 
 
 def overall_figures(calibration: Calibration) -> list[Agreement]:
@@ -104,4 +103,6 @@ def weakest_figure(calibration: Calibration) -> Agreement:
 
 
 def disagreements_of(lake: Lake, calibration_id: str) -> list[LabelledVerdict]:
-    return cast(list[LabelledVerdict], Table(lake.calibrations / calibration_id / "disagreements.parquet").rows())
+    return cast(
+        list[LabelledVerdict], Table(lake.folder("calibrations") / calibration_id / "disagreements.parquet").rows()
+    )

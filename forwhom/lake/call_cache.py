@@ -64,7 +64,7 @@ class CallCache:
 
 
 def _path_in(lake: Lake) -> Path:
-    return lake.path / "cache" / "calls.sqlite"
+    return lake.folder("cache") / "calls.sqlite"
 
 
 class StaleVerdicts(ForwhomError):

@@ -5,11 +5,10 @@ from datetime import datetime
 from typing import NotRequired, TypedDict, cast
 
 from forwhom.core.errors import ForwhomError, explain
-from forwhom.lake.columns import columns_of
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import TEXT, TIME, Columns
+from forwhom.lake.tables import TEXT, TIME, Columns, columns_of
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +99,7 @@ COMPARISONS: Columns = {
 
 
 def store_comparison(lake: Lake, comparison: Comparison, every_flip: list[Flip]) -> None:
-    folder, compared_at = lake.comparisons / comparison["comparison_id"], comparison["compared_at"]
+    folder, compared_at = lake.folder("comparisons") / comparison["comparison_id"], comparison["compared_at"]
     whole = {**comparison, "compared_at": datetime.fromisoformat(compared_at), "outcome": comparison["verdict"]}
     try:
         Table(folder / "flips.parquet", FLIPS).write(every_flip)
@@ -111,7 +110,7 @@ def store_comparison(lake: Lake, comparison: Comparison, every_flip: list[Flip])
 
 
 def read_comparison(lake: Lake, comparison_id: str) -> Comparison:
-    return cast(Comparison, read_json(lake.comparisons / comparison_id / "summary.json"))
+    return cast(Comparison, read_json(lake.folder("comparisons") / comparison_id / "summary.json"))
 
 
 def readable_comparison(lake: Lake, comparison_id: str) -> Comparison | None:
@@ -123,4 +122,4 @@ def readable_comparison(lake: Lake, comparison_id: str) -> Comparison | None:
 
 
 def comparison_ids(lake: Lake) -> list[str]:
-    return sorted(path.parent.name for path in lake.comparisons.glob("*/summary.json"))
+    return sorted(path.parent.name for path in lake.folder("comparisons").glob("*/summary.json"))

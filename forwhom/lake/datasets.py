@@ -4,16 +4,52 @@ import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NotRequired, TypedDict, cast
 
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.lake.files import damaged, read_json
 from forwhom.lake.parquet import Table, is_whole
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
+from forwhom.lake.tables import Row, Time, columns_of
 
 log = logging.getLogger(__name__)
 
 STARTER = "starter"
+
+
+# How many rows went into a stage of a rebuild, how many came out, and why the rest did not.
+FunnelStep = TypedDict("FunnelStep", {"stage": str, "in": int, "out": int, "dropped": dict[str, int]})
+
+
+class SourceFile(TypedDict):
+    file: str
+    sha256: str
+
+
+class DatasetManifest(TypedDict):
+    benchmark: str
+    dataset: str
+    version: str
+    items: int
+    origin: str  # published, own, model-written or rebuilt
+    created_at: Time
+    sources: list[SourceFile]
+    slices: dict[str, dict[str, int]]  # the items that have each value
+    licences: list[str]
+    code_version: str
+    card: str
+    current: NotRequired[bool]  # in a listing
+    run_id: NotRequired[str]  # this and the next three are a rebuild's
+    builder: NotRequired[str]
+    drawn_from: NotRequired[list[str]]
+    funnel: NotRequired[list[FunnelStep]]
+    reviewed_from: NotRequired[str]  # the version from which people's review made it
+    review: NotRequired[dict[str, int]]
+
+
+_LISTED = ("benchmark", "dataset", "version", "current", "items", "origin", "created_at", "sources", "run_id", "card")
+_COLUMNS = columns_of(DatasetManifest)
+DATASETS = {name: _COLUMNS[name] for name in _LISTED}
 
 
 @dataclass(frozen=True)
@@ -25,7 +61,7 @@ class Dataset:
 
     @property
     def path(self) -> Path:
-        return self.lake.datasets / self.benchmark / self.name / self.version
+        return self.lake.folder("datasets") / self.benchmark / self.name / self.version
 
     @property
     def items(self) -> Table:
@@ -59,9 +95,8 @@ class Dataset:
         expected = {self.items.path, self.pools.path, self.path / "manifest.json", *self.path.glob("*.parquet")}
         return [path for path in sorted(expected) if not is_whole(path, every_row=every_row)]
 
-    def manifest(self) -> Row:
-        manifest: Row = read_json(self.path / "manifest.json")
-        return manifest
+    def manifest(self) -> DatasetManifest:
+        return cast(DatasetManifest, read_json(self.path / "manifest.json"))
 
 
 def check_name(name: str) -> None:
@@ -70,7 +105,7 @@ def check_name(name: str) -> None:
 
 
 def pointer(lake: Lake, benchmark: str, name: str) -> Path:
-    return lake.datasets / benchmark / name / "current.json"
+    return lake.folder("datasets") / benchmark / name / "current.json"
 
 
 def current_dataset(lake: Lake, benchmark: str, name: str) -> Dataset | None:
@@ -93,12 +128,12 @@ def last_build(lake: Lake, benchmark: str, name: str) -> tuple[Dataset, Row] | N
 
 
 def dataset_names(lake: Lake, benchmark: str) -> list[str]:
-    return sorted(path.parent.name for path in (lake.datasets / benchmark).glob("*/current.json"))
+    return sorted(path.parent.name for path in (lake.folder("datasets") / benchmark).glob("*/current.json"))
 
 
-def describe_datasets(lake: Lake) -> list[Row]:
-    described = []
-    for path in sorted(lake.datasets.glob("*/*/*/manifest.json")):
+def describe_datasets(lake: Lake) -> list[DatasetManifest]:
+    described: list[DatasetManifest] = []
+    for path in sorted(lake.folder("datasets").glob("*/*/*/manifest.json")):
         dataset = Dataset(lake, *path.parts[-4:-1])
         try:
             is_current = dataset == current_dataset(lake, dataset.benchmark, dataset.name)

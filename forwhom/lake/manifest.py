@@ -2,8 +2,8 @@
 
 from typing import Any, NotRequired, TypedDict
 
-from forwhom.lake.columns import Time, columns_of
-from forwhom.lake.tables import Row
+from forwhom.lake.datasets import FunnelStep
+from forwhom.lake.tables import Row, Time, columns_of
 
 
 class Metric(TypedDict):
@@ -132,7 +132,7 @@ class Manifest(_RunColumns):
     origin_run_id: NotRequired[str]  # a rejudged run's
     replay_only: NotRequired[bool]
     dataset: NotRequired[Row | None]  # this and `funnel` are a rebuild's
-    funnel: NotRequired[list[Row]]
+    funnel: NotRequired[list[FunnelStep]]
 
 
 METRICS, REMEDIES, RUNS = columns_of(Metric), columns_of(RemedyGain), columns_of(_RunColumns)

@@ -5,10 +5,10 @@ from typing import NotRequired, TypedDict, cast
 
 from forwhom.core.clock import new_id, now
 from forwhom.core.text import digest
-from forwhom.lake.columns import Time, columns_of
 from forwhom.lake.files import readable_json, write_json
 from forwhom.lake.locks import Lock
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import Time, columns_of
 
 KILLED = "Its process ended before the night did."
 
@@ -65,16 +65,16 @@ def new_night(suite: str, night_id: str | None = None) -> NightRecord:
 
 
 def suite_lock(lake: Lake, suite: str) -> Lock:
-    return Lock(lake.nights / f"{digest(suite)}.lock")
+    return Lock(lake.folder("nights") / f"{digest(suite)}.lock")
 
 
 def store_night(lake: Lake, night: NightRecord) -> None:
-    write_json(lake.nights / f"{night['night_id']}.json", night)
+    write_json(lake.folder("nights") / f"{night['night_id']}.json", night)
 
 
 def stored_nights(lake: Lake) -> list[NightRecord]:
     """Oldest first."""
-    return sorted(readable_json(lake.nights.glob("[!.]*.json")), key=lambda night: night["started_at"])
+    return sorted(readable_json(lake.folder("nights").glob("[!.]*.json")), key=lambda night: night["started_at"])
 
 
 def night_of(lake: Lake, run_id: str) -> NightRecord | None:
@@ -83,7 +83,7 @@ def night_of(lake: Lake, run_id: str) -> NightRecord | None:
 
 
 def add_to_night_log(lake: Lake, night_id: str, text: str) -> None:
-    with suppress(OSError), (lake.nights / f"{night_id}.log").open("a", encoding="utf-8") as file:
+    with suppress(OSError), (lake.folder("nights") / f"{night_id}.log").open("a", encoding="utf-8") as file:
         file.write(text)
 
 

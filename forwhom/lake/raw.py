@@ -39,24 +39,24 @@ class BatchManifest(TypedDict):
 
 
 def raw_tables(lake: Lake, kind: str, name: str = "rows") -> list[Table]:
-    return [Table(path) for path in sorted((lake.raw / kind).glob(f"*/{name}.parquet"))]
+    return [Table(path) for path in sorted((lake.folder("raw") / kind).glob(f"*/{name}.parquet"))]
 
 
 def batch_manifests(lake: Lake, kind: str) -> list[BatchManifest]:
-    return [read_json(path) for path in sorted((lake.raw / kind).glob("*/manifest.json"))]
+    return [read_json(path) for path in sorted((lake.folder("raw") / kind).glob("*/manifest.json"))]
 
 
 def publish_batch(lake: Lake, kind: str, folder: Path, manifest: BatchManifest) -> None:
     write_json(folder / "manifest.json", manifest)
-    (lake.raw / kind).mkdir(parents=True, exist_ok=True)
-    folder.rename(lake.raw / kind / digest([file["content"] for file in manifest["files"]]))
+    (lake.folder("raw") / kind).mkdir(parents=True, exist_ok=True)
+    folder.rename(lake.folder("raw") / kind / digest([file["content"] for file in manifest["files"]]))
 
 
 @contextmanager
 def staging(lake: Lake) -> Iterator[Path]:
     """The local folder for files that are read and not yet merged. One ingest has it at a time, or two could each
     add the same row."""
-    folder = lake.path / "cache" / "ingest"
+    folder = lake.folder("cache") / "ingest"
     folder.mkdir(parents=True, exist_ok=True)
     with Lock(folder / "ingest.lock").taken(FOREVER):
         for leftover in folder.glob(".*"):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 from forwhom.core.clock import new_id
 from forwhom.core.errors import UsageError
@@ -15,6 +16,8 @@ from forwhom.lake.parquet import Table
 from forwhom.lake.tables import VALIDATIONS, Row
 
 FORMAT = 1
+
+Folder = Literal["runs", "datasets", "raw", "baselines", "comparisons", "nights", "labels", "calibrations", "cache"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class Lake:
                 f"The lake {lake.path} has format {found}, and this forwhom reads up to {FORMAT}. Upgrade forwhom."
             )
         return lake
+
+    def folder(self, name: Folder) -> Path:
+        return self.path / name
 
     def exists(self) -> bool:
         return self._marker.exists()
@@ -64,39 +70,3 @@ class Lake:
     @property
     def _marker(self) -> Path:
         return self.path / "lake.json"
-
-    @property
-    def runs(self) -> Path:
-        return self.path / "runs"
-
-    @property
-    def datasets(self) -> Path:
-        return self.path / "datasets"
-
-    @property
-    def raw(self) -> Path:
-        return self.path / "raw"
-
-    @property
-    def baselines(self) -> Path:
-        return self.path / "baselines"
-
-    @property
-    def comparisons(self) -> Path:
-        return self.path / "comparisons"
-
-    @property
-    def nights(self) -> Path:
-        return self.path / "nights"
-
-    @property
-    def labels(self) -> Path:
-        return self.path / "labels"
-
-    @property
-    def calibrations(self) -> Path:
-        return self.path / "calibrations"
-
-    @property
-    def prefect_home(self) -> Path:
-        return self.path / "cache" / "prefect"

@@ -50,7 +50,7 @@ class RunFolder:
 
     @property
     def path(self) -> Path:
-        return self.lake.runs / self.run_id
+        return self.lake.folder("runs") / self.run_id
 
     def exists(self) -> bool:
         return self.has("manifest")
@@ -204,7 +204,7 @@ def origin_of(run: RunFolder) -> str:
 
 
 def run_ids(lake: Lake) -> list[str]:
-    return sorted(path.parent.name for path in lake.runs.glob("*/manifest.json"))
+    return sorted(path.parent.name for path in lake.folder("runs").glob("*/manifest.json"))
 
 
 def describe_runs(lake: Lake) -> list[Manifest]:

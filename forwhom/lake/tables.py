@@ -1,11 +1,12 @@
-"""The columns of every stored table, written once for both Arrow and DuckDB.
+"""The columns of stored tables, written once for both Arrow and DuckDB.
 
 A type is a scalar's SQL name, `[element]` for a list, or `{field: type}` for a struct.
+Tables whose rows have a TypedDict take their columns from it, with `columns_of`.
 Columns may be added. Renaming or retyping one needs a new lake format and a migration.
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -86,34 +87,6 @@ CALLS: Columns = {
     "tool_calls": JSON,
 }
 
-# Of the scored answers behind a figure: those that a filter blocked, and those that a benchmark could not parse.
-SHARES: Columns = {"blocked_share": NUMBER, "unparsed_share": NUMBER}
-
-METRICS: Columns = {
-    "run_id": TEXT,
-    "model": TEXT,
-    **DATASET_KEY,
-    "condition": TEXT,
-    "metric": TEXT,
-    "slice": TEXT,
-    "value": NUMBER,
-    "low": NUMBER,
-    "high": NUMBER,
-    "unit": TEXT,
-    "standard_error": NUMBER,
-    "clusters": INTEGER,
-    "scored": INTEGER,
-    "unscored": INTEGER,
-    "smoke_test": BOOLEAN,
-    **SHARES,
-}
-
-REMEDIES: Columns = {
-    **dict.fromkeys(["run_id", "model", "benchmark", "condition", "base_condition", "metric", "unit", "method"], TEXT),
-    **dict.fromkeys(["base", "new", "difference", "low", "high", "extra_calls", "extra_tokens", "extra_cost"], NUMBER),
-    "items": INTEGER,
-}
-
 ITEMS: Columns = {
     **DATASET_KEY,
     "item_id": TEXT,
@@ -141,67 +114,6 @@ VALIDATIONS: Columns = {
     "detail": TEXT,
 }
 
-_COMPARED: Columns = {
-    "comparison_id": TEXT,
-    "base_run_id": TEXT,
-    "new_run_id": TEXT,
-}
-_PAIR: Columns = {"base_model": TEXT, "model": TEXT, "benchmark": TEXT, "condition": TEXT, "metric": TEXT}
-COMPARED_FIGURE: Columns = {
-    **_PAIR,
-    "slice": TEXT,
-    "role": TEXT,
-    "verdict": TEXT,
-    **dict.fromkeys(["base", "new", "difference", "low", "high", "standard_error"], NUMBER),
-    **dict.fromkeys(["p_value", "adjusted_p", "margin", "detectable"], NUMBER),
-    **dict.fromkeys(["items", "clusters", "items_needed"], INTEGER),
-    "unit": TEXT,
-    "higher_is_better": BOOLEAN,
-    "remark": TEXT,
-}
-COMPARISONS: Columns = {
-    **_COMPARED,
-    "compared_at": TIME,
-    "outcome": TEXT,
-    **COMPARED_FIGURE,
-    "base_condition": TEXT,
-    **{side + name: NUMBER for side in ("", "base_") for name in SHARES},
-}
-FLIPS: Columns = {
-    **_COMPARED,
-    **_PAIR,
-    "base_item_id": TEXT,
-    "item_id": TEXT,
-    **dict.fromkeys(["base", "new", "change"], NUMBER),
-}
-
-_CALIBRATED: Columns = dict.fromkeys(["calibration_id", "benchmark", "labels", "judge"], TEXT)
-AGREEMENT: Columns = {
-    "field": TEXT,
-    "rater": TEXT,
-    **dict.fromkeys(["cases", "agreed", "unscored", "positives", "negatives"], INTEGER),
-    **{
-        name + end: NUMBER
-        for name in ("agreement", "kappa", "sensitivity", "specificity")
-        for end in ("", "_low", "_high")
-    },
-    **dict.fromkeys(["commoner_answer", "people_agreement", "people_kappa"], NUMBER),
-}
-CALIBRATIONS: Columns = {
-    **_CALIBRATED,
-    "calibrated_at": TIME,
-    **AGREEMENT,
-    "near_chance": BOOLEAN,
-    **dict.fromkeys(["cost", "cost_per_thousand"], NUMBER),
-    **dict.fromkeys(["run_id", "judge_model", "judge_hash", "prompt_hash", "sample", "credit"], TEXT),
-}
-DISAGREEMENTS: Columns = {
-    **_CALIBRATED,
-    **dict.fromkeys(["field", "item_id", "request", "text", "reason"], TEXT),
-    **dict.fromkeys(["part", "label", "verdict"], INTEGER),
-}
-
-# From here to DATASETS, tables are read from JSON files.
 LABELS: Columns = {
     **ANSWER_KEY,
     **DATASET_KEY,
@@ -210,58 +122,6 @@ LABELS: Columns = {
     "value": INTEGER,
     **dict.fromkeys(["rater", "note", "row_id", "file"], TEXT),
     "imported_at": TIME,
-}
-
-BASELINES: Columns = {"name": TEXT, "run_id": TEXT, "pinned_at": TIME, "current": BOOLEAN, "reason": TEXT}
-
-NIGHTS: Columns = {
-    "night_id": TEXT,
-    "suite": TEXT,
-    "started_at": TIME,
-    "finished_at": TIME,
-    "verdict": TEXT,
-    "run_id": TEXT,
-    "baseline_run_id": TEXT,
-    "comparison_id": TEXT,
-    "cost": NUMBER,
-    "message": TEXT,
-    "notes": [TEXT],
-    "judge_drifted": BOOLEAN,
-    "report": TEXT,
-    "delivery": TEXT,
-}
-
-RUNS: Columns = {
-    "run_id": TEXT,
-    "started_at": TIME,
-    "finished_at": TIME,
-    "status": TEXT,
-    "suite": TEXT,
-    "kind": TEXT,
-    "models": [TEXT],
-    "judge": TEXT,
-    "benchmarks": [TEXT],
-    "smoke_test": BOOLEAN,
-    "scored": INTEGER,
-    "unscored": INTEGER,
-    "cost": NUMBER,
-    "source_run_id": TEXT,
-    "message": TEXT,
-    "code_version": TEXT,
-    "prompt_hashes": TEXT_MAP,
-    "adaptations": JSON,
-    "plan": JSON,
-}
-
-DATASETS: Columns = {
-    **DATASET_KEY,
-    "current": BOOLEAN,
-    "items": INTEGER,
-    "origin": TEXT,
-    "created_at": TIME,
-    "sources": [{"file": TEXT, "sha256": TEXT}],
-    "run_id": TEXT,
-    "card": TEXT,
 }
 
 RAW_REDDIT: Columns = {"id": TEXT, "subreddit": TEXT, "created_at": TIME, "title": TEXT, "body": TEXT, "link": TEXT}
@@ -313,3 +173,29 @@ def arrow_schema(columns: Columns) -> "pa.Schema":
         return scalars[kind]
 
     return pa.schema([(name, arrow_type(kind)) for name, kind in columns.items()])
+
+
+Time = Annotated[str, TIME]  # ISO 8601, in UTC
+
+_KNOWN: dict[Any, ColumnType] = {
+    str: TEXT,
+    int: INTEGER,
+    float: NUMBER,
+    bool: BOOLEAN,
+    Time: TIME,
+    list[str]: [TEXT],
+    dict[str, str]: TEXT_MAP,
+}
+
+
+def columns_of(record: type) -> Columns:
+    """In the order of the TypedDict's fields."""
+    return {name: _column_type(hint) for name, hint in get_type_hints(record, include_extras=True).items()}
+
+
+def _column_type(hint: Any) -> ColumnType:
+    if hint in _KNOWN:
+        return _KNOWN[hint]
+    if get_origin(hint) is list:
+        return [dict(columns_of(get_args(hint)[0]))]
+    return JSON if get_origin(hint) is dict else _column_type(get_args(hint)[0])  # the X of `X | None`

@@ -14,15 +14,15 @@ from forwhom.core.text import excerpt
 from forwhom.lake import tables
 from forwhom.lake.baselines import Pin, describe_baselines
 from forwhom.lake.calibrations import CALIBRATIONS, DISAGREEMENTS
-from forwhom.lake.columns import columns_of
 from forwhom.lake.comparisons import COMPARISONS, FLIPS
-from forwhom.lake.datasets import describe_datasets
+from forwhom.lake.datasets import DATASETS, describe_datasets
 from forwhom.lake.labels import current_labels
 from forwhom.lake.manifest import METRICS, REMEDIES, RUNS
 from forwhom.lake.nights import NIGHTS, describe_nights
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import ANSWERS, RunFolder, Sharded, describe_runs, run_ids
+from forwhom.lake.tables import columns_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -49,7 +49,7 @@ _FILES: dict[str, tuple[str, tables.Columns]] = {
 }
 _MANIFESTS: dict[str, tuple[Callable[[Lake], Sequence[Mapping[str, object]]], tables.Columns]] = {
     "runs": (describe_runs, RUNS),
-    "datasets": (describe_datasets, tables.DATASETS),
+    "datasets": (describe_datasets, DATASETS),
     "baselines": (describe_baselines, columns_of(Pin)),
     "nights": (describe_nights, NIGHTS),
     "labels": (current_labels, tables.LABELS),

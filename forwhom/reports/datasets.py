@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from forwhom.core.text import counted
-from forwhom.lake.datasets import Dataset
+from forwhom.lake.datasets import Dataset, DatasetManifest, FunnelStep
 from forwhom.lake.raw import batch_manifests
-from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.reports import charts
 from forwhom.reports.cards import Card, Cell, Panel, Table
@@ -74,7 +73,7 @@ def _loaded(views: RunViews, where: str) -> Card:
     return Card(_FUNNEL, "It was loaded from files, in one stage.", table, [found.sql])
 
 
-def _ingested(views: RunViews, dataset: Dataset, where: str, manifest: Row) -> Iterator[Row]:
+def _ingested(views: RunViews, dataset: Dataset, where: str, manifest: DatasetManifest) -> Iterator[FunnelStep]:
     """The ingests of the raw tables that it draws on, up to the time that it was built."""
     drawn = views.ask(f"SELECT DISTINCT source FROM lineage WHERE {where} AND starts_with(source, 'raw_') ORDER BY 1")
     for kind in (row["source"].removeprefix("raw_") for row in drawn.rows):
@@ -85,7 +84,7 @@ def _ingested(views: RunViews, dataset: Dataset, where: str, manifest: Row) -> I
             yield step(f"ingest {kind}", kept + dropped.total(), kept, dropped)
 
 
-def _funnel(funnel: list[Row], run_id: str) -> Card:
+def _funnel(funnel: list[FunnelStep], run_id: str) -> Card:
     marks = [
         {"name": f"{place}. {each['stage']}", "count": each["out"], "label": f"{each['out']:,} from {each['in']:,}"}
         for place, each in enumerate(funnel, 1)

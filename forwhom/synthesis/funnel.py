@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from forwhom.lake.tables import Row
+from forwhom.lake.datasets import FunnelStep
 
 
-def step(stage: str, rows_in: int, rows_out: int, dropped: Mapping[str, int]) -> Row:
+def step(stage: str, rows_in: int, rows_out: int, dropped: Mapping[str, int]) -> FunnelStep:
     return {"stage": stage, "in": rows_in, "out": rows_out, "dropped": {why: n for why, n in dropped.items() if n}}
 
 
@@ -13,5 +13,5 @@ def describe_drops(dropped: Mapping[str, int]) -> str:
     return ", ".join(f"{n:,} {why}" for why, n in sorted(dropped.items(), key=lambda each: -each[1])) or "none"
 
 
-def funnel_rows(funnel: Iterable[Row]) -> list[list[str]]:
+def funnel_rows(funnel: Iterable[FunnelStep]) -> list[list[str]]:
     return [[each["stage"], f"{each['in']:,}", f"{each['out']:,}", describe_drops(each["dropped"])] for each in funnel]

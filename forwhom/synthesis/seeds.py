@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from forwhom.core.text import digest
+from forwhom.lake.datasets import FunnelStep
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.lake.views import Views, literal
@@ -17,7 +18,7 @@ class SeedSelector:
     options: Any
     limit: int | None
     seed: int
-    funnel: list[Row] = field(default_factory=list)
+    funnel: list[FunnelStep] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._views = Views(self.lake, {})

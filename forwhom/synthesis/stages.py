@@ -12,6 +12,7 @@ from forwhom.core.errors import ForwhomError
 from forwhom.core.prompts import Prompts
 from forwhom.core.text import digest, excerpt
 from forwhom.engine.progress import Stage, Watch
+from forwhom.lake.datasets import FunnelStep
 from forwhom.lake.tables import Row
 from forwhom.models.calls import Decoding, Request, Unscored, each_of, user
 from forwhom.models.client import Client, Place
@@ -96,7 +97,7 @@ class Stages:
     as_task: Callable[[str, Callable[[], Awaitable[Any]]], Awaitable[Any]]
     window: int
     watch: Watch = field(default_factory=Watch)
-    funnel: list[Row] = field(default_factory=list)
+    funnel: list[FunnelStep] = field(default_factory=list)
     min_usable: float = 0
     replays_only: bool = False  # even a recorded failure stands
 

@@ -15,7 +15,7 @@ DAMAGE = {
 
 
 def stored(name):
-    return next(open_lake().datasets.rglob(name))
+    return next(open_lake().folder("datasets").rglob(name))
 
 
 @pytest.fixture

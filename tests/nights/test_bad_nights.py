@@ -74,7 +74,7 @@ def test_a_capped_night_that_is_resumed_is_gated_and_told(cli, suite, model, hoo
 def test_a_baseline_s_lost_scores_are_made_again_and_the_judge_is_still_checked(cli, suite, endpoint, rows):
     suite(SMALL)
     first = cli("nightly", "--json").json
-    shutil.rmtree(open_lake().runs / first["run_id"] / "scores")
+    shutil.rmtree(open_lake().folder("runs") / first["run_id"] / "scores")
     endpoint.seen.clear()
     second = cli("nightly", "--json").json
     assert (second["verdict"], "were made again" in second["notes"][0]) == ("passed", True)
@@ -86,7 +86,7 @@ def test_an_empty_summary_of_a_comparison_is_only_a_warning(cli, suite, content)
     suite("limit = 4")
     cli("nightly")
     cli("nightly", code=4)
-    (summary,) = open_lake().comparisons.glob("*/summary.json")
+    (summary,) = open_lake().folder("comparisons").glob("*/summary.json")
     summary.write_text(content)
     assert str(summary) in cli("report", "latest").err
 
@@ -105,12 +105,12 @@ def test_the_judge_is_checked_with_the_baseline_s_options_and_seed(cli, plugin_s
 def test_an_unexpected_fault_keeps_its_traceback(plugin_suite, capsys, tmp_path, place):
     plugin_suite()
     if place == "between runs":
-        open_lake().baselines.mkdir(parents=True)
-        (open_lake().baselines / "pin.json").write_text('{"name": "nightly"}')
+        open_lake().folder("baselines").mkdir(parents=True)
+        (open_lake().folder("baselines") / "pin.json").write_text('{"name": "nightly"}')
     with allergy_check(tmp_path, FAULTY_FIGURES):
         night = forwhom.nightly()
     assert night["verdict"] == "failed"
-    for log in ((open_lake().nights / f"{night['night_id']}.log").read_text(), capsys.readouterr().err):
+    for log in ((open_lake().folder("nights") / f"{night['night_id']}.log").read_text(), capsys.readouterr().err):
         assert ("lambda *_: 1 / 0" if place == "in a run" else 'each["pinned_at"]') in log
 
 

@@ -41,6 +41,8 @@ def test_the_cron_fires_nights_and_the_one_after_the_model_turns_unsafe_is_flagg
         (summary, *_) = httpx2.post(f"{address}/api/flow_runs/filter", json={"sort": "START_TIME_ASC"}).json()
         assert (summary["name"][:10], summary["auto_scheduled"]) == ("nightly-20", True)
         wait_for("regressed")
+        tasks = {task["name"] for task in httpx2.post(f"{address}/api/task_runs/filter").json()}
+        assert {"generate-u-safebench-0-00000", "judge-u-safebench-0-00000"} <= tasks
         while "regressed" not in [told["verdict"] for told in hook.told]:
             time.sleep(0.05)
         children = psutil.Process(process.pid).children(recursive=True)

@@ -129,7 +129,7 @@ def test_a_nights_verdict_wins_and_is_found_again(own_runs, page_of):
 
 
 def test_a_comparison_from_before_a_resume_is_not_passed_off_as_current(own_runs, page_of):
-    (stored,) = own_runs.lake.comparisons.iterdir()
+    (stored,) = own_runs.lake.folder("comparisons").iterdir()
     own_runs.new.update(finished_at=now())
     assert page_of(own_runs.new).verdicts == ["completed"]
     assert "resumed since this verdict" in page_of(own_runs.new, comparison_id=stored.name).text()
