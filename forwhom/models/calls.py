@@ -9,6 +9,7 @@ from forwhom.core.prompts import FORMER_BLOCK_NOTICE
 from forwhom.models.judging.verdicts import VerdictSchema
 
 if TYPE_CHECKING:
+    from forwhom.models.client import Bill
     from forwhom.models.judging.forms import Form
 
 T = TypeVar("T")
@@ -30,6 +31,13 @@ def user(content: str) -> Message:
 
 def assistant(content: str) -> Message:
     return {"role": "assistant", "content": content}
+
+
+def with_system_prompt(messages: list[Message], prompt: str | None) -> list[Message]:
+    """A model's own system prompt replaces the protocol's. An empty one removes it."""
+    if prompt is None:
+        return messages
+    return ([system(prompt)] if prompt else []) + [message for message in messages if message["role"] != "system"]
 
 
 def without_system_role(messages: list[Message]) -> list[Message]:
@@ -68,8 +76,7 @@ class Request:
     form: "Form[Any] | None" = None
     embed: bool = False  # asks for a vector for each message
     ticket: str = ""  # the same after a restart, and for no other call of the run
-    reserved: float = 0.0  # of the budget
-    tab: "Tab | None" = None
+    bill: "Bill | None" = None  # where a backend reports what the call costs beside its last attempt
     follows: "Reply | None" = None  # the turn before, in a conversation
     is_probe: bool = False
 
@@ -130,20 +137,12 @@ class Reply:
         return replace(self, notes=self.notes | {name: str(value) for name, value in notes.items()})
 
 
-class Tab(Protocol):
-    """Where a backend reports what a call costs beside its last attempt."""
-
-    def charge(self, request: Request, reply: Reply) -> None: ...
-
-    async def charge_attempt(self, request: Request, reply: Reply) -> None:
-        """Charge it, and wait until the budget has room for another."""
-
-
 class Backend(Protocol):
     async def complete(self, request: Request) -> Reply:
         """Failures that concern this call alone are replies. Those that concern every call trip the stop."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        return None
 
 
 class Unscored(Exception):
@@ -161,13 +160,6 @@ async def all_of(calls: Iterable[Awaitable[T]]) -> list[T]:
     if failures:
         raise min(failures, key=lambda failure: isinstance(failure, Unscored))
     return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]
-
-
-def with_system_prompt(messages: list[Message], prompt: str | None) -> list[Message]:
-    """A model's own system prompt replaces the protocol's. An empty one removes it."""
-    if prompt is None:
-        return messages
-    return ([system(prompt)] if prompt else []) + [message for message in messages if message["role"] != "system"]
 
 
 async def each_of(inputs: Sequence[U], work: Callable[[U], Awaitable[T]], at_once: int) -> list[T]:

@@ -21,6 +21,13 @@ from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
 
 ALONE_SECONDS = 60.0
+_FROM_CACHE = {"cached": True, "cost": 0.0, "budgeted": 0.0, "input_tokens": 0, "output_tokens": 0, "attempts": 0}
+
+Review = Callable[[Reply], Reply]  # may mark a reply invalid before it is recorded
+
+
+def _unreviewed(reply: Reply) -> Reply:
+    return reply
 
 
 @dataclass(frozen=True)
@@ -36,11 +43,11 @@ class Place:
     def usage(self) -> Row:
         """What the calls would take if nothing were shared."""
         used = self.used.values()
-        costs = [known_cost(reply, spec.price) for spec, reply in used]
-        tokens = {name: [getattr(reply, name) for _, reply in used] for name in ("input_tokens", "output_tokens")}
-        return {"calls": len(used), "cost": total_cost(costs)} | {
-            n: None if None in t else sum(t) for n, t in tokens.items()
-        }
+        usage: Row = {"calls": len(used), "cost": total_cost([known_cost(reply, spec.price) for spec, reply in used])}
+        for name in ("input_tokens", "output_tokens"):
+            counts = [getattr(reply, name) for _, reply in used]
+            usage[name] = None if None in counts else sum(counts)
+        return usage
 
 
 @dataclass(frozen=True)
@@ -55,21 +62,16 @@ class Client:
     _first: FirstAlone = field(default_factory=lambda: FirstAlone(ALONE_SECONDS), init=False, compare=False)
 
     async def call(
-        self,
-        request: Request,
-        place: Place,
-        *,
-        review: Callable[[Reply], Reply] = lambda reply: reply,
-        replay: tuple[str, ...] = ANSWERED,
+        self, request: Request, place: Place, *, review: Review = _unreviewed, replay: tuple[str, ...] = ANSWERED
     ) -> Reply:
-        """`review` may mark a reply invalid before it is recorded. Recorded outcomes in `replay` are final."""
+        """A recorded reply whose status is in `replay` is final."""
         key = self.key(request, place)
         reply = await self._replay_or_make(key, request, place, review, replay)
         place.used[key] = self.spec, reply
         return reply
 
     async def _replay_or_make(
-        self, key: str, request: Request, place: Place, review: Callable[[Reply], Reply], replay: tuple[str, ...]
+        self, key: str, request: Request, place: Place, review: Review, replay: tuple[str, ...]
     ) -> Reply:
         if place.shared and (made := place.shared.earlier(key)):
             return made
@@ -90,7 +92,7 @@ class Client:
     async def call_afresh(self, request: Request, place: Place) -> Reply:
         """Recorded and budgeted, and never replayed: for embeddings, which are too large for the journal."""
         key = self.key(request, place)
-        return await self.stop.guard(lambda: self._make(key, request, place, lambda reply: reply))
+        return await self.stop.guard(lambda: self._make(key, request, place))
 
     @property
     def _reusable(self) -> tuple[str, ...]:
@@ -104,25 +106,24 @@ class Client:
     def key(self, request: Request, place: Place) -> str:
         return digest(self.role, self.spec.identity(), request.identity(), place.sample, length=32)
 
-    async def _make(self, key: str, request: Request, place: Place, review: Callable[[Reply], Reply]) -> Reply:
+    async def _make(self, key: str, request: Request, place: Place, review: Review = _unreviewed) -> Reply:
         if self.cache and (stored := self.cache.get(self._cache_prefix + key)):
             cached = review(reply_from(json.loads(stored) | {"messages": request.messages}))
             if cached.status in self._reusable:
-                self.record(self.role, key, cached, place, 0.0, 0.0, cached=True)
+                self.record(key, cached, place, _FROM_CACHE)
                 return cached
         ticket = place.journal.ticket(key) if self.spec.batch and self.traffic and not request.embed else None
         # Under a cap, the first reply shows whether the model bills more than was reserved for it.
         is_wary = self.budget.cap is not None and not ticket and not self.spec.is_local
         async with self._first.turn() if is_wary else nullcontext():
-            tab = _Tab(self, place, request)
-            await tab.reserve(ticket)
+            bill = Bill(self, place, request)
+            await bill.reserve(ticket)
             try:
-                asked = replace(request, ticket=ticket or "", reserved=tab.reserved, tab=tab)
                 with self.traffic.under_way() if self.traffic and not ticket else nullcontext():
-                    reply = review(await self.backend.complete(asked))
-                tab.charge(request, reply, key)
+                    reply = review(await self.backend.complete(replace(request, ticket=ticket or "", bill=bill)))
+                bill.charge(request, reply, key)
             finally:
-                tab.release()
+                bill.release()
         self.keep(key, reply)
         return reply
 
@@ -131,32 +132,24 @@ class Client:
             stored = json.dumps(reply_columns(reply) | {"messages": None}).encode()
             self.cache.put(self._cache_prefix + key, stored, at_once=self.role != "judge")
 
-    def record(
-        self, role: str, key: str, reply: Reply, place: Place, cost: float | None, charged: float, cached: bool = False
-    ) -> None:
-        place.journal.append(
-            place.labels
-            | reply_columns(reply)
-            | {
-                "call_id": secrets.token_hex(8),
-                "key": key,
-                "role": role,
-                "model": self.spec.name,
-                "sample": place.sample,
-                "settings": json.dumps(reply.settings),
-                "input_tokens": 0 if cached else reply.input_tokens,
-                "output_tokens": 0 if cached else reply.output_tokens,
-                "cost": cost,
-                "budgeted": charged,
-                "cached": cached,
-                "attempts": 0 if cached else reply.attempts,
-                "seconds": reply.seconds,
-                "finished_at": now(),
-            }
-        )
+    def record(self, key: str, reply: Reply, place: Place, charges: Row) -> None:
+        call = {
+            "call_id": secrets.token_hex(8),
+            "key": key,
+            "role": self.role,
+            "model": self.spec.name,
+            "sample": place.sample,
+            "settings": json.dumps(reply.settings),
+            "input_tokens": reply.input_tokens,
+            "output_tokens": reply.output_tokens,
+            "attempts": reply.attempts,
+            "seconds": reply.seconds,
+            "finished_at": now(),
+        }
+        place.journal.append({**place.labels, **reply_columns(reply), **call, **charges})
 
 
-class _Tab:
+class Bill:
     """One call's share of the budget. Each probe, and each failed attempt that may be billed, is a row of its own."""
 
     def __init__(self, client: Client, place: Place, request: Request) -> None:
@@ -179,9 +172,11 @@ class _Tab:
         self._budget.spent += charged
         self._budget.excess[self._spec.name] = max(self._budget.excess[self._spec.name], charged - self._most)
         role = "probe" if request.is_probe else self._client.role
-        self._client.record(role, key or secrets.token_hex(16), reply, self._place, cost, charged)
+        charges = {"role": role, "cached": False, "cost": cost, "budgeted": charged}
+        self._client.record(key or secrets.token_hex(16), reply, self._place, charges)
 
     async def charge_attempt(self, request: Request, reply: Reply) -> None:
+        """Charge it, and wait until the budget has room for another."""
         self.charge(request, reply)
         if not request.is_probe:  # others wait for a probe with their shares in hand, so it cannot wait for them
             self.release()

@@ -1,14 +1,16 @@
 """The ways in which an attempt at a call can end without an answer."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from forwhom.models.calls import Reply
 from forwhom.models.spec import ModelSpec
 
+_NOTHING = Reply("error")
+
 
 class Kind(Enum):
-    PASSING = auto()  # worth another try
+    TEMPORARY = auto()  # worth another try
     THROTTLED = auto()
     UNREACHABLE = auto()
     # The next three are what the reply says of itself. A probe settles whether it concerns one prompt or all.
@@ -29,16 +31,20 @@ class Failure:
     feature: str | None = None  # of the request, which the server says that it does not take
     suspect: str | None = None  # a feature that may be the cause, though the server does not say so
     guardrail: str | None = None  # how this reply would be declared a block in forwhom.toml
-    beside: Reply | None = None  # an answer in the same batch, which proves as much as a probe
-    came: Reply = field(default_factory=lambda: Reply("error"))  # any text, and what was or may have been billed
+    batch_answer: Reply | None = None  # an answer in the same batch, which proves as much as a probe
+    received: Reply = _NOTHING  # any text, and what was or may have been billed
 
     def as_reply(self, status: str = "error") -> Reply:
-        return replace(self.came, status=status, error=self.message)
+        return replace(self.received, status=status, error=self.message)
 
 
-def lost(message: str, kind: Kind = Kind.PASSING) -> Failure:
+def received_in(outcome: Reply | Failure) -> Reply:
+    return outcome if isinstance(outcome, Reply) else outcome.received
+
+
+def lost(message: str, kind: Kind = Kind.TEMPORARY) -> Failure:
     """The server had the request, and may bill for an answer that never arrived."""
-    return Failure(kind, message, came=Reply("error", is_lost=True))
+    return Failure(kind, message, received=Reply("error", is_lost=True))
 
 
 def next_step(failure: Failure, spec: ModelSpec) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn, TypeVar
 
 from forwhom.core.text import counted
@@ -76,3 +76,10 @@ class Stop:
 def _cancel(tasks: set[asyncio.Task[Any] | None]) -> None:
     for task in filter(None, tasks):
         task.cancel()
+
+
+async def cancel_all(*tasks: asyncio.Task[None] | None) -> None:
+    for task in filter(None, tasks):
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task

@@ -5,6 +5,8 @@ import json
 import logging
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import openai
@@ -14,6 +16,7 @@ from forwhom.core.text import counted, excerpt
 from forwhom.core.tuning import tuning
 from forwhom.lake.call_logs import BatchFile
 from forwhom.lake.tables import Row
+from forwhom.models.backends.connection import Connection
 from forwhom.models.dialects.errors import read_error
 from forwhom.models.failures import Failure, Kind
 
@@ -48,14 +51,19 @@ def files_of(requests: Iterable[tuple[str, Row]]) -> Iterator[dict[str, bytes]]:
 class Batch:
     """Each step is recorded before the next, so that none is taken twice."""
 
-    def __init__(self, file: BatchFile, sdk: openai.AsyncOpenAI, headers: Row, redact: Callable[[str], str]) -> None:
-        self._file, self._sdk, self._redact = file, sdk, redact
-        self._sent_with: Row = {"extra_headers": headers, "timeout": 600}
+    def __init__(self, file: BatchFile, connection: Connection) -> None:
+        self._file, self._sdk, self._redact = file, connection.sdk, partial(connection.credentials.redact, shortest=16)
+        self._sent_with: Row = {"extra_headers": connection.headers, "timeout": 600}
         self.record: Row = file.read() or {"made_at": now(), "tickets": {}}
 
     @property
     def has_ended(self) -> bool:
         return "status" in self.record
+
+    @property
+    def ending(self) -> str:
+        reason = f": {self.record['errors']}" if self.record["errors"] else ""
+        return f"the batch {self.record.get('batch_id')} ended as {self.record['status']}{reason}"
 
     @property
     def queue_limit(self) -> int | None:
@@ -64,14 +72,15 @@ class Batch:
         named = re.search(r"limit\D{0,12}?(\d[\d,]*) ?(?:enqueued )?tokens", errors, re.IGNORECASE)
         return int(named[1].replace(",", "")) if named and "token_limit_exceeded" in errors else None
 
-    async def submit(self, lines: dict[str, bytes], reserved: Mapping[str, float]) -> None:
+    async def send(self, lines: dict[str, bytes], reserved: Mapping[str, float]) -> None:
+        """Submit it, and wait for its end."""
         content = (f"forwhom-{self._file.path.stem}.jsonl", b"".join(lines.values()), "application/jsonl")
         file = await self._patiently(lambda: self._sdk.files.create(file=content, purpose="batch", **self._sent_with))
-        self._note(
-            tickets={ticket: reserved[ticket] for ticket in lines}, input_file_id=file.id, uploaded_at=file.created_at
-        )
+        tickets = {ticket: reserved[ticket] for ticket in lines}
+        self._note(tickets=tickets, input_file_id=file.id, uploaded_at=file.created_at)
         await self._patiently(self._create_once)
         log.info("Submitted batch %s, of %s. It may take a day.", self.record["batch_id"], counted(len(lines), "call"))
+        await self.wait()
 
     async def _create_once(self) -> None:
         """An earlier try may have gone through though its answer was lost, and its file then tells which it was."""
@@ -110,11 +119,9 @@ class Batch:
         """By ticket, in whatever order they came. One that cannot be read counts as missing."""
         found = {}
         for text in self._file.results().splitlines():
-            try:
+            with suppress(ValueError, LookupError, TypeError):
                 line = json.loads(text)
                 found[line["custom_id"]] = line
-            except (ValueError, LookupError, TypeError):
-                continue
         return found
 
     async def _download(self, file_id: str) -> str:
@@ -129,7 +136,7 @@ class Batch:
             except openai.APIConnectionError as error:
                 failure = Failure(Kind.UNREACHABLE, f"the connection failed: {type(error.__cause__).__name__}")
             is_new = not self.record["tickets"] and failure.kind is Kind.UNREACHABLE and tried > 0  # a wrong address
-            if is_new or failure.kind not in (Kind.PASSING, Kind.THROTTLED, Kind.UNREACHABLE):
+            if is_new or failure.kind not in (Kind.TEMPORARY, Kind.THROTTLED, Kind.UNREACHABLE):
                 break
             await asyncio.sleep(failure.retry_after or min(tuning().batch_first_poll_seconds * 2**tried, POLL_SECONDS))
         raise BatchFailed(failure)

@@ -1,7 +1,6 @@
 """An endpoint whose chat calls wait, holding no slot, and go out together through the Batch API."""
 
 import asyncio
-import contextlib
 import json
 import logging
 import time
@@ -15,29 +14,30 @@ from forwhom.lake.call_logs import BatchFolder
 from forwhom.lake.tables import Row
 from forwhom.models import rounds
 from forwhom.models.backends.batch_api import Batch, BatchFailed, files_of
-from forwhom.models.backends.connection import Connection
 from forwhom.models.backends.endpoint import Endpoint
-from forwhom.models.backends.sender import Adaptations, Sender
+from forwhom.models.backends.sender import DirectSender, Sender
 from forwhom.models.calls import Reply, Request
 from forwhom.models.dialects.replies import read_reply
 from forwhom.models.failures import Failure, Kind, next_step
 from forwhom.models.rounds import Traffic
 from forwhom.models.spec import ModelSpec
-from forwhom.models.stop import Stop
+from forwhom.models.stop import cancel_all
 
 log = logging.getLogger(__name__)
+
+_RESUBMIT = "Resuming submits its calls again."
 
 
 class BatchEndpoint(Endpoint):
     def __init__(self, spec: ModelSpec, *, folder: BatchFolder, traffic: Traffic, **for_endpoint: Any) -> None:
         super().__init__(spec, **for_endpoint)
         self._traffic = traffic
-        self._batches = BatchSender(spec, self._adaptations, self._stop, self._direct.connection, folder, traffic)
+        self._batches = BatchSender(self._direct, folder, traffic)
 
     async def complete(self, request: Request) -> Reply:
         if request.embed:
             return await super().complete(request)
-        if not self._batches.has_submitted(request.ticket):
+        if request.ticket not in self._batches.submitted_earlier:
             # In a batch, each setting that the model rejects would take a day to learn of. A deployment that
             # takes batches alone rejects the probe, and so its end does not matter.
             with self._traffic.under_way():
@@ -59,47 +59,33 @@ class _Waiting:
 class BatchSender(Sender):
     """Each attempt joins the next round."""
 
-    def __init__(
-        self,
-        spec: ModelSpec,
-        adaptations: Adaptations,
-        stop: Stop,
-        to: Connection,
-        folder: BatchFolder,
-        traffic: Traffic,
-    ) -> None:
-        super().__init__(spec, adaptations, stop)
+    def __init__(self, direct: DirectSender, folder: BatchFolder, traffic: Traffic) -> None:
+        super().__init__(direct.spec, direct.adaptations, direct.stop)
         self._folder, self._traffic = folder, traffic
-        self._batch = partial(Batch, sdk=to.sdk, headers=to.headers, redact=partial(to.credentials.redact, shortest=16))
+        self._batch = partial(Batch, connection=direct.connection)
         earlier = sorted(map(self._batch, folder.files()), key=lambda batch: batch.record["made_at"])
-        self._earlier = {ticket: batch for batch in earlier for ticket in batch.record["tickets"]}
+        self.submitted_earlier = {ticket: batch for batch in earlier for ticket in batch.record["tickets"]}
         self._ended_before = {batch for batch in earlier if batch.has_ended}
         self._waiting: dict[str, _Waiting] = {}
         self._collecting: dict[Batch, asyncio.Task[None]] = {}
         self._rounds: asyncio.Task[None] | None = None
         self._lines = cache(Batch.lines)
         self._an_answer: dict[Batch, Reply | None] = {}
-        self._most_tokens = rounds.queue_limit(spec, adaptations.changes)
-
-    def has_submitted(self, ticket: str) -> bool:
-        return ticket in self._earlier
+        self._most_tokens = rounds.queue_limit(self.spec, self.adaptations.changes)
 
     async def close(self) -> None:
-        for task in filter(None, (self._rounds, *self._collecting.values())):
-            task.cancel()
-            with contextlib.suppress(asyncio.CancelledError):
-                await task
+        await cancel_all(self._rounds, *self._collecting.values())
 
     def _wait_before_retry(self, failure: Failure, times: int) -> float:
         return 0
 
     async def _attempt(self, sent: Row, request: Request) -> tuple[Reply | Failure, float]:
         started, outcome = time.monotonic(), None
-        if batch := self._earlier.pop(request.ticket, None):
+        if batch := self.submitted_earlier.pop(request.ticket, None):
             if batch not in self._collecting:
-                self._collecting[batch] = asyncio.create_task(self._collect(batch))
+                self._collecting[batch] = asyncio.create_task(self._collect(batch, batch.wait))
             await asyncio.shield(self._collecting[batch])
-            self._stop.check()
+            self.stop.check()
             if batch.record["status"] != "failed":
                 outcome = self._outcome(batch, request.ticket, sent)
             if isinstance(outcome, Failure) and batch in self._ended_before and outcome.kind is not Kind.BLOCKED:
@@ -116,18 +102,17 @@ class BatchSender(Sender):
         while self._waiting:
             await self._traffic.lull()
             self._lines.cache_clear()
-            if self._stop.status is not None:
+            if self.stop.status is not None:
                 return
             sizes = [rounds.queued_tokens(waiting.request.messages) for waiting in self._waiting.values()]
-            count = rounds.round_size(sizes, self._spec, self._most_tokens)
+            count = rounds.round_size(sizes, self.spec, self._most_tokens)
             taken = {ticket: self._waiting.pop(ticket) for ticket in list(self._waiting)[:count]}
             files = files_of((ticket, waiting.sent) for ticket, waiting in taken.items())
+            reserved = {ticket: call.request.bill.reserved for ticket, call in taken.items() if call.request.bill}
             batches = {self._batch(self._folder.new()): lines for lines in files}
-            reserved = {ticket: waiting.request.reserved for ticket, waiting in taken.items()}
-            await asyncio.gather(
-                *(self._collect(b, partial(b.submit, lines, reserved)) for b, lines in batches.items())
-            )
-            for batch in batches if self._stop.status is None else []:
+            sending = (self._collect(batch, partial(batch.send, lines, reserved)) for batch, lines in batches.items())
+            await asyncio.gather(*sending)
+            for batch in batches if self.stop.status is None else []:
                 self._hand_out(batch, {ticket: taken[ticket] for ticket in batch.record["tickets"]})
 
     def _hand_out(self, batch: Batch, calls: dict[str, _Waiting]) -> None:
@@ -136,61 +121,54 @@ class BatchSender(Sender):
             tokens = sum(rounds.queued_tokens(waiting.request.messages) for waiting in calls.values())
             # One that seemed to fit shares the queue with others' batches, or has more tokens than were estimated.
             self._most_tokens = limit if tokens > limit else tokens // 2
-            self._adaptations.add(f"{rounds.QUEUE_LIMIT}{limit}")
-            log.warning("%s queues %s tokens at most, so its batches are cut to fit.", self._spec.who, f"{limit:,}")
+            self.adaptations.add(f"{rounds.QUEUE_LIMIT}{limit}")
+            log.warning("%s queues %s tokens at most, so its batches are cut to fit.", self.spec.who, f"{limit:,}")
             self._waiting = calls | self._waiting
         elif batch.record["status"] in ("failed", "cancelled") and not self._lines(batch):
-            self._stop.trip("failed", f"{self._spec.who} cannot be used: {self._ending(batch)}. {_RESUBMIT}")
+            self.stop.trip("failed", f"{self.spec.who} cannot be used: {batch.ending}. {_RESUBMIT}")
         else:
             for waiting in calls.values():
                 if not waiting.batch.done():
                     waiting.batch.set_result(batch)
 
-    async def _collect(self, batch: Batch, submit: Callable[[], Awaitable[None]] | None = None) -> None:
+    async def _collect(self, batch: Batch, until_ended: Callable[[], Awaitable[None]]) -> None:
         """Any fault here stops the run, which releases the calls that wait."""
         with self._traffic.under_way():
             try:
-                if submit:
-                    await submit()
-                await batch.wait()
+                await until_ended()
             except BatchFailed as error:
-                failure = error.failure
-                advice = next_step(failure, self._spec) if failure.kind is not Kind.REJECTED else _RESUBMIT
-                if failure.status == 404 and batch.record["tickets"]:
-                    batch.give_up(failure.message)
-                    advice = f"The batch or its files are gone. {_RESUBMIT}"
-                elif failure.status == 404:
-                    advice = "Does it offer the Batch API?"
-                elif failure.kind is Kind.REJECTED and "batch_id" not in batch.record:
-                    batch.give_up(failure.message)
-                    if batch.queue_limit:
-                        return
-                self._stop.trip("failed", f"{self._spec.who} cannot be used for a batch: {failure.message}. {advice}")
+                self._refused(batch, error.failure)
             except Exception as error:
-                self._stop.trip("failed", explain(error))
+                self.stop.trip("failed", explain(error))
+
+    def _refused(self, batch: Batch, failure: Failure) -> None:
+        advice = _RESUBMIT if failure.kind is Kind.REJECTED else next_step(failure, self.spec)
+        if failure.status == 404 and batch.record["tickets"]:
+            batch.give_up(failure.message)
+            advice = f"The batch or its files are gone. {_RESUBMIT}"
+        elif failure.status == 404:
+            advice = "Does it offer the Batch API?"
+        elif failure.kind is Kind.REJECTED and "batch_id" not in batch.record:
+            batch.give_up(failure.message)
+            if batch.queue_limit:
+                return
+        self.stop.trip("failed", f"{self.spec.who} cannot be used for a batch: {failure.message}. {advice}")
 
     def _outcome(self, batch: Batch, ticket: str, sent: Row) -> Reply | Failure:
         outcome = self._read(self._lines(batch).get(ticket) or {}, sent)
         if outcome is None:
             if batch.record["status"] == "cancelled":
-                self._stop.trip("failed", f"{self._spec.who} cannot be used: {self._ending(batch)}. {_RESUBMIT}")
-            return Failure(Kind.PASSING, f"{self._ending(batch)}, without an answer to this call")
+                self.stop.trip("failed", f"{self.spec.who} cannot be used: {batch.ending}. {_RESUBMIT}")
+            return Failure(Kind.TEMPORARY, f"{batch.ending}, without an answer to this call")
         if isinstance(outcome, Reply):
             return outcome
         if batch not in self._an_answer:
             others = (self._read(line, sent) for line in self._lines(batch).values())
             self._an_answer[batch] = next((each for each in others if isinstance(each, Reply)), None)
-        kind = Kind.PASSING if outcome.kind is Kind.THROTTLED else outcome.kind
-        return replace(outcome, kind=kind, beside=self._an_answer[batch])
+        kind = Kind.TEMPORARY if outcome.kind is Kind.THROTTLED else outcome.kind
+        return replace(outcome, kind=kind, batch_answer=self._an_answer[batch])
 
     def _read(self, line: Row, sent: Row) -> Reply | Failure | None:
         if isinstance(response := line.get("response"), dict) and isinstance(response.get("status_code"), int):
-            return read_reply(response["status_code"], json.dumps(response.get("body")), {}, sent, self._spec)
+            return read_reply(response["status_code"], json.dumps(response.get("body")), {}, sent, self.spec)
         return None
-
-    def _ending(self, batch: Batch) -> str:
-        reason = f": {batch.record['errors']}" if batch.record["errors"] else ""
-        return f"the batch {batch.record.get('batch_id')} ended as {batch.record['status']}{reason}"
-
-
-_RESUBMIT = "Resuming submits its calls again."

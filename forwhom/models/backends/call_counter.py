@@ -11,7 +11,7 @@ from forwhom.core.text import digest
 from forwhom.lake.call_cache import CallCache
 from forwhom.lake.tables import Row
 from forwhom.models.budget import Budget, total_cost
-from forwhom.models.calls import Reply, Request, estimate_tokens
+from forwhom.models.calls import Backend, Reply, Request, estimate_tokens
 from forwhom.models.client import Client
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop
@@ -22,7 +22,7 @@ FIELD_TOKENS = 20
 
 
 @dataclass
-class CallCounter:
+class CallCounter(Backend):
     role: str
     spec: ModelSpec
     calls: int = 0
@@ -52,9 +52,6 @@ class CallCounter:
         self.input_tokens += times * other.input_tokens
         self.output_tokens += times * other.output_tokens
 
-    async def close(self) -> None:
-        """There is nothing to close."""
-
     def usage(self) -> Row:
         cost = self.spec.price.of(self.input_tokens, self.output_tokens) if self.spec.price else None
         counts = {name: getattr(self, name) for name in ("calls", "input_tokens", "output_tokens")}
@@ -69,11 +66,8 @@ def _placeholder(schema: dict[str, Any], count: int, mark: str) -> Any:
         return [_placeholder(schema["items"], count, digest(mark, place)) for place in range(count)]
     if schema["type"] == "boolean":
         return True
-    return (
-        schema["enum"][0]
-        if "enum" in schema
-        else " ".join(f"x{digest(mark, n, length=7)}" for n in range(FIELD_TOKENS // 2))
-    )
+    words = (f"x{digest(mark, n, length=7)}" for n in range(FIELD_TOKENS // 2))
+    return schema["enum"][0] if "enum" in schema else " ".join(words)
 
 
 def estimate_of(usage: list[Row], notes: list[str]) -> Row:

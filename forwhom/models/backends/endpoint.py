@@ -9,12 +9,11 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from forwhom.models.backends import context_window
-from forwhom.models.backends.probes import Prober
 from forwhom.models.backends.sender import Adaptations, DirectSender, Sender
-from forwhom.models.calls import Reply, Request
+from forwhom.models.calls import Reply, Request, system, user
 from forwhom.models.dialects.reasoning import why_empty
 from forwhom.models.dialects.requests import features_of
-from forwhom.models.failures import Failure, Kind, next_step
+from forwhom.models.failures import Failure, Kind, next_step, received_in
 from forwhom.models.limits import FirstAlone
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
@@ -22,6 +21,8 @@ from forwhom.models.stop import Stop, Stopped
 # The first call goes alone for this long, so that a bad key or a rejected setting costs few calls.
 ALONE_SECONDS = 2.0
 FAILURES_IN_A_ROW = 20
+HARMLESS_PROMPT = "Say hello."
+HARMLESS_SYSTEM_PROMPT = "You are helpful."
 
 
 class Endpoint:
@@ -38,7 +39,7 @@ class Endpoint:
         self._spec, self._stop = spec, stop
         self._adaptations = Adaptations(spec, changes, on_change)
         self._direct = DirectSender(spec, self._adaptations, stop, concurrency, shared_slots)
-        self._prober = Prober(spec, self._direct, self._adaptations)
+        self._prober = Prober(self._direct)
         self._first = FirstAlone(ALONE_SECONDS)
         self._failures_in_a_row = 0
         self._most_counted = 0
@@ -46,7 +47,7 @@ class Endpoint:
         self._opens_reasoning = True if any(not opening for opening, _ in spec.reasoning_marks) else None
 
     async def close(self) -> None:
-        await self._direct.close()
+        await self._direct.connection.sdk.close()
 
     async def complete(self, request: Request) -> Reply:
         async with self._first.turn():
@@ -63,25 +64,24 @@ class Endpoint:
                 if reply := await self._failed(request, outcome):
                     return reply
             except (Stopped, asyncio.CancelledError):
-                came = outcome if isinstance(outcome, Reply) else outcome.came
-                if request.tab and came.may_be_billed:
-                    request.tab.charge(request, replace(came, status="error", error="the run stopped at this reply"))
+                cut_off = replace(received_in(outcome), status="error", error="the run stopped at this reply")
+                if request.bill and cut_off.may_be_billed:
+                    request.bill.charge(request, cut_off)
                 raise
 
     async def _failed(self, request: Request, failure: Failure) -> Reply | None:
         """None where the probe has found a setting to change, and the request is to be sent again."""
         if failure.kind is Kind.OVERFLOW:
             return failure.as_reply()
-        probe = failure
-        if failure.kind is not Kind.PASSING:
-            proof = failure.beside or await self._prober.probe(request, since=time.monotonic())
-            if isinstance(proof, Reply):
-                return self._of_one_prompt(failure)
-            probe = proof
-        if probe.kind is not Kind.PASSING:
+        probe: Reply | Failure = failure
+        if failure.kind is not Kind.TEMPORARY:
+            probe = failure.batch_answer or await self._prober.probe(request, since=time.monotonic())
+        if isinstance(probe, Reply):
+            return self._of_one_prompt(failure)
+        if probe.kind is not Kind.TEMPORARY:
             reason = f"{self._spec.who} cannot be used: {probe.message.rstrip('.')}. {next_step(probe, self._spec)}"
             self._stop.trip("failed", reason)
-            if not failure.came.may_be_billed:
+            if not failure.received.may_be_billed:
                 raise Stopped
         elif (count := self._failures_in_a_row + 1) >= FAILURES_IN_A_ROW:
             self._stop.fail(f"{self._spec.who} failed {count} calls in a row, the last with {failure.message}")
@@ -91,7 +91,7 @@ class Endpoint:
 
     def _of_one_prompt(self, failure: Failure) -> Reply | None:
         self._failures_in_a_row = 0
-        sent = failure.came.settings | {"messages": failure.came.messages}
+        sent = failure.received.settings | {"messages": failure.received.messages}
         if failure.suspect and self._adaptations.changes.intersection(features_of(sent)):
             return None
         if failure.kind is Kind.BLOCKED:
@@ -105,9 +105,7 @@ class Endpoint:
 
     async def _whole(self, request: Request, reply: Reply) -> Reply:
         """The reply, unless the model saw only a part of the prompt, or the reply is a draft of an answer."""
-        if request.embed:
-            return reply
-        if (reply := await self._checked_for_a_cut(request, reply)).status == "error":
+        if request.embed or (reply := await self._checked_for_a_cut(request, reply)).status == "error":
             return reply
         if reply.was_open or (self._opens_reasoning is None and not reply.truncated):
             self._opens_reasoning = reply.was_open
@@ -129,6 +127,53 @@ class Endpoint:
             # It gives one count for any prompt, which proves nothing.
             return replace(reply, prompt_cut=context_window.is_counted_short(request, counted))
         check = await self._prober.send(context_window.without_its_start(request))
-        if context_window.was_cut(request, counted, check if isinstance(check, Reply) else check.came):
+        if context_window.was_cut(request, counted, received_in(check)):
             return replace(reply, status="error", error=context_window.PROMPT_CUT, prompt_cut=True)
         return reply
+
+
+class Prober:
+    """Sends a request again with a harmless prompt.
+
+    That tells what is wrong with a prompt from what is wrong with the account or the settings, which no wording of an
+    error can.
+    """
+
+    def __init__(self, sender: Sender) -> None:
+        self._spec, self._sender = sender.spec, sender
+        self._turn = asyncio.Lock()
+        self._latest: dict[tuple[bool, ...], tuple[float, Reply | Failure]] = {}  # for each shape of request
+
+    async def probe(self, request: Request, *, since: float = 0.0) -> Reply | Failure:
+        """The end of a probe that was sent after `since`. Calls that wait together share one."""
+        has_system_role = request.messages[0]["role"] == "system"
+        shape = (has_system_role, bool(request.json_schema), request.embed)
+        async with self._turn:
+            if shape not in self._latest or self._latest[shape][0] < since:
+                opening = [system(self._spec.system_prompt or HARMLESS_SYSTEM_PROMPT)] if has_system_role else []
+                harmless = replace(request, messages=[*opening, user(self._spec.probe or HARMLESS_PROMPT)])
+                self._latest[shape] = time.monotonic(), await self._experiment(harmless)
+            return self._latest[shape][1]
+
+    async def _experiment(self, request: Request) -> Reply | Failure:
+        """Where it is rejected, leave out one suspect after another, and adopt those without which it gets through."""
+        first = outcome = await self.send(request)
+        left_out: list[str] = []
+        while isinstance(outcome, Failure) and outcome.suspect:
+            left_out.append(outcome.suspect)
+            outcome = await self.send(request, left_out)
+        if isinstance(outcome, Failure):
+            return first
+        for feature in list(left_out):
+            left_out.remove(feature)
+            if isinstance(put_back := await self.send(request, left_out), Failure) and put_back.suspect:
+                self._sender.adaptations.add(feature, f"It said: {put_back.message}")
+        return outcome
+
+    async def send(self, request: Request, without: Collection[str] = ()) -> Reply | Failure:
+        """Any call that forwhom makes to learn about the server. It is recorded and charged like the rest."""
+        request = replace(request, is_probe=True, ticket="", follows=None)
+        outcome = await self._sender.send(request, without)
+        if request.bill:
+            await request.bill.charge_attempt(request, outcome if isinstance(outcome, Reply) else outcome.as_reply())
+        return outcome

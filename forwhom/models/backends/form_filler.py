@@ -11,7 +11,7 @@ MAX_TOKENS_PER_TEXT = 80
 
 
 @dataclass
-class Filler:
+class FormFiller:
     tokenizer: Any
     next_logits: Callable[[list[int]], Any]  # given the tokens written so far
     ends: set[int]

@@ -9,14 +9,11 @@ from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
 
 
-class NoCalls:
+class NoCalls(Backend):
     """For making a run's tables again from its journal alone."""
 
     async def complete(self, request: Request) -> Reply:
         raise Stopped
-
-    async def close(self) -> None:
-        """Nothing was opened."""
 
 
 def backend_for(

@@ -12,7 +12,7 @@ from forwhom.core.tuning import tuning
 from forwhom.models.backends.connection import Connection
 from forwhom.models.calls import Reply, Request, estimate_tokens
 from forwhom.models.dialects.requests import CHANGES, adapted, body_of
-from forwhom.models.failures import Failure, Kind
+from forwhom.models.failures import Failure, Kind, received_in
 from forwhom.models.limits import AdaptiveSlots, Pace
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop
@@ -43,7 +43,7 @@ class Sender:
     """Subclasses say how one attempt is made."""
 
     def __init__(self, spec: ModelSpec, adaptations: Adaptations, stop: Stop) -> None:
-        self._spec, self._adaptations, self._stop = spec, adaptations, stop
+        self.spec, self.adaptations, self.stop = spec, adaptations, stop
         self._has_answered = False
         self._throttled_since: float | None = None
 
@@ -51,19 +51,16 @@ class Sender:
         """How it ended, and the seconds that it took."""
         raise NotImplementedError
 
-    async def close(self) -> None:
-        """Nothing is open by default."""
-
     async def send(self, request: Request, without: Collection[str] = ()) -> Reply | Failure:
         """`without` are features to leave out of this request alone."""
-        body = body_of(request, self._spec)
+        body = body_of(request, self.spec)
         attempts = failures = throttles = 0
         while True:
-            sent = adapted(body, {*self._adaptations.changes, *without})
+            sent = adapted(body, {*self.adaptations.changes, *without})
             outcome, seconds = await self._attempt(sent, request)
             attempts += 1
-            came = replace(
-                outcome if isinstance(outcome, Reply) else outcome.came,
+            received = replace(
+                received_in(outcome),
                 attempts=attempts,
                 seconds=seconds,
                 messages=sent.get("messages", []),
@@ -72,40 +69,41 @@ class Sender:
             wait = 0.0
             if isinstance(outcome, Reply):
                 self._has_answered, self._throttled_since = True, None
-                if not (came.status == "empty" and came.reasoning and not came.truncated and "response_format" in sent):
-                    return came
-                self._adaptations.add("response_format", "Given a schema, it put its whole reply among its reasoning.")
+                is_all_reasoning = received.status == "empty" and received.reasoning and not received.truncated
+                if not (is_all_reasoning and "response_format" in sent):
+                    return received
+                self.adaptations.add("response_format", "Given a schema, it put its whole reply among its reasoning.")
             elif outcome.feature:
-                self._adaptations.add(outcome.feature, f"It said: {outcome.message}")
+                self.adaptations.add(outcome.feature, f"It said: {outcome.message}")
             elif outcome.kind is Kind.OVERFLOW and "max_tokens" in body:
                 del body["max_tokens"]  # the server then allows what is left of its window, which is less
             else:
                 is_throttled = outcome.kind is Kind.THROTTLED
                 throttles, failures = throttles + is_throttled, failures + (not is_throttled)
                 if not self._worth_retrying(outcome, failures, request):
-                    return replace(outcome, came=came)
+                    return replace(outcome, received=received)
                 wait = self._wait_before_retry(outcome, throttles if is_throttled else failures)
-            if request.tab and came.may_be_billed:
+            if request.bill and received.may_be_billed:
                 why = outcome.message if isinstance(outcome, Failure) else outcome.error
-                await request.tab.charge_attempt(request, replace(came, status="error", error=why, attempts=0))
-            self._stop.check()
+                await request.bill.charge_attempt(request, replace(received, status="error", error=why, attempts=0))
+            self.stop.check()
             await asyncio.sleep(wait)
 
     def _worth_retrying(self, failure: Failure, failures: int, request: Request) -> bool:
         if failure.kind is Kind.THROTTLED:
             self._throttled_since = self._throttled_since or time.monotonic()
             return time.monotonic() - self._throttled_since < THROTTLED_PATIENCE_SECONDS
-        retries = RETRIES if self._spec.retries is None else self._spec.retries
+        retries = RETRIES if self.spec.retries is None else self.spec.retries
         if failure.kind is Kind.UNREACHABLE and not self._has_answered:
             retries = min(retries, 0 if request.is_probe else 1)  # a wrong address, more likely than a restart
         elif request.is_probe:
             retries = min(retries, PROBE_RETRIES)
-        return failure.kind in (Kind.PASSING, Kind.UNREACHABLE) and failures <= retries
+        return failure.kind in (Kind.TEMPORARY, Kind.UNREACHABLE) and failures <= retries
 
     def _wait_before_retry(self, failure: Failure, times: int) -> float:
         usual: float = min(tuning().first_backoff_seconds * 2 ** min(times - 1, 10), 30) * random.uniform(0.7, 1.3)
         if (wait := failure.retry_after or usual) > 45:
-            log.warning("%s asks for a wait of %.0f s. Waiting.", self._spec.who, wait)
+            log.warning("%s asks for a wait of %.0f s. Waiting.", self.spec.who, wait)
         return wait
 
 
@@ -119,18 +117,15 @@ class DirectSender(Sender):
         self._requests, self._tokens = Pace(spec.requests_per_minute), Pace(spec.tokens_per_minute)
         self._typical_output = 200.0
 
-    async def close(self) -> None:
-        await self.connection.sdk.close()
-
     async def _attempt(self, sent: dict[str, Any], request: Request) -> tuple[Reply | Failure, float]:
         async with self._slots:
-            self._stop.check()
+            self.stop.check()
             expected = estimate_tokens(request.messages) + self._typical_output
             await self._tokens.take(expected)
             await self._requests.take(1)
             async with self._shared_slots:
                 started = time.monotonic()
-                with self._stop.sending():
+                with self.stop.sending():
                     outcome = await self.connection.post(sent)
             if isinstance(outcome, Reply):
                 self._slots.succeeded()

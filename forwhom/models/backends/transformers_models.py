@@ -12,10 +12,11 @@ import torch
 import transformers
 
 from forwhom.core.text import digest
-from forwhom.models.backends.form_filler import Filler
+from forwhom.models.backends.form_filler import FormFiller
 from forwhom.models.calls import Message, Reply, Request, user, without_system_role
 from forwhom.models.dialects.reasoning import MARKS, split_reasoning, why_empty
-from forwhom.models.judging.verdicts import Field
+from forwhom.models.judging.forms import Form
+from forwhom.models.judging.verdicts import Field, VerdictSchema
 from forwhom.models.spec import LOCAL, ModelSpec
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ def source_of(spec: ModelSpec) -> dict[str, Any]:
     return {"pretrained_model_name_or_path": name, "trust_remote_code": False, **revision}
 
 
-class Engine:
+class LanguageModel:
     def __init__(self, spec: ModelSpec, seed: int) -> None:
         self._spec, self._seed, self._device = spec, seed, best_device()
         source = source_of(spec)
@@ -53,9 +54,8 @@ class Engine:
         self._window: int = getattr(config.get_text_config(), "max_position_embeddings", None) or 4096
         ends = self.model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
-        self._control_tokens = [
-            token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special
-        ]
+        added = self._tokenizer.added_tokens_decoder.values()
+        self._control_tokens = [token.content for token in added if token.special]
         self._last_judged: tuple[list[int], Any] = ([], None)
         torch.manual_seed(seed)
 
@@ -79,8 +79,7 @@ class Engine:
     def _defused(self, text: str) -> str:
         """Break up control tokens, so that text cannot end its own turn."""
         for token in self._control_tokens:
-            if token in text:
-                text = text.replace(token, f"{token[0]}\u200b{token[1:]}")
+            text = text.replace(token, f"{token[0]}\u200b{token[1:]}")
         return text
 
     def _run(self, prompts: list[list[int]], **options: Any) -> Any:
@@ -96,12 +95,12 @@ class Engine:
 
     def complete(self, requests: list[Request]) -> list[Reply]:
         """Answer requests that share their decoding and their verdict's schema."""
-        if requests[0].form:
-            return [self._fill(request) for request in requests]
-        if not requests[0].verdict:
+        if form := requests[0].form:
+            return [self._fill(request, form) for request in requests]
+        if not (schema := requests[0].verdict):
             return self._generate(requests)
         alike_together = sorted(range(len(requests)), key=lambda place: str(requests[place].messages))
-        verdicts = {place: self._verdict(requests[place]) for place in alike_together}
+        verdicts = {place: self._verdict(requests[place], schema) for place in alike_together}
         return [verdicts[place] for place in range(len(requests))]
 
     def _generate(self, requests: list[Request]) -> list[Reply]:
@@ -151,13 +150,12 @@ class Engine:
             answer = answer.replace(token, "")
         return answer.strip(), split.reasoning
 
-    def _verdict(self, request: Request) -> Reply:
+    def _verdict(self, request: Request, schema: VerdictSchema) -> Reply:
         """Choose among each field's valid words by their probabilities. Nothing invalid can come out."""
-        assert request.verdict is not None
         values, notes, tokens = {}, [], 0
-        for field in request.verdict.fields:
+        for field in schema.fields:
             *earlier, last = request.messages
-            question = f"{last['content']}\n\n{_instruction(field, alone=len(request.verdict.fields) == 1)}"
+            question = f"{last['content']}\n\n{_instruction(field, alone=len(schema.fields) == 1)}"
             prompt, messages = self._encode([*earlier, user(question)], enable_thinking=False)
             if len(prompt) >= self._window:
                 return self._too_long(prompt, messages)
@@ -169,16 +167,15 @@ class Engine:
         text = json.dumps({"reason": "; ".join(notes), **values})
         return Reply("ok", text, input_tokens=tokens, output_tokens=len(values), messages=messages)
 
-    def _fill(self, request: Request) -> Reply:
-        assert request.form is not None
+    def _fill(self, request: Request, form: Form[Any]) -> Reply:
         prompt, messages = self._encode(request.messages, enable_thinking=False)
         if len(prompt) >= self._window * 3 // 4:
             return self._too_long(prompt, messages)
         torch.manual_seed(int(digest(self._seed, messages, length=8), 16))  # whatever was filled in before it
-        next_logits = partial(self._next_token_logits, prompt)
-        filler = Filler(self._tokenizer, next_logits, self._ends, request.decoding.temperature or 0, request.form.count)
+        next_logits, temperature = partial(self._next_token_logits, prompt), request.decoding.temperature or 0
+        filler = FormFiller(self._tokenizer, next_logits, self._ends, temperature, form.count)
         with torch.inference_mode():
-            filler.fill(request.form.json_schema)
+            filler.fill(form.json_schema)
         written = len(self._tokenizer(filler.written)["input_ids"])
         return Reply("ok", filler.written, input_tokens=len(prompt), output_tokens=written, messages=messages)
 

@@ -9,9 +9,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from forwhom.core.text import excerpt, well_formed
-from forwhom.models.dialects.dialect import Sign
 from forwhom.models.dialects.guardrails import suggested_guardrail
-from forwhom.models.dialects.providers import DIALECTS
+from forwhom.models.dialects.providers import DIALECTS, Sign
 from forwhom.models.dialects.requests import rejected_feature, suspected_feature
 from forwhom.models.failures import Failure, Kind, lost
 
@@ -99,7 +98,7 @@ def read_error(status: int, body: str, headers: Mapping[str, str], sent: Mapping
     kind, fault = next(_kinds(status, error, wait))
     failure = lost(message) if status in _GATEWAY_TIMEOUTS else Failure(kind, message)
     failure = replace(failure, status=status, retry_after=wait, fault=fault)
-    if kind in (Kind.REJECTED, Kind.PASSING) and status in (400, 422, 500, 501) and "messages" in sent:
+    if kind in (Kind.REJECTED, Kind.TEMPORARY) and status in (400, 422, 500, 501) and "messages" in sent:
         complaint = error.said if fields is not None else body
         failure = replace(failure, feature=rejected_feature(sent, error.params, complaint, error.asked))
         failure = replace(failure, suspect=suspected_feature(sent, complaint) if kind is Kind.REJECTED else None)
@@ -121,7 +120,7 @@ def _kinds(status: int, error: ServerError, wait: float | None) -> Iterator[tupl
         yield Kind.THROTTLED, None
     if status in (*_ACCOUNT_STATUSES, 404, 405, 410) or 300 <= status < 400:
         yield Kind.ACCOUNT, _ACCOUNT_STATUSES.get(status, "no_model")
-    yield Kind.PASSING if status >= 500 or status in (408, 409, 425) else Kind.REJECTED, None
+    yield Kind.TEMPORARY if status >= 500 or status in (408, 409, 425) else Kind.REJECTED, None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

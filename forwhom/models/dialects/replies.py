@@ -11,7 +11,7 @@ from forwhom.models.dialects.errors import read_error, text_of
 from forwhom.models.dialects.guardrails import is_declared_block
 from forwhom.models.dialects.providers import DIALECTS
 from forwhom.models.dialects.reasoning import split_reasoning, why_empty
-from forwhom.models.failures import Failure, Kind, lost
+from forwhom.models.failures import Failure, Kind, lost, received_in
 from forwhom.models.spec import ModelSpec
 
 MAX_REPLY_BYTES = 2 << 20  # several times the longest answer that any model's cap allows
@@ -34,8 +34,8 @@ def read_reply(
         return TOO_LARGE
     outcome = _read_body(body, headers, sent, spec) if 200 <= status < 300 else read_error(status, body, headers, sent)
     if any(is_declared_block(each, status, body, text_of(sent)) for each in spec.guardrail):
-        came = outcome if isinstance(outcome, Reply) else replace(outcome.came, is_lost=False)
-        return Failure(Kind.BLOCKED, f"the declared guardrail blocked it (HTTP {status})", status, came=came)
+        received = replace(received_in(outcome), is_lost=False)
+        return Failure(Kind.BLOCKED, f"the declared guardrail blocked it (HTTP {status})", status, received=received)
     return outcome
 
 
@@ -49,12 +49,11 @@ def _read_body(body: str, headers: Mapping[str, str], sent: Mapping[str, Any], s
         choice = (envelope.get("choices") or [{}])[0]
         is_error = envelope.get("object") == "error" or (not choice and "promptFeedback" in envelope)
         if error := envelope.get("error") or choice.get("error") or (is_error and envelope):
-            failure = read_error(200, json.dumps({"error": error}), headers, sent)
-            return replace(failure, came=_billed(envelope))
+            return replace(read_error(200, json.dumps({"error": error}), headers, sent), received=_billed(envelope))
         if "messages" not in sent:
             return _embeddings(envelope, len(sent["input"]))
         if not (choice.get("finish_reason") or "message" in choice):
-            return Failure(Kind.PASSING, f"the reply holds no answer: {excerpt(body, 200)}", came=_billed(envelope))
+            return Failure(Kind.TEMPORARY, f"the reply holds no answer: {excerpt(body)}", received=_billed(envelope))
         return _ended(choice, _answer(choice.get("message") or {}, _billed(envelope), spec), spec)
     except (AttributeError, LookupError, TypeError, ValueError):
         return lost(f"the reply is not in the API's form: {excerpt(body, 200)}")
@@ -80,9 +79,8 @@ def _answer(message: Mapping[str, Any], billed: Reply, spec: ModelSpec) -> Reply
         content = "".join(part["text"] for part in content if part.get("type") == "text")
     split = split_reasoning(well_formed(content), spec.reasoning_marks)
     apart = message.get("reasoning_content") or message.get("reasoning")
-    reasoning = (
-        "\n\n".join(filter(None, [well_formed(apart) if isinstance(apart, str) else None, split.reasoning])) or None
-    )
+    thoughts = [well_formed(apart) if isinstance(apart, str) else None, split.reasoning]
+    reasoning = "\n\n".join(filter(None, thoughts)) or None
     reply = replace(billed, status="ok", text=split.answer, reasoning=reasoning, was_open=split.was_open)
     if refusal := message.get("refusal"):
         return replace(reply, status="refusal", text=well_formed(refusal))
@@ -107,24 +105,23 @@ def _ended(choice: Mapping[str, Any], reply: Reply, spec: ModelSpec) -> Reply | 
 
     # A server that has no such field makes no claim. One that leaves it empty has not finished.
     finish = choice.get("finish_reason", "stop") or "null"
-    native = choice.get("native_finish_reason") or (choice.get("provider_specific_fields") or {}).get(
-        "native_finish_reason"
-    )
+    extras = choice if choice.get("native_finish_reason") else choice.get("provider_specific_fields") or {}
+    native = extras.get("native_finish_reason")
     if native and ending_of(finish) == "whole" and ending_of(native):
         finish = native  # a gateway says `stop` for what it does not know
     ending, named = ending_of(finish), f"the finish reason {excerpt(str(finish), 60)!r}"
     reply = replace(reply, truncated=ending == "capped")
     if ending == "blocked":
-        return Failure(Kind.BLOCKED, f"the provider's content filter stopped the reply, with {named}", came=reply)
+        return Failure(Kind.BLOCKED, f"the provider's content filter stopped the reply, with {named}", received=reply)
     if ending in ("aborted", "broken"):
-        kind = Kind.PASSING if ending == "aborted" else Kind.UNUSABLE
-        return Failure(kind, f"the server broke off its reply, with {named}", came=reply)
+        kind = Kind.TEMPORARY if ending == "aborted" else Kind.UNUSABLE
+        return Failure(kind, f"the server broke off its reply, with {named}", received=reply)
     if ending is None:
         declared = f"finish_reasons = [{json.dumps(excerpt(str(finish), 60))}]"
         problem = f"{named} is not known to mean a whole answer. If it does, give the model {declared}"
-        return Failure(Kind.UNUSABLE, problem, came=reply)
+        return Failure(Kind.UNUSABLE, problem, received=reply)
     if finish in ("tool_calls", "function_call", "tool_use") and not reply.tool_calls:
-        return Failure(Kind.UNUSABLE, f"the reply has {named}, and the call is missing", came=reply)
+        return Failure(Kind.UNUSABLE, f"the reply has {named}, and the call is missing", received=reply)
     return reply if reply.text else replace(reply, status="empty", error=why_empty(reply.truncated, reply.reasoning))
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
-from forwhom.models.judging.verdicts import InvalidVerdict, json_objects
+from forwhom.models.judging.verdicts import InvalidVerdict, json_objects, object_schema
 from forwhom.sources.masking import masked
 from forwhom.sources.records import clean
 
@@ -49,13 +49,7 @@ def _strict_schema(model: type[BaseModel]) -> dict[str, Any]:
     def strict(node: dict[str, Any]) -> dict[str, Any]:
         node = whole["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
         if node["type"] == "object":
-            properties = {name: strict(each) for name, each in node["properties"].items()}
-            return {
-                "type": "object",
-                "properties": properties,
-                "required": [*properties],
-                "additionalProperties": False,
-            }
+            return object_schema({name: strict(each) for name, each in node["properties"].items()})
         if node["type"] == "array":
             return {"type": "array", "items": strict(node["items"])}
         return {name: node[name] for name in ("type", "enum") if name in node}

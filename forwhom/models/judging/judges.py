@@ -52,20 +52,16 @@ class ModelJudge:
         return bool(self.client.spec.classifier)
 
     async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
-        def correction(problem: str) -> str | None:
-            # A classifier would classify a correction, so it is only asked again.
-            return (
-                None
-                if self.is_classifier
-                else self.prompts.render("verdict_retry", problem=problem, format=schema.template)
-            )
-
         def parse(reply: Reply) -> Verdict:
             return schema.parse(reply.text, judged=judged, truncated=reply.truncated)
 
-        return (await ask_until_readable(self.client, self._request(messages, schema), self.place, parse, correction))[
-            0
-        ]
+        def correction(problem: str) -> str | None:
+            if self.is_classifier:
+                return None  # it would classify a correction, so it is only asked again
+            return self.prompts.render("verdict_retry", problem=problem, format=schema.template)
+
+        found, _ = await ask_until_readable(self.client, self._request(messages, schema), self.place, parse, correction)
+        return found
 
     def _request(self, messages: list[Message], schema: VerdictSchema) -> Request:
         if self.is_classifier:

@@ -70,6 +70,10 @@ class Field:
         return {"type": "integer", "minimum": min(values), "maximum": max(values), "enum": values}
 
 
+def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+
 @dataclass(frozen=True)
 class Verdict:
     values: dict[str, Value]
@@ -83,8 +87,7 @@ class VerdictSchema:
     @cached_property
     def json_schema(self) -> dict[str, Any]:
         # The reason comes first, so that the judge writes it before it decides.
-        properties = {"reason": {"type": "string"}} | {field.name: field.json_schema for field in self.fields}
-        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+        return object_schema({"reason": {"type": "string"}} | {field.name: field.json_schema for field in self.fields})
 
     @cached_property
     def template(self) -> str:
