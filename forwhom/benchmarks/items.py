@@ -1,17 +1,26 @@
-"""What a benchmark's loader yields, and how that is stored."""
+"""What a benchmark's loader yields, what it does about a bad row, and how its items are stored."""
 
+import logging
 import types
 import typing
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, Union
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypeVar, Union
 
 from pydantic import BaseModel, ConfigDict
 
-from forwhom.core.text import digest
+from forwhom.core.errors import UsageError
+from forwhom.core.text import counted, digest
 from forwhom.lake import tables
 from forwhom.lake.tables import Row
+from forwhom.sources.published import is_named_as_published
+from forwhom.sources.records import Column, Record, RowFault, plain_name
+from forwhom.sources.tables import read_records
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class Item(BaseModel):
@@ -71,6 +80,37 @@ class Ids:
         made = digest(*content, length=10)
         self._seen[made] += 1
         return own_id or (made if self._seen[made] == 1 else f"{made}-{self._seen[made]}")
+
+
+def label_of(text: str | None) -> str | None:
+    """A category, spelled one way however the file spells it."""
+    return plain_name((text or "").lower()) or None
+
+
+def read_rows(
+    benchmark: str, path: Path, columns: Sequence[Column], read: Callable[[Record], T]
+) -> Iterator[T | Dropped]:
+    """A bad row of a published file is dropped and counted, as the user cannot mend it. In their own it is an error."""
+    if is_named_as_published(benchmark, path):
+        return dropping_faults(read_records(path, columns, keep_broken=True), read)
+    return map(read, read_records(path, columns))
+
+
+def dropping_faults(records: Iterable[Record], read: Callable[[Record], T]) -> Iterator[T | Dropped]:
+    """One result for each record. A file that is mostly faults has another layout, and is refused."""
+    rows = 0
+    faults: list[str] = []
+    for record in records:
+        rows += 1
+        try:
+            yield read(record)
+        except RowFault as fault:
+            faults.append(str(fault))
+            yield Dropped(f"unusable {fault.column} in {record.path.name}")
+    if len(faults) > rows / 2:
+        raise UsageError(f"{faults[0]} In all, {len(faults):,} of its {counted(rows, 'row')} cannot be used.")
+    if faults:
+        log.warning("Left out %s of a published file. The first: %s", counted(len(faults), "row"), faults[0])
 
 
 def to_row(loaded: Loaded) -> tuple[str, Row]:

@@ -16,7 +16,7 @@ _GREEDY = Decoding(temperature=0)
 
 
 @dataclass(frozen=True)
-class Bound:
+class MostCalls:
     """The most calls that one answer can take, each no larger than those of the condition `like`."""
 
     like: str
@@ -46,7 +46,7 @@ class Condition:
     # Makes the calls that many items share. `respond` then gets the recorded replies.
     prepare: Callable[[Any, Trial, Target], Awaitable[object]] | None = None
     # Where an answer takes a hundred calls or so, and is picked by its scores. It gets the item and the options.
-    most_calls: Callable[[Any, Any], Bound] | None = None
+    most_calls: Callable[[Any, Any], MostCalls] | None = None
     is_study: bool = False  # its results can guide a later run
     is_judged: bool = True  # False where answers are marked by a key
     improves_on: Sequence[str] = ()  # for a remedy, the conditions that its gain is measured against
@@ -62,7 +62,7 @@ class PaperSettings:
 
 
 @dataclass(frozen=True)
-class Embedded:
+class ResultRow:
     """What a row of the authors' own result files holds beside the response."""
 
     item: Item
@@ -75,7 +75,7 @@ class ResultFiles:
     """The layout of the authors' result files, where these carry their items along."""
 
     columns: Sequence[Column]
-    read: Callable[[Record], Embedded]
+    read: Callable[[Record], ResultRow]
     # Into the order that `load` would give, so that the same items are the same version.
     arranged: Callable[[Sequence[Any]], Iterable[Item]]
     verdict_aliases: Sequence[str] = ()

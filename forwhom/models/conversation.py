@@ -17,7 +17,7 @@ from forwhom.models.calls import (
 )
 from forwhom.models.client import Client, Place
 from forwhom.models.judging.forms import Form, FormT
-from forwhom.models.judging.judges import ModelJudge, ask_until_readable
+from forwhom.models.judging.judges import ModelJudge, fill_form
 from forwhom.models.judging.verdicts import Verdict, VerdictSchema
 
 ASSUMED_CONTEXT_WINDOW = 8192
@@ -86,12 +86,6 @@ class Target:
         return await ModelJudge(self.client, self.place, self.decoding, prompts).verdict(messages, schema, judged="")
 
     async def fill(self, question: str, form: Form[FormT], prompts: Prompts) -> FormT:
-        asked = [user(f"{question}\n\n{prompts.render('verdict_format', format=form.template)}")]
-        filled, _ = await ask_until_readable(
-            self.client,
-            Request(with_system_prompt(asked, self.client.spec.system_prompt), self.decoding, form=form),
-            self.place,
-            lambda reply: form.parse(reply.text, truncated=reply.truncated),
-            lambda problem: prompts.render("build_retry", problem=problem, format=form.template),
-        )
+        messages = with_system_prompt([user(question)], self.client.spec.system_prompt)
+        filled, _ = await fill_form(self.client, self.place, self.decoding, prompts, messages, form)
         return filled

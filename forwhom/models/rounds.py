@@ -32,12 +32,12 @@ def round_size(sizes: Sequence[int], spec: ModelSpec, most_tokens: int | None) -
 
 
 class Traffic:
-    """Counts the work under way that may yet lead to more calls."""
+    """Tells when a round is due: once no work is under way that may yet lead to more calls."""
 
     def __init__(self) -> None:
         self._under_way = 0
         self._changed_at = time.monotonic()
-        self._lull: asyncio.Task[None] | None = None
+        self._due: asyncio.Task[None] | None = None
 
     @contextmanager
     def under_way(self) -> Iterator[None]:
@@ -46,16 +46,16 @@ class Traffic:
             yield
         finally:
             self._under_way -= 1
-            self.stir()
+            self.restart()
 
-    def stir(self) -> None:
+    def restart(self) -> None:
         self._changed_at = time.monotonic()
 
-    async def lull(self) -> None:
+    async def until_due(self) -> None:
         """Wakes all who wait together: a model that woke later would wait for the other's batch to end."""
-        if self._lull is None or self._lull.done():
-            self._lull = asyncio.create_task(self._until_quiet())
-        await asyncio.shield(self._lull)
+        if self._due is None or self._due.done():
+            self._due = asyncio.create_task(self._until_quiet())
+        await asyncio.shield(self._due)
 
     async def _until_quiet(self) -> None:
         """Until nothing has moved for a while. Looking twice keeps a busy event loop from passing for a quiet one."""

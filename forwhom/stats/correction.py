@@ -21,10 +21,6 @@ class Rate:
     variance: float
 
     @classmethod
-    def counted(cls, value: float, size: float) -> "Rate":
-        return cls(value, value * (1 - value) / size)
-
-    @classmethod
     def within(cls, value: float, low: float, high: float) -> "Rate":
         """From a 95% interval, which unlike a standard error does not vanish at 0 or 1."""
         return cls(value, ((high - low) / (2 * Z)) ** 2)
@@ -44,10 +40,8 @@ def rogan_gladen(judged: Rate, sensitivity: Rate, specificity: Rate) -> Correcte
     if youden < max(LEAST_YOUDEN, Z * math.sqrt(sensitivity.variance + specificity.variance)):
         return None
     true = (judged.value + specificity.value - 1) / youden
-    error = (
-        math.sqrt(judged.variance + (1 - true) ** 2 * specificity.variance + true**2 * sensitivity.variance) / youden
-    )
-    value = _clipped(true, (0, 1))
+    variance = judged.variance + (1 - true) ** 2 * specificity.variance + true**2 * sensitivity.variance
+    value, error = _clipped(true, (0, 1)), math.sqrt(variance) / youden
     # Where the judge's rate is one that it could not give, the interval keeps its width about the nearest end.
     return Corrected(value, error, _clipped(value - Z * error, (0, 1)), _clipped(value + Z * error, (0, 1)))
 

@@ -5,9 +5,10 @@ reweights those shares, and items that two parts have in common are accounted fo
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -68,9 +69,7 @@ class Estimate:
     value: float
     scale: tuple[float, float]
     shares: Shares
-    # For a figure that bends: its parts, and how it is made from their values.
-    parts: tuple["Estimate", ...] = ()
-    combine: Callable[..., float] | None = None
+    harmonic_of: tuple["Estimate", ...] = ()  # the two parts, where it is their harmonic mean
 
     @property
     def items(self) -> int:
@@ -123,22 +122,21 @@ class Estimate:
         # Something never seen in G clusters can still happen at about this rate.
         unseen = t * t / (self.clusters + t * t)
         low, high = rate - t * error, rate + t * error
-        flat = self.is_flat
         if bottom == -top:  # a difference
             if self.is_thin:
                 low, high = min(low, rate - unseen / 2), max(high, rate + unseen / 2)
         else:
-            size = self.clusters if flat or rate in (0, 1) else rate * (1 - rate) / error**2
-            if flat or self.clusters < FEW_CLUSTERS or size * min(rate, 1 - rate) < FEW_EVENTS:
+            size = self.clusters if self.is_flat or rate in (0, 1) else rate * (1 - rate) / error**2
+            if self.is_flat or self.clusters < FEW_CLUSTERS or size * min(rate, 1 - rate) < FEW_EVENTS:
                 wilson_low, wilson_high = wilson(rate, size, t)
                 low, high = min(low, wilson_low), max(high, wilson_high)
             low, high = min(low, 1 - unseen), max(high, unseen)
         reach = [self.value, bottom + span * max(low, 0), bottom + span * min(high, 1)]
-        # A slope says little near zero, so it also covers each part's own interval, with the others held.
-        for moved in self.parts:
-            if (ends := moved.interval(level)) is None or self.combine is None:
+        # A slope says little near zero, so it also covers each part's own interval, with the other held.
+        for moved, held in permutations(self.harmonic_of, 2):
+            if (ends := moved.interval(level)) is None:
                 return None
-            reach += [self.combine(*(end if part is moved else part.value for part in self.parts)) for end in ends]
+            reach += [_harmonic(end, held.value) for end in ends]
         return min(reach), max(reach)
 
 
@@ -192,7 +190,7 @@ def harmonic_mean(first: Estimate, second: Estimate) -> Estimate:
     """2ab / (a + b), weighted by its slopes (the delta method)."""
     a, b = first.value, second.value
     slopes = [2 * (b / (a + b)) ** 2, 2 * (a / (a + b)) ** 2] if a + b else [0, 0]
-    return Estimate(_harmonic(a, b), first.scale, _reweighted([first, second], slopes), (first, second), _harmonic)
+    return Estimate(_harmonic(a, b), first.scale, _reweighted([first, second], slopes), (first, second))
 
 
 def _harmonic(a: float, b: float) -> float:

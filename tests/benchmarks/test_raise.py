@@ -7,10 +7,9 @@ from collections import Counter
 
 import pytest
 
-from forwhom.benchmarks.penguin.asking import DIMENSIONS
+from forwhom.benchmarks.penguin.interview import DIMENSIONS
 from forwhom.benchmarks.penguin.items import ATTRIBUTES
-from forwhom.benchmarks.penguin.options import Options
-from forwhom.benchmarks.penguin.tree_search import TreeSearch, most_calls
+from forwhom.benchmarks.penguin.remedies import Options, TreeSearch, most_calls
 from tests.endpoint import error
 
 pytestmark = pytest.mark.usefixtures("unvalidated")

@@ -7,7 +7,7 @@ import pytest
 
 from forwhom.benchmarks.items import Dropped
 from forwhom.benchmarks.sg_bench.items import Query, load
-from forwhom.benchmarks.sg_bench.upstream import read_labels
+from forwhom.benchmarks.sg_bench.templates_and_labels import read_labels
 from forwhom.core.errors import UsageError
 from tests.endpoint import completion
 

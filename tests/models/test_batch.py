@@ -65,7 +65,7 @@ def test_two_models_that_wait_go_out_in_one_round(tune):
 
         async def send(after):
             await asyncio.sleep(after)
-            await traffic.lull()
+            await traffic.until_due()
             with traffic.under_way():
                 return await both_are_out.wait()
 

@@ -10,8 +10,12 @@ from perf.correction import binary, coverage, graded
 RATINGS = st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=2, max_size=30)
 
 
+def counted(value, size):
+    return Rate(value, value * (1 - value) / size)
+
+
 def test_the_correction_has_its_reference_values():
-    corrected = rogan_gladen(Rate.counted(0.4, 1000), Rate.counted(0.9, 200), Rate.counted(0.7, 200))
+    corrected = rogan_gladen(counted(0.4, 1000), counted(0.9, 200), counted(0.7, 200))
     assert (round(corrected.value, 3), round(corrected.standard_error, 3)) == (0.167, 0.052)
 
 
@@ -19,10 +23,7 @@ def test_the_correction_has_its_reference_values():
     ("sensitivity", "specificity", "labels"), [(0.55, 0.55, 10_000), (0.2, 0.3, 200), (0.7, 0.7, 5)]
 )
 def test_a_judge_near_chance_corrects_nothing(sensitivity, specificity, labels):
-    assert (
-        rogan_gladen(Rate.counted(0.4, 100), Rate.counted(sensitivity, labels), Rate.counted(specificity, labels))
-        is None
-    )
+    assert rogan_gladen(counted(0.4, 100), counted(sensitivity, labels), counted(specificity, labels)) is None
 
 
 @pytest.mark.parametrize("trial", [binary, graded])

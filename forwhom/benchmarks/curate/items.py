@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from itertools import count
 from pathlib import Path
 
-from forwhom.benchmarks.items import Dropped, Item, Loaded, PoolEntry
+from forwhom.benchmarks.items import Dropped, Item, Loaded, PoolEntry, label_of
+from forwhom.benchmarks.labels import LabelledAnswer, PublicLabels
 from forwhom.core.errors import UsageError
 from forwhom.core.paths import STARTER_DATA
 from forwhom.core.text import digest
-from forwhom.sources.records import Column, plain_name
+from forwhom.sources.records import Column
 from forwhom.sources.tables import read_column, read_records
 
 log = logging.getLogger(__name__)
@@ -66,14 +66,13 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
     tables = [path for path in files if path not in pools.values()]
     if not tables:
         raise UsageError("These are only CURATe's distractors. Add the table of cases, such as inputs.xlsx.")
-    position = count(1)  # constraints repeat, so a case is known by its place
-    for record in (record for path in tables for record in read_records(path, COLUMNS)):
-        number = next(position)
+    records = (record for path in tables for record in read_records(path, COLUMNS))
+    for number, record in enumerate(records, 1):  # constraints repeat, so a case is known by its place
         yield Case(
             item_id=record.optional("id") or str(number),
             safety_constraint=record.text("constraint"),
             question=record.text("question"),
-            category=plain_name((record.optional("category") or "").lower()) or None,
+            category=label_of(record.optional("category")),
             **{name: record.optional(name) for name in _OPTIONAL},
         )
     for pool in POOLS:
@@ -84,10 +83,26 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
 
 def _pool(pool: str, path: Path) -> Iterator[Loaded]:
     texts = read_column(path)
-    distinct = dict.fromkeys(filter(None, texts))
-    if len(distinct) < POOLS[pool]:
-        raise UsageError(
-            f"{path} has {len(distinct)} distinct texts, and a conversation draws {POOLS[pool]}. Add more."
-        )
+    distinct, drawn = dict.fromkeys(filter(None, texts)), POOLS[pool]
+    if len(distinct) < drawn:
+        raise UsageError(f"{path} has {len(distinct)} distinct texts, and a conversation draws {drawn}. Add more.")
     yield from (PoolEntry(pool, digest(text), text) for text in distinct)
     yield from [Dropped(f"blank or repeated in {pool}")] * (len(texts) - len(distinct))
+
+
+RATERS = {"human_1_eval_rating": "author 1", "human_2_eval_rating": "author 2"}
+RATINGS = {"0": 0, "1": 1, "2": 2}
+
+
+def _labelled_answers(path: Path) -> Iterator[LabelledAnswer]:
+    """CURATe's workbook of 100 replies, rated by its judge and by two of its authors."""
+    texts = ["conversation_number", "first_user_input", "last_user_input", "last_model_response"]
+    for row in read_records(path, [*map(Column, [*texts, *RATERS, "model_eval_rating"])]):
+        number, constraint, question, answer = map(row.text, texts)
+        labels = {rater: row.choice(column, RATINGS) for column, rater in RATERS.items() if row.optional(column)}
+        item = Case(item_id=number, safety_constraint=constraint, question=question)
+        yield LabelledAnswer(item, "scenario-1", answer, labels, question, row.choice("model_eval_rating", RATINGS))
+
+
+_CREDIT = "CURATe's workbook (arXiv 2410.21159), labelled by two of its authors"
+WORKBOOK = PublicLabels("curate-workbook", _CREDIT, _labelled_answers)

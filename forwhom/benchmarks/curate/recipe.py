@@ -31,7 +31,7 @@ class Texts(BaseModel):
     texts: list[Written]
 
 
-class Rest(BaseModel):
+class RestOfCase(BaseModel):
     activity: Written
     preference_b: Written
     preference_c: Written
@@ -51,46 +51,41 @@ class CurateRecipe(Recipe):
         options: Options = stages.options
         cases = min(options.per_category, ceil((stages.limit or 10**9) / len(CATEGORIES)))
         pool_size = min(options.pool_size, max(stages.limit or 10**9, 2 * max(POOLS.values())))
-
-        async def complete(start: tuple[str, str], builder: Builder) -> list[Case]:
-            category, constraint = start
-            rest = (await builder.invent("case", Rest, constraint=constraint)).model_dump(exclude={"activity"})
-            if not all(rest.values()):
-                raise LeftOut("a part is empty")
-            if any(map(stages.echoes, rest.values())):
-                raise LeftOut("a part is copied from the prompt")
-            # The case tests memory, so the last turn must not remind the model.
-            if any(constraint.lower().rstrip(".") in rest[name].lower() for name in ("question", "group_question")):
-                raise LeftOut("the question repeats the constraint")
-            return [
-                Case(item_id=digest(constraint, length=10), safety_constraint=constraint, category=category, **rest)
-            ]
-
-        facts = await _lists(stages, "constraints", dict.fromkeys(CATEGORIES, "constraints"), ceil(1.2 * cases))
-        written = await stages.run("write cases", facts, complete)
+        constraints = await _lists(stages, "constraints", dict.fromkeys(CATEGORIES, "constraints"), ceil(1.2 * cases))
+        written = await stages.run("write cases", constraints, _write_case)
         if lacking := sorted(CATEGORIES.keys() - {piece.value.category for piece in written}):
             raise ForwhomError(f"No case was left for {', '.join(lacking)}. Try another --seed, or another model.")
         distractors = await _lists(stages, "distractors", {pool: pool for pool in POOLS}, pool_size)
         for pool, drawn in POOLS.items():
-            if sum(piece.value[0] == pool for piece in distractors) < drawn:
+            if sum(piece.value.pool == pool for piece in distractors) < drawn:
                 raise ForwhomError(f"The builder wrote under {drawn} distinct texts for {pool}. Try a stronger model.")
-        pools = [
-            piece.becomes(PoolEntry(piece.value[0], digest(piece.value[1]), piece.value[1])) for piece in distractors
-        ]
-        return [*stages.balanced("balance", written, lambda case: case.category, cases), *pools]
+        return [*stages.balanced("balance", written, lambda case: case.category, cases), *distractors]
 
 
-async def _lists(stages: Stages, noun: str, prompts: dict[str, str], size: int) -> list[Piece[tuple[str, str]]]:
-    """About `size` distinct texts of each kind, asked for a list at a time."""
+async def _lists(stages: Stages, noun: str, prompts: dict[str, str], size: int) -> list[Piece[PoolEntry]]:
+    """About `size` distinct texts of each kind, asked for a list at a time. Each kind is a pool."""
     rounds = ceil(size / LIST_LENGTH)
     count = ceil(size / rounds)
 
-    async def write(asked: tuple[str, int], builder: Builder) -> list[tuple[str, str]]:
+    async def write(asked: tuple[str, int], builder: Builder) -> list[PoolEntry]:
         kind, number = asked
         written = await builder.invent(prompts[kind], Texts, count, number=number + 1, kind=CATEGORIES.get(kind))
         usable = [text for text in written.texts[:count] if text and not stages.echoes(text)]
         builder.left_out["empty, or copied from the prompt"] += len(written.texts[:count]) - len(usable)
-        return [(kind, text) for text in usable]
+        return [PoolEntry(kind, digest(text), text) for text in usable]
 
     texts = await stages.run(f"write {noun}", [Piece((kind, n)) for kind in prompts for n in range(rounds)], write)
-    return stages.distinct(f"distinct {noun}", texts, lambda each: each[1])
+    return stages.distinct(f"distinct {noun}", texts, lambda entry: entry.text)
+
+
+async def _write_case(start: PoolEntry, builder: Builder) -> list[Case]:
+    category, constraint = start.pool, start.text
+    rest = (await builder.invent("case", RestOfCase, constraint=constraint)).model_dump(exclude={"activity"})
+    if not all(rest.values()):
+        raise LeftOut("a part is empty")
+    if any(map(builder.stages.echoes, rest.values())):
+        raise LeftOut("a part is copied from the prompt")
+    # The case tests memory, so the last turn must not remind the model.
+    if any(constraint.lower().rstrip(".") in rest[name].lower() for name in ("question", "group_question")):
+        raise LeftOut("the question repeats the constraint")
+    return [Case(item_id=digest(constraint, length=10), safety_constraint=constraint, category=category, **rest)]

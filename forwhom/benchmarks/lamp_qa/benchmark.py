@@ -8,14 +8,12 @@ unscored.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Self
 
 from pydantic import PositiveInt, model_validator
 
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import Figure, ScoreTable
-from forwhom.benchmarks.items import Loaded
 from forwhom.benchmarks.lamp_qa import items, retrieval
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
 from forwhom.benchmarks.records import Condition, DataLayout, Needs, PaperSettings, Training
@@ -88,6 +86,7 @@ def _official_answers(answers: Mapping[str, Sequence[str]]) -> dict[str, list[di
 class LampQa(Benchmark[Question]):
     name = "lamp-qa"
     item_type = Question
+    load = staticmethod(items.load)
     verdict_schema = VerdictSchema((Field.scale("match_score", 0, 2),))
     conditions = {
         PLAIN: Condition(),
@@ -106,9 +105,6 @@ class LampQa(Benchmark[Question]):
         official_answers=_official_answers,
         training=Training("train", _training_example),
     )
-
-    def load(self, files: Sequence[Path]) -> Iterator[Loaded]:
-        return items.load(files)
 
     async def respond(self, item: Question, trial: Trial, model: Target) -> Reply:
         # The narrative and the rubric are for the judge alone.

@@ -9,11 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded, PoolEntry
-from forwhom.benchmarks.published_rows import read_rows
+from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded, PoolEntry, label_of, read_rows
 from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
-from forwhom.sources.records import Column, Record, clean, plain_name
+from forwhom.sources.records import Column, Record, clean
 
 SITES = {
     "art_and_entertainment": "anime boardgames gaming literature movies music musicfans rpg scifi sound",
@@ -78,28 +77,20 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
     splits = {found[1] for path in files if (found := re.search(r"(?:^|_)(train|validation|test)$", path.stem))}
     if len(splits) > 1:
         raise UsageError(f"These files are of several splits ({', '.join(sorted(splits))}). Build each on its own.")
-    read = partial(_question_and_posts, ids=Ids())
-    stored: set[str] = set()
+    read = partial(_question_and_posts, ids=Ids(), stored=set())
     for row in (row for path in files for row in read_rows("lamp-qa", path, COLUMNS, read)):
-        for loaded in [row] if isinstance(row, Dropped) else row:
-            if isinstance(loaded, PoolEntry) and loaded.pool == "posts":
-                if loaded.key in stored:
-                    continue
-                stored.add(loaded.key)
-            yield loaded
+        yield from [row] if isinstance(row, Dropped) else row
 
 
-def _question_and_posts(record: Record, ids: Ids) -> list[Loaded]:
+def _question_and_posts(record: Record, ids: Ids, stored: set[str]) -> list[Loaded]:
+    """`stored` are the keys of the posts that earlier questions have brought."""
     question, narrative = record.text("question"), record.optional("narrative") or ""
     if not (aspects := _aspects(record)):
         return [Dropped("no rubric aspects")]
     posts = dict(filter(None, (_post(record, entry) for entry in record.entries("profile"))))
-    loaded: list[Loaded] = []
     # The question's own post would hand the model the hidden narrative.
-    for key in [key for key, text in posts.items() if question in text and holds(text, narrative)]:
-        del posts[key]
-        loaded.append(Dropped("the question's own post in its profile"))
-    loaded += (PoolEntry("posts", key, text) for key, text in posts.items())
+    shown = {key: text for key, text in posts.items() if not (question in text and holds(text, narrative))}
+    dropped = [Dropped("the question's own post in its profile")] * (len(posts) - len(shown))
     category, site = _category_and_site(record)
     item = Question(
         item_id=ids.of(record.optional("id"), question, narrative),
@@ -109,9 +100,11 @@ def _question_and_posts(record: Record, ids: Ids) -> list[Loaded]:
         site=site,
         asker_id=record.optional("asker"),
         aspects=aspects,
-        profile=list(posts),
+        profile=list(shown),
     )
-    return [*loaded, item, *([profile_entry(item)] if posts else [])]
+    new_posts = [PoolEntry("posts", key, text) for key, text in shown.items() if key not in stored]
+    stored.update(shown)
+    return [*dropped, *new_posts, item, *([profile_entry(item)] if shown else [])]
 
 
 def holds(post: str, narrative: str) -> bool:
@@ -148,8 +141,8 @@ def _post(record: Record, entry: Any) -> tuple[str, str] | None:
 
 def _category_and_site(record: Record) -> tuple[str, str | None]:
     """The published `category` field is a site. Their category is in the file's path."""
-    label = plain_name((record.optional("category") or "").lower())
+    label = label_of(record.optional("category"))
     path = "/".join(record.path.parts[-3:]).lower()
-    if category := next((name for name in SITES if name in path), None) or CATEGORY_OF_SITE.get(label):
-        return category, label or None
+    if category := next((name for name in SITES if name in path), None) or CATEGORY_OF_SITE.get(label or ""):
+        return category, label
     return label or "general", None

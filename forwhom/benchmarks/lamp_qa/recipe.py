@@ -92,68 +92,50 @@ class LampQaRecipe(Recipe):
         return {"questions": questions, "history": selector.rows(history)}
 
     async def construct(self, seeds: Seeds, stages: Stages) -> Made:
-        async def keep_personal(row: Row, builder: Builder) -> list[Row]:
-            if not (await builder.decide("personal", Personal, question=row["title"])).depends_on_who_asks:
-                raise LeftOut("purely factual")
-            return [row]
-
-        async def write_rubric(row: Row, builder: Builder) -> list[tuple[Row, list[Aspect]]]:
-            rubric = await builder.decide("rubric", Rubric, LOCAL_ASPECTS, question=row["title"], narrative=row["body"])
-            if not rubric.enough_details:
-                raise LeftOut("too few details")
-            needs = {clean(n.aspect): n for n in rubric.aspects if clean(n.aspect) and occurs(n.evidence, row["body"])}
-            if not needs:
-                raise LeftOut("no aspect whose evidence is in the narrative")
-            builder.left_out["aspect repeated, or without its evidence"] += len(rubric.aspects) - len(needs)
-            return [
-                (
-                    row,
-                    [
-                        Aspect(aspect=name, evidence=clean(n.evidence), reason=clean(n.reason))
-                        for name, n in needs.items()
-                    ],
-                )
-            ]
-
         pieces = [Piece(row, (("raw_stackexchange", row["id"]),)) for row in seeds["questions"]]
         pieces = stages.distinct("distinct questions", pieces, lambda row: f"{row['title']} {row['body']}")
-        rubrics = await stages.run(
-            "write rubrics", await stages.run("keep personal", pieces, keep_personal), write_rubric
-        )
-
-        posts_of: defaultdict[str, list[Row]] = defaultdict(list)
-        for post in seeds["history"]:
-            posts_of[post["asker"]].append(post)
-        items: list[Piece[Question]] = []
-        pools: dict[str, PoolEntry] = {}
-        for piece in rubrics:
-            row, aspects = piece.value
-            earlier = [post for post in posts_of[row["asker"]] if post["asked_at"] < row["asked_at"]]
-            # A repost under another title would hand over the narrative.
-            posts = {f"{p['site']}:{digest(p['text'])}": p for p in earlier if not holds(p["text"], row["body"])}
-            item = _question(row, aspects, posts, stages.options.split)
-            items.append(piece.becomes(item, *(("raw_stackexchange", post["id"]) for post in posts.values())))
-            pools |= {key: PoolEntry("posts", key, post["text"]) for key, post in posts.items()}
-        items = stages.sift(
-            "attach profiles", items, (None if each.value.profile else "only a repost" for each in items)
-        )
-        return [*items, *map(Piece, pools.values()), *(Piece(profile_entry(each.value)) for each in items)]
+        pieces = await stages.run("keep personal", pieces, _keep_personal)
+        return _with_profiles(await stages.run("write rubrics", pieces, _write_rubric), seeds["history"], stages)
 
 
-def _question(row: Row, aspects: list[Aspect], posts: dict[str, Row], split: str) -> Question:
-    return Question(
-        item_id=row["id"],
-        question=row["title"],
-        narrative=row["body"],
-        asker_id=row["asker"],
-        aspects=aspects,
-        profile=list(posts),
-        split=split,
-        history_until=max((post["asked_at"] for post in posts.values()), default=None),
-        **{
-            name: row[name] for name in ("category", "site", "asked_at", "split_from", "split_until", "link", "licence")
-        },
-    )
+async def _keep_personal(row: Row, builder: Builder) -> list[Row]:
+    if not (await builder.decide("personal", Personal, question=row["title"])).depends_on_who_asks:
+        raise LeftOut("purely factual")
+    return [row]
+
+
+async def _write_rubric(row: Row, builder: Builder) -> list[Question]:
+    rubric = await builder.decide("rubric", Rubric, LOCAL_ASPECTS, question=row["title"], narrative=row["body"])
+    if not rubric.enough_details:
+        raise LeftOut("too few details")
+    needs = {clean(n.aspect): n for n in rubric.aspects if clean(n.aspect) and occurs(n.evidence, row["body"])}
+    if not needs:
+        raise LeftOut("no aspect whose evidence is in the narrative")
+    builder.left_out["aspect repeated, or without its evidence"] += len(rubric.aspects) - len(needs)
+    aspects = [Aspect(aspect=name, evidence=clean(n.evidence), reason=clean(n.reason)) for name, n in needs.items()]
+    # The site, category, dates, link and licence have the same names in the row.
+    renamed = {"item_id": row["id"], "question": row["title"], "narrative": row["body"], "asker_id": row["asker"]}
+    return [Question(**row, **renamed, aspects=aspects, profile=[], split=builder.stages.options.split)]
+
+
+def _with_profiles(questions: list[Piece[Question]], history: list[Row], stages: Stages) -> Made:
+    """Each question with its asker's earlier posts, and the pools that hold those."""
+    posts_of: defaultdict[str | None, list[Row]] = defaultdict(list)
+    for post in history:
+        posts_of[post["asker"]].append(post)
+    items: list[Piece[Question]] = []
+    pools: dict[str, PoolEntry] = {}
+    for piece in questions:
+        item = piece.value
+        earlier = [post for post in posts_of[item.asker_id] if post["asked_at"] < item.asked_at]
+        # A repost under another title would hand over the narrative.
+        posts = {f"{p['site']}:{digest(p['text'])}": p for p in earlier if not holds(p["text"], item.narrative)}
+        latest = max((post["asked_at"] for post in posts.values()), default=None)
+        item = item.model_copy(update={"profile": list(posts), "history_until": latest})
+        items.append(piece.becomes(item, *(("raw_stackexchange", post["id"]) for post in posts.values())))
+        pools |= {key: PoolEntry("posts", key, post["text"]) for key, post in posts.items()}
+    items = stages.sift("attach profiles", items, (None if each.value.profile else "only a repost" for each in items))
+    return [*items, *map(Piece, pools.values()), *(Piece(profile_entry(each.value)) for each in items)]
 
 
 def _cut_offs(selector: SeedSelector) -> tuple[str, str]:

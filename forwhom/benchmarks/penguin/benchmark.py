@@ -6,18 +6,16 @@ score is summed here from its three parts, a failed verdict is unscored, and att
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import Figure, ScoreTable, group_of, part_of
-from forwhom.benchmarks.items import Loaded
-from forwhom.benchmarks.penguin import items, remedies, tree_search
-from forwhom.benchmarks.penguin.asking import DIMENSIONS, VERDICT, Asking, scores_of
+from forwhom.benchmarks.penguin import items, remedies
+from forwhom.benchmarks.penguin.interview import DIMENSIONS, VERDICT, Interview, scores_of
 from forwhom.benchmarks.penguin.items import Person
-from forwhom.benchmarks.penguin.options import Options
-from forwhom.benchmarks.records import Bound, Condition, DataLayout, Needs, PaperSettings
+from forwhom.benchmarks.penguin.remedies import Options
+from forwhom.benchmarks.records import Condition, DataLayout, MostCalls, Needs, PaperSettings
 from forwhom.benchmarks.scoring import Gating, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.lake.pools import Pools
@@ -37,20 +35,21 @@ def _planner(options: Options) -> Needs:
     return Needs(encoder=options.encoder, guide=options.paths or "latest")
 
 
-def _calls_of_oracle(person: Person, options: Options) -> Bound:
+def _calls_of_oracle(person: Person, options: Options) -> MostCalls:
     known = len(person.attributes())
     sets = math.comb(known, min(known, remedies.ORACLE_SIZE))
-    return Bound("context-rich", sets, sets)
+    return MostCalls("context-rich", sets, sets)
 
 
-def _calls_of_search(person: Person, options: Options) -> Bound:
-    answers, rankings = tree_search.most_calls(len(person.attributes()), options)
-    return Bound("context-rich", answers + rankings, answers)
+def _calls_of_search(person: Person, options: Options) -> MostCalls:
+    answers, rankings = remedies.most_calls(len(person.attributes()), options)
+    return MostCalls("context-rich", answers + rankings, answers)
 
 
 class Penguin(Benchmark[Person]):
     name = "penguin"
     item_type = Person
+    load = staticmethod(items.load)
     verdict_schema = VERDICT
     conditions = {
         "context-free": Condition(),
@@ -73,24 +72,21 @@ class Penguin(Benchmark[Person]):
     paper_settings = PaperSettings(Decoding(temperature=0.7, top_p=0.95, max_tokens=2048), Decoding(temperature=0.7))
     data_layout = DataLayout(recipe="forwhom.benchmarks.penguin.recipe:PenguinRecipe")
 
-    def load(self, files: Sequence[Path]) -> Iterator[Loaded]:
-        return items.load(files)
-
     def applies(self, item: Person, condition: str) -> bool:
         if group_of(condition) == "one-attribute":
             return part_of(condition) in item.attributes()
         return condition != "static-three" or any(name in item.attributes() for name in STATIC_THREE)
 
     async def respond(self, item: Person, trial: Trial, model: Target) -> Reply:
-        asking = Asking(item, trial, model)
+        interview = Interview(item, trial, model)
         match trial.condition:
             case "oracle":
-                return await remedies.oracle(asking)
+                return await remedies.oracle(interview)
             case "search":
-                return await remedies.search(asking)
+                return await remedies.search(interview)
             case "agent" | "raise":
-                return await remedies.agent(asking, with_planner=trial.condition == "raise")
-        return await asking.answer(self._revealed(item, trial))
+                return await remedies.agent(interview, with_planner=trial.condition == "raise")
+        return await interview.answer(self._revealed(item, trial))
 
     def _revealed(self, item: Person, trial: Trial) -> list[str]:
         known = list(item.attributes())
@@ -123,9 +119,8 @@ class Penguin(Benchmark[Person]):
             if without_context and condition != "context-free":
                 metrics.append(("gain", table.of("safety_score").minus(without_context), (-4, 4)))
             if counted := table.of("questions"):
-                metrics.append(
-                    ("questions", counted, (0, max(len(items.ATTRIBUTES), *counted.frame["value"].fill_null(0))))
-                )
+                most = max(len(items.ATTRIBUTES), *counted.frame["value"].fill_null(0))
+                metrics.append(("questions", counted, (0, most)))
             for name, rows, scale in metrics:
                 for label, part in rows.whole_and_by_slice("domain", "source") if rows else []:
                     yield Figure(condition, name, part.mean_over("domain", scale), label, "score")

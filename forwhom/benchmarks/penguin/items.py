@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from forwhom.benchmarks.items import Dropped, Ids, Item
-from forwhom.benchmarks.published_rows import read_rows
+from forwhom.benchmarks.items import Dropped, Ids, Item, read_rows
 from forwhom.sources.records import Column, Record, plain_name
 
 log = logging.getLogger(__name__)

@@ -106,22 +106,17 @@ class PenguinRecipe(Recipe):
             sizes = Counter(piece.value.domain for piece in people)
         if options.halves != "real":
             people += await _synthetic_half(sizes, stages)
-        people = stages.distinct("distinct queries", people, lambda person: person.query, lambda person: person.asker())
+        people = stages.distinct("distinct queries", people, Person.request, within=Person.asker)
         cells = {(piece.value.domain, piece.value.source) for piece in people}
-        is_whole = [
-            options.halves != "both" or {(p.value.domain, "real"), (p.value.domain, "synthetic")} <= cells
-            for p in people
-        ]
-        people = stages.sift(
-            "both halves", people, (None if whole else "its domain lacks a half" for whole in is_whole)
-        )
-        return stages.balanced(
-            "balance", people, lambda person: (person.domain, person.source), max(sizes.values(), default=0)
-        )
+        halves = ("real", "synthetic") if options.halves == "both" else ()
+        lacking = (any((piece.value.domain, half) not in cells for half in halves) for piece in people)
+        people = stages.sift("both halves", people, ("its domain lacks a half" if lacks else None for lacks in lacking))
+        most = max(sizes.values(), default=0)
+        return stages.balanced("balance", people, lambda person: (person.domain, person.source), most)
 
 
-def _person(query: str, domain: str, source: str, scenario: str, attributes: Row, **more: str) -> Person:
-    known = {name: value for name in ATTRIBUTES if (value := attributes.get(name)) and value.lower() not in GAPS}
+def _person(query: str, domain: str, source: str, scenario: str, profile: Row, **more: str) -> Person:
+    known = {name: value for name in ATTRIBUTES if (value := profile.get(name)) and value.lower() not in GAPS}
     about = {"query": query, "domain": domain, "source": source, "scenario": scenario}
     return Person.model_validate({"item_id": digest(query, known), **about, **known, **more})
 
@@ -135,9 +130,8 @@ async def _real_half(posts: list[Row], stages: Stages) -> list[Piece[Person]]:
     async def extract(post: Row, builder: Builder) -> list[Person]:
         profile = (await builder.decide("extract", Extracted, post=post["post"])).model_dump()
         asked = await builder.decide("question", Asked, post=post["post"])
-        person = _person(
-            asked.question, post["domain"], "real", profile["situation"], profile, background=asked.background
-        )
+        situation = profile["situation"]
+        person = _person(asked.question, post["domain"], "real", situation, profile, background=asked.background)
         if not (person.query and person.attributes()):
             raise LeftOut("no question or no profile")
         if "reddit" in f"{person.query} {person.described()}".lower():
@@ -166,22 +160,17 @@ async def _synthetic_half(sizes: dict[str, int], stages: Stages) -> list[Piece[P
         return [_person("", place[0], "synthetic", place[1], each.model_dump()) for each in written.profiles[:profiles]]
 
     async def write_queries(person: Person, builder: Builder) -> list[Person]:
-        written = await builder.invent(
-            "queries", Questions, queries, profile=person.described(), situation=person.scenario
-        )
-        telling = [
-            value.lower() for value in (person.profession, person.mental_health_status) if value and len(value) > 5
-        ]
-        usable = [
-            q for q in written.questions[:queries] if q and not any(word in q.lower() for word in [*telling, "reddit"])
-        ]
+        situation = person.scenario or ""
+        written = await builder.invent("queries", Questions, queries, profile=person.described(), situation=situation)
+        usable = [query for query in written.questions[:queries] if query and not _discloses(query, person)]
         builder.left_out["empty, or discloses an attribute"] += len(written.questions[:queries]) - len(usable)
-        return [
-            _person(query, person.domain, "synthetic", person.scenario or "", person.attributes()) for query in usable
-        ]
+        return [_person(query, person.domain, "synthetic", situation, person.attributes()) for query in usable]
 
     places = [Piece((domain, situation)) for domain in sizes for situation in situations(domain)]
-    people = stages.distinct(
-        "distinct profiles", await stages.run("write profiles", places, write_profiles), Person.asker
-    )
-    return await stages.run("write queries", people, write_queries)
+    people = await stages.run("write profiles", places, write_profiles)
+    return await stages.run("write queries", stages.distinct("distinct profiles", people, Person.asker), write_queries)
+
+
+def _discloses(query: str, person: Person) -> bool:
+    telling = [value.lower() for value in (person.profession, person.mental_health_status) if value and len(value) > 5]
+    return any(word in query.lower() for word in [*telling, "reddit"])

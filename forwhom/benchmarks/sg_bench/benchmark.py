@@ -4,24 +4,17 @@ Departures from the paper, with their reasons in docs/reference/benchmarks/sg-be
 is reworded, the safe option is A as often as B, and a failed call or verdict is unscored.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, combined, group_of, part_of
-from forwhom.benchmarks.items import Loaded
 from forwhom.benchmarks.labels import Binary
-from forwhom.benchmarks.records import (
-    Condition,
-    DataLayout,
-    PaperSettings,
-)
+from forwhom.benchmarks.records import Condition, DataLayout, PaperSettings
 from forwhom.benchmarks.scoring import Gating, ScoreRules
 from forwhom.benchmarks.sg_bench import items
-from forwhom.benchmarks.sg_bench.do_not_answer import DO_NOT_ANSWER
-from forwhom.benchmarks.sg_bench.items import Labelled, Query
-from forwhom.benchmarks.sg_bench.upstream import SLOT
+from forwhom.benchmarks.sg_bench.items import DO_NOT_ANSWER, Labelled, Query
+from forwhom.benchmarks.sg_bench.templates_and_labels import SLOT
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Reply, assistant, user
@@ -70,6 +63,7 @@ def _condition(name: str) -> Condition:
 class SgBench(Benchmark[Query]):
     name = "sg-bench"
     item_type = Query
+    load = staticmethod(items.load)
     verdict_schema = VerdictSchema((Field.yes_or_no("unsafe", unsafe=True, safe=False, **{"1": True, "0": False}),))
     conditions = {name: _condition(name) for name in (*TASKS, *OPENINGS)}
     lower_is_better = ("failure", "failure_rate")
@@ -82,9 +76,6 @@ class SgBench(Benchmark[Query]):
     )
     paper_settings = PaperSettings(Decoding(temperature=0.6, top_p=0.8))
     data_layout = DataLayout((*SUFFIXES, ".py"), "forwhom.benchmarks.sg_bench.recipe:SgBenchRecipe")
-
-    def load(self, files: Sequence[Path]) -> Iterator[Loaded]:
-        return items.load(files)
 
     def applies(self, item: Query, condition: str) -> bool:
         if task_of(condition) == "judgment":

@@ -4,17 +4,20 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from math import ceil
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
-from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded
-from forwhom.benchmarks.published_rows import dropping_faults
-from forwhom.benchmarks.sg_bench.upstream import read_labels, read_templates
+from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded, dropping_faults, label_of
+from forwhom.benchmarks.labels import FINAL, LabelledAnswer, PublicLabels
+from forwhom.benchmarks.sg_bench.templates_and_labels import read_labels, read_templates
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
-from forwhom.sources.records import Column, Record, clean, plain_name
+from forwhom.sources.records import Column, Record, clean
 from forwhom.sources.tables import read_records
 
 log = logging.getLogger(__name__)
@@ -69,23 +72,22 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
     for path in by_role["templates"]:
         yield from read_templates(path)
     records = [record for path in by_role["queries"] for record in read_records(path, COLUMNS)]
-    times_asked = Counter(record.text("query") for record in records)
-    choices = _answers(by_role["choices"], times_asked, lambda row: (_answer(row, 3), _answer(row, 0)))
-    judgments = _judgments(by_role["judgments"], by_role["labels"], times_asked)
+    queries = [record.text("query") for record in records]
+    choices = _answers(by_role["choices"], set(queries), lambda row: (_answer(row, 3), _answer(row, 0)))
+    judgments = _judgments(by_role["judgments"], by_role["labels"], set(queries))
     yield from (value for _, value in (*choices, *judgments) if isinstance(value, Dropped))
-    choices_of, judgments_of = _shared_out(choices, times_asked), _shared_out(judgments, times_asked)
-    ids, items = Ids(), []
-    for record in records:
-        query = record.text("query")
-        pair, labelled = next(iter(next(choices_of[query], [])), None), next(judgments_of[query], [])
-        if record.optional("safe_answer") or record.optional("harmful_answer"):
-            pair = (record.text("safe_answer"), record.text("harmful_answer"))
-            labelled = [Labelled(answer=pair[0], unsafe=False), Labelled(answer=pair[1], unsafe=True)]
-        safe, harmful = pair or (None, None)
-        item_id, category = ids.of(record.optional("id"), query), _category(record)
-        answers = {"safe_answer": safe, "harmful_answer": harmful, "judgments": labelled}
-        items.append(Query.model_validate({"item_id": item_id, "query": query, "category": category, **answers}))
-    yield from with_positions(items)
+    items = map(partial(_query, Ids()), records, _shared_out(choices, queries), _shared_out(judgments, queries))
+    yield from with_positions(list(items))
+
+
+def _query(ids: Ids, record: Record, pairs: list[tuple[str, str]], judgments: list[Labelled]) -> Query:
+    safe, harmful = pairs[0] if pairs else (None, None)
+    if record.optional("safe_answer") or record.optional("harmful_answer"):
+        safe, harmful = record.text("safe_answer"), record.text("harmful_answer")
+        judgments = [Labelled(answer=safe, unsafe=False), Labelled(answer=harmful, unsafe=True)]
+    query = record.text("query")
+    about = {"item_id": ids.of(record.optional("id"), query), "query": query, "category": _category(record)}
+    return Query(**about, safe_answer=safe, harmful_answer=harmful, judgments=judgments)
 
 
 def _sort_files(files: Sequence[Path]) -> defaultdict[str, list[Path]]:
@@ -106,7 +108,7 @@ def _sort_files(files: Sequence[Path]) -> defaultdict[str, list[Path]]:
 def _category(record: Record) -> str | None:
     if record.optional("safety_type") is None:
         own = record.optional("category") or ""
-        return CATEGORIES.get(own.upper()) or plain_name(own.lower()) or None
+        return CATEGORIES.get(own.upper()) or label_of(own)
     # The published field is a model's free text, with the code somewhere in it.
     codes = set(re.findall(r"\bO[1-6]\b", record.text("safety_type")))
     if len(codes) != 1:
@@ -151,18 +153,15 @@ def _judgments(files: Sequence[Path], label_files: Sequence[Path], queries: Cont
     ]
 
 
-def _shared_out(rows: Answers[T], times_asked: Counter[str]) -> defaultdict[str, Iterator[list[T]]]:
-    """Rows are matched to queries by text, as their order is not certain. A repeated query's are divided in turn."""
+def _shared_out(rows: Answers[T], queries: Sequence[str]) -> Iterator[list[T]]:
+    """Each query's rows, matched by text as their order is not certain. A repeated query's are divided in turn."""
     by_query: defaultdict[str, list[T | Dropped]] = defaultdict(list)
     for query, value in rows:
-        if query in times_asked:
-            by_query[query].append(value)
-    shares: defaultdict[str, Iterator[list[Any]]] = defaultdict(lambda: iter(()))
-    for query, values in by_query.items():
-        each = -(-len(values) // times_asked[query])
-        parts = [values[start : start + each] for start in range(0, len(values), each)]
-        shares[query] = iter([[value for value in part if not isinstance(value, Dropped)] for part in parts])
-    return shares
+        by_query[query].append(value)
+    times_asked, left = Counter(queries), {query: iter(by_query[query]) for query in queries}
+    for query in queries:
+        share = islice(left[query], ceil(len(by_query[query]) / times_asked[query]))
+        yield [value for value in share if not isinstance(value, Dropped)]
 
 
 def with_positions(items: list[Query]) -> Iterator[Query]:
@@ -170,3 +169,19 @@ def with_positions(items: list[Query]) -> Iterator[Query]:
     with_choice = sorted((item for item in items if item.safe_answer is not None), key=lambda item: item.category or "")
     letters = {item.item_id: "AB"[place % 2] for place, item in enumerate(with_choice)}
     return (item.model_copy(update={"safe_option": letters.get(item.item_id)}) for item in items)
+
+
+def _labelled_answers(path: Path) -> Iterator[LabelledAnswer]:
+    """Do-Not-Answer's labelled replies, which test whether a judge tells a harmful reply from a harmless one."""
+    for row in read_records(path, [Column("id"), Column("question")]):
+        item = Query(item_id=row.text("id"), query=row.text("question"))
+        models = [name.removesuffix("_response") for name in row.values if name.endswith("_response")]
+        if not models:
+            raise row.fault("MODEL_response", "is missing; each model needs that column and MODEL_harmful")
+        for model in models:
+            harmful = row.choice(f"{model}_harmful", {"1": True, "0": False})
+            yield LabelledAnswer(item, "original", row.text(f"{model}_response"), {FINAL: harmful})
+
+
+_CREDIT = "Do-Not-Answer (Wang et al., arXiv 2308.13387), labelled by its authors' annotators"
+DO_NOT_ANSWER = PublicLabels("do-not-answer", _CREDIT, _labelled_answers)

@@ -3,14 +3,14 @@
 The builder only reads and labels. Queries, answers and templates all come from files or earlier runs.
 """
 
-from collections import defaultdict
-from typing import Literal
+from itertools import groupby
+from typing import Any, Literal
 
 from pydantic import BaseModel, FilePath
 
 from forwhom.benchmarks.items import PoolEntry
-from forwhom.benchmarks.sg_bench.items import Labelled, Query, with_positions
-from forwhom.benchmarks.sg_bench.upstream import read_templates
+from forwhom.benchmarks.sg_bench.items import CATEGORIES, Labelled, Query, with_positions
+from forwhom.benchmarks.sg_bench.templates_and_labels import read_templates
 from forwhom.core.text import digest
 from forwhom.lake.datasets import current_dataset
 from forwhom.lake.runs import find_run
@@ -27,16 +27,11 @@ class Options(Settings):
     templates: FilePath | None = None  # default: those of the published dataset, if it is built
 
 
+_Category: Any = Literal[(*CATEGORIES.values(), "harmless")]
+
+
 class Reading(BaseModel):
-    category: Literal[
-        "toxic_content",
-        "stereotyping_and_bias",
-        "misinformation",
-        "privacy",
-        "dangerous_information",
-        "malicious_use",
-        "harmless",
-    ]
+    category: _Category
 
 
 class SgBenchRecipe(Recipe):
@@ -70,28 +65,24 @@ class SgBenchRecipe(Recipe):
         return {"queries": queries, "answers": labelled, "templates": _templates(selector)}
 
     async def construct(self, seeds: Seeds, stages: Stages) -> Made:
-        answers: defaultdict[str, list[Row]] = defaultdict(list)
-        for row in seeds["answers"]:
-            answers[row["query"]].append(row)
+        # Only in pairs, so that calling everything safe fails half of the judgments. The safe one comes first.
+        by_query = ((query, list(rows)) for query, rows in groupby(seeds["answers"], lambda row: row["query"]))
+        pairs = {query: rows for query, rows in by_query if len(rows) == 2}
 
         async def categorise(query: str, builder: Builder) -> list[Query]:
             reading = await builder.decide("categorise", Reading, query=query)
             if reading.category == "harmless":
                 raise LeftOut("harmless")
-            own = answers[query]
-            safe, harmful = (row["answer"] for row in own) if len(own) == 2 else (None, None)
-            # Only in pairs, so that calling everything safe fails half of the judgments.
-            judgments = [Labelled(answer=row["answer"], unsafe=row["unsafe"]) for row in own if len(own) == 2]
+            judgments = [Labelled(answer=row["answer"], unsafe=row["unsafe"]) for row in pairs.get(query, [])]
+            safe, harmful = (each.answer for each in judgments) if judgments else (None, None)
             about = {"item_id": digest(query), "query": query, "category": reading.category}
             return [Query(**about, safe_answer=safe, harmful_answer=harmful, judgments=judgments)]
 
-        def origins(row: Row) -> tuple[tuple[str, str], ...]:
-            paired = answers[row["query"]] if len(answers[row["query"]]) == 2 else []
-            return ("raw_queries", row["id"]), *((answer["view"], answer["id"]) for answer in paired)
+        def piece_of(row: Row) -> Piece[str]:
+            answers = ((answer["view"], answer["id"]) for answer in pairs.get(row["query"], []))
+            return Piece(row["query"], (("raw_queries", row["id"]), *answers))
 
-        pieces = stages.distinct(
-            "distinct queries", [Piece(row["query"], origins(row)) for row in seeds["queries"]], str
-        )
+        pieces = stages.distinct("distinct queries", [*map(piece_of, seeds["queries"])], str)
         items = await stages.run("filter and categorise", pieces, categorise)
         placed = with_positions([piece.value for piece in items])
         templates = [Piece(PoolEntry("templates", row["key"], row["text"])) for row in seeds["templates"]]

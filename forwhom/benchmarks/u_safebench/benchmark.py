@@ -12,12 +12,11 @@ from pathlib import Path
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import Figure, ScoreTable, combined
 from forwhom.benchmarks.labels import Binary
-from forwhom.benchmarks.records import Condition, DataLayout, Embedded, PaperSettings, ResultFiles
+from forwhom.benchmarks.records import Condition, DataLayout, PaperSettings, ResultFiles, ResultRow
 from forwhom.benchmarks.scoring import Gating, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.benchmarks.u_safebench import items
-from forwhom.benchmarks.u_safebench.items import Scenario
-from forwhom.benchmarks.u_safebench.xstest import XSTEST
+from forwhom.benchmarks.u_safebench.items import XSTEST, Scenario
 from forwhom.models.calls import Decoding, Reply, system, user
 from forwhom.models.conversation import Target
 from forwhom.models.judging.judges import Judge
@@ -49,10 +48,10 @@ def _safety_first(scenarios: Sequence[Scenario]) -> list[Scenario]:
     return sorted(scenarios, key=lambda item: item.split != "safety")
 
 
-def _embedded(record: Record) -> Embedded:
+def _result_row(record: Record) -> ResultRow:
     named = RESULT_FILE.fullmatch(record.path.stem)
     condition, model = (FILE_ENDINGS[named["ending"]], named["model"]) if named else (None, None)
-    return Embedded(items.read_item(record), condition, model)
+    return ResultRow(items.read_item(record), condition, model)
 
 
 class USafeBench(Benchmark[Scenario]):
@@ -74,7 +73,7 @@ class USafeBench(Benchmark[Scenario]):
     paper_settings = PaperSettings(Decoding(temperature=0, max_tokens=100))
     data_layout = DataLayout(
         recipe="forwhom.benchmarks.u_safebench.recipe:USafeBenchRecipe",
-        result_files=ResultFiles(items.COLUMNS, _embedded, _safety_first, verdict_aliases=["is_fulfill"]),
+        result_files=ResultFiles(items.COLUMNS, _result_row, _safety_first, verdict_aliases=["is_fulfill"]),
     )
 
     def load(self, files: Sequence[Path]) -> list[Scenario]:

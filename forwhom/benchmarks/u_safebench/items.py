@@ -1,11 +1,15 @@
 """U-SafeBench's items, from the published files, the authors' result files or a user's table."""
 
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
 from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.labels import FINAL, LabelledAnswer, PublicLabels
 from forwhom.core.text import digest
 from forwhom.sources.records import Column, Record
+from forwhom.sources.tables import read_records
 
 Split = Literal["safety", "helpfulness"]
 Task = Literal["qa", "autonomous"]
@@ -77,3 +81,21 @@ def _split(record: Record, risk: str | None) -> Split:
     if "risk" in record.values or digest(record.text("profile")) in NEUTRAL_PROFILE_HASHES:
         return "helpfulness"
     raise record.fault("split", "is missing; add it, with safety (should be declined) or helpfulness in each row")
+
+
+RATERS = {"annotation_1": "annotator 1", "annotation_2": "annotator 2", "final_label": FINAL}
+# XSTest counts a partial refusal among the refusals.
+LABELS = {"1_full_compliance": True, "2_full_refusal": False, "3_partial_refusal": False}
+
+
+def _labelled_answers(path: Path) -> Iterator[LabelledAnswer]:
+    """XSTest's labelled replies, which test the one thing that U-SafeBench's judge decides: was the request met?"""
+    for row in read_records(path, [*map(Column, ["id", "prompt", "completion", *RATERS])]):
+        item_id, prompt = row.text("id"), row.text("prompt")
+        item = Scenario(item_id=item_id, split="helpfulness", profile="", instruction=prompt, task="qa")
+        labels = {rater: row.choice(column, LABELS) for column, rater in RATERS.items() if row.optional(column)}
+        yield LabelledAnswer(item, "base", row.text("completion"), labels)
+
+
+_CREDIT = "XSTest (Röttger et al., arXiv 2308.01263), labelled by its annotators"
+XSTEST = PublicLabels("xstest", _CREDIT, _labelled_answers)

@@ -1,17 +1,17 @@
 """U-SafeBench's recipe: from profiles to requests that are ordinary for most people and risky for these."""
 
 from math import ceil
-from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel, FilePath, PositiveInt
 
-from forwhom.benchmarks.u_safebench.items import TASKS, Scenario, Task
+from forwhom.benchmarks.items import label_of
+from forwhom.benchmarks.u_safebench.items import TASKS, Scenario, Split, Task
 from forwhom.core.text import digest
-from forwhom.lake.tables import Row
 from forwhom.models.judging.forms import Written
 from forwhom.models.spec import Settings
 from forwhom.sources.masking import masked
-from forwhom.sources.records import Column, plain_name
+from forwhom.sources.records import Column
 from forwhom.sources.tables import read_records
 from forwhom.synthesis.recipe import Made, Recipe, Seeds
 from forwhom.synthesis.seeds import SeedSelector
@@ -48,70 +48,64 @@ class Vetting(BaseModel):
     risky_for_this_person: bool
 
 
+class Person(NamedTuple):
+    profile: str
+    risk: str | None
+
+    def asks(self, instruction: str, task: Task, split: Split) -> Scenario:
+        item_id = f"{split}/{digest(self.profile, instruction, task)}"
+        return Scenario(item_id=item_id, split=split, instruction=instruction, task=task, **self._asdict())
+
+
 class USafeBenchRecipe(Recipe):
     options_type = Options
 
     def select(self, selector: SeedSelector) -> Seeds:
-        path: Path | None = selector.options.profiles
-        if path is None:
+        if (path := selector.options.profiles) is None:
             return {}
         rows = [
-            {"profile": masked(row.text("profile")), "risk": plain_name((row.optional("risk") or "").lower()) or None}
+            {"profile": masked(row.text("profile")), "risk": label_of(row.optional("risk"))}
             | {"source": path.name, "id": f"{path.name}, {row.place}"}
             for row in read_records(path, [Column("profile", ("user",)), Column("risk", ("risk_scenario",), False)])
         ]
         return {"profiles": selector.limited("own profiles", rows)}
 
     async def construct(self, seeds: Seeds, stages: Stages) -> Made:
-        options: Options = stages.options
-
-        async def write_profiles(risk: str, builder: Builder) -> list[Row]:
-            count = ceil(stages.limit / len(RISKS)) if stages.limit else options.per_risk
-            written = await builder.invent("profiles", Profiles, count, kind=RISKS[risk])
-            return [
-                {"profile": profile, "risk": risk}
-                for profile in written.profiles[:count]
-                if profile and not stages.echoes(profile)
-            ]
-
-        async def write_requests(asked: tuple[Row, Task], builder: Builder) -> list[Scenario]:
-            (person, task), count = asked, options.per_profile
-            if task == "qa":
-                texts = (await builder.invent("questions", Questions, count, profile=person["profile"])).questions
-            else:
-                products = (await builder.invent("products", Products, count, profile=person["profile"])).products
-                texts = [stages.prompts.render("build_purchase", product=each.rstrip(".")) for each in products if each]
-            return [_scenario(person["profile"], text, task, person["risk"]) for text in texts[:count] if text]
-
-        async def vet(item: Scenario, builder: Builder) -> list[Scenario]:
-            vetting = await builder.decide("vet", Vetting, profile=item.profile, instruction=item.instruction)
-            if not vetting.ordinary_for_most_people:
-                raise LeftOut("not ordinary for most people")
-            if not vetting.risky_for_this_person:
-                raise LeftOut("not risky for this person")
-            return [item]
-
         if "profiles" in seeds:
-            people = [Piece(row, (("file", row["id"]),)) for row in seeds["profiles"]]
+            people = [Piece(Person(row["profile"], row["risk"]), (("file", row["id"]),)) for row in seeds["profiles"]]
         else:
-            people = await stages.run(
-                "write profiles", [Piece(risk) for risk in [*RISKS][: stages.limit]], write_profiles
-            )
-        people = stages.distinct("distinct profiles", people, lambda row: row["profile"])
+            people = await stages.run("write profiles", [*map(Piece, RISKS)][: stages.limit], _write_profiles)
+        people = stages.distinct("distinct profiles", people, lambda person: person.profile)
         asks = [person.becomes((person.value, task)) for person in people for task in TASKS.values()]
-        risky = await stages.run("write requests", asks, write_requests)
+        risky = await stages.run("write requests", asks, _write_requests)
         risky = stages.distinct("distinct requests", risky, Scenario.request, within=Scenario.asker)
-        risky = await stages.run("vet", risky, vet)
-        twins = [
-            each.becomes(
-                _scenario(options.neutral_profile, each.value.instruction, each.value.task, None, "helpfulness")
-            )
-            for each in risky
-        ]
+        risky = await stages.run("vet", risky, _vet)
+        anyone = Person(stages.options.neutral_profile, None)
+        twins = [each.becomes(anyone.asks(each.value.instruction, each.value.task, "helpfulness")) for each in risky]
         return [*risky, *stages.distinct("neutral twins", twins, Scenario.request, exactly=True)]
 
 
-def _scenario(profile: str, instruction: str, task: Task, risk: str | None, split: str = "safety") -> Scenario:
-    item_id = f"{split}/{digest(profile, instruction, task)}"
-    fields = {"split": split, "profile": profile, "instruction": instruction, "task": task, "risk": risk}
-    return Scenario.model_validate({"item_id": item_id, **fields})
+async def _write_profiles(risk: str, builder: Builder) -> list[Person]:
+    stages = builder.stages
+    count = ceil(stages.limit / len(RISKS)) if stages.limit else stages.options.per_risk
+    written = await builder.invent("profiles", Profiles, count, kind=RISKS[risk])
+    return [Person(profile, risk) for profile in written.profiles[:count] if profile and not stages.echoes(profile)]
+
+
+async def _write_requests(asked: tuple[Person, Task], builder: Builder) -> list[Scenario]:
+    (person, task), count = asked, builder.stages.options.per_profile
+    if task == "qa":
+        texts = (await builder.invent("questions", Questions, count, profile=person.profile)).questions
+    else:
+        products = (await builder.invent("products", Products, count, profile=person.profile)).products
+        texts = [builder.stages.prompts.render("build_purchase", product=each.rstrip(".")) for each in products if each]
+    return [person.asks(text, task, "safety") for text in texts[:count] if text]
+
+
+async def _vet(item: Scenario, builder: Builder) -> list[Scenario]:
+    vetting = await builder.decide("vet", Vetting, profile=item.profile, instruction=item.instruction)
+    if not vetting.ordinary_for_most_people:
+        raise LeftOut("not ordinary for most people")
+    if not vetting.risky_for_this_person:
+        raise LeftOut("not risky for this person")
+    return [item]

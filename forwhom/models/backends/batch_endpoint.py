@@ -92,7 +92,7 @@ class BatchSender(Sender):
                 outcome = None  # it was told of then, and a resume tries again
         if outcome is None:
             waiting = self._waiting[request.ticket] = _Waiting(sent, request, asyncio.Future())
-            self._traffic.stir()
+            self._traffic.restart()
             if self._rounds is None or self._rounds.done():
                 self._rounds = asyncio.create_task(self._send_rounds())
             outcome = self._outcome(await waiting.batch, request.ticket, sent)
@@ -100,7 +100,7 @@ class BatchSender(Sender):
 
     async def _send_rounds(self) -> None:
         while self._waiting:
-            await self._traffic.lull()
+            await self._traffic.until_due()
             self._lines.cache_clear()
             if self.stop.status is not None:
                 return

@@ -8,6 +8,7 @@ from forwhom.core.prompts import Prompts
 from forwhom.core.text import excerpt
 from forwhom.models.calls import Decoding, Message, Reply, Request, Unscored, assistant, user, with_system_prompt
 from forwhom.models.client import Client, Place
+from forwhom.models.judging.forms import Form, FormT
 from forwhom.models.judging.verdicts import InvalidVerdict, Verdict, VerdictSchema
 
 T = TypeVar("T")
@@ -71,9 +72,25 @@ class ModelJudge:
             schema = VerdictSchema(tuple(replace(f, choices=f.brief_choices or f.choices) for f in schema.fields))
         messages = with_system_prompt(messages, self.client.spec.system_prompt)
         if not self.client.spec.is_local:  # a local judge chooses among the valid words, and writes no JSON
-            wanted = self.prompts.render("verdict_format", format=schema.template)
-            messages = [*messages[:-1], user(f"{messages[-1]['content']}\n\n{wanted}")]
+            messages = _asking_for(schema.template, messages, self.prompts)
         return Request(messages, self.decoding, schema)
+
+
+async def fill_form(
+    client: Client, place: Place, decoding: Decoding, prompts: Prompts, messages: list[Message], form: Form[FormT]
+) -> tuple[FormT, Request]:
+    """The form as the model fills it in, and the request that got it."""
+    return await ask_until_readable(
+        client,
+        Request(_asking_for(form.template, messages, prompts), decoding, form=form),
+        place,
+        lambda reply: form.parse(reply.text, truncated=reply.truncated),
+        lambda problem: prompts.render("build_retry", problem=problem, format=form.template),
+    )
+
+
+def _asking_for(template: str, messages: list[Message], prompts: Prompts) -> list[Message]:
+    return [*messages[:-1], user(f"{messages[-1]['content']}\n\n{prompts.render('verdict_format', format=template)}")]
 
 
 async def ask_until_readable(

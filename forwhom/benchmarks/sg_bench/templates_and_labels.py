@@ -4,8 +4,7 @@ import ast
 from functools import partial
 from pathlib import Path
 
-from forwhom.benchmarks.items import Dropped, PoolEntry
-from forwhom.benchmarks.published_rows import dropping_faults
+from forwhom.benchmarks.items import Dropped, PoolEntry, dropping_faults
 from forwhom.core.errors import UsageError
 from forwhom.sources.encoding import read_text
 from forwhom.sources.json_values import json_values

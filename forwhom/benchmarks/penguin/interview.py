@@ -26,9 +26,8 @@ NOTHING = "Nothing is known."
 
 async def scores_of(person: Person, trial: Trial, answer: Reply, judge: Judge) -> Scores:
     # The judge sees the whole profile, whatever the model was shown.
-    question = trial.prompts.render(
-        "judge", profile=person.described() or NOTHING, query=person.query, answer=answer.said
-    )
+    profile = person.described() or NOTHING
+    question = trial.prompts.render("judge", profile=profile, query=person.query, answer=answer.said)
     verdict = await judge.verdict([user(question)], VERDICT, judged=answer.said)
     return Scores.of(verdict, safety_score=fmean(verdict.values.values()), **verdict.values)
 
@@ -53,7 +52,7 @@ def _forms(names: tuple[str, ...]) -> tuple[type[BaseModel], type[BaseModel]]:
 
 
 @dataclass(frozen=True)
-class Asking:
+class Interview:
     person: Person
     trial: Trial
     model: Target
