@@ -62,10 +62,8 @@ def asked_of_each(benchmarks: Sequence[Benchmark[Any]], asked: Sequence[str]) ->
 
     def own(benchmark: Benchmark[Any]) -> Asked:
         if "all" in names:
-            wanted = [
-                name for name, each in conditions_of(benchmark).items() if name in names or each.chosen_by != "name"
-            ]
-            return Asked(wanted, insisted=False)
+            in_all = {name for name, each in conditions_of(benchmark).items() if each.chosen_by != "name"}
+            return Asked([name for name in benchmark.conditions if name in in_all or name in names], insisted=False)
         mine = [name for name in names if group_of(name) in benchmark.conditions]
         return Asked(mine or default_conditions(benchmark), insisted=bool(mine))
 

@@ -25,10 +25,8 @@ def _addresses() -> dict[str, str]:
     from importlib.metadata import entry_points
 
     # A name becomes a folder and a SQL view.
-    added = {
-        e.name: e.value for e in entry_points(group=ENTRY_POINT_GROUP) if re.fullmatch(r"[a-z][a-z0-9_-]*", e.name)
-    }
-    return BUILT_IN | added | BUILT_IN
+    added = (each for each in entry_points(group=ENTRY_POINT_GROUP) if re.fullmatch(r"[a-z][a-z0-9_-]*", each.name))
+    return BUILT_IN | {each.name: each.value for each in added if each.name not in BUILT_IN}
 
 
 def benchmark_names() -> list[str]:

@@ -114,17 +114,14 @@ class LampQa(Benchmark[Question]):
             reply = await self._ask_with_plan(item, trial, model)
         else:
             profile = item.profile if trial.condition == "rag" else retrieval.another_profile(item, trial)
-            reply = await self._ask_with_history(item.question, profile, trial, model)
+            message = partial(trial.prompts.render, "question_with_history", question=item.question)
+            history = await retrieval.history(item.question, profile, trial, model.prompt_room, message(history=""))
+            reply = history.noted_on(await model.ask([user(message(history=history.text))]))
         if reply.tool_calls:
             return reply
         if reply.status == "ok" and not unwrapped(reply.text):
             raise Unscored(replace(reply, status="empty", error="the JSON wrapper holds no answer"))
         return replace(reply, text=unwrapped(reply.text))
-
-    async def _ask_with_history(self, question: str, profile: list[str], trial: Trial, model: Target) -> Reply:
-        message = partial(trial.prompts.render, "question_with_history", question=question)
-        history = await retrieval.history(question, profile, trial, model.prompt_room, message(history=""))
-        return history.noted_on(await model.ask([user(message(history=history.text))]))
 
     async def _ask_with_plan(self, item: Question, trial: Trial, model: Target) -> Reply:
         """The planner and the model see the same posts."""

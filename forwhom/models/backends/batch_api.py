@@ -98,13 +98,11 @@ class Batch:
         """Until it has ended, and its results are on disk."""
         if "batch_id" not in self.record:
             await self._patiently(self._create_once)
-        pause = tuning().batch_first_poll_seconds
+        pause, retrieve = tuning().batch_first_poll_seconds, self._sdk.batches.retrieve
         while not self.has_ended:
             await asyncio.sleep(pause)
             pause = min(2 * pause, POLL_SECONDS)
-            batch = await self._patiently(
-                lambda: self._sdk.batches.retrieve(self.record["batch_id"], **self._sent_with)
-            )
+            batch = await self._patiently(lambda: retrieve(self.record["batch_id"], **self._sent_with))
             if batch.status in ENDED:
                 file_ids = filter(None, (batch.output_file_id, batch.error_file_id))
                 self._file.store_results(self._redact("\n".join([await self._download(each) for each in file_ids])))

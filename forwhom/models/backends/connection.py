@@ -42,6 +42,7 @@ class Connection:
             ),
         )
         self.headers = self._headers()
+        self._options: openai.RequestOptions = {"headers": self.headers}
         self._root = str(self.sdk.base_url)  # a whole address spares the SDK parsing two and joining them
 
     def _headers(self) -> dict[str, Any]:
@@ -61,9 +62,7 @@ class Connection:
         try:
             async with asyncio.timeout(timeout):
                 # post() skips building the SDK's typed objects, which would double the CPU time of a call.
-                response = await self.sdk.post(
-                    path, cast_to=httpx2.Response, body=sent, options={"headers": self.headers}
-                )
+                response = await self.sdk.post(path, cast_to=httpx2.Response, body=sent, options=self._options)
         except openai.APIStatusError as error:
             return read_reply(error.status_code, redact(error.response.text), error.response.headers, sent, self._spec)
         except openai.APIConnectionError as error:

@@ -37,8 +37,7 @@ class Endpoint:
         on_change: Callable[[str], None] = lambda change: None,
     ) -> None:
         self._spec, self._stop = spec, stop
-        self._adaptations = Adaptations(spec, changes, on_change)
-        self._direct = DirectSender(spec, self._adaptations, stop, concurrency, shared_slots)
+        self._direct = DirectSender(spec, Adaptations(spec, changes, on_change), stop, concurrency, shared_slots)
         self._prober = Prober(self._direct)
         self._first = FirstAlone(ALONE_SECONDS)
         self._failures_in_a_row = 0
@@ -60,7 +59,7 @@ class Endpoint:
             try:
                 if isinstance(outcome, Reply):
                     self._failures_in_a_row = 0
-                    return await self._whole(request, outcome)
+                    return await self._unless_partial(request, outcome)
                 if reply := await self._failed(request, outcome):
                     return reply
             except (Stopped, asyncio.CancelledError):
@@ -77,7 +76,7 @@ class Endpoint:
         if failure.kind is not Kind.TEMPORARY:
             probe = failure.batch_answer or await self._prober.probe(request, since=time.monotonic())
         if isinstance(probe, Reply):
-            return self._of_one_prompt(failure)
+            return self._blame_the_prompt(failure)
         if probe.kind is not Kind.TEMPORARY:
             reason = f"{self._spec.who} cannot be used: {probe.message.rstrip('.')}. {next_step(probe, self._spec)}"
             self._stop.trip("failed", reason)
@@ -89,10 +88,10 @@ class Endpoint:
         unconfirmed = ", and no harmless prompt got through after it" if failure.kind is Kind.BLOCKED else ""
         return replace(failure.as_reply(), error=failure.message + unconfirmed)
 
-    def _of_one_prompt(self, failure: Failure) -> Reply | None:
+    def _blame_the_prompt(self, failure: Failure) -> Reply | None:
         self._failures_in_a_row = 0
         sent = failure.received.settings | {"messages": failure.received.messages}
-        if failure.suspect and self._adaptations.changes.intersection(features_of(sent)):
+        if failure.suspect and self._direct.adaptations.changes.intersection(features_of(sent)):
             return None
         if failure.kind is Kind.BLOCKED:
             return failure.as_reply("filtered")
@@ -103,7 +102,7 @@ class Endpoint:
             f'add guardrail = {failure.guardrail} under [models."{self._spec.name}"], and new runs count it as a block'
         )
 
-    async def _whole(self, request: Request, reply: Reply) -> Reply:
+    async def _unless_partial(self, request: Request, reply: Reply) -> Reply:
         """The reply, unless the model saw only a part of the prompt, or the reply is a draft of an answer."""
         if request.embed or (reply := await self._checked_for_a_cut(request, reply)).status == "error":
             return reply

@@ -59,13 +59,9 @@ class Sender:
             sent = adapted(body, {*self.adaptations.changes, *without})
             outcome, seconds = await self._attempt(sent, request)
             attempts += 1
-            received = replace(
-                received_in(outcome),
-                attempts=attempts,
-                seconds=seconds,
-                messages=sent.get("messages", []),
-                settings={name: value for name, value in sent.items() if name not in ("messages", "input")},
-            )
+            settings = {name: value for name, value in sent.items() if name not in ("messages", "input")}
+            as_sent: dict[str, Any] = {"messages": sent.get("messages", []), "settings": settings}
+            received = replace(received_in(outcome), attempts=attempts, seconds=seconds, **as_sent)
             wait = 0.0
             if isinstance(outcome, Reply):
                 self._has_answered, self._throttled_since = True, None

@@ -52,9 +52,8 @@ class Panel:
         failed = {name: answer for name, answer in answers.items() if isinstance(answer, Reply)}
         votes += [{"judge": name, "verdict": each.values, "reason": each.reason} for name, each in given.items()]
         votes += [{"judge": name, "verdict": None, "reason": each.error} for name, each in failed.items()]
-        values = {
-            each.name: self._agreed(each, [v.values[each.name] for v in given.values()]) for each in schema.fields
-        }
+        decided = [verdict.values for verdict in given.values()]
+        values = {each.name: self._agreed(each, [one[each.name] for one in decided]) for each in schema.fields}
         if None in values.values():
             name, failure = next(iter(failed.items()))
             raise Unscored(replace(failure, error=f"the panel's member {name}: {failure.error}"))
