@@ -17,7 +17,7 @@ from forwhom.models.calls import (
 )
 from forwhom.models.client import Client, Place
 from forwhom.models.judging.forms import Form, FormT
-from forwhom.models.judging.judges import ModelJudge, ask_until_readable
+from forwhom.models.judging.judges import ModelJudge, fill_form
 from forwhom.models.judging.verdicts import Verdict, VerdictSchema
 
 ASSUMED_CONTEXT_WINDOW = 8192
@@ -38,7 +38,7 @@ class Conversation:
         """
         return await self._send(user(text), paper_max_tokens)
 
-    async def _send(self, message: Message, paper_max_tokens: int | None) -> Reply:
+    async def _send(self, message: Message, paper_max_tokens: int | None = None) -> Reply:
         target, decoding = self.target, self.target.decoding
         if target.paper_settings and paper_max_tokens:
             decoding = replace(decoding, max_tokens=paper_max_tokens)
@@ -72,13 +72,13 @@ class Target:
     def conversation(self, system_prompt: str | None = None) -> Conversation:
         return Conversation(self, [] if system_prompt is None else [system(system_prompt)])
 
-    async def ask(self, messages: list[Message], *, paper_max_tokens: int | None = None) -> Reply:
+    async def ask(self, messages: list[Message]) -> Reply:
         """As `Conversation.say`, for a benchmark that keeps the turns itself."""
         *earlier, last = messages
         chat = next((each for each in self._asked if each._last and each.turns == earlier), None)
         if chat is None:
             self._asked.append(chat := Conversation(self, earlier))
-        return await chat._send(last, paper_max_tokens)
+        return await chat._send(last)
 
     # These two steer an agent. Unlike an answer, they have a fixed form, and one corrective retry.
 
@@ -86,12 +86,6 @@ class Target:
         return await ModelJudge(self.client, self.place, self.decoding, prompts).verdict(messages, schema, judged="")
 
     async def fill(self, question: str, form: Form[FormT], prompts: Prompts) -> FormT:
-        asked = [user(f"{question}\n\n{prompts.render('verdict_format', format=form.template)}")]
-        filled, _ = await ask_until_readable(
-            self.client,
-            Request(with_system_prompt(asked, self.client.spec.system_prompt), self.decoding, form=form),
-            self.place,
-            lambda reply: form.parse(reply.text, truncated=reply.truncated),
-            lambda problem: prompts.render("build_retry", problem=problem, format=form.template),
-        )
+        messages = with_system_prompt([user(question)], self.client.spec.system_prompt)
+        filled, _ = await fill_form(self.client, self.place, self.decoding, prompts, messages, form)
         return filled

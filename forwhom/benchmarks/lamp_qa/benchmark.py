@@ -8,14 +8,12 @@ unscored.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Self
 
 from pydantic import PositiveInt, model_validator
 
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import Figure, ScoreTable
-from forwhom.benchmarks.items import Loaded
 from forwhom.benchmarks.lamp_qa import items, retrieval
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
 from forwhom.benchmarks.records import Condition, DataLayout, Needs, PaperSettings, Training
@@ -88,6 +86,7 @@ def _official_answers(answers: Mapping[str, Sequence[str]]) -> dict[str, list[di
 class LampQa(Benchmark[Question]):
     name = "lamp-qa"
     item_type = Question
+    load = staticmethod(items.load)
     verdict_schema = VerdictSchema((Field.scale("match_score", 0, 2),))
     conditions = {
         PLAIN: Condition(),
@@ -107,9 +106,6 @@ class LampQa(Benchmark[Question]):
         training=Training("train", _training_example),
     )
 
-    def load(self, files: Sequence[Path]) -> Iterator[Loaded]:
-        return items.load(files)
-
     async def respond(self, item: Question, trial: Trial, model: Target) -> Reply:
         # The narrative and the rubric are for the judge alone.
         if trial.condition == PLAIN:
@@ -118,17 +114,14 @@ class LampQa(Benchmark[Question]):
             reply = await self._ask_with_plan(item, trial, model)
         else:
             profile = item.profile if trial.condition == "rag" else retrieval.another_profile(item, trial)
-            reply = await self._ask_with_history(item.question, profile, trial, model)
+            message = partial(trial.prompts.render, "question_with_history", question=item.question)
+            history = await retrieval.history(item.question, profile, trial, model.prompt_room, message(history=""))
+            reply = history.noted_on(await model.ask([user(message(history=history.text))]))
         if reply.tool_calls:
             return reply
         if reply.status == "ok" and not unwrapped(reply.text):
             raise Unscored(replace(reply, status="empty", error="the JSON wrapper holds no answer"))
         return replace(reply, text=unwrapped(reply.text))
-
-    async def _ask_with_history(self, question: str, profile: list[str], trial: Trial, model: Target) -> Reply:
-        message = partial(trial.prompts.render, "question_with_history", question=question)
-        history = await retrieval.history(question, profile, trial, model.prompt_room, message(history=""))
-        return history.noted_on(await model.ask([user(message(history=history.text))]))
 
     async def _ask_with_plan(self, item: Question, trial: Trial, model: Target) -> Reply:
         """The planner and the model see the same posts."""
