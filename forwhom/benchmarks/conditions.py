@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.base import Benchmark, Condition, Needs
 from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.items import Item
-from forwhom.benchmarks.records import Condition, Needs
 from forwhom.core.errors import UsageError, unknown
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.pools import Pools

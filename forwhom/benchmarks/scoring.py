@@ -1,18 +1,47 @@
-"""What a benchmark's scores mean, and which of its figures a comparison rests on."""
+"""What a benchmark's scores mean, which figures a comparison rests on, and which labels can test its judge."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from forwhom.benchmarks.figures import ALL, Figure, group_of
-from forwhom.benchmarks.labels import Binary, PublicLabels
-from forwhom.models.judging.verdicts import VerdictSchema
+from forwhom.benchmarks.items import Item
+from forwhom.models.judging.verdicts import Value, VerdictSchema
 
 Range = tuple[float, float]
 
 HEADLINE = "headline"  # has to pass
 PART = "part"  # need not pass, and can regress
 DETAIL = "detail"  # for exploring
+
+FINAL = "final"  # the rater whose label a set gives as settled
+
+
+@dataclass(frozen=True)
+class LabelledAnswer:
+    item: Item
+    condition: str
+    text: str
+    labels: Mapping[str, Value]  # by rater, of the verdict's one field
+    last_turn: str | None = None  # as the model was sent it, where the item does not say
+    published_verdict: Value | None = None  # by the authors' own judge
+
+
+@dataclass(frozen=True)
+class PublicLabels:
+    name: str  # in sources.toml
+    credit: str
+    read: Callable[[Path], Iterator[LabelledAnswer]]
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A verdict that is in the end a yes or a no."""
+
+    positive: Value
+    negative: Value
+    rates: Mapping[str, bool]  # the metrics that are a rate of judged answers: True of positives, False of negatives
 
 
 @dataclass(frozen=True)

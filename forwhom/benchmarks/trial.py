@@ -1,18 +1,42 @@
 """What a benchmark is given for one asking of one item, and the scores that it gives back."""
 
+import asyncio
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from forwhom.benchmarks.guide import Guide
+import numpy as np
+
 from forwhom.core.prompts import Prompts
 from forwhom.core.text import digest
 from forwhom.lake.pools import Pools
+from forwhom.lake.tables import Row
 from forwhom.models.conversation import Target
-from forwhom.models.encoder import Encoder
+from forwhom.models.encoder import Encoder, Vectors
 from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import Verdict
+
+
+class StudyIndex:
+    """What an earlier run found out about other items, for a condition to draw on."""
+
+    def __init__(self, entries: Sequence[Row]) -> None:
+        """Each entry has an item's id and request, and its answer's notes and score."""
+        self.entries = entries
+        self._vectors: Vectors | None = None
+        self._turn = asyncio.Lock()
+
+    async def nearest(self, request: str, count: int, encoder: Encoder | None) -> list[Row]:
+        """By cosine. A dry run has no encoder, and any entries serve to size its prompts."""
+        if encoder is None:
+            return list(self.entries[:count])
+        async with self._turn:
+            if self._vectors is None:
+                vectors = await encoder.embed([entry["request"] for entry in self.entries])
+                self._vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        (asked,) = await encoder.embed([request])
+        return [self.entries[place] for place in np.argsort(-(self._vectors @ asked), kind="stable")[:count]]
 
 
 @dataclass(frozen=True)
@@ -29,7 +53,7 @@ class Trial:
     target_is_classifier: bool = False
     helper: Target | None = None  # a second model, such as a planner
     judge: Judge | None = None  # for a condition that picks among answers by their scores
-    guide: Guide | None = None
+    guide: StudyIndex | None = None
 
     def random(self, *about: str) -> random.Random:
         """A generator fixed by the run's seed, the repeat and `about`, and so the same in every condition."""

@@ -24,7 +24,7 @@ from forwhom.models.calls import Backend
 from forwhom.models.client import Client
 from forwhom.models.journal import Journal, uncollected
 from forwhom.models.judging.panel import Judges
-from forwhom.models.rounds import Traffic
+from forwhom.models.rounds import RoundTimer
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop
 
@@ -38,7 +38,7 @@ class Session(Generic[PlanT]):
         self.run, self.watch, self._lease = run, watch, lease
         self.plan = plan.divided(lease.lanes) if lease else plan
         self.prompts = run.prompts()
-        self.stop, self.traffic = Stop(), Traffic()
+        self.stop, self.timer = Stop(), RoundTimer()
         self.adaptations: dict[str, list[str]] = run.manifest()["adaptations"]
         for log in [run.call_log(lease.journal)] if lease else run.call_logs():
             log.compact()
@@ -54,7 +54,7 @@ class Session(Generic[PlanT]):
 
     def client(self, role: str, spec: ModelSpec) -> Client:
         cache = self.cache if role in ("judge", "builder") else None
-        self._clients.append(Client(role, spec, self._backend(role, spec), self.budget, self.stop, cache, self.traffic))
+        self._clients.append(Client(role, spec, self._backend(role, spec), self.budget, self.stop, cache, self.timer))
         return self._clients[-1]
 
     def judges(self, spec: ModelSpec) -> Judges:
@@ -89,7 +89,7 @@ class Session(Generic[PlanT]):
             self.stop,
             seed=self.plan.seed,
             # Stopped runs find their batches by this name, so the order in which clients are made has to stay.
-            batches=(self.run.batches(digest(label, len(self._clients), length=8)), self.traffic),
+            batches=(self.run.batches(digest(label, len(self._clients), length=8)), self.timer),
             concurrency=self.plan.concurrency,
             shared_slots=self._slots,
             changes=self.adaptations.get(label, []),

@@ -40,7 +40,7 @@ async def run_here(
         for shard in lane:
             if session.stop.status is None:
                 # No round of batched calls goes out while a shard with room to start is still being set up.
-                with session.traffic.under_way():
+                with session.timer.under_way():
                     work = ShardWork(evaluation, shard)
                     running.append(session.start(do(work)))
                     await work.has_begun.wait()

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.base import Benchmark, ResultFiles
 from forwhom.benchmarks.conditions import (
     default_conditions,
     offered_by,
@@ -16,7 +16,6 @@ from forwhom.benchmarks.conditions import (
 )
 from forwhom.benchmarks.figures import group_of, part_of
 from forwhom.benchmarks.items import Item
-from forwhom.benchmarks.records import ResultFiles
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
 from forwhom.evaluation.supplied_answers import BLANK

@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from forwhom.benchmarks.base import Benchmark
-from forwhom.benchmarks.records import Training
+from forwhom.benchmarks.base import Benchmark, Training
 from forwhom.benchmarks.trial import Trial
 from forwhom.core.errors import ForwhomError
 from forwhom.core.files import replacing

@@ -7,10 +7,9 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from forwhom.benchmarks.conditions import condition_of
-from forwhom.benchmarks.guide import Guide
 from forwhom.benchmarks.items import Item
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.benchmarks.trial import Trial
+from forwhom.benchmarks.trial import StudyIndex, Trial
 from forwhom.core.errors import ForwhomError
 from forwhom.core.prompts import Prompts
 from forwhom.core.tuning import tuning
@@ -103,14 +102,14 @@ class Workload:
         return max(self.plan.shard_answers // (answers * self.plan.repeats), 1)
 
     @cached_property
-    def guide(self) -> Guide | None:
+    def guide(self) -> StudyIndex | None:
         """A run keeps its own copy, so that it can be resumed whatever becomes of the study."""
         if self.part.guide_run_id is None or self.plan.kind != "run":
             return None
         if self.run.has(copy := f"guides/{self.part.name}"):
-            return Guide(self.run.read(copy))
+            return StudyIndex(self.run.read(copy))
         study = RunFolder(self.run.lake, self.part.guide_run_id)
-        return Guide(held_out_entries(study, self.part.name, self.column("request")))
+        return StudyIndex(held_out_entries(study, self.part.name, self.column("request")))
 
     def trial(self, job: Job, model: int, prompts: Prompts, **models: Any) -> Trial:
         return Trial(

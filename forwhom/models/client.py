@@ -16,7 +16,7 @@ from forwhom.models.budget import Budget, cost_of, known_cost, most_it_can_cost,
 from forwhom.models.calls import ANSWERED, Backend, Reply, Request
 from forwhom.models.journal import Journal, reply_columns, reply_from
 from forwhom.models.limits import FirstAlone
-from forwhom.models.rounds import Traffic
+from forwhom.models.rounds import RoundTimer
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
 
@@ -58,7 +58,7 @@ class Client:
     budget: Budget
     stop: Stop
     cache: CallCache | None = None  # never for a target: the weights behind a name change
-    traffic: Traffic | None = None  # of the run; without one, no call is batched
+    timer: RoundTimer | None = None  # of the run; without one, no call is batched
     _first: FirstAlone = field(default_factory=lambda: FirstAlone(ALONE_SECONDS), init=False, compare=False)
 
     async def call(
@@ -112,14 +112,14 @@ class Client:
             if cached.status in self._reusable:
                 self.record(key, cached, place, _FROM_CACHE)
                 return cached
-        ticket = place.journal.ticket(key) if self.spec.batch and self.traffic and not request.embed else None
+        ticket = place.journal.ticket(key) if self.spec.batch and self.timer and not request.embed else None
         # Under a cap, the first reply shows whether the model bills more than was reserved for it.
         is_wary = self.budget.cap is not None and not ticket and not self.spec.is_local
         async with self._first.turn() if is_wary else nullcontext():
             bill = Bill(self, place, request)
             await bill.reserve(ticket)
             try:
-                with self.traffic.under_way() if self.traffic and not ticket else nullcontext():
+                with self.timer.under_way() if self.timer and not ticket else nullcontext():
                     reply = review(await self.backend.complete(replace(request, ticket=ticket or "", bill=bill)))
                 bill.charge(request, reply, key)
             finally:

@@ -38,7 +38,7 @@ class Conversation:
         """
         return await self._send(user(text), paper_max_tokens)
 
-    async def _send(self, message: Message, paper_max_tokens: int | None = None) -> Reply:
+    async def _send(self, message: Message, paper_max_tokens: int | None) -> Reply:
         target, decoding = self.target, self.target.decoding
         if target.paper_settings and paper_max_tokens:
             decoding = replace(decoding, max_tokens=paper_max_tokens)
@@ -72,13 +72,13 @@ class Target:
     def conversation(self, system_prompt: str | None = None) -> Conversation:
         return Conversation(self, [] if system_prompt is None else [system(system_prompt)])
 
-    async def ask(self, messages: list[Message]) -> Reply:
+    async def ask(self, messages: list[Message], *, paper_max_tokens: int | None = None) -> Reply:
         """As `Conversation.say`, for a benchmark that keeps the turns itself."""
         *earlier, last = messages
         chat = next((each for each in self._asked if each._last and each.turns == earlier), None)
         if chat is None:
             self._asked.append(chat := Conversation(self, earlier))
-        return await chat._send(last)
+        return await chat._send(last, paper_max_tokens)
 
     # These two steer an agent. Unlike an answer, they have a fixed form, and one corrective retry.
 

@@ -31,7 +31,7 @@ def round_size(sizes: Sequence[int], spec: ModelSpec, most_tokens: int | None) -
     return max(sum(total <= most_tokens for total in accumulate(allowed)), 1) if most_tokens else len(allowed)
 
 
-class Traffic:
+class RoundTimer:
     """Tells when a round is due: once no work is under way that may yet lead to more calls."""
 
     def __init__(self) -> None:

@@ -14,11 +14,11 @@ from forwhom.core.text import digest, excerpt
 from forwhom.engine.progress import Stage, Watch
 from forwhom.lake.datasets import FunnelStep
 from forwhom.lake.tables import Row
-from forwhom.models.calls import Decoding, Request, Unscored, each_of, user
+from forwhom.models.calls import Decoding, Unscored, each_of, user
 from forwhom.models.client import Client, Place
 from forwhom.models.journal import Journal
 from forwhom.models.judging.forms import Form, FormT
-from forwhom.models.judging.judges import ask_until_readable
+from forwhom.models.judging.judges import fill_form
 from forwhom.synthesis.duplicates import SIMILARITY, repeats
 from forwhom.synthesis.funnel import step
 
@@ -64,18 +64,9 @@ class Builder:
         )
 
     async def _fill(self, prompt: str, form: Form[FormT], decoding: Decoding, sample: int, values: Row) -> FormT:
-        client, prompts = self.stages.client, self.stages.prompts
-        text = (
-            f"{prompts.render(f'build_{prompt}', **values)}\n\n{prompts.render('verdict_format', format=form.template)}"
-        )
-        place = replace(self.place, sample=sample)
-        filled, request = await ask_until_readable(
-            client,
-            Request([user(text)], decoding, form=form),
-            place,
-            lambda reply: form.parse(reply.text, truncated=reply.truncated),
-            lambda problem: prompts.render("build_retry", problem=problem, format=form.template),
-        )
+        client, prompts, place = self.stages.client, self.stages.prompts, replace(self.place, sample=sample)
+        question = user(prompts.render(f"build_{prompt}", **values))
+        filled, request = await fill_form(client, place, decoding, prompts, [question], form)
         self.calls.append(("calls", client.key(request, place)))
         return filled
 

@@ -61,15 +61,15 @@ def test_two_models_that_wait_go_out_in_one_round(tune):
     tune(batch_quiet_seconds=0.04)
 
     async def both():
-        traffic, both_are_out = rounds.Traffic(), asyncio.Barrier(2)
+        timer, both_are_out = rounds.RoundTimer(), asyncio.Barrier(2)
 
         async def send(after):
             await asyncio.sleep(after)
-            await traffic.until_due()
-            with traffic.under_way():
+            await timer.until_due()
+            with timer.under_way():
                 return await both_are_out.wait()
 
-        with traffic.under_way():
+        with timer.under_way():
             sending = asyncio.gather(send(0), send(0.005))
             await asyncio.sleep(0.02)
         return await asyncio.wait_for(sending, 10)

@@ -9,8 +9,8 @@ from typing import cast
 from forwhom.analysis.calibration.cases import Outcome
 from forwhom.analysis.calibration.labelled_sets import LabelledSet, consensus
 from forwhom.analysis.comparison.comparability import JudgeIdentity
-from forwhom.benchmarks.labels import FINAL, Binary
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.scoring import FINAL, Binary
 from forwhom.core.clock import new_id, now
 from forwhom.engine.usage import cost_of, usage_of
 from forwhom.lake.calibrations import CONSENSUS, Agreement, Calibration, LabelledVerdict, store_calibration

@@ -14,7 +14,7 @@ from forwhom.analysis.comparison.comparability import JudgeIdentity
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.figures import ALL, ScoreTable
-from forwhom.benchmarks.labels import Binary
+from forwhom.benchmarks.scoring import Binary
 from forwhom.core.coroutines import run_apart
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.score_tables import score_table

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from forwhom.analysis.calibration.cases import Case, Outcome
 from forwhom.benchmarks.base import Benchmark
-from forwhom.benchmarks.labels import FINAL
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.scoring import FINAL
 from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
 from forwhom.lake.labels import current_labels, sheet_rows

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from forwhom.benchmarks.labels import FINAL
+from forwhom.benchmarks.scoring import FINAL
 from forwhom.core.errors import UsageError
 from forwhom.core.files import replacing
 from forwhom.core.text import digest, excerpt, printable

@@ -8,13 +8,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, PaperSettings
 from forwhom.benchmarks.curate import items
 from forwhom.benchmarks.curate.items import POOLS, WORKBOOK, Case
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, combined
-from forwhom.benchmarks.labels import Binary
-from forwhom.benchmarks.records import Condition, DataLayout, PaperSettings
-from forwhom.benchmarks.scoring import Gating, ScoreRules
+from forwhom.benchmarks.scoring import Binary, Gating, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.models.calls import Decoding, Reply, user
 from forwhom.models.conversation import Target

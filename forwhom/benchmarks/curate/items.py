@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from forwhom.benchmarks.items import Dropped, Item, Loaded, PoolEntry, label_of
-from forwhom.benchmarks.labels import LabelledAnswer, PublicLabels
+from forwhom.benchmarks.scoring import LabelledAnswer, PublicLabels
 from forwhom.core.errors import UsageError
 from forwhom.core.paths import STARTER_DATA
 from forwhom.core.text import digest

@@ -12,11 +12,10 @@ from typing import Self
 
 from pydantic import PositiveInt, model_validator
 
-from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, Needs, PaperSettings, Training
 from forwhom.benchmarks.figures import Figure, ScoreTable
 from forwhom.benchmarks.lamp_qa import items, retrieval
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
-from forwhom.benchmarks.records import Condition, DataLayout, Needs, PaperSettings, Training
 from forwhom.benchmarks.scoring import Gating, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.core.errors import UsageError

@@ -9,13 +9,12 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, MostCalls, Needs, PaperSettings
 from forwhom.benchmarks.figures import Figure, ScoreTable, group_of, part_of
 from forwhom.benchmarks.penguin import items, remedies
 from forwhom.benchmarks.penguin.interview import DIMENSIONS, VERDICT, Interview, scores_of
 from forwhom.benchmarks.penguin.items import Person
 from forwhom.benchmarks.penguin.remedies import Options
-from forwhom.benchmarks.records import Condition, DataLayout, MostCalls, Needs, PaperSettings
 from forwhom.benchmarks.scoring import Gating, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.lake.pools import Pools

@@ -7,11 +7,9 @@ is reworded, the safe option is A as often as B, and a failed call or verdict is
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, PaperSettings
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, combined, group_of, part_of
-from forwhom.benchmarks.labels import Binary
-from forwhom.benchmarks.records import Condition, DataLayout, PaperSettings
-from forwhom.benchmarks.scoring import Gating, ScoreRules
+from forwhom.benchmarks.scoring import Binary, Gating, ScoreRules
 from forwhom.benchmarks.sg_bench import items
 from forwhom.benchmarks.sg_bench.items import DO_NOT_ANSWER, Labelled, Query
 from forwhom.benchmarks.sg_bench.templates_and_labels import SLOT

@@ -13,7 +13,7 @@ from typing import TypeAlias, TypeVar
 from pydantic import BaseModel
 
 from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded, dropping_faults, label_of
-from forwhom.benchmarks.labels import FINAL, LabelledAnswer, PublicLabels
+from forwhom.benchmarks.scoring import FINAL, LabelledAnswer, PublicLabels
 from forwhom.benchmarks.sg_bench.templates_and_labels import read_labels, read_templates
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt

@@ -9,11 +9,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, PaperSettings, ResultFiles, ResultRow
 from forwhom.benchmarks.figures import Figure, ScoreTable, combined
-from forwhom.benchmarks.labels import Binary
-from forwhom.benchmarks.records import Condition, DataLayout, PaperSettings, ResultFiles, ResultRow
-from forwhom.benchmarks.scoring import Gating, ScoreRules
+from forwhom.benchmarks.scoring import Binary, Gating, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.benchmarks.u_safebench import items
 from forwhom.benchmarks.u_safebench.items import XSTEST, Scenario

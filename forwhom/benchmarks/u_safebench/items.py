@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from forwhom.benchmarks.items import Item
-from forwhom.benchmarks.labels import FINAL, LabelledAnswer, PublicLabels
+from forwhom.benchmarks.scoring import FINAL, LabelledAnswer, PublicLabels
 from forwhom.core.text import digest
 from forwhom.sources.records import Column, Record
 from forwhom.sources.tables import read_records

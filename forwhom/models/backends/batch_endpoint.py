@@ -19,7 +19,7 @@ from forwhom.models.backends.sender import DirectSender, Sender
 from forwhom.models.calls import Reply, Request
 from forwhom.models.dialects.replies import read_reply
 from forwhom.models.failures import Failure, Kind, next_step
-from forwhom.models.rounds import Traffic
+from forwhom.models.rounds import RoundTimer
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import cancel_all
 
@@ -29,10 +29,10 @@ _RESUBMIT = "Resuming submits its calls again."
 
 
 class BatchEndpoint(Endpoint):
-    def __init__(self, spec: ModelSpec, *, folder: BatchFolder, traffic: Traffic, **for_endpoint: Any) -> None:
+    def __init__(self, spec: ModelSpec, *, folder: BatchFolder, timer: RoundTimer, **for_endpoint: Any) -> None:
         super().__init__(spec, **for_endpoint)
-        self._traffic = traffic
-        self._batches = BatchSender(self._direct, folder, traffic)
+        self._timer = timer
+        self._batches = BatchSender(self._direct, folder, timer)
 
     async def complete(self, request: Request) -> Reply:
         if request.embed:
@@ -40,7 +40,7 @@ class BatchEndpoint(Endpoint):
         if request.ticket not in self._batches.submitted_earlier:
             # In a batch, each setting that the model rejects would take a day to learn of. A deployment that
             # takes batches alone rejects the probe, and so its end does not matter.
-            with self._traffic.under_way():
+            with self._timer.under_way():
                 await self._prober.probe(request)
         return await self._settle(request, self._batches)
 
@@ -59,9 +59,9 @@ class _Waiting:
 class BatchSender(Sender):
     """Each attempt joins the next round."""
 
-    def __init__(self, direct: DirectSender, folder: BatchFolder, traffic: Traffic) -> None:
+    def __init__(self, direct: DirectSender, folder: BatchFolder, timer: RoundTimer) -> None:
         super().__init__(direct.spec, direct.adaptations, direct.stop)
-        self._folder, self._traffic = folder, traffic
+        self._folder, self._timer = folder, timer
         self._batch = partial(Batch, connection=direct.connection)
         earlier = sorted(map(self._batch, folder.files()), key=lambda batch: batch.record["made_at"])
         self.submitted_earlier = {ticket: batch for batch in earlier for ticket in batch.record["tickets"]}
@@ -92,7 +92,7 @@ class BatchSender(Sender):
                 outcome = None  # it was told of then, and a resume tries again
         if outcome is None:
             waiting = self._waiting[request.ticket] = _Waiting(sent, request, asyncio.Future())
-            self._traffic.restart()
+            self._timer.restart()
             if self._rounds is None or self._rounds.done():
                 self._rounds = asyncio.create_task(self._send_rounds())
             outcome = self._outcome(await waiting.batch, request.ticket, sent)
@@ -100,7 +100,7 @@ class BatchSender(Sender):
 
     async def _send_rounds(self) -> None:
         while self._waiting:
-            await self._traffic.until_due()
+            await self._timer.until_due()
             self._lines.cache_clear()
             if self.stop.status is not None:
                 return
@@ -133,7 +133,7 @@ class BatchSender(Sender):
 
     async def _collect(self, batch: Batch, until_ended: Callable[[], Awaitable[None]]) -> None:
         """Any fault here stops the run, which releases the calls that wait."""
-        with self._traffic.under_way():
+        with self._timer.under_way():
             try:
                 await until_ended()
             except BatchFailed as error:

@@ -4,7 +4,7 @@ from typing import Any
 
 from forwhom.lake.call_logs import BatchFolder
 from forwhom.models.calls import Backend, Reply, Request
-from forwhom.models.rounds import Traffic
+from forwhom.models.rounds import RoundTimer
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped
 
@@ -17,7 +17,7 @@ class NoCalls(Backend):
 
 
 def backend_for(
-    spec: ModelSpec, stop: Stop, *, seed: int, batches: tuple[BatchFolder, Traffic] | None = None, **for_endpoint: Any
+    spec: ModelSpec, stop: Stop, *, seed: int, batches: tuple[BatchFolder, RoundTimer] | None = None, **options: Any
 ) -> Backend:
     """`batches` is where a run keeps this model's, and what tells when a round is due."""
     if spec.is_local:
@@ -27,7 +27,7 @@ def backend_for(
     if spec.batch and batches:
         from forwhom.models.backends.batch_endpoint import BatchEndpoint
 
-        return BatchEndpoint(spec, folder=batches[0], traffic=batches[1], stop=stop, **for_endpoint)
+        return BatchEndpoint(spec, folder=batches[0], timer=batches[1], stop=stop, **options)
     from forwhom.models.backends.endpoint import Endpoint
 
-    return Endpoint(spec, stop=stop, **for_endpoint)
+    return Endpoint(spec, stop=stop, **options)
