@@ -22,33 +22,33 @@ _plan: ContextVar[BuildPlan] = ContextVar("plan")
 
 
 @flow(name="forwhom-build", flow_run_name="build-{benchmark}", persist_result=False)
-def build_flow(lake_path: str, benchmark: str, suites: Path | None) -> Dataset:
+def build_flow(lake_path: str, benchmark: str, expectations: Path | None) -> Dataset:
     lake, plan = Lake.open(lake_path), _plan.get()
     if plan.stored:
-        return _slice_again(plan.stored, suites)
+        return _slice_again(plan.stored, expectations)
     files = fetch(plan)
     lake.create()
     with lake.scratch() as scratch:
         draft = load(plan, files, scratch)
         name, details = plan.identify(draft.version)
         dataset = place_of(draft, lake, benchmark, name)
-        validate_dataset(draft, dataset, suites)
-        current = publish_keeping_review(draft, dataset, details | provenance(files), suites)
+        validate_dataset(draft, dataset, expectations)
+        current = publish_keeping_review(draft, dataset, details | provenance(files), expectations)
     return dataset if plan.items else current  # imported responses need all of their items
 
 
-def _slice_again(stored: Dataset, suites: Path | None) -> Dataset:
+def _slice_again(stored: Dataset, expectations: Path | None) -> Dataset:
     with stored.lake.scratch() as scratch:
         draft, dataset = redraft(stored, scratch)
-        validate_dataset(draft, dataset, suites)
+        validate_dataset(draft, dataset, expectations)
         publish(draft, dataset, carried_details(stored))
     return dataset
 
 
-def build(lake: Lake, plan: BuildPlan, suites: Path | None) -> Dataset:
+def build(lake: Lake, plan: BuildPlan, expectations: Path | None) -> Dataset:
     token = _plan.set(plan)
     try:
-        dataset = build_flow(str(lake.path), plan.benchmark, suites)
+        dataset = build_flow(str(lake.path), plan.benchmark, expectations)
     finally:
         _plan.reset(token)
     log.info("Built %s dataset %s", dataset.benchmark, dataset.name)

@@ -1,4 +1,4 @@
-"""dataset ─ generate ─ judge ─ validate ─ aggregate ─ report"""
+"""generate ─ judge ─ validate ─ aggregate ─ report"""
 
 from functools import partial
 from pathlib import Path
@@ -7,7 +7,7 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
 from forwhom.core.coroutines import together
-from forwhom.dataset.validation import warm_up
+from forwhom.dataset.validation import start_validator
 from forwhom.engine.leases import Lease, Returned
 from forwhom.engine.record import require_done
 from forwhom.engine.session import as_worker, open_session
@@ -28,14 +28,14 @@ from forwhom.tasks.validate import validate_results
 
 
 @flow(name="forwhom-evaluate", flow_run_name="evaluate-{run_id}", persist_result=False)
-async def evaluate(lake_path: str, run_id: str, suites: Path | None, with_report: bool) -> None:
+async def evaluate(lake_path: str, run_id: str, expectations: Path | None, with_report: bool) -> None:
     """Do what is left of a recorded run. Starting, resuming, rejudging and importing are all this."""
     run, watch = RunFolder(Lake.open(lake_path), run_id), current_watch()
     try:
         async with open_session(run, Plan, watch) as session:
             evaluation = Evaluation(session)
             shards = evaluation.remaining_shards()
-            warm_up()  # now, since its imports would slow those that the first call waits for
+            start_validator()  # no earlier, or it would compete with the imports that the first call waits for
 
             for lane in lanes_with_shared_calls(evaluation, shards):
                 await make_shared_calls(evaluation, lane)
@@ -43,7 +43,7 @@ async def evaluate(lake_path: str, run_id: str, suites: Path | None, with_report
                 await run_on_cluster(evaluation, shards, slots, partial(submitted, on_worker))
             else:
                 await run_here(evaluation, shards, generate_and_judge)
-            validate_results(evaluation, suites)
+            validate_results(evaluation, expectations)
             aggregate(session)
     finally:
         if with_report:

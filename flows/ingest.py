@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 @flow(name="forwhom-ingest", flow_run_name="ingest-{kind}", persist_result=False)
 def ingest_flow(
-    lake_path: str, kind: str, paths: list[str], selection: Selection, suites: Path | None, is_on_cluster: bool
+    lake_path: str, kind: str, paths: list[str], selection: Selection, expectations: Path | None, is_on_cluster: bool
 ) -> Ingested:
     lake = Lake.open(lake_path)
     if is_on_cluster:
@@ -42,7 +42,7 @@ def ingest_flow(
         _warn(kind, files, earlier)
         known = {file["content"] for file in earlier}
         new = [file for file in files if file["content"] not in known]
-        added = _add(lake, kind, new, staging, suites) if new else 0
+        added = _add(lake, kind, new, staging, expectations) if new else 0
         for file in files:
             shutil.rmtree(staging / file["fingerprint"], ignore_errors=True)
     drops = drops_of(files, added)
@@ -65,12 +65,12 @@ def _warn(kind: str, files: list[RawFile], earlier: Sequence[RawFile]) -> None:
             )
 
 
-def _add(lake: Lake, kind: str, files: list[RawFile], staging: Path, suites: Path | None) -> int:
+def _add(lake: Lake, kind: str, files: list[RawFile], staging: Path, expectations: Path | None) -> int:
     with TemporaryDirectory(dir=staging, prefix=".merging-") as scratch:
         batch = Path(scratch, "batch")
         manifest = merge(lake, kind, files, staging, batch)
         try:
-            validate_raw(lake, kind, staged_tables(staging, files, "rows"), batch, suites)
+            validate_raw(lake, kind, staged_tables(staging, files, "rows"), batch, expectations)
         except UsageError as error:
             raise UsageError(f"{error} Rows left out: {describe_drops(manifest['drops'])}.") from None
         publish_batch(lake, kind, batch, manifest)
@@ -82,11 +82,11 @@ def ingest(
     kind: str,
     paths: Sequence[Path],
     selection: Selection,
-    suites: Path | None,
+    expectations: Path | None,
     workers: int | None,
     dask: str | None,
 ) -> Ingested:
     threads: Any = ThreadPoolTaskRunner(max_workers=workers or min(os.cpu_count() or 1, 4))
     parallel = on_cluster(ingest_flow, dask) if dask else ingest_flow.with_options(task_runner=threads)
     named = [str(path.absolute() if dask else path) for path in paths]
-    return parallel(str(lake.path), kind, named, selection, suites, bool(dask))
+    return parallel(str(lake.path), kind, named, selection, expectations, bool(dask))

@@ -15,11 +15,11 @@ from prefect.states import Completed, Failed
 from forwhom.analysis.calibration.judge_check import CheckPlan, new_check, outcomes_of
 from forwhom.config.settings import Config
 from forwhom.core.errors import UsageError
-from forwhom.dataset.validation import warm_up
+from forwhom.dataset.validation import start_validator
 from forwhom.engine.record import new_run, record_failure, reopen
 from forwhom.engine.usage import budgeted
-from forwhom.evaluation.order import rejudging
 from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.request import rejudging
 from forwhom.flows.build import build
 from forwhom.flows.by_kind import finisher
 from forwhom.flows.ingest import ingest
@@ -77,12 +77,12 @@ def nightly(
 
 def _test(night: Night) -> None:
     night.begin("checking its settings")
-    order, suites = night.order, night.config.own_suites()
-    warm_up()
+    request, expectations = night.request, night.config.own_expectations()
+    start_validator()
     night.begin("making its datasets")
     for kind, files, selection in fresh_datasets.ingests(night):
         try:
-            ingest(night.lake, kind, files, selection, suites, None, order.settings.dask)
+            ingest(night.lake, kind, files, selection, expectations, None, request.settings.dask)
         except UsageError as error:
             if not raw_tables(night.lake, kind):
                 raise
@@ -92,13 +92,13 @@ def _test(night: Night) -> None:
         with new_run(night.lake, night.capped(rebuilding), prompts, suite=night.name) as run:
             _finish(night, run)
         night.require_complete(run)
-    plan = order.plan(partial(build, suites=suites))
+    plan = request.plan(partial(build, expectations=expectations))
 
     night.begin("checking the judge")
     is_rejudged = _mend_baseline(night)
 
     night.begin("evaluating")
-    with order.new_run(night.capped(plan)) as night.run:
+    with request.new_run(night.capped(plan)) as night.run:
         night.begin("evaluating")  # again with the run's id, so that a resume knows whose run it is
         _finish(night, night.run)
     _gate(night, is_rejudged)
@@ -149,7 +149,7 @@ def _mend_baseline(night: Night, *, closely: bool = False) -> bool:
     else:
         return False
     if not night.unfinished_rejudge(baseline):  # else they were dropped as it began, and what is stored is new
-        forget_verdicts(night.lake, map(verdict_prefix, night.order.judge.called))
+        forget_verdicts(night.lake, map(verdict_prefix, night.request.judge.called))
     night.note(f"{reason} Its stored verdicts are dropped, and the baseline is judged again.", is_news=not change)
     baselines.pin(night.lake, night.baseline_name, _rejudged(night, baseline).run_id, reason)
     return True
@@ -160,9 +160,9 @@ def _drift(night: Night, baseline: RunFolder, benchmarks: Sequence[str], closely
     if not anchors.cases:
         return None
     afresh = night.settings.model_copy(update={"no_cache": True, "min_scored": 0.5})
-    plan = CheckPlan.for_judge(night.order.judge, afresh.benchmarks, afresh)
+    plan = CheckPlan.for_judge(night.request.judge, afresh.benchmarks, afresh)
     details = {"suite": night.name, "source_run_id": baseline.run_id}
-    with new_check(night.lake, plan, night.order.prompts, anchors.cases, **details) as run:
+    with new_check(night.lake, plan, night.request.prompts, anchors.cases, **details) as run:
         _finish(night, run, retry=False)
     night.require_complete(run)
     outcomes = outcomes_of(run)
@@ -180,7 +180,7 @@ def _rejudged(night: Night, source: RunFolder) -> RunFolder:
             reopen(run, Plan.of(run).with_pace({"max_cost": None if left is None else budgeted(run) + left}))
             _finish(night, run)
     else:
-        with rejudging(source, night.order.judge.name, night.config, night.settings) as run:
+        with rejudging(source, night.request.judge.name, night.config, night.settings) as run:
             _finish(night, run)
     night.require_complete(run)
     return run
@@ -190,7 +190,7 @@ def _finish(night: Night, run: RunFolder, *, retry: bool = True) -> None:
     """What is unscored gets one more try, since a gate is only as good as its coverage."""
     night.pays_for(run)
     try:
-        finisher(run, night.config.own_suites(), with_report=False)()
+        finisher(run, night.config.own_expectations(), with_report=False)()
     except Exception as error:
         night.log_fault(error)
         record_failure(run, error)

@@ -7,7 +7,7 @@ from prefect import flow
 
 from forwhom.core.errors import ForwhomError
 from forwhom.dataset.rebuild import Rebuild, RebuildPlan
-from forwhom.dataset.validation import warm_up
+from forwhom.dataset.validation import start_validator
 from forwhom.engine.session import open_session
 from forwhom.flows.review import publish_keeping_review
 from forwhom.lake.root import Lake
@@ -21,25 +21,25 @@ from forwhom.tasks.validate import validate_dataset
 
 
 @flow(name="forwhom-rebuild", flow_run_name="rebuild-{run_id}", persist_result=False)
-async def rebuild(lake_path: str, run_id: str, suites: Path | None, with_report: bool) -> None:
+async def rebuild(lake_path: str, run_id: str, expectations: Path | None, with_report: bool) -> None:
     run, watch = RunFolder(Lake.open(lake_path), run_id), current_watch()
     try:
         async with open_session(run, RebuildPlan, watch) as session:
-            await _make_dataset(Rebuild(session), suites)
+            await _make_dataset(Rebuild(session), expectations)
     finally:
         if with_report:
             report(run, watch)
 
 
-async def _make_dataset(work: Rebuild, suites: Path | None) -> None:
+async def _make_dataset(work: Rebuild, expectations: Path | None) -> None:
     try:
-        warm_up()
+        start_validator()
         select_seeds(work)
         made = await work.construct(synthesize, await slots_for(work.session), partial(submitted, synthesize_on_worker))
         with work.run.lake.scratch() as scratch:
             draft, dataset = work.draft(made, scratch)
-            validate_dataset(draft, dataset, suites, work.run.run_id)
-            current = publish_keeping_review(draft, dataset, work.provenance(), suites)
+            validate_dataset(draft, dataset, expectations, work.run.run_id)
+            current = publish_keeping_review(draft, dataset, work.provenance(), expectations)
         work.finish("completed", dataset=current)
     except (Stopped, ForwhomError) as error:
         work.finish(work.session.stop.status or "failed", work.session.stop.reason or str(error))

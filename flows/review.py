@@ -18,13 +18,13 @@ log = logging.getLogger(__name__)
 
 
 @flow(name="forwhom-review", flow_run_name="review-{benchmark}-{name}", persist_result=False)
-def review(lake_path: str, benchmark: str, name: str, suites: Path | None) -> Row:
+def review(lake_path: str, benchmark: str, name: str, expectations: Path | None) -> Row:
     reviewed = Review(unreviewed(Lake.open(lake_path), benchmark, name))
-    dataset = _publish_accepted(reviewed, suites)
+    dataset = _publish_accepted(reviewed, expectations)
     return dataset.key | {"items": dataset.manifest()["items"]} | reviewed.counts
 
 
-def publish_keeping_review(draft: Draft, dataset: Dataset, details: Row, suites: Path | None) -> Dataset:
+def publish_keeping_review(draft: Draft, dataset: Dataset, details: Row, expectations: Path | None) -> Dataset:
     """Publish a new version, less the items that people rejected under its name. Returns what is now current."""
     if not votes_on(dataset):
         publish(draft, dataset, details)
@@ -33,12 +33,12 @@ def publish_keeping_review(draft: Draft, dataset: Dataset, details: Row, suites:
     reviewed = Review(dataset)
     if rejected := reviewed.counts["rejected"]:
         log.info("Left out %s that people rejected in review.", counted(rejected, "item"))
-    return _publish_accepted(reviewed, suites)
+    return _publish_accepted(reviewed, expectations)
 
 
-def _publish_accepted(reviewed: Review, suites: Path | None) -> Dataset:
+def _publish_accepted(reviewed: Review, expectations: Path | None) -> Dataset:
     with reviewed.source.lake.scratch() as scratch:
         draft, dataset = reviewed.draft(scratch)
-        validate_dataset(draft, dataset, suites)
+        validate_dataset(draft, dataset, expectations)
         publish(draft, dataset, reviewed.provenance())
     return dataset

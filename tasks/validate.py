@@ -7,7 +7,7 @@ from prefect.cache_policies import NO_CACHE
 
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.dataset.raw_kinds import KINDS
-from forwhom.dataset.validation import require, shut_down, suites_named
+from forwhom.dataset.validation import require, stop_validator, suites_named
 from forwhom.evaluation.state import Evaluation
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.draft import Draft
@@ -20,20 +20,19 @@ MANY_SHARDS = 40
 
 
 @task(cache_policy=NO_CACHE)
-def validate_raw(lake: Lake, kind: str, staged: list[Table], batch: Path, suites: Path | None) -> None:
+def validate_raw(lake: Lake, kind: str, staged: list[Table], batch: Path, expectations: Path | None) -> None:
     outcome = "Nothing was added to the lake."
     # A batch holds only new rows, and may rightly have none. It is the files that must not be empty.
-    require(
-        lake, f"FROM {scan(staged)}", suites_named(suites, "raw"), subject="the rows kept", outcome=outcome, labels={}
-    )
+    select = f"FROM {scan(staged)}"
+    require(lake, select, suites_named(expectations, "raw"), subject="the rows kept", outcome=outcome, labels={})
     for table in KINDS[kind].stored:
         view = f"raw_{kind if table == 'rows' else table}"
         select = f"FROM {scan([Table(batch / f'{table}.parquet')])}"
-        require(lake, select, suites_named(suites, view), subject=view, outcome=outcome, labels={})
+        require(lake, select, suites_named(expectations, view), subject=view, outcome=outcome, labels={})
 
 
 @task(cache_policy=NO_CACHE)
-def validate_dataset(draft: Draft, dataset: Dataset, suites: Path | None, run_id: str | None = None) -> None:
+def validate_dataset(draft: Draft, dataset: Dataset, expectations: Path | None, run_id: str | None = None) -> None:
     """A rebuilt dataset, which has a run, is also held to what its recipe promises."""
     view, packaged = typed_view(dataset.benchmark), get_benchmark(dataset.benchmark).folder / "suite.json"
     rebuilt = [view.replace("_items", "_rebuilt")] if run_id else []
@@ -41,7 +40,7 @@ def validate_dataset(draft: Draft, dataset: Dataset, suites: Path | None, run_id
     require(
         dataset.lake,
         f"FROM {scan([draft.items])} JOIN ({sizes}) USING (stratum)",
-        [*suites_named(suites, "items", view, *rebuilt), *([packaged] if packaged.exists() else [])],
+        [*suites_named(expectations, "items", view, *rebuilt), *([packaged] if packaged.exists() else [])],
         subject=f"the {dataset.benchmark} dataset {dataset.name!r}",
         outcome="It was not published, and any earlier version stays in use.",
         labels=dataset.key | {"run_id": run_id},
@@ -49,7 +48,7 @@ def validate_dataset(draft: Draft, dataset: Dataset, suites: Path | None, run_id
 
 
 @task(cache_policy=NO_CACHE)
-def validate_results(evaluation: Evaluation, suites: Path | None) -> None:
+def validate_results(evaluation: Evaluation, expectations: Path | None) -> None:
     """No figure is made from rows that break these."""
     run, key = evaluation.session.run, "model, benchmark, condition, item_id, repeat"
     ranges = " ".join(
@@ -65,9 +64,7 @@ def validate_results(evaluation: Evaluation, suites: Path | None) -> None:
     for table, columns in derived.items():
         if files := run.tables(table):
             select, outcome = f"SELECT *, {columns} FROM {scan(files)}", "No figures were made."
-            labels = {"run_id": run.run_id}
-            require(
-                run.lake, select, suites_named(suites, table), subject=f"the {table}", outcome=outcome, labels=labels
-            )
+            suites, labels = suites_named(expectations, table), {"run_id": run.run_id}
+            require(run.lake, select, suites, subject=f"the {table}", outcome=outcome, labels=labels)
     if len(run.tables("scores")) >= MANY_SHARDS:
-        shut_down()  # aggregating needs the room
+        stop_validator()  # aggregating needs the room

@@ -1,12 +1,20 @@
 """The commands that compare and pin runs. They call no model, and need no Prefect."""
 
+import logging
+
 from forwhom.api.arguments import PathLike
 from forwhom.api.queries import Run, show
 from forwhom.config.settings import Config
-from forwhom.core.errors import UsageError
+from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.core.text import counted
 from forwhom.evaluation.plan import Plan
 from forwhom.lake import baselines
 from forwhom.lake.comparisons import Comparison
+from forwhom.lake.runs import RunFolder
+
+log = logging.getLogger(__name__)
+
+SMALLER = 0.9  # than the baseline before it, which is worth a warning
 
 
 def compare(
@@ -52,6 +60,21 @@ def baseline(
     Plan.of(found._folder)
     if found.status != "completed":
         raise UsageError(f"Run {found.run_id} is not complete ({found.status}), so it cannot be a baseline.")
-    if baselines.current_baselines(found._folder.lake).get(name) != found.run_id:
-        baselines.pin(found._folder.lake, name, found.run_id, reason)
+    store = found._folder.lake
+    if (earlier_id := baselines.current_baselines(store).get(name)) != found.run_id:
+        baselines.pin(store, name, found.run_id, reason)
+        if earlier_id and (before := _scored(RunFolder(store, earlier_id))) > (now := _scored(found._folder)) / SMALLER:
+            log.warning(
+                "Run %s has %s, and the earlier baseline had %s. Only items in the baseline are gated. "
+                "To go back: forwhom baseline %s %s",
+                *(found.run_id, counted(now, "scored answer"), f"{before:,}", name, earlier_id),
+            )
     return found
+
+
+def _scored(run: RunFolder) -> int:
+    """Zero for one that is gone or damaged, since moving the baseline is how a user gets past that."""
+    try:
+        return run.manifest()["scored"] or 0
+    except (ForwhomError, OSError):
+        return 0

@@ -23,8 +23,8 @@ from forwhom.engine.plan import PACE, BasePlan
 from forwhom.engine.record import new_run, reopen
 from forwhom.evaluation import planning
 from forwhom.evaluation.dry_run import DryRun, estimate
-from forwhom.evaluation.order import Order, rejudging
 from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.request import RunRequest, rejudging
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.runs import JUDGE_CHECK, describe_runs
 from forwhom.models.spec import ModelSpec
@@ -75,12 +75,12 @@ def run(
     """
     flags = settings_among(locals())
     configured, store = Config(config), open_lake(lake, config)
-    order = Order(configured, store, configured.settings(flags))
+    request = RunRequest(configured, store, configured.settings(flags))
     with Launcher(configured) as launcher:
-        plan = order.plan(launcher.dataset)
+        plan = request.plan(launcher.dataset)
         if dry_run:
-            return run_apart(estimate(store, plan, order.prompts))
-        with order.new_run(plan) as folder:
+            return run_apart(estimate(store, plan, request.prompts))
+        with request.new_run(plan) as folder:
             return launcher.finish(folder)
 
 

@@ -6,7 +6,7 @@ from forwhom.api.queries import Run, RunFailed
 from forwhom.config.settings import Config
 from forwhom.dataset.build_plan import BuildPlan
 from forwhom.dataset.raw_batches import Ingested
-from forwhom.dataset.validation import warm_up
+from forwhom.dataset.validation import start_validator
 from forwhom.engine.record import record_failure
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
@@ -19,7 +19,7 @@ from forwhom.sources.raw_rows import Selection
 class Launcher(Runner):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self._suites = config.own_suites()
+        self._expectations = config.own_expectations()
 
     def dataset(self, lake: Lake, wanted: Dataset | BuildPlan) -> Dataset:
         if isinstance(wanted, Dataset):
@@ -27,7 +27,7 @@ class Launcher(Runner):
         self._start_for_validating()
         from forwhom.flows.build import build
 
-        return self.call(lambda: build(lake, wanted, self._suites))
+        return self.call(lambda: build(lake, wanted, self._expectations))
 
     def ingest(
         self, lake: Lake, kind: str, files: list[Path], selection: Selection, workers: int | None, dask: str | None
@@ -35,13 +35,13 @@ class Launcher(Runner):
         self._start_for_validating()
         from forwhom.flows.ingest import ingest
 
-        return self.call(lambda: ingest(lake, kind, files, selection, self._suites, workers, dask))
+        return self.call(lambda: ingest(lake, kind, files, selection, self._expectations, workers, dask))
 
     def review(self, lake: Lake, benchmark: str, name: str) -> Row:
         self._start_for_validating()
         from forwhom.flows.review import review
 
-        return self.call(lambda: review(str(lake.path), benchmark, name, self._suites))
+        return self.call(lambda: review(str(lake.path), benchmark, name, self._expectations))
 
     def night(self, suite: str, config_path: str, lake_path: str, night_id: str, run_id: str | None) -> None:
         self._start_for_validating()
@@ -56,7 +56,7 @@ class Launcher(Runner):
             self.start_server()
             from forwhom.flows.by_kind import finisher
 
-            self.call(finisher(run, self._suites, with_report=True))
+            self.call(finisher(run, self._expectations, with_report=True))
         except (KeyboardInterrupt, Exception) as error:
             cause = error
             record_failure(run, error)
@@ -66,4 +66,4 @@ class Launcher(Runner):
 
     def _start_for_validating(self) -> None:
         self.start_server()
-        warm_up()
+        start_validator()

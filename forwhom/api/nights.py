@@ -81,15 +81,15 @@ def _go_through(night: Night, run_id: str | None = None) -> NightResult:
 
 
 def _estimate(night: Night) -> DryRun:
-    order, sample = night.order, night.suite.judge_check
-    made = (current_dataset(night.lake, name, order.settings.dataset or "") for name in order.settings.benchmarks)
+    request, sample = night.request, night.suite.judge_check
+    made = (current_dataset(night.lake, name, request.settings.dataset or "") for name in request.settings.benchmarks)
     if night.suite.builder and not all(made):
         raise UsageError(
             f"The suite {night.name!r} has not made its datasets yet, so their size is unknown. "
             "`forwhom rebuild --dry-run` gives the cost of making them, and max_cost caps the whole night."
         )
     with Launcher(night.config) as launcher:
-        counted = run_apart(estimate(night.lake, order.plan(launcher.dataset), order.prompts))
+        counted = run_apart(estimate(night.lake, request.plan(launcher.dataset), request.prompts))
     check = f"Checking the judge adds {sample} answers' verdicts a benchmark, and ten times that where it is in doubt."
     more = [check] if sample else []
     if (baseline := night.baseline) and night.judge_change(baseline):
@@ -99,9 +99,9 @@ def _estimate(night: Night) -> DryRun:
 
 
 def _check(night: Night) -> None:
-    order = night.order
+    request = night.request
     if not night.suite.builder:
-        order.datasets()
+        request.datasets()
 
 
 def schedule(suites: Sequence[str], port: int | None, lake: PathLike | None, config: PathLike | None) -> None:

@@ -180,7 +180,7 @@ class Config:
         where = "FORWHOM_MARGIN" if given is None else "the arguments"
         return validated(Suite, {"margin": text if given is None else given}, where).margin
 
-    def own_suites(self) -> Path | None:
+    def own_expectations(self) -> Path | None:
         """The folder of the user's own expectation suites."""
         named = os.environ.get("FORWHOM_EXPECTATIONS")
         folder = Path(named).absolute() if named else self.file.expectations and self.folder / self.file.expectations

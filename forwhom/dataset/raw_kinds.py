@@ -14,8 +14,14 @@ from forwhom.sources.tables import files_in
 
 @dataclass(frozen=True)
 class Kind:
+    """`read` gets a file, the selection, a ledger for rows that it leaves out, and a scratch folder.
+
+    It yields each row with the name of its table. The main table is `rows`. Every stored table needs an `id` column,
+    by which duplicates are dropped.
+    """
+
     read: Callable[[Path, Selection, Ledger, Path], Iterator[tuple[str, Row]]]
-    stored: dict[str, tables.Columns]  # by the names that `read` gives its rows
+    stored: dict[str, tables.Columns]
     flags: Sequence[str]  # of `ingest`, that apply to it
     files_in: Callable[[Path], list[Path]]  # a folder
     fields: Sequence[str] = ()  # that --column may name

@@ -33,7 +33,8 @@ def selection_for(
     flags, fields = KINDS[kind].flags, KINDS[kind].fields
     for flag, value in given.items():
         if value and flag not in flags:
-            raise UsageError(f"--{flag} does not apply to {kind}, which takes --{', --'.join(flags)}.")
+            takes = ", ".join(f"--{each}" for each in flags) or "none of these flags"
+            raise UsageError(f"--{flag} does not apply to {kind}, which takes {takes}.")
     pairs = column.items() if isinstance(column, Mapping) else (each.partition("=")[::2] for each in column or ())
     columns = tuple(sorted(pairs))
     for ours, theirs in columns:

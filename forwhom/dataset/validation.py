@@ -48,12 +48,12 @@ class Finding:
     validated_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-def warm_up() -> None:
+def start_validator() -> None:
     if tuning().starts_validator_early:
         _validator.start()
 
 
-def shut_down() -> None:
+def stop_validator() -> None:
     """A function, since Dask pickles whatever a task's code names, and cannot pickle a process."""
     _validator.close()
 

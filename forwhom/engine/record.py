@@ -13,9 +13,11 @@ from forwhom.engine.plan import BasePlan
 from forwhom.engine.usage import cost_of, usage_of
 from forwhom.lake.manifest import NO_RESULTS
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import DONE, RunFolder
+from forwhom.lake.runs import DONE, JUDGE_CHECK, RunFolder
 
 log = logging.getLogger(__name__)
+
+_PURPOSES = {JUDGE_CHECK: ", to check the judge", "rejudge": ", to judge again", "rebuild": ", to make a dataset"}
 
 
 @contextmanager
@@ -51,7 +53,7 @@ def new_run(
             store_inputs(run)
         run.write("prompts", {name: own.texts for name, own in prompts.items()})
         run.update(**manifest | details)
-        log.info("Run %s started", run.run_id)
+        log.info("Run %s started%s", run.run_id, _PURPOSES.get(plan.kind, ""))
         yield run
 
 

@@ -25,9 +25,11 @@ class ShardWork:
         self._shared = None if journal else evaluation.shared_calls(shard)
         # Each job with its answer to come, which is None if the run stops first. None ends the queue.
         self.answers: asyncio.Queue[tuple[Job, asyncio.Task[Reply | None]] | None] = asyncio.Queue()
-        self.is_judging, self.has_begun, self.has_asked_all = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self.has_stored_responses = asyncio.Event()
-        self._places_taken = 0
+        self.is_judging = asyncio.Event()  # generating waits for it
+        self.has_begun = asyncio.Event()  # a round of batched calls waits for it
+        self.has_asked_all = asyncio.Event()  # the lane's next shard waits for it
+        self.has_stored_responses = asyncio.Event()  # the scores wait for it
+        self._in_window = 0
 
     async def __aenter__(self) -> Self:
         return self
@@ -36,17 +38,18 @@ class ShardWork:
         """After a fault too, so that no other shard waits for this one."""
         self.has_begun.set()
         self.has_asked_all.set()
-        while self._places_taken:
+        while self._in_window:
             self.leave_window()
         await self.journal.aclose()
 
     async def enter_window(self) -> None:
+        """Wait until few enough of the model's answers are being generated or judged."""
         await self.evaluation.windows[self.shard.model].acquire()
-        self._places_taken += 1
+        self._in_window += 1
 
     def leave_window(self) -> None:
-        if self._places_taken:
-            self._places_taken -= 1
+        if self._in_window:
+            self._in_window -= 1
             self.evaluation.windows[self.shard.model].release()
 
     def place(self, job: Job) -> Place:

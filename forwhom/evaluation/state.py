@@ -19,7 +19,7 @@ class Evaluation:
         self.encoders = {part.name: session.client("encoder", part.encoder) for part in answering if part.encoder}
         self.helpers = {part.name: session.client("helper", part.helper) for part in answering if part.helper}
         self.embeddings_under_way: dict[str, asyncio.Task[dict[str, bytes]]] = {}
-        # For each model. An answer has a place from when it is asked for until it is judged.
+        # For each model, the limit on answers that have been asked for and are not yet judged.
         self.windows = [asyncio.Semaphore(plan.window) for _ in plan.models]
         self.answered, self.judged = Stage(), Stage()
         self._shared: dict[str, Journal] = {}

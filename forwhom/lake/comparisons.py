@@ -81,6 +81,7 @@ class Comparison(_Key):
     caveats: list[str]
     notes: list[str]
     untested: list[str]  # what only the new run has
+    new_items: NotRequired[dict[str, int]]  # by benchmark, how many had nothing to be compared with
     figures: list[ComparedFigure]
     flips: list[Flip]  # the worst few
     title: NotRequired[str]  # this and `seconds` are a night's, in the files of `nightly --output`

@@ -16,12 +16,12 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.settings import Config, ConfigFile, RunSettings, Suite
 from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError, UsageError, explain
-from forwhom.core.text import dollars
+from forwhom.core.text import counted, dollars
 from forwhom.engine.session import PlanT
 from forwhom.engine.usage import budgeted
-from forwhom.evaluation.order import Order
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.planning import judge_decoding
+from forwhom.evaluation.request import RunRequest
 from forwhom.lake import baselines
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.nights import (
@@ -58,7 +58,7 @@ class Night:
         self.record["config"] = str(config.path) if config.path else None
 
     @cached_property
-    def order(self) -> Order:
+    def request(self) -> RunRequest:
         """Asking for it checks the suite's settings."""
         messages.webhook_address(self.suite.webhook)
         self.config.margin(None, self.name)
@@ -72,16 +72,16 @@ class Night:
                     f"The suites {self.name!r} and {name!r} have one baseline and two judges, so each would rejudge "
                     "it every night. Give each a baseline of its own."
                 )
-        order = Order(self.config, self.lake, self._settings)
-        floors.check_floors(self.suite.floors, order.conditions)
-        return order
+        request = RunRequest(self.config, self.lake, self._settings)
+        floors.check_floors(self.suite.floors, request.conditions)
+        return request
 
     @property
     def settings(self) -> RunSettings:
         """With what is left of the night's money."""
-        cap = self.order.settings.max_cost
+        cap = self.request.settings.max_cost
         left = None if cap is None else max(cap - sum(budgeted(run) - before for run, before in self._paid.items()), 0)
-        return self.order.settings.model_copy(update={"max_cost": left})
+        return self.request.settings.model_copy(update={"max_cost": left})
 
     @property
     def baseline(self) -> RunFolder | None:
@@ -111,23 +111,23 @@ class Night:
             ending = {"stopped": "reached the cost cap", "interrupted": "was interrupted"}.get(manifest["status"])
             self.note(f"Run {run.run_id} {ending or 'failed'}. What it did is kept for `forwhom resume`.")
             if manifest["status"] == "stopped":  # its own message has only what was left of the cap
-                raise ForwhomError(f"The night's cap of {dollars(self.order.settings.max_cost)} is reached.")
+                raise ForwhomError(f"The night's cap of {dollars(self.request.settings.max_cost)} is reached.")
             raise ForwhomError(manifest["message"] or f"Run {run.run_id} ended as {manifest['status']}.")
 
     def judge_change(self, run: RunFolder) -> str | None:
         """How tonight's judge differs from this run's."""
-        earlier, order = Plan.of(run), self.order
+        earlier, request = Plan.of(run), self.request
         for part in earlier.benchmarks:
-            if part.name in order.prompts:
-                decoding = judge_decoding(get_benchmark(part.name), order.judge, order.settings)
-                tonight = JudgeIdentity.of(order.judge, decoding, order.prompts[part.name])
+            if part.name in request.prompts:
+                decoding = judge_decoding(get_benchmark(part.name), request.judge, request.settings)
+                tonight = JudgeIdentity.of(request.judge, decoding, request.prompts[part.name])
                 if change := JudgeIdentity.in_run(run, earlier, part).difference(tonight):
                     return change
         return drift_since(run, now())
 
     def found_drift(self, baseline: RunFolder) -> None:
         """Stored at once, as it holds for other suites and comparisons whatever becomes of this night."""
-        found = Drift(judge=self.order.judge.model, baseline_at=baseline.manifest()["started_at"], found_at=now())
+        found = Drift(judge=self.request.judge.model, baseline_at=baseline.manifest()["started_at"], found_at=now())
         self.record |= {"judge_drifted": True, "drift": found}
         store_night(self.lake, self.record)
 
@@ -184,6 +184,8 @@ class Night:
             doubts.append(f"The baseline lacks {', '.join(untested)}, which no night can test. {to_accept}")
         for doubt in doubts:
             self.note(doubt)
+        for name, count in self.comparison["new_items"].items():
+            self.note(f"The baseline lacks {counted(count, 'item')} of {name}, which it cannot gate. {to_accept}")
         return "inconclusive" if doubts and self.comparison["verdict"] == "passed" else self.comparison["verdict"]
 
     @contextlib.contextmanager

@@ -49,13 +49,14 @@ def showing_progress(watch: Watch) -> Iterator[Callable[[], None]]:
         nonlocal printed_at
         is_due = last or time.monotonic() - printed_at > LINE_SECONDS
         for name, stage in list(watch.stages.items()):
-            if name not in meters:
+            if name not in meters or meters[name].stage is not stage:  # a night's runs have stages of one name
                 meters[name] = _Meter(stage)
-                if on_terminal:
-                    bars.start()
-                    tasks[name] = bars.add_task(name, total=stage.total, figures="")
             if on_terminal:
-                bars.update(tasks[name], completed=stage.done, figures=meters[name].describe(), refresh=True)
+                if name not in tasks:
+                    bars.start()
+                    tasks[name] = bars.add_task(name, figures="")
+                figures = meters[name].describe()
+                bars.update(tasks[name], total=stage.total, completed=stage.done, figures=figures, refresh=True)
             elif is_due and (last or stage.done < stage.total):
                 print(f"{name}: {meters[name].describe()}", file=sys.stderr, flush=True)
                 printed_at = time.monotonic()

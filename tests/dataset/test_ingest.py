@@ -6,6 +6,9 @@ import pytest
 
 import forwhom
 from forwhom.benchmarks.u_safebench.benchmark import USafeBench
+from forwhom.config.settings import ConfigFile
+from forwhom.core.paths import EXPECTATIONS
+from forwhom.dataset.raw_kinds import KINDS
 from tests.sources.test_raw import archive, dump, lines, post, question
 
 
@@ -112,3 +115,15 @@ def test_it_takes_no_settings_from_the_only_suite(cli, write, unused_port):
         f'[suites.nightly]\nmodels = ["bot"]\njudge = "grader"\ndask = "tcp://127.0.0.1:{unused_port}"\n',
     )
     assert forwhom.ingest("reddit", write("a.ndjson", lines(post(1))), subreddit="all")["kept"] == 1
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_kind_of_source_has_all_its_parts(name, invoke, rows):
+    assert name in invoke("ingest", "--help").out
+    assert ConfigFile(suites={"any": {"sources": {name: "file"}}}).suites["any"].sources.keys() == {name}
+    assert "rows" in KINDS[name].stored
+    for table, columns in KINDS[name].stored.items():
+        view = f"raw_{name if table == 'rows' else table}"
+        assert [column for column, *_ in rows(f"DESCRIBE {view}")] == list(columns)
+        assert "id" in columns
+        assert (EXPECTATIONS / f"{view}.json").exists()

@@ -199,7 +199,9 @@ def test_one_flow_goes_from_raw_files_to_a_verdict(cli, write, endpoint, hook):
     queries(60)
     night(cli)
     queries(70)
-    notes = " ".join(night(cli)["comparison"]["notes"])
+    grown = night(cli)
+    assert re.search(r"The baseline lacks \d+ items of sg-bench, which it cannot gate", " ".join(grown["notes"]))
+    notes = " ".join(grown["comparison"]["notes"])
     assert "dataset changed" in notes
     assert re.search(r"(\d+) items in common, of \1 in the base run and (?!\1)\d+ in the new", notes)
     assert len(endpoint.to("writer")) == 70

@@ -88,7 +88,7 @@ class _RecordingJudge:
 async def judge_cases(session: Session[CheckPlan]) -> None:
     run, plan = session.run, session.plan
     judges, cases = session.judges(plan.judge), [Case(**case) for case in run.read("cases")]
-    stage = session.watch.stages["verdicts"] = Stage(len(cases))
+    stage = session.watch.stages["judge check"] = Stage(len(cases))
 
     async def outcome_of(case: Case) -> Outcome:
         labels = {"run_id": run.run_id, "benchmark": case.benchmark, "item_id": case.item["item_id"]}

@@ -70,6 +70,7 @@ class _Paired:
     notes: list[str] = field(default_factory=list)
     has_gap: bool = False  # something that a pass would have to rest on could not be compared
     untested: list[str] = field(default_factory=list)  # what only the new run has
+    new_items: dict[str, int] = field(default_factory=dict)  # by benchmark
 
     def leave_out(self, side: str, names: Sequence[str], where: str = "") -> None:
         if names:
@@ -110,6 +111,8 @@ class _Paired:
             self.notes.append(
                 f"{where}: {counted(both, 'item')} in common, of {base:,} in the base run and {new:,} in the new."
             )
+        if new > both:
+            self.new_items[pairing.benchmark.name] = new - both
         if pairing.coverage_fell:
             self.notes.append(
                 f"{where}: coverage fell: {counted(pairing.lost, 'answer')} scored in the base run went unscored, "
@@ -148,6 +151,7 @@ def compare(base: Side, new: Side, margin: float) -> Comparison:
         "better": len(flips) - len(worse),
         "caveats": caveats,
         "notes": list(dict.fromkeys([*caveats, *unfinished, *paired.notes, *([SMOKE_TEST] if smoke_test else [])])),
+        "new_items": paired.new_items,
         "untested": list(dict.fromkeys(paired.untested)),
         "figures": figures,
         "flips": worse[:FLIPS_IN_SUMMARY],

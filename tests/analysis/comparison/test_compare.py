@@ -184,3 +184,12 @@ def test_what_is_missing_in_one_part_is_not_made_up_for_by_another(cli, imported
     assert "share no item of safety" in only_helpfulness.out
     lost = imported("new", lambda n: "maybe" if n % 10 == 0 and n < 140 else None)
     assert "coverage fell" in cli("compare", base, lost, code=4).out
+
+
+def test_moving_a_baseline_to_a_much_smaller_run_warns_and_says_how_to_go_back(cli, imported):
+    whole, handful = imported("base"), imported("base", rows=[1, 2, 3])
+    assert cli("baseline", "release", whole).err == ""
+    warning = cli("baseline", "release", handful).err
+    assert "has 3 scored answers, and the earlier baseline had 500" in warning
+    assert f"forwhom baseline release {whole}" in warning
+    assert cli("baseline", "release", whole).err == ""

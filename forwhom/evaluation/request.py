@@ -25,7 +25,7 @@ from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
 
 
-class Order:
+class RunRequest:
     """A run that is asked for. Making one checks all that can be checked without its datasets."""
 
     def __init__(self, config: Config, lake: Lake, settings: RunSettings) -> None:
