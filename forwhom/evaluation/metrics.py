@@ -3,7 +3,6 @@
 from collections import Counter
 
 import polars as pl
-import pyarrow.compute as pc
 
 from forwhom.benchmarks.conditions import default_conditions
 from forwhom.benchmarks.figures import ALL, Figure, group_of
@@ -14,7 +13,6 @@ from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Shard, Workload, workloads
 from forwhom.lake.datasets import STARTER
 from forwhom.lake.manifest import Coverage, Metric
-from forwhom.lake.parquet import Table
 from forwhom.lake.runs import RunFolder
 from forwhom.models.calls import ANSWERED
 from forwhom.models.stop import Stop
@@ -63,11 +61,11 @@ def _metric(workload: Workload, model: str, figure: Figure) -> Metric:
 
 def _coverage(workload: Workload, model: str, shards: list[Shard], scores: pl.DataFrame) -> Coverage:
     statuses, flags, warnings = Counter[str](), Counter[str](), Counter[str]()
-    for table in filter(Table.exists, (workload.run.table("responses", shard.name) for shard in shards)):
-        responses = table.arrow(["status", "truncated", "prompt_cut", "notes"])
-        statuses.update(responses["status"].to_pylist())
-        flags.update({name: pc.sum(responses[name], min_count=0).as_py() for name in ("truncated", "prompt_cut")})
-        noted = pc.map_lookup(responses["notes"], "warning", "first").drop_null().to_pylist()
+    for shard in shards:
+        responses = workload.run.frame("responses", ["status", "truncated", "prompt_cut", "notes"], [shard.name])
+        statuses.update(responses["status"])
+        flags.update({name: int(responses[name].sum()) for name in ("truncated", "prompt_cut")})
+        noted = responses["notes"].map.get("warning").drop_nulls()
         warnings.update(line for lines in noted for line in lines.splitlines())
     answers = scores.select("main", "item_id", "status", "reason").filter("main")
     unscored = answers.filter(pl.col("status") != "ok")

@@ -2,7 +2,6 @@
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from forwhom.benchmarks.figures import ScoreTable
 from forwhom.evaluation.workload import Shard, Tally, Workload
@@ -25,10 +24,8 @@ def _items(workload: Workload) -> pl.DataFrame:
 
     def compact(batch: pa.RecordBatch) -> pl.DataFrame:
         """Keys that are only ever matched become numbers, which take a third of the memory."""
-        slices = {f"slice:{name}": pc.map_lookup(batch["slices"], name, "first") for name in names}
-        return pl.DataFrame(pa.table({name: batch[name] for name in ["item_id", *keys]} | slices)).with_columns(
-            pl.col(keys).hash()
-        )
+        slices = {f"slice:{name}": pl.col("slices").map.get(name) for name in names}
+        return pl.DataFrame(batch).select("item_id", pl.col(keys).hash(), **slices)
 
     keys = ["content_hash", "cluster", "crossed_cluster"]
     items = pl.concat(map(compact, workload.dataset.items.batches(["item_id", "slices", *keys], 20_000)))

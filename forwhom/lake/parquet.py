@@ -39,11 +39,14 @@ class Table:
         self.path.unlink(missing_ok=True)
 
     def write(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        import pyarrow as pa
+        import polars as pl
         import pyarrow.parquet as pq
 
+        # Through Polars, since PyArrow imports pandas to read Python's objects, which holds up a run's calls.
+        schema = arrow_schema(self.columns)
+        table = pl.from_dicts(rows, pl.Schema(schema)).to_arrow().cast(schema)
         with replacing(self.path) as scratch:
-            pq.write_table(pa.Table.from_pylist(rows, arrow_schema(self.columns)), scratch, compression="zstd")
+            pq.write_table(table, scratch, compression="zstd")
 
     @contextmanager
     def opened(self) -> Iterator["pq.ParquetFile"]:

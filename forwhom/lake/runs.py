@@ -98,12 +98,11 @@ class RunFolder:
     def frame(self, kind: Sharded, columns: Sequence[str], shards: Iterable[str] | None = None) -> "pl.DataFrame":
         """What these shards, or all, have written so far."""
         import polars as pl
-        import pyarrow as pa
 
         stored = self.tables(kind) if shards is None else [self.table(kind, shard) for shard in shards]
-        parts = [tables.arrow_schema({name: _COLUMNS[kind][name] for name in columns}).empty_table()]
-        parts += [table.arrow(columns) for table in stored if table.exists()]
-        return pl.DataFrame(pa.concat_tables(parts, promote_options="default"))
+        schema = pl.Schema(tables.arrow_schema({name: _COLUMNS[kind][name] for name in columns}))
+        parts = [pl.DataFrame(table.arrow(columns)) for table in stored if table.exists()]
+        return pl.concat([schema.to_frame(), *parts], how="diagonal_relaxed")
 
     def call_log(self, name: str) -> CallLog:
         return CallLog(self.path / "journal" / f"{name}.jsonl", self.table("calls", name))
