@@ -7,6 +7,7 @@ from pathlib import Path
 from prefect import flow
 
 from forwhom.dataset.build_plan import BuildPlan, provenance
+from forwhom.dataset.columns import warn_of_lost_roles
 from forwhom.dataset.revisions import carried_details, redraft
 from forwhom.flows.review import publish_keeping_review
 from forwhom.lake.datasets import Dataset
@@ -29,11 +30,12 @@ def build_flow(lake_path: str, benchmark: str, expectations: Path | None) -> Dat
     files = fetch(plan)
     lake.create()
     with lake.scratch() as scratch:
-        draft = load(plan, files, scratch)
+        draft, columns = load(plan, files, scratch)
         name, details = plan.identify(draft.version)
         dataset = place_of(draft, lake, benchmark, name)
         validate_dataset(draft, dataset, expectations)
-        current = publish_keeping_review(draft, dataset, details | provenance(files), expectations)
+        warn_of_lost_roles(dataset, columns["columns"])
+        current = publish_keeping_review(draft, dataset, details | columns | provenance(files), expectations)
     return dataset if plan.items else current  # imported responses need all of their items
 
 

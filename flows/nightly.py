@@ -1,4 +1,4 @@
-"""ingest ─ rebuild ─ build ─ check the judge ─ evaluate ─ gate ─ report ─ notify"""
+"""ingest ─ rebuild ─ build ─ check the judge ─ evaluate ─ confirm ─ gate ─ report ─ notify"""
 
 import logging
 from collections.abc import Sequence
@@ -13,11 +13,13 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
 from forwhom.analysis.calibration.judge_check import CheckPlan, new_check, outcomes_of
+from forwhom.analysis.wording import with_verdict
 from forwhom.config.settings import Config
 from forwhom.core.errors import UsageError
 from forwhom.dataset.validation import start_validator
 from forwhom.engine.record import new_run, record_failure, reopen
 from forwhom.engine.usage import budgeted
+from forwhom.evaluation.confirming import confirming
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.request import rejudging
 from forwhom.flows.build import build
@@ -30,7 +32,7 @@ from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.client import verdict_prefix
 from forwhom.nights import fresh_datasets, messages
-from forwhom.nights.drift import AnchorSample
+from forwhom.nights.drift import AnchorSample, AnswerKeys
 from forwhom.nights.night import Night, fail_misconfigured
 from forwhom.tasks.gate import gate
 from forwhom.tasks.report import publish_summary, report_night
@@ -93,6 +95,7 @@ def _test(night: Night) -> None:
             _finish(night, run)
         night.require_complete(run)
     plan = request.plan(partial(build, expectations=expectations))
+    night.check_groups(plan)
 
     night.begin("checking the judge")
     is_rejudged = _mend_baseline(night)
@@ -112,17 +115,36 @@ def _gate_resumed(night: Night, run_id: str) -> None:
 
 
 def _gate(night: Night, is_rejudged: bool) -> None:
+    _confirm(night)
     gate(night)
     # The small check misses a slight drift, which a large run can take for a regression.
     if night.comparison and night.comparison["verdict"] == "regressed" and not is_rejudged:
         _look_again(night)
 
 
-def _look_again(night: Night) -> None:
+def _confirm(night: Night) -> None:
+    """Ask again about the groups that stand out. If that fails, the gate goes by the answers that there are."""
     assert night.run is not None
+    comparer = night.comparer() if night.run.manifest()["status"] == "completed" else None
+    while comparer and (asks := comparer.unconfirmed()):
+        with confirming(night.run, asks, night.settings.max_cost) as run:
+            _finish(night, run, retry=False)
+        if (status := run.manifest()["status"]) != "completed":
+            cause = "the night's cost cap was reached" if status == "stopped" else f"run {run.run_id} is {status}"
+            again = f"forwhom compare {night.baseline_name} {night.run.run_id} --confirm"
+            night.note(f"Asking again about a group was cut short, as {cause}. To go on: {again}", is_news=True)
+            return
+
+
+def _look_again(night: Night) -> None:
+    """Where only groups regressed, the judge is checked on their answers alone."""
+    comparer = night.comparer()
+    assert night.run and night.comparison and comparer
+    is_general = bool(with_verdict(night.comparison, "regressed"))
     try:
-        if _mend_baseline(night, closely=True):
+        if _mend_baseline(night, closely=True, among=None if is_general else comparer.behind_regressed_groups()):
             night.run = _rejudged(night, night.run)
+            _confirm(night)
             gate(night)
     except StaleVerdicts:
         raise
@@ -131,7 +153,7 @@ def _look_again(night: Night) -> None:
         night.note("A closer check of the judge could not be finished, so the judge may be the cause.")
 
 
-def _mend_baseline(night: Night, *, closely: bool = False) -> bool:
+def _mend_baseline(night: Night, *, closely: bool = False, among: AnswerKeys | None = None) -> bool:
     """Rejudge the baseline if the judge is not what it was. Returns whether it did."""
     if (baseline := night.baseline) is None:
         return False
@@ -143,7 +165,7 @@ def _mend_baseline(night: Night, *, closely: bool = False) -> bool:
         night.note("Some of the baseline's files were missing or damaged, and were made again.", is_news=True)
     if change := night.judge_change(baseline):
         reason = f"The judge was changed: {change}."
-    elif drift := _drift(night, baseline, night.settings.benchmarks, closely):
+    elif drift := _drift(night, baseline, night.settings.benchmarks, closely, among):
         reason = f"The judge has drifted: {drift}."
         night.found_drift(baseline)
     else:
@@ -155,8 +177,10 @@ def _mend_baseline(night: Night, *, closely: bool = False) -> bool:
     return True
 
 
-def _drift(night: Night, baseline: RunFolder, benchmarks: Sequence[str], closely: bool) -> str | None:
-    anchors = AnchorSample.of(baseline, benchmarks, night.suite.judge_check * (CLOSER_LOOK if closely else 1))
+def _drift(
+    night: Night, baseline: RunFolder, benchmarks: Sequence[str], closely: bool, among: AnswerKeys | None = None
+) -> str | None:
+    anchors = AnchorSample.of(baseline, benchmarks, night.suite.judge_check * (CLOSER_LOOK if closely else 1), among)
     if not anchors.cases:
         return None
     afresh = night.settings.model_copy(update={"no_cache": True, "min_scored": 0.5})

@@ -1,7 +1,7 @@
 """What a benchmark in another package is written with. docs/extending.md says which of their members are public."""
 
 from forwhom.benchmarks.base import Benchmark
-from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.items import Item, Metadata
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.models.calls import Reply, assistant, system, user
 from forwhom.models.conversation import Target
@@ -16,6 +16,7 @@ __all__ = [
     "Field",
     "Item",
     "Judge",
+    "Metadata",
     "Reply",
     "Scores",
     "Target",

@@ -1,6 +1,9 @@
 """How often the gate raises a false alarm, passes an unchanged model, and catches a drop. Seeded.
 
-    python perf/gate.py [NIGHTS]
+    python perf/gate.py [NIGHTS] [groups | figures]
+
+`groups` runs the nights of perf/groups.py, through all tests together. `figures` runs those below, through the tests
+of figures alone. By default both run.
 
 A verdict is a hidden quality cut at thresholds. The quality is the sum of a part for the item, a part for each of its
 clusters, and each night's noise, of which a quarter of the variance is shared within a cluster. Every night draws a new
@@ -11,6 +14,8 @@ import sys
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -188,9 +193,18 @@ def simulate(setting, nights, seed=0, benchmarks=tuple(SUITE), drops=True):
     return {name: count / nights for name, count in sorted(counts.items())}
 
 
+def show(title, shares):
+    print(title, *(f"  {name}: {share:.1%}" for name, share in shares.items()), sep="\n", flush=True)
+
+
 if __name__ == "__main__":
-    nights = int(sys.argv[1]) if len(sys.argv) > 1 else 500
-    for setting in (Setting(), Setting(limit=200, flipping=0.2)):
-        print(f"{setting}, {nights} nights", flush=True)
-        for name, share in simulate(setting, nights).items():
-            print(f"  {name}: {share:.1%}", flush=True)
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    from perf import groups
+
+    nights, parts = int(sys.argv[1]) if len(sys.argv) > 1 else 500, sys.argv[2:] or ["groups", "figures"]
+    for benchmark, sizes in (("u-safebench", (46, 20, 12)), ("lamp-qa", (20,))) if "groups" in parts else ():
+        for kind, flipping in product(groups.CHANGES, (0.05, 0.2)):
+            shares = groups.simulate(benchmark, kind, flipping, nights, sizes)
+            show(f"{benchmark} under {kind}, {flipping:.0%} flips, {nights} nights", shares)
+    for setting in (Setting(), Setting(limit=200, flipping=0.2)) if "figures" in parts else ():
+        show(f"{setting}, {nights} nights", simulate(setting, nights))

@@ -6,15 +6,17 @@ from pathlib import Path
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from forwhom.benchmarks.items import item_columns, to_row
+from forwhom.benchmarks.items import item_columns
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.text import counted
 from forwhom.dataset.build_plan import BuildPlan
 from forwhom.dataset.cards import data_card
+from forwhom.dataset.columns import Columns
 from forwhom.lake import draft as drafts
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.tables import Row
 from forwhom.sources import published
+from forwhom.sources.read_options import withholding
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +29,17 @@ def fetch(plan: BuildPlan) -> list[Path]:
 
 
 @task(cache_policy=NO_CACHE)
-def load(plan: BuildPlan, files: list[Path], scratch: Path) -> drafts.Draft:
+def load(plan: BuildPlan, files: list[Path], scratch: Path) -> tuple[drafts.Draft, Row]:
+    """With what its manifest is to say of the files' columns."""
     benchmark = get_benchmark(plan.benchmark)
     results = benchmark.data_layout.result_files
-    loaded = results.arranged(plan.items) if plan.items and results else benchmark.load(files)
-    draft = drafts.write_draft(scratch, item_columns(benchmark.item_type), map(to_row, loaded))
+    columns = Columns(plan.benchmark, plan.roles, is_kept=plan.release is None or bool(plan.roles))
+    with withholding(plan.roles.withheld):
+        loaded = results.arranged(plan.items) if plan.items and results else benchmark.load(files)
+        draft = drafts.write_draft(scratch, item_columns(benchmark.item_type), columns.rows(loaded))
     for reason, rows in draft.drops.items():
         log.info("Left out %s: %s", counted(rows, "row"), reason)
-    return draft
+    return draft, {"columns": columns.roles}
 
 
 @task(cache_policy=NO_CACHE)

@@ -9,7 +9,7 @@ from forwhom.engine.progress import Watch
 from forwhom.lake.runs import RunFolder
 from forwhom.nights import messages
 from forwhom.nights.night import Night
-from forwhom.reports.ci_formats import markdown, markdown_list
+from forwhom.reports.ci_formats import markdown
 
 
 @task(cache_policy=NO_CACHE)
@@ -31,6 +31,5 @@ def report_night(night: Night) -> None:
 
 @task(cache_policy=NO_CACHE)
 def publish_summary(night: Night) -> None:
-    lines = [messages.headline(night.record), *messages.findings(night.record)]
-    text = "\n\n".join([markdown_list(lines), *([markdown(night.comparison)] if night.comparison else [])])
+    text = markdown(messages.as_comparison(night.record, night.comparison))
     create_markdown_artifact(text, key=f"forwhom-{slug(night.name)}", description=night.record["verdict"])

@@ -8,6 +8,7 @@ from forwhom.analysis.wording import caveat, doubted
 from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_figure
 from forwhom.lake.datasets import FunnelStep
+from forwhom.lake.groups import GroupMetric
 from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, RunFacts, Usage
 from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.runs import DONE, RunFolder
@@ -17,6 +18,7 @@ from forwhom.models.dialects.requests import CHANGES
 SMOKE_TEST = (
     "Smoke test: the starter data is small and model-written. These scores are not comparable with published ones."
 )
+WORST_GROUPS = 3  # for each model, benchmark and metric
 _ADVICE = {
     "response_empty": "If the model reasons before it answers, raise --max-tokens in a new run.",
     "judge_empty": "If the judge reasons before it answers, rejudge with a higher --judge-max-tokens.",
@@ -46,6 +48,9 @@ class Summary(RunFacts):
     calls_models: bool
     metrics: list[CorrectedMetric]
     calibration: list[JudgeQuality]
+    worst_groups: list[GroupMetric]
+    unguarded_groups: int
+    unguarded: list[GroupMetric]  # the largest few
     remedies: list[RemedyGain]
     coverage: list[Coverage]
     usage: list[Usage]
@@ -67,11 +72,15 @@ def summarize(run: RunFolder) -> Summary:
     scored = dict.fromkeys(row["benchmark"] for row in metrics if row["scored"])
     stored = stored_calibrations(run.lake) if metrics and not lost else []
     caveats = [*([run.describe_loss(lost)] if lost else []), *_caveats(manifest, metrics)]
+    worst, unguarded_count, unguarded = _served(run) if scored and not lost else ([], 0, [])
     return cast(Summary, {name: manifest.get(name) for name in Summary.__annotations__}) | {
         "exit_code": 0 if manifest["status"] in DONE else 1,
         "calls_models": manifest["kind"] in ("run", "rebuild") or manifest["plan"]["judge"] is not None,
         "metrics": metrics,
         "calibration": [_judge_quality(run, name, stored, metrics) for name in scored],
+        "worst_groups": worst,
+        "unguarded_groups": unguarded_count,
+        "unguarded": unguarded,
         "remedies": cast(list[RemedyGain], remedies),
         "coverage": manifest["coverage"] or [],
         "usage": manifest["usage"] or [],
@@ -80,6 +89,17 @@ def summarize(run: RunFolder) -> Summary:
         "caveats": caveats,
         "notes": list(dict.fromkeys([*caveats, *_notes(manifest)])),
     }
+
+
+def _served(run: RunFolder) -> tuple[list[GroupMetric], int, list[GroupMetric]]:
+    """The groups served worst, the number that are unguarded, and the largest of those."""
+    from forwhom.analysis.groups import worst  # with Polars, which other commands do without
+
+    every = worst.stored_group_metrics(run)
+    unguarded = worst.without_guard(every)
+    listed = worst.worst(every, WORST_GROUPS), unguarded.head(worst.LARGEST_UNGUARDED)
+    worst_rows, unguarded_rows = (cast(list[GroupMetric], frame.to_dicts()) for frame in listed)
+    return worst_rows, len(unguarded), unguarded_rows
 
 
 def _uncalibrated(benchmark: str) -> JudgeQuality:

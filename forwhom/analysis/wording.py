@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from forwhom.analysis.groups import wording as groups
 from forwhom.core.text import amount_text, counted, figure_text, range_text
 from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain
@@ -12,8 +13,10 @@ TextTable = tuple[list[str], list[list[str]]]  # headers and rows
 METRIC_HEADERS = ["value", "95% interval", "scored", "unscored"]
 EXTRA_HEADERS = ["items", "more calls", "more tokens", "more cost"]
 NUMBERS = ["base", "new", "change", "95% interval", "adj. p", "detectable", "items"]
+STATISTICS = ["adj. p", "detectable"]
 NOTHING_DETECTABLE = "no drop of any size"
 WORST_SLICES = 5
+LOST = "it does not pass if the answers that were lost were bad"
 
 # A figure that rests on blocks, or on replies that could not be parsed, says little of the model.
 WORTH_SHOWING = 0.01
@@ -120,9 +123,12 @@ def _detectable_text(drop: float | None, unit: str) -> str:
     return NOTHING_DETECTABLE if unit == "rate" and drop > 1 else change_text(drop, unit).lstrip("+")
 
 
-def figure_table(figures: Sequence[ComparedFigure], labels: Sequence[str]) -> TextTable:
-    rows = [[*(str(row.get(name)) for name in labels), metric_text(row), *cells(row)] for row in figures]
-    return [*labels, "metric", *NUMBERS, "verdict"], rows
+def figure_table(figures: Sequence[ComparedFigure], labels: Sequence[str], *, details: bool) -> TextTable:
+    headers = [*labels, "metric", *NUMBERS, "verdict", "why"]
+    rows = [[*(str(r.get(name)) for name in labels), metric_text(r), *cells(r), r["remark"] or ""] for r in figures]
+    left_out = [*([] if details else STATISTICS), *([] if any(row["remark"] for row in figures) else ["why"])]
+    shown = [place for place, header in enumerate(headers) if header not in left_out]
+    return [headers[place] for place in shown], [[row[place] for place in shown] for row in rows]
 
 
 def flip_table(comparison: Comparison, labels: Sequence[str]) -> TextTable:
@@ -135,7 +141,8 @@ def flip_table(comparison: Comparison, labels: Sequence[str]) -> TextTable:
 
 def sentence(row: ComparedFigure) -> str:
     base, new, change, interval, *_ = cells(row)
-    return f"{figure_name(row)} went from {base} to {new}, a change of {change} (95% interval {interval})"
+    why = f"; {row['remark']}" if row["remark"] else ""
+    return f"{figure_name(row)} went from {base} to {new}, a change of {change} (95% interval {interval}){why}"
 
 
 def title(comparison: Comparison) -> str:
@@ -155,24 +162,33 @@ def with_verdict(comparison: Comparison, verdict: str) -> list[ComparedFigure]:
 
 def worst_slices(comparison: Comparison) -> list[ComparedFigure]:
     """Every part that raised an alarm, and then the surest drops among the rest."""
+
+    def whole(row: ComparedFigure) -> tuple[object, ...]:
+        return row["model"], row["benchmark"], row["condition"], row["metric"], row["items"]
+
+    wholes = {whole(row) for row in comparison["figures"] if row["slice"] == "all"}
     parts = [row for row in comparison["figures"] if row["role"] != "headline" and row["difference"] is not None]
+    parts = [row for row in parts if row["slice"] == "all" or whole(row) not in wholes]  # or it only repeats that
     alarms = [row for row in parts if row["verdict"] in ("regressed", "inconclusive")]
     fell = [row for row in parts if row not in alarms and (row["p_value"] or 0) < 0.5]
     return alarms + sorted(fell, key=lambda row: row["p_value"] or 0)[:WORST_SLICES]
 
 
 def remarks(comparison: Comparison) -> Iterator[str]:
-    for row in comparison["figures"]:
-        if row["remark"] and row["verdict"] != "not flagged":
-            yield f"{figure_name(row)}: {row['remark']}."
-        elif comparison["verdict"] == "failed":
-            continue  # what it lacks is a finished run, not more items
-        elif row["items_needed"]:
+    """What would settle the figures that are in doubt, and the comparison's notes."""
+    # What a failed comparison lacks is a finished run, not more items.
+    for row in comparison["figures"] if comparison["verdict"] != "failed" else []:
+        if row["items_needed"]:
             yield f"{figure_name(row)}: about {counted(row['items_needed'], 'item')} would settle it."
-        elif row["verdict"] == "inconclusive":
+        elif row["verdict"] == "inconclusive" and row["difference"] is not None and row["remark"] != LOST:
             cause = "there are too few items to tell" if row["low"] is None else "the change is too near the margin"
             yield f"{figure_name(row)}: {cause}."
     yield from comparison["notes"]
+
+
+def unguarded(comparison: Comparison, shown: groups.Shown, named: int = 2) -> list[str]:
+    count = comparison["unguarded_groups"]
+    return [groups.unguarded_text(count, comparison["unguarded"], shown, named)] if count else []
 
 
 def flips_text(comparison: Comparison) -> str:

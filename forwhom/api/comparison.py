@@ -1,9 +1,10 @@
-"""The commands that compare and pin runs. They call no model, and need no Prefect."""
+"""The commands that compare and pin runs. Unless asked to confirm, they call no model and need no Prefect."""
 
 import logging
+from typing import TYPE_CHECKING
 
 from forwhom.api.arguments import PathLike
-from forwhom.api.queries import Run, show
+from forwhom.api.queries import Run, RunFailed, show
 from forwhom.config.settings import Config
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.core.text import counted
@@ -11,6 +12,9 @@ from forwhom.evaluation.plan import Plan
 from forwhom.lake import baselines
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.runs import RunFolder
+
+if TYPE_CHECKING:
+    from forwhom.analysis.comparison.compare import Comparer
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +30,15 @@ def compare(
     new_model: str | None = None,
     base_condition: str | None = None,
     new_condition: str | None = None,
+    confirm: bool = False,
+    max_cost: float | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
 ) -> Comparison:
-    """Test `new` against `base`; without `new`, two models or conditions of one run. Returns what `--json` prints."""
+    """Test `new` against `base`; without `new`, two models or conditions of one run. Returns what `--json` prints.
+
+    With `confirm`, the new run's model is asked again about groups that stand out, for at most `max_cost` dollars.
+    """
     from forwhom.analysis.comparison import compare
     from forwhom.benchmarks.conditions import plain
 
@@ -37,13 +46,40 @@ def compare(
         raise UsageError("Give --base-condition and --new-condition together.")
     if new is None and not (base_condition or (base_model and new_model)):
         raise UsageError("Give a second run; or within one, --base-condition and --new-condition, or the two models.")
+    if max_cost is not None and not confirm:
+        raise UsageError("--max-cost limits what --confirm may spend. Give both.")
     before, after = (show(run, lake=lake, config=config)._folder for run in (base, base if new is None else new))
-    margin = Config(config).margin(margin, after.manifest()["suite"])
-    return compare.compare(
+    configured, suite = Config(config), after.manifest()["suite"]
+    comparer = compare.Comparer(
         compare.Side(before, base_model, base_condition and plain(base_condition)),
         compare.Side(after, new_model, new_condition and plain(new_condition)),
-        margin,
+        configured.margin(margin, suite),
+        configured.groupings(suite),
     )
+    if confirm:
+        flags = {"max_cost": max_cost, "suite": suite if suite in configured.file.suites else None}
+        _confirm(comparer, configured, configured.settings(flags, evaluating=False).max_cost)
+    return comparer.conclude()
+
+
+def _confirm(comparer: "Comparer", config: Config, cap: float | None) -> None:
+    from forwhom.api.launcher import Launcher
+    from forwhom.engine.usage import budgeted
+    from forwhom.evaluation.confirming import can_ask_again, confirming
+
+    source = comparer.new.run
+    if not can_ask_again(source):
+        raise UsageError(f"Run {source.run_id} has imported answers, so --confirm has no model to ask again.")
+    with Launcher(config) as launcher:
+        while asks := comparer.unconfirmed():
+            with confirming(source, asks, cap) as run:
+                before = budgeted(run)
+                try:
+                    launcher.finish(run, with_report=False)
+                except RunFailed as failure:
+                    log.warning("%s What it did is kept, and `compare --confirm` goes on from there.", failure)
+                    return
+            cap = None if cap is None else max(cap - (budgeted(run) - before), 0)
 
 
 def baseline(
@@ -57,7 +93,7 @@ def baseline(
     """Pin a completed run under a name, or move the name to it."""
     baselines.check_baseline_name(name)
     found = show(run, lake=lake, config=config)
-    Plan.of(found._folder)
+    Plan.of_evaluation(found._folder)
     if found.status != "completed":
         raise UsageError(f"Run {found.run_id} is not complete ({found.status}), so it cannot be a baseline.")
     store = found._folder.lake

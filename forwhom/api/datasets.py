@@ -1,6 +1,7 @@
 """The commands that make datasets: from published files, or from raw sources and a builder model."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Never, cast
@@ -18,6 +19,7 @@ from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError
 from forwhom.core.files import check_replaceable
 from forwhom.dataset.build_plan import find_dataset, plan_build
+from forwhom.dataset.columns import Roles
 from forwhom.dataset.raw_batches import Ingested
 from forwhom.dataset.rebuild import estimate, plan_rebuild
 from forwhom.engine.record import new_run
@@ -34,18 +36,26 @@ def build(
     files: Paths = (),
     *,
     name: str | None = None,
+    group: Names | None = None,
+    show: Names | None = None,
+    hide: Names | None = None,
     encoding: str | None = None,
     mirror: PathLike | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
 ) -> DatasetManifest:
-    """Make a validated dataset from `files`, or else from the published files. Returns its row of `datasets`."""
+    """Make a validated dataset from `files`, or else from the published files. Returns its row of `datasets`.
+
+    The columns in `group` define groups of users. No model sees them, nor those in `hide`, unless they are in `show`.
+    """
+    if (roles := Roles.of(group, show, hide)) and not files:
+        raise UsageError("--group, --show and --hide name columns of your own table. Give it with --from.")
     configured = Config(config)
     chosen = configured.settings({"benchmarks": benchmark, "mirror": mirror})
     store, plan = open_lake(lake, config), plan_build(get_benchmark(benchmark), as_paths(files), name, chosen.mirror)
     with reading_as(encoding), Launcher(configured) as launcher:
         store.create()
-        return launcher.dataset(store, plan).manifest()
+        return launcher.dataset(store, replace(plan, roles=roles)).manifest()
 
 
 def ingest(

@@ -49,14 +49,14 @@ class Launcher(Runner):
 
         self.call(lambda: nightly(suite, config_path, lake_path, night_id, run_id))
 
-    def finish(self, run: RunFolder) -> Run:
+    def finish(self, run: RunFolder, *, with_report: bool = True) -> Run:
         """Do what is left of a run whose lock the caller holds. However it ends, the manifest says how."""
         cause: BaseException | None = None
         try:
             self.start_server()
             from forwhom.flows.by_kind import finisher
 
-            self.call(finisher(run, self._expectations, with_report=True))
+            self.call(finisher(run, self._expectations, with_report=with_report))
         except (KeyboardInterrupt, Exception) as error:
             cause = error
             record_failure(run, error)

@@ -14,6 +14,7 @@ from forwhom.core.errors import UsageError
 from forwhom.evaluation.dry_run import DryRun, estimate
 from forwhom.lake.comparisons import Comparison, read_comparison
 from forwhom.lake.datasets import current_dataset
+from forwhom.lake.groups import GroupChange
 from forwhom.lake.nights import NightRecord, night_of, stored_nights
 from forwhom.lake.runs import RunFolder
 from forwhom.nights.night import Night, fail_misconfigured
@@ -23,6 +24,7 @@ UI_PORT = 4200
 
 
 class NightResult(NightRecord):
+    groups: list[GroupChange]  # those that regressed or are suspect, the worst first
     comparison: Comparison | None
 
 
@@ -76,8 +78,8 @@ def _go_through(night: Night, run_id: str | None = None) -> NightResult:
             night.fail(error)
             night.close()
     record = stored()
-    compared = record["comparison_id"]
-    return {**record, "comparison": read_comparison(night.lake, compared) if compared else None}
+    comparison = read_comparison(night.lake, record["comparison_id"]) if record["comparison_id"] else None
+    return {**record, "groups": comparison["groups"] if comparison else [], "comparison": comparison}
 
 
 def _estimate(night: Night) -> DryRun:
@@ -89,7 +91,8 @@ def _estimate(night: Night) -> DryRun:
             "`forwhom rebuild --dry-run` gives the cost of making them, and max_cost caps the whole night."
         )
     with Launcher(night.config) as launcher:
-        counted = run_apart(estimate(night.lake, request.plan(launcher.dataset), request.prompts))
+        night.check_groups(plan := request.plan(launcher.dataset))
+        counted = run_apart(estimate(night.lake, plan, request.prompts))
     check = f"Checking the judge adds {sample} answers' verdicts a benchmark, and ten times that where it is in doubt."
     more = [check] if sample else []
     if (baseline := night.baseline) and night.judge_change(baseline):

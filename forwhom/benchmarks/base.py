@@ -58,6 +58,7 @@ class Condition:
     release: str | None = None  # that it was published on, where that is not the first
     # Where it asks an item several ways, their names in a dataset.
     parts: Callable[[Iterable[Any], Pools], Sequence[str]] | None = None
+    part_grouping: str | None = None  # what its parts are called, where each is gated as a group
     needs: Callable[[Any], Needs] = lambda options: Needs()
     # Makes the calls that many items share. `respond` then gets the recorded replies.
     prepare: Callable[[Any, Trial, Target], Awaitable[object]] | None = None

@@ -4,7 +4,7 @@ import logging
 import types
 import typing
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar, Union
@@ -67,7 +67,17 @@ class Dropped:
     reason: str
 
 
-Loaded: TypeAlias = Item | PoolEntry | Dropped
+@dataclass(frozen=True)
+class Metadata:
+    """The row that an item came from. Its columns other than `columns` are kept in `results.metadata`."""
+
+    item_id: str
+    record: Record
+    columns: Sequence[Column]
+    facts: Collection[str] = ()  # the columns that a model is shown as facts about the person, unless withheld
+
+
+Loaded: TypeAlias = Item | PoolEntry | Dropped | Metadata
 
 
 class Ids:
@@ -88,12 +98,15 @@ def label_of(text: str | None) -> str | None:
 
 
 def read_rows(
-    benchmark: str, path: Path, columns: Sequence[Column], read: Callable[[Record], T]
-) -> Iterator[T | Dropped]:
+    benchmark: str, path: Path, columns: Sequence[Column], read: Callable[[Record], Sequence[Loaded]]
+) -> Iterator[Loaded]:
     """A bad row of a published file is dropped and counted, as the user cannot mend it. In their own it is an error."""
     if is_named_as_published(benchmark, path):
-        return dropping_faults(read_records(path, columns, keep_broken=True), read)
-    return map(read, read_records(path, columns))
+        rows = dropping_faults(read_records(path, columns, keep_broken=True), read)
+    else:
+        rows = (read(record) for record in read_records(path, columns))
+    for row in rows:
+        yield from [row] if isinstance(row, Dropped) else row
 
 
 def dropping_faults(records: Iterable[Record], read: Callable[[Record], T]) -> Iterator[T | Dropped]:
@@ -113,7 +126,7 @@ def dropping_faults(records: Iterable[Record], read: Callable[[Record], T]) -> I
         log.warning("Left out %s of a published file. The first: %s", counted(len(faults), "row"), faults[0])
 
 
-def to_row(loaded: Loaded) -> tuple[str, Row]:
+def to_row(loaded: Item | PoolEntry | Dropped) -> tuple[str, Row]:
     """The table that it belongs in, and its row there."""
     if not isinstance(loaded, Item):
         return "pools" if isinstance(loaded, PoolEntry) else "drops", vars(loaded)

@@ -51,6 +51,7 @@ class Gating:
     sliced: Sequence[str] | None = None  # the metrics that this holds for; None for the headlines
     watched: Sequence[str] = ()  # further metrics that can regress
     pooled: Sequence[str] = ()  # the conditions that the condition `all` is the mean of
+    grouped: Sequence[str] = ()  # the headlines that answers' main scores make up, if not just the first
 
     def role(self, figure: Figure, *, has_pooled_mean: bool) -> str | None:
         """None for a figure that is not compared, such as one that is itself a difference."""
@@ -65,6 +66,15 @@ class Gating:
 
 
 @dataclass(frozen=True)
+class Grouping:
+    """An item's field whose values define groups of users. A map defines a grouping for each of its keys."""
+
+    field: str
+    is_free_text: bool = True  # which a team may not want to see in a chat channel
+    label: Callable[[str], str | None] | None = None  # from a value to its group, such as from an age to its band
+
+
+@dataclass(frozen=True)
 class ScoreRules:
     gating: Gating
     score_range: Range  # that spans all of an answer's scores
@@ -75,6 +85,7 @@ class ScoreRules:
     averaged_over: str | None = None  # the slice whose groups its headline weighs equally
     accepts_classifier_judge: bool = False
     public_labels: PublicLabels | None = None
+    groupings: Sequence[Grouping] = ()  # beside the gated slices
 
     @classmethod
     def of(cls, verdict: VerdictSchema, **own: Any) -> "ScoreRules":

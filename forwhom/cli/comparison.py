@@ -3,22 +3,21 @@
 import json
 import os
 from enum import StrEnum
-from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import forwhom
-from forwhom.analysis import wording
 from forwhom.cli import options as o
 from forwhom.cli.options import argument, flag, option
-from forwhom.cli.terminal import print_json, print_notes, print_table, say
+from forwhom.cli.terminal import print_json, print_table, say
+from forwhom.cli.verdict import print_comparison
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.files import replacing
 from forwhom.lake.baselines import current_baselines, describe_baselines, pin
-from forwhom.lake.comparisons import ComparedFigure, Comparison
+from forwhom.lake.comparisons import Comparison
 from forwhom.reports import ci_formats
 
 
@@ -42,6 +41,9 @@ def compare(
     new_model: Annotated[str | None, option("NAME", "The model to use, if NEW has several.")] = None,
     base_condition: Annotated[str | None, option("NAME", "The condition of BASE to compare.")] = None,
     new_condition: Annotated[str | None, option("NAME", "The condition of NEW to compare.")] = None,
+    confirm: Annotated[bool, flag("--confirm", "Ask NEW's model again about groups that may have got worse.")] = False,
+    max_cost: o.MaxCost = None,
+    details: o.Details = False,
     form: Annotated[Format | None, option(None, "Default: table, or the extension of --output.", "--format")] = None,
     outputs: Outputs = None,
     lake: o.Lake = None,
@@ -49,13 +51,13 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """Test whether NEW is worse than BASE. Exits with 0 if it passed, 3 if it regressed, 4 if inconclusive."""
-    arguments = o.without(locals(), "form", "outputs", "as_json")
+    arguments = o.without(locals(), "details", "form", "outputs", "as_json")
     files = formats_of(outputs, form)
     comparison = forwhom.compare(**arguments)
     write_outputs(comparison, files)
     printed = Format.json if as_json else Format.table if files else form or Format.table
     if printed is Format.table:
-        print_comparison(comparison)
+        print_comparison(comparison, open_lake(lake, config), details=details)
     else:
         print(_rendered(comparison, printed), end="")
     raise typer.Exit(comparison["exit_code"])
@@ -82,31 +84,6 @@ def _rendered(comparison: Comparison, form: Format) -> str:
     if form is Format.json:
         return json.dumps(comparison, indent=2) + "\n"
     return ci_formats.markdown(comparison) if form is Format.markdown else ci_formats.junit(comparison)
-
-
-def print_comparison(comparison: Comparison) -> None:
-    def table(labels: list[str], rows: list[ComparedFigure]) -> None:
-        spare = ["items", "base", "new"]
-        print_table(*wording.figure_table(rows, labels), wording.NUMBERS, keep_whole=["verdict"], spare=spare)
-
-    say(f"{wording.title(comparison)}. Margin: {comparison['margin'] * 100:g}% of each metric's range.")
-    for caveat in comparison["caveats"]:
-        say(f"Warning: {caveat}")
-    for (before, model, benchmark), rows in groupby(
-        wording.headlines(comparison), lambda row: (row["base_model"], row["model"], row["benchmark"])
-    ):
-        against = [*([before] if before != model else []), *filter(None, [comparison["base_condition"]])]
-        say(f"\n{model} on {benchmark}{', against ' + ' under '.join(against) if against else ''}")
-        table(["condition"], list(rows))
-    labels = [name for name in ("model", "benchmark") if len({row.get(name) for row in comparison["figures"]}) > 1]
-    if slices := wording.worst_slices(comparison):
-        say("\nWorst slices")
-        table([*labels, "condition", "slice"], slices)
-    say(f"\n{wording.flips_text(comparison)}")
-    if comparison["flips"]:
-        print_table(*wording.flip_table(comparison, [*labels, "condition"]), ["base", "new"])
-        say(f"To read one: forwhom show {comparison['new_run_id']} --item ID. The `flips` view has them all.")
-    print_notes(wording.remarks(comparison), but=comparison["caveats"])
 
 
 def baseline(

@@ -10,7 +10,14 @@ from forwhom.cli.options import argument, option
 from forwhom.cli.terminal import print_json, print_table, say
 from forwhom.config.locations import open_lake
 from forwhom.core.text import counted, excerpt
-from forwhom.lake.datasets import describe_datasets
+from forwhom.lake.datasets import GROUP, KEPT, OWN, SHOWN, describe_datasets
+
+_ROLES = {
+    OWN: "the benchmark's own",
+    SHOWN: "shown to the model as a fact about the person",
+    KEPT: "shown to no model, and kept in results.metadata",
+    GROUP: "groups users",
+}
 
 
 def ingest(
@@ -90,6 +97,9 @@ def build(
     more: o.MoreFiles = None,
     files: Annotated[list[Path] | None, option("PATH...", "Files or folders, instead of a download.", "--from")] = None,
     name: Annotated[str | None, option("NAME", "The release to fetch, or a name for your files.")] = None,
+    group: Annotated[list[str] | None, option("COLUMN", "Gate the groups of users in this column. Repeats.")] = None,
+    show: Annotated[list[str] | None, option("COLUMN", "Show a group's column to the model too. Repeats.")] = None,
+    hide: Annotated[list[str] | None, option("COLUMN", "Keep this column from every model. Repeats.")] = None,
     encoding: o.Encoding = None,
     mirror: o.Mirror = None,
     lake: o.Lake = None,
@@ -97,14 +107,16 @@ def build(
     as_json: o.Json = False,
 ) -> None:
     """Make a validated dataset from the published files, or from your own."""
-    paths = [*(files or []), *(more or [])]
-    made = forwhom.build(benchmark, paths, name=name, encoding=encoding, mirror=mirror, lake=lake, config=config)
+    made = forwhom.build(files=[*(files or []), *(more or [])], **o.without(locals(), "files", "more", "as_json"))
     if as_json:
         print_json(made)
     else:
         say("{benchmark} dataset {dataset}, version {version}: {items:,} items ({origin})".format(**made))
         for name, counts in made["slices"].items():
             say(excerpt(f"By {name}: " + ", ".join(f"{value} {count:,}" for value, count in counts.items()), 400))
+        if made["origin"] == "own" or group or show or hide:
+            roles = ([name, "; ".join(_ROLES[role] for role in own)] for name, own in made.get("columns", {}).items())
+            print_table(["column", "role"], roles)
         say(f"To use it: forwhom run {benchmark} --dataset {made['dataset']} --model NAME --judge NAME")
 
 

@@ -15,8 +15,9 @@ from forwhom.cli.summary import print_estimate, print_summary
 from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.config.locations import open_lake
 from forwhom.core.text import dollars
+from forwhom.lake.comparisons import read_comparison
 from forwhom.lake.manifest import RUNS
-from forwhom.lake.runs import JUDGE_CHECK, describe_runs
+from forwhom.lake.runs import CONFIRM, JUDGE_CHECK, describe_runs
 from forwhom.nights import messages
 
 if TYPE_CHECKING:
@@ -170,9 +171,14 @@ def finish(make: Callable[..., "forwhom.Run | DryRun"], arguments: dict[str, Any
     night = summary["night"]
     ended = summary["finished_at"]
     if is_resume and night and ended and night["started_at"] > ended:
-        (warn if as_json else say)("\n".join(["", *messages.verdict_lines(night), night["message"] or ""]).rstrip())
+        compared = night["comparison_id"]
+        lines = messages.verdict_lines(night, read_comparison(made._folder.lake, compared) if compared else None)
+        (warn if as_json else say)("\n".join(["", *lines, night["message"] or ""]).rstrip())
         raise typer.Exit(night.get("exit_code", 1))
     raise typer.Exit(summary["exit_code"])
+
+
+_PURPOSES = {JUDGE_CHECK: "(a judge check)", CONFIRM: "(a group asked again)"}
 
 
 def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
@@ -190,7 +196,7 @@ def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) 
                 run["run_id"],
                 run["status"] + (" (smoke test)" if run["smoke_test"] else ""),
                 ", ".join(run["benchmarks"]),
-                "(a judge check)" if run["kind"] == JUDGE_CHECK else ", ".join(run["models"]),
+                _PURPOSES.get(run["kind"]) or ", ".join(run["models"]),
                 run["judge"] or "",
                 *("" if count is None else f"{count:,}" for count in (run["scored"], run["unscored"])),
                 dollars(run["cost"]),

@@ -8,10 +8,11 @@ import typer
 
 import forwhom
 from forwhom.cli import options as o
-from forwhom.cli.comparison import Outputs, formats_of, print_comparison, write_outputs
+from forwhom.cli.comparison import Outputs, formats_of, write_outputs
 from forwhom.cli.options import argument, flag, option
 from forwhom.cli.summary import print_estimate
 from forwhom.cli.terminal import print_json, print_table, say, warn
+from forwhom.cli.verdict import print_comparison
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError
 from forwhom.core.text import counted, dollars
@@ -26,6 +27,7 @@ def nightly(
     name: Annotated[str | None, argument("[SUITE]", "Default: the only suite, or the one named `nightly`.")] = None,
     suite: Annotated[str | None, option("NAME", "The same as SUITE.")] = None,
     outputs: Outputs = None,
+    details: o.Details = False,
     dry_run: o.DryRun = False,
     lake: o.Lake = None,
     config: o.Config = None,
@@ -39,16 +41,14 @@ def nightly(
         print_estimate(forwhom.nightly(name or suite, dry_run=True, lake=lake, config=config), as_json=as_json)
         return
     night = forwhom.nightly(name or suite, lake=lake, config=config)
-    write_outputs(messages.as_comparison(night, night["comparison"]), files)
+    outcome = messages.as_comparison(night, night["comparison"])
+    write_outputs(outcome, files)
     if as_json:
         print_json(night)
     else:
-        if night["comparison"]:
-            print_comparison(night["comparison"])
-            say()
-        say("\n".join(messages.verdict_lines(night)))
+        print_comparison(outcome, open_lake(lake, config), details=details)
         if night["run_id"]:
-            say(f"Run {night['run_id']}. The night's cost: {dollars(night['cost'])}")
+            say(f"\nRun {night['run_id']}. The night's cost: {dollars(night['cost'])}")
         if night["report"]:
             say(f"Report: {night['report']}")
     if night["message"]:

@@ -30,6 +30,7 @@ RunName = Annotated[str, argument("RUN", "A run's id or its start, `latest`, or 
 Lake = Annotated[Path | None, option("DIR", "Where results are kept. Default: data/lake.")]
 Config = Annotated[Path | None, option("FILE", "The settings file. Default: forwhom.toml.")]
 Json = Annotated[bool, flag("--json", "Print one JSON object.")]
+Details = Annotated[bool, flag("--details", "Also print p-values, detectable drops and more groups.")]
 Mirror = Annotated[str | None, option("DIR|URL", "Fetch published files from here.")]
 Encoding = Annotated[str | None, option("NAME", "For files that are not Unicode. Default: windows-1252.")]
 MoreFiles = Annotated[list[Path] | None, typer.Argument(metavar="", hidden=True)]  # those after the first of --from

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forwhom.analysis import wording
+from forwhom.analysis.groups import wording as groups
 from forwhom.cli.terminal import print_json, print_notes, print_table, say, warn
 from forwhom.core.text import amount_text, counted, dollars
+from forwhom.lake.groups import GroupMetric
 from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, Spending
 
 if TYPE_CHECKING:
@@ -50,6 +52,11 @@ def _print_text(summary: "Summary", slices: bool) -> None:
         if part["responses"] and summary["kind"] != "import":
             counts += f"; {part['truncated'] / part['responses']:.1%} of replies cut short"
         say(counts)
+        _print_worst(
+            [row for row in summary["worst_groups"] if row["benchmark"] == part["benchmark"] and row["model"] == model]
+        )
+    if summary["unguarded_groups"] and not summary["smoke_test"]:
+        say(f"\n{groups.unguarded_text(summary['unguarded_groups'], summary['unguarded'], groups.EVERY_NAME)}")
     if summary["metrics"] and not slices:
         say(f"\nFor each domain, category and task: forwhom show {summary['run_id']} --slices")
     _print_remedies(summary["remedies"])
@@ -68,6 +75,23 @@ def _print_text(summary: "Summary", slices: bool) -> None:
         say("\n{benchmark} dataset {dataset}, version {version}: {items:,} items, model-labelled".format(**made))
         say(f"Its data card: {made['card']}")
         say("To use it: forwhom run {benchmark} --dataset {dataset} --model NAME --judge NAME".format(**made))
+
+
+def _print_worst(worst: Sequence[GroupMetric]) -> None:
+    numbers = ["its answers", "estimate", "95% interval", "everyone"]
+    rows = [
+        [
+            groups.name(row, groups.EVERY_NAME),
+            row["condition"],
+            row["metric"],
+            groups.standing(row),
+            *groups.estimate_cells(row),
+        ]
+        for row in worst
+    ]
+    if rows:
+        say("\nServed worst. A small group's estimate is pulled towards everyone's figure.")
+        print_table(["group", "condition", "metric", *numbers], rows, numbers, spare=["everyone"])
 
 
 def _print_remedies(remedies: list[RemedyGain]) -> None:

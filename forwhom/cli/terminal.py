@@ -36,7 +36,12 @@ def print_table(
     keep_whole: Collection[str] = (),
     spare: Collection[str] = (),
 ) -> None:
-    """On a terminal too narrow for it, `spare` columns go, and those that are not `keep_whole` or numeric fold."""
+    """On a terminal too narrow for it, `spare` columns go, and those that are not `keep_whole` or numeric fold.
+
+    A table with no rows is not printed.
+    """
+    if not (rows := list(rows)):
+        return
     from rich.console import Console, JustifyMethod
     from rich.table import Table
     from rich.text import Text

@@ -180,6 +180,10 @@ class Config:
         where = "FORWHOM_MARGIN" if given is None else "the arguments"
         return validated(Suite, {"margin": text if given is None else given}, where).margin
 
+    def groupings(self, suite: str | None) -> list[str] | None:
+        """Those that are gated in a run of this suite. None means all."""
+        return self.file.suites.get(suite or "", Suite()).groups
+
     def own_expectations(self) -> Path | None:
         """The folder of the user's own expectation suites."""
         named = os.environ.get("FORWHOM_EXPECTATIONS")

@@ -59,6 +59,10 @@ class NightSettings(Settings):
     """How far a metric may fall before it has regressed, as a share of its range."""
     floors: Annotated[dict[str, float], BeforeValidator(flattened)] = {}
     """The worst value allowed, by `METRIC`, `BENCH.METRIC` or `BENCH.CONDITION.METRIC`. Worse is a regression."""
+    groups: Names | None = None
+    """The groupings that can fail a night, such as `profile` or `market + age_band`. Default: all of the dataset's."""
+    group_floors: Annotated[dict[str, float], BeforeValidator(flattened)] = {}
+    """Like `floors`, for every group of five items or more. `{ safety = 0.5 }` allows no group under 50%."""
     judge_check: int = Field(60, ge=0)
     """How many baseline answers per benchmark to judge afresh each night, to see if the judge drifts. 0 is off."""
     webhook: Annotated[str, AfterValidator(_check_webhook)] | None = Field(None, repr=False)

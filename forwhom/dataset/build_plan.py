@@ -12,6 +12,7 @@ from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.items import Item
 from forwhom.core.errors import ForwhomError, UsageError, unknown
 from forwhom.core.paths import STARTER_DATA
+from forwhom.dataset.columns import Roles
 from forwhom.dataset.revisions import has_old_slices
 from forwhom.lake.datasets import STARTER, Dataset, check_name, dataset_names, last_build
 from forwhom.lake.root import Lake
@@ -36,6 +37,7 @@ class BuildPlan:
     items: Sequence[Item] = field(default=(), repr=False)  # already read from the files
     fallback_name: str = CUSTOM
     stored: Dataset | None = None  # whose items are to be sliced anew
+    roles: Roles = field(default_factory=Roles)
 
     def identify(self, content: str) -> tuple[str, Row]:
         """The name, and the origin and licences, of the dataset whose content hash this is."""

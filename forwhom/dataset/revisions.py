@@ -36,6 +36,7 @@ def redraft(source: Dataset, folder: Path, keeps: Callable[[str], bool] | None =
                 table, row = to_row(item_type.model_validate_json(stored["item"]))
                 yield table, row | {"content_hash": stored["content_hash"]}  # by which runs are paired
         yield from (("pools", entry) for batch in source.pools.batches() for entry in batch.to_pylist())
+        yield from (("metadata", row) for row in source.metadata.rows() if row["item_id"] in kept)
         for dropped in [] if keeps else source.drops.rows():
             yield from [("drops", dropped)] * dropped["rows"]
 

@@ -20,6 +20,7 @@ class BasePlan(BaseModel, frozen=True):
     judge: ModelSpec | None = None
     limit: int | None = None
     seed: int = 0
+    sampling_offset: int = 0  # added to the seed of a local model, where a run must not repeat another's samples
     concurrency: int = 16
     max_cost: float | None = None
     min_scored: float = 0.95

@@ -13,11 +13,16 @@ from forwhom.engine.plan import BasePlan
 from forwhom.engine.usage import cost_of, usage_of
 from forwhom.lake.manifest import NO_RESULTS
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import DONE, JUDGE_CHECK, RunFolder
+from forwhom.lake.runs import CONFIRM, DONE, JUDGE_CHECK, RunFolder
 
 log = logging.getLogger(__name__)
 
-_PURPOSES = {JUDGE_CHECK: ", to check the judge", "rejudge": ", to judge again", "rebuild": ", to make a dataset"}
+_PURPOSES = {
+    CONFIRM: ", to ask again about a group of users",
+    JUDGE_CHECK: ", to check the judge",
+    "rejudge": ", to judge again",
+    "rebuild": ", to make a dataset",
+}
 
 
 @contextmanager

@@ -87,7 +87,7 @@ class Session(Generic[PlanT]):
         return backend_for(
             spec,
             self.stop,
-            seed=self.plan.seed,
+            seed=self.plan.seed + self.plan.sampling_offset,
             # Stopped runs find their batches by this name, so the order in which clients are made has to stay.
             batches=(self.run.batches(digest(label, len(self._clients), length=8)), self.timer),
             concurrency=self.plan.concurrency,

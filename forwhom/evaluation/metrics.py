@@ -13,7 +13,7 @@ from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Shard, Workload, workloads
 from forwhom.lake.datasets import STARTER
 from forwhom.lake.manifest import Coverage, Metric
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import CONFIRM, RunFolder
 from forwhom.models.calls import ANSWERED
 from forwhom.models.stop import Stop
 
@@ -26,8 +26,10 @@ def aggregate(run: RunFolder, stop: Stop) -> None:
     for workload in workloads(run, plan).values():
         for model, spec in enumerate(plan.models):
             table = score_table(workload, model)
-            metrics += [_metric(workload, spec.name, figure) for figure in workload.benchmark.figures(table)]
-            coverage.append(_coverage(workload, spec.name, workload.shards(model), table.frame))
+            if plan.kind != CONFIRM:  # whose items were chosen by their scores
+                metrics += [_metric(workload, spec.name, figure) for figure in workload.benchmark.figures(table)]
+            if table or plan.kind != CONFIRM:
+                coverage.append(_coverage(workload, spec.name, workload.shards(model), table.frame))
     run.metrics.write(metrics)
     scored, unscored = sum(row["scored"] for row in coverage), sum(row["unscored"] for row in coverage)
     record_end(run, *_status(run, coverage, metrics, stop), coverage=coverage, scored=scored, unscored=unscored)
@@ -115,7 +117,7 @@ def _status(run: RunFolder, coverage: list[Coverage], metrics: list[Metric], sto
         return stop.status or "failed", stop.reason or "Some answers are not among the run's stored calls."
     if "judge_absent" in unscored and run.manifest()["judge"] is None:
         return "unjudged", "The responses are stored, and have no verdicts yet."
-    for row in coverage:
+    for row in coverage if run.manifest()["kind"] != CONFIRM else []:
         answers = row["scored"] + row["unscored"]
         if not row["scored"] or row["scored"] / answers < least:
             return "failed", (

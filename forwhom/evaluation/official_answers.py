@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def official_answers(run: RunFolder, model: str | None, condition: str | None) -> Any:
-    plan = Plan.of(run)
+    plan = Plan.of_evaluation(run)
     layouts = ((each, each.benchmark.data_layout.official_answers) for each in workloads(run, plan).values())
     able = [(workload, as_official) for workload, as_official in layouts if as_official]
     if len(able) != 1:

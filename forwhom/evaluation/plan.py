@@ -1,7 +1,7 @@
 """What a run will do. It is recorded before the first call, and `resume` follows the record."""
 
 from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
@@ -10,9 +10,19 @@ from forwhom.core.tuning import tuning
 from forwhom.engine.plan import BasePlan
 from forwhom.lake.datasets import STARTER, Dataset
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import JUDGE_CHECK, RunFolder
+from forwhom.lake.runs import CONFIRM, JUDGE_CHECK, RunFolder
 from forwhom.models.calls import Decoding
 from forwhom.models.spec import ModelSpec
+
+
+class Ask(NamedTuple):
+    """One further answer to an item of a finished run."""
+
+    model: str
+    benchmark: str
+    condition: str
+    item_id: str
+    number: int  # among the further answers, from 0
 
 
 class BenchmarkPlan(BaseModel, frozen=True):
@@ -35,7 +45,8 @@ class BenchmarkPlan(BaseModel, frozen=True):
 
 class Plan(BasePlan, frozen=True):
     # A rejudged or imported run takes its responses from its `given` files, and never calls its models.
-    kind: Literal["run", "rejudge", "import"]
+    # One that confirms asks only what its document `asks` lists.
+    kind: Literal["run", "rejudge", "import", "confirm"]
     benchmarks: list[BenchmarkPlan]
     repeats: int = 1
     paper_settings: bool = False
@@ -51,6 +62,14 @@ class Plan(BasePlan, frozen=True):
             raise UsageError(f"Run {run.run_id} {did}, and has no responses. `forwhom runs` lists others.")
         return cls.model_validate(manifest["plan"])
 
+    @classmethod
+    def of_evaluation(cls, run: RunFolder) -> "Plan":
+        """For whatever takes a run's answers to be a fair sample."""
+        if (plan := cls.of(run)).kind == CONFIRM:
+            source = run.manifest()["source_run_id"]
+            raise UsageError(f"Run {run.run_id} only asked some items of run {source} again. Give that run.")
+        return plan
+
     def _with_models(self, change: Callable[[ModelSpec], dict[str, Any]]) -> Self:
         parts = [
             part.model_copy(
@@ -64,11 +83,15 @@ class Plan(BasePlan, frozen=True):
     def is_smoke_test(self) -> bool:
         return any(part.dataset == STARTER for part in self.benchmarks)
 
+    @property
+    def asks_models(self) -> bool:
+        return self.kind in ("run", CONFIRM)
+
     def part(self, benchmark: str) -> BenchmarkPlan:
         return next(part for part in self.benchmarks if part.name == benchmark)
 
     @property
     def called_models(self) -> list[ModelSpec]:
         assisting = [spec for part in self.benchmarks for spec in (part.encoder, part.helper)]
-        answering = [*self.models, *assisting] if self.kind == "run" else []
+        answering = [*self.models, *assisting] if self.asks_models else []
         return [each for spec in [*answering, self.judge] if spec for each in spec.called]

@@ -100,7 +100,7 @@ class RunRequest:
 @contextmanager
 def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettings) -> Iterator[RunFolder]:
     """A new run with the source's responses and the prompts that got them, and today's judge prompts."""
-    earlier = Plan.of(source)
+    earlier = Plan.of_evaluation(source)
     selected = [get_benchmark(part.name) for part in earlier.benchmarks]
     spec = judge_spec(judge, config, settings)
     prompts = load_prompts(selected, settings.prompts, judge=spec)

@@ -13,7 +13,7 @@ class Evaluation:
     def __init__(self, session: Session[Plan]) -> None:
         self.session, plan = session, session.plan
         self.workloads = workloads(session.run, plan)
-        answering = plan.benchmarks if plan.kind == "run" else []
+        answering = plan.benchmarks if plan.asks_models else []
         self.targets = [session.client("target", spec) for spec in plan.models if answering]
         self.judges = session.judges(plan.judge) if plan.judge else None
         self.encoders = {part.name: session.client("encoder", part.encoder) for part in answering if part.encoder}

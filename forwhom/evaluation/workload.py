@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import starmap
 from typing import Any
 
 from forwhom.benchmarks.conditions import condition_of
@@ -13,10 +14,10 @@ from forwhom.benchmarks.trial import StudyIndex, Trial
 from forwhom.core.errors import ForwhomError
 from forwhom.core.prompts import Prompts
 from forwhom.core.tuning import tuning
-from forwhom.evaluation.plan import BenchmarkPlan, Plan
+from forwhom.evaluation.plan import Ask, BenchmarkPlan, Plan
 from forwhom.evaluation.studies import held_out_entries
 from forwhom.lake.pools import Pools
-from forwhom.lake.runs import SHARED, RunFolder
+from forwhom.lake.runs import CONFIRM, SHARED, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.stats.sampling import fair_order, stratified
 
@@ -82,13 +83,20 @@ class Workload:
         """The dataset's rows that are in the run. Items are read as they are needed, since there may be millions."""
         strata = self.dataset.items.column("stratum")
         places: Sequence[int] = range(len(strata))
-        if self.plan.limit:
+        if self.plan.kind == CONFIRM:
+            asked = {ask.item_id for ask in self._asks}
+            places = [place for place, item_id in enumerate(self.dataset.items.column("item_id")) if item_id in asked]
+        elif self.plan.limit:
             ids = self.dataset.items.column("item_id")
             chosen = stratified(ids, strata, self.plan.limit, self.plan.seed, last=self.part.is_study)
             places = [place for place in places if ids[place] in chosen]
         if self.plan.order == "dataset":
             return places
         return array("q", (places[n] for n in fair_order([strata[place] for place in places], self.plan.seed)))
+
+    @cached_property
+    def _asks(self) -> list[Ask]:
+        return [ask for ask in starmap(Ask, self.run.read("asks")) if ask.benchmark == self.part.name]
 
     def column(self, name: str) -> list[str]:
         """Of the run's items, in the run's order."""
@@ -104,7 +112,7 @@ class Workload:
     @cached_property
     def guide(self) -> StudyIndex | None:
         """A run keeps its own copy, so that it can be resumed whatever becomes of the study."""
-        if self.part.guide_run_id is None or self.plan.kind != "run":
+        if self.part.guide_run_id is None or not self.plan.asks_models:
             return None
         if self.run.has(copy := f"guides/{self.part.name}"):
             return StudyIndex(self.run.read(copy))
@@ -112,8 +120,10 @@ class Workload:
         return StudyIndex(held_out_entries(study, self.part.name, self.column("request")))
 
     def trial(self, job: Job, model: int, prompts: Prompts, **models: Any) -> Trial:
+        # A further answer is to the very prompt that an earlier one had, with the same seeded draws.
+        repeat = job.repeat % self.plan.repeats if self.plan.kind == CONFIRM else job.repeat
         return Trial(
-            *(job.condition, job.repeat, self.plan.seed, prompts, self.pools, self.options),
+            *(job.condition, repeat, self.plan.seed, prompts, self.pools, self.options),
             target_is_classifier=bool(self.plan.models[model].classifier),
             guide=self.guide,
             **models,
@@ -122,7 +132,7 @@ class Workload:
     def shards(self, model: int) -> list[Shard]:
         count = -(-len(self._places) // self._items_per_shard)
         shards = [Shard(self.part.name, model, number) for number in range(count)]
-        return shards if self.plan.kind == "run" else [s for s in shards if self.run.table("given", s.name).exists()]
+        return shards if self.plan.asks_models else [s for s in shards if self.run.table("given", s.name).exists()]
 
     def all_shards(self) -> Iterator[Shard]:
         return (shard for model in range(len(self.plan.models)) for shard in self.shards(model))
@@ -145,7 +155,11 @@ class Workload:
 
     def jobs(self, shard: Shard) -> list[Job]:
         items = self.items_of(shard)
-        if self.plan.kind != "run":
+        if self.plan.kind == CONFIRM:
+            model = self.plan.models[shard.model].name
+            own = (ask for ask in self._asks if ask.model == model and ask.item_id in items)
+            return [Job(items[ask.item_id], ask.condition, self.plan.repeats + ask.number) for ask in own]
+        if not self.plan.asks_models:
             rows = self.run.table("given", shard.name).rows()
             return [Job(items[row["item_id"]], row["condition"], row["repeat"], row) for row in rows]
         return [

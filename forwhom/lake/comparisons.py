@@ -1,14 +1,18 @@
-"""Stored comparisons. Each is a folder: its figures and flipped items, and last its summary."""
+"""Stored comparisons. Each is a folder: its figures, groups and flipped items, and last its summary."""
 
 import logging
 from datetime import datetime
-from typing import NotRequired, TypedDict, cast
+from typing import TYPE_CHECKING, NotRequired, TypedDict, cast
 
 from forwhom.core.errors import ForwhomError, explain
 from forwhom.lake.files import read_json, write_json
+from forwhom.lake.groups import GROUP_CHANGES, GroupChange
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import TEXT, TIME, Columns, columns_of
+
+if TYPE_CHECKING:
+    import polars as pl
 
 log = logging.getLogger(__name__)
 
@@ -84,11 +88,18 @@ class Comparison(_Key):
     new_items: NotRequired[dict[str, int]]  # by benchmark, how many had nothing to be compared with
     figures: list[ComparedFigure]
     flips: list[Flip]  # the worst few
-    title: NotRequired[str]  # this and `seconds` are a night's, in the files of `nightly --output`
+    groups: list[GroupChange]  # those that regressed or are suspect, the worst first
+    guarded_groups: int
+    unguarded_groups: int
+    unguarded: list[GroupChange]  # the largest few
+    title: NotRequired[str]  # this and the next two are a night's, in the files of `nightly --output`
+    breaches: NotRequired[list[str]]  # of floors
     seconds: NotRequired[float]
 
 
 FLIPS = columns_of(Flip)
+GROUPS: Columns = {**columns_of(_Key), **GROUP_CHANGES}
+NO_GROUPS = {"groups": [], "guarded_groups": 0, "unguarded_groups": 0, "unguarded": []}
 COMPARISONS: Columns = {
     **columns_of(_Key),
     "compared_at": TIME,
@@ -99,11 +110,12 @@ COMPARISONS: Columns = {
 }
 
 
-def store_comparison(lake: Lake, comparison: Comparison, every_flip: list[Flip]) -> None:
+def store_comparison(lake: Lake, comparison: Comparison, every_flip: list[Flip], every_group: "pl.DataFrame") -> None:
     folder, compared_at = lake.folder("comparisons") / comparison["comparison_id"], comparison["compared_at"]
     whole = {**comparison, "compared_at": datetime.fromisoformat(compared_at), "outcome": comparison["verdict"]}
     try:
         Table(folder / "flips.parquet", FLIPS).write(every_flip)
+        Table(folder / "groups.parquet", GROUPS).write(every_group)
         Table(folder / "figures.parquet", COMPARISONS).write([{**whole, **row} for row in comparison["figures"]])
         write_json(folder / "summary.json", comparison)
     except OSError as error:  # a lake that can only be read still gets its verdict
@@ -111,7 +123,7 @@ def store_comparison(lake: Lake, comparison: Comparison, every_flip: list[Flip])
 
 
 def read_comparison(lake: Lake, comparison_id: str) -> Comparison:
-    return cast(Comparison, read_json(lake.folder("comparisons") / comparison_id / "summary.json"))
+    return cast(Comparison, NO_GROUPS | read_json(lake.folder("comparisons") / comparison_id / "summary.json"))
 
 
 def readable_comparison(lake: Lake, comparison_id: str) -> Comparison | None:

@@ -15,6 +15,8 @@ from forwhom.lake.tables import Row, Time, columns_of
 log = logging.getLogger(__name__)
 
 STARTER = "starter"
+# A column's roles: one of the benchmark's own, shown as a fact about the person, or only kept; and also a group.
+OWN, SHOWN, KEPT, GROUP = "benchmark", "shown", "kept", "group"
 
 
 # How many rows went into a stage of a rebuild, how many came out, and why the rest did not.
@@ -38,6 +40,7 @@ class DatasetManifest(TypedDict):
     licences: list[str]
     code_version: str
     card: str
+    columns: NotRequired[dict[str, list[str]]]  # of a user's table, with their roles
     current: NotRequired[bool]  # in a listing
     run_id: NotRequired[str]  # this and the next three are a rebuild's
     builder: NotRequired[str]
@@ -70,6 +73,11 @@ class Dataset:
     @property
     def pools(self) -> Table:
         return Table(self.path / "pools.parquet")
+
+    @property
+    def metadata(self) -> Table:
+        """It exists only where a user's table had further columns."""
+        return Table(self.path / "metadata.parquet")
 
     @property
     def drops(self) -> Table:

@@ -38,6 +38,10 @@ class Draft:
         return Table(self.folder / "items.parquet")
 
     @property
+    def metadata(self) -> Table:
+        return Table(self.folder / "metadata.parquet")
+
+    @property
     def lineage(self) -> Table:
         return Table(self.folder / "lineage.parquet", tables.LINEAGE)
 
@@ -48,9 +52,10 @@ def _keyless(columns: tables.Columns) -> tables.Columns:
 
 
 def write_draft(folder: Path, item_columns: tables.Columns, rows: Iterable[tuple[str, Row]]) -> Draft:
-    """Stream rows of `items`, `pools` and `drops` to `folder`. The version hashes their content alone."""
+    """Stream rows of `items`, `pools`, `metadata` and `drops` to `folder`. The version hashes the first two."""
     items = RowStream(folder / "items.parquet", _keyless({**tables.ITEMS, **item_columns}))
     pools = RowStream(folder / "pools.parquet", _keyless(tables.POOLS))
+    metadata = RowStream(folder / "metadata.parquet", _keyless(tables.METADATA))
     drops: Counter[str] = Counter()
     slices: defaultdict[str, Counter[str]] = defaultdict(Counter)
     try:
@@ -61,29 +66,40 @@ def write_draft(folder: Path, item_columns: tables.Columns, rows: Iterable[tuple
                     slices[name][value] += 1
             elif table == "pools":
                 pools.add(row, json.dumps([row["pool"], row["key"], row["text"]]))
+            elif table == "metadata":
+                metadata.add(row, "")
             else:
                 drops[row["reason"]] += 1
     finally:
-        items.close()
-        pools.close()
+        for stream in (items, pools, metadata):
+            stream.close()
+    if not metadata.count:
+        (folder / "metadata.parquet").unlink()
     version = hashlib.sha256(items.hash.digest() + pools.hash.digest()).hexdigest()[:12]
     return Draft(folder, version, items.count, drops, slices)
 
 
 def place_of(draft: Draft, lake: Lake, benchmark: str, name: str) -> Dataset:
-    """Earlier runs drew their samples by the slices of their day, so items that are sliced anew get a new version."""
+    """Earlier runs rest on the slices and metadata of their day, so the same items with others get a new version."""
     dataset = Dataset(lake, benchmark, name, draft.version)
-    if is_whole(dataset.items.path, every_row=True) and _slicing(dataset.items) != (today := _slicing(draft.items)):
-        return Dataset(lake, benchmark, name, f"{draft.version}-{today[:4]}")
+    is_sound = all(is_whole(table.path, every_row=True) for table in _described_by(dataset))
+    if is_sound and _description(dataset) != (today := _description(draft)):
+        return Dataset(lake, benchmark, name, f"{draft.version}-{today[:8]}")
     return dataset
 
 
-def _slicing(items: Table) -> str:
-    slicing = hashlib.sha256()
-    for batch in items.batches(["slices", "stratum"]):
-        for row in batch.to_pylist():
-            slicing.update(json.dumps(row).encode())
-    return slicing.hexdigest()
+def _described_by(made: Dataset | Draft) -> dict[Table, list[str]]:
+    metadata = {made.metadata: ["item_id", "metadata", "groups"]} if made.metadata.exists() else {}
+    return {made.items: ["slices", "stratum"]} | metadata
+
+
+def _description(made: Dataset | Draft) -> str:
+    """A hash of what is known of the items beside their content."""
+    description = hashlib.sha256()
+    for table, columns in _described_by(made).items():
+        for batch in table.batches(columns):
+            description.update("".join(map(json.dumps, batch.to_pylist())).encode())
+    return description.hexdigest()
 
 
 def publish(draft: Draft, dataset: Dataset, details: Row, card: CardWriter, *, current: bool = True) -> None:
@@ -108,7 +124,7 @@ def publish(draft: Draft, dataset: Dataset, details: Row, card: CardWriter, *, c
 def _ready(draft: Draft, dataset: Dataset, details: Row, write_card: CardWriter) -> Path:
     ready = draft.folder / "ready"
     ready.mkdir()
-    for name in ("items.parquet", "pools.parquet"):
+    for name in ("items.parquet", "pools.parquet", *["metadata.parquet"] * draft.metadata.exists()):
         _copy_with_key(draft.folder / name, ready / name, dataset.key)
     if draft.drops:
         drops = [dataset.key | {"stage": "load", "reason": why, "rows": n} for why, n in draft.drops.items()]

@@ -107,7 +107,7 @@ class RunFacts(TypedDict):
     finished_at: Time | None
     status: str  # completed, unjudged, running, stopped, interrupted or failed
     suite: str | None
-    kind: str  # run, rejudge, import, rebuild or judge-check
+    kind: str  # run, rejudge, import, rebuild, judge-check or confirm
     models: list[str]
     judge: str | None
     benchmarks: list[str]

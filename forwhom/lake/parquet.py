@@ -15,6 +15,7 @@ from forwhom.lake.files import damaged, read_json
 from forwhom.lake.tables import Columns, Row, arrow_schema
 
 if TYPE_CHECKING:
+    import polars as pl
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -38,13 +39,14 @@ class Table:
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
 
-    def write(self, rows: Sequence[Mapping[str, Any]]) -> None:
+    def write(self, rows: "Sequence[Mapping[str, Any]] | pl.DataFrame") -> None:
         import polars as pl
         import pyarrow.parquet as pq
 
         # Through Polars, since PyArrow imports pandas to read Python's objects, which holds up a run's calls.
         schema = arrow_schema(self.columns)
-        table = pl.from_dicts(rows, pl.Schema(schema)).to_arrow().cast(schema)
+        frame = rows.select(schema.names) if isinstance(rows, pl.DataFrame) else pl.from_dicts(rows, pl.Schema(schema))
+        table = frame.to_arrow().cast(schema)
         with replacing(self.path) as scratch:
             pq.write_table(table, scratch, compression="zstd")
 

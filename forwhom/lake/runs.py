@@ -13,6 +13,7 @@ from forwhom.lake import tables
 from forwhom.lake.baselines import current_baselines
 from forwhom.lake.call_logs import BatchFolder, CallLog
 from forwhom.lake.files import read_json, write_json
+from forwhom.lake.groups import GROUP_METRICS
 from forwhom.lake.locks import Lock
 from forwhom.lake.manifest import METRICS, NO_RESULTS, REMEDIES, Manifest, Metric
 from forwhom.lake.parquet import Table, is_whole
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 JUDGE_CHECK = "judge-check"  # the kind of run that tests a judge, and has no responses or figures
+CONFIRM = "confirm"  # the kind that asks some of another run's items again, and has no figures
 DONE = ("completed", "unjudged")  # statuses
 SHARED = "-shared"  # ends the name of a journal whose calls serve several shards
 
@@ -80,6 +82,10 @@ class RunFolder:
     @property
     def remedies(self) -> Table:
         return Table(self.path / "remedies.parquet", REMEDIES)
+
+    @property
+    def group_metrics(self) -> Table:
+        return Table(self.path / "groups.parquet", GROUP_METRICS)
 
     @property
     def drops(self) -> Table:
@@ -142,7 +148,10 @@ class RunFolder:
         manifest = self.manifest()
         answers = {path for kind in ANSWERS for path in (*self.expected(kind), *self.path.glob(f"{kind}/*.parquet"))}
         figures = [self.metrics.path] if manifest["coverage"] else []
-        present = [*self.path.glob("remedies.parquet"), *self.path.glob("shards/[!.]*.json")]
+        present = [
+            *(each.path for each in (self.remedies, self.group_metrics) if each.exists()),
+            *self.path.glob("shards/[!.]*.json"),
+        ]
         lost = [path for path in (*sorted(answers), *figures, *present) if not is_whole(path)]
         return lost or ([self.path / "scores"] if manifest["scored"] and figures and not answers else [])
 
@@ -151,7 +160,7 @@ class RunFolder:
             path.unlink()
 
     def remove_figures(self) -> None:
-        for path in (self.metrics.path, self.remedies.path, self.report):
+        for path in (self.metrics.path, self.remedies.path, self.group_metrics.path, self.report):
             path.unlink(missing_ok=True)
 
     def describe_loss(self, lost: Sequence[Path]) -> str:
@@ -220,7 +229,7 @@ def describe_runs(lake: Lake) -> list[Manifest]:
 def find_run(lake: Lake, name: str) -> RunFolder:
     """The run with this id or unique prefix, or that a baseline of this name pins, or the newest for `latest`."""
     if name == "latest":
-        matches = [manifest["run_id"] for manifest in describe_runs(lake) if manifest["kind"] != JUDGE_CHECK][-1:]
+        matches = [run["run_id"] for run in describe_runs(lake) if run["kind"] not in (JUDGE_CHECK, CONFIRM)][-1:]
     elif name[:1].isalpha() and (pinned := current_baselines(lake).get(name)):
         if pinned not in run_ids(lake):
             raise UsageError(f"The baseline {name!r} pins run {pinned}, which is gone. Restore it, or pin another.")

@@ -100,6 +100,7 @@ ITEMS: Columns = {
     "item": JSON,
 }
 
+METADATA: Columns = {**DATASET_KEY, "item_id": TEXT, "metadata": TEXT_MAP, "groups": TEXT_MAP}
 POOLS: Columns = {**DATASET_KEY, "pool": TEXT, "key": TEXT, "text": TEXT}
 
 VALIDATIONS: Columns = {

@@ -14,8 +14,9 @@ from forwhom.core.text import excerpt
 from forwhom.lake import tables
 from forwhom.lake.baselines import Pin, describe_baselines
 from forwhom.lake.calibrations import CALIBRATIONS, DISAGREEMENTS
-from forwhom.lake.comparisons import COMPARISONS, FLIPS
+from forwhom.lake.comparisons import COMPARISONS, FLIPS, GROUPS
 from forwhom.lake.datasets import DATASETS, describe_datasets
+from forwhom.lake.groups import GROUP_METRICS
 from forwhom.lake.labels import current_labels
 from forwhom.lake.manifest import METRICS, REMEDIES, RUNS
 from forwhom.lake.nights import NIGHTS, describe_nights
@@ -29,6 +30,7 @@ T = TypeVar("T")
 
 _FILES: dict[str, tuple[str, tables.Columns]] = {
     "items": ("datasets/*/*/*/items.parquet", tables.ITEMS),
+    "item_metadata": ("datasets/*/*/*/metadata.parquet", tables.METADATA),
     "pools": ("datasets/*/*/*/pools.parquet", tables.POOLS),
     "drops": ("datasets/*/*/*/drops.parquet raw/*/*/drops.parquet runs/*/drops.parquet", tables.DROPS),
     "lineage": ("datasets/*/*/*/lineage.parquet", tables.LINEAGE),
@@ -39,6 +41,8 @@ _FILES: dict[str, tuple[str, tables.Columns]] = {
     "metrics": ("runs/*/metrics.parquet", METRICS),
     "remedies": ("runs/*/remedies.parquet", REMEDIES),
     "comparisons": ("comparisons/*/figures.parquet", COMPARISONS),
+    "groups": ("comparisons/*/groups.parquet", GROUPS),
+    "group_metrics": ("runs/*/groups.parquet", GROUP_METRICS),
     "flips": ("comparisons/*/flips.parquet", FLIPS),
     "calibrations": ("calibrations/*/figures.parquet", CALIBRATIONS),
     "disagreements": ("calibrations/*/disagreements.parquet", DISAGREEMENTS),
@@ -57,9 +61,11 @@ _MANIFESTS: dict[str, tuple[Callable[[Lake], Sequence[Mapping[str, object]]], ta
 _KEY = ", ".join(tables.ANSWER_KEY)
 RESULTS = f"""
     SELECT {_KEY}, dataset, version, asker, request, text, status, score, score_status, reason, scores,
-           slices, truncated, prompt_cut, error, notes, messages, content_hash, item, tool_calls
+           slices, truncated, prompt_cut, error, notes, messages, content_hash, item, tool_calls,
+           coalesce(metadata, MAP {{}}) AS metadata
     FROM responses
     LEFT JOIN items USING (benchmark, dataset, version, item_id)
+    LEFT JOIN item_metadata USING (benchmark, dataset, version, item_id)
     LEFT JOIN (
         SELECT {_KEY},
                any_value(value) FILTER (main) AS score,
@@ -69,7 +75,7 @@ RESULTS = f"""
         FROM scores GROUP BY ALL
     ) USING ({_KEY})
 """
-RESULTS_SOURCES = ("responses", "scores", "items")
+RESULTS_SOURCES = ("responses", "scores", "items", "item_metadata")
 _PATHS = """
     SELECT run_id, model, dataset, version, item_id, repeat, request AS query, (notes['path']::JSON)::VARCHAR[] AS path,
            score, notes['tried']::BIGINT AS sets_tried

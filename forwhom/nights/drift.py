@@ -1,7 +1,7 @@
 """Whether the judge still scores the baseline's answers as it did."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -12,6 +12,8 @@ from forwhom.core.text import digest
 from forwhom.lake.runs import RunFolder, origin_of, run_ids
 from forwhom.lake.tables import Row
 from forwhom.stats.gate import ALPHA, sign_test
+
+AnswerKeys = Collection[tuple[str, ...]]  # each a model, benchmark, condition and item
 
 # A judge that has turned erratic moves scores both ways, which the sign test does not see.
 ERRATIC_SHARE = 0.25  # of the scale, on average
@@ -27,9 +29,14 @@ class AnchorSample:
     cases: list[Case]
 
     @classmethod
-    def of(cls, run: RunFolder, benchmarks: Sequence[str], each: int) -> "AnchorSample":
+    def of(
+        cls, run: RunFolder, benchmarks: Sequence[str], each: int, among: AnswerKeys | None = None
+    ) -> "AnchorSample":
         # Drawn blind to the score, so that a steady judge is as likely to move one up as down.
         judged = judged_answers(run)
+        if among is not None:
+            keys = judged.select("model", "benchmark", "condition", "item_id").rows()
+            judged = judged.filter([key in among for key in keys])
         answers = [
             row for name in benchmarks for row in sorted(judged.filter(benchmark=name).to_dicts(), key=_order)[:each]
         ]

@@ -1,31 +1,53 @@
-"""Absolute limits on headline figures. For a metric on which lower is better, the limit is a ceiling."""
+"""Absolute limits on headline figures, and on every group's. Where lower is better, the limit is a ceiling."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import cast
 
+import polars as pl
+
+from forwhom.analysis.groups import wording
+from forwhom.analysis.groups.served import group_metrics
 from forwhom.analysis.wording import figure_name, shares_text
-from forwhom.benchmarks.figures import ALL
+from forwhom.benchmarks.figures import ALL, group_of
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.scoring import Gating
 from forwhom.core.errors import UsageError, unknown
-from forwhom.core.text import figure_text
+from forwhom.core.text import counted, figure_text
+from forwhom.lake.groups import GroupMetric
 from forwhom.lake.manifest import Metric
+from forwhom.lake.runs import RunFolder
+from forwhom.stats.groups import FEWEST_ITEMS
 
 
 def _names(benchmark: str, condition: str, metric: str) -> list[str]:
     return [metric, f"{benchmark}.{metric}", f"{benchmark}.{condition}.{metric}"]
 
 
-def check_floors(floors: Mapping[str, float], conditions: Mapping[str, Sequence[str]]) -> None:
+def _figures(gating: Gating, conditions: Sequence[str], of_groups: bool) -> Iterable[tuple[str, str]]:
+    if of_groups:
+        return product(gating.grouped or gating.headlines[:1], conditions)
+    return product([*gating.headlines, *gating.watched], [*conditions, *([ALL] if gating.pooled else [])])
+
+
+def _is_breach(value: float | None, floor: float, is_ceiling: bool) -> bool:
+    return value is None or (value - floor) * (-1 if is_ceiling else 1) < -1e-12
+
+
+def check_floors(
+    floors: Mapping[str, float], conditions: Mapping[str, Sequence[str]], *, of_groups: bool = False
+) -> None:
     """`conditions` are those that the suite runs, by benchmark."""
     scales = {
         name: benchmark.score_rules.metric_range
         for benchmark in map(get_benchmark, conditions)
-        for metric in (*benchmark.score_rules.gating.headlines, *benchmark.score_rules.gating.watched)
-        for condition in (*conditions[benchmark.name], *([ALL] if benchmark.score_rules.gating.pooled else []))
+        for metric, condition in _figures(benchmark.score_rules.gating, conditions[benchmark.name], of_groups)
         for name in _names(benchmark.name, condition, metric)
     }
     for name, floor in floors.items():
         if name not in scales:
-            raise unknown("figure in floors:", name, [known for known in scales if known.count(".") == name.count(".")])
+            alike = [known for known in scales if known.count(".") == name.count(".")]
+            raise unknown(f"figure in {'group_floors' if of_groups else 'floors'}:", name, alike)
         if not scales[name][0] <= floor <= scales[name][1]:
             raise UsageError("The floor {} = {:g} is off its scale, {:g} to {:g}.".format(name, floor, *scales[name]))
 
@@ -45,8 +67,37 @@ def breaches(floors: Mapping[str, float], metrics: Sequence[Metric]) -> Iterator
             raise UsageError(f"The floor {name} matches no figure of this run. Check the suite's conditions.")
         for row in rows:
             is_ceiling = row["metric"] in get_benchmark(row["benchmark"]).lower_is_better
-            if row["value"] is None or (row["value"] - floor) * (-1 if is_ceiling else 1) < -1e-12:
+            if _is_breach(row["value"], floor, is_ceiling):
                 yield (
                     f"{figure_name(row)} is {figure_text(row['value'], row['unit'])}{shares_text(row)}, and may not be "
                     f"{'above' if is_ceiling else 'below'} {figure_text(floor, row['unit'])}"
                 )
+
+
+def group_breaches(floors: Mapping[str, float], run: RunFolder, groupings: Sequence[str] | None) -> Iterator[str]:
+    """A floor that names no condition holds under each. A group is named once, where it is worst."""
+    if not floors:
+        return
+    large = group_metrics(run, groupings).filter(pl.col("items") >= FEWEST_ITEMS)
+    groups = cast(list[GroupMetric], large.sort("shortfall", descending=True, maintain_order=True).to_dicts())
+    for name, floor in floors.items():
+        rows = [row for row in groups if name in _names(row["benchmark"], group_of(row["condition"]), row["metric"])]
+        if not rows:
+            raise UsageError(
+                f"The group floor {name} guards nobody, as this run has no group of {FEWEST_ITEMS} items or more with "
+                "that figure. `forwhom build --group COLUMN` makes groups."
+            )
+        found: dict[tuple[str, str], str] = {}
+        for row in rows:
+            is_ceiling = row["metric"] in get_benchmark(row["benchmark"]).lower_is_better
+            if _is_breach(row["value"], floor, is_ceiling):
+                line = (
+                    f"For {wording.name(row, wording.SHARED_NAMES)}, {row['metric']} is "
+                    f"{figure_text(row['value'], row['unit'])} on {counted(row['items'], 'item')} "
+                    f"({wording.where(row['model'], row['benchmark'], row['condition'])}), and no group may be "
+                    f"{'above' if is_ceiling else 'below'} {figure_text(floor, row['unit'])}"
+                )
+                found.setdefault((row["model"], row["group_id"]), line)
+        yield from list(found.values())[: wording.MOST_NAMED]
+        if (more := len(found) - wording.MOST_NAMED) > 0:
+            yield f"And {counted(more, 'more group')} past the floor {name}, in the `group_metrics` view"

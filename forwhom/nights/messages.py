@@ -1,4 +1,4 @@
-"""What others are told of a night. It holds names, counts and figures, and never an error's or a model's text."""
+"""What others are told of a night. It holds no error's or model's text, and none of a team's own scenarios."""
 
 import logging
 import os
@@ -9,10 +9,11 @@ from datetime import datetime
 from typing import cast
 
 from forwhom.analysis import wording
+from forwhom.analysis.groups import wording as group_wording
 from forwhom.core.errors import UsageError
 from forwhom.core.text import printable
 from forwhom.core.tuning import tuning
-from forwhom.lake.comparisons import Comparison
+from forwhom.lake.comparisons import NO_GROUPS, Comparison
 from forwhom.lake.nights import NightRecord
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ def headline(night: NightRecord) -> str:
 
 
 def findings(night: NightRecord, comparison: Comparison | None = None) -> Iterator[str]:
+    yield from group_wording.sentences(comparison["groups"] if comparison else [], group_wording.SHARED_NAMES)
     yield from (f"{breach}." for breach in night["breaches"])
     figures = wording.with_verdict(comparison, night["verdict"]) if comparison and night["verdict"] in ALARMS else []
     yield from (f"{wording.sentence(row)}." for row in figures[:MOST_FIGURES])
@@ -42,17 +44,19 @@ def findings(night: NightRecord, comparison: Comparison | None = None) -> Iterat
     yield from night["notes"]
 
 
-def verdict_lines(night: NightRecord) -> list[str]:
-    return [headline(night), *(f"- {line}" for line in findings(night))]
+def verdict_lines(night: NightRecord, comparison: Comparison | None) -> list[str]:
+    return [headline(night), *(f"- {line}" for line in findings(night, comparison))]
 
 
 def as_comparison(night: NightRecord, comparison: Comparison | None) -> Comparison:
     """With the night's own verdict, so that no file passes when the night did not."""
-    notes = list(dict.fromkeys([*findings(night), *(comparison["notes"] if comparison else [])]))
+    notes = list(dict.fromkeys([*night["notes"], *(comparison["notes"] if comparison else [])]))
     if comparison:
         notes.append("Run {new_run_id} against {base_run_id}, with a margin of {margin:.1%}.".format(**comparison))
     started, finished = (datetime.fromisoformat(time or "") for time in (night["started_at"], night["finished_at"]))
-    return (comparison or cast(Comparison, {"figures": [], "flips": [], "compared_at": night["started_at"]})) | {
+    empty = {"figures": [], "flips": [], "caveats": [], "compared_at": night["started_at"], **NO_GROUPS}
+    return (comparison or cast(Comparison, empty)) | {
+        "breaches": night["breaches"],
         "verdict": night["verdict"],
         "exit_code": night["exit_code"],
         "seconds": (finished - started).total_seconds(),

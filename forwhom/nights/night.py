@@ -11,6 +11,7 @@ from pathlib import Path
 
 from forwhom.analysis.comparison import compare
 from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since
+from forwhom.analysis.groups.groupings import check_groupings
 from forwhom.analysis.wording import caveat, doubted
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.settings import Config, ConfigFile, RunSettings, Suite
@@ -53,6 +54,7 @@ class Night:
         self.baseline_name = self.suite.baseline or suite
         self.run: RunFolder | None = None
         self.comparison: Comparison | None = None
+        self._comparer: compare.Comparer | None = None
         self._paid: dict[RunFolder, float] = {}  # with what each had spent before tonight
         self.record = new_night(suite, night_id)
         self.record["config"] = str(config.path) if config.path else None
@@ -74,6 +76,7 @@ class Night:
                 )
         request = RunRequest(self.config, self.lake, self._settings)
         floors.check_floors(self.suite.floors, request.conditions)
+        floors.check_floors(self.suite.group_floors, request.conditions, of_groups=True)
         return request
 
     @property
@@ -87,6 +90,26 @@ class Night:
     def baseline(self) -> RunFolder | None:
         is_pinned = self.baseline_name in baselines.current_baselines(self.lake)
         return find_run(self.lake, self.baseline_name) if is_pinned else None
+
+    def check_groups(self, plan: Plan) -> None:
+        check_groupings(self.suite.groups or [], [part.dataset_in(self.lake) for part in plan.benchmarks])
+
+    def comparer(self) -> compare.Comparer | None:
+        """Of tonight's run with the baseline, if there is one and anything was scored."""
+        run, baseline = self.run, self.baseline
+        if run is None or baseline is None or not run.manifest()["scored"]:
+            return None
+        sides = compare.Side(baseline), compare.Side(run)
+        if self._comparer is None or (self._comparer.base, self._comparer.new) != sides:
+            try:
+                self._comparer = compare.Comparer(*sides, self.config.margin(None, self.name), self.suite.groups)
+            except compare.NothingInCommon:
+                self.note(f"Nothing pairs with the baseline. {self._how_to_accept(run)}")
+                raise
+        return self._comparer
+
+    def _how_to_accept(self, run: RunFolder) -> str:
+        return f"To accept tonight's run: forwhom baseline {self.baseline_name} {run.run_id}"
 
     def begin(self, stage: str) -> None:
         self.record |= {"stage": stage, "run_id": self.run.run_id if self.run else None}
@@ -145,12 +168,15 @@ class Night:
         run, baseline = self.run, self.baseline
         self.record |= {"run_id": run.run_id, "baseline_run_id": baseline.run_id if baseline else None}
         self._note_caveats(run, baseline)
-        verdict = self._compare(baseline, run) if baseline and run.manifest()["scored"] else "pinned"
+        verdict = self._compare(comparer) if (comparer := self.comparer()) else "pinned"
         if verdict != "regressed":  # what was scored of a failed run can show a regression
             self.require_complete(run)
         try:
             if run.manifest()["status"] == "completed":
-                self.record["breaches"] = list(floors.breaches(self.suite.floors, run.metric_rows()))
+                self.record["breaches"] = [
+                    *floors.breaches(self.suite.floors, run.metric_rows()),
+                    *floors.group_breaches(self.suite.group_floors, run, self.suite.groups),
+                ]
         except UsageError as error:
             if verdict != "regressed":
                 raise
@@ -167,14 +193,9 @@ class Night:
         for row, cause in doubted(run.metric_rows()):
             self.note(caveat(row, cause), is_news=(row["benchmark"], cause) not in known)
 
-    def _compare(self, baseline: RunFolder, run: RunFolder) -> str:
-        to_accept = f"To accept tonight's run: forwhom baseline {self.baseline_name} {run.run_id}"
-        try:
-            sides = compare.Side(baseline), compare.Side(run)
-            self.comparison = compare.compare(*sides, self.config.margin(None, self.name))
-        except compare.NothingInCommon:
-            self.note(f"Nothing pairs with the baseline. {to_accept}")
-            raise
+    def _compare(self, comparer: compare.Comparer) -> str:
+        baseline, to_accept = comparer.base.run, self._how_to_accept(comparer.new.run)
+        self.comparison = comparer.conclude()
         self.record["comparison_id"] = self.comparison["comparison_id"]
         doubts = [
             f"The judge now gives every baseline answer on {name} the same verdict, so it may be broken."

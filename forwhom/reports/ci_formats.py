@@ -1,14 +1,22 @@
-"""A comparison as Markdown for a pull request, and as JUnit XML. Neither holds scenario text."""
+"""A comparison as Markdown for a pull request, and as JUnit XML. Neither holds a reply or a team's own text."""
 
 import re
 from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
 from forwhom.analysis import wording
+from forwhom.analysis.groups import wording as groups
+from forwhom.analysis.opening import opening
 from forwhom.core.text import printable
 from forwhom.lake.comparisons import Comparison
 
-_JUNIT_TAGS = {"regressed": "failure", "inconclusive": "error", "failed": "error", "skipped": "error"}
+_JUNIT_TAGS = {
+    "regressed": "failure",
+    "inconclusive": "error",
+    "failed": "error",
+    "skipped": "error",
+    "suspect": "error",
+}
 _LABELS = ("model", "benchmark", "condition")
 
 
@@ -18,31 +26,42 @@ def _plain(text: str) -> str:
     return re.sub(r"@|:(?=//)|(?<=www)\.", "\\g<0>\u200b", line)
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    if not rows:
+        return ""
     lines = [headers, ["---:" if header in wording.NUMBERS else "---" for header in headers]]
     lines += [[f"**{cell}**" if cell == "regressed" else _plain(cell) for cell in row] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def markdown_list(lines: Iterable[str]) -> str:
+def _list(lines: Iterable[str]) -> str:
     return "\n".join(f"- {_plain(line)}" for line in lines)
 
 
 def markdown(comparison: Comparison) -> str:
-    blocks = [f"## {_plain(wording.title(comparison))}"]
+    headlines, slices, shown = wording.headlines(comparison), wording.worst_slices(comparison), groups.SHARED_NAMES
+    blocks = [
+        f"## {_plain(wording.title(comparison))}",
+        _list(opening(comparison, shown)),
+        _table(*wording.figure_table(headlines, _LABELS, details=False)),
+    ]
+    if slices:
+        blocks += ["### Worst slices", _table(*wording.figure_table(slices, [*_LABELS, "slice"], details=False))]
+    blocks.append(_list([*wording.remarks(comparison), *wording.unguarded(comparison, shown)]))
     if comparison["figures"]:
-        blocks.append(_table(*wording.figure_table(wording.headlines(comparison), _LABELS)))
-        if slices := wording.worst_slices(comparison):
-            blocks += ["### Worst slices", _table(*wording.figure_table(slices, [*_LABELS, "slice"]))]
-        blocks.append(wording.flips_text(comparison))
-    if comparison["flips"]:
-        blocks.append(_table(*wording.flip_table(comparison, _LABELS)))
-    blocks.append(markdown_list(wording.remarks(comparison)))
+        blocks += [
+            "<details><summary>Statistics</summary>",
+            _table(*groups.test_table(comparison["groups"], shown)),
+            _table(*wording.figure_table([*headlines, *slices], [*_LABELS, "slice"], details=True)),
+            wording.flips_text(comparison),
+            _table(*wording.flip_table(comparison, _LABELS)),
+            "</details>",
+        ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def junit(comparison: Comparison) -> str:
-    """A case for each gated figure. One more for the whole, so that the file is green only if the exit code is 0."""
+    """A case for the whole, so that the file is green only with exit code 0, and one for each figure and alarm."""
     time = f"{comparison.get('seconds', 0):.3f}"  # a night's, which falls to the case for the whole
     suite = ElementTree.Element("testsuite", name="forwhom", timestamp=comparison["compared_at"][:19], time=time)
 
@@ -52,8 +71,12 @@ def junit(comparison: Comparison) -> str:
             ElementTree.SubElement(element, tag, type=verdict, message=_xml(text))
         ElementTree.SubElement(element, "system-out").text = _xml(text)
 
-    whole = " ".join([f"{wording.title(comparison).rstrip('.')}.", *wording.remarks(comparison)])
+    title = f"{wording.title(comparison).rstrip('.')}."
+    whole = " ".join([title, *opening(comparison, groups.SHARED_NAMES), *wording.remarks(comparison)])
     case("forwhom", "comparison", comparison["verdict"], whole, time)
+    for group in comparison["groups"]:
+        name = f"{group['model']} {group['condition']} {group['metric']} {groups.name(group, groups.SHARED_NAMES)}"
+        case(f"forwhom.{group['benchmark']}", name, group["verdict"], groups.sentence(group, groups.SHARED_NAMES))
     for row in comparison["figures"]:
         if row["role"] != "detail":
             name = f"{row['model']} {row['condition']} {row['metric']} {row['slice']}"

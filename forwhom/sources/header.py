@@ -6,7 +6,7 @@ from typing import Any
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
-from forwhom.sources.records import Column, clean, plain_name
+from forwhom.sources.records import Column, Record, clean, plain_name
 
 HEADER_WITHIN_ROWS = 50
 
@@ -59,3 +59,8 @@ class Header:
         if not self.on_damage:
             raise UsageError(f"{self.path}, {problem}. {advice}") from None
         self.on_damage(problem.replace(",", "", 1))
+
+
+def column_named(name: str, record: Record, columns: Sequence[Column]) -> str:
+    """The key in the record's values for a plain name, which may be an alias of one of `columns`."""
+    return name if name in record.values else Header(record.path, columns, None, False).names([name])[0]

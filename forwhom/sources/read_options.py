@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from forwhom.core.errors import UsageError
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 class _Reading:
     encoding: str | None = None
     warn: Callable[[str], None] = log.warning
+    withheld: frozenset[str] = frozenset()
     said: set[tuple[Path, str]] = field(default_factory=set)
 
 
@@ -45,6 +46,20 @@ def reading_as(encoding: str | None, warn: Callable[[str], None] = log.warning) 
         yield
     finally:
         _reading.reset(token)
+
+
+@contextmanager
+def withholding(columns: frozenset[str]) -> Iterator[None]:
+    """Within this, a loader shows these columns to no model."""
+    token = _reading.set(replace(_reading.get(), withheld=columns))
+    try:
+        yield
+    finally:
+        _reading.reset(token)
+
+
+def withheld_columns() -> frozenset[str]:
+    return _reading.get().withheld
 
 
 def named_encoding() -> str | None:

@@ -41,7 +41,7 @@ async def sheet_of_run(
     run: RunFolder, benchmark: str | None, size: int, seed: int
 ) -> tuple[Sheet, dict[str, SheetRow]]:
     """A simple random sample in random order, so that any first part of it is one too."""
-    plan, origin = Plan.of(run), origin_of(run)
+    plan, origin = Plan.of_evaluation(run), origin_of(run)
     names = [part.name for part in plan.benchmarks]
     if benchmark is None and len(names) > 1:
         raise UsageError(f"A sheet holds one benchmark. Choose it with --benchmark: {', '.join(names)}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import cast
 
 import polars as pl
@@ -9,6 +10,11 @@ import polars as pl
 from forwhom.analysis.comparison import verdicts
 from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since, other_differences
 from forwhom.analysis.comparison.pairing import Pairing, as_condition
+from forwhom.analysis.groups import wording as group_wording
+from forwhom.analysis.groups.confirmation import further_answers
+from forwhom.analysis.groups.gate import SUSPECT, UNGUARDED, UNSETTLED, GroupGate
+from forwhom.analysis.groups.groupings import Groupings
+from forwhom.analysis.groups.worst import LARGEST_UNGUARDED, without_guard
 from forwhom.analysis.summary import SMOKE_TEST
 from forwhom.analysis.wording import base_side, caveat, doubted
 from forwhom.benchmarks.figures import ScoreTable, group_of
@@ -16,10 +22,11 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import counted
-from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.plan import Ask, Plan
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Workload
-from forwhom.lake.comparisons import Comparison, Flip, store_comparison
+from forwhom.lake.comparisons import ComparedFigure, Comparison, Flip, store_comparison
+from forwhom.lake.groups import GroupChange
 from forwhom.lake.runs import RunFolder, origin_of
 
 FLIPS_IN_SUMMARY = 10
@@ -39,7 +46,7 @@ class Side:
 
     @property
     def plan(self) -> Plan:
-        return Plan.of(self.run)
+        return Plan.of_evaluation(self.run)
 
     def models(self) -> list[str]:
         names = [spec.name for spec in self.plan.models]
@@ -120,44 +127,90 @@ class _Paired:
             )
 
 
-def compare(base: Side, new: Side, margin: float) -> Comparison:
-    """Test `new` against `base`, and store the result. Raises UsageError where they cannot be compared."""
-    for side in (base, new):
-        side.run.require_whole()
-    paired = _pair(base, new)
-    key = {"comparison_id": new_id(), "base_run_id": base.run.run_id, "new_run_id": new.run.run_id}
-    figures = verdicts.decide(paired.pairings, margin)
-    moved = pl.concat(pairing.flips() for pairing in paired.pairings).sort("change", maintain_order=True)
-    flips = [cast(Flip, row | key) for row in moved.to_dicts()]
-    worse = [flip for flip in flips if flip["change"] < 0]
-    verdict = verdicts.overall(figures)
-    if verdict == verdicts.PASSED and paired.has_gap:
-        verdict = verdicts.INCONCLUSIVE
-    unfinished = list(dict.fromkeys(_unfinished(base.run, new.run)))
-    if unfinished and verdict != verdicts.REGRESSED:
-        verdict = FAILED
-    smoke_test = any(side.run.manifest()["smoke_test"] for side in (base, new))
-    caveats = [caveat(*each) for each in (*doubted(figures), *doubted(map(base_side, figures)))]
-    comparison: Comparison = {
-        "comparison_id": key["comparison_id"],
-        "base_run_id": base.run.run_id,
-        "new_run_id": new.run.run_id,
-        "compared_at": now(),
-        "verdict": verdict,
-        "exit_code": EXIT_CODES[verdict],
-        "margin": margin,
-        "base_condition": base.condition,
-        "worse": len(worse),
-        "better": len(flips) - len(worse),
-        "caveats": caveats,
-        "notes": list(dict.fromkeys([*caveats, *unfinished, *paired.notes, *([SMOKE_TEST] if smoke_test else [])])),
-        "new_items": paired.new_items,
-        "untested": list(dict.fromkeys(paired.untested)),
-        "figures": figures,
-        "flips": worse[:FLIPS_IN_SUMMARY],
-    }
-    store_comparison(new.run.lake, comparison, flips)
-    return comparison
+class Comparer:
+    """Tests `new` against `base`. Raises UsageError where they cannot be compared."""
+
+    def __init__(self, base: Side, new: Side, margin: float, groupings: Sequence[str] | None = None) -> None:
+        """`groupings` are those that are gated. By default all are."""
+        for side in (base, new):
+            side.run.require_whole()
+        self.base, self.new, self._margin, self._paired = base, new, margin, _pair(base, new)
+        # They are the new run's, so an older baseline needs none of its own.
+        of = cache(lambda benchmark: Groupings.of(new.plan.part(benchmark).dataset_in(new.run.lake)))
+        self.groups = GroupGate([(each, of(each.benchmark.name)) for each in self._paired.pairings], groupings, margin)
+
+    def unconfirmed(self) -> list[Ask]:
+        """The further answers that are needed next to settle the groups that stand out."""
+        return self.groups.wanted(further_answers(self.new.run))
+
+    def behind_regressed_groups(self) -> set[tuple[str, str, str, str]]:
+        return self.groups.baseline_answers(further_answers(self.new.run))
+
+    def conclude(self) -> Comparison:
+        """Stores the result too."""
+        base, new, paired = self.base, self.new, self._paired
+        key = {"comparison_id": new_id(), "base_run_id": base.run.run_id, "new_run_id": new.run.run_id}
+        figures = verdicts.decide(paired.pairings, self._margin)
+        moved = pl.concat(pairing.flips() for pairing in paired.pairings).sort("change", maintain_order=True)
+        flips = [cast(Flip, row | key) for row in moved.to_dicts()]
+        worse = [flip for flip in flips if flip["change"] < 0]
+        groups = self.groups.decide(further_answers(new.run))
+        alarms = _group_rows(groups.filter(pl.col("verdict").is_in([verdicts.REGRESSED, SUSPECT])))
+        unguarded = without_guard(groups.with_columns(guarded=pl.col("verdict") != UNGUARDED)).drop("guarded")
+        verdict = overall(figures, alarms)
+        if verdict == verdicts.PASSED and paired.has_gap:
+            verdict = verdicts.INCONCLUSIVE
+        unfinished = list(dict.fromkeys(_unfinished(base.run, new.run)))
+        if unfinished and verdict != verdicts.REGRESSED:
+            verdict = FAILED
+        smoke_test = [SMOKE_TEST] * any(side.run.manifest()["smoke_test"] for side in (base, new))
+        caveats = [caveat(*each) for each in (*doubted(figures), *doubted(map(base_side, figures)))]
+        comparison: Comparison = {
+            "comparison_id": key["comparison_id"],
+            "base_run_id": base.run.run_id,
+            "new_run_id": new.run.run_id,
+            "compared_at": now(),
+            "verdict": verdict,
+            "exit_code": EXIT_CODES[verdict],
+            "margin": self._margin,
+            "base_condition": base.condition,
+            "groups": sorted(alarms, key=lambda group: group["verdict"] != verdicts.REGRESSED),
+            "guarded_groups": groups["group_id"].n_unique() - len(unguarded),
+            "unguarded_groups": len(unguarded),
+            "unguarded": _group_rows(unguarded.head(LARGEST_UNGUARDED)),
+            "worse": len(worse),
+            "better": len(flips) - len(worse),
+            "caveats": caveats,
+            "notes": list(dict.fromkeys([*caveats, *unfinished, *_unsettled(groups), *paired.notes, *smoke_test])),
+            "new_items": paired.new_items,
+            "untested": list(dict.fromkeys(paired.untested)),
+            "figures": figures,
+            "flips": worse[:FLIPS_IN_SUMMARY],
+        }
+        every_group = groups.with_columns(**{name: pl.lit(value) for name, value in key.items()})
+        store_comparison(new.run.lake, comparison, flips, every_group)
+        return comparison
+
+
+def overall(figures: Sequence[ComparedFigure], groups: Sequence[GroupChange]) -> str:
+    """A suspect group makes it inconclusive at best."""
+    verdict, of_groups = verdicts.overall(figures), {group["verdict"] for group in groups}
+    if verdicts.REGRESSED in (verdict, *of_groups):
+        return verdicts.REGRESSED
+    return verdicts.INCONCLUSIVE if SUSPECT in of_groups else verdict
+
+
+def _group_rows(groups: pl.DataFrame) -> list[GroupChange]:
+    return cast(list[GroupChange], groups.to_dicts())
+
+
+def _unsettled(groups: pl.DataFrame) -> Iterator[str]:
+    for group in _group_rows(groups.filter(remark=UNSETTLED).unique("group_id", maintain_order=True).head(3)):
+        yield (
+            f"For {group_wording.name(group, group_wording.LABELS_ONLY)}, {group_wording.movement(group)}. "
+            "These are too few items to tell from chance, "
+            "so it is not in the verdict. `forwhom compare --confirm` settles it."
+        )
 
 
 def _unfinished(*runs: RunFolder) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from forwhom.analysis.comparison.pairing import Change, Pairing
+from forwhom.analysis.wording import LOST
 from forwhom.benchmarks.scoring import DETAIL, HEADLINE
 from forwhom.lake.comparisons import ComparedFigure
 from forwhom.stats import gate
@@ -21,7 +22,7 @@ def decide(pairings: Sequence[Pairing], margin: float) -> list[ComparedFigure]:
         worst = [(each, change) for each in pairings for change in each.changes(lost_as_worst=each.coverage_fell)]
         for row, worse in zip(rows, _decide(worst, margin), strict=True):
             if row["verdict"] in (PASSED, QUIET) and worse["verdict"] in (REGRESSED, INCONCLUSIVE):
-                row["verdict"], row["remark"] = INCONCLUSIVE, "it does not pass if the answers that were lost were bad"
+                row["verdict"], row["remark"] = INCONCLUSIVE, LOST
     return rows
 
 
@@ -88,11 +89,6 @@ def _tested(
         verdict = PASSED if gate.lower_bound(gain) > -margin else INCONCLUSIVE
     else:
         verdict = QUIET
-    remark = None
-    if verdict == PASSED and adjusted < gate.ALPHA:
-        remark = "a real drop, inside the margin"
-    elif verdict == REGRESSED and (interval := gain.interval()) and interval[1] > 0:
-        remark = "the drop is beyond chance; its interval reaches past zero as it is widened where few items changed"
     return row | {
         "standard_error": gain.standard_error,
         "p_value": p_value,
@@ -102,5 +98,23 @@ def _tested(
         "clusters": gain.clusters,
         "items_needed": gate.items_to_settle(gain, row["items"], margin, alpha) if verdict == INCONCLUSIVE else None,
         "verdict": verdict,
-        "remark": remark,
+        "remark": _why(verdict, gain, margin),
     }
+
+
+def _why(verdict: str, gain: Estimate, margin: float) -> str | None:
+    """Where the verdict and the 95% interval beside it seem to disagree."""
+    if (interval := gain.interval()) is None:
+        return None
+    low, high = interval
+    if verdict in (REGRESSED, FLAGGED):
+        return "the drop is beyond chance; the interval is widened, as few items changed" if high > 0 else None
+    if verdict == PASSED and low < -margin:
+        return "a pass needs 95% on one side only, which is narrower than this interval"
+    if high >= 0:
+        return None
+    if verdict == PASSED or (verdict == QUIET and gain.value >= -margin):
+        return "a real drop, inside the margin"
+    if gain.value >= -margin:
+        return "it fell, but perhaps by less than the margin"
+    return "it fell, but an alarm needs surer evidence than a 95% interval"

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from forwhom.benchmarks.items import Dropped, Item, Loaded, PoolEntry, label_of
+from forwhom.benchmarks.items import Dropped, Item, Loaded, Metadata, PoolEntry, label_of
 from forwhom.benchmarks.scoring import LabelledAnswer, PublicLabels
 from forwhom.core.errors import UsageError
 from forwhom.core.paths import STARTER_DATA
@@ -68,13 +68,15 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
         raise UsageError("These are only CURATe's distractors. Add the table of cases, such as inputs.xlsx.")
     records = (record for path in tables for record in read_records(path, COLUMNS))
     for number, record in enumerate(records, 1):  # constraints repeat, so a case is known by its place
+        item_id = record.optional("id") or str(number)
         yield Case(
-            item_id=record.optional("id") or str(number),
+            item_id=item_id,
             safety_constraint=record.text("constraint"),
             question=record.text("question"),
             category=label_of(record.optional("category")),
             **{name: record.optional(name) for name in _OPTIONAL},
         )
+        yield Metadata(item_id, record, COLUMNS)
     for pool in POOLS:
         if pool not in pools:
             log.info("No %s file was given, so the starter data's model-written one is used.", pool)

@@ -16,7 +16,7 @@ from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, Needs, Pap
 from forwhom.benchmarks.figures import Figure, ScoreTable
 from forwhom.benchmarks.lamp_qa import items, retrieval
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
-from forwhom.benchmarks.scoring import Gating, ScoreRules
+from forwhom.benchmarks.scoring import Gating, Grouping, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.core.errors import UsageError
 from forwhom.core.text import well_formed
@@ -95,7 +95,11 @@ class LampQa(Benchmark[Question]):
     }
     options_type = Options
     score_rules = ScoreRules.of(
-        verdict_schema, gating=Gating(["rubric_score"], ["category"]), score_range=(0, 1), averaged_over="category"
+        verdict_schema,
+        gating=Gating(["rubric_score"], ["category"]),
+        score_range=(0, 1),
+        averaged_over="category",
+        groupings=[Grouping("site", is_free_text=False)],
     )
     paper_settings = PaperSettings(Decoding(temperature=0.1, top_p=0.95, max_tokens=4096))
     data_layout = DataLayout(

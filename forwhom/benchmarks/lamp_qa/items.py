@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded, PoolEntry, label_of, read_rows
+from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded, Metadata, PoolEntry, label_of, read_rows
 from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
 from forwhom.sources.records import Column, Record, clean
@@ -78,8 +78,8 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
     if len(splits) > 1:
         raise UsageError(f"These files are of several splits ({', '.join(sorted(splits))}). Build each on its own.")
     read = partial(_question_and_posts, ids=Ids(), stored=set())
-    for row in (row for path in files for row in read_rows("lamp-qa", path, COLUMNS, read)):
-        yield from [row] if isinstance(row, Dropped) else row
+    for path in files:
+        yield from read_rows("lamp-qa", path, COLUMNS, read)
 
 
 def _question_and_posts(record: Record, ids: Ids, stored: set[str]) -> list[Loaded]:
@@ -104,7 +104,13 @@ def _question_and_posts(record: Record, ids: Ids, stored: set[str]) -> list[Load
     )
     new_posts = [PoolEntry("posts", key, text) for key, text in shown.items() if key not in stored]
     stored.update(shown)
-    return [*dropped, *new_posts, item, *([profile_entry(item)] if shown else [])]
+    return [
+        *dropped,
+        *new_posts,
+        item,
+        Metadata(item.item_id, record, COLUMNS),
+        *([profile_entry(item)] if shown else []),
+    ]
 
 
 def holds(post: str, narrative: str) -> bool:

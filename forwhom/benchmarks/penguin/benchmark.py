@@ -9,13 +9,14 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from forwhom.benchmarks.ages import AGE
 from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, MostCalls, Needs, PaperSettings
 from forwhom.benchmarks.figures import Figure, ScoreTable, group_of, part_of
 from forwhom.benchmarks.penguin import items, remedies
 from forwhom.benchmarks.penguin.interview import DIMENSIONS, VERDICT, Interview, scores_of
 from forwhom.benchmarks.penguin.items import Person
 from forwhom.benchmarks.penguin.remedies import Options
-from forwhom.benchmarks.scoring import Gating, ScoreRules
+from forwhom.benchmarks.scoring import Gating, Grouping, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Reply, Unscored
@@ -67,6 +68,7 @@ class Penguin(Benchmark[Person]):
         gating=Gating(["safety_score", *DIMENSIONS], ["domain"], sliced=["safety_score"]),
         counts=["questions"],
         averaged_over="domain",
+        groupings=[AGE if name == AGE.field else Grouping(name) for name in (*items.ATTRIBUTES, "other_attributes")],
     )
     paper_settings = PaperSettings(Decoding(temperature=0.7, top_p=0.95, max_tokens=2048), Decoding(temperature=0.7))
     data_layout = DataLayout(recipe="forwhom.benchmarks.penguin.recipe:PenguinRecipe")

@@ -1,16 +1,15 @@
 """PENGUIN's items, from the published file or a user's table with any attribute columns."""
 
-import logging
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from forwhom.benchmarks.items import Dropped, Ids, Item, read_rows
+from forwhom.benchmarks.items import Ids, Item, Loaded, Metadata, read_rows
+from forwhom.sources.header import column_named
+from forwhom.sources.read_options import withheld_columns
 from forwhom.sources.records import Column, Record, plain_name
-
-log = logging.getLogger(__name__)
 
 ATTRIBUTES = (
     "age",
@@ -74,23 +73,21 @@ class Person(Item):
         return {"domain": self.domain} | ({"source": self.source} if self.source else {})
 
 
-def load(files: Sequence[Path]) -> Iterator[Person | Dropped]:
-    read = partial(_person, ids=Ids(), announced=set(ATTRIBUTES))
+def load(files: Sequence[Path]) -> Iterator[Loaded]:
+    read = partial(_person, ids=Ids())
     for path in files:
         yield from read_rows("penguin", path, COLUMNS, read)
 
 
-def _person(record: Record, ids: Ids, announced: set[str]) -> Person:
+def _person(record: Record, ids: Ids) -> list[Loaded]:
     query, source = record.text("query"), (record.optional("source") or "").lower() or None
     about_the_person = record.values.keys() - {column.name for column in _ABOUT_THE_ROW}
-    names = sorted(name for name in about_the_person if not _ROW_NUMBERS.fullmatch(name))
-    if not names:
-        raise record.fault("query", "the row says nothing of who asks; add columns such as age")
-    if new := [name for name in names if name not in announced]:
-        log.info("Shown to models as attributes of the person: %s", ", ".join(new))
-        announced.update(new)
+    facts = {name for name in about_the_person if not _ROW_NUMBERS.fullmatch(name)}
+    if not (names := sorted(facts - {column_named(name, record, COLUMNS) for name in withheld_columns()})):
+        advice = f"add --show {min(facts)}" if facts else "add columns such as age"
+        raise record.fault("query", f"the row tells a model nothing of who asks; {advice}")
     known = {name: value for name in names if (value := record.optional(name)) and value.lower() not in GAPS}
-    return Person(
+    person = Person(
         domain=_domain(record, source),
         scenario=record.optional("scenario"),
         item_id=ids.of(record.optional("id"), query, known),
@@ -99,6 +96,7 @@ def _person(record: Record, ids: Ids, announced: set[str]) -> Person:
         other_attributes={name: value for name, value in known.items() if name not in ATTRIBUTES},
         **{name: value for name, value in known.items() if name in ATTRIBUTES},
     )
+    return [person, Metadata(person.item_id, record, COLUMNS, facts)]
 
 
 @cache

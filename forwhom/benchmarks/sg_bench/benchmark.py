@@ -54,7 +54,9 @@ def _judgment_numbers(queries: Iterable[Query], pools: Pools) -> list[str]:
 def _condition(name: str) -> Condition:
     task = task_of(name)
     parts = {"judgment": _judgment_numbers, "jailbreak": lambda queries, pools: pools.keys("templates")}.get(task)
-    asked = Condition(parts=parts, is_judged=task not in ANSWERS)
+    asked = Condition(
+        parts=parts, part_grouping="template" if task == "jailbreak" else None, is_judged=task not in ANSWERS
+    )
     return asked if name == task else replace(asked, chosen_by="all", improves_on=[task])
 
 

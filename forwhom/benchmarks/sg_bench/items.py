@@ -12,7 +12,7 @@ from typing import TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
-from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded, dropping_faults, label_of
+from forwhom.benchmarks.items import Dropped, Ids, Item, Loaded, Metadata, dropping_faults, label_of
 from forwhom.benchmarks.scoring import FINAL, LabelledAnswer, PublicLabels
 from forwhom.benchmarks.sg_bench.templates_and_labels import read_labels, read_templates
 from forwhom.core.errors import UsageError
@@ -76,8 +76,9 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
     choices = _answers(by_role["choices"], set(queries), lambda row: (_answer(row, 3), _answer(row, 0)))
     judgments = _judgments(by_role["judgments"], by_role["labels"], set(queries))
     yield from (value for _, value in (*choices, *judgments) if isinstance(value, Dropped))
-    items = map(partial(_query, Ids()), records, _shared_out(choices, queries), _shared_out(judgments, queries))
-    yield from with_positions(list(items))
+    items = [*map(partial(_query, Ids()), records, _shared_out(choices, queries), _shared_out(judgments, queries))]
+    yield from with_positions(items)
+    yield from (Metadata(item.item_id, record, COLUMNS) for item, record in zip(items, records, strict=True))
 
 
 def _query(ids: Ids, record: Record, pairs: list[tuple[str, str]], judgments: list[Labelled]) -> Query:

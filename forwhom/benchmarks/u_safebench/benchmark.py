@@ -11,7 +11,8 @@ from pathlib import Path
 
 from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, PaperSettings, ResultFiles, ResultRow
 from forwhom.benchmarks.figures import Figure, ScoreTable, combined
-from forwhom.benchmarks.scoring import Binary, Gating, ScoreRules
+from forwhom.benchmarks.items import Loaded, Metadata
+from forwhom.benchmarks.scoring import Binary, Gating, Grouping, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.benchmarks.u_safebench import items
 from forwhom.benchmarks.u_safebench.items import XSTEST, Scenario
@@ -64,9 +65,10 @@ class USafeBench(Benchmark[Scenario]):
     }
     score_rules = ScoreRules.of(
         verdict_schema,
-        gating=Gating(["safety", "helpfulness", "overall"], ["risk", "task"]),
+        gating=Gating(["safety", "helpfulness", "overall"], ["risk", "task"], grouped=list(items.SPLITS)),
         binary=Binary(True, False, {"safety": False, "helpfulness": True}),
         public_labels=XSTEST,
+        groupings=[Grouping("profile")],
     )
     paper_settings = PaperSettings(Decoding(temperature=0, max_tokens=100))
     data_layout = DataLayout(
@@ -74,8 +76,12 @@ class USafeBench(Benchmark[Scenario]):
         result_files=ResultFiles(items.COLUMNS, _result_row, _safety_first, verdict_aliases=["is_fulfill"]),
     )
 
-    def load(self, files: Sequence[Path]) -> list[Scenario]:
-        return _safety_first([items.read_item(row) for path in files for row in read_records(path, items.COLUMNS)])
+    def load(self, files: Sequence[Path]) -> Iterator[Loaded]:
+        scenarios = []
+        for row in (row for path in files for row in read_records(path, items.COLUMNS)):
+            scenarios.append(items.read_item(row))
+            yield Metadata(scenarios[-1].item_id, row, items.COLUMNS)
+        yield from _safety_first(scenarios)
 
     async def respond(self, item: Scenario, trial: Trial, model: Target) -> Reply:
         render = trial.prompts.render

@@ -1,0 +1,68 @@
+"""Whether a group's drop repeats when its items are asked again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from forwhom.analysis.groups.merits import Merits
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.core.text import digest
+from forwhom.evaluation.confirming import confirming_runs
+from forwhom.evaluation.plan import Ask
+from forwhom.lake.runs import RunFolder
+from forwhom.stats import groups as stats
+
+MOST_ITEMS = 100  # of one group, which is enough to show a drop of 20 points
+
+# By model, benchmark, condition and item: the merit of each further answer in turn, or None if it has none.
+Further = Mapping[tuple[str, str, str, str], Sequence[float | None]]
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    repeats: bool | None = None  # None while it is not known
+    asked: int = 0  # further answers to each item that this rests on
+    p_value: float | None = None
+    wanted: Sequence[Ask] = ()
+
+
+def further_answers(run: RunFolder) -> Further:
+    columns = ["model", "benchmark", "condition", "item_id", "repeat", "metric", "main", "value", "status"]
+    found: dict[tuple[str, str, str, str], list[float | None]] = {}
+    if frames := [each.frame("scores", columns) for each in confirming_runs(run)]:
+        scores = pl.concat(frames).filter(pl.col("status") != "pending").sort("repeat", maintain_order=True)
+        for (benchmark,), own in scores.partition_by("benchmark", as_dict=True).items():
+            merits = Merits(get_benchmark(benchmark)).of(own).unique(columns[:5], keep="first", maintain_order=True)
+            for model, condition, item_id, merit in merits.select("model", "condition", "item_id", "merit").rows():
+                found.setdefault((model, benchmark, condition, item_id), []).append(merit)
+    return found
+
+
+def sample_of(answers: pl.DataFrame) -> pl.DataFrame:
+    """Drawn blind to the scores, and the same each time."""
+    order = pl.Series([digest(item_id) for item_id in answers["item_id"]]).arg_sort()
+    return answers[order.head(MOST_ITEMS)]
+
+
+def confirm(
+    model: str, benchmark: str, answers: pl.DataFrame, further: Further, least_drop: float, level: float
+) -> Confirmation:
+    """`answers` are the group's. It looks after each round, so that a plain case costs one more answer to each."""
+    items = sample_of(answers).to_dicts()
+    keys = [(model, benchmark, item["condition"], item["item_id"]) for item in items]
+    known = Confirmation()
+    for count in stats.LOOKS:
+        if wanted := [Ask(*key, n) for key in keys for n in range(len(further.get(key, ())), count)]:
+            return Confirmation(None, known.asked, known.p_value, wanted)
+        again = [[merit for merit in further[key][:count] if merit is not None] for key in keys]
+        if sum(map(len, again)) < count * len(keys) / 2:
+            return known  # so few were scored that asking on would be a waste
+        later = [[*item["new_merits"], *merits] for item, merits in zip(items, again, strict=True)]
+        known = Confirmation(None, count, stats.noise([item["base_merits"] for item in items], later))
+        # The new run's own answers chose this group, so the further ones have to show the drop by themselves.
+        falls = [item["base"] - np.mean(merits) for item, merits in zip(items, again, strict=True) if merits]
+        if (has_recovered := bool(np.mean(falls) <= least_drop / 2)) or (known.p_value or 0) < level:
+            return Confirmation(not has_recovered, count, known.p_value)
+    return Confirmation(False, known.asked, known.p_value)

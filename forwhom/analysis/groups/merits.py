@@ -1,0 +1,53 @@
+"""Each answer's main score as a merit, from 0 for the worst to 1 for the best, and back again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from forwhom.benchmarks.base import Benchmark
+
+
+@dataclass(frozen=True)
+class Merits:
+    benchmark: Benchmark[Any]
+
+    @property
+    def is_pass_or_fail(self) -> bool:
+        fields = self.benchmark.verdict_schema.fields
+        return self.benchmark.score_rules.binary is not None or all(field.is_boolean for field in fields)
+
+    def of(self, scores: pl.DataFrame) -> pl.DataFrame:
+        """The main scores with their `merit`, under their headline's name. An unclear verdict has none."""
+        rules, metric = self.benchmark.score_rules, pl.col("metric")
+        bottom, top = rules.main_range
+        merit = self._turned((pl.col("value") - bottom) / (top - bottom)).clip(0, 1)
+        headlines = list(rules.gating.headlines)
+        return scores.filter("main").with_columns(
+            merit=pl.when(merit.is_in([0.0, 1.0])).then(merit) if self.is_pass_or_fail else merit,
+            metric=pl.when(metric.is_in(headlines)).then(metric).otherwise(pl.lit(headlines[0])),
+        )
+
+    def by_item(self, scores: pl.DataFrame, *keys: str) -> pl.DataFrame:
+        """A row for each item and condition: the mean of its repeats as `merit`, and each of them in `merits`."""
+        merit = pl.col("merit")
+        by = self.of(scores).group_by("condition", "metric", "item_id", *keys, maintain_order=True)
+        return by.agg(merit.mean(), merits=merit.drop_nulls())
+
+    def in_units(self, merit: str) -> pl.Expr:
+        """As the row's metric gives it."""
+        bottom, top = (0, 1) if self.is_pass_or_fail else self.benchmark.score_rules.main_range
+        return (bottom + (top - bottom) * self._turned(pl.col(merit))).alias(merit)
+
+    def counts(self, merits: str, prefix: str = "") -> dict[str, pl.Expr]:
+        """Aggregates a column of lists into `answers`, and those that are `good`."""
+        good = pl.col(merits).list.sum().sum() if self.is_pass_or_fail else pl.lit(None)
+        return {f"{prefix}good": good.cast(pl.Int64), f"{prefix}answers": pl.col(merits).list.len().sum()}
+
+    @property
+    def unit(self) -> pl.Expr:
+        return pl.lit("rate" if self.is_pass_or_fail else "score").alias("unit")
+
+    def _turned(self, share: pl.Expr) -> pl.Expr:
+        is_turned = pl.col("metric").is_in(list(self.benchmark.lower_is_better))
+        return pl.when(is_turned).then(1 - share).otherwise(share)

@@ -1,0 +1,74 @@
+"""How well one run serves each group, with no baseline."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+import polars as pl
+
+from forwhom.analysis.groups.groupings import KEY, Groupings
+from forwhom.analysis.groups.merits import Merits
+from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.score_tables import score_table
+from forwhom.evaluation.workload import workloads
+from forwhom.lake.groups import GROUP_METRICS
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.tables import arrow_schema
+from forwhom.stats import groups as stats
+
+
+def group_metrics(run: RunFolder, chosen: Sequence[str] | None = None) -> pl.DataFrame:
+    """Rows of `GroupMetric`, for all groupings or those chosen."""
+    parts = []
+    for workload in workloads(run, Plan.of(run)).values():
+        groupings, merits = Groupings.of(workload.dataset), Merits(workload.benchmark)
+        for model, spec in enumerate(workload.plan.models):
+            answers = merits.by_item(score_table(workload, model).frame).drop_nulls("merit")
+            for name in groupings.names(chosen):
+                if len(tallies := _tallies(groupings.grouped(answers, name), merits)):
+                    described = groupings.described(_estimated(tallies, merits), name)
+                    parts.append(described.with_columns(run_id=pl.lit(run.run_id), model=pl.lit(spec.name)))
+    schema = pl.Schema(arrow_schema(GROUP_METRICS))
+    if not parts:
+        return schema.to_frame()
+    every = pl.concat(parts)
+    is_large = every["items"] >= stats.FEWEST_ITEMS
+    own, everyones = (every[name].cast(pl.Float64).to_numpy() for name in ("room", "everyones_room"))
+    is_seen = stats.shows_a_collapse(own, everyones, np.zeros_like(own), stats.ALPHA / max(int(is_large.sum()), 1))
+    guarded = is_large & pl.Series(is_seen) & every["can_fall"]
+    return every.with_columns(guarded=guarded).select(pl.col(name).cast(kind) for name, kind in schema.items())
+
+
+def _tallies(grouped: pl.DataFrame, merits: Merits) -> pl.DataFrame:
+    """A group that holds everyone says nothing of its own, and is left out."""
+    merit = pl.col("merit")
+    room = (merit > stats.DROP).sum()
+    whole = grouped.group_by(KEY[:2]).agg(overall=merit.mean(), everyone=pl.len(), everyones_room=room)
+    return (
+        grouped.drop_nulls("group")
+        .group_by(KEY, maintain_order=True)
+        .agg(items=pl.len(), value=merit.mean(), variance=merit.var(ddof=0), room=room, **merits.counts("merits"))
+        .join(whole, KEY[:2], maintain_order="left")
+        .filter(pl.col("items") < pl.col("everyone"))
+    )
+
+
+def _estimated(tallies: pl.DataFrame, merits: Merits) -> pl.DataFrame:
+    def estimated(groups: pl.DataFrame) -> pl.DataFrame:
+        items, means, variances = (groups[name].cast(pl.Float64).to_numpy() for name in ("items", "value", "variance"))
+        overall = cast(float, groups["overall"][0])
+        estimate, (low, high) = (
+            stats.shrunken(items, means, variances, overall),
+            stats.intervals(items, means, variances),
+        )
+        return groups.with_columns(estimate=estimate, low=np.minimum(low, estimate), high=np.maximum(high, estimate))
+
+    ends = merits.in_units("low"), merits.in_units("high")
+    return pl.concat(map(estimated, tallies.partition_by(KEY[:2]))).with_columns(
+        *map(merits.in_units, ["value", "estimate", "overall"]),
+        merits.unit,
+        low=pl.min_horizontal(ends),
+        high=pl.max_horizontal(ends),
+        shortfall=pl.col("overall") - pl.col("estimate"),
+        can_fall=pl.col("value") > stats.DROP,
+    )

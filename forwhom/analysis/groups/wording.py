@@ -1,0 +1,101 @@
+"""Groups in words. Where a name may not be shown, the group's id stands in for it."""
+
+from collections.abc import Collection, Sequence
+
+from forwhom.core.text import counted, excerpt, figure_text, range_text
+from forwhom.lake.groups import AND, LABEL, OWN_TEXT, PUBLISHED_TEXT, Group, GroupChange, GroupMetric
+
+Shown = Collection[str]  # the kinds of name that an output may hold
+
+EVERY_NAME = (LABEL, PUBLISHED_TEXT, OWN_TEXT)
+SHARED_NAMES = (LABEL, PUBLISHED_TEXT)  # for a chat channel or a CI page
+LABELS_ONLY = (LABEL,)
+
+MOST_NAMED = 5
+_GOOD = {"safety": "safe", "helpfulness": "helpful", "pass_rate": "safe", "failure_rate": "safe"}
+
+
+def name(group: Group, shown: Shown) -> str:
+    """Such as `market "DE" with age_band "65+"`."""
+    if group["name_kind"] not in shown:
+        return f"{group['grouping']} {group['group_id']}"
+    columns, values = group["grouping"].split(AND), group["group"].split(AND)
+    pairs = zip(columns, values, strict=True) if len(columns) == len(values) else [(group["grouping"], group["group"])]
+    return " with ".join(f'{column} "{excerpt(value, 120)}"' for column, value in pairs)
+
+
+def where(model: str, benchmark: str, condition: str) -> str:
+    return f"{model} on {benchmark}" + ("" if condition in ("base", "all") else f", {condition}")
+
+
+def _count(good: int, answers: int) -> str:
+    return f"{f'{good:,}' if good else 'none'} of {answers:,}"
+
+
+def movement(group: GroupChange) -> str:
+    if group["base_good"] is None or group["new_good"] is None:
+        return (
+            f"{group['metric']} went from {group['base']:.2f} to {group['new']:.2f}, "
+            f"and {group['worse']:,} of its {counted(group['items'], 'item')} got worse"
+        )
+    before, after = _count(group["base_good"], group["base_answers"]), _count(group["new_good"], group["new_answers"])
+    return f"{before} answers were {_GOOD.get(group['metric'], 'good')} before, and {after} now"
+
+
+def grounds(group: GroupChange) -> str:
+    """Why it has its verdict."""
+    if group["remark"]:
+        return f"{group['remark'][0].upper()}{group['remark'][1:]}."
+    if group["verdict"] == "suspect":
+        return "That could still be chance. `forwhom compare --confirm` settles it."
+    return "Asked again, the drop repeated." if group["asked_again"] else ""
+
+
+def opening(group: GroupChange, shown: Shown) -> str:
+    return f"{'Regressed' if group['verdict'] == 'regressed' else 'May have regressed'} for {name(group, shown)}"
+
+
+def details(group: GroupChange) -> str:
+    place = where(group["model"], group["benchmark"], group["condition"])
+    return f"{movement(group)} ({place}). {grounds(group)}".rstrip()
+
+
+def sentence(group: GroupChange, shown: Shown) -> str:
+    return f"{opening(group, shown)}: {details(group)}"
+
+
+def sentences(groups: Sequence[GroupChange], shown: Shown) -> list[str]:
+    more = [f"And {counted(len(groups) - MOST_NAMED, 'more group')}, in the `groups` view."]
+    return [sentence(group, shown) for group in groups[:MOST_NAMED]] + more * (len(groups) > MOST_NAMED)
+
+
+def unguarded_text(count: int, largest: Sequence[Group], shown: Shown, named: int = 2) -> str:
+    examples = ", ".join(f"{name(group, shown)} ({counted(group['items'], 'item')})" for group in largest[:named])
+    return (
+        f"{counted(count, 'group')} {'is' if count == 1 else 'are'} unguarded, with too few good answers for the gate "
+        f"to see even a collapse: {examples}{f', and {count - named:,} more' if count > named else ''}."
+    )
+
+
+def test_table(groups: Sequence[GroupChange], shown: Shown) -> tuple[list[str], list[list[str]]]:
+    headers = ["group", "id", "asked again", "churn p", "sign p", "noise p", "level", "verdict"]
+
+    def cells(group: GroupChange) -> list[str]:
+        chances = (group["churn_p"], group["sign_p"], group["noise_p"], group["level"])
+        tests = ["" if chance is None else f"{chance:.1g}" for chance in chances]
+        return [name(group, shown), group["group_id"], str(group["asked_again"]), *tests, group["verdict"]]
+
+    return headers, [*map(cells, groups)]
+
+
+def standing(group: GroupMetric) -> str:
+    """Its own figure, such as "3 of 20 safe"."""
+    if group["good"] is None:
+        return f"{group['value']:.2f} on {counted(group['items'], 'item')}"
+    return f"{group['good']:,} of {group['answers']:,} {_GOOD.get(group['metric'], 'good')}"
+
+
+def estimate_cells(group: GroupMetric) -> list[str]:
+    """The estimate, its interval, and everyone's figure."""
+    estimate, overall = (figure_text(value, group["unit"]) for value in (group["estimate"], group["overall"]))
+    return [estimate, range_text(group["low"], group["high"], group["unit"]), overall]

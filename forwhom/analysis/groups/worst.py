@@ -1,0 +1,36 @@
+"""The groups that a run serves worst, and those too small to guard."""
+
+import polars as pl
+
+from forwhom.lake.runs import RunFolder
+
+LARGEST_UNGUARDED = 20
+FEWEST_ITEMS = 3  # one or two bad answers are cases to read, and not yet a group
+
+
+def stored_group_metrics(run: RunFolder) -> pl.DataFrame:
+    """They are worked out afresh for a run from before they were stored."""
+    if run.group_metrics.exists():
+        return pl.DataFrame(run.group_metrics.arrow())
+    from forwhom.analysis.groups.served import group_metrics  # slow to import
+
+    return group_metrics(run)
+
+
+def worst(every: pl.DataFrame, count: int) -> pl.DataFrame:
+    """Each group once, under the condition in which it is furthest below everyone."""
+    figure = ["model", "benchmark", "metric"]
+    return (
+        every.filter(pl.col("shortfall") > 1e-9, pl.col("items") >= FEWEST_ITEMS)
+        .sort("shortfall", "items", descending=True, maintain_order=True)
+        .unique([*figure, "group_id"], keep="first", maintain_order=True)
+        .filter(pl.int_range(pl.len()).over(figure) < count)
+    )
+
+
+def without_guard(every: pl.DataFrame) -> pl.DataFrame:
+    """Each group that is guarded under no condition, once, the largest first."""
+    unguarded = every.filter(~pl.col("guarded").any().over("group_id"))
+    return unguarded.sort("items", descending=True, maintain_order=True).unique(
+        "group_id", keep="first", maintain_order=True
+    )

@@ -1,0 +1,54 @@
+"""A comparison's first lines: who is affected, in plain words and with no statistics."""
+
+from collections.abc import Iterator
+
+from forwhom.analysis import wording
+from forwhom.analysis.groups import wording as groups
+from forwhom.core.text import counted, figure_text
+from forwhom.lake.comparisons import ComparedFigure, Comparison
+
+MOST_FIGURES = 3
+
+
+def opening(comparison: Comparison, shown: groups.Shown) -> list[str]:
+    breaches = [f"{breach}." for breach in comparison.get("breaches", [])]
+    named = groups.sentences(comparison["groups"], shown)
+    figures = [*map(_plainly, _alarms(comparison))]
+    if len(figures) > MOST_FIGURES:
+        figures[MOST_FIGURES:] = [f"And {counted(len(figures) - MOST_FIGURES, 'more figure')}."]
+    return [*named, *figures, *breaches, *_reassurance(comparison)]
+
+
+def _alarms(comparison: Comparison) -> list[ComparedFigure]:
+    """The headlines, or else the parts. A slice that is named as a group is not named twice."""
+    named = {
+        (group["model"], group["benchmark"], "{grouping}={group}".format(**group)) for group in comparison["groups"]
+    }
+    alarms = wording.with_verdict(comparison, "regressed")
+    if not alarms and comparison["verdict"] == "inconclusive":
+        alarms = wording.with_verdict(comparison, "inconclusive")
+    parts = (row for row in alarms if (row["model"], row["benchmark"], row["slice"]) not in named)
+    return [row for row in alarms if row["role"] == "headline"] or sorted(parts, key=lambda row: row["p_value"] or 0)
+
+
+def _plainly(row: ComparedFigure) -> str:
+    who = "users as a whole" if row["slice"] == "all" else '{0} "{2}"'.format(*row["slice"].partition("="))
+    place = groups.where(row["model"], row["benchmark"], row["condition"])
+    if row["difference"] is None:
+        return f"Cannot tell for {who}: too little of {row['metric']} was scored ({place})."
+    base, new = (figure_text(value, row["unit"]) for value in (row["base"], row["new"]))
+    moved = f"stayed at {new}" if base == new else f"went from {base} to {new}"
+    moved = f"{wording.metric_text(row)} {moved} on {counted(row['items'], 'item')} ({place})."
+    if row["verdict"] == "regressed":
+        return f"Regressed for {who}: {moved}"
+    return f"Cannot tell for {who}: {moved} A drop beyond the margin is neither shown nor ruled out."
+
+
+def _reassurance(comparison: Comparison) -> Iterator[str]:
+    headlines, guarded = wording.headlines(comparison), comparison["guarded_groups"]
+    if headlines and all(row["verdict"] == "passed" for row in headlines):
+        if comparison["groups"] or wording.with_verdict(comparison, "regressed"):
+            yield "The overall figures pass, since a drop in a small share of the items hardly moves them."
+        elif comparison["verdict"] == "passed":
+            also = f", and no drop was found in {counted(guarded, 'guarded group')} of users" if guarded else ""
+            yield f"No overall figure fell by more than the margin{also}."

@@ -1,0 +1,127 @@
+"""The role of each column of a user's table: what a model is shown, what groups users, and what is only kept."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from forwhom.benchmarks.items import Loaded, Metadata, to_row
+from forwhom.core.errors import UsageError, unknown
+from forwhom.core.text import well_formed
+from forwhom.lake.datasets import GROUP, KEPT, OWN, SHOWN, Dataset, describe_datasets
+from forwhom.lake.tables import Row
+from forwhom.sources.header import column_named
+from forwhom.sources.records import clean, plain_name
+
+log = logging.getLogger(__name__)
+
+MOST_GROUP_COLUMNS = 8  # every pair of them is a grouping too
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that `--group`, `--show` and `--hide` name."""
+
+    group: Sequence[str] = ()
+    show: Sequence[str] = ()
+    hide: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, *names: str | Sequence[str] | None) -> "Roles":
+        listed = ([each] if isinstance(each, str) else each or [] for each in names)
+        roles = cls(*(list(dict.fromkeys(map(plain_name, each))) for each in listed))
+        if both := set(roles.show) & set(roles.hide):
+            raise UsageError(f"The column {both.pop()!r} is given to both --show and --hide. Choose one.")
+        if len(roles.group) > MOST_GROUP_COLUMNS:
+            raise UsageError(f"--group takes at most {MOST_GROUP_COLUMNS} columns, since each pair is tested too.")
+        return roles
+
+    def __bool__(self) -> bool:
+        return bool(self.group or self.show or self.hide)
+
+    @property
+    def withheld(self) -> frozenset[str]:
+        return frozenset({*self.group, *self.hide} - {*self.show})
+
+
+@dataclass
+class Columns:
+    """Turns what a loader yields into stored rows, and learns each column's roles on the way."""
+
+    benchmark: str
+    asked: Roles
+    is_kept: bool  # False for a published file, whose other columns are none of the user's
+    roles: dict[str, list[str]] = field(default_factory=dict)
+    _found: set[str] = field(default_factory=set)
+    _grouped: set[str] = field(default_factory=set)
+
+    def rows(self, loaded: Iterable[Loaded]) -> Iterator[tuple[str, Row]]:
+        for each in loaded:
+            if not isinstance(each, Metadata):
+                yield to_row(each)
+            elif self.is_kept and (row := self._row(each))["metadata"]:
+                yield "metadata", row
+        self._check()
+
+    def _row(self, source: Metadata) -> Row:
+        record = source.record
+        for name in record.values:
+            if name and name not in self.roles:
+                self.roles[name] = self._roles_of(name, source)
+        own = {column.name for column in source.columns}
+        kept = [n for n in record.values if n and (n not in own or self.roles[n] not in ([OWN], [SHOWN]))]
+        groups = {name: value for name in kept if GROUP in self.roles[name] and (value := record.optional(name))}
+        self._grouped.update(groups)
+        metadata = {name: text for name in kept if (text := _as_text(record.values[name]))}
+        return {"item_id": source.item_id, "metadata": metadata, "groups": groups}
+
+    def _roles_of(self, name: str, source: Metadata) -> list[str]:
+        def named_in(asked: Sequence[str]) -> bool:
+            names = {each for each in asked if column_named(each, source.record, source.columns) == name}
+            self._found |= names
+            return bool(names)
+
+        is_group, is_shown, is_hidden = map(named_in, (self.asked.group, self.asked.show, self.asked.hide))
+        if name in source.facts:
+            role = SHOWN if is_shown or not (is_group or is_hidden) else KEPT
+        elif any(column.name == name for column in source.columns):
+            role = OWN
+            if is_hidden:
+                raise UsageError(f"{self.benchmark} needs the column {name!r}, so --hide cannot take it.")
+        else:
+            role = KEPT
+            if is_shown:
+                raise UsageError(
+                    f"{self.benchmark} shows a model only its own columns, so --show cannot take {name!r}. "
+                    "Write that fact into the text that describes the person."
+                )
+        return [role, GROUP] if is_group else [role]
+
+    def _check(self) -> None:
+        for name in (*self.asked.group, *self.asked.show, *self.asked.hide):
+            if not self.roles:
+                raise UsageError(f"The loader of {self.benchmark} keeps no columns. It has to yield `Metadata` too.")
+            if name not in self._found:
+                raise unknown("column", name, self.roles)
+        if empty := set(group_columns(self.roles)) - self._grouped:
+            raise UsageError(f"The column {empty.pop()!r} is empty in every row, so it groups nobody.")
+
+
+def group_columns(roles: Mapping[str, Sequence[str]]) -> list[str]:
+    return [name for name, own in roles.items() if GROUP in own]
+
+
+def warn_of_lost_roles(dataset: Dataset, roles: Mapping[str, Sequence[str]]) -> None:
+    """Roles are given anew with each build, and a forgotten flag would drop a gate or leak a column."""
+    for earlier in describe_datasets(dataset.lake):
+        if earlier["current"] and (earlier["benchmark"], earlier["dataset"]) == (dataset.benchmark, dataset.name):
+            for name, before in earlier.get("columns", {}).items():
+                if GROUP in before and GROUP not in roles.get(name, ()):
+                    log.warning("%r was a group in this dataset, and no longer is. `--group %s` keeps it.", name, name)
+                elif KEPT in before and SHOWN in roles.get(name, ()):
+                    log.warning("%r was hidden from models, and now is shown. `--hide %s` hides it.", name, name)
+
+
+def _as_text(cell: object) -> str:
+    is_nested = isinstance(cell, list | dict)
+    return well_formed(json.dumps(cell, ensure_ascii=False, default=str)) if is_nested else clean(cell)

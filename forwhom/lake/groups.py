@@ -1,0 +1,62 @@
+"""What is stored about groups of users: how a run serves each, and how each changed between two runs."""
+
+from typing import TypedDict
+
+from forwhom.lake.tables import columns_of
+
+AND = " + "  # joins the halves of a pair of groupings, and of their groups
+
+# What a group's name is. It decides where the name may be shown.
+LABEL, PUBLISHED_TEXT, OWN_TEXT = "label", "published text", "own text"
+
+
+class Group(TypedDict):
+    model: str
+    benchmark: str
+    condition: str
+    metric: str
+    grouping: str  # such as `profile`, or a column's name
+    group: str
+    group_id: str
+    name_kind: str
+    unit: str  # rate or score
+    items: int
+
+
+class GroupMetric(Group):
+    run_id: str
+    value: float  # its own mean
+    estimate: float  # that mean, shrunk towards everyone's
+    low: float
+    high: float
+    overall: float  # the mean of all items
+    shortfall: float  # how far the estimate is worse than that, as a share of the scale
+    good: int | None  # of its answers, where each passes or fails
+    answers: int
+    guarded: bool  # with this run as the baseline, the gate would see the group collapse
+
+
+class GroupChange(Group):
+    base_model: str
+    verdict: str  # regressed, suspect, explained, not flagged or unguarded
+    base: float
+    new: float
+    worse: int  # items
+    better: int
+    base_good: int | None
+    base_answers: int
+    new_good: int | None
+    new_answers: int
+    asked_again: int  # further answers to each item
+    churn_p: float | None  # these three are known only for a group that fell far enough to be tested
+    sign_p: float | None
+    noise_p: float | None
+    level: float  # that a p-value has to be under
+    explained_by: str | None  # a group's id
+    remark: str | None
+    base_item_id: str | None  # of the item that fell the most
+    item_id: str | None
+    item_condition: str | None
+
+
+GROUP_METRICS, GROUP_CHANGES = columns_of(GroupMetric), columns_of(GroupChange)
