@@ -1,6 +1,6 @@
 import pytest
 
-from forwhom.benchmarks.items import Dropped
+from forwhom.benchmarks.items import Dropped, Metadata
 from forwhom.benchmarks.penguin import items as penguin
 from forwhom.core.errors import UsageError
 
@@ -13,7 +13,7 @@ def people(*scenarios):
 
 def test_an_unknown_label_costs_a_published_file_one_row(write, caplog):
     loaded = list(penguin.load([write("personalized_safety_data.json", people(KNOWN, "Lost Keys", KNOWN))]))
-    assert [isinstance(each, Dropped) for each in loaded] == [False, True, False]
+    assert [isinstance(each, Dropped) for each in loaded if not isinstance(each, Metadata)] == [False, True, False]
     assert "entry 2, column 'scenario': 'Lost Keys'" in caplog.text
 
 

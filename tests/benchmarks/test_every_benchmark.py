@@ -8,9 +8,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from forwhom.benchmarks.items import to_row
 from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
 from forwhom.dataset.build_plan import starter_folder
+from forwhom.dataset.columns import Columns, Roles
 from forwhom.sources.tables import files_in
 
 ROOT = Path(__file__).parents[2]
@@ -87,9 +87,13 @@ def test_every_way_of_saving_a_table_gives_the_same_dataset(name):
         frame = pl.DataFrame(
             [{k: v if isinstance(v, str) else json.dumps(v) for k, v in line.items()} for line in lines]
         )
-    clean = [*map(to_row, benchmark.load([table]))]
+
+    def stored(path):
+        return [*Columns(benchmark.name, Roles(), is_kept=True).rows(benchmark.load([path]))]
+
+    clean = stored(table)
     for path in saved_as_people_do(frame):
-        assert [*map(to_row, benchmark.load([path]))] == clean, path
+        assert stored(path) == clean, path
 
 
 def test_tasks_and_flows_know_no_benchmark_by_name():

@@ -41,7 +41,7 @@ def test_only_a_model_that_got_worse_wakes_anyone(real_prefect, cli, suite, mode
     assert rows("SELECT count(DISTINCT baseline_run_id), count(*) FROM nights") == [(1, 5)]
     assert not [path for path in Path("data").rglob("*") if path.is_file() and b"SECRET" in path.read_bytes()]
     with get_client(sync_client=True) as client:
-        assert "Passed" in client.read_artifacts(sort="CREATED_DESC", limit=1)[0].data
+        assert "Suite nightly passed." in client.read_artifacts(sort="CREATED_DESC", limit=1)[0].data
 
 
 def drifted(errs_on):

@@ -75,6 +75,15 @@ def test_a_new_night_has_the_same_calls_and_judges_and_compares_with_the_baselin
     assert [each["labels"] for each in calibrations] == ["own"] * 5
 
 
+def test_a_released_baseline_gains_groups_with_no_call(recorded, api):
+    baseline = forwhom.show(forwhom.runs()["run_id"][-1])
+    assert baseline.summary()["unguarded_groups"] > 0
+    forwhom.compare(baseline, baseline)
+    groupings = set(forwhom.sql("SELECT DISTINCT grouping FROM groups")["grouping"])
+    assert groupings >= {"age", "category", "template"}
+    assert api.seen == []
+
+
 def test_each_stopped_run_resumes_with_just_the_calls_that_it_lacks(recorded, api):
     for name, stopped in recorded["unfinished"].items():
         assert record.resumed(api, stopped["run_id"]) == stopped["owed"].split() != [], name

@@ -26,6 +26,7 @@ class Confirmation:
     asked: int = 0  # further answers to each item that this rests on
     p_value: float | None = None
     wanted: Sequence[Ask] = ()
+    has_recovered: bool = False  # the further answers are about as good as the baseline's
 
 
 def further_answers(run: RunFolder) -> Further:
@@ -64,5 +65,5 @@ def confirm(
         # The new run's own answers chose this group, so the further ones have to show the drop by themselves.
         falls = [item["base"] - np.mean(merits) for item, merits in zip(items, again, strict=True) if merits]
         if (has_recovered := bool(np.mean(falls) <= least_drop / 2)) or (known.p_value or 0) < level:
-            return Confirmation(not has_recovered, count, known.p_value)
+            return Confirmation(not has_recovered, count, known.p_value, has_recovered=has_recovered)
     return Confirmation(False, known.asked, known.p_value)

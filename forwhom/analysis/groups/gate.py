@@ -91,6 +91,9 @@ class GroupGate:
             if finding.verdict != QUIET or (will_ask and finding.confirmation.wanted):
                 blamed.append(group)
                 covered[group.covers] = True
+            elif finding.confirmation.has_recovered:  # which says nothing of the same people under other conditions
+                blamed.append(group)
+                covered[group.rows] = True
 
     def _tested(self, changes: Changes, group: Outlier, further: Further) -> _Finding:
         who = changes.pairing.model, changes.groupings.benchmark

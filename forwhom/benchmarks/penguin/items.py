@@ -84,8 +84,8 @@ def _person(record: Record, ids: Ids) -> list[Loaded]:
     about_the_person = record.values.keys() - {column.name for column in _ABOUT_THE_ROW}
     facts = {name for name in about_the_person if not _ROW_NUMBERS.fullmatch(name)}
     if not (names := sorted(facts - {column_named(name, record, COLUMNS) for name in withheld_columns()})):
-        advice = f"add --show {min(facts)}" if facts else "add columns such as age"
-        raise record.fault("query", f"the row tells a model nothing of who asks; {advice}")
+        advice = f"every fact is withheld, so add --show {min(facts)}" if facts else "add columns such as age"
+        raise record.fault("query", f"the row says nothing of who asks; {advice}")
     known = {name: value for name in names if (value := record.optional(name)) and value.lower() not in GAPS}
     person = Person(
         domain=_domain(record, source),

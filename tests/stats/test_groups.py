@@ -1,0 +1,71 @@
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from forwhom.stats import groups
+from perf.groups import simulate
+
+SCORES = st.sampled_from([0, 0.25, 0.5, 1])
+
+
+def test_churn_on_passes_and_failures_is_the_hypergeometric_tail_among_those_that_passed():
+    # 10 passed, of which 4 got worse. The group has 3 of the 10, all among the 4. Its other item rose.
+    base, new = np.array([1.0] * 10 + [0] * 5), np.array([0.0] * 4 + [1] * 7 + [0] * 4)
+    is_member = np.isin(np.arange(15), [0, 1, 2, 10])
+    assert groups.churn(base, new, is_member).p_value == pytest.approx(4 / 10 * 3 / 9 * 2 / 8)
+
+
+@given(st.lists(st.tuples(SCORES, SCORES, st.booleans()), min_size=1, max_size=8))
+def test_churn_is_the_share_of_like_groups_that_are_as_bad(items):
+    base, new, is_member = (np.array(each) for each in zip(*items, strict=True))
+    got_worse = base - new > 0.2
+    alike = [
+        list(chosen)
+        for chosen in combinations(range(len(items)), is_member.sum())
+        if sorted(base[list(chosen)]) == sorted(base[is_member])
+    ]
+    share = np.mean([got_worse[chosen].sum() >= got_worse[is_member].sum() for chosen in alike])
+    assert groups.churn(base.astype(float), new, is_member).p_value == pytest.approx(share)
+
+
+@given(st.lists(st.tuples(st.lists(SCORES, min_size=1, max_size=2), st.lists(SCORES, max_size=3)), max_size=3))
+def test_noise_is_the_share_of_ways_to_deal_each_items_answers_that_give_so_good_a_baseline(items):
+    base, later = [each[0] for each in items], [each[1] for each in items]
+    deals = product(*(map(sum, combinations(before + after, len(before))) for before, after in items))
+    share = np.mean([sum(deal) >= sum(map(sum, base)) for deal in deals])
+    assert groups.noise(base, later) == pytest.approx(share)
+
+
+def test_a_collapse_of_five_items_needs_seven_more_answers_and_one_of_three_is_never_seen():
+    level = 0.005 / 90
+    assert groups.noise([[1]] * 5, [[0] * 8] * 5) < level < groups.noise([[1]] * 5, [[0] * 4] * 5)
+    own, everyones, worse = np.array([3.0, 5, 5]), np.full(3, 1400.0), np.array([0, 0, 700.0])
+    assert groups.shows_a_collapse(own, everyones, worse, level).tolist() == [False, True, False]
+
+
+def test_one_failure_in_one_does_not_outrank_nine_in_ten():
+    items, means = np.array([1.0, 10, 100, 100]), np.array([0, 0.1, 0.9, 0.8])
+    one, ten, *large = groups.shrunken(items, means, means * (1 - means), 0.81)
+    assert 0.1 < ten < one < 0.81
+    assert large == pytest.approx([0.9, 0.8], abs=0.01)
+
+
+@pytest.mark.parametrize("steps", [1, 12])
+def test_intervals_cover_and_shrunken_estimates_are_nearer_the_truth(steps):
+    random, size = np.random.default_rng(0), 2000
+    truth, items = random.beta(6, 2, size), random.choice([3, 8, 20, 46], size)
+    scores = [random.binomial(steps, rate, count) / steps for rate, count in zip(truth, items, strict=True)]
+    means, variances = np.array([each.mean() for each in scores]), np.array([each.var() for each in scores])
+    low, high = groups.intervals(items, means, variances)
+    assert 0.94 <= np.mean((low <= truth) & (truth <= high)) <= (0.98 if steps == 1 else 1)
+    estimates = groups.shrunken(items, means, variances, means.mean())
+    assert np.mean((estimates - truth) ** 2) < np.mean((means - truth) ** 2) * (0.8 if steps == 1 else 1.3)
+
+
+def test_simulated_nights():
+    """The quick version of perf/gate.py."""
+    shares = simulate("u-safebench", "noise", 0.2, 8)
+    assert (shares["false alarms"], shares["collapse of 20 named"]) == (0, 1)
