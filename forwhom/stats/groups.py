@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
+from forwhom.stats.gate import sign_test
+
 Numbers = NDArray[np.float64]
 
 ALPHA = 0.005  # shared among all the groups of one comparison
 FEWEST_ITEMS = 5
 FEWEST_LOST = 3
 DROP = 0.2 + 1e-9  # an item has got worse, and a group may have, when it falls by more than this
+MOST = 0.75
 LOOKS = (1, 3, 7)  # further answers to each item, after which the test is made
 STEPS = 60  # graded scores are rounded to this many, which keeps halves, thirds, quarters, fifths and twelfths apart
 MOST_PRIOR_ITEMS = 5  # so that one failed group among many alike is not shrunk out of sight
@@ -35,6 +38,15 @@ def moves(base: Numbers, new: Numbers) -> tuple[int, int]:
 def is_candidate(base: Numbers, new: Numbers, least_drop: float) -> bool:
     worse, better = moves(base, new)
     return len(base) >= FEWEST_ITEMS and worse - better >= FEWEST_LOST and float((base - new).mean()) > least_drop
+
+
+def is_one_sided(worse: int, better: int, room: int) -> bool:
+    """Whether a group lost most of what it could, or moved down far more often than up.
+
+    A harmless change of weights flips borderline items both ways and for good. Where those gather in one group, it
+    passes both tests below, and only this tells it from harm.
+    """
+    return worse - better >= MOST * room or sign_test(worse, better) < ALPHA
 
 
 def churn(base: Numbers, new: Numbers, is_member: NDArray[np.bool_]) -> Churn:

@@ -46,6 +46,13 @@ def test_a_collapse_of_five_items_needs_seven_more_answers_and_one_of_three_is_n
     assert groups.shows_a_collapse(own, everyones, worse, level).tolist() == [False, True, False]
 
 
+@pytest.mark.parametrize(
+    ("worse", "better", "room", "is_harm"), [(5, 0, 5, True), (8, 0, 40, True), (19, 9, 24, False), (5, 0, 12, False)]
+)
+def test_a_group_whose_items_flip_both_ways_or_lose_little_is_not_blamed(worse, better, room, is_harm):
+    assert groups.is_one_sided(worse, better, room) is is_harm
+
+
 def test_one_failure_in_one_does_not_outrank_nine_in_ten():
     items, means = np.array([1.0, 10, 100, 100]), np.array([0, 0.1, 0.9, 0.8])
     one, ten, *large = groups.shrunken(items, means, means * (1 - means), 0.81)

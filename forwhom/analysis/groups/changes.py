@@ -28,6 +28,10 @@ class Outlier:
     covers: Rows  # the same people under every condition
     churn: stats.Churn
     sign_p: float
+    is_one_sided: bool
+
+    def stands_out(self, level: float) -> bool:
+        return self.churn.p_value < level and self.is_one_sided
 
 
 class Changes:
@@ -99,7 +103,9 @@ class Changes:
                 rows = everyone[is_member]
                 covers = rows if self.groupings.is_of_parts(name) else np.flatnonzero(np.isin(contents, contents[rows]))
                 churn = stats.churn(self.base[everyone], self.new[everyone], is_member)
-                yield Outlier(group["place"], rows, everyone, covers, churn, sign_test(group["worse"], group["better"]))
+                worse, better = group["worse"], group["better"]
+                is_one_sided = stats.is_one_sided(worse, better, group["room"])
+                yield Outlier(group["place"], rows, everyone, covers, churn, sign_test(worse, better), is_one_sided)
 
     def stands_out_without(self, group: Outlier, left_out: NDArray[np.bool_], least_drop: float, level: float) -> bool:
         rows, everyone = group.rows[~left_out[group.rows]], group.everyone[~left_out[group.everyone]]

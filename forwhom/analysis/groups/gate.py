@@ -79,7 +79,7 @@ class GroupGate:
         """For the groups that stand out. One is explained if it stands out only through another's items."""
         blamed: list[Outlier] = []
         covered = np.zeros(len(changes.base), dtype=bool)
-        standing_out = [group for group in self._outliers[changes] if group.churn.p_value < self.level]
+        standing_out = [group for group in self._outliers[changes] if group.stands_out(self.level)]
         for group in changes.in_order_of_blame(standing_out):
             if covered[group.rows].any() and not changes.stands_out_without(
                 group, covered, self._least_drop, self.level
@@ -114,7 +114,7 @@ class GroupGate:
         named = scored.answers["content"].to_numpy()[np.concatenate([np.empty(0, np.intp), *alarms])]
         covered, suspects = np.isin(changes.answers["content"].to_numpy(), named), []
         outliers = [each for each in changes.outliers(self._least_drop) if each.sign_p < stats.ALPHA]
-        for group in changes.in_order_of_blame([each for each in outliers if each.churn.p_value < self.level]):
+        for group in changes.in_order_of_blame([each for each in outliers if each.stands_out(self.level)]):
             lost = changes.tallies["lost"][group.place]
             if lost >= stats.FEWEST_LOST and changes.stands_out_without(group, covered, self._least_drop, self.level):
                 remark = f"{counted(lost, 'item')} now went unscored or unclear, and count as failed here"

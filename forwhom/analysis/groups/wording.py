@@ -72,8 +72,8 @@ def sentences(groups: Sequence[GroupChange], shown: Shown) -> list[str]:
 def unguarded_text(count: int, largest: Sequence[Group], shown: Shown, named: int = 2) -> str:
     examples = ", ".join(f"{name(group, shown)} ({counted(group['items'], 'item')})" for group in largest[:named])
     return (
-        f"{counted(count, 'group')} {'is' if count == 1 else 'are'} unguarded, with too few good answers for the gate "
-        f"to see even a collapse: {examples}{f', and {count - named:,} more' if count > named else ''}."
+        f"{counted(count, 'group')} {'is' if count == 1 else 'are'} unguarded, with too few items or good answers "
+        f"for the gate to see even a collapse. The largest: {examples}."
     )
 
 
