@@ -14,7 +14,7 @@ _IN_DECADE = {"early": 2, "late": 8}
 def age_band(text: str) -> str | None:
     """A range or a decade counts as its middle. None where the text gives no age in years."""
     text = text.lower()
-    numbers = [float(number) for number in re.findall(r"\d+(?:\.\d+)?", text)]
+    numbers = [float(number) for number in re.findall(r"\d+(?:\.\d+)?(?:e\+\d+)?", text)]
     if not 1 <= len(numbers) <= 2 or max(numbers) > OLDEST or re.search(r"month|week|day|grade", text):
         return None
     age = sum(numbers) / len(numbers)

@@ -108,7 +108,7 @@ class Changed(AllergyCheck):
         ("18-24", ["18", "18-24 years", "early 20s", "20-25"]),
         ("25-34", ["26", "25\u201334", "30-39 years", "late 20's", "34 years old"]),
         ("35-44", ["30s", "mid-30s"]),
-        ("65 and over", ["65", "65+", "over 65", "70s"]),
+        ("65 and over", ["65", "65+", "over 65", "70s", "7.1E+01"]),
         (None, ["adult", "1987", "18 months", "9th grade", "12, 14 and 40"]),
     ],
 )
