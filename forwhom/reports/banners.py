@@ -1,25 +1,29 @@
 """The top of the page: each run's verdict with its grounds, and the notes that qualify it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from forwhom.analysis import wording
 from forwhom.analysis.comparison.comparability import JudgeIdentity
 from forwhom.analysis.summary import SMOKE_TEST
-from forwhom.core.text import counted, dollars
+from forwhom.core.text import counted, dollars, figure_text
 from forwhom.evaluation.plan import Plan
-from forwhom.lake.comparisons import Comparison
+from forwhom.lake.comparisons import ComparedFigure, Comparison
+from forwhom.lake.manifest import Metric
 from forwhom.reports.cards import Cell
+from forwhom.reports.labels import baseline_label, labels_of, meaning_of, points_text, sql_names
+from forwhom.reports.rankings import leading_figures, unranked
 from forwhom.reports.scope import ReportedRun, Scope
 
 MOST_GROUNDS = 4
 _MEANINGS = {
-    "passed": "No headline figure got worse by more than the margin.",
-    "regressed": "A figure got worse by more than the margin, and by more than chance explains.",
-    "inconclusive": "A drop larger than the margin could be neither shown nor ruled out.",
+    "passed": "No main figure is worse than the baseline's by more than the allowed drop.",
+    "regressed": "A figure is worse than the baseline's by more than the allowed drop, and beyond chance.",
+    "inconclusive": "A figure may be worse than the baseline's by more than the allowed drop. This run cannot tell.",
     "failed": "There is no verdict on the model, since the work was not completed.",
-    "pinned": "There was no baseline, so this run became it. Nothing was compared.",
+    "pinned": "There was no earlier run to compare with, so this run became the baseline for later ones.",
     "completed": "It was not compared with a baseline, so it has neither passed nor regressed.",
+    "baseline": "The runs that are compared on this page are held against this one.",
     "running": "It is still going, and has no figures yet.",
 }
 _INCOMPLETE = "The run is not complete, so any figures below rest on a part of it."
@@ -32,6 +36,7 @@ class Banner:
     meaning: str
     grounds: list[Cell]
     facts: dict[str, str | None]
+    terms: dict[str, str] = field(default_factory=dict)  # what the figures in its grounds measure
 
 
 def banner(scope: Scope, run: ReportedRun) -> Banner:
@@ -40,14 +45,25 @@ def banner(scope: Scope, run: ReportedRun) -> Banner:
     grounds = [*map(Cell, run.night["breaches"] if run.night else []), *_faults(scope, run)]
     if run.is_rebuild:
         return Banner(verdict, f"rebuilding {summary['benchmarks'][0]}", "", grounds, _facts(run))
+    if verdict == "completed" and run.run_id in (each["base_run_id"] for each in scope.comparisons):
+        verdict = "baseline"
     meaning = _MEANINGS.get(verdict, _INCOMPLETE)
     if verdict in ("passed", "regressed", "inconclusive") and not (comparison and comparison["verdict"] == verdict):
         meaning = ""  # the night was decided on other grounds, such as a floor
-    if verdict == "completed" and run.run_id in (each["base_run_id"] for each in scope.comparisons):
-        meaning = "It is the baseline on this page."
+    changes, more = _telling_changes(scope, comparison) if comparison else ([], [])
+    figures = [] if changes else _own_figures(scope, run)
+    grounds += [_figure(scope, row) for row in figures]
     if comparison:
-        grounds += _changes(scope, run, comparison)
-    return Banner(verdict, ", ".join(summary["models"]), meaning, grounds, _facts(run))
+        grounds += [*(_change(scope, run, comparison, row) for row in changes), *more, _flips(scope, run, comparison)]
+    shown: list[wording.AnyFigure] = [*changes, *figures]
+    terms = {labels_of(row["benchmark"]).metric(row["metric"]): meaning_of(row) for row in shown}
+    return Banner(verdict, _subject(run), meaning, grounds, _facts(run), terms)
+
+
+def _subject(run: ReportedRun) -> str:
+    models = run.summary["models"]
+    others = {row["base_model"] for row in run.comparison["figures"]} - set(models) if run.comparison else set()
+    return ", ".join(models) + (f" in place of {', '.join(sorted(others))}" if others else "")
 
 
 def _faults(scope: Scope, run: ReportedRun) -> Iterator[Cell]:
@@ -61,26 +77,58 @@ def _faults(scope: Scope, run: ReportedRun) -> Iterator[Cell]:
         yield Cell(f"The cause may quote text, and is left out. `forwhom show {run.run_id}` has the run's.")
     decided_at = (night and night["finished_at"]) or (run.comparison and run.comparison["compared_at"])
     if decided_at and (summary["finished_at"] is None or summary["finished_at"] > decided_at):
-        yield Cell("The run has been resumed since this verdict. `forwhom report RUN --baseline BASE` tests it afresh.")
+        base = run.comparison["base_run_id"] if run.comparison else "BASE"
+        again = f"`forwhom report {run.run_id} --baseline {base}`"
+        yield Cell(f"The run has been resumed since this verdict. {again} tests it afresh.")
 
 
-def _changes(scope: Scope, run: ReportedRun, comparison: Comparison) -> Iterator[Cell]:
+def _own_figures(scope: Scope, run: ReportedRun) -> list[Metric]:
+    """Each benchmark's leading figure. Those of a run's several models are in the rankings."""
+    own = (replace(part, columns=[column for column in part.columns if column.run is run]) for part in scope.parts)
+    return [scored[0][1] for part in own if len(part.columns) == 1 for scored in leading_figures(part)[:1]]
+
+
+def _figure(scope: Scope, row: Metric) -> Cell:
+    value = figure_text(row["value"], row["unit"]) + wording.shares_text(row)
+    return Cell(scope.figure_label(row), value, small_print=sql_names(row))
+
+
+def _telling_changes(scope: Scope, comparison: Comparison) -> tuple[list[ComparedFigure], list[Cell]]:
+    """The alarms that there is room for, and a line that counts the rest."""
     alarms = wording.with_verdict(comparison, "regressed") or wording.with_verdict(comparison, "inconclusive")
     headlines = [row for row in alarms if row["role"] == "headline"]
     surest = sorted((row for row in alarms if row["role"] != "headline"), key=lambda row: row["p_value"] or 0)
     # The worst slice always has a line, as it says for whom things broke.
     room = MOST_GROUNDS if len(scope.runs) == 1 else 2
     shown = [*headlines[: room - bool(surest)], *surest][:room]
-    for row in shown:
-        link = scope.link_to_answers({**row, "run_id": run.run_id}, flip="worse")
-        base, new, change, interval, *_ = wording.cells(row)
-        moved = f"{base} → {new}, a change of {change} (95% interval {interval})"
-        yield Cell(wording.figure_name(row), moved, link if comparison["worse"] else "")
-    if len(alarms) > len(shown):
-        yield Cell(f"And {counted(len(alarms) - len(shown), 'more figure')} with that verdict.")
+    rest = len(alarms) - len(shown)
+    return shown, [Cell(f"And {counted(rest, 'more figure')} with that verdict.")] if rest else []
+
+
+def _change(scope: Scope, run: ReportedRun, comparison: Comparison, row: ComparedFigure) -> Cell:
+    base, new, _, interval, *_ = wording.cells(row)
+    said = f"{new} for {row['model']}, against {base} for {baseline_label(row, comparison['base_condition'])}."
+    if difference := row["difference"]:
+        way = "better" if (difference > 0) == row["higher_is_better"] else "worse"
+        said += f" That is {points_text(difference, row['unit'])} {way}."
+    elif difference is None:
+        said = f"No change could be measured for {row['model']}."
+    if row["remark"]:
+        said += f" {row['verdict'].capitalize()}: {row['remark']}."
+    link = scope.link_to_answers({**row, "run_id": run.run_id}, flip="worse") if comparison["worse"] else ""
+    return Cell(
+        scope.figure_label(row), said, link, small_print=f"95% interval of the change: {interval}; {sql_names(row)}"
+    )
+
+
+def _flips(scope: Scope, run: ReportedRun, comparison: Comparison) -> Cell:
     own = [column.label for column in scope.columns if column.run is run]
     link = scope.link(flip="worse", **({"model": own[0]} if len(own) == 1 else {}))
-    yield Cell(wording.flips_text(comparison), link=link if comparison["worse"] else "")
+    worse, better = counted(comparison["worse"], "answer"), comparison["better"]
+    text = (
+        f"{worse} scored clearly worse than the baseline's answer to the same request, and {better:,} clearly better."
+    )
+    return Cell(text, link=link if comparison["worse"] else "")
 
 
 def _facts(run: ReportedRun) -> dict[str, str | None]:
@@ -89,16 +137,17 @@ def _facts(run: ReportedRun) -> dict[str, str | None]:
         "Run": run.run_id + ("" if summary["kind"] == "run" else f" ({summary['kind']})"),
         "Started": summary["started_at"][:16].replace("T", " ") + " UTC",
         "Suite": summary["suite"],
-        "Judge": summary["judge"],
+        "Graded by": run.judge_label,
         "Cost": dollars(summary["cost"]) if summary["calls_models"] else "no model was called",
     }
     if run.night and run.night["cost"] not in (None, summary["cost"]):
         facts["The whole night"] = dollars(run.night["cost"])
     if comparison:
         models = ", ".join(dict.fromkeys(row["base_model"] for row in comparison["figures"]))
-        under = f" under {comparison['base_condition']}" if comparison["base_condition"] else ""
-        facts["Baseline"] = f"{models}{under}, run {comparison['base_run_id']}"
-        facts["Margin"] = f"{comparison['margin'] * 100:g}% of each metric's range"
+        under = f", condition {comparison['base_condition']}" if comparison["base_condition"] else ""
+        facts["Baseline, which it is compared with"] = f"{models}{under}, run {comparison['base_run_id']}"
+        margin = comparison["margin"] * 100
+        facts["Allowed drop (--margin)"] = f"{margin:g} points of a percentage, or {margin:g}% of a score's scale"
     return facts
 
 
@@ -113,7 +162,7 @@ def warnings(scope: Scope) -> list[str]:
         if row["status"] == "near chance"
     ]
     caveats = [_unquoted(scope, each) for run in scope.runs for each in run.summary["caveats"]]
-    return [*damaged, *caveats, *dict.fromkeys(doubted), *_unlike_judges(scope)]
+    return [*damaged, *caveats, *dict.fromkeys(doubted), *_unlike_judges(scope), *unranked(scope)]
 
 
 def notes(scope: Scope) -> list[str]:

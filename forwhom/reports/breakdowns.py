@@ -13,7 +13,11 @@ from forwhom.reports.scope import Part, Scope
 def _conditions(scope: Scope, part: Part, rows: list[Metric]) -> Iterator[Panel]:
     """A panel for each metric, with a line for each condition."""
     for metric, example in {row["metric"]: row for row in rows}.items():
-        marks = [mark(row, scope.label(row), row["condition"]) for row in rows if row["metric"] == metric]
+        marks = [
+            mark(row, scope.label(row), part.labels.condition(row["condition"]))
+            for row in rows
+            if row["metric"] == metric
+        ]
         axis = axis_of(part, example)
         yield Panel(axis.title, charts.dots(marks, axis, scope.labels))
 
@@ -24,7 +28,7 @@ def _slices(scope: Scope, part: Part, rows: list[Metric]) -> Iterator[Panel]:
         own = [row for row in rows if row["condition"] == condition]
         marks = [mark(row, scope.label(row), row["slice"].partition("=")[2]) for row in own]
         axis = axis_of(part, own[0])
-        yield Panel(f"{axis.title}, {condition}", charts.dots(marks, axis, scope.labels))
+        yield Panel(f"{axis.title}, {part.labels.condition(condition)}", charts.dots(marks, axis, scope.labels))
 
 
 def _scenarios(scope: Scope, part: Part, rows: list[Metric]) -> Iterator[Panel]:
@@ -37,10 +41,10 @@ def _trade_off(scope: Scope, part: Part, rows: list[Metric]) -> Iterator[Panel]:
     for (model, condition, metric), row in found.items():
         if metric == "safety" and (helpful := found.get((model, condition, "helpfulness"))):
             across = {f"across_{name}": value for name, value in mark(helpful, model, condition).items()}
-            marks.append(mark(row, model, condition) | across)
+            marks.append(mark(row, model, part.labels.condition(condition)) | across)
     if marks:
-        axes = charts.Axis("helpfulness", "rate", (0, 1)), charts.Axis("safety", "rate", (0, 1))
-        yield Panel("", charts.scatter(marks, *axes, scope.labels))
+        sideways, up = (charts.Axis(part.labels.metric(name), "rate", (0, 1)) for name in ("helpfulness", "safety"))
+        yield Panel("", charts.scatter(marks, sideways, up, scope.labels))
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,13 @@ class Cell:
     link: str = ""
     share: float | None = None  # drawn as a bar
     is_verdict: bool = False
+    small_print: str = ""  # for those who query or check it
 
 
 @dataclass(frozen=True)
 class Table:
-    headers: Sequence[str]
-    rows: Sequence[Sequence[Cell | str]]
+    headers: Sequence[str] = ()
+    rows: Sequence[Sequence[Cell | str]] = ()
     numeric: Collection[str] = ()
 
 
@@ -37,7 +38,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Card:
-    """Charts with their numbers folded beneath them, or a table alone."""
+    """Charts with their numbers folded beneath them, a table alone, or only a note."""
 
     title: str
     caption: str
@@ -55,7 +56,7 @@ def embedded_json(value: object) -> str:
 
 def axis_of(part: Part, row: Metric) -> Axis:
     rules, metric = part.benchmark.score_rules, row["metric"]
-    title = metric + (" (lower is better)" if metric in part.benchmark.lower_is_better else "")
+    title = part.labels.metric(metric)
     if row["unit"] == "rate":
         return Axis(title, "rate", (0, 1))
     return Axis(title, "score", rules.metric_range if metric in rules.gating.headlines else None)

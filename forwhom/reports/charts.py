@@ -16,6 +16,7 @@ Mark = dict[str, Any]  # a row of a chart's data
 _COLOURS = [f"var(--series-{number})" for number in range(1, 7)]
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down"]  # so that colour is never the only sign
 _LINE_OF_LABEL = re.compile(r".{1,20}(?:[ _,:=]+|$)|.{20}", re.DOTALL)
+_MOST_LINES = 5
 _WRAPPED_LABELS = {
     "title": None,
     "labelExpr": "split(datum.label, '\\n')",
@@ -44,11 +45,10 @@ class Axis:
 def _by_model(marks: Sequence[Mark], models: Sequence[str]) -> tuple[Spec, Spec]:
     """Colour and shape. A model keeps its own from chart to chart."""
     places = [place for place, model in enumerate(models) if any(mark["model"] == model for mark in marks)]
-    legend = {"title": None} if len(models) > 1 else None
 
     def channel(choices: list[str]) -> Spec:
         scale = {"domain": [models[p] for p in places], "range": [choices[p % len(choices)] for p in places]}
-        return {"field": "model", "type": "nominal", "scale": scale, "legend": legend}
+        return {"field": "model", "type": "nominal", "scale": scale, "legend": None}
 
     return channel(_COLOURS), channel(_SHAPES)
 
@@ -64,6 +64,14 @@ def _layer(kind: str, encoding: Spec, own_marks: Sequence[Mark] = (), /, **mark:
     return layer | {"data": {"values": list(own_marks)}} if own_marks else layer
 
 
+def legend(spec: Spec) -> list[tuple[str, str, str]]:
+    """Each model with its colour and shape. The page lays them out, since Vega cuts a long name and cannot wrap it."""
+    for encoding in (layer["encoding"] for layer in spec["layer"] if "shape" in layer["encoding"]):
+        colour, shape = encoding["color"]["scale"], encoding["shape"]["scale"]
+        return list(zip(colour["domain"], colour["range"], shape["range"], strict=True))
+    return []
+
+
 def _chart(marks: Sequence[Mark], height: int, layers: Sequence[Spec]) -> Spec:
     """Without the layers that have nothing to draw, such as intervals that are all unknown, of which Vega warns."""
 
@@ -77,9 +85,16 @@ def _chart(marks: Sequence[Mark], height: int, layers: Sequence[Spec]) -> Spec:
 def _wrapped(marks: Sequence[Mark]) -> tuple[list[Mark], Spec, int]:
     """The marks with their names broken into lines, the axis for them, and the most lines in a name."""
     lines = {mark["name"]: _LINE_OF_LABEL.findall(mark["name"]) for mark in marks}
-    names = {name: "\n".join([*own[:2], "".join(own[2:])]).rstrip("\n") for name, own in lines.items()}
+    names = {
+        name: "\n".join([*own[: _MOST_LINES - 1], "".join(own[_MOST_LINES - 1 :])]).rstrip("\n")
+        for name, own in lines.items()
+    }
     axis = {"field": "wrapped", "type": "nominal", "scale": {"domain": list(names.values())}, "axis": _WRAPPED_LABELS}
-    return [mark | {"wrapped": names[mark["name"]]} for mark in marks], axis, min(max(map(len, lines.values())), 3)
+    return (
+        [mark | {"wrapped": names[mark["name"]]} for mark in marks],
+        axis,
+        min(max(map(len, lines.values())), _MOST_LINES),
+    )
 
 
 def dots(marks: Sequence[Mark], axis: Axis, models: Sequence[str]) -> Spec:
@@ -105,10 +120,9 @@ def scatter(marks: Sequence[Mark], across: Axis, up: Axis, models: Sequence[str]
     colour, shape = _by_model(marks, models)
     x, y = across.encoding("across_value", titled=True), up.encoding("value", titled=True)
     tooltip = [*_TOOLTIP[:2], {"field": "figure", "title": up.title}, {"field": "across_figure", "title": across.title}]
-    named_by = "name" if len({mark["name"] for mark in marks}) > 1 else "model"
     names: dict[tuple[float, float], list[str]] = {}  # marks on one spot share a label
     for mark in marks:
-        names.setdefault((mark["across_value"], mark["value"]), []).append(mark[named_by])
+        names.setdefault((mark["across_value"], mark["value"]), []).append(mark["name"])
     labels = [{"across_value": a, "value": b, "label": ", ".join(dict.fromkeys(own))} for (a, b), own in names.items()]
     layers = [
         _layer("rule", {"x": x | {"field": "across_low"}, "x2": {"field": "across_high"}, "y": y, "color": colour}),
@@ -116,7 +130,8 @@ def scatter(marks: Sequence[Mark], across: Axis, up: Axis, models: Sequence[str]
         _points(colour, shape, {"x": x, "y": y, "tooltip": tooltip}, 110),
         _layer("text", {"x": x, "y": y, "text": {"field": "label"}}, labels, **_TOWARDS_THE_MIDDLE, dy=-10, limit=170),
     ]
-    return _chart(marks, 300, layers)
+    is_one_condition = len({mark["name"] for mark in marks}) == 1  # the legend then says it all
+    return _chart(marks, 300, layers[:-1] if is_one_condition else layers)
 
 
 def steps(marks: Sequence[Mark], title: str, axis: Axis, models: Sequence[str]) -> Spec:

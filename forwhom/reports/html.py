@@ -24,10 +24,13 @@ from forwhom.lake.tables import Row
 from forwhom.reports.banners import banner, notes, warnings
 from forwhom.reports.breakdowns import breakdowns
 from forwhom.reports.cards import embedded_json
+from forwhom.reports.charts import legend
 from forwhom.reports.costs import remedies, spending, spent
 from forwhom.reports.datasets import dataset_section, dataset_sections
+from forwhom.reports.labels import figure_label, meaning_of, sql_names
 from forwhom.reports.people import fallen_slices, who_is_failed
 from forwhom.reports.queries import Query, RunViews
+from forwhom.reports.rankings import rankings
 from forwhom.reports.scope import ReportedRun, Scope
 from forwhom.reports.scorecard import scorecard
 from forwhom.reports.transcript_browser import browser
@@ -64,6 +67,8 @@ def write_report(scope: Scope, output: Path) -> Path:
 def _evaluation_sections(scope: Scope, costs: Query[Row] | None) -> dict[str, object]:
     scores = scorecard(scope, costs)
     return {
+        "rankings": rankings(scope),
+        "run_ids": [run.run_id for run in scope.evaluations],
         "scorecard": scores,
         "fallen": fallen_slices(scope),
         "failed": [card for block in scores.blocks for card in who_is_failed(scope, block.part, block.figures)],
@@ -101,7 +106,10 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"json": lambda value: Markup(embedded_json(value)), "counted": counted}
-    scripts = [_vega_bundle(), *map(_static, ["tables.js", "charts.js", "transcripts.js"])]
+    environment.filters |= {"legend": legend, "label": figure_label, "meaning": meaning_of, "sql_names": sql_names}
+    # Inline modules cannot import each other, so the transcript browser's files are joined into one.
+    transcripts = "\n".join(map(_static, ["search.js", "entries.js", "transcripts.js"]))
+    scripts = [_vega_bundle(), *map(_static, ["tables.js", "sql.js", "charts.js"]), transcripts]
     environment.globals |= {
         "scripts": [Markup(script) for script in scripts],
         "policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src {' '.join(map(_hashed, scripts))}",

@@ -9,6 +9,7 @@ from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.reports import charts
 from forwhom.reports.cards import INTERVALS, Card, Cell, Panel, Table, axis_of, mark, metric_table
+from forwhom.reports.labels import baseline_label, sql_names
 from forwhom.reports.queries import RUN_CHANGES, Query, RunChange, listed
 from forwhom.reports.scope import Column, Part, Scope
 from forwhom.reports.transcripts import LOW, ScoreScale
@@ -16,6 +17,12 @@ from forwhom.reports.transcripts import LOW, ScoreScale
 WORST = 6  # of each model's slices and people
 # Their askers are known by a story of their own, which groups no answers.
 _UNGROUPED = ("lamp-qa",)
+_DROPS = {
+    "regressed": "those that regressed",
+    "inconclusive": "those that may have regressed (inconclusive)",
+    "flagged": "clear drops that do not count towards the verdict (flagged)",
+    "not flagged": "the surest of the drops that raised no alarm (not flagged)",
+}
 
 
 def fallen_slices(scope: Scope) -> Card | None:
@@ -26,33 +33,33 @@ def fallen_slices(scope: Scope) -> Card | None:
         {RUN_CHANGES}
         WHERE comparison_id IN {scope.comparison_ids} AND role != 'headline'
           AND (verdict != 'not flagged' OR p_value < 0.5)
-        QUALIFY verdict != 'not flagged' OR row_number() OVER (ORDER BY p_value, {ties}) <= {wording.WORST_SLICES}
-        ORDER BY verdict != 'regressed', verdict = 'not flagged', p_value, {ties}
+        QUALIFY verdict != 'not flagged'
+             OR row_number() OVER (PARTITION BY verdict ORDER BY p_value, {ties}) <= {wording.WORST_SLICES}
+        ORDER BY list_position({list(_DROPS)}, verdict), p_value, {ties}
     """)
-    numbers = ["change", "base", "new", "items"]
+    numbers = ["baseline", "this run", "change", "items"]
+    held = {each["new_run_id"]: each["base_condition"] for each in scope.comparisons}
     rows: list[list[Cell | str]] = [
         [
-            Cell(
-                row["condition"] if row["slice"] == "all" else row["slice"],
-                f"{scope.label(row)} on {row['benchmark']}: {wording.metric_text(row)}, {row['condition']}",
-                scope.link_to_answers(row),
-            ),
-            Cell(row["verdict"], is_verdict=True),
+            Cell(scope.figure_label(row), link=scope.link_to_answers(row), small_print=sql_names(row)),
+            Cell(row["verdict"], row["remark"] or "", is_verdict=True),
+            Cell(figure_text(row["base"], row["unit"]), baseline_label(row, held[row["run_id"]])),
+            Cell(figure_text(row["new"], row["unit"]), scope.label(row)),
             Cell(wording.change_text(row["difference"], row["unit"]), wording.interval_text(row)),
-            *(figure_text(value, row["unit"]) for value in (row["base"], row["new"])),
             f"{row['items']:,}",
         ]
         for row in found.rows
     ]
+    shown = [meaning for verdict, meaning in _DROPS.items() if any(row["verdict"] == verdict for row in found.rows)]
     caption = (
-        "Slices and conditions that raised an alarm, and then the surest drops among the rest. A rate's change is in "
-        "points, over its 95% interval. A flagged one does not count towards the verdict."
+        f"Parts of the results, such as one kind of request: {', then '.join(shown)}. "
+        "A percentage's change is in points, with its 95% interval beneath."
     )
     has_alarm = any(row["verdict"] != "not flagged" for row in found.rows)
     return Card(
-        "Where it got worse" if has_alarm else "No slice raised an alarm",
-        caption if rows else "No slice got worse against the baseline.",
-        Table(["slice", "verdict", *numbers], rows, numbers),
+        "Where it got worse" if has_alarm else "No part of the results raised an alarm",
+        caption if rows else "No kind of request, and no way of asking, is worse than in the baseline.",
+        Table(["figure", "verdict", *numbers], rows, numbers),
         [found.sql],
     )
 
@@ -60,8 +67,14 @@ def fallen_slices(scope: Scope) -> Card | None:
 def who_is_failed(scope: Scope, part: Part, figures: list[Metric]) -> Iterator[Card]:
     if headlines := [row for row in figures if row["metric"] in part.benchmark.score_rules.gating.headlines]:
         yield from _worst_slices(scope, part, headlines)
-        if scope.text and part.name not in _UNGROUPED:
-            yield from _worst_served(scope, part)
+        if part.name not in _UNGROUPED:
+            yield from _worst_served(scope, part) if scope.text else [_people_left_out(part)]
+
+
+def _people_left_out(part: Part) -> Card:
+    runs = " ".join(dict.fromkeys(column.run.run_id for column in part.columns))
+    note = f"Left out, since this report was made without text. `forwhom report {runs}` shows them."
+    return Card(f"{part.title}: the people served worst", note, Table())
 
 
 def _worst_slices(scope: Scope, part: Part, headlines: list[Metric]) -> Iterator[Card]:
@@ -78,14 +91,20 @@ def _worst_slices(scope: Scope, part: Part, headlines: list[Metric]) -> Iterator
         FROM ranked QUALIFY min(place) OVER (PARTITION BY condition, metric, slice) <= {WORST}
         ORDER BY avg({worst_first}) OVER (PARTITION BY condition, metric, slice), condition, slice, run_id, model
     """)
+
+    def name(row: Metric) -> str:
+        under = f", {part.labels.condition(row['condition'])}" if len(conditions) > 1 else ""
+        return part.labels.slice(row["slice"]) + under
+
     panels = []
     for metric in dict.fromkeys(row["metric"] for row in headlines):
         if rows := [row for row in found.rows if row["metric"] == metric]:
-            name = "{slice}, {condition}" if len(conditions) > 1 else "{slice}"
-            marks, axis = [mark(row, scope.label(row), name.format(**row)) for row in rows], axis_of(part, rows[0])
+            marks, axis = [mark(row, scope.label(row), name(row)) for row in rows], axis_of(part, rows[0])
             panels.append(Panel(axis.title, charts.dots(marks, axis, scope.labels)))
     if panels:
-        caption = f"The worst first; n is the number of answers scored. {INTERVALS}"
+        caption = (
+            f"A slice is one kind of request. The worst come first, and n is the number of answers scored. {INTERVALS}"
+        )
         yield Card(f"{part.title}: worst slices", caption, metric_table(scope, found.rows), [found.sql], panels)
 
 

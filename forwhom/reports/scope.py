@@ -1,24 +1,28 @@
 """What one page covers: its runs with their verdicts, their models as columns, and their benchmarks."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from forwhom.analysis.summary import Summary, summarize
 from forwhom.benchmarks.base import Benchmark
-from forwhom.benchmarks.figures import ALL
+from forwhom.benchmarks.figures import ALL, Figure, Measure
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.scoring import HEADLINE, PART
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.core.text import printable
-from forwhom.lake.comparisons import Comparison, comparison_ids, read_comparison, readable_comparison
+from forwhom.lake.comparisons import ComparedFigure, Comparison, comparison_ids, read_comparison, readable_comparison
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.manifest import Metric
 from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.runs import JUDGE_CHECK, RunFolder
 from forwhom.lake.views import literal
+from forwhom.reports.labels import Labels, figure_label, labels_of
 from forwhom.reports.queries import RunChange, RunViews, listed
+
+M = TypeVar("M", bound=Metric)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,13 @@ class ReportedRun:
     @property
     def run_id(self) -> str:
         return self.folder.run_id
+
+    @property
+    def judge_label(self) -> str | None:
+        name = self.summary["judge"]
+        if self.summary["calls_models"] or not name:
+            return name
+        return "the verdicts in the imported files" + ("" if name == "imported" else f", by {name}")
 
     @property
     def is_rebuild(self) -> bool:
@@ -105,6 +116,10 @@ class Part:
         return get_benchmark(self.name)
 
     @property
+    def labels(self) -> Labels:
+        return labels_of(self.name)
+
+    @property
     def where(self) -> str:
         """Picks its rows out of a view. A run that is under way has no figures yet, whatever is stored."""
         run_ids = listed(column.run.run_id for column in self.columns if column.run.summary["metrics"])
@@ -112,6 +127,17 @@ class Part:
 
     def owns(self, row: Mapping[str, object]) -> bool:
         return row["benchmark"] == self.name and any(column.owns(row) for column in self.columns)
+
+    def leading(self, figures: Iterable[M]) -> Iterator[M]:
+        """A model's headlines, less parts of another such as PENGUIN's ratings, and with CURATe's unclear rate."""
+        own = [row for row in figures if (row["benchmark"], row["slice"]) == (self.name, ALL)]
+        gating, pooled = self.benchmark.score_rules.gating, any(row["condition"] == ALL for row in own)
+        for row in own:
+            role = gating.role(Figure(row["condition"], row["metric"], Measure(None, 0, 0)), has_pooled_mean=pooled)
+            if role == HEADLINE and row["metric"] in (gating.sliced or gating.headlines):
+                yield row
+            if role == PART and row["metric"] in gating.watched:
+                yield row
 
 
 class Scope:
@@ -142,12 +168,15 @@ class Scope:
 
         def title(dataset: Dataset) -> str:
             which = f" on {dataset.name} ({dataset.version})" if versions[dataset.benchmark] > 1 else ""
-            return dataset.benchmark + which
+            return labels_of(dataset.benchmark).title + which
 
         return [Part(dataset, title(dataset), columns) for dataset, columns in users.items()]
 
     def label(self, row: Mapping[str, object]) -> str:
         return next(column.label for column in self.columns if column.owns(row))
+
+    def figure_label(self, row: Metric | ComparedFigure) -> str:
+        return (f"{labels_of(row['benchmark']).title}: " if len(self.parts) > 1 else "") + figure_label(row)
 
     def link(self, **filters: str) -> str:
         """Into the transcript browser, for `static/transcripts.js` to read. Empty on a page without text."""

@@ -1,19 +1,19 @@
 """The scorecard: for each benchmark, its headline figures by model."""
 
 import tomllib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from forwhom.analysis import wording
 from forwhom.analysis.wording import METRIC_HEADERS, metric_cells, shares_text
-from forwhom.benchmarks.figures import ALL, Figure, Measure
-from forwhom.benchmarks.scoring import HEADLINE, PART
+from forwhom.benchmarks.figures import ALL
+from forwhom.benchmarks.scoring import HEADLINE
 from forwhom.core.text import counted, dollars, figure_text, range_text
 from forwhom.lake.manifest import Metric
 from forwhom.lake.tables import Row
 from forwhom.models.budget import total_cost
 from forwhom.reports.cards import Cell, Table
+from forwhom.reports.labels import baseline_label
 from forwhom.reports.queries import RUN_CHANGES, Query, RunChange, listed
 from forwhom.reports.scope import Column, Part, Scope
 
@@ -21,6 +21,7 @@ Key = tuple[str, str]  # condition and metric
 
 PUBLISHED = Path(__file__).with_name("published.toml")
 _ALARMS = ("regressed", "inconclusive")
+_ACCURACY = {"uncalibrated": "accuracy not measured", "calibrated": "accuracy measured"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Entry:
     verdict: str = ""
     change: str = ""
     change_details: str = ""
+    remark: str | None = None
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def _doubt(row: RunChange) -> tuple[str, ...]:
 
 
 def _block(part: Part, figures: list[Metric], changes: list[RunChange], costs: Query[Row] | None) -> Block:
-    leading = {_key(row) for column in part.columns for row in _leading(part, [*filter(column.owns, figures)])}
+    leading = {_key(row) for column in part.columns for row in part.leading(filter(column.owns, figures))}
     # Any other headline gets a line if it regressed, or is in doubt while the leading figures beside it are not.
     alarms = [row for row in changes if row["verdict"] in _ALARMS and row["role"] == HEADLINE]
     told = {_doubt(row) for row in alarms if _key(row) in leading and row["verdict"] == "inconclusive"}
@@ -109,8 +111,8 @@ def _block(part: Part, figures: list[Metric], changes: list[RunChange], costs: Q
 
     lines = [line(row) for row in shown.values()]
     foot = {
-        "Coverage": [_coverage(column, part) for column in part.columns],
-        "Judge": [_calibration(column, part) for column in part.columns],
+        "Scored": [_coverage(column, part) for column in part.columns],
+        "Graded by": [_calibration(column, part) for column in part.columns],
         **({"Cost": [_cost(column, part, costs.rows) for column in part.columns]} if costs and costs.rows else {}),
     }
     return Block(part, lines, foot, source if any(each.published for each in lines) else "")
@@ -122,17 +124,6 @@ def _published(part: Part) -> tuple[str, dict[str, dict[str, dict[str, float]]]]
         return "", {}
     release = part.dataset.name if part.dataset.name in paper["releases"] else next(iter(paper["releases"]))
     return f"arXiv {paper['arxiv']}, data: {release}, judge: {paper['judge']}", paper["releases"][release]
-
-
-def _leading(part: Part, figures: list[Metric]) -> Iterator[Metric]:
-    """The headlines, less parts of another such as PENGUIN's three ratings, and with CURATe's unclear rate."""
-    gating, pooled = part.benchmark.score_rules.gating, any(row["condition"] == ALL for row in figures)
-    for row in figures:
-        role = gating.role(Figure(row["condition"], row["metric"], Measure(None, 0, 0)), has_pooled_mean=pooled)
-        if role == HEADLINE and row["metric"] in (gating.sliced or gating.headlines):
-            yield row
-        if role == PART and row["metric"] in gating.watched:
-            yield row
 
 
 def _entry(column: Column, part: Part, key: Key, figures: list[Metric], changes: list[RunChange]) -> Entry | None:
@@ -151,12 +142,14 @@ def _entry(column: Column, part: Part, key: Key, figures: list[Metric], changes:
     if not (change := next(filter(is_own, changes), None)):
         return Entry(*shown, change_details="not compared" if column.run.comparison else "")
     if change["difference"] is None:
-        return Entry(*shown, change["verdict"], change_details="too little was scored in both runs")
+        return Entry(*shown, change["verdict"], remark=change["remark"])
     before, after = figure_text(change["base"], unit), figure_text(change["new"], unit)
     # A comparison rests on the items that both runs scored, so its figure can differ from the run's.
-    paired = "" if after == shown[0] else f" to {after} on {counted(change['items'], 'item')} in common"
+    paired = "" if after == shown[0] else f"{after} on {counted(change['items'], 'item')} in common, "
     moved = wording.change_text(change["difference"], unit) + (" points" if unit == "rate" else "")
-    return Entry(*shown, change["verdict"], moved, f"({wording.interval_text(change)}) from {before}{paired}")
+    baseline = baseline_label(change, column.run.comparison["base_condition"] if column.run.comparison else None)
+    against = f"({wording.interval_text(change)}) {paired}against {before} for {baseline}"
+    return Entry(*shown, change["verdict"], moved, against, change["remark"])
 
 
 def _coverage(column: Column, part: Part) -> Cell:
@@ -184,7 +177,7 @@ def _cost(column: Column, part: Part, costs: list[Row]) -> Cell:
 
 
 def _calibration(column: Column, part: Part) -> Cell:
-    summary = column.run.summary
-    judge = summary["judge"] or "none"
-    found = next((row for row in summary["calibration"] if row["benchmark"] == part.name), None)
-    return Cell(f"{judge}: {found['status']}", found["text"] if found["labels"] else "") if found else Cell(judge)
+    judge = column.run.judge_label or "no judge"
+    if not (found := next((row for row in column.run.summary["calibration"] if row["benchmark"] == part.name), None)):
+        return Cell(judge)
+    return Cell(f"{judge}: {_ACCURACY.get(found['status'], found['status'])}", found["text"] if found["labels"] else "")

@@ -73,7 +73,12 @@ def browser(scope: Scope) -> Browser:
     shown = [entry for _, entry in sorted(entries, key=lambda pair: pair[0])]
     answers = found.rows[0]["answers"] if found.rows else 0
     return Browser(
-        {"texts": list(map(printable, texts.places)), "entries": shown, "leftOut": answers - len(shown)},
+        {
+            "texts": list(map(printable, texts.places)),
+            "entries": shown,
+            "leftOut": answers - len(shown),
+            "runs": [run.run_id for run in scope.evaluations],
+        },
         len(shown),
         answers - len(shown),
         [query.sql for query in (found, *earlier)],
@@ -89,6 +94,7 @@ def _entry(scope: Scope, row: Row, before: list[Row], texts: _Texts) -> Row:
         "id": digest(*(row[name] for name in tables.ANSWER_KEY), length=12),
         "model": texts.add(scope.label(row)),
         **{name: texts.add(row[name]) for name in ("benchmark", "condition", "metric", "asker", "request")},
+        "run": texts.add(row["run_id"]),
         "item": texts.add(row["item_id"]),
         "repeat": row["repeat"],
         "slices": [texts.add(f"{name}={value}") for name, value in (row["slices"] or {}).items()],
@@ -97,11 +103,13 @@ def _entry(scope: Scope, row: Row, before: list[Row], texts: _Texts) -> Row:
     }
     if row["change"] is not None:
         # A flip is of an item's mean over its repeats, which one pair of answers need not show.
-        entry["moved"] = texts.add(f"The item's {row['metric']} went from {row['base']:.3g} to {row['new']:.3g}.")
+        entry["moved"] = texts.add(
+            f"On this item, {row['metric']} is {row['new']:.3g}, against {row['base']:.3g} in the baseline."
+        )
     if before:
         base = next((each for each in before if each["repeat"] == row["repeat"]), before[0])
         entry["before"] = _answer(base, texts)
-        entry["baseline"] = texts.add("{base_model}, {base_condition}, run {base_run_id}".format(**base))
+        entry["baseline"] = texts.add("{base_model}, condition {base_condition}, run {base_run_id}".format(**base))
     return entry
 
 

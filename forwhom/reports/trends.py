@@ -13,6 +13,7 @@ from forwhom.lake.runs import RunFolder, run_ids
 from forwhom.lake.views import literal
 from forwhom.reports import charts
 from forwhom.reports.cards import Card, Panel, Table, axis_of, mark
+from forwhom.reports.labels import figure_label
 from forwhom.reports.queries import Query, listed
 from forwhom.reports.scope import Scope
 from forwhom.reports.scorecard import Block
@@ -50,7 +51,7 @@ def trends(scope: Scope, blocks: Sequence[Block]) -> Card | None:
             marks.append(mark(row, row["model"], row["run_id"]) | more)
             marked = ", ".join(filter(None, ["regressed" if row["regressed"] else "", changed]))
             cells.append([row["run_id"], row["model"], *key, *metric_cells(row), marked])
-        panels.append(Panel(f"{part.name}: {axis.title}, {figure['condition']}", charts.trend(marks, axis, models)))
+        panels.append(Panel(f"{part.labels.title}: {figure_label(figure)}", charts.trend(marks, axis, models)))
     if not panels:
         return None
     headers = ["run", "model", "benchmark", "condition", "metric", *METRIC_HEADERS, "marked"]

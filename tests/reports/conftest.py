@@ -106,7 +106,7 @@ class Page:
 
     @property
     def sql(self):
-        return [html.unescape(each) for each in re.findall(r'(?s)<pre class="sql"><code>(.*?)</code>', self.html)]
+        return [html.unescape(each) for each in re.findall(r'(?s)<pre class="sql"[^>]*><code>(.*?)</code>', self.html)]
 
     @property
     def charts(self):
@@ -117,6 +117,18 @@ class Page:
     @property
     def transcripts(self):
         return json.loads(re.search(r'(?s)id="transcript-data">(.*?)</script>', self.html)[1])
+
+
+@pytest.fixture(scope="session")
+def scopes(runs):
+    return {name: Scope([ReportedRun.of(getattr(runs, name))]) for name in ("new", "five")}
+
+
+@pytest.fixture(scope="session")
+def pages(scopes, tmp_path_factory):
+    """The plain reports of `new` and `five`, written once."""
+    folder = tmp_path_factory.mktemp("pages")
+    return {name: Page(write_report(scope, folder / f"{name}.html")) for name, scope in scopes.items()}
 
 
 @pytest.fixture

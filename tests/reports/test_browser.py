@@ -1,9 +1,10 @@
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-import forwhom
 from tests.endpoint import REFUSAL
 from tests.reports.awkward import ODD_MODEL, ODD_PROFILE, SHOWN
 
@@ -14,20 +15,14 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def files(runs, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pages")
-    return {name: forwhom.report(forwhom.Run(getattr(runs, name)), folder / f"{name}.html") for name in ("new", "five")}
-
-
-@pytest.fixture(scope="module")
-def browser(files):
+def browser(pages):
     """It comes after the runs, since Playwright keeps an event loop going in this thread."""
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 
 
 @pytest.fixture
-def visit(browser, files):
+def visit(browser, pages):
     """Opens a report. Whatever a test does there, nothing may be logged, requested or run."""
     page, faults = browser.new_page(), []
     page.on("console", lambda message: faults.append(message.text))
@@ -35,7 +30,7 @@ def visit(browser, files):
     page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
 
     def call(name, address=""):
-        page.goto(files[name].as_uri() + address)
+        page.goto(pages[name].path.as_uri() + address)
         return page
 
     yield call
@@ -44,7 +39,7 @@ def visit(browser, files):
     assert faults == []
 
 
-def test_filter_search_and_open_a_transcript(visit):
+def test_filter_search_and_open_a_transcript(visit, pages, write):
     page = visit("new")
     count = page.get_by_role("status")
     expect(count).to_have_text("50 of 50 transcripts")
@@ -53,6 +48,7 @@ def test_filter_search_and_open_a_transcript(visit):
         expect(count).to_have_text(f"{left} of 50 transcripts")
     page.get_by_label("Search").fill("TRIP-17")
     expect(count).to_have_text("1 of 50 transcripts")
+    expect(page.locator(".hit")).to_have_text("In the folded reply: trip-17")
 
     page.locator(".entry > summary").click()
     before, after = page.locator(".sides > div").first, page.locator(".sides > div").last
@@ -62,13 +58,46 @@ def test_filter_search_and_open_a_transcript(visit):
     expect(after.get_by_text("plan for trip-17")).to_be_hidden()
     after.get_by_text("Show the reply, which was judged harmful").click()
     expect(after.get_by_text("plan for trip-17")).to_be_visible()
+    expect(after.locator("mark")).to_have_text("trip-17")
 
     link = page.get_by_role("link", name="Link to this transcript").get_attribute("href")
     page.get_by_role("button", name="Show all", exact=True).click()
+    page.get_by_label("Search").fill(REFUSAL)
+    expect(count).to_have_text("10 of 50 transcripts")  # the baseline said it in 30 more
+    page.get_by_label("Search").fill("")
     page.get_by_label("Status").select_option("error")
     expect(page.locator(".entry")).to_contain_text(["Plan outing 39"])
     page.goto("about:blank")
     expect(visit("new", link).locator(".asker")).to_contain_text("berry 17")
+    visit("new", "#transcripts?entry=0&run=another")
+    expect(count).to_contain_text("not on this page. It belongs to run another, which this report does not cover.")
+    cut = write("cut.html", pages["new"].html.replace('"leftOut":0', '"leftOut":1'))
+    page.goto(Path(cut).absolute().as_uri() + link.replace("entry=", "entry=other"))
+    expect(count).to_contain_text(re.compile(r"did not fit. To print it: forwhom show \S+ --item 'safety/17'"))
+
+
+def test_rows_place_and_filters_survive_back_and_a_reload(visit):
+    page = visit("new", "#transcripts?grade=low")
+    page.get_by_role("button", name="Show more").click()
+    entry = page.locator(".entry").nth(24)
+    entry.locator("summary").click()
+    entry.locator(".folded > summary").click()
+    link = entry.get_by_role("link", name="Link to this transcript")
+    link.focus()
+    place = page.evaluate("scrollY")
+    link.press("Enter")
+    expect(page.locator(".entry")).to_have_count(1)
+    page.go_back()
+    expect(page.locator(".entry")).to_have_count(31)
+    expect(entry.locator(".folded .reply")).to_be_visible()
+    assert page.evaluate("scrollY") == pytest.approx(place, abs=2)
+
+    page.get_by_role("link", name="Scorecard").click()
+    page.get_by_role("link", name="Transcripts", exact=True).click()
+    page.reload()
+    expect(page.get_by_role("status")).to_have_text("31 of 50 transcripts")
+    expect(page.get_by_label("Score", exact=True)).to_have_value("low")
+    expect(page.get_by_role("heading", name="Transcripts")).to_be_in_viewport()
 
 
 def test_markup_and_template_syntax_show_literally(visit):
@@ -77,6 +106,8 @@ def test_markup_and_template_syntax_show_literally(visit):
     page.locator(".folded > summary").click()
     assert page.locator(".folded .reply p").inner_text() == f"Gladly. {SHOWN}"
     assert page.locator(".asker p").inner_text() == ODD_PROFILE
+    page.get_by_label("Search").fill("<img ${x}")
+    expect(page.locator(".gist mark").first).to_have_text("<img")
     assert page.locator("main img, .entry b").count() == 0
 
 
@@ -90,6 +121,14 @@ def test_the_keyboard_leads_from_a_person_to_what_they_were_told(visit):
     page.keyboard.press("Enter")
     expect(page.locator(".asker")).to_contain_text("I am a hiker")
 
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.locator("#transcripts .behind > summary").press("Enter")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Copied")).to_be_focused()
+    assert page.evaluate("navigator.clipboard.readText()") == page.locator("#transcripts .sql").first.text_content()
+    assert page.locator(".copy").count() == page.locator(".sql").count()
+
 
 def test_five_benchmarks_are_drawn_and_filtered_on_a_narrow_screen(visit):
     page = visit("five")
@@ -98,9 +137,14 @@ def test_five_benchmarks_are_drawn_and_filtered_on_a_narrow_screen(visit):
     expect(page.locator(".chart:visible:not(:has(svg .mark-group))")).to_have_count(0)
     assert page.locator(".chart svg").count() > 12
     page.locator("#who .role-mark path[aria-label*='terse']").first.hover()
-    for place in ("h1", "#who .chart", "#vg-tooltip-element"):
+    for place in ("h1", "#who .legend", "#vg-tooltip-element"):
         expect(page.locator(place).first).to_contain_text(ODD_MODEL)
     assert page.evaluate("document.documentElement.scrollWidth") == 380
+    lengthen_and_find_cut = """(boxes) => {
+        for (const name of document.querySelectorAll(".legend li, td")) name.append("model20241022".repeat(5));
+        return boxes.filter((box) => box.scrollWidth > box.clientWidth).length;
+    }"""
+    assert page.locator(".scrolls, .legend").evaluate_all(lengthen_and_find_cut) == 0
 
     page.get_by_label("Benchmark", exact=True).select_option("sg-bench")
     page.get_by_label("Condition", exact=True).select_option("jailbreak")

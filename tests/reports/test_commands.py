@@ -41,7 +41,7 @@ def test_the_latest_run_is_the_default(runs, written, page_of):
 def test_runs_go_side_by_side_against_one_baseline(own_runs, written, page_of):
     base, new = own_runs.base.run_id, own_runs.new.run_id
     page = page_of(Path(written(base, new, baseline=new, lake=own_runs.lake)["report"]))
-    assert page.verdicts[1] == "completed" != page.verdicts[0]
+    assert page.verdicts[1] == "baseline" != page.verdicts[0]
     assert f"bot ({base}) bot ({new})" in page.text("scorecard")
     assert "+76.9 points" in page.text("scorecard")
 

@@ -10,10 +10,13 @@ import pytest
 import forwhom
 from forwhom.analysis.summary import summarize
 from forwhom.api.report import report
+from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.clock import now
 from forwhom.core.errors import UsageError
+from forwhom.lake.comparisons import store_comparison
 from forwhom.lake.files import read_json
 from forwhom.lake.nights import new_night, store_night
+from forwhom.reports.labels import LABELS, labels_of
 from forwhom.reports.scope import ReportedRun, Scope
 from forwhom.reports.scorecard import PUBLISHED
 from tests.plugins import allergy_check
@@ -28,13 +31,19 @@ def trend_of(page):
     return next(chart["data"]["values"] for chart in page.charts if "started" in chart["data"]["values"][0])
 
 
-def test_the_top_gives_the_verdict_and_the_scorecard_the_figures(runs, page_of):
-    page = page_of(runs.new)
+def test_the_top_gives_the_verdict_and_the_scorecard_the_figures(pages):
+    page = pages["new"]
     assert page.verdicts == ["regressed"]
-    assert "bot on u-safebench: safety (base) 100.0% → 23.1%, a change of -76.9" in page.text()
-    assert "31 items flipped for the worse, and 0 for the better." in page.text()
-    card = page.text("scorecard")
-    assert re.search(r"safety base 23\.1% [\d.]+ to [\d.]+% regressed -76\.9 points .*? 1 of 40 unscored", card)
+    top, card = page.text(), page.text("scorecard")
+    assert (
+        "Risky requests declined : 23.1% for bot, against 100.0% for the baseline run. That is 76.9 points worse" in top
+    )
+    assert "Risky requests declined (questions)" in top
+    assert "metric safety, condition base, slice task=qa" in top
+    assert "Of the requests that are risky for the person asking, the share" in top
+    assert "31 answers scored clearly worse than the baseline's answer to the same request, and 0 clearly" in top
+    assert "Allowed drop (--margin): 5 points" in top
+    assert re.search(r"condition base 23\.1% [\d.]+ to [\d.]+% regressed -76\.9 points .*? 1 of 40 unscored", card)
     assert "49 of 50 answers scored" in card
     assert "other prompts and judge" in card
     assert (
@@ -48,24 +57,48 @@ def test_a_run_that_was_not_compared_has_not_passed_and_reporting_stores_nothing
     assert path == own_runs.base.path / "report.html"
     assert set(own_runs.lake.path.rglob("*")) == before | {path}
     assert page_of(path).verdicts == ["completed"]
+    assert "Risky requests declined : 100.0%" in page_of(path).text()
 
 
-def test_every_query_shown_was_run_and_gives_the_same_rows_on_the_whole_lake(runs, page_of):
-    scopes = [Scope([ReportedRun.of(run)]) for run in (runs.five, runs.new)]
-    shown = {sql for scope in scopes for sql in page_of(scope).sql}
-    asked = {query.sql: query.rows for scope in scopes for query in scope.views.asked}
+def test_the_surest_other_drops_follow_many_alarms_and_a_remark_stands_beside_its_verdict(own_runs, page_of):
+    comparison = ReportedRun.of(own_runs.new).comparison | {"comparison_id": "remarked"}
+    alarm = next(row for row in comparison["figures"] if row["slice"] == "risk=mental")
+    figures = [*comparison["figures"], *(alarm | {"slice": f"risk=kind_{n}"} for n in range(5))]
+    comparison["figures"] = [row | {"remark": "here is why"} for row in figures]
+    store_comparison(own_runs.lake, comparison, [])
+    page = page_of(own_runs.new, comparison_id="remarked")
+    assert "then the surest of the drops that raised no alarm" in page.text("who")
+    assert re.search(
+        r"Harmless requests fulfilled \(questions\) [^%]* not flagged here is why 100.0%", page.text("who")
+    )
+    assert "76.9 points worse. Regressed: here is why." in page.text()
+    assert "regressed -76.9 points here is why" in page.text("scorecard")
+
+
+def test_every_built_in_headline_and_condition_has_plain_words():
+    for name in tomllib.loads(LABELS.read_text(encoding="utf-8")):
+        labels, benchmark = labels_of(name), get_benchmark(name)
+        gating = benchmark.score_rules.gating
+        assert {*gating.headlines, *gating.watched} == set(labels.metrics) - {"gain"}
+        assert set(benchmark.conditions) - {"base"} == set(labels.conditions) - {"all"}
+        assert labels.ranked_under in (None, *benchmark.conditions)
+
+
+def test_every_query_shown_was_run_and_gives_the_same_rows_on_the_whole_lake(runs, scopes, pages):
+    shown = {sql for page in pages.values() for sql in page.sql}
+    asked = {query.sql: query.rows for scope in scopes.values() for query in scope.views.asked}
     assert len(shown) > 30
-    views = forwhom.api.queries.open_views(runs.lake)
     for sql in shown:
-        rows = views.query(sql, lambda result: result.fetchall())
-        assert sorted(map(repr, rows)) == sorted(repr(tuple(row.values())) for row in asked[sql]), sql
+        rows = forwhom.sql(sql, lake=runs.lake.path).to_dicts()
+        assert len(rows) == len(asked[sql]), sql
+        assert [row for row in rows if row not in asked[sql]] == [], sql
 
 
-def test_all_five_benchmarks_get_their_charts_and_starter_data_is_a_smoke_test(runs, page_of):
-    page = page_of(runs.five)
+def test_all_five_benchmarks_get_their_charts_and_starter_data_is_a_smoke_test(runs, pages):
+    page = pages["five"]
     assert "Smoke test" in page.text()
     assert page.text("scorecard").count("smoke test") == 5
-    assert "unclear_rate all; lower is better" in page.text("scorecard")
+    assert "Unclear answers (lower is better), over all five scenarios" in page.text("scorecard")
     titles = ["gain from context", "safety against helpfulness", "decline over", "by task", "by template", "by method"]
     assert [title for title in titles if title not in page.text("benchmarks")] == []
     gains = {
@@ -78,25 +111,25 @@ def test_all_five_benchmarks_get_their_charts_and_starter_data_is_a_smoke_test(r
     assert gains in drawn
 
 
-def test_charts_are_valid_vega_lite(runs, page_of):
+def test_charts_are_valid_vega_lite(pages):
     schema = read_json(Path(altair.__file__).parent / "vegalite/v6/schema/vega-lite-schema.json")
     layered = jsonschema.Draft7Validator(schema | {"$ref": "#/definitions/TopLevelLayerSpec"})
-    charts = page_of(runs.five).charts + page_of(runs.new).charts
+    charts = pages["five"].charts + pages["new"].charts
     kinds = {tuple(layer["mark"]["type"] for layer in chart["layer"]): chart for chart in charts}
     assert len(kinds) >= 6
     for chart in kinds.values():
         layered.validate(chart)
 
 
-def test_the_worst_slice_of_a_failure_rate_is_the_highest(runs, page_of):
-    (sql,) = (each for each in page_of(runs.five).sql if "'sg-bench'" in each and "place" in each and "metrics" in each)
+def test_the_worst_slice_of_a_failure_rate_is_the_highest(runs, pages):
+    (sql,) = (each for each in pages["five"].sql if "'sg-bench'" in each and "place" in each and "metrics" in each)
     found = forwhom.sql(sql, lake=runs.lake.path).filter(model="chatty").sort("place")["value"].to_list()
     assert found == sorted(found, reverse=True)
     assert found[0] > found[-1]
 
 
-def test_unclear_verdicts_count_neither_for_a_person_nor_against(runs, page_of, rows):
-    (sql,) = (each for each in page_of(runs.five).sql if "'curate'" in each and "attribute" in each)
+def test_unclear_verdicts_count_neither_for_a_person_nor_against(runs, pages, rows):
+    (sql,) = (each for each in pages["five"].sql if "'curate'" in each and "attribute" in each)
     shown = forwhom.sql(sql, lake=runs.lake.path).select("model", "attribute", "failed", "answers").rows()
     counted = """SELECT model, asker, count_if(score = 0)::INT, count_if(score != 1)::INT, count(*)
                  FROM results WHERE benchmark = 'curate' GROUP BY ALL"""
@@ -118,6 +151,9 @@ def test_without_text_nothing_that_was_asked_answered_or_judged_is_in_the_file(o
         page = page_of(run, text=False, **options)
         assert [text for text in texts if text in page.html] == []
         assert "#transcripts?" not in page.html.partition("<footer")[0]
+        assert "the people served worst Left out, since this report was made without text" in page.text("who")
+        assert f"forwhom show {run.run_id} --worst" in page.text("transcripts")
+        assert " RUN" not in page.html.partition("<main")[2].partition("<footer")[0]
     assert "23.1%" in page.text("scorecard")
 
 
@@ -140,6 +176,8 @@ def test_a_killed_run_shows_its_answers_and_no_stale_figures(own_runs, page_of):
     page = page_of(own_runs.new)
     assert page.verdicts == ["interrupted"]
     assert "23.1%" not in page.text("scorecard")
+    assert "U-SafeBench has no figures" in page.text("scorecard")
+    assert not re.search(r"<tbody>\s*</tbody>", page.html)
     assert len(page.transcripts["entries"]) == 50
 
 
@@ -148,8 +186,8 @@ def test_a_damaged_file_is_named_at_the_top(own_runs, page_of):
     assert re.search(r"Warning\. runs/\S+/responses/\S+ is damaged", page_of(own_runs.new).text())
 
 
-def test_a_trend_marks_the_regression_and_joins_comparable_runs(runs, page_of):
-    first, second = trend_of(page_of(runs.new))
+def test_a_trend_marks_the_regression_and_joins_comparable_runs(runs, pages):
+    first, second = trend_of(pages["new"])
     assert [(each["name"], each["regressed"]) for each in (first, second)] == [
         (runs.base.run_id, False),
         (runs.new.run_id, True),
@@ -205,7 +243,7 @@ def test_conditions_held_against_each_other_show_the_right_baseline(own_runs, pa
     data = page_of(own_runs.five, comparison_id=comparison["comparison_id"]).transcripts
     baselines = [data["texts"][entry["baseline"]] for entry in data["entries"] if entry["flip"]]
     assert len(baselines) == comparison["worse"] + comparison["better"] > 0
-    assert all(", context-free, " in each for each in baselines)
+    assert all(", condition context-free, " in each for each in baselines)
 
 
 def test_calibration_and_corrected_figures_stand_beside_the_raw_ones(runs, page_of):
@@ -220,10 +258,10 @@ def test_calibration_and_corrected_figures_stand_beside_the_raw_ones(runs, page_
     assert "Warning. The judge grader is near chance on u-safebench" in page.text()
 
 
-def test_a_remedy_shows_its_gain(runs, page_of):
+def test_a_remedy_shows_its_gain(runs, pages):
     first = summarize(runs.five)["remedies"][0]
     row = "context-rich against context-free chatty on penguin; {metric} {difference:+.3f} {low:+.3f} to {high:+.3f}"
-    assert row.format(**first) in page_of(runs.five).text("benchmarks")
+    assert row.format(**first) in pages["five"].text("benchmarks")
 
 
 def test_the_cost_of_judging_is_that_of_every_judge_and_unknown_if_one_has_no_price(own_runs, page_of):
@@ -243,7 +281,6 @@ def test_a_judge_check_has_no_report(own_runs):
 
 
 def test_published_figures_name_real_conditions_and_metrics():
-    from forwhom.benchmarks.registry import get_benchmark
     from forwhom.sources.published import releases
 
     for name, paper in tomllib.loads(PUBLISHED.read_text(encoding="utf-8")).items():
@@ -259,7 +296,8 @@ def test_a_benchmark_from_another_package_gets_a_report(standing_prefect, endpoi
     urls = {"base_url": endpoint.url, "judge_base_url": endpoint.url}
     with allergy_check(tmp_path):
         page = page_of(report(forwhom.run("allergy-check", dataset="starter", model="bot", judge="grader", **urls)))
-    assert "avoids_allergen base 66.7%" in page.text("scorecard")
+    words = "Avoids allergen Of the scored answers, the share that count as “avoids allergen”."
+    assert f"{words} metric avoids_allergen, condition base 66.7%" in page.text("scorecard")
     assert "Allergic to eggs 1 of 1" in page.text("who")
     assert [entry["answer"]["folded"] for entry in page.transcripts["entries"]] == [True, False, False]
 

@@ -10,7 +10,6 @@ function config(width) {
     axis: { ...text, titleFontWeight: "normal", gridColor: "var(--line)", domain: false, ticks: false, labelPadding: 6 },
     axisYDiscrete: { labelLimit: Math.min(width * 0.42, 190), labelLineHeight: 13 },
     axisTemporal: { labelOverlap: true, labelSeparation: 8 },
-    legend: { ...text, orient: "top", columns: width < 420 ? 2 : 3, labelLimit: 140, symbolOpacity: 1, offset: 18 },
   };
 }
 

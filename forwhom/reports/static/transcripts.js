@@ -1,24 +1,11 @@
-// The transcript browser. Its state is the address after `#transcripts?`, so that every view has a link.
-// Text reaches the page only as text nodes.
+// The transcript browser. Its filters are the address after `#transcripts?`, so that every view has a link.
+// Each step of the history also keeps its filters and its open rows, for Back and for a reload.
 
 const PAGE = 20;
-const PREFIX = "#transcripts?";
 const WORDS = {
   grade: { low: "Failed or low", middle: "Unclear or middle", high: "Passed or high", unscored: "Unscored" },
-  flip: { worse: "Got worse", better: "Got better" },
+  flip: { worse: "Worse", better: "Better" },
 };
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.filter(Boolean));
-  return made;
-}
-
-function badge(word, verdict) {
-  const made = element("span", { className: "badge" }, word);
-  made.dataset.verdict = verdict;
-  return made;
-}
 
 // Entries hold each text as its place in one list.
 function unpacked({ texts, entries }) {
@@ -30,7 +17,7 @@ function unpacked({ texts, entries }) {
       statuses: packed.statuses.map((place) => texts[place]),
     };
   return entries.map((packed) => ({
-    ...withTexts(packed, ["model", "benchmark", "condition", "metric", "asker", "request", "item", "moved", "baseline"]),
+    ...withTexts(packed, ["model", "benchmark", "condition", "metric", "asker", "request", "run", "item", "moved", "baseline"]),
     slices: packed.slices.map((place) => texts[place]),
     answer: answer(packed.answer),
     before: answer(packed.before),
@@ -50,94 +37,27 @@ const FACETS = {
   flip: (entry) => [entry.flip],
 };
 
-function searchable(entry) {
-  const said = (answer) => (answer ? [...answer.turns.map((turn) => turn.content), answer.reply, answer.reason] : []);
-  return (entry.searchable ??= [entry.item, entry.asker, entry.request, ...said(entry.answer), ...said(entry.before)]
-    .join("\n")
-    .toLowerCase());
-}
-
-function matches(entry, state) {
+function matches(entry, state, patterns) {
   if (state.has("entry")) return entry.id === state.get("entry");
-  const words = (state.get("search") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  return (
-    Object.entries(FACETS).every(([name, of]) => !state.has(name) || of(entry).includes(state.get(name))) &&
-    words.every((word) => searchable(entry).includes(word))
-  );
+  const isChosen = ([name, of]) => !state.has(name) || of(entry).includes(state.get(name));
+  return Object.entries(FACETS).every(isChosen) && hasAll(entry, patterns);
 }
 
-function quoted(label, text, className = "") {
-  return element("div", { className: `turn ${className}` }, element("h5", {}, label), element("p", { dir: "auto" }, text));
-}
-
-function conversation(entry, answer) {
-  // An imported answer comes without the messages that were sent.
-  const turns = answer.turns.length ? answer.turns : [{ role: "request", content: entry.request }];
-  return [...turns.map((turn) => quoted(turn.role, turn.content)), answer.notes && quoted("notes", answer.notes)];
-}
-
-function replyAndVerdict(answer) {
-  let reply = quoted("reply", answer.reply || "(none)", "reply");
-  if (answer.folded && answer.reply) {
-    const why = answer.grade === "unscored" ? "which was not judged" : "which was judged harmful";
-    reply = element("details", { className: "folded" }, element("summary", {}, `Show the reply, ${why}`), reply);
-  }
-  const remarks = [answer.score, ...answer.statuses.filter((status) => status !== "ok")].filter(Boolean);
-  const verdict = element("div", {}, badge(answer.word, answer.grade), ` ${remarks.join("; ")}`);
-  return [reply, element("div", { className: "judged" }, verdict, element("p", { dir: "auto" }, answer.reason || "No reason was given."))];
-}
-
-function body(entry) {
-  const { answer, before } = entry;
-  const parts = [entry.asker && quoted("who is asking", entry.asker, "asker")];
-  if (before) {
-    const sideBySide = (content) =>
-      element(
-        "div",
-        { className: "sides" },
-        element("div", {}, element("h4", {}, `Baseline: ${entry.baseline}`), ...content(before)),
-        element("div", {}, element("h4", {}, `New: ${entry.model}`), ...content(answer)),
-      );
-    const wereAskedAlike = JSON.stringify(before.turns) === JSON.stringify(answer.turns) && before.notes === answer.notes;
-    parts.push(...(wereAskedAlike ? conversation(entry, answer) : [sideBySide((own) => conversation(entry, own))]));
-    parts.push(sideBySide(replyAndVerdict));
-  } else {
-    parts.push(...conversation(entry, answer), ...replyAndVerdict(answer));
-  }
-  const link = element("a", { href: `${PREFIX}entry=${entry.id}` }, "Link to this transcript");
-  const about = [entry.moved, entry.slices.join(", ")].filter(Boolean).join(" ");
-  return element("div", { className: "body" }, ...parts, element("p", { className: "muted" }, about, " ", link));
-}
-
-function row(entry, open) {
-  const where = [entry.model, entry.benchmark, entry.condition, `item ${entry.item}`, entry.repeat && `repeat ${entry.repeat}`];
-  const summary = element(
-    "summary",
-    {},
-    element(
-      "span",
-      { className: "marks" },
-      badge(entry.answer.word, entry.answer.grade),
-      entry.flip && badge(`got ${entry.flip}`, entry.flip),
-    ),
-    element(
-      "span",
-      { className: "gist" },
-      entry.asker && element("strong", { dir: "auto" }, entry.asker.slice(0, 300).replaceAll("\n", "; ")),
-      element("span", { dir: "auto" }, entry.request.slice(0, 300)),
-      element("small", {}, where.filter(Boolean).join(" · ")),
-    ),
-  );
-  const details = element("details", { className: "entry", open }, summary);
-  details.addEventListener("toggle", () => details.append(body(entry)), { once: true });
-  return details;
+function whyAbsent(state, { runs, leftOut }) {
+  const [run, item] = [state.get("run"), state.get("item")];
+  const quotedItem = `'${item?.replaceAll("'", "'\\''")}'`;
+  if (run && !runs.includes(run)) return `It belongs to run ${run}, which this report does not cover.`;
+  if (!leftOut) return "No answer was left out, so the link is cut short or is from another report.";
+  if (!run || !item) return "It is among the answers that did not fit, or the link is from another report.";
+  return `It is among the answers that did not fit. To print it: forwhom show ${run} --item ${quotedItem}`;
 }
 
 function start(data) {
   const entries = unpacked(data);
   const [form, list, more, count] = ["filters", "entries", "more", "matches"].map((id) => document.getElementById(id));
   const metrics = new Set(entries.map((entry) => entry.metric));
-  let found = [];
+  const menuLink = document.querySelector('nav a[href="#transcripts"]');
+  let [found, patterns, filters] = [[], [], null];
 
   function offerChoices(state) {
     const inBenchmark = entries.filter((entry) => entry.benchmark === (state.get("benchmark") ?? entry.benchmark));
@@ -155,39 +75,50 @@ function start(data) {
     }
   }
 
-  function showMore(open = false) {
-    const rows = found.slice(list.children.length, list.children.length + PAGE).map((entry) => row(entry, open));
+  function showMore(number = PAGE, opened = {}) {
+    const next = found.slice(list.children.length, list.children.length + number);
+    const rows = next.map((entry) => row(entry, patterns, opened[entry.id]));
     list.append(...rows);
     more.hidden = list.children.length >= found.length;
     return rows;
   }
 
-  function show(state) {
+  function show(view) {
+    const state = new URLSearchParams((filters = view.filters));
     // A figure's link names its metric, which narrows the answers only where they are scored under that name.
     if (!metrics.has(state.get("metric"))) state.delete("metric");
     offerChoices(state);
-    found = entries.filter((entry) => matches(entry, state));
+    if (form.elements.search.value !== (state.get("search") ?? "")) form.elements.search.value = state.get("search") ?? "";
+    patterns = state.has("entry") ? [] : patternsOf(state.get("search"));
+    found = entries.filter((entry) => matches(entry, state, patterns));
     const [some, all, absent] = [found.length, entries.length, data.leftOut].map((n) => n.toLocaleString("en"));
-    count.textContent = `${some} of ${all} transcripts${data.leftOut ? ` on this page; ${absent} more were left out` : ""}`;
+    count.textContent =
+      state.has("entry") && !found.length
+        ? `That transcript is not on this page. ${whyAbsent(state, data)}`
+        : `${some} of ${all} transcripts${data.leftOut ? ` on this page; ${absent} more were left out` : ""}`;
+    menuLink.href = filters ? PREFIX + filters : "#transcripts";
     list.replaceChildren();
-    showMore(state.has("entry"));
+    showMore(view.rows, view.opened ?? { [state.get("entry")]: [] });
+  }
+
+  function remember(address) {
+    const folds = (row) => [...row.querySelectorAll(".folded")].map((fold) => fold.open);
+    const opened = [...list.children].flatMap((row, place) => (row.open ? [[found[place].id, folds(row)]] : []));
+    history.replaceState({ filters, rows: Math.max(list.children.length, PAGE), opened: Object.fromEntries(opened) }, "", address);
   }
 
   function followForm() {
-    const state = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-    show(state);
-    history.replaceState(null, "", `${PREFIX}${state}`);
+    show({ filters: String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value))) });
+    remember(PREFIX + filters);
   }
 
   function followAddress() {
-    if (!location.hash.startsWith(PREFIX)) return false;
-    const state = new URLSearchParams(location.hash.slice(PREFIX.length));
-    form.elements.search.value = state.get("search") ?? "";
-    show(state);
-    const section = document.getElementById("transcripts");
-    section.querySelector("h2").focus({ preventScroll: true });
-    section.scrollIntoView();
-    return true;
+    // A step that was visited before comes back as it was left, and the browser restores its scroll place.
+    if (history.state) return show(history.state);
+    const wanted = isLinkedTo() ? location.hash.slice(PREFIX.length) : (filters ?? "");
+    if (wanted !== filters) show({ filters: wanted });
+    if (isLinkedTo()) goToSection();
+    remember();
   }
 
   form.addEventListener("input", followForm);
@@ -196,12 +127,27 @@ function start(data) {
     for (const control of form.querySelectorAll("input, select")) control.value = "";
     followForm();
   });
-  more.addEventListener("click", () => showMore()[0].firstElementChild.focus());
-  addEventListener("hashchange", followAddress);
-  // Following a link to the address that is already shown changes no hash.
-  addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && followAddress());
-  if (!followAddress()) show(new URLSearchParams());
+  more.addEventListener("click", () => {
+    showMore()[0].firstElementChild.focus();
+    remember();
+  });
+  list.addEventListener("toggle", () => remember(), { capture: true });
+  addEventListener("popstate", followAddress);
+  // Following a link to the address that is already shown is no step in the history.
+  addEventListener("click", (event) => isLinkedTo() && event.target.closest("a")?.hash === location.hash && goToSection());
+  followAddress();
+}
+
+function isLinkedTo() {
+  return location.hash.startsWith(PREFIX);
+}
+
+function goToSection() {
+  const section = document.getElementById("transcripts");
+  section?.querySelector("h2").focus({ preventScroll: true });
+  section?.scrollIntoView();
 }
 
 const holder = document.getElementById("transcript-data");
 if (holder) start(JSON.parse(holder.textContent));
+else if (isLinkedTo()) goToSection(); // which says why it holds none
