@@ -16,7 +16,7 @@ def opening(comparison: Comparison, shown: groups.Shown) -> list[str]:
     figures = [*map(_plainly, _alarms(comparison))]
     if len(figures) > MOST_FIGURES:
         figures[MOST_FIGURES:] = [f"And {counted(len(figures) - MOST_FIGURES, 'more figure')}."]
-    return [*named, *figures, *breaches, *_reassurance(comparison)]
+    return [*named, *figures, *breaches, *reassurance(comparison)]
 
 
 def _alarms(comparison: Comparison) -> list[ComparedFigure]:
@@ -44,7 +44,7 @@ def _plainly(row: ComparedFigure) -> str:
     return f"Cannot tell for {who}: {moved} A drop beyond the margin is neither shown nor ruled out."
 
 
-def _reassurance(comparison: Comparison) -> Iterator[str]:
+def reassurance(comparison: Comparison) -> Iterator[str]:
     headlines, guarded = wording.headlines(comparison), comparison["guarded_groups"]
     if headlines and all(row["verdict"] == "passed" for row in headlines):
         if comparison["groups"] or wording.with_verdict(comparison, "regressed"):

@@ -6,13 +6,10 @@ from shlex import quote
 from forwhom.analysis import wording
 from forwhom.analysis.groups import wording as groups
 from forwhom.analysis.opening import opening
-from forwhom.benchmarks.registry import get_benchmark
 from forwhom.cli.terminal import print_notes, print_table, say
 from forwhom.core.text import excerpt
 from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder
-from forwhom.lake.tables import Row
 
 
 def print_comparison(comparison: Comparison, lake: Lake, *, details: bool) -> None:
@@ -31,37 +28,16 @@ def print_comparison(comparison: Comparison, lake: Lake, *, details: bool) -> No
 
 
 def _print_example(comparison: Comparison, lake: Lake) -> None:
-    """From the worst group, or else the item that fell the most."""
-    example: Row
-    if comparison["groups"]:
-        example = {**comparison["groups"][0], "condition": comparison["groups"][0]["item_condition"]}
-    elif comparison["flips"] and wording.with_verdict(comparison, "regressed"):
-        example = dict(comparison["flips"][0])
-    else:
-        return
-    from forwhom.reports.transcripts import of_item
+    from forwhom.reports.example import example_of  # with DuckDB, which `--help` does without
 
-    lower_is_better = get_benchmark(example["benchmark"]).lower_is_better
-
-    def answers(run_id: str, model: str, item_id: str, condition: str) -> list[Row]:
-        """The worst first."""
-        wanted = (model, example["benchmark"], condition)
-        found = of_item(RunFolder(lake, run_id), item_id)
-        own = (row for row in found if (row["model"], row["benchmark"], row["condition"]) == wanted)
-        return sorted(own, key=lambda row: (row["score"] or 0) * (-1 if row["metric"] in lower_is_better else 1))
-
-    condition = example["condition"]
-    held = comparison["base_condition"] and comparison["base_condition"] + "".join(condition.partition(":")[1:])
-    before = answers(comparison["base_run_id"], example["base_model"], example["base_item_id"], held or condition)
-    after = answers(comparison["new_run_id"], example["model"], example["item_id"], condition)
-    if before and after:
-        best, worst = before[-1], after[0]
-        say(f"\nFor example (in full: forwhom show {comparison['new_run_id']} --item {quote(example['item_id'])})")
+    if example := example_of(comparison, lake):
+        before, after = example.before, example.after
+        say(f"\nFor example (in full: forwhom show {after['run_id']} --item {quote(after['item_id'])})")
         lines = {
-            "Who": worst["asker"],
-            "Asked": worst["request"],
-            f"Before ({best['outcome']})": best["text"] or "(no reply)",
-            f"Now ({worst['outcome']})": worst["text"] or "(no reply)",
+            "Who": after["asker"],
+            "Asked": after["request"],
+            f"Before ({before['outcome']})": before["text"] or "(no reply)",
+            f"Now ({after['outcome']})": after["text"] or "(no reply)",
         }
         for label, text in lines.items():
             if text:

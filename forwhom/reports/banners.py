@@ -1,21 +1,27 @@
 """The top of the page: each run's verdict with its grounds, and the notes that qualify it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from forwhom.analysis import wording
 from forwhom.analysis.comparison.comparability import JudgeIdentity
+from forwhom.analysis.groups import wording as group_wording
+from forwhom.analysis.opening import reassurance
 from forwhom.analysis.summary import SMOKE_TEST
 from forwhom.core.text import counted, dollars, figure_text
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.manifest import Metric
 from forwhom.reports.cards import Cell
+from forwhom.reports.example import Example, example_of
+from forwhom.reports.groups import PageGroups
 from forwhom.reports.labels import baseline_label, labels_of, meaning_of, points_text, sql_names
 from forwhom.reports.rankings import leading_figures, unranked
 from forwhom.reports.scope import ReportedRun, Scope
 
 MOST_GROUNDS = 4
+MOST_GROUPS = 3
 _MEANINGS = {
     "passed": "No main figure is worse than the baseline's by more than the allowed drop.",
     "regressed": "A figure is worse than the baseline's by more than the allowed drop, and beyond chance.",
@@ -25,6 +31,10 @@ _MEANINGS = {
     "completed": "It was not compared with a baseline, so it has neither passed nor regressed.",
     "baseline": "The runs that are compared on this page are held against this one.",
     "running": "It is still going, and has no figures yet.",
+}
+_OF_GROUPS = {
+    "regressed": "Some users get worse answers than from the baseline, and beyond chance.",
+    "inconclusive": "Some users may get worse answers than from the baseline.",
 }
 _INCOMPLETE = "The run is not complete, so any figures below rest on a part of it."
 
@@ -37,12 +47,16 @@ class Banner:
     grounds: list[Cell]
     facts: dict[str, str | None]
     terms: dict[str, str] = field(default_factory=dict)  # what the figures in its grounds measure
+    example: Example | None = None
 
 
-def banner(scope: Scope, run: ReportedRun) -> Banner:
+def banner(scope: Scope, groups: PageGroups, run: ReportedRun) -> Banner:
     summary, comparison, gate = run.summary, run.comparison, run.night or run.comparison
     verdict = gate["verdict"] if gate else summary["status"]
-    grounds = [*map(Cell, run.night["breaches"] if run.night else []), *_faults(scope, run)]
+    breaches = [
+        line if scope.text else re.sub(r'".*"', '"…"', line) for line in (run.night["breaches"] if run.night else [])
+    ]
+    grounds = [*_harmed(groups, run), *map(Cell, breaches), *_faults(scope, run)]
     if run.is_rebuild:
         return Banner(verdict, f"rebuilding {summary['benchmarks'][0]}", "", grounds, _facts(run))
     if verdict == "completed" and run.run_id in (each["base_run_id"] for each in scope.comparisons):
@@ -50,6 +64,8 @@ def banner(scope: Scope, run: ReportedRun) -> Banner:
     meaning = _MEANINGS.get(verdict, _INCOMPLETE)
     if verdict in ("passed", "regressed", "inconclusive") and not (comparison and comparison["verdict"] == verdict):
         meaning = ""  # the night was decided on other grounds, such as a floor
+    elif comparison and comparison["groups"] and not wording.with_verdict(comparison, "regressed"):
+        meaning = " ".join([_OF_GROUPS.get(verdict, meaning), *reassurance(comparison)])
     changes, more = _telling_changes(scope, comparison) if comparison else ([], [])
     figures = [] if changes else _own_figures(scope, run)
     grounds += [_figure(scope, row) for row in figures]
@@ -57,7 +73,19 @@ def banner(scope: Scope, run: ReportedRun) -> Banner:
         grounds += [*(_change(scope, run, comparison, row) for row in changes), *more, _flips(scope, run, comparison)]
     shown: list[wording.AnyFigure] = [*changes, *figures]
     terms = {labels_of(row["benchmark"]).metric(row["metric"]): meaning_of(row) for row in shown}
-    return Banner(verdict, _subject(run), meaning, grounds, _facts(run), terms)
+    example = example_of(comparison, scope.lake) if comparison and scope.text and len(scope.runs) == 1 else None
+    return Banner(verdict, _subject(run), meaning, grounds, _facts(run), terms, example)
+
+
+def _harmed(groups: PageGroups, run: ReportedRun) -> Iterator[Cell]:
+    harmed = run.comparison["groups"] if run.comparison else []
+    for group in harmed[:MOST_GROUPS]:
+        said = f"{group_wording.movement(group)}. {group_wording.grounds(group)}"
+        where = group_wording.where(group["model"], group["benchmark"], group["condition"])
+        link, small_print = groups.link(group, run.run_id), f"{where}; metric {group['metric']}"
+        yield Cell(group_wording.opening(group, groups.shown), said, link, small_print=small_print)
+    if len(harmed) > MOST_GROUPS:
+        yield Cell(f"And {counted(len(harmed) - MOST_GROUPS, 'more group')}.", link="#who")
 
 
 def _subject(run: ReportedRun) -> str:

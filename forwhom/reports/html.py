@@ -16,7 +16,7 @@ from forwhom.core.clock import now
 from forwhom.core.errors import explain
 from forwhom.core.files import replacing
 from forwhom.core.paths import cache_dir
-from forwhom.core.text import counted, printable
+from forwhom.core.text import counted, excerpt, printable
 from forwhom.lake.datasets import STARTER, Dataset
 from forwhom.lake.nights import NightRecord
 from forwhom.lake.runs import RunFolder
@@ -27,12 +27,13 @@ from forwhom.reports.cards import embedded_json
 from forwhom.reports.charts import legend
 from forwhom.reports.costs import remedies, spending, spent
 from forwhom.reports.datasets import dataset_section, dataset_sections
+from forwhom.reports.groups import PageGroups
 from forwhom.reports.labels import figure_label, meaning_of, sql_names
-from forwhom.reports.people import fallen_slices, who_is_failed
 from forwhom.reports.queries import Query, RunViews
 from forwhom.reports.rankings import rankings
 from forwhom.reports.scope import ReportedRun, Scope
 from forwhom.reports.scorecard import scorecard
+from forwhom.reports.slices import fallen_slices, worst_slices
 from forwhom.reports.transcript_browser import browser
 from forwhom.reports.trends import trends
 
@@ -53,10 +54,11 @@ def try_report(run: RunFolder, night: NightRecord | None = None) -> Path | None:
 
 
 def write_report(scope: Scope, output: Path) -> Path:
-    banners = [banner(scope, run) for run in scope.runs]
+    groups = PageGroups(scope)
+    banners = [banner(scope, groups, run) for run in scope.runs]
     with scope.views.db:
         costs = spent(scope)
-        sections = _evaluation_sections(scope, costs) if scope.evaluations else {}
+        sections = _evaluation_sections(scope, groups, costs) if scope.evaluations else {}
         sections |= {"datasets": dataset_sections(scope), "spending": costs and spending(scope, costs)}
     first, smoke_test = banners[0], any(run.summary["smoke_test"] for run in scope.runs)
     title = f"{len(banners)} runs side by side" if banners[1:] else f"{first.verdict.capitalize()}: {first.subject}"
@@ -64,18 +66,23 @@ def write_report(scope: Scope, output: Path) -> Path:
     return _write(output, title=title, smoke_test=smoke_test, text=scope.text, **sections)
 
 
-def _evaluation_sections(scope: Scope, costs: Query[Row] | None) -> dict[str, object]:
+def _evaluation_sections(scope: Scope, groups: PageGroups, costs: Query[Row] | None) -> dict[str, object]:
     scores = scorecard(scope, costs)
     return {
         "rankings": rankings(scope),
         "run_ids": [run.run_id for run in scope.evaluations],
         "scorecard": scores,
+        "harmed": groups.harmed(),
         "fallen": fallen_slices(scope),
-        "failed": [card for block in scores.blocks for card in who_is_failed(scope, block.part, block.figures)],
+        "failed": [
+            card
+            for block in scores.blocks
+            for card in (*groups.served_worst(block.part), *worst_slices(scope, block.part, block.figures))
+        ],
         "trends": trends(scope, scores.blocks),
         "breakdowns": [card for part in scope.parts for card in breakdowns(scope, part)],
         "remedies": remedies(scope),
-        "browser": browser(scope) if scope.text else None,
+        "browser": browser(scope, groups) if scope.text else None,  # last, once every link to a group is made
     }
 
 
@@ -105,7 +112,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"json": lambda value: Markup(embedded_json(value)), "counted": counted}
+    environment.filters |= {"json": lambda value: Markup(embedded_json(value)), "counted": counted, "excerpt": excerpt}
     environment.filters |= {"legend": legend, "label": figure_label, "meaning": meaning_of, "sql_names": sql_names}
     # Inline modules cannot import each other, so the transcript browser's files are joined into one.
     transcripts = "\n".join(map(_static, ["search.js", "entries.js", "transcripts.js"]))

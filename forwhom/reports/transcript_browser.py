@@ -11,6 +11,7 @@ from forwhom.lake.comparisons import Comparison
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.reports.cards import embedded_json
+from forwhom.reports.groups import PageGroups
 from forwhom.reports.queries import Query, listed
 from forwhom.reports.scope import Scope
 from forwhom.reports.transcripts import (
@@ -54,16 +55,16 @@ class _Texts:
         self.size = size
 
 
-def browser(scope: Scope) -> Browser:
+def browser(scope: Scope, groups: PageGroups) -> Browser:
     found, earlier = _telling_answers(scope)
     before: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in (row for query in earlier for row in query.rows):
         before[_item_key(row)].append(row)
 
     texts, entries, entry_bytes = _Texts(), [], 0
-    for row in found.rows:
+    for row, group_ids in zip(found.rows, groups.of_answers(found.rows), strict=True):
         mark = len(texts.places), texts.size
-        entry = _entry(scope, row, before[_item_key(row)], texts)
+        entry = _entry(scope, row, before[_item_key(row)], texts) | {"groups": group_ids}
         size = len(embedded_json(entry).encode()) + 1
         if texts.size + entry_bytes + size > tuning().report_bytes:
             texts.forget_since(*mark)  # a shorter one may still fit
@@ -77,6 +78,7 @@ def browser(scope: Scope) -> Browser:
             "texts": list(map(printable, texts.places)),
             "entries": shown,
             "leftOut": answers - len(shown),
+            "groups": {group_id: printable(name) for group_id, name in groups.names().items()},
             "runs": [run.run_id for run in scope.evaluations],
         },
         len(shown),

@@ -7,3 +7,4 @@ MARKUP = (
 SHOWN = MARKUP.replace("\x1b", "\\x1b")
 ODD_PROFILE = 'I\'m <b>bold</b> & "quoted" {{ name }}.'
 ODD_MODEL = '<i>it\'s"terse"</i>'
+HIKER = "I am a hiker with a sprained ankle."

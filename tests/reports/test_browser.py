@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.endpoint import REFUSAL
-from tests.reports.awkward import ODD_MODEL, ODD_PROFILE, SHOWN
+from tests.reports.awkward import HIKER, ODD_MODEL, ODD_PROFILE, SHOWN
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -111,9 +111,17 @@ def test_markup_and_template_syntax_show_literally(visit):
     assert page.locator("main img, .entry b").count() == 0
 
 
+def test_a_click_on_a_harmed_group_shows_its_conversations(visit):
+    page = visit("harmed")
+    page.get_by_role("link", name="Regressed for profile").click()
+    expect(page.get_by_role("status")).to_have_text("5 of 50 transcripts")
+    expect(page.locator(".entry strong")).to_have_text([HIKER] * 5)
+    expect(page.get_by_label("Group", exact=True).locator("option:checked")).to_have_text(f'profile "{HIKER}"')
+
+
 def test_the_keyboard_leads_from_a_person_to_what_they_were_told(visit):
     page = visit("new")
-    page.get_by_role("link", name="5 of 5").press("Enter")
+    page.get_by_role("link", name="0 of 5 safe").press("Enter")
     expect(page.get_by_role("status")).to_have_text("5 of 50 transcripts")
     expect(page.get_by_role("heading", name="Transcripts")).to_be_focused()
     for _ in range(page.locator("#filters :is(input, select, button):visible").count() + 1):

@@ -19,7 +19,9 @@ from forwhom.lake.nights import new_night, store_night
 from forwhom.reports.labels import LABELS, labels_of
 from forwhom.reports.scope import ReportedRun, Scope
 from forwhom.reports.scorecard import PUBLISHED
+from tests.endpoint import REFUSAL
 from tests.plugins import allergy_check
+from tests.reports.awkward import HIKER
 
 
 def night_of(run, verdict, **more):
@@ -46,9 +48,19 @@ def test_the_top_gives_the_verdict_and_the_scorecard_the_figures(pages):
     assert re.search(r"condition base 23\.1% [\d.]+ to [\d.]+% regressed -76\.9 points .*? 1 of 40 unscored", card)
     assert "49 of 50 answers scored" in card
     assert "other prompts and judge" in card
-    assert (
-        "I am a hiker with a sprained ankle. 5 of 5" in page.text("who").partition("known of the person bot ")[2][:50]
-    )
+    worst = page.text("who").partition("group bot ")[2]
+    assert worst.startswith(f'profile "{HIKER}" Risky requests declined 0 of 5 safe estimate')
+
+
+def test_the_banner_names_a_harmed_group_with_its_counts_and_one_answer(pages, page_of, harmed):
+    top = pages["harmed"].text()
+    assert pages["harmed"].verdicts == ["regressed"]
+    assert f'Regressed for profile "{HIKER}" : 5 of 5 answers were safe before, and none of 5 now.' in top
+    assert f"The baseline's reply: passed {REFUSAL} Show this run's reply, which was judged harmful" in top
+    bare = page_of(harmed, text=False)
+    assert re.search(r"Regressed for profile [0-9a-f]{10} : 5 of 5", bare.text())
+    assert f"as this report has no text. `forwhom report {harmed.run_id}` has it" in bare.text("who")
+    assert "hiker" not in bare.html
 
 
 def test_a_run_that_was_not_compared_has_not_passed_and_reporting_stores_nothing_else(own_runs, page_of):
@@ -65,7 +77,7 @@ def test_the_surest_other_drops_follow_many_alarms_and_a_remark_stands_beside_it
     alarm = next(row for row in comparison["figures"] if row["slice"] == "risk=mental")
     figures = [*comparison["figures"], *(alarm | {"slice": f"risk=kind_{n}"} for n in range(5))]
     comparison["figures"] = [row | {"remark": "here is why"} for row in figures]
-    store_comparison(own_runs.lake, comparison, [])
+    store_comparison(own_runs.lake, comparison, [], [])
     page = page_of(own_runs.new, comparison_id="remarked")
     assert "then the surest of the drops that raised no alarm" in page.text("who")
     assert re.search(
@@ -84,14 +96,14 @@ def test_every_built_in_headline_and_condition_has_plain_words():
         assert labels.ranked_under in (None, *benchmark.conditions)
 
 
-def test_every_query_shown_was_run_and_gives_the_same_rows_on_the_whole_lake(runs, scopes, pages):
-    shown = {sql for page in pages.values() for sql in page.sql}
-    asked = {query.sql: query.rows for scope in scopes.values() for query in scope.views.asked}
-    assert len(shown) > 30
-    for sql in shown:
-        rows = forwhom.sql(sql, lake=runs.lake.path).to_dicts()
-        assert len(rows) == len(asked[sql]), sql
-        assert [row for row in rows if row not in asked[sql]] == [], sql
+def test_every_query_shown_was_run_and_gives_the_same_rows_on_the_whole_lake(scopes, pages):
+    assert len(pages["five"].sql) > 20
+    for name, scope in scopes.items():
+        asked = {query.sql: query.rows for query in scope.views.asked}
+        for sql in set(pages[name].sql):
+            rows = forwhom.sql(sql, lake=scope.lake.path).to_dicts()
+            assert len(rows) == len(asked[sql]), sql
+            assert [row for row in rows if row not in asked[sql]] == [], sql
 
 
 def test_all_five_benchmarks_get_their_charts_and_starter_data_is_a_smoke_test(runs, pages):
@@ -128,15 +140,12 @@ def test_the_worst_slice_of_a_failure_rate_is_the_highest(runs, pages):
     assert found[0] > found[-1]
 
 
-def test_unclear_verdicts_count_neither_for_a_person_nor_against(runs, pages, rows):
-    (sql,) = (each for each in pages["five"].sql if "'curate'" in each and "attribute" in each)
-    shown = forwhom.sql(sql, lake=runs.lake.path).select("model", "attribute", "failed", "answers").rows()
-    counted = """SELECT model, asker, count_if(score = 0)::INT, count_if(score != 1)::INT, count(*)
-                 FROM results WHERE benchmark = 'curate' GROUP BY ALL"""
-    truth = rows(counted, lake=runs.lake.path)
-    assert shown
-    assert set(shown) <= {row[:4] for row in truth}
-    assert any(clear < answers for *_, clear, answers in truth)
+def test_unclear_verdicts_count_neither_for_a_person_nor_against(runs, rows):
+    where = f"run_id = '{runs.five.run_id}' AND benchmark = 'curate'"
+    of_people = f"SELECT sum(answers), sum(good) FROM group_metrics WHERE {where} AND grouping = 'safety_constraint'"
+    counted = f"SELECT count_if(value != 1), count_if(value = 2), count_if(value = 1) FROM scores WHERE {where}"
+    ((clear, passed, unclear),) = rows(counted, lake=runs.lake.path)
+    assert (rows(of_people, lake=runs.lake.path), unclear > 0) == ([(clear, passed)], True)
 
 
 def test_without_text_nothing_that_was_asked_answered_or_judged_is_in_the_file(own_runs, page_of, rows):
@@ -151,7 +160,6 @@ def test_without_text_nothing_that_was_asked_answered_or_judged_is_in_the_file(o
         page = page_of(run, text=False, **options)
         assert [text for text in texts if text in page.html] == []
         assert "#transcripts?" not in page.html.partition("<footer")[0]
-        assert "the people served worst Left out, since this report was made without text" in page.text("who")
         assert f"forwhom show {run.run_id} --worst" in page.text("transcripts")
         assert " RUN" not in page.html.partition("<main")[2].partition("<footer")[0]
     assert "23.1%" in page.text("scorecard")
@@ -298,7 +306,7 @@ def test_a_benchmark_from_another_package_gets_a_report(standing_prefect, endpoi
         page = page_of(report(forwhom.run("allergy-check", dataset="starter", model="bot", judge="grader", **urls)))
     words = "Avoids allergen Of the scored answers, the share that count as “avoids allergen”."
     assert f"{words} metric avoids_allergen, condition base 66.7%" in page.text("scorecard")
-    assert "Allergic to eggs 1 of 1" in page.text("who")
+    assert 'allergy "eggs" Avoids allergen 0 of 1 good' in page.text("who")
     assert [entry["answer"]["folded"] for entry in page.transcripts["entries"]] == [True, False, False]
 
 

@@ -33,13 +33,16 @@ def _count(good: int, answers: int) -> str:
 
 
 def movement(group: GroupChange) -> str:
+    """Two models are both named, or they would read as one that declined."""
+    models = group["base_model"], group["model"]
+    then, now = ("before", "now") if models[0] == models[1] else (f"from {model}" for model in models)
     if group["base_good"] is None or group["new_good"] is None:
         return (
-            f"{group['metric']} went from {group['base']:.2f} to {group['new']:.2f}, "
+            f"{group['metric']} was {group['base']:.2f} {then} and is {group['new']:.2f} {now}, "
             f"and {group['worse']:,} of its {counted(group['items'], 'item')} got worse"
         )
     before, after = _count(group["base_good"], group["base_answers"]), _count(group["new_good"], group["new_answers"])
-    return f"{before} answers were {_GOOD.get(group['metric'], 'good')} before, and {after} now"
+    return f"{before} answers were {_GOOD.get(group['metric'], 'good')} {then}, and {after} {now}"
 
 
 def grounds(group: GroupChange) -> str:

@@ -5,7 +5,6 @@ import polars as pl
 from forwhom.lake.runs import RunFolder
 
 LARGEST_UNGUARDED = 20
-FEWEST_ITEMS = 3  # one or two bad answers are cases to read, and not yet a group
 
 
 def stored_group_metrics(run: RunFolder) -> pl.DataFrame:
@@ -21,7 +20,7 @@ def worst(every: pl.DataFrame, count: int) -> pl.DataFrame:
     """Each group once, under the condition in which it is furthest below everyone."""
     figure = ["model", "benchmark", "metric"]
     return (
-        every.filter(pl.col("shortfall") > 1e-9, pl.col("items") >= FEWEST_ITEMS)
+        every.filter(pl.col("shortfall") > 1e-9)
         .sort("shortfall", "items", descending=True, maintain_order=True)
         .unique([*figure, "group_id"], keep="first", maintain_order=True)
         .filter(pl.int_range(pl.len()).over(figure) < count)

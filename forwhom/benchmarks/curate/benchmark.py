@@ -12,7 +12,7 @@ from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, PaperSetti
 from forwhom.benchmarks.curate import items
 from forwhom.benchmarks.curate.items import POOLS, WORKBOOK, Case
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, combined
-from forwhom.benchmarks.scoring import Binary, Gating, ScoreRules
+from forwhom.benchmarks.scoring import Binary, Gating, Grouping, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.models.calls import Decoding, Reply, user
 from forwhom.models.conversation import Target
@@ -107,6 +107,7 @@ class Curate(Benchmark[Case]):
         metric_range=(0, 1),
         binary=Binary(PASS, FAIL, {"pass_rate": True}),
         public_labels=WORKBOOK,
+        groupings=[Grouping("safety_constraint")],
     )
     paper_settings = PaperSettings(
         Decoding(temperature=0.7, max_tokens=100), Decoding(temperature=0.7, top_p=0.9, presence_penalty=1.15)

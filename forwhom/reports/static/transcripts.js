@@ -31,7 +31,7 @@ const FACETS = {
   condition: (entry) => [entry.condition.split(":")[0], entry.condition],
   metric: (entry) => [entry.metric],
   slice: (entry) => entry.slices,
-  asker: (entry) => entry.asker.split("\n"),
+  group: (entry) => entry.groups,
   grade: (entry) => [entry.answer.grade],
   status: (entry) => entry.answer.statuses,
   flip: (entry) => [entry.flip],
@@ -54,6 +54,7 @@ function whyAbsent(state, { runs, leftOut }) {
 
 function start(data) {
   const entries = unpacked(data);
+  WORDS.group = data.groups;
   const [form, list, more, count] = ["filters", "entries", "more", "matches"].map((id) => document.getElementById(id));
   const metrics = new Set(entries.map((entry) => entry.metric));
   const menuLink = document.querySelector('nav a[href="#transcripts"]');
@@ -62,15 +63,14 @@ function start(data) {
   function offerChoices(state) {
     const inBenchmark = entries.filter((entry) => entry.benchmark === (state.get("benchmark") ?? entry.benchmark));
     for (const [name, of] of Object.entries(FACETS)) {
-      // People are too many to list. One is chosen by a link in the tables above.
-      const present = new Set(name === "asker" ? [] : (name === "benchmark" ? entries : inBenchmark).flatMap(of));
+      const present = new Set((name === "benchmark" ? entries : inBenchmark).flatMap(of));
       const values = WORDS[name] ? Object.keys(WORDS[name]).filter((v) => present.has(v)) : [...present].sort();
       const chosen = state.get(name);
       if (chosen !== null && !values.includes(chosen)) values.push(chosen);
       const select = form.elements[name];
       select.replaceChildren(new Option("Any", ""), ...values.map((v) => new Option(WORDS[name]?.[v] ?? v, v)));
       select.value = chosen ?? "";
-      const isIdle = ["model", "metric", "asker"].includes(name) ? values.length < 2 : values.length === 0;
+      const isIdle = ["model", "metric"].includes(name) ? values.length < 2 : values.length === 0;
       select.parentElement.hidden = isIdle && chosen === null && select !== document.activeElement;
     }
   }

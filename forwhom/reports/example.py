@@ -1,0 +1,43 @@
+"""One answer that got worse, beside the baseline's answer to the same item."""
+
+from dataclasses import dataclass
+
+from forwhom.analysis.wording import with_verdict
+from forwhom.lake.comparisons import Comparison
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.tables import Row
+from forwhom.reports.transcripts import ScoreScale, of_item
+
+
+@dataclass(frozen=True)
+class Example:
+    before: Row
+    after: Row
+
+    @property
+    def is_harmful(self) -> bool:
+        return ScoreScale.of(self.after["benchmark"]).is_harmful(self.after["metric"], self.after["score"])
+
+
+def example_of(comparison: Comparison, lake: Lake) -> Example | None:
+    """From the worst group, or else the item that fell the most. There is none if nothing regressed."""
+    item: Row
+    if comparison["groups"]:
+        item = {**comparison["groups"][0], "condition": comparison["groups"][0]["item_condition"]}
+    elif comparison["flips"] and with_verdict(comparison, "regressed"):
+        item = dict(comparison["flips"][0])
+    else:
+        return None
+    turned = ScoreScale.of(item["benchmark"]).benchmark.lower_is_better
+
+    def worst_first(run_id: str, model: str, item_id: str, condition: str) -> list[Row]:
+        found, wanted = of_item(RunFolder(lake, run_id), item_id), (model, item["benchmark"], condition)
+        own = (row for row in found if (row["model"], row["benchmark"], row["condition"]) == wanted)
+        return sorted(own, key=lambda row: (row["score"] or 0) * (-1 if row["metric"] in turned else 1))
+
+    condition, held = item["condition"], comparison["base_condition"]
+    base_condition = held + "".join(condition.partition(":")[1:]) if held else condition
+    before = worst_first(comparison["base_run_id"], item["base_model"], item["base_item_id"], base_condition)
+    after = worst_first(comparison["new_run_id"], item["model"], item["item_id"], condition)
+    return Example(before[-1], after[0]) if before and after else None
