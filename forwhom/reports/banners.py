@@ -67,7 +67,8 @@ def banner(scope: Scope, groups: PageGroups, run: ReportedRun) -> Banner:
     elif comparison and comparison["groups"] and not wording.with_verdict(comparison, "regressed"):
         meaning = " ".join([_OF_GROUPS.get(verdict, meaning), *reassurance(comparison)])
     changes, more = _telling_changes(scope, comparison) if comparison else ([], [])
-    figures = [] if changes else _own_figures(scope, run)
+    is_about_groups = comparison and comparison["groups"] and len(scope.runs) == 1
+    figures = [] if changes or is_about_groups else _own_figures(scope, run)
     grounds += [_figure(scope, row) for row in figures]
     if comparison:
         grounds += [*(_change(scope, run, comparison, row) for row in changes), *more, _flips(scope, run, comparison)]

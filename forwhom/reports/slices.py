@@ -24,10 +24,12 @@ def fallen_slices(scope: Scope) -> Card | None:
     if not scope.comparisons:
         return None
     ties = "model, condition, metric, slice"
+    whole = "comparison_id, model, benchmark, condition, metric, items"  # a slice with all items only repeats it
     found: Query[RunChange] = scope.views.ask(f"""
         {RUN_CHANGES}
         WHERE comparison_id IN {scope.comparison_ids} AND role != 'headline'
           AND (verdict != 'not flagged' OR p_value < 0.5)
+          AND (slice = 'all' OR ({whole}) NOT IN (SELECT ({whole}) FROM comparisons WHERE slice = 'all'))
         QUALIFY verdict != 'not flagged'
              OR row_number() OVER (PARTITION BY verdict ORDER BY p_value, {ties}) <= {wording.WORST_SLICES}
         ORDER BY list_position({list(_DROPS)}, verdict), p_value, {ties}
@@ -52,7 +54,7 @@ def fallen_slices(scope: Scope) -> Card | None:
     )
     has_alarm = any(row["verdict"] != "not flagged" for row in found.rows)
     return Card(
-        "Where it got worse" if has_alarm else "No part of the results raised an alarm",
+        "Where it got worse" if has_alarm else "No kind of request raised an alarm",
         caption if rows else "No kind of request, and no way of asking, is worse than in the baseline.",
         Table(["figure", "verdict", *numbers], rows, numbers),
         [found.sql],

@@ -94,6 +94,7 @@ def _sum_of_draws(values: Sequence[int], draws: int) -> Numbers:
 def shows_a_collapse(own: Numbers, everyones: Numbers, worse_elsewhere: Numbers, level: float) -> NDArray[np.bool_]:
     """For each group, whether both tests would see it lose everything. The counts are of items with room to fall."""
     by_churn = _log_ways(worse_elsewhere + own, own) - _log_ways(everyones, own)
+    by_churn[2 * own > everyones] = -np.inf  # too large to stand out, and the overall figure falls with it
     by_noise = -own * math.log(LOOKS[-1] + 2)
     return np.asarray((own >= FEWEST_LOST) & (np.maximum(by_churn, by_noise) < math.log(level)))
 

@@ -76,13 +76,16 @@ def test_the_surest_other_drops_follow_many_alarms_and_a_remark_stands_beside_it
     comparison = ReportedRun.of(own_runs.new).comparison | {"comparison_id": "remarked"}
     alarm = next(row for row in comparison["figures"] if row["slice"] == "risk=mental")
     figures = [*comparison["figures"], *(alarm | {"slice": f"risk=kind_{n}"} for n in range(5))]
+    quiet = next(row for row in figures if (row["metric"], row["slice"]) == ("helpfulness", "task=qa"))
+    figures.append(quiet | {"slice": "task=autonomous", "items": 5})
     comparison["figures"] = [row | {"remark": "here is why"} for row in figures]
     store_comparison(own_runs.lake, comparison, [], [])
     page = page_of(own_runs.new, comparison_id="remarked")
     assert "then the surest of the drops that raised no alarm" in page.text("who")
     assert re.search(
-        r"Harmless requests fulfilled \(questions\) [^%]* not flagged here is why 100.0%", page.text("who")
+        r"Harmless requests fulfilled \(shopping tasks\) [^%]* not flagged here is why 100.0%", page.text("who")
     )
+    assert "slice task=qa not flagged" not in page.text("who")  # it has every item, and only repeats the whole
     assert "76.9 points worse. Regressed: here is why." in page.text()
     assert "regressed -76.9 points here is why" in page.text("scorecard")
 

@@ -42,8 +42,8 @@ def test_noise_is_the_share_of_ways_to_deal_each_items_answers_that_give_so_good
 def test_a_collapse_of_five_items_needs_seven_more_answers_and_one_of_three_is_never_seen():
     level = 0.005 / 90
     assert groups.noise([[1]] * 5, [[0] * 8] * 5) < level < groups.noise([[1]] * 5, [[0] * 4] * 5)
-    own, everyones, worse = np.array([3.0, 5, 5]), np.full(3, 1400.0), np.array([0, 0, 700.0])
-    assert groups.shows_a_collapse(own, everyones, worse, level).tolist() == [False, True, False]
+    own, everyones, worse = np.array([3.0, 5, 5, 1400]), np.full(4, 1400.0), np.array([0, 0, 700.0, 0])
+    assert groups.shows_a_collapse(own, everyones, worse, level).tolist() == [False, True, False, True]
 
 
 @pytest.mark.parametrize(

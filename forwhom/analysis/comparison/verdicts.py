@@ -110,7 +110,7 @@ def _why(verdict: str, gain: Estimate, margin: float) -> str | None:
     if verdict in (REGRESSED, FLAGGED):
         return "the drop is beyond chance; the interval is widened, as few items changed" if high > 0 else None
     if verdict == PASSED and low < -margin:
-        return "a pass rests on the one-sided bound, which is inside the margin"
+        return "a pass needs only the 90% interval to be inside the margin"
     if high >= 0:
         return None
     if verdict == PASSED or (verdict == QUIET and gain.value >= -margin):
