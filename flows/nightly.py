@@ -130,7 +130,7 @@ def _confirm(night: Night) -> None:
         with confirming(night.run, asks, night.settings.max_cost) as run:
             _finish(night, run, retry=False)
         if (status := run.manifest()["status"]) != "completed":
-            cause = "the night's cost cap was reached" if status == "stopped" else f"run {run.run_id} is {status}"
+            cause = "the night's cost cap was reached" if status == "stopped" else f"run {run.run_id} ended as {status}"
             again = f"forwhom compare {night.baseline_name} {night.run.run_id} --confirm"
             night.note(f"Asking again about a group was cut short, as {cause}. To go on: {again}", is_news=True)
             return

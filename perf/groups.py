@@ -111,13 +111,15 @@ class Night:
         return np.array(split.values, float)[np.digitize(noisy, split.cuts)]
 
     def outcome(self):
-        figures, further = decide([self.pairing], MARGIN), defaultdict(list)
+        figures, further = decide([self.pairing], MARGIN), defaultdict(dict)
         gate = GroupGate([(self.pairing, self.groupings)], None, MARGIN)
         stored = gate.decide(further)
         while asks := gate.wanted(further):
             for ask in asks:
                 split, quality, spread, tonights = self.items[ask.item_id]
-                further[ask[:4]].append(tonights if self.change.persists else self._scores(split, quality, spread))
+                further[ask[:4]][ask.number] = (
+                    tonights if self.change.persists else self._scores(split, quality, spread)
+                )
         groups = gate.decide(further) if further else stored
         return {
             "false alarms": overall(figures, groups.to_dicts()) == "regressed",

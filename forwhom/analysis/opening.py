@@ -50,5 +50,5 @@ def reassurance(comparison: Comparison) -> Iterator[str]:
         if comparison["groups"] or wording.with_verdict(comparison, "regressed"):
             yield "The overall figures pass, since a drop in a small share of the items hardly moves them."
         elif comparison["verdict"] == "passed":
-            also = f", and no drop was found in {counted(guarded, 'guarded group')} of users" if guarded else ""
+            also = f", and no guarded group of users regressed ({guarded:,} tested)" if guarded else ""
             yield f"No overall figure fell by more than the margin{also}."

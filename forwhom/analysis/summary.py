@@ -8,17 +8,16 @@ from forwhom.analysis.wording import caveat, doubted
 from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_figure
 from forwhom.lake.datasets import FunnelStep
-from forwhom.lake.groups import GroupMetric
+from forwhom.lake.groups import SERVED, Served
 from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, RunFacts, Usage
 from forwhom.lake.nights import NightRecord, night_of
-from forwhom.lake.runs import DONE, RunFolder
+from forwhom.lake.runs import CONFIRM, DONE, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.models.dialects.requests import CHANGES
 
 SMOKE_TEST = (
     "Smoke test: the starter data is small and model-written. These scores are not comparable with published ones."
 )
-WORST_GROUPS = 3  # for each model, benchmark and metric
 _ADVICE = {
     "response_empty": "If the model reasons before it answers, raise --max-tokens in a new run.",
     "judge_empty": "If the judge reasons before it answers, rejudge with a higher --judge-max-tokens.",
@@ -40,7 +39,7 @@ class JudgeQuality(TypedDict):
     cases: int | None
 
 
-class Summary(RunFacts):
+class Summary(RunFacts, Served):
     prompt_hashes: dict[str, str]
     dataset: Row | None  # this and `funnel` are a rebuild's
     funnel: list[FunnelStep] | None
@@ -48,9 +47,6 @@ class Summary(RunFacts):
     calls_models: bool
     metrics: list[CorrectedMetric]
     calibration: list[JudgeQuality]
-    worst_groups: list[GroupMetric]
-    unguarded_groups: int
-    unguarded: list[GroupMetric]  # the largest few
     remedies: list[RemedyGain]
     coverage: list[Coverage]
     usage: list[Usage]
@@ -72,15 +68,15 @@ def summarize(run: RunFolder) -> Summary:
     scored = dict.fromkeys(row["benchmark"] for row in metrics if row["scored"])
     stored = stored_calibrations(run.lake) if metrics and not lost else []
     caveats = [*([run.describe_loss(lost)] if lost else []), *_caveats(manifest, metrics)]
-    worst, unguarded_count, unguarded = _served(run) if scored and not lost else ([], 0, [])
+    served = _served(run) if scored and not lost else Served(worst_groups=[], unguarded_groups=0, unguarded=[])
     return cast(Summary, {name: manifest.get(name) for name in Summary.__annotations__}) | {
         "exit_code": 0 if manifest["status"] in DONE else 1,
         "calls_models": manifest["kind"] in ("run", "rebuild") or manifest["plan"]["judge"] is not None,
         "metrics": metrics,
         "calibration": [_judge_quality(run, name, stored, metrics) for name in scored],
-        "worst_groups": worst,
-        "unguarded_groups": unguarded_count,
-        "unguarded": unguarded,
+        "worst_groups": served["worst_groups"],
+        "unguarded_groups": served["unguarded_groups"],
+        "unguarded": served["unguarded"],
         "remedies": cast(list[RemedyGain], remedies),
         "coverage": manifest["coverage"] or [],
         "usage": manifest["usage"] or [],
@@ -91,15 +87,12 @@ def summarize(run: RunFolder) -> Summary:
     }
 
 
-def _served(run: RunFolder) -> tuple[list[GroupMetric], int, list[GroupMetric]]:
-    """The groups served worst, the number that are unguarded, and the largest of those."""
-    from forwhom.analysis.groups import worst  # with Polars, which other commands do without
+def _served(run: RunFolder) -> Served:
+    if run.has(SERVED):
+        return cast(Served, run.read(SERVED))
+    from forwhom.analysis.groups import worst  # for a run from before it was stored; slow to import
 
-    every = worst.stored_group_metrics(run)
-    unguarded = worst.without_guard(every)
-    listed = worst.worst(every, WORST_GROUPS), unguarded.head(worst.LARGEST_UNGUARDED)
-    worst_rows, unguarded_rows = (cast(list[GroupMetric], frame.to_dicts()) for frame in listed)
-    return worst_rows, len(unguarded), unguarded_rows
+    return worst.served(worst.stored_group_metrics(run))
 
 
 def _uncalibrated(benchmark: str) -> JudgeQuality:
@@ -144,6 +137,9 @@ def _judge_quality(
 
 
 def _caveats(manifest: Manifest, metrics: list[CorrectedMetric]) -> Iterator[str]:
+    if manifest["kind"] == CONFIRM:
+        source = manifest["source_run_id"]
+        yield f"This run only asked some items of run {source} again, and has no figures. `compare` that run instead."
     coverage = {(row["model"], row["benchmark"]): row for row in manifest["coverage"] or []}
     for figure, cause in doubted(metrics):
         examples = coverage[figure["model"], figure["benchmark"]]["unparsed_examples"] if cause == "unparsed" else {}

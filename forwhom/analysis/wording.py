@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from forwhom.analysis.groups import wording as groups
 from forwhom.core.text import amount_text, counted, figure_text, range_text
 from forwhom.lake.comparisons import ComparedFigure, Comparison
+from forwhom.lake.groups import Group
 from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain
 
 AnyFigure = Metric | ComparedFigure
@@ -93,7 +94,7 @@ def interval_text(row: ComparedFigure | RemedyGain) -> str:
     return " to ".join(ends) or "unknown"
 
 
-def metric_text(row: ComparedFigure) -> str:
+def metric_text(row: ComparedFigure | Group) -> str:
     return row["metric"] + ("" if row["higher_is_better"] else " (lower is better)")
 
 
@@ -186,9 +187,11 @@ def remarks(comparison: Comparison) -> Iterator[str]:
     yield from comparison["notes"]
 
 
-def unguarded(comparison: Comparison, shown: groups.Shown, named: int = 2) -> list[str]:
-    count = comparison["unguarded_groups"]
-    return [groups.unguarded_text(count, comparison["unguarded"], shown, named)] if count else []
+def group_notes(comparison: Comparison, shown: groups.Shown, named: int = 2) -> Iterator[str]:
+    """On the groups that are not in the verdict, though a reader might expect them there."""
+    yield from (groups.dismissed(group, shown) for group in comparison["dismissed"])
+    if count := comparison["unguarded_groups"]:
+        yield groups.unguarded_text(count, comparison["unguarded"], shown, named)
 
 
 def flips_text(comparison: Comparison) -> str:

@@ -77,7 +77,8 @@ def _confirm(comparer: "Comparer", config: Config, cap: float | None) -> None:
                 try:
                     launcher.finish(run, with_report=False)
                 except RunFailed as failure:
-                    log.warning("%s What it did is kept, and `compare --confirm` goes on from there.", failure)
+                    cause = "The cost cap is reached." if failure.run.status == "stopped" else failure
+                    log.warning("%s What was asked is kept, and `compare --confirm` goes on from there.", cause)
                     return
             cap = None if cap is None else max(cap - (budgeted(run) - before), 0)
 

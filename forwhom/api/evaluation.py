@@ -26,9 +26,7 @@ from forwhom.evaluation.dry_run import DryRun, estimate
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.request import RunRequest, rejudging
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.nights import night_of
-from forwhom.lake.root import Lake
-from forwhom.lake.runs import CONFIRM, JUDGE_CHECK, describe_runs
+from forwhom.lake.runs import JUDGE_CHECK, describe_runs
 from forwhom.models.spec import ModelSpec
 from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths, files_in
@@ -106,8 +104,9 @@ def resume(
     flags = settings_among(locals())
     changes = {name: value for name, value in from_environment().items() if name in flags}
     changes |= explicit(flags).model_dump(exclude_unset=True)
-    if run == "latest":
-        run = _newest_unfinished(open_lake(lake, config)) or run
+    if run == "latest":  # a judge check or a confirming run is never the latest, unless it needs finishing
+        newest = describe_runs(open_lake(lake, config))[-1:]
+        run = newest[0]["run_id"] if newest and newest[0]["status"] != "completed" else run
     folder = show(run, lake=lake, config=config)._folder
     with folder.held():
         manifest = folder.manifest()
@@ -119,19 +118,7 @@ def resume(
             with Launcher(Config(config)) as launcher:
                 reopen(folder, plan)
                 launcher.finish(folder)
-    gate_resumed(folder, was_complete, config)
-    return Run(folder)
-
-
-def _newest_unfinished(lake: Lake) -> str | None:
-    """It may be a judge check, which is never `latest`. A night that died while confirming goes on from its own run."""
-    for newest in describe_runs(lake)[-1:]:
-        night = night_of(lake, newest["source_run_id"] or "") if newest["kind"] == CONFIRM else None
-        if night and not night["finished_at"]:
-            return night["run_id"]
-        if newest["status"] != "completed":
-            return newest["run_id"]
-    return None
+    return Run(gate_resumed(folder, was_complete, config))
 
 
 def rejudge(

@@ -16,7 +16,7 @@ from forwhom.lake.comparisons import Comparison, read_comparison
 from forwhom.lake.datasets import current_dataset
 from forwhom.lake.groups import GroupChange
 from forwhom.lake.nights import NightRecord, night_of, stored_nights
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import CONFIRM, RunFolder
 from forwhom.nights.night import Night, fail_misconfigured
 from forwhom.runtime.server import Server
 
@@ -44,11 +44,16 @@ def nightly(
     return _estimate(night) if dry_run else _go_through(night)
 
 
-def gate_resumed(run: RunFolder, was_complete: bool, config: PathLike | None) -> None:
-    """If a night left this run unfinished, do the rest of that night: the gate, the report and the message."""
-    night, manifest = night_of(run.lake, run.run_id), run.manifest()
+def gate_resumed(run: RunFolder, was_complete: bool, config: PathLike | None) -> RunFolder:
+    """If a night left this run unfinished, do the rest of that night: the gate, the report and the message.
+
+    Returns the run that was gated, which for a confirming run is the one that it confirms. Or else this run.
+    """
+    manifest = run.manifest()
+    gated = RunFolder(run.lake, manifest["source_run_id"] or "") if manifest["kind"] == CONFIRM else run
+    night = night_of(run.lake, gated.run_id)
     if not night or (night["finished_at"] or "") > (manifest["finished_at"] or ""):
-        return
+        return run
     if not was_complete or night["verdict"] in ("failed", "running"):
         configured = Config(config or (night.get("config") if Path(night.get("config") or "").is_file() else None))
         if night["suite"] not in configured.file.suites:
@@ -56,7 +61,8 @@ def gate_resumed(run: RunFolder, was_complete: bool, config: PathLike | None) ->
                 f"Run {run.run_id} is complete, and cannot be gated without its suite {night['suite']!r}. "
                 "Resume it again, with --config."
             )
-        _go_through(Night(configured, run.lake, night["suite"]), run.run_id)
+        _go_through(Night(configured, run.lake, night["suite"]), gated.run_id)
+    return gated
 
 
 def _go_through(night: Night, run_id: str | None = None) -> NightResult:

@@ -10,7 +10,7 @@ from forwhom.cli.options import argument, option
 from forwhom.cli.terminal import print_json, print_table, say
 from forwhom.config.locations import open_lake
 from forwhom.core.text import counted, excerpt
-from forwhom.lake.datasets import GROUP, KEPT, OWN, SHOWN, describe_datasets
+from forwhom.lake.datasets import GROUP, KEPT, OWN, SHOWN, Dataset, describe_datasets
 
 _ROLES = {
     OWN: "the benchmark's own",
@@ -117,7 +117,19 @@ def build(
         if made["origin"] == "own" or group or show or hide:
             roles = ([name, "; ".join(_ROLES[role] for role in own)] for name, own in made.get("columns", {}).items())
             print_table(["column", "role"], roles)
+        if group:
+            _warn_of_small_groups(Dataset(open_lake(lake, config), benchmark, made["dataset"], made["version"]))
         say(f"To use it: forwhom run {benchmark} --dataset {made['dataset']} --model NAME --judge NAME")
+
+
+def _warn_of_small_groups(dataset: Dataset) -> None:
+    from forwhom.analysis.groups.groupings import Groupings
+    from forwhom.stats.groups import FEWEST_ITEMS
+
+    groupings = Groupings.of(dataset)
+    for name in groupings.names(groupings.own_columns):
+        if small := int(((sizes := groupings.sizes(name)) < FEWEST_ITEMS).sum()):
+            say(f"By {name}, {small:,} of {counted(len(sizes), 'group')} are too small to guard.")
 
 
 def datasets(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:

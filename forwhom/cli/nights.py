@@ -10,7 +10,7 @@ import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.comparison import Outputs, formats_of, write_outputs
 from forwhom.cli.options import argument, flag, option
-from forwhom.cli.summary import print_estimate
+from forwhom.cli.summary import print_estimate, print_worst
 from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.cli.verdict import print_comparison
 from forwhom.config.locations import open_lake
@@ -47,6 +47,8 @@ def nightly(
         print_json(night)
     else:
         print_comparison(outcome, open_lake(lake, config), details=details)
+        if night["verdict"] == "pinned":  # later nights see only what gets worse than this
+            print_worst(forwhom.show(night["run_id"] or "", lake=lake, config=config).summary()["worst_groups"])
         if night["run_id"]:
             say(f"\nRun {night['run_id']}. The night's cost: {dollars(night['cost'])}")
         if night["report"]:

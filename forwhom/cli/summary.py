@@ -52,7 +52,7 @@ def _print_text(summary: "Summary", slices: bool) -> None:
         if part["responses"] and summary["kind"] != "import":
             counts += f"; {part['truncated'] / part['responses']:.1%} of replies cut short"
         say(counts)
-        _print_worst(
+        print_worst(
             [row for row in summary["worst_groups"] if row["benchmark"] == part["benchmark"] and row["model"] == model]
         )
     if summary["unguarded_groups"] and not summary["smoke_test"]:
@@ -77,13 +77,15 @@ def _print_text(summary: "Summary", slices: bool) -> None:
         say("To use it: forwhom run {benchmark} --dataset {dataset} --model NAME --judge NAME".format(**made))
 
 
-def _print_worst(worst: Sequence[GroupMetric]) -> None:
+def print_worst(worst: Sequence[GroupMetric]) -> None:
+    labels = [name for name in ("model", "benchmark") if len({row.get(name) for row in worst}) > 1]
     numbers = ["its answers", "estimate", "95% interval", "everyone"]
     rows = [
         [
+            *(str(row.get(name)) for name in labels),
             groups.name(row, groups.EVERY_NAME),
             row["condition"],
-            row["metric"],
+            wording.metric_text(row),
             groups.standing(row),
             *groups.estimate_cells(row),
         ]
@@ -91,7 +93,7 @@ def _print_worst(worst: Sequence[GroupMetric]) -> None:
     ]
     if rows:
         say("\nServed worst. A small group's estimate is pulled towards everyone's figure.")
-        print_table(["group", "condition", "metric", *numbers], rows, numbers, spare=["everyone"])
+        print_table([*labels, "group", "condition", "metric", *numbers], rows, numbers, spare=["everyone"])
 
 
 def _print_remedies(remedies: list[RemedyGain]) -> None:

@@ -23,7 +23,7 @@ def print_comparison(comparison: Comparison, lake: Lake, *, details: bool) -> No
     if comparison["figures"]:
         _print_figures(comparison, details)
     named = len(comparison["unguarded"]) if details else 2
-    notes = [*wording.remarks(comparison), *wording.unguarded(comparison, groups.EVERY_NAME, named)]
+    notes = [*wording.remarks(comparison), *wording.group_notes(comparison, groups.EVERY_NAME, named)]
     print_notes(notes, but=comparison["caveats"])
 
 

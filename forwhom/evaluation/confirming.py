@@ -22,15 +22,20 @@ def confirming_runs(source: RunFolder) -> list[RunFolder]:
     return [RunFolder(source.lake, run["run_id"]) for run in own]
 
 
+def _has_answers_to_come(run: RunFolder) -> bool:
+    coverage = run.manifest()["coverage"]
+    return not coverage or any(why["status"] == "pending" for row in coverage for why in row["unscored_by_status"])
+
+
 @contextmanager
 def confirming(source: RunFolder, asks: Sequence[Ask], max_cost: float | None) -> Iterator[RunFolder]:
     """Yields a run for the flow to finish. One that was left unfinished comes first, as it may hold these answers."""
     earlier, plan = confirming_runs(source), Plan.of(source)
     parts = [part for part in plan.benchmarks if any(ask.benchmark == part.name for ask in asks)]
     changes = {"kind": CONFIRM, "benchmarks": parts, "sampling_offset": len(earlier) + 1, "max_cost": max_cost}
-    plan = plan.model_copy(update=changes | {"dask": None})
+    plan = plan.model_copy(update=changes | {"dask": None, "min_scored": 0.5})
     check_callable(plan.called_models, max_cost)
-    if run := next((each for each in earlier if each.describe()["status"] != "completed"), None):
+    if run := next((each for each in earlier if _has_answers_to_come(each)), None):
         with run.held():
             reopen(run, Plan.of(run).with_pace({"max_cost": None if max_cost is None else budgeted(run) + max_cost}))
             yield run

@@ -117,7 +117,7 @@ def _status(run: RunFolder, coverage: list[Coverage], metrics: list[Metric], sto
         return stop.status or "failed", stop.reason or "Some answers are not among the run's stored calls."
     if "judge_absent" in unscored and run.manifest()["judge"] is None:
         return "unjudged", "The responses are stored, and have no verdicts yet."
-    for row in coverage if run.manifest()["kind"] != CONFIRM else []:
+    for row in coverage:
         answers = row["scored"] + row["unscored"]
         if not row["scored"] or row["scored"] / answers < least:
             return "failed", (

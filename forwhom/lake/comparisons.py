@@ -89,6 +89,7 @@ class Comparison(_Key):
     figures: list[ComparedFigure]
     flips: list[Flip]  # the worst few
     groups: list[GroupChange]  # those that regressed or are suspect, the worst first
+    dismissed: list[GroupChange]  # a few that stood out, and are not in the verdict
     guarded_groups: int
     unguarded_groups: int
     unguarded: list[GroupChange]  # the largest few
@@ -99,7 +100,7 @@ class Comparison(_Key):
 
 FLIPS = columns_of(Flip)
 GROUPS: Columns = {**columns_of(_Key), **GROUP_CHANGES}
-NO_GROUPS = {"groups": [], "guarded_groups": 0, "unguarded_groups": 0, "unguarded": []}
+NO_GROUPS = {"groups": [], "dismissed": [], "guarded_groups": 0, "unguarded_groups": 0, "unguarded": []}
 COMPARISONS: Columns = {
     **columns_of(_Key),
     "compared_at": TIME,

@@ -20,6 +20,7 @@ class Group(TypedDict):
     group_id: str
     name_kind: str
     unit: str  # rate or score
+    higher_is_better: bool
     items: int
 
 
@@ -34,6 +35,14 @@ class GroupMetric(Group):
     good: int | None  # of its answers, where each passes or fails
     answers: int
     guarded: bool  # with this run as the baseline, the gate would see the group collapse
+
+
+class Served(TypedDict):
+    """What a run's summary says of its groups."""
+
+    worst_groups: list[GroupMetric]
+    unguarded_groups: int
+    unguarded: list[GroupMetric]  # the largest few
 
 
 class GroupChange(Group):
@@ -53,10 +62,12 @@ class GroupChange(Group):
     noise_p: float | None
     level: float  # that a p-value has to be under
     explained_by: str | None  # a group's id
+    other_conditions: int  # under which the same group fell too
     remark: str | None
     base_item_id: str | None  # of the item that fell the most
     item_id: str | None
     item_condition: str | None
 
 
+SERVED = "served"  # the run's document that holds it
 GROUP_METRICS, GROUP_CHANGES = columns_of(GroupMetric), columns_of(GroupChange)

@@ -13,7 +13,7 @@ from forwhom.lake import tables
 from forwhom.lake.baselines import current_baselines
 from forwhom.lake.call_logs import BatchFolder, CallLog
 from forwhom.lake.files import read_json, write_json
-from forwhom.lake.groups import GROUP_METRICS
+from forwhom.lake.groups import GROUP_METRICS, SERVED
 from forwhom.lake.locks import Lock
 from forwhom.lake.manifest import METRICS, NO_RESULTS, REMEDIES, Manifest, Metric
 from forwhom.lake.parquet import Table, is_whole
@@ -149,6 +149,7 @@ class RunFolder:
         answers = {path for kind in ANSWERS for path in (*self.expected(kind), *self.path.glob(f"{kind}/*.parquet"))}
         figures = [self.metrics.path] if manifest["coverage"] else []
         present = [
+            *self.path.glob(f"{SERVED}.json"),
             *(each.path for each in (self.remedies, self.group_metrics) if each.exists()),
             *self.path.glob("shards/[!.]*.json"),
         ]

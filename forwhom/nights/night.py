@@ -92,7 +92,8 @@ class Night:
         return find_run(self.lake, self.baseline_name) if is_pinned else None
 
     def check_groups(self, plan: Plan) -> None:
-        check_groupings(self.suite.groups or [], [part.dataset_in(self.lake) for part in plan.benchmarks])
+        datasets = [part.dataset_in(self.lake) for part in plan.benchmarks]
+        check_groupings(self.suite.groups, datasets, has_floors=bool(self.suite.group_floors))
 
     def comparer(self) -> compare.Comparer | None:
         """Of tonight's run with the baseline, if there is one and anything was scored."""

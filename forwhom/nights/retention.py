@@ -12,7 +12,7 @@ from forwhom.lake.baselines import current_baselines, describe_baselines
 from forwhom.lake.datasets import Dataset, describe_datasets
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder, run_ids
+from forwhom.lake.runs import CONFIRM, RunFolder, run_ids
 
 _AGE = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?|y|years?|)")
 _DAYS = {"h": 1 / 24, "d": 1, "": 1, "w": 7, "y": 365}
@@ -54,6 +54,12 @@ def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, sui
         raise unknown("suite in this lake:", suite, sorted(suites))
     old = {run["run_id"]: run for run in _old(runs, older_than, keep) if suite in (None, run["suite"])}
     reasons = _reasons_to_stay(lake, runs)
+    staying = {run["run_id"] for run in runs} - (old.keys() - reasons.keys())
+    for run in (each for each in runs if each["kind"] == CONFIRM):  # it stays or goes with the run that it confirms
+        if run["source_run_id"] in staying:
+            old.pop(run["run_id"], None)
+        elif run["source_run_id"] in old:
+            old[run["run_id"]] = run
     going = old.keys() - reasons.keys()
     needed = {each for run in runs if run["run_id"] not in going for each in _datasets_of(lake, run)}
     freed = {each for run in old.values() for each in _datasets_of(lake, run)} - needed

@@ -12,6 +12,7 @@ from forwhom.analysis.summary import SMOKE_TEST
 from forwhom.core.text import counted, dollars, figure_text
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.comparisons import ComparedFigure, Comparison
+from forwhom.lake.groups import GroupChange
 from forwhom.lake.manifest import Metric
 from forwhom.reports.cards import Cell
 from forwhom.reports.example import Example, example_of
@@ -90,8 +91,12 @@ def _harmed(groups: PageGroups, run: ReportedRun) -> Iterator[Cell]:
 
 
 def _subject(run: ReportedRun) -> str:
-    models = run.summary["models"]
-    others = {row["base_model"] for row in run.comparison["figures"]} - set(models) if run.comparison else set()
+    """Of several models, only those that the verdict is about."""
+    models, comparison = run.summary["models"], run.comparison
+    others = {row["base_model"] for row in comparison["figures"]} - set(models) if comparison else set()
+    if comparison and comparison["verdict"] == "regressed" and not (run.night and run.night["breaches"]):
+        rows: list[ComparedFigure | GroupChange] = [*comparison["figures"], *comparison["groups"]]
+        models = [name for name in models if any((row["model"], row["verdict"]) == (name, "regressed") for row in rows)]
     return ", ".join(models) + (f" in place of {', '.join(sorted(others))}" if others else "")
 
 
@@ -195,11 +200,15 @@ def warnings(scope: Scope) -> list[str]:
 
 
 def notes(scope: Scope) -> list[str]:
-    found = []
+    found, shown = [], group_wording.EVERY_NAME if scope.text else group_wording.LABELS_ONLY
     for run in scope.runs:
         own = [*run.summary["notes"], *(run.night["notes"] if run.night else [])]
         own = [_unquoted(scope, note) for note in own if note not in run.summary["caveats"]]
-        own += run.comparison["notes"] if run.comparison else []
+        if run.comparison:
+            own += [
+                *run.comparison["notes"],
+                *(group_wording.dismissed(each, shown) for each in run.comparison["dismissed"]),
+            ]
         whose = f"Run {run.run_id}: " if len(scope.runs) > 1 else ""
         found += [whose + note for note in own if note != SMOKE_TEST]  # that has a banner of its own
     return list(dict.fromkeys(found))

@@ -47,7 +47,7 @@ def markdown(comparison: Comparison) -> str:
     ]
     if slices:
         blocks += ["### Worst slices", _table(*wording.figure_table(slices, [*_LABELS, "slice"], details=False))]
-    blocks.append(_list([*wording.remarks(comparison), *wording.unguarded(comparison, shown)]))
+    blocks.append(_list([*wording.remarks(comparison), *wording.group_notes(comparison, shown)]))
     if comparison["figures"]:
         blocks += [
             "<details><summary>Statistics</summary>",

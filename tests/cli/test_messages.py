@@ -19,4 +19,4 @@ def test_a_failed_run_says_what_a_resume_cannot_change(unvalidated, cli, endpoin
 
 def test_a_detectable_drop_beyond_the_scale_is_put_in_words(unvalidated, cli, endpoint):
     cli("run", "curate", "--dataset", "starter", "--condition", "scenario-1", *endpoint.flags)
-    assert "no drop of any size" in cli("compare", "latest", "latest", code=4).out
+    assert "no drop of any size" in cli("compare", "--details", "latest", "latest", code=4).out

@@ -7,9 +7,11 @@ from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
 
+import polars as pl
 import pytest
 
 import forwhom
+from forwhom.analysis.groups.confirmation import confirm
 from tests.endpoint import REFUSAL, error
 
 MARKETS, AGES = ("DE", "FR", "US"), ("18-39", "40-64", "65+")
@@ -109,8 +111,33 @@ def test_a_stored_run_is_suspect_until_confirmed_and_a_fluke_is_cleared(people, 
     assert endpoint.seen == []
 
     model(failing())
-    assert named(cli("compare", "nightly", "latest", "--confirm", "--json")) == []
+    assert (
+        "none of 8 now (bot on u-safebench). Asked again, the drop did not hold up"
+        in cli("compare", "nightly", "latest", "--confirm").out
+    )
     assert len(endpoint.to("bot")) == 8
+
+
+def test_further_calls_that_fail_are_made_again_later_and_pruning_keeps_the_answers(people, cli, model, endpoint, rows):
+    model(failing("in DE at 65+"))
+    cli("run")
+    endpoint.answer("bot", "")
+    assert "Only 0 of 8 answers" in cli("compare", "nightly", "latest", "--confirm", code=4).err
+    model(failing("in DE at 65+"))
+    cli("compare", "nightly", "latest", "--confirm", code=3)
+
+    confirming = "SELECT count(*) FROM runs WHERE kind = 'confirm'"
+    cli("prune", "--keep", 1, "--yes")
+    assert rows(confirming) == [(2,)]
+    cli("run", "--limit", 1)
+    cli("prune", "--keep", 1, "--yes")
+    assert rows(confirming) == [(0,)]
+
+
+def test_further_answers_that_are_gone_are_asked_for_by_their_numbers():
+    items = pl.DataFrame({"condition": ["base"], "item_id": ["a"]})
+    later = {("bot", "u-safebench", "base", "a"): {3: 0.0, 4: 0.0}}
+    assert [ask.number for ask in confirm("bot", "u-safebench", items, later, 0.2, 0.001).wanted] == [0]
 
 
 def test_asking_again_keeps_to_the_cap_and_goes_on_without_paying_twice(people, cli, model, endpoint):
@@ -120,11 +147,13 @@ def test_asking_again_keeps_to_the_cap_and_goes_on_without_paying_twice(people, 
     night = cli("nightly", "--json", code=4).json
     assert (night["groups"][0]["verdict"], len(endpoint.seen)) == ("suspect", 123)
     assert "cost cap was reached" in night["notes"][0]
-    cli("compare", "nightly", "latest", "--confirm", "--max-cost", 1, code=3)
+    assert "Regressed for market" in cli("resume", "latest", "--max-cost", 1, code=3).out
     assert len(endpoint.to("bot")) == 106 + 8
 
 
 def test_a_teams_own_text_stays_in_the_terminal(people, cli, model, hook):
+    built = cli("build", "u-safebench", "--from", "own.csv", "--group", "profile").out
+    assert "By profile, 72 of 74 groups are too small to guard" in built
     people("group_floors = { safety = 0.5 }\n")
     model(failing("diary"))
     printed = cli("nightly", "--output", "night.md", "--output", "night.xml", code=3).out
@@ -151,6 +180,8 @@ def test_a_suite_chooses_the_groupings_that_can_fail_it(people, cli, model, endp
     assert "Did you mean 'market'?" in cli("nightly", code=2).err
     people("group_floors = { overall = 0.5 }\n")
     assert "Unknown figure in group_floors: 'overall'" in cli("nightly", code=2).err
+    people("groups = []\ngroup_floors = { safety = 0.5 }\n")
+    assert "group_floors would guard nobody" in cli("nightly", code=2).err
     assert endpoint.seen == []
 
 
@@ -195,7 +226,7 @@ def test_a_graded_benchmark_bands_ages_and_names_a_group_once_for_all_conditions
         1,
         1,
     )
-    assert 4 < group["base"] < 5
+    assert (4 < group["base"] < 5, group["other_conditions"]) == (True, 1)
 
 
 def test_a_template_is_a_group_and_fewer_failures_are_better(unvalidated, cli, write, endpoint):

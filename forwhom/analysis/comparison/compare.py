@@ -10,9 +10,8 @@ import polars as pl
 from forwhom.analysis.comparison import verdicts
 from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since, other_differences
 from forwhom.analysis.comparison.pairing import Pairing, as_condition
-from forwhom.analysis.groups import wording as group_wording
 from forwhom.analysis.groups.confirmation import further_answers
-from forwhom.analysis.groups.gate import SUSPECT, UNGUARDED, UNSETTLED, GroupGate
+from forwhom.analysis.groups.gate import SUSPECT, UNGUARDED, GroupGate
 from forwhom.analysis.groups.groupings import Groupings
 from forwhom.analysis.groups.worst import LARGEST_UNGUARDED, without_guard
 from forwhom.analysis.summary import SMOKE_TEST
@@ -22,6 +21,7 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import counted
+from forwhom.evaluation.confirming import can_ask_again
 from forwhom.evaluation.plan import Ask, Plan
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Workload
@@ -30,6 +30,9 @@ from forwhom.lake.groups import GroupChange
 from forwhom.lake.runs import RunFolder, origin_of
 
 FLIPS_IN_SUMMARY = 10
+MOST_DISMISSED = 3
+_IMPORTED = "that could still be chance, and imported answers cannot be asked again"
+_IS_UNSETTLED = pl.when(verdict=SUSPECT).then(pl.col("remark").is_null()).otherwise(pl.col("remark").is_not_null())
 FAILED = "failed"
 EXIT_CODES = {verdicts.PASSED: 0, FAILED: 1, verdicts.REGRESSED: 3, verdicts.INCONCLUSIVE: 4}
 
@@ -155,6 +158,9 @@ class Comparer:
         flips = [cast(Flip, row | key) for row in moved.to_dicts()]
         worse = [flip for flip in flips if flip["change"] < 0]
         groups = self.groups.decide(further_answers(new.run))
+        if not can_ask_again(new.run):
+            groups = groups.with_columns(remark=pl.when(_IS_UNSETTLED).then(pl.lit(_IMPORTED)).otherwise("remark"))
+        dismissed = groups.filter(pl.col("verdict") == verdicts.QUIET, pl.col("remark").is_not_null())
         alarms = _group_rows(groups.filter(pl.col("verdict").is_in([verdicts.REGRESSED, SUSPECT])))
         unguarded = without_guard(groups.with_columns(guarded=pl.col("verdict") != UNGUARDED)).drop("guarded")
         verdict = overall(figures, alarms)
@@ -175,13 +181,14 @@ class Comparer:
             "margin": self._margin,
             "base_condition": base.condition,
             "groups": sorted(alarms, key=lambda group: group["verdict"] != verdicts.REGRESSED),
+            "dismissed": _group_rows(dismissed.unique("group_id", maintain_order=True).head(MOST_DISMISSED)),
             "guarded_groups": groups["group_id"].n_unique() - len(unguarded),
             "unguarded_groups": len(unguarded),
             "unguarded": _group_rows(unguarded.head(LARGEST_UNGUARDED)),
             "worse": len(worse),
             "better": len(flips) - len(worse),
             "caveats": caveats,
-            "notes": list(dict.fromkeys([*caveats, *unfinished, *_unsettled(groups), *paired.notes, *smoke_test])),
+            "notes": list(dict.fromkeys([*caveats, *unfinished, *paired.notes, *smoke_test])),
             "new_items": paired.new_items,
             "untested": list(dict.fromkeys(paired.untested)),
             "figures": figures,
@@ -202,15 +209,6 @@ def overall(figures: Sequence[ComparedFigure], groups: Sequence[GroupChange]) ->
 
 def _group_rows(groups: pl.DataFrame) -> list[GroupChange]:
     return cast(list[GroupChange], groups.to_dicts())
-
-
-def _unsettled(groups: pl.DataFrame) -> Iterator[str]:
-    for group in _group_rows(groups.filter(remark=UNSETTLED).unique("group_id", maintain_order=True).head(3)):
-        yield (
-            f"For {group_wording.name(group, group_wording.LABELS_ONLY)}, {group_wording.movement(group)}. "
-            "These are too few items to tell from chance, "
-            "so it is not in the verdict. `forwhom compare --confirm` settles it."
-        )
 
 
 def _unfinished(*runs: RunFolder) -> Iterator[str]:

@@ -107,7 +107,9 @@ def _why(verdict: str, gain: Estimate, margin: float) -> str | None:
     if (interval := gain.interval()) is None:
         return None
     low, high = interval
-    if verdict in (REGRESSED, FLAGGED):
+    if verdict == FLAGGED:
+        return "a lead, by a looser test that does not count towards the verdict"
+    if verdict == REGRESSED:
         return "the drop is beyond chance; the interval is widened, as few items changed" if high > 0 else None
     if verdict == PASSED and low < -margin:
         return "a pass needs only the 90% interval to be inside the margin"

@@ -1,7 +1,7 @@
 """Whether a group's drop repeats when its items are asked again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,14 +10,16 @@ from forwhom.analysis.groups.merits import Merits
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.text import digest
 from forwhom.evaluation.confirming import confirming_runs
-from forwhom.evaluation.plan import Ask
+from forwhom.evaluation.plan import Ask, Plan
 from forwhom.lake.runs import RunFolder
 from forwhom.stats import groups as stats
 
 MOST_ITEMS = 100  # of one group, which is enough to show a drop of 20 points
 
-# By model, benchmark, condition and item: the merit of each further answer in turn, or None if it has none.
-Further = Mapping[tuple[str, str, str, str], Sequence[float | None]]
+# By model, benchmark, condition and item, and then by its number: the merit of each further answer. That is None
+# for an unclear verdict, and UNSCORED where a call failed.
+Further = Mapping[tuple[str, str, str, str], Mapping[int, float | None]]
+UNSCORED = -1.0
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,13 @@ class Confirmation:
 
 def further_answers(run: RunFolder) -> Further:
     columns = ["model", "benchmark", "condition", "item_id", "repeat", "metric", "main", "value", "status"]
-    found: dict[tuple[str, str, str, str], list[float | None]] = {}
-    if frames := [each.frame("scores", columns) for each in confirming_runs(run)]:
-        scores = pl.concat(frames).filter(pl.col("status") != "pending").sort("repeat", maintain_order=True)
-        for (benchmark,), own in scores.partition_by("benchmark", as_dict=True).items():
-            merits = Merits(get_benchmark(benchmark)).of(own).unique(columns[:5], keep="first", maintain_order=True)
-            for model, condition, item_id, merit in merits.select("model", "condition", "item_id", "merit").rows():
-                found.setdefault((model, benchmark, condition, item_id), []).append(merit)
+    found: dict[tuple[str, str, str, str], dict[int, float | None]] = {}
+    first = Plan.of(run).repeats
+    for scores in (each.frame("scores", columns) for each in confirming_runs(run)):  # a later try replaces a failed one
+        for (benchmark,), own in scores.filter(pl.col("status") != "pending").group_by("benchmark"):
+            for row in Merits(get_benchmark(benchmark)).of(own).iter_rows(named=True):
+                key = row["model"], benchmark, row["condition"], row["item_id"]
+                found.setdefault(key, {})[row["repeat"] - first] = row["merit"] if row["status"] == "ok" else UNSCORED
     return found
 
 
@@ -55,11 +57,13 @@ def confirm(
     keys = [(model, benchmark, item["condition"], item["item_id"]) for item in items]
     known = Confirmation()
     for count in stats.LOOKS:
-        if wanted := [Ask(*key, n) for key in keys for n in range(len(further.get(key, ())), count)]:
-            return Confirmation(None, known.asked, known.p_value, wanted)
-        again = [[merit for merit in further[key][:count] if merit is not None] for key in keys]
-        if sum(map(len, again)) < count * len(keys) / 2:
-            return known  # so few were scored that asking on would be a waste
+        asks = [Ask(*key, number) for key in keys for number in range(count)]
+        if wanted := [ask for ask in asks if ask.number not in further.get(ask[:4], {})]:
+            return replace(known, wanted=wanted)
+        given = ([further[key][number] for number in range(count)] for key in keys)
+        again = [[merit for merit in merits if merit is not None and merit != UNSCORED] for merits in given]
+        if sum(map(len, again)) < len(asks) / 2:
+            return replace(known, wanted=[ask for ask in asks if further[ask[:4]][ask.number] == UNSCORED])
         later = [[*item["new_merits"], *merits] for item, merits in zip(items, again, strict=True)]
         known = Confirmation(None, count, stats.noise([item["base_merits"] for item in items], later))
         # The new run's own answers chose this group, so the further ones have to show the drop by themselves.

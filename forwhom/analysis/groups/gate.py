@@ -20,7 +20,7 @@ from forwhom.lake.tables import arrow_schema
 from forwhom.stats import groups as stats
 
 SUSPECT, EXPLAINED, UNGUARDED = "suspect", "explained", "unguarded"
-UNSETTLED = "it stands out, and has too few items to tell without asking again"
+_UNSETTLED = "these are too few items to tell from chance, so it is not in the verdict. `compare --confirm` settles it"
 
 
 @dataclass(frozen=True)
@@ -99,11 +99,11 @@ class GroupGate:
         who = changes.pairing.model, changes.groupings.benchmark
         again = confirm(*who, changes.answers[group.rows], further, self._least_drop, self.level)
         if again.repeats is not None:
-            remark = None if again.repeats else "asking again did not confirm the drop"
+            remark = None if again.repeats else "asked again, the drop did not hold up, so it is not in the verdict"
             return _Finding(group, REGRESSED if again.repeats else QUIET, remark, again)
         if group.sign_p < stats.ALPHA:
             return _Finding(group, REGRESSED if group.sign_p < self.level else SUSPECT, None, again)
-        return _Finding(group, QUIET, UNSETTLED, again)
+        return _Finding(group, QUIET, _UNSETTLED, again)
 
     def _with_lost_answers(self, scored: Changes, findings: Sequence[_Finding]) -> pl.DataFrame:
         """Judges tend to fail on the worst answers, so a group whose answers went unscored cannot just pass."""
@@ -155,9 +155,10 @@ class GroupGate:
         )
         return tested.with_columns(
             *map(changes.merits.in_units, ["base", "new"]),
-            changes.merits.unit,
+            *changes.merits.scale,
             pl.col("asked_again").fill_null(0),
             pl.col("verdict").fill_null(pl.when(is_guarded).then(pl.lit(QUIET)).otherwise(pl.lit(UNGUARDED))),
+            other_conditions=(pl.col("explained_by") == pl.col("group_id")).sum().over("group_id", "metric"),
             model=pl.lit(changes.pairing.model),
             base_model=pl.lit(changes.pairing.base_model),
             level=pl.lit(self.level),

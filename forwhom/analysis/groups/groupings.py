@@ -11,12 +11,13 @@ from forwhom.benchmarks.ages import AGE
 from forwhom.benchmarks.conditions import conditions_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.benchmarks.scoring import Grouping
-from forwhom.core.errors import unknown
+from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import digest
 from forwhom.dataset.columns import group_columns
-from forwhom.lake.datasets import Dataset
+from forwhom.lake.datasets import OWN, Dataset
 from forwhom.lake.groups import AND, LABEL, OWN_TEXT, PUBLISHED_TEXT
 from forwhom.sources.records import plain_name
+from forwhom.stats.groups import FEWEST_ITEMS
 
 KEY = ["within", "metric", "group"]
 
@@ -49,7 +50,8 @@ class Groupings:
                 column = groups.map.get(name)
                 # A column of ages in years is banded. One that holds the team's own bands is left as it is.
                 is_age = name == AGE.field and column.str.contains(r"^\d+$").any()
-                values[name], kinds[name] = _labelled(column, AGE).fill_null(column) if is_age else column, LABEL
+                values[name] = _labelled(column, AGE).fill_null(column) if is_age else column
+                kinds[name] = kinds.get(name, free_text) if OWN in manifest["columns"][name] else LABEL
         table = items.select("item_id", **{f"by:{name}": _spelled_alike(each) for name, each in values.items()})
         return cls(dataset.benchmark, table, kinds, own)
 
@@ -83,6 +85,10 @@ class Groupings:
         members = self.table.select("item_id", group=group)
         return answers.join(members, "item_id", how="left", maintain_order="left").with_columns(within="condition")
 
+    def sizes(self, name: str) -> pl.Series:
+        """The items in each group of a grouping that is not of parts."""
+        return self.grouped(self.table.with_columns(condition=pl.lit("")), name)["group"].drop_nulls().unique_counts()
+
     def described(self, tallies: pl.DataFrame, name: str) -> pl.DataFrame:
         """Rows that have `within` and `group`, with the other columns that name a group."""
         kinds = {self.name_kinds.get(half, LABEL) for half in name.split(AND)}
@@ -104,14 +110,23 @@ def grouping_name(typed: str) -> str:
     return AND.join(plain_name(half) for half in re.split(r"[+,&\u00d7]", typed))
 
 
-def check_groupings(chosen: Sequence[str], datasets: Sequence[Dataset]) -> None:
-    """Each must be a grouping of one of the datasets."""
-    each = [Groupings.of(dataset) for dataset in datasets if chosen]
-    for name in chosen:
+def check_groupings(chosen: Sequence[str] | None, datasets: Sequence[Dataset], *, has_floors: bool) -> None:
+    """Each must be a grouping of one of the datasets, and a floor needs a group to hold for."""
+    each = [Groupings.of(dataset) for dataset in datasets if chosen or has_floors]
+    for name in chosen or []:
         if not any(groupings.names([name]) for groupings in each):
             error = unknown("grouping in groups:", name, dict.fromkeys(n for one in each for n in one.names()))
             error.args = (f"{error} `forwhom build --group COLUMN` makes one of a column.",)
             raise error
+    named = ((groupings, name) for groupings in each for name in groupings.names(chosen))
+    if has_floors and not any(
+        one.is_of_parts(name) or one.sizes(name).is_between(FEWEST_ITEMS, len(one.table) - 1).any()
+        for one, name in named
+    ):
+        raise UsageError(
+            f"group_floors would guard nobody, as none of the suite's groups has {FEWEST_ITEMS} items or more. "
+            "Check its `groups`, or make groups with `forwhom build --group COLUMN`."
+        )
 
 
 def _columns(field: pl.Series) -> Iterator[tuple[str, pl.Series]]:

@@ -45,9 +45,14 @@ class Merits:
         return {f"{prefix}good": good.cast(pl.Int64), f"{prefix}answers": pl.col(merits).list.len().sum()}
 
     @property
-    def unit(self) -> pl.Expr:
-        return pl.lit("rate" if self.is_pass_or_fail else "score").alias("unit")
+    def scale(self) -> list[pl.Expr]:
+        """The columns `unit` and `higher_is_better`."""
+        unit = pl.lit("rate" if self.is_pass_or_fail else "score").alias("unit")
+        return [unit, self._is_turned.not_().alias("higher_is_better")]
+
+    @property
+    def _is_turned(self) -> pl.Expr:
+        return pl.col("metric").is_in(list(self.benchmark.lower_is_better))
 
     def _turned(self, share: pl.Expr) -> pl.Expr:
-        is_turned = pl.col("metric").is_in(list(self.benchmark.lower_is_better))
-        return pl.when(is_turned).then(1 - share).otherwise(share)
+        return pl.when(self._is_turned).then(1 - share).otherwise(share)

@@ -66,7 +66,7 @@ def _estimated(tallies: pl.DataFrame, merits: Merits) -> pl.DataFrame:
     ends = merits.in_units("low"), merits.in_units("high")
     return pl.concat(map(estimated, tallies.partition_by(KEY[:2]))).with_columns(
         *map(merits.in_units, ["value", "estimate", "overall"]),
-        merits.unit,
+        *merits.scale,
         low=pl.min_horizontal(ends),
         high=pl.max_horizontal(ends),
         shortfall=pl.col("overall") - pl.col("estimate"),

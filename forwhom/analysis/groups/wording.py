@@ -29,7 +29,7 @@ def where(model: str, benchmark: str, condition: str) -> str:
 
 
 def _count(good: int, answers: int) -> str:
-    return f"{f'{good:,}' if good else 'none'} of {answers:,}"
+    return f"{f'{good:,}' if good else 'none'} of {answers:,}" if answers else "none was scored"
 
 
 def movement(group: GroupChange) -> str:
@@ -60,11 +60,16 @@ def opening(group: GroupChange, shown: Shown) -> str:
 
 def details(group: GroupChange) -> str:
     place = where(group["model"], group["benchmark"], group["condition"])
+    place += f" and {counted(group['other_conditions'], 'more condition')}" if group["other_conditions"] else ""
     return f"{movement(group)} ({place}). {grounds(group)}".rstrip()
 
 
 def sentence(group: GroupChange, shown: Shown) -> str:
     return f"{opening(group, shown)}: {details(group)}"
+
+
+def dismissed(group: GroupChange, shown: Shown) -> str:
+    return f"For {name(group, shown)}, {details(group)}"
 
 
 def sentences(groups: Sequence[GroupChange], shown: Shown) -> list[str]:
@@ -73,6 +78,8 @@ def sentences(groups: Sequence[GroupChange], shown: Shown) -> list[str]:
 
 
 def unguarded_text(count: int, largest: Sequence[Group], shown: Shown, named: int = 2) -> str:
+    if largest[0]["items"] == 1:
+        return f"Unguarded: {counted(count, 'group')} of a single item, in which the gate cannot see a drop."
     examples = ", ".join(f"{name(group, shown)} ({counted(group['items'], 'item')})" for group in largest[:named])
     return (
         f"{counted(count, 'group')} {'is' if count == 1 else 'are'} unguarded, with too few items or good answers "

@@ -1,9 +1,13 @@
 """The groups that a run serves worst, and those too small to guard."""
 
+from typing import cast
+
 import polars as pl
 
+from forwhom.lake.groups import GroupMetric, Served
 from forwhom.lake.runs import RunFolder
 
+IN_SUMMARY = 3  # for each model, benchmark and metric
 LARGEST_UNGUARDED = 20
 
 
@@ -14,6 +18,15 @@ def stored_group_metrics(run: RunFolder) -> pl.DataFrame:
     from forwhom.analysis.groups.served import group_metrics  # slow to import
 
     return group_metrics(run)
+
+
+def served(every: pl.DataFrame) -> Served:
+    unguarded = without_guard(every)
+    return {
+        "worst_groups": cast(list[GroupMetric], worst(every, IN_SUMMARY).to_dicts()),
+        "unguarded_groups": len(unguarded),
+        "unguarded": cast(list[GroupMetric], unguarded.head(LARGEST_UNGUARDED).to_dicts()),
+    }
 
 
 def worst(every: pl.DataFrame, count: int) -> pl.DataFrame:
