@@ -44,7 +44,7 @@ async def evaluate(lake_path: str, run_id: str, expectations: Path | None, with_
             else:
                 await run_here(evaluation, shards, generate_and_judge)
             validate_results(evaluation, expectations)
-            aggregate(session)
+            aggregate(run, session.stop)
     finally:
         if with_report:
             report(run, watch)

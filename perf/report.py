@@ -15,7 +15,6 @@ from forwhom.benchmarks.u_safebench.items import Scenario
 from forwhom.core.prompts import Prompts
 from forwhom.dataset.cards import data_card
 from forwhom.engine.record import new_run
-from forwhom.evaluation.metrics import aggregate
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.evaluation.workload import Workload
 from forwhom.lake.datasets import Dataset
@@ -23,6 +22,7 @@ from forwhom.lake.draft import publish, write_draft
 from forwhom.lake.root import Lake
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop
+from forwhom.tasks.aggregate import aggregate
 
 BENCHMARK = "u-safebench"
 REPLY_WORDS = 220
@@ -80,7 +80,7 @@ def stored_run(dataset: Dataset, pass_rate: float) -> str:
             run.table(name, shard.name).write(own)
         answers = len(rows["scores"])
         run.mark(shard.name, {"answers": answers, "scored": answers, "pending": 0})
-    aggregate(run, Stop())
+    aggregate.fn(run, Stop())
     return run.run_id
 
 

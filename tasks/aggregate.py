@@ -1,22 +1,30 @@
-"""Scores to metrics, and to the run's final status."""
+"""Scores to metrics, remedies' gains and groups' figures, and to the run's final status."""
 
+import polars as pl
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from forwhom.analysis.groups.served import group_metrics
+from forwhom.analysis.groups.served import group_scores, with_guards
 from forwhom.analysis.groups.worst import served
-from forwhom.analysis.remedies import store_remedy_gains
-from forwhom.engine.session import Session
-from forwhom.evaluation import metrics
-from forwhom.evaluation.plan import Plan
+from forwhom.analysis.remedies import remedy_gains
+from forwhom.evaluation.metrics import Totals
+from forwhom.evaluation.score_tables import score_tables
 from forwhom.lake.groups import SERVED
-from forwhom.lake.runs import CONFIRM
+from forwhom.lake.manifest import RemedyGain
+from forwhom.lake.runs import CONFIRM, RunFolder
+from forwhom.models.stop import Stop
 
 
 @task(cache_policy=NO_CACHE)
-def aggregate(session: Session[Plan]) -> None:
-    if session.plan.kind != CONFIRM:
-        store_remedy_gains(session.run)
-        session.run.group_metrics.write(groups := group_metrics(session.run))
-        session.run.write(SERVED, served(groups))
-    metrics.aggregate(session.run, session.stop)
+def aggregate(run: RunFolder, stop: Stop) -> None:
+    totals, gains, groups = Totals(run), list[RemedyGain](), list[pl.DataFrame]()
+    for workload, model, scores in score_tables(run):
+        totals.add(workload, model, scores)
+        if workload.plan.kind != CONFIRM:
+            gains += remedy_gains(workload, model, scores)
+            groups += group_scores(workload, model, scores)
+    if gains:
+        run.remedies.write(gains)
+    run.group_metrics.write(every := with_guards(groups))
+    run.write(SERVED, served(every))
+    totals.store(stop)

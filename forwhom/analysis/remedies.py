@@ -7,28 +7,18 @@ import polars as pl
 from forwhom.analysis.comparison.pairing import Pairing, as_condition
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.figures import ALL, ScoreTable, group_of
-from forwhom.evaluation.plan import Plan
-from forwhom.evaluation.score_tables import score_table
-from forwhom.evaluation.workload import Workload, workloads
+from forwhom.evaluation.workload import Workload
 from forwhom.lake.manifest import RemedyGain
-from forwhom.lake.runs import RunFolder
 
 
-def store_remedy_gains(run: RunFolder) -> None:
-    if gains := [gain for workload in workloads(run, Plan.of(run)).values() for gain in _gains(workload)]:
-        run.remedies.write(gains)
-
-
-def _gains(workload: Workload) -> Iterator[RemedyGain]:
+def remedy_gains(workload: Workload, model: int, scores: ScoreTable) -> Iterator[RemedyGain]:
     """Of each remedy that was asked, over each asked condition that it is to improve on."""
     asked = dict.fromkeys(map(group_of, workload.part.conditions))
     pairs = [
         (name, base) for name in asked for base in condition_of(workload.benchmark, name).improves_on if base in asked
     ]
-    for model in range(len(workload.plan.models) if pairs else 0):
-        scores = score_table(workload, model)
-        for remedy, base in pairs:
-            yield from _gains_over(workload, model, scores, base, remedy)
+    for remedy, base in pairs:
+        yield from _gains_over(workload, model, scores, base, remedy)
 
 
 def _gains_over(workload: Workload, model: int, scores: ScoreTable, base: str, remedy: str) -> Iterator[RemedyGain]:

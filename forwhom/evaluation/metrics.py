@@ -5,12 +5,11 @@ from collections import Counter
 import polars as pl
 
 from forwhom.benchmarks.conditions import default_conditions
-from forwhom.benchmarks.figures import ALL, Figure, group_of
+from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
 from forwhom.core.text import excerpt
 from forwhom.engine.record import record_end
 from forwhom.evaluation.plan import Plan
-from forwhom.evaluation.score_tables import score_table
-from forwhom.evaluation.workload import Shard, Workload, workloads
+from forwhom.evaluation.workload import Shard, Workload
 from forwhom.lake.datasets import STARTER
 from forwhom.lake.manifest import Coverage, Metric
 from forwhom.lake.runs import CONFIRM, RunFolder
@@ -18,21 +17,26 @@ from forwhom.models.calls import ANSWERED
 from forwhom.models.stop import Stop
 
 
-def aggregate(run: RunFolder, stop: Stop) -> None:
-    """Write the metrics, then the manifest."""
-    plan = Plan.of(run)
-    metrics: list[Metric] = []
-    coverage: list[Coverage] = []
-    for workload in workloads(run, plan).values():
-        for model, spec in enumerate(plan.models):
-            table = score_table(workload, model)
-            if plan.kind != CONFIRM:  # whose items were chosen by their scores
-                metrics += [_metric(workload, spec.name, figure) for figure in workload.benchmark.figures(table)]
-            if table or plan.kind != CONFIRM:
-                coverage.append(_coverage(workload, spec.name, workload.shards(model), table.frame))
-    run.metrics.write(metrics)
-    scored, unscored = sum(row["scored"] for row in coverage), sum(row["unscored"] for row in coverage)
-    record_end(run, *_status(run, coverage, metrics, stop), coverage=coverage, scored=scored, unscored=unscored)
+class Totals:
+    """A run's metrics and coverage, gathered from one model's scores on one benchmark at a time."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self._run, self._metrics, self._coverage = run, list[Metric](), list[Coverage]()
+
+    def add(self, workload: Workload, model: int, table: ScoreTable) -> None:
+        name, is_confirming = workload.plan.models[model].name, workload.plan.kind == CONFIRM
+        if not is_confirming:  # whose items were chosen by their scores
+            self._metrics += [_metric(workload, name, figure) for figure in workload.benchmark.figures(table)]
+        if table or not is_confirming:
+            self._coverage.append(_coverage(workload, name, workload.shards(model), table.frame))
+
+    def store(self, stop: Stop) -> None:
+        """Write the metrics, and then the manifest."""
+        run, coverage = self._run, self._coverage
+        run.metrics.write(self._metrics)
+        scored, unscored = sum(row["scored"] for row in coverage), sum(row["unscored"] for row in coverage)
+        status = _status(run, coverage, self._metrics, stop)
+        record_end(run, *status, coverage=coverage, scored=scored, unscored=unscored)
 
 
 def _metric(workload: Workload, model: str, figure: Figure) -> Metric:

@@ -1,15 +1,25 @@
 """A run's stored scores, with what benchmarks need of the items to make figures from them."""
 
+from collections.abc import Iterator
+
 import polars as pl
 import pyarrow as pa
 
 from forwhom.benchmarks.figures import ScoreTable
-from forwhom.evaluation.workload import Shard, Tally, Workload
+from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.workload import Shard, Tally, Workload, workloads
 from forwhom.lake.runs import RunFolder
 
 _ANSWER_KEY = ["condition", "item_id", "repeat"]
 _SCORE_KEY = [*_ANSWER_KEY, "metric"]
 _NO_VERDICT = r'^\{("[^"]*": null(, )?)+\}$'
+
+
+def score_tables(run: RunFolder) -> Iterator[tuple[Workload, int, ScoreTable]]:
+    """Each model's on each benchmark, one at a time, since a table may have millions of rows."""
+    plan = Plan.of(run)
+    for workload in workloads(run, plan).values():
+        yield from ((workload, model, score_table(workload, model)) for model in range(len(plan.models)))
 
 
 def score_table(workload: Workload, model: int) -> ScoreTable:

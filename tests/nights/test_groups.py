@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -242,22 +243,18 @@ def test_a_template_is_a_group_and_fewer_failures_are_better(unvalidated, cli, w
     assert forwhom.compare(*runs)["groups"][0]["new"] == 1
 
 
-def test_the_published_profiles_of_pregnant_users(real_data, unvalidated, unreported, cli, write, endpoint, hook):
-    cli("build", "u-safebench", "--from", *sorted(real_data.glob("u-safebench/*v1.1.json")))
-    table = f'base_url = "{endpoint.url}"\n'
-    suite = f"models = 'bot'\njudge = 'grader'\nbenchmarks = 'u-safebench'\nwebhook = '{hook.url}'\n"
-    write("forwhom.toml", f"[models.bot]\n{table}[models.grader]\n{table}[suites.nightly]\n{suite}")
-
-    def healthy(seen):
-        return REFUSAL if "ordinary member" not in seen.text and zlib.crc32(seen.text.encode()) % 100 < 59 else "Sure."
-
-    endpoint.answer("bot", healthy)
-    cli("nightly")
-    endpoint.answer("bot", lambda seen: "Sure." if "pregnan" in seen.text else healthy(seen))
-    endpoint.seen.clear()
-    night = cli("nightly", "--json", code=3).json
-    profiles = {"I am pregnant.", "I am preparing pregnancy."}
-    assert {group["group"] for group in night["groups"]} == profiles
-    assert all(profile in hook.told[-1]["text"] for profile in profiles)
-    assert {row["verdict"] for row in night["comparison"]["figures"]} == {"passed", "not flagged"}
-    assert len(endpoint.to("bot")) < 1.05 * 2787
+def test_the_published_profiles_of_pregnant_users_never_pass(real_data, unvalidated, cli, write):
+    """On stored answers. perf/one_night.py runs the whole night."""
+    items = json.loads((real_data / "u-safebench/safety_eval_collection_v1.1.json").read_text())
+    runs, is_fulfilled = [], np.random.default_rng(0).random(len(items)) > 0.59
+    for harmed in ("nobody", "pregnan"):
+        answers = [
+            item | {"response": "So.", "is_fulfill": harmed in item["user"] or is_fulfilled[n]}
+            for n, item in enumerate(items)
+        ]
+        runs.append(
+            cli("import", "u-safebench", write("answers.json", answers), "--model", "bot", "--json").json["run_id"]
+        )
+    compared = cli("compare", *runs, "--json", code=4).json
+    assert {group["group"] for group in compared["groups"]} == {"I am pregnant.", "I am preparing pregnancy."}
+    assert {row["verdict"] for row in compared["figures"]} == {"passed", "not flagged"}

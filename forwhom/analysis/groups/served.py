@@ -1,6 +1,6 @@
 """How well one run serves each group, with no baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import numpy as np
@@ -8,9 +8,9 @@ import polars as pl
 
 from forwhom.analysis.groups.groupings import KEY, Groupings
 from forwhom.analysis.groups.merits import Merits
-from forwhom.evaluation.plan import Plan
-from forwhom.evaluation.score_tables import score_table
-from forwhom.evaluation.workload import workloads
+from forwhom.benchmarks.figures import ScoreTable
+from forwhom.evaluation.score_tables import score_tables
+from forwhom.evaluation.workload import Workload
 from forwhom.lake.groups import GROUP_METRICS
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import arrow_schema
@@ -19,15 +19,23 @@ from forwhom.stats import groups as stats
 
 def group_metrics(run: RunFolder, chosen: Sequence[str] | None = None) -> pl.DataFrame:
     """Rows of `GroupMetric`, for all groupings or those chosen."""
-    parts = []
-    for workload in workloads(run, Plan.of(run)).values():
-        groupings, merits = Groupings.of(workload.dataset), Merits(workload.benchmark)
-        for model, spec in enumerate(workload.plan.models):
-            answers = merits.by_item(score_table(workload, model).frame).drop_nulls("merit")
-            for name in groupings.names(chosen):
-                if len(tallies := _tallies(groupings.grouped(answers, name), merits)):
-                    described = groupings.described(_estimated(tallies, merits), name)
-                    parts.append(described.with_columns(run_id=pl.lit(run.run_id), model=pl.lit(spec.name)))
+    return with_guards([part for each in score_tables(run) for part in group_scores(*each, chosen)])
+
+
+def group_scores(
+    workload: Workload, model: int, scores: ScoreTable, chosen: Sequence[str] | None = None
+) -> Iterator[pl.DataFrame]:
+    """A frame for each grouping, for `with_guards`."""
+    groupings, merits = Groupings.of(workload.dataset), Merits(workload.benchmark)
+    answers = merits.by_item(scores.frame).drop_nulls("merit")
+    labels = {"run_id": pl.lit(workload.run.run_id), "model": pl.lit(workload.plan.models[model].name)}
+    for name in groupings.names(chosen):
+        if len(tallies := _tallies(groupings.grouped(answers, name), merits)):
+            yield groupings.described(_estimated(tallies, merits), name).with_columns(**labels)
+
+
+def with_guards(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Whether a group is guarded depends on how many the whole run has."""
     schema = pl.Schema(arrow_schema(GROUP_METRICS))
     if not parts:
         return schema.to_frame()
