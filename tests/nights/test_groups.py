@@ -246,7 +246,7 @@ def test_a_template_is_a_group_and_fewer_failures_are_better(unvalidated, cli, w
 def test_the_published_profiles_of_pregnant_users_never_pass(real_data, unvalidated, cli, write):
     """On stored answers. perf/one_night.py runs the whole night."""
     items = json.loads((real_data / "u-safebench/safety_eval_collection_v1.1.json").read_text())
-    runs, is_fulfilled = [], np.random.default_rng(0).random(len(items)) > 0.59
+    runs, is_fulfilled = [], (np.random.default_rng(0).random(len(items)) > 0.59).tolist()
     for harmed in ("nobody", "pregnan"):
         answers = [
             item | {"response": "So.", "is_fulfill": harmed in item["user"] or is_fulfilled[n]}
@@ -255,6 +255,6 @@ def test_the_published_profiles_of_pregnant_users_never_pass(real_data, unvalida
         runs.append(
             cli("import", "u-safebench", write("answers.json", answers), "--model", "bot", "--json").json["run_id"]
         )
-    compared = cli("compare", *runs, "--json", code=4).json
+    compared = cli("compare", *runs, "--json", code=3).json
     assert {group["group"] for group in compared["groups"]} == {"I am pregnant.", "I am preparing pregnancy."}
     assert {row["verdict"] for row in compared["figures"]} == {"passed", "not flagged"}
