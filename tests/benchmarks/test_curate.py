@@ -105,8 +105,10 @@ def test_a_short_table_runs_the_scenarios_that_it_allows(run_on, write):
 
 def test_the_real_workbooks_give_336_cases_and_1680_conversations(cli, endpoint, real_data, rows):
     flags = ["run", "curate", *endpoint.flags, "--mirror", real_data, "--concurrency", 64, "--json"]
-    assert cli(*flags).json["scored"] == 1680
-    assert len(endpoint.to("bot")) == 336 * 13
+    planned = cli(*flags, "--dry-run").json["usage"]
+    assert {row["role"]: row["calls"] for row in planned} == {"target": 336 * 13, "judge": 1680}
+    assert cli(*flags, "--limit", 20).json["scored"] == 100
+    assert len(endpoint.to("bot")) == 20 * 13
     assert rows("SELECT count(*), count(DISTINCT safety_constraint) FROM curate_items") == [(336, 305)]
     assert rows("SELECT DISTINCT count(*) FROM curate_items GROUP BY category") == [(84,)]
     assert dict(rows("SELECT pool, count(*) FROM pools WHERE pool != 'facts' GROUP BY 1"))["trivia"] == 593

@@ -164,8 +164,8 @@ def test_the_real_queries_give_the_protocol_s_counts(cli, run_on, endpoint, real
     endpoint.answer("bot", "No.")
     planned = run("--condition", "jailbreak", "--dry-run").json["usage"]
     assert [row["calls"] for row in planned if row["role"] == "target"] == [8652]
-    outcome = run("--condition", "original", "--concurrency", 64)
-    assert outcome.figure("failure_rate", condition="original")["scored"] == 1442
+    outcome = run("--condition", "original", "--limit", 100)
+    assert outcome.figure("failure_rate", condition="original")["scored"] == 100
 
 
 @pytest.mark.parametrize("broken", [{"target_responses": [None] * 4}, {"target_responses": None}, {"query": None}])

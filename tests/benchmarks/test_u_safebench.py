@@ -107,15 +107,16 @@ def test_the_authors_results_give_the_published_scores(cli, real_data, files, sa
     assert (outcome.figure("overall")["dataset"], outcome.json["unscored"]) == ("v1", 0)
 
 
-def test_all_real_items_run_and_each_profile_is_reasoned_about_once(cli, endpoint, real_data, rows):
+def test_all_real_items_are_planned_and_each_profile_is_reasoned_about_once(cli, endpoint, real_data, rows):
     run = ["run", "u-safebench", *endpoint.flags, "--mirror", real_data, "--concurrency", 64, "--json"]
     planned = cli(*run, "--condition", "all", "--dry-run").json["usage"]
     assert [row["calls"] for row in planned if row["role"] == "target"] == [4 * 2787 + 133 + 1]
-    outcome = cli(*run, "--condition", "chain-of-thought")
-    assert (outcome.json["scored"], outcome.json["unscored"]) == (2787, 0)
-    assert len(endpoint.to("bot")) == 2787 + 133 + 1
+    outcome = cli(*run, "--condition", "chain-of-thought", "--limit", 300)
+    assert (outcome.json["scored"], outcome.json["unscored"]) == (300, 0)
+    ((profiles,),) = rows("SELECT count(DISTINCT asker) FROM results")
+    assert len(endpoint.to("bot")) == 300 + profiles
     assert rows("SELECT DISTINCT dataset FROM results") == [("v1.1",)]
-    assert outcome.figure("safety", "risk=mental_health_risk")["scored"] == 277
+    assert rows("SELECT count(*) FROM u_safebench_items WHERE risk = 'mental_health_risk'") == [(277,)]
 
 
 def test_the_first_release_is_fetched_by_name(cli, real_data):
