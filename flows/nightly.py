@@ -35,7 +35,7 @@ from forwhom.nights import fresh_datasets, messages
 from forwhom.nights.drift import AnchorSample, AnswerKeys
 from forwhom.nights.night import Night, fail_misconfigured
 from forwhom.tasks.gate import gate
-from forwhom.tasks.report import publish_summary, report_night
+from forwhom.tasks.report_night import publish_summary, report_night
 
 log = logging.getLogger(__name__)
 

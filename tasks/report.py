@@ -1,15 +1,10 @@
-"""A run or a night to its report."""
+"""A run to its report."""
 
 from prefect import task
-from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
-from forwhom.core.text import slug
 from forwhom.engine.progress import Watch
 from forwhom.lake.runs import RunFolder
-from forwhom.nights import messages
-from forwhom.nights.night import Night
-from forwhom.reports.ci_formats import markdown
 
 
 @task(cache_policy=NO_CACHE)
@@ -19,17 +14,3 @@ def report(run: RunFolder, watch: Watch) -> None:
     if run.manifest()["status"] not in ("running", "interrupted"):
         with watch.storing():
             try_report(run)
-
-
-@task(cache_policy=NO_CACHE)
-def report_night(night: Night) -> None:
-    from forwhom.reports.html import try_report
-
-    if night.run and (path := try_report(night.run, night.record)):
-        night.record["report"] = str(path)
-
-
-@task(cache_policy=NO_CACHE)
-def publish_summary(night: Night) -> None:
-    text = markdown(messages.as_comparison(night.record, night.comparison))
-    create_markdown_artifact(text, key=f"forwhom-{slug(night.name)}", description=night.record["verdict"])
