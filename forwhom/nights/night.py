@@ -208,7 +208,8 @@ class Night:
             self.note(doubt)
         for name, count in self.comparison["new_items"].items():
             self.note(f"The baseline lacks {counted(count, 'item')} of {name}, which it cannot gate. {to_accept}")
-        return "inconclusive" if doubts and self.comparison["verdict"] == "passed" else self.comparison["verdict"]
+        is_in_doubt = doubts or comparer.unconfirmed()  # as when the cap was reached while asking again
+        return "inconclusive" if is_in_doubt and self.comparison["verdict"] == "passed" else self.comparison["verdict"]
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[bool]:

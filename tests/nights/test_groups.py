@@ -152,6 +152,14 @@ def test_asking_again_keeps_to_the_cap_and_goes_on_without_paying_twice(people, 
     assert len(endpoint.to("bot")) == 106 + 8
 
 
+def test_a_night_that_could_not_settle_a_small_group_does_not_pass(people, cli, model):
+    people("max_cost = 0.1155\n")
+    model(failing(*(f"ask {n} in DE" for n in range(16, 22))))  # six of the group's eight
+    night = cli("nightly", "--json", code=4).json
+    assert (night["comparison"]["verdict"], night["groups"]) == ("passed", [])
+    assert night["comparison"]["dismissed"][0]["group"] == "DE + 65+"
+
+
 def test_a_teams_own_text_stays_in_the_terminal(people, cli, model, hook):
     built = cli("build", "u-safebench", "--from", "own.csv", "--group", "profile").out
     assert "By profile, 72 of 74 groups are too small to guard" in built
