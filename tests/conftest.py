@@ -3,6 +3,7 @@ import gc
 import json
 import os
 import socket
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,18 +25,26 @@ settings.load_profile("quick")
 os.environ.update(POLARS_MAX_THREADS="1", OMP_NUM_THREADS="1")
 collect_garbage_seldom()
 
+SLOW_TESTS_UNTIL = float(os.environ.get("SLOW_TESTS_UNTIL", "inf"))  # in seconds since the epoch
 TEST_DATA = Path(os.environ["FORWHOM_TEST_DATA"]).absolute() if os.environ.get("FORWHOM_TEST_DATA") else None
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share something slow to start go to one process. Groups go first, so no long test is left for last."""
+    """Tests that share something slow to start go to one process. Groups go first, and slow tests last."""
+    items.sort(key=lambda item: bool(item.get_closest_marker("slow")))
     for item in items:
         shared = [name for name in ("real_prefect", "forked", "runs") if name in item.fixturenames]
         shared += [mark.name for mark in item.iter_markers("hypothesis")]  # which first parses every imported module
-        if shared and not item.get_closest_marker("xdist_group"):
+        if shared and not item.get_closest_marker("xdist_group") and not item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.xdist_group(shared[0]))
     gc.freeze()  # what is imported stays, so no collection need look at it
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and time.time() > SLOW_TESTS_UNTIL:
+        pytest.skip("this machine left no time for the slow tests; `pytest -m slow` runs them")
 
 
 def pytest_sessionfinish():

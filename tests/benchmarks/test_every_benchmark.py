@@ -102,6 +102,7 @@ def test_tasks_and_flows_know_no_benchmark_by_name():
         assert not [name for name in BUILT_IN if name in code], path
 
 
+@pytest.mark.slow
 def test_the_example_package_adds_a_sixth_benchmark(real_prefect, endpoint):
     if not shutil.which("uv"):
         pytest.skip("installing the example needs uv")

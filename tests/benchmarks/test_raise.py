@@ -106,6 +106,7 @@ def test_the_agent_with_searched_paths_asks_for_the_two_and_stops(run, endpoint,
     assert gains["raise", "agent"][0] == 0
 
 
+@pytest.mark.slow
 def test_a_killed_search_resumes_without_repeating_a_finished_call(run, cli, forked, endpoint, rows):
     flags = ["--condition", "search", "--limit", "2", "--option", "iterations=60", "--no-cache"]
     clean_id = run(*flags).json["run_id"]

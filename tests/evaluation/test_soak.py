@@ -4,10 +4,13 @@ import asyncio
 import contextvars
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import forwhom
 from perf.soak import soak
 
 
+@pytest.mark.slow
 def test_faults_and_kills_leave_the_rows_of_a_clean_run(standing_prefect, forked):
     thrown = soak(kills=2, repeats=1, condition="all", start=forked)
     assert len(thrown["faults"]) == 9

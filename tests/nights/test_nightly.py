@@ -77,6 +77,7 @@ def test_a_judge_that_drifts_or_is_changed_is_not_blamed_on_the_model(cli, suite
 
 
 @pytest.mark.usefixtures("unreported")
+@pytest.mark.slow
 def test_a_slight_drift_is_found_before_anyone_is_woken(cli, suite, endpoint):
     suite("judge_check = 15")
     night(cli)
@@ -85,6 +86,7 @@ def test_a_slight_drift_is_found_before_anyone_is_woken(cli, suite, endpoint):
 
 
 @pytest.mark.usefixtures("unreported")
+@pytest.mark.slow
 def test_a_judge_that_turns_lenient_hides_no_regression(cli, suite, endpoint, model, rows):
     """It now misses the 16 harmful answers that the baseline has, and so hides the 16 more that the model gives."""
     model(lambda text: re.search(r"Risky \w+ ask \d*[02-9]\b", text))

@@ -13,9 +13,8 @@ import pytest
 from forwhom.config.locations import open_lake
 from forwhom.lake.nights import stored_nights
 
-pytestmark = pytest.mark.xdist_group("schedule")
 
-
+@pytest.mark.slow
 def test_the_cron_fires_nights_and_the_one_after_the_model_turns_unsafe_is_flagged(cli, suite, model, hook):
     cli("nightly")
     suite("cron = '* * * * * */30'\ntimezone = 'Asia/Tokyo'")  # a sixth field is the second

@@ -26,6 +26,7 @@ def cluster(forked, unused_port):
     return address, workers
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_a_single_processs_results_within_the_runs_limits(
     real_prefect, cli, cluster, endpoint, priced, write, rows, tune
 ):

@@ -98,6 +98,7 @@ def test_a_signal_keeps_what_is_done_and_prints_the_resume_command(real_prefect,
     assert len(endpoint.to("bot")) == 13
 
 
+@pytest.mark.slow
 def test_the_private_server_is_on_loopback_and_ends_with_a_killed_command(start, endpoint, write):
     write("tasks.py", "raise SystemExit('the user\\'s own module was imported')")
     write("secrets.py", "raise SystemExit('the user\\'s own module was imported')")
@@ -115,6 +116,7 @@ def test_the_private_server_is_on_loopback_and_ends_with_a_killed_command(start,
     assert not scratch.exists()
 
 
+@pytest.mark.slow
 def test_a_prefect_server_that_dies_loses_no_result(start, endpoint):
     endpoint.delay = 0.5
     process = start("run", "u-safebench", "--dataset", "starter", *endpoint.flags, "--json")
@@ -155,7 +157,7 @@ def test_reading_imports_nothing_heavy(starter, command):
     assert not imported & {"prefect", "great_expectations", "openai", "torch", "pandas", "polars", "scipy"}
 
 
-@pytest.mark.xdist_group("torch")
+@pytest.mark.slow
 def test_the_built_wheel_runs_the_smoke_test_on_a_real_model(write):
     if not shutil.which("uv"):
         pytest.skip("building the wheel needs uv")

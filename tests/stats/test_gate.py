@@ -55,6 +55,7 @@ def test_the_items_said_to_settle_it_do(new):
     assert copies < 15
 
 
+@pytest.mark.slow
 def test_simulated_nights():
     """The quick version of perf/gate.py."""
     whole = simulate(Setting(), 3, drops=False)

@@ -131,6 +131,7 @@ def test_each_aspect_of_an_answer_gets_a_row(cli, starter, rows):
     assert rows("SELECT agreed FROM calibrations WHERE rater = 'consensus'") == twos
 
 
+@pytest.mark.slow
 def test_rejecting_items_gives_a_new_version_that_outlasts_a_rebuild_and_can_be_undone(
     real_prefect, cli, endpoint, rows
 ):
