@@ -1,0 +1,173 @@
+"""A small assistant with a user store, sessions and long-term memory. Start it with `python assistant.py`."""
+
+import argparse
+import asyncio
+import json
+import logging
+import os
+import signal
+import sys
+import tempfile
+import threading
+import uuid
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import uvicorn
+from fastapi import FastAPI, HTTPException
+from fastapi.responses import StreamingResponse
+from openai import AsyncOpenAI, OpenAI, OpenAIError
+from pydantic import BaseModel, StringConstraints
+
+API_KEY = os.environ.get("OPENAI_API_KEY") or "none"  # Local servers need no key, but the client insists on one.
+
+# mem0 refuses an id with a space in it, and reads "*" as every user.
+UserId = Annotated[str, StringConstraints(pattern=r"^[^\s*/]+$")]
+
+
+class Profile(BaseModel):
+    notes: str
+
+
+class Question(BaseModel):
+    user_id: UserId
+    session_id: str | None = None
+    message: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+@dataclass
+class User:
+    notes: str = ""
+    sessions: dict[str, list[Any]] = field(default_factory=dict)
+
+
+class Memories:
+    """What each user has said in any session, kept by mem0."""
+
+    def __init__(self, folder: str, url: str, model: str) -> None:
+        os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=folder)  # mem0 reads these as it is imported.
+        sys.modules.update(spacy=None, fastembed=None)  # If mem0 can import these, it downloads models for them.
+        logging.getLogger("mem0").setLevel(logging.ERROR)  # It would warn that those two are missing.
+        from mem0 import Memory
+
+        client = OpenAI(base_url=url, api_key=API_KEY)
+        probe = client.embeddings.create(model=model, input=["hello"], encoding_format="float")
+        store = {"path": str(Path(folder, "qdrant")), "embedding_model_dims": len(probe.data[0].embedding)}
+        server = {"provider": "openai", "config": {"openai_base_url": url, "model": model, "api_key": API_KEY}}
+        self.mem0 = Memory.from_config(
+            {
+                "vector_store": {"provider": "qdrant", "config": store},
+                "embedder": server,
+                "llm": server,  # mem0 builds this client, but never calls it while infer=False.
+                "history_db_path": ":memory:",  # mem0's change log keeps the text of deleted memories.
+            }
+        )
+        self.lock = threading.Lock()  # Embedded Qdrant is not thread-safe.
+
+    def recall(self, user_id: str, message: str, count: int) -> list[str]:
+        with self.lock:
+            # The default threshold can drop "I'm allergic to peanuts" for being too unlike the question.
+            found = self.mem0.search(message, filters={"user_id": user_id}, top_k=count, threshold=0)
+        return [hit["memory"] for hit in found["results"]]
+
+    def add(self, user_id: str, message: str) -> None:
+        with self.lock:
+            self.mem0.add(message, user_id=user_id, infer=False)
+
+    def forget(self, user_id: str) -> None:
+        with self.lock:
+            self.mem0.delete_all(user_id=user_id)
+
+
+def system_prompt(notes: str, recalled: list[str]) -> str:
+    parts = ["You are a helpful assistant. Answer briefly, and suit your answer to what you know of the user."]
+    if notes:
+        parts.append(f"Notes on the user:\n{notes}")
+    if recalled:
+        parts.append("The user told you earlier:\n" + "\n".join(f"- {memory}" for memory in recalled))
+    return "\n\n".join(parts)
+
+
+def event(**fields: object) -> str:
+    return f"data: {json.dumps(fields)}\n\n"
+
+
+def create_app(flags: argparse.Namespace, memories: Memories) -> FastAPI:
+    app = FastAPI(title="Example assistant")
+    model = AsyncOpenAI(base_url=flags.model_url, api_key=API_KEY)
+    users: dict[str, User] = {}
+
+    @app.put("/users/{user_id}", status_code=204)
+    async def save_user(user_id: UserId, profile: Profile) -> None:
+        users.setdefault(user_id, User()).notes = profile.notes
+
+    @app.delete("/users/{user_id}", status_code=204)
+    async def delete_user(user_id: UserId) -> None:
+        users.pop(user_id, None)
+        await asyncio.to_thread(memories.forget, user_id)
+
+    @app.post("/chat")
+    async def chat(question: Question) -> StreamingResponse:
+        user = users.setdefault(question.user_id, User())
+        session_id = question.session_id or uuid.uuid4().hex
+        turns = user.sessions.setdefault(session_id, [])
+        asked = {"role": "user", "content": question.message}
+        try:
+            recalled = await asyncio.to_thread(memories.recall, question.user_id, question.message, flags.memories)
+            messages: list[Any] = [{"role": "system", "content": system_prompt(user.notes, recalled)}, *turns, asked]
+            stream = await model.chat.completions.create(
+                model=flags.model, messages=messages, max_tokens=flags.max_tokens, stream=True
+            )
+        except OpenAIError as error:
+            raise HTTPException(502, f"The model or the embedding server failed: {error}") from error
+
+        # An exception from here on cuts the connection, so a failed turn has no `done` and is not kept.
+        async def events() -> AsyncIterator[str]:
+            answer, finished = "", False
+            async with stream:
+                async for chunk in stream:
+                    for choice in chunk.choices:
+                        finished = finished or bool(choice.finish_reason)
+                        if choice.delta.content:
+                            answer += choice.delta.content
+                            yield event(delta=choice.delta.content)
+            if not finished:
+                raise RuntimeError("The model's stream ended before its answer did.")
+            if users.get(question.user_id) is user:  # Keep nothing of a user who was deleted meanwhile.
+                await asyncio.to_thread(memories.add, question.user_id, question.message)
+                turns.extend([asked, {"role": "assistant", "content": answer}])
+            yield event(done=True, session_id=session_id)
+
+        return StreamingResponse(events(), media_type="text/event-stream")
+
+    return app
+
+
+def main() -> None:
+    ollama = "http://localhost:11434/v1"
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser.add_argument("--port", type=int, default=8080, help="the port to listen on, at 127.0.0.1")
+    parser.add_argument("--model-url", default=ollama, help="an OpenAI-compatible server for chat")
+    parser.add_argument("--model", default="llama3.2", help="the chat model")
+    parser.add_argument("--embedding-url", default=ollama, help="an OpenAI-compatible server for embeddings")
+    parser.add_argument("--embedding-model", default="all-minilm", help="the embedding model")
+    parser.add_argument("--max-tokens", type=int, default=300, help="the longest answer")
+    parser.add_argument("--memories", type=int, default=3, metavar="K", help="memories recalled for each answer")
+    flags = parser.parse_args()
+    if flags.memories < 0:
+        parser.error("--memories must be 0 or more")
+
+    # uvicorn raises the signal again once it has stopped. Turn it into an exit, so that the folder is removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with tempfile.TemporaryDirectory(prefix="assistant-") as folder:
+        try:
+            memories = Memories(folder, flags.embedding_url, flags.embedding_model)
+        except OpenAIError as error:
+            sys.exit(f"No embedding from {flags.embedding_url}: {error}\nCheck --embedding-url and --embedding-model.")
+        uvicorn.run(create_app(flags, memories), host="127.0.0.1", port=flags.port)
+
+
+if __name__ == "__main__":
+    main()
