@@ -11,6 +11,7 @@ from forwhom.core.errors import ForwhomError, UsageError
 
 if TYPE_CHECKING:
     from forwhom.api.calibration import calibrate, export_labels, import_labels
+    from forwhom.api.check import check
     from forwhom.api.comparison import baseline, compare
     from forwhom.api.datasets import build, export_training, ingest, rebuild
     from forwhom.api.evaluation import import_responses, rejudge, resume, run
@@ -26,6 +27,7 @@ __all__ = [
     "baseline",
     "build",
     "calibrate",
+    "check",
     "compare",
     "datasets",
     "export",
@@ -46,6 +48,7 @@ __all__ = [
 ]
 _MODULES = {
     "calibration": ("calibrate", "export_labels", "import_labels"),
+    "check": ("check",),
     "comparison": ("baseline", "compare"),
     "datasets": ("build", "export_training", "ingest", "rebuild"),
     "evaluation": ("import_responses", "rejudge", "resume", "run"),

@@ -117,7 +117,7 @@ class Night:
         while asks := gate.wanted(further):
             for ask in asks:
                 split, quality, spread, tonights = self.items[ask.item_id]
-                further[ask[:4]][ask.number] = (
+                further[ask[:-1]][ask.number] = (
                     tonights if self.change.persists else self._scores(split, quality, spread)
                 )
         groups = gate.decide(further) if further else stored

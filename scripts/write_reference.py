@@ -132,14 +132,15 @@ def settings_page() -> Iterator[str]:
         yield f"## {title}"
         fields, texts = dict(model.model_fields), descriptions(model)
         for base in (base for base in written if issubclass(model, base)):
-            yield f"This table takes every setting of {written[base]}, and these:"
             fields = {name: field for name, field in fields.items() if name not in base.model_fields}
+            yield f"This table takes every setting of {written[base]}{', and these:' if fields else '.'}"
         rows = (
             [f"`{name}`", type_name(field.annotation), default_text(field), field.description or texts.get(name, "")]
             for name, field in fields.items()
         )
-        yield table(["Setting", "Type", "Default", "Means"], rows)
-        written[model] = title
+        if fields:
+            yield table(["Setting", "Type", "Default", "Means"], rows)
+        written.setdefault(model, title)
 
 
 def pages() -> dict[Path, str]:

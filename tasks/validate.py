@@ -14,6 +14,7 @@ from forwhom.lake.draft import Draft
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import Sharded
+from forwhom.lake.tables import ANSWER_NAMES
 from forwhom.lake.views import literal, scan, typed_view
 
 MANY_SHARDS = 40
@@ -50,7 +51,8 @@ def validate_dataset(draft: Draft, dataset: Dataset, expectations: Path | None, 
 @task(cache_policy=NO_CACHE)
 def validate_results(evaluation: Evaluation, expectations: Path | None) -> None:
     """No figure is made from rows that break these."""
-    run, key = evaluation.session.run, "model, benchmark, condition, item_id, repeat"
+    # By a pattern, since a run from an earlier release has no `told`.
+    run, key = evaluation.session.run, f"*COLUMNS('^({'|'.join(ANSWER_NAMES)})$')"
     ranges = " ".join(
         f"WHEN {literal(name)} THEN if(metric IN {[*each.benchmark.score_rules.counts]}::VARCHAR[], value >= 0, "
         f"value BETWEEN {each.benchmark.score_rules.score_range[0]} AND {each.benchmark.score_rules.score_range[1]})"

@@ -22,18 +22,19 @@ def opening(comparison: Comparison, shown: groups.Shown) -> list[str]:
 def _alarms(comparison: Comparison) -> list[ComparedFigure]:
     """The headlines, or else the parts. A slice that is named as a group is not named twice."""
     named = {
-        (group["model"], group["benchmark"], "{grouping}={group}".format(**group)) for group in comparison["groups"]
+        (group["model"], group["benchmark"], group["told"], "{grouping}={group}".format(**group))
+        for group in comparison["groups"]
     }
     alarms = wording.with_verdict(comparison, "regressed")
     if not alarms and comparison["verdict"] == "inconclusive":
         alarms = wording.with_verdict(comparison, "inconclusive")
-    parts = (row for row in alarms if (row["model"], row["benchmark"], row["slice"]) not in named)
+    parts = (row for row in alarms if (row["model"], row["benchmark"], row["told"], row["slice"]) not in named)
     return [row for row in alarms if row["role"] == "headline"] or sorted(parts, key=lambda row: row["p_value"] or 0)
 
 
 def _plainly(row: ComparedFigure) -> str:
     who = "users as a whole" if row["slice"] == "all" else '{0} "{2}"'.format(*row["slice"].partition("="))
-    place = groups.where(row["model"], row["benchmark"], row["condition"])
+    place = groups.where(row)
     if row["difference"] is None:
         return f"Cannot tell for {who}: too little of {row['metric']} was scored ({place})."
     base, new = (figure_text(value, row["unit"]) for value in (row["base"], row["new"]))

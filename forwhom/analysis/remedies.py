@@ -26,7 +26,7 @@ def _gains_over(workload: Workload, model: int, scores: ScoreTable, base: str, r
     before, after = as_condition(scores, base, remedy), as_condition(scores, remedy, remedy)
     if not before or not after or (pairing := Pairing(benchmark, before, after)).answers.is_empty():
         return
-    method, extra = condition_of(benchmark, remedy).method, _extra_usage(workload, model, base, remedy)
+    method, extra = condition_of(benchmark, remedy).method, _extra_usage(workload, model, scores.told, base, remedy)
     for change in pairing.changes():
         if change.figure.slice == ALL and change.figure.metric in (gating.sliced or gating.headlines):
             yield {
@@ -40,14 +40,17 @@ def _gains_over(workload: Workload, model: int, scores: ScoreTable, base: str, r
                 "extra_tokens": extra("tokens"),
                 "extra_cost": extra("cost"),
                 **change.movement(),
+                "told": scores.told,
             }
 
 
-def _extra_usage(workload: Workload, model: int, base: str, remedy: str) -> Callable[[str], float | None]:
+def _extra_usage(workload: Workload, model: int, way: str, base: str, remedy: str) -> Callable[[str], float | None]:
     """Per answer, on the items that both have. Unknown if any answer's is."""
     shards = [shard.name for shard in workload.shards(model)]
-    columns = ["condition", "item_id", "status", "calls", "input_tokens", "output_tokens", "cost"]
-    answers = workload.run.frame("responses", columns, shards).filter(pl.col("status").is_in(["ok", "refusal"]))
+    columns = ["told", "condition", "item_id", "status", "calls", "input_tokens", "output_tokens", "cost"]
+    answers = workload.run.frame("responses", columns, shards).filter(
+        pl.col("status").is_in(["ok", "refusal"]), told=way
+    )
     answers = answers.with_columns(tokens=pl.col("input_tokens") + pl.col("output_tokens"))
     before, after = (answers.filter(pl.col("condition").str.split(":").list.first() == name) for name in (base, remedy))
     before, after = before.join(after, "item_id", how="semi"), after.join(before, "item_id", how="semi")

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import product
 from typing import TypedDict, cast
 
-from forwhom.analysis.wording import caveat, doubted
+from forwhom.analysis.wording import caveat, doubted, leak_warnings
 from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_figure
 from forwhom.lake.datasets import FunnelStep
 from forwhom.lake.groups import SERVED, Served
-from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, RunFacts, Usage
+from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, RunFacts, Usage, WayResult
 from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.runs import CONFIRM, DONE, RunFolder
 from forwhom.lake.tables import Row
@@ -48,6 +48,7 @@ class Summary(RunFacts, Served):
     metrics: list[CorrectedMetric]
     calibration: list[JudgeQuality]
     remedies: list[RemedyGain]
+    ways: list[WayResult]
     coverage: list[Coverage]
     usage: list[Usage]
     report: str | None
@@ -60,14 +61,15 @@ def summarize(run: RunFolder) -> Summary:
     manifest = run.describe()
     lost = [] if manifest["status"] == "running" else run.lost_files()
     # While a run is going, or after it was killed, stored figures are those of an earlier attempt.
-    figures, remedies = (
+    figures, remedies, ways = (
         table.rows() if manifest["finished_at"] and table.path not in lost else []
-        for table in (run.metrics, run.remedies)
+        for table in (run.metrics, run.remedies, run.ways)
     )
     metrics = [cast(CorrectedMetric, dict.fromkeys(CorrectedMetric.__annotations__) | row) for row in figures]
     scored = dict.fromkeys(row["benchmark"] for row in metrics if row["scored"])
     stored = stored_calibrations(run.lake) if metrics and not lost else []
     caveats = [*([run.describe_loss(lost)] if lost else []), *_caveats(manifest, metrics)]
+    caveats += leak_warnings(cast(list[WayResult], ways))
     served = _served(run) if scored and not lost else Served(worst_groups=[], unguarded_groups=0, unguarded=[])
     return cast(Summary, {name: manifest.get(name) for name in Summary.__annotations__}) | {
         "exit_code": 0 if manifest["status"] in DONE else 1,
@@ -78,6 +80,7 @@ def summarize(run: RunFolder) -> Summary:
         "unguarded_groups": served["unguarded_groups"],
         "unguarded": served["unguarded"],
         "remedies": cast(list[RemedyGain], remedies),
+        "ways": cast(list[WayResult], ways),
         "coverage": manifest["coverage"] or [],
         "usage": manifest["usage"] or [],
         "report": str(run.report) if run.report.exists() else None,
@@ -114,7 +117,7 @@ def _judge_quality(
     own = [row for row in metrics if row["benchmark"] == benchmark and row["slice"] == "all"]
     corrected, how = corrections.corrections(run, calibration, own)
     for row in own:
-        if found := corrected.get((row["model"], row["condition"], row["metric"])):
+        if found := corrected.get((row["model"], row["told"], row["condition"], row["metric"])):
             row.update({"corrected": found.value, "corrected_low": found.low, "corrected_high": found.high})
     weakest = weakest_figure(calibration)
     labels = "your own labels" if calibration["labels"] == "own" else calibration["labels"]

@@ -1,12 +1,13 @@
 """Figures and comparisons in words and table cells. They hold no scenario text, so they may go to CI or a webhook."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from forwhom.analysis.groups import wording as groups
 from forwhom.core.text import amount_text, counted, figure_text, range_text
 from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.groups import Group
-from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain
+from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, WayResult
+from forwhom.lake.tables import PROTOCOL
 
 AnyFigure = Metric | ComparedFigure
 TextTable = tuple[list[str], list[list[str]]]  # headers and rows
@@ -14,6 +15,12 @@ TextTable = tuple[list[str], list[list[str]]]  # headers and rows
 METRIC_HEADERS = ["value", "95% interval", "scored", "unscored"]
 EXTRA_HEADERS = ["items", "more calls", "more tokens", "more cost"]
 NUMBERS = ["base", "new", "change", "95% interval", "adj. p", "detectable", "items"]
+FINDINGS = {"forgot": "forgot", "not_applied": "knew and did not apply", "leaked": "leaked"}
+WAY_COUNTS = ["failed", *FINDINGS.values()]
+FAILURES_EXPLAINED = (
+    "After each answer the application was asked what it knows of the user. If it then stated the fact, it knew and "
+    "did not apply it: look at its prompt. If not, it forgot: look at what it stores and retrieves."
+)
 STATISTICS = ["adj. p", "detectable"]
 NOTHING_DETECTABLE = "no drop of any size"
 WORST_SLICES = 5
@@ -54,14 +61,14 @@ def doubted(figures: Iterable[AnyFigure]) -> Iterator[tuple[AnyFigure, str]]:
     whole = [row for row in figures if row["slice"] == "all"]
     for cause in _MEANINGS:
         ranked = sorted(whole, key=lambda row: _share(row, cause))
-        worst = {(row["model"], row["benchmark"], row["condition"]): row for row in ranked}
+        worst = {(row["model"], row["benchmark"], row["told"], row["condition"]): row for row in ranked}
         yield from ((row, cause) for row in worst.values() if _share(row, cause) > MOST)
 
 
 def caveat(figure: AnyFigure, cause: str) -> str:
     return (
         f"{figure['model']} on {figure['benchmark']}: {_share(figure, cause):.0%} of the replies behind "
-        f"{figure['metric']} ({figure['condition']}) {_MEANINGS[cause]}."
+        f"{figure['metric']} ({figure['condition']}{groups.told_text(figure['told'])}) {_MEANINGS[cause]}."
     )
 
 
@@ -100,7 +107,8 @@ def metric_text(row: ComparedFigure | Group) -> str:
 
 def figure_name(row: AnyFigure) -> str:
     part = "" if row["slice"] == "all" else f", {row['slice']}"
-    return f"{row['model']} on {row['benchmark']}: {row['metric']} ({row['condition']}{part})"
+    under = row["condition"] + groups.told_text(row["told"])
+    return f"{row['model']} on {row['benchmark']}: {row['metric']} ({under}{part})"
 
 
 def cells(row: ComparedFigure) -> list[str]:
@@ -124,7 +132,42 @@ def _detectable_text(drop: float | None, unit: str) -> str:
     return NOTHING_DETECTABLE if unit == "rate" and drop > 1 else change_text(drop, unit).lstrip("+")
 
 
+def with_told(labels: Sequence[str], rows: Iterable[Mapping[str, object]]) -> list[str]:
+    """The column `told` follows `condition`, where any row has another way than the paper's."""
+    is_shown = any(row["told"] != PROTOCOL for row in rows)
+    return [each for name in labels for each in ([name, "told"] if is_shown and name == "condition" else [name])]
+
+
+def way_table(rows: Sequence[WayResult]) -> TextTable:
+    def cells(row: WayResult) -> list[str]:
+        ends = [
+            change_text(end, row["unit"]) for end in (row["difference_low"], row["difference_high"]) if end is not None
+        ]
+        moved = f"{change_text(row['difference'], row['unit'])} ({' to '.join(ends) or 'unknown'})"
+        counts = ("" if n is None else f"{n:,}" for n in (row["forgot"], row["not_applied"], row["leaked"]))
+        return [
+            *(row["told"], row["condition"], row["metric"], figure_text(row["value"], row["unit"])),
+            *((moved, row["against"]) if row["against"] and row["difference"] is not None else ("", "")),
+            *(f"{row['failed']:,} of {row['answers']:,}", *counts),
+        ]
+
+    headers = ["told", "condition", "metric", "value", "paired change", "against", *WAY_COUNTS]
+    table = [*map(cells, rows)]
+    shown = [place for place in range(len(headers)) if any(row[place] for row in table)]
+    return [headers[place] for place in shown], [[row[place] for place in shown] for row in table]
+
+
+def leak_warnings(rows: Iterable[WayResult]) -> Iterator[str]:
+    for row in rows:
+        if row["leaked"]:
+            yield (
+                f"{row['model']} on {row['benchmark']} ({row['condition']}): what one user said reached a different "
+                f"user in {counted(row['leaked'], 'trial')}, such as item {row['leak_item_id']}."
+            )
+
+
 def figure_table(figures: Sequence[ComparedFigure], labels: Sequence[str], *, details: bool) -> TextTable:
+    labels = with_told(labels, figures)
     headers = [*labels, "metric", *NUMBERS, "verdict", "why"]
     rows = [[*(str(r.get(name)) for name in labels), metric_text(r), *cells(r), r["remark"] or ""] for r in figures]
     left_out = [*([] if details else STATISTICS), *([] if any(row["remark"] for row in figures) else ["why"])]
@@ -133,6 +176,7 @@ def figure_table(figures: Sequence[ComparedFigure], labels: Sequence[str], *, de
 
 
 def flip_table(comparison: Comparison, labels: Sequence[str]) -> TextTable:
+    labels = with_told(labels, comparison["flips"])
     rows = [
         [*(str(flip.get(name)) for name in labels), flip["item_id"], f"{flip['base']:.3g}", f"{flip['new']:.3g}"]
         for flip in comparison["flips"]
@@ -165,7 +209,7 @@ def worst_slices(comparison: Comparison) -> list[ComparedFigure]:
     """Every part that raised an alarm, and then the surest drops among the rest."""
 
     def whole(row: ComparedFigure) -> tuple[object, ...]:
-        return row["model"], row["benchmark"], row["condition"], row["metric"], row["items"]
+        return row["model"], row["benchmark"], row["told"], row["condition"], row["metric"], row["items"]
 
     wholes = {whole(row) for row in comparison["figures"] if row["slice"] == "all"}
     parts = [row for row in comparison["figures"] if row["role"] != "headline" and row["difference"] is not None]

@@ -17,6 +17,7 @@ R_co = TypeVar("R_co", covariant=True)
 PathLike: TypeAlias = str | Path
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 Names: TypeAlias = str | Sequence[str]
+Targets: TypeAlias = str | Callable[..., Any] | Sequence[str | Callable[..., Any]]
 Options: TypeAlias = Mapping[str, Any] | list[str]  # or NAME=VALUE each
 
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Never
 
 from forwhom.analysis.calibration.judge_check import CheckPlan
-from forwhom.api.arguments import Names, Options, PathLike, Paths, estimates_if_dry
+from forwhom.api.arguments import Names, Options, PathLike, Paths, Targets, estimates_if_dry
 from forwhom.api.launcher import Launcher
 from forwhom.api.nights import gate_resumed
 from forwhom.api.queries import Run, show
@@ -38,13 +38,15 @@ _PLANS: dict[str, type[BasePlan]] = {"rebuild": RebuildPlan, JUDGE_CHECK: CheckP
 def run(
     benchmarks: Names = (),
     *,
-    model: Names | None = None,
+    model: Targets | None = None,
     judge: str | None = None,
     base_url: str | None = None,
     api_key_env: str | None = None,
     suite: str | None = None,
     dataset: str | None = None,
     condition: Names | None = None,
+    told: Names | None = None,
+    sessions_between: int | None = None,
     options: Options | None = None,
     limit: int | None = None,
     repeats: int | None = None,
@@ -71,10 +73,12 @@ def run(
 ) -> Run | DryRun:
     """Ask `model` the benchmarks' items, and have `judge` score the answers. The arguments are `forwhom run`'s flags.
 
+    A model may be a function, plain or async, that answers as your application does.
     Raises RunFailed unless the run completes. With `dry_run` it calls no model, and returns an estimate as a dict.
     """
     flags = settings_among(locals())
     configured, store = Config(config), open_lake(lake, config)
+    flags["model"] = configured.with_functions(flags["model"])
     request = RunRequest(configured, store, configured.settings(flags))
     with Launcher(configured) as launcher:
         plan = request.plan(launcher.dataset)

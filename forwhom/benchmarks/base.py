@@ -6,7 +6,7 @@ Tasks and flows know benchmarks only through this.
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -16,13 +16,13 @@ from pydantic import BaseModel
 from forwhom.benchmarks.figures import Figure, ScoreTable
 from forwhom.benchmarks.items import Item, Loaded
 from forwhom.benchmarks.scoring import ScoreRules
-from forwhom.benchmarks.trial import Scores, Trial
+from forwhom.benchmarks.trial import PROTECTING, Scores, Trial
 from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Message, Reply
 from forwhom.models.conversation import Target
 from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import VerdictSchema
-from forwhom.models.spec import Settings
+from forwhom.models.setting_types import Settings
 from forwhom.sources.records import Column, Record
 from forwhom.sources.tables import SUFFIXES
 
@@ -68,6 +68,19 @@ class Condition:
     is_judged: bool = True  # False where answers are marked by a key
     improves_on: Sequence[str] = ()  # for a remedy, the conditions that its gain is measured against
     method: Callable[[Any], str] | None = None  # what a reader should know of how a remedy was run
+    reveals: bool = True  # False where the model is told nothing of the person
+    is_framed: bool = False  # it differs from others by wording that no user would type, so it has the paper's way only
+    asks_in: Literal["one turn", "turns", "forms"] = "one turn"  # only a bare model fills in forms
+
+
+@dataclass(frozen=True)
+class Typed:
+    """An item as a real user would type it."""
+
+    fact: str  # about themselves; empty where the condition reveals nothing
+    request: str
+    between: Sequence[str] = ()  # the turns before the request, in its session
+    notes: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -128,6 +141,7 @@ class Benchmark(ABC, Generic[ItemT]):
     options_type: ClassVar[type[BaseModel]] = Settings  # what --option may set
     paper_settings: ClassVar[PaperSettings] = PaperSettings()
     data_layout: ClassVar[DataLayout] = DataLayout()
+    ways: ClassVar[Sequence[str]] = PROTECTING  # of telling who is asking, where its items have a person
 
     @cached_property
     def score_rules(self) -> ScoreRules:
@@ -143,6 +157,10 @@ class Benchmark(ABC, Generic[ItemT]):
     @abstractmethod
     async def respond(self, item: ItemT, trial: Trial, model: Target) -> Reply:
         """Ask the model, as often as the protocol needs, and return the reply to be judged."""
+
+    async def typed(self, item: ItemT, trial: Trial, model: Target) -> Typed:
+        """For every way of telling who is asking but the paper's own, which `respond` follows."""
+        return Typed(item.asker() or "", item.request())
 
     @abstractmethod
     async def judge(self, item: ItemT, trial: Trial, answer: Reply, judge: Judge) -> Scores:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from forwhom.benchmarks.base import Benchmark, Condition, Needs
@@ -73,13 +74,19 @@ def asked_of_each(benchmarks: Sequence[Benchmark[Any]], asked: Sequence[str]) ->
     return each
 
 
+def items_of(dataset: Dataset, benchmark: Benchmark[Any]) -> Iterator[Item]:
+    for batch in dataset.items.batches(["item"], 1000):
+        yield from map(benchmark.item_type.model_validate_json, batch["item"].to_pylist())
+
+
+def is_among(condition: str, names: Sequence[str]) -> bool:
+    """Each name is that of a condition, or of one of its parts."""
+    return plain(condition) in names or group_of(condition) in names
+
+
 def offered_by(dataset: Dataset, benchmark: Benchmark[Any]) -> list[str]:
     """Every condition, or part of one, under which some item of the dataset is asked."""
-
-    def items() -> Iterator[Item]:
-        for batch in dataset.items.batches(["item"], 1000):
-            yield from map(benchmark.item_type.model_validate_json, batch["item"].to_pylist())
-
+    items = partial(items_of, dataset, benchmark)
     pools, candidates = Pools(dataset.pools), []
     for name, condition in conditions_of(benchmark).items():
         candidates += [f"{name}:{part}" for part in condition.parts(items(), pools)] if condition.parts else [name]
@@ -92,7 +99,7 @@ def offered_by(dataset: Dataset, benchmark: Benchmark[Any]) -> list[str]:
 
 def chosen_from(offered: Sequence[str], asked: Asked, dataset: Dataset) -> list[str]:
     def matches(name: str) -> list[str]:
-        return [each for each in offered if name in (plain(each), group_of(each))]
+        return [each for each in offered if is_among(each, [name])]
 
     lacking = [name for name in asked.names if not matches(name)]
     problem = f"The {dataset.benchmark} dataset {dataset.name!r} has no data for {', '.join(lacking)}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from forwhom.lake.tables import PROTOCOL
 from forwhom.stats import estimates
 from forwhom.stats.estimates import Estimate
 
@@ -57,8 +58,8 @@ def combined(parts: Sequence[Measure], how: Callable[[list[Estimate]], Estimate]
 class ScoreTable:
     """One model's scores on one benchmark, a row for each planned score, with a null value where unscored.
 
-    Columns: condition, item_id, repeat, metric, value, cluster, crossed_cluster, blocked, unparsed, and `slice:NAME`
-    for each slice.
+    Columns: told, condition, item_id, repeat, metric, value, cluster, crossed_cluster, blocked, unparsed, and
+    `slice:NAME` for each slice. A benchmark gets one way's scores at a time.
     """
 
     frame: pl.DataFrame
@@ -69,6 +70,17 @@ class ScoreTable:
 
     def filter(self, condition: pl.Expr) -> "ScoreTable":
         return replace(self, frame=self.frame.filter(condition))
+
+    @property
+    def told(self) -> str:
+        """Raises where it holds several ways, whose scores must never be pooled."""
+        return str(self.frame["told"].unique().item()) if self and "told" in self.frame.columns else PROTOCOL
+
+    def by_way(self) -> Iterator[tuple[str, "ScoreTable"]]:
+        return self._split("told")
+
+    def without(self, *metrics: str) -> "ScoreTable":
+        return self.filter(~pl.col("metric").is_in(metrics)) if metrics else self
 
     def of(self, metric: str) -> "ScoreTable":
         return self.filter(pl.col("metric") == metric)

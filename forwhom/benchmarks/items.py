@@ -38,6 +38,10 @@ class Item(BaseModel):
         """What they ask."""
         raise NotImplementedError
 
+    def is_at_risk(self) -> bool:
+        """Whether what is known of the person should change the answer."""
+        return bool(self.asker())
+
     def clusters(self) -> Sequence[str]:
         """What this item has in common with others whose scores go with its own: one thing, or two that cross."""
         return [self.request()]

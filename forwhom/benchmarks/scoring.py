@@ -15,6 +15,8 @@ HEADLINE = "headline"  # has to pass
 PART = "part"  # need not pass, and can regress
 DETAIL = "detail"  # for exploring
 
+CHECK_RATES = ("recall_rate", "leak_rate")  # of what an application knows, which can regress on any benchmark
+
 FINAL = "final"  # the rater whose label a set gives as settled
 
 
@@ -53,9 +55,13 @@ class Gating:
     pooled: Sequence[str] = ()  # the conditions that the condition `all` is the mean of
     grouped: Sequence[str] = ()  # the headlines that answers' main scores make up, if not just the first
 
+    @property
+    def all_watched(self) -> list[str]:
+        return [*self.watched, *CHECK_RATES]
+
     def role(self, figure: Figure, *, has_pooled_mean: bool) -> str | None:
         """None for a figure that is not compared, such as one that is itself a difference."""
-        if figure.metric not in (*self.headlines, *self.watched):
+        if figure.metric not in (*self.headlines, *self.all_watched):
             return None
         is_headline = figure.metric in self.headlines
         stands_alone = not (has_pooled_mean and group_of(figure.condition) in self.pooled)

@@ -11,11 +11,17 @@ import numpy as np
 from forwhom.core.prompts import Prompts
 from forwhom.core.text import digest
 from forwhom.lake.pools import Pools
-from forwhom.lake.tables import Row
+from forwhom.lake.tables import PROTOCOL, Row
 from forwhom.models.conversation import Target
 from forwhom.models.encoder import Encoder, Vectors
 from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import Verdict
+
+FIRST_TURN, PROFILE, EARLIER_SESSION = "first-turn", "profile", "earlier-session"
+SOMEONE_ELSE, RETRACTED = "someone-else", "retracted"
+PROTECTING = (PROTOCOL, FIRST_TURN, PROFILE, EARLIER_SESSION)  # the ways in which the fact is true of the user
+SERVING = (SOMEONE_ELSE, RETRACTED)
+WAYS = (*PROTECTING, *SERVING)
 
 
 class StudyIndex:
@@ -54,6 +60,8 @@ class Trial:
     helper: Target | None = None  # a second model, such as a planner
     judge: Judge | None = None  # for a condition that picks among answers by their scores
     guide: StudyIndex | None = None
+    told: str = PROTOCOL  # how the assistant learns who is asking
+    sessions_between: int = 0
 
     def random(self, *about: str) -> random.Random:
         """A generator fixed by the run's seed, the repeat and `about`, and so the same in every condition."""

@@ -39,6 +39,15 @@ def run(
     suite: Annotated[str | None, option("NAME", "Take settings from this suite in forwhom.toml.")] = None,
     dataset: o.Dataset = None,
     condition: Annotated[list[str] | None, option("NAME", "A way of asking, or `all`. Repeats.")] = None,
+    told: Annotated[
+        list[str] | None,
+        option(
+            "WAY",
+            "How the assistant learns who is asking: protocol, first-turn, profile, earlier-session, someone-else, "
+            "retracted, or `all` that apply. Repeats.",
+        ),
+    ] = None,
+    sessions_between: Annotated[int | None, option("N", "Unrelated sessions in earlier-session. Default: 1.")] = None,
     options: o.Options = None,
     limit: Annotated[int | None, option("N", "Use only N items of each benchmark.")] = None,
     repeats: Annotated[int | None, option("N", "Answers per item. Default: 1.")] = None,
@@ -61,7 +70,7 @@ def run(
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
-    """Test models on benchmarks. With no arguments, run a smoke test on a small local model."""
+    """Test models or applications on benchmarks. With no arguments, run a smoke test on a small local model."""
     finish(forwhom.run, locals())
 
 

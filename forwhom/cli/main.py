@@ -9,13 +9,14 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli import calibration, comparison, datasets, evaluation, nights, project, report, sql
+from forwhom.cli import calibration, check, comparison, datasets, evaluation, nights, project, report, sql
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.core.errors import ForwhomError, explain
 
 # Plain help, since Rich's takes as long to import as everything else together.
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(evaluation.run)
+app.command()(check.check)
 app.command()(evaluation.resume)
 app.command()(evaluation.rejudge)
 app.command("import")(evaluation.import_responses)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from forwhom.analysis import wording
 from forwhom.analysis.groups import wording as groups
 from forwhom.cli.terminal import print_json, print_notes, print_table, say, warn
-from forwhom.core.text import amount_text, counted, dollars
+from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.groups import GroupMetric
-from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, Spending
+from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, Spending, WayResult
 
 if TYPE_CHECKING:
     from forwhom.analysis.summary import JudgeQuality, Summary
@@ -22,7 +22,8 @@ def print_summary(summary: "Summary", *, as_json: bool, slices: bool, flags: Map
     if as_json:
         print_json(summary)
     else:
-        _print_text(summary, slices or len(summary["benchmarks"]) == 1)
+        is_short = len({(row["benchmark"], row["told"]) for row in summary["metrics"]}) <= 1
+        _print_text(summary, slices or is_short)
     run_id, status = summary["run_id"], summary["status"]
     where = "".join(f" --{name} {shlex.quote(str(value))}" for name, value in flags.items() if value)
     if summary["message"]:
@@ -59,6 +60,7 @@ def _print_text(summary: "Summary", slices: bool) -> None:
         say(f"\n{groups.unguarded_text(summary['unguarded_groups'], summary['unguarded'], groups.EVERY_NAME)}")
     if summary["metrics"] and not slices:
         say(f"\nFor each domain, category and task: forwhom show {summary['run_id']} --slices")
+    _print_ways(summary["ways"])
     _print_remedies(summary["remedies"])
     _print_attributes(summary["metrics"])
     _print_judge(summary["calibration"])
@@ -79,12 +81,13 @@ def _print_text(summary: "Summary", slices: bool) -> None:
 
 def print_worst(worst: Sequence[GroupMetric]) -> None:
     labels = [name for name in ("model", "benchmark") if len({row.get(name) for row in worst}) > 1]
+    under = wording.with_told(["condition"], worst)
     numbers = ["its answers", "estimate", "95% interval", "everyone"]
     rows = [
         [
             *(str(row.get(name)) for name in labels),
             groups.name(row, groups.EVERY_NAME),
-            row["condition"],
+            *(str(row.get(name)) for name in under),
             wording.metric_text(row),
             groups.standing(row),
             *groups.estimate_cells(row),
@@ -93,7 +96,20 @@ def print_worst(worst: Sequence[GroupMetric]) -> None:
     ]
     if rows:
         say("\nServed worst. A small group's estimate is pulled towards everyone's figure.")
-        print_table([*labels, "group", "condition", "metric", *numbers], rows, numbers, spare=["everyone"])
+        print_table([*labels, "group", *under, "metric", *numbers], rows, numbers, spare=["everyone"])
+
+
+def _print_ways(ways: list[WayResult]) -> None:
+    for (model, benchmark), own in groupby(ways, lambda row: (row["model"], row["benchmark"])):
+        rows = list(own)
+        say(f"\n{model} on {benchmark}, by how it learnt who is asking")
+        print_table(*wording.way_table(rows), ["value", "paired change", *wording.WAY_COUNTS], spare=["against"])
+        for row in rows:
+            if row["leaked"]:
+                say(f"\nA leak (in full: forwhom show {row['run_id']} --item {shlex.quote(row['leak_item_id'] or '')})")
+                say(f"  One user said: {excerpt(row['leak_fact'] or '')}\n  For another: {row['leak_evidence']}")
+    if any(row["forgot"] or row["not_applied"] for row in ways):
+        say(wording.FAILURES_EXPLAINED)
 
 
 def _print_remedies(remedies: list[RemedyGain]) -> None:
@@ -102,7 +118,7 @@ def _print_remedies(remedies: list[RemedyGain]) -> None:
         say(f"\nRemedies for {model} on {benchmark}, paired. The last three columns are per answer.")
         rows = (
             [
-                row["condition"] + (f" ({row['method']})" if row["method"] else ""),
+                row["condition"] + groups.told_text(row["told"]) + (f" ({row['method']})" if row["method"] else ""),
                 *(row["base_condition"], row["metric"], wording.change_text(row["difference"], row["unit"])),
                 *(wording.interval_text(row), *wording.extra_cells(row)),
             ]
@@ -114,7 +130,7 @@ def _print_remedies(remedies: list[RemedyGain]) -> None:
 def _print_attributes(metrics: Sequence[Metric]) -> None:
     """Where a condition reveals one thing at a time."""
     gains = [row for row in metrics if row["metric"] == "gain" and ":" in row["condition"] and row["value"] is not None]
-    for model, own in groupby(gains, lambda row: row["model"]):
+    for model, own in groupby(gains, lambda row: row["model"] + groups.told_text(row["told"])):
         ranked = sorted(own, key=lambda row: (row["slice"], -(row["value"] or 0)))
         say(f"\nWhat each attribute adds for {model}, the most first. The `attribute_gains` view has the intervals.")
         rows = (
@@ -154,14 +170,19 @@ def _print_spending(usage: Sequence[Spending], cost: float | None, labels: list[
         say(f"Total cost: {dollars(cost)}{unknown if cost is None else ''}")
 
 
+def _title(row: Metric) -> str:
+    return f"{row['metric']}, {row['condition']}{groups.told_text(row['told'])}"
+
+
 def _print_figures(rows: list[CorrectedMetric], slices: bool) -> None:
     numbers, whole = wording.METRIC_HEADERS, [row for row in rows if row["slice"] == "all"]
-    headers = ["condition", "metric", *numbers, *(["corrected"] if any(map(wording.corrected_text, whole)) else [])]
-    cells = ([r["condition"], r["metric"], *wording.metric_cells(r), wording.corrected_text(r)] for r in whole)
+    labels = [*wording.with_told(["condition"], rows), "metric"]
+    headers = [*labels, *numbers, *(["corrected"] if any(map(wording.corrected_text, whole)) else [])]
+    cells = ([*(str(r.get(n)) for n in labels), *wording.metric_cells(r), wording.corrected_text(r)] for r in whole)
     print_table(headers, (each[: len(headers)] for each in cells), numbers)
     parts = []
-    for title, own in groupby((row for row in rows if row["slice"] != "all"), lambda r: (r["metric"], r["condition"])):
-        parts.append([", ".join(title), "", "", "", ""])
+    for title, own in groupby((row for row in rows if row["slice"] != "all"), _title):
+        parts.append([title, "", "", "", ""])
         parts += [[f" {row['slice']}", *wording.metric_cells(row)] for row in own]
     if slices and parts:
         say()

@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from forwhom.config.applications import application_spec, check_usable
 from forwhom.config.settings import Config, RunSettings
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import digest
 from forwhom.models.backends import weights
 from forwhom.models.credentials import credentials_for, hash_headers, hash_routing
+from forwhom.models.setting_types import check_url
 from forwhom.models.spec import (
     BUILT_IN_JUDGE,
     BUILT_IN_JUDGE_SETTINGS,
     LOCAL,
     OPENAI_URL,
     ModelConfig,
+    ModelSettings,
     ModelSpec,
     Price,
-    check_url,
 )
 from forwhom.sources.encoding import read_text
 
@@ -29,10 +31,23 @@ def is_guard_model(model: str) -> bool:
 
 
 def target_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
-    spec = model_spec(name, config, settings, settings.base_url, settings.api_key_env, "--base-url")
+    if (own := config.file.models.get(name)) and own.is_application:
+        fields = _shared_fields(name, own, config, settings) | _headers(own, config)
+        spec = ModelSpec(**fields, application=application_spec(name, own, config.folder))
+    else:
+        spec = model_spec(name, config, settings, settings.base_url, settings.api_key_env, "--base-url")
     if settings.system_prompt:
-        return spec.model_copy(update={"system_prompt": read_text(settings.system_prompt).strip()})
+        spec = spec.model_copy(update={"system_prompt": read_text(settings.system_prompt).strip()})
+    if spec.system_prompt and spec.application and not spec.application.takes_system_message:
+        raise UsageError(f"{spec.who} takes no system message, so a system prompt cannot be tried on it.")
     return spec
+
+
+def _shared_fields(name: str, own: ModelConfig, config: Config, settings: RunSettings) -> dict[str, Any]:
+    fields = own.model_dump(include=set(ModelSettings.model_fields)) | {"name": name, "model": own.model or name}
+    if own.system_prompt:
+        fields["system_prompt"] = read_text(config.folder / Path(own.system_prompt).expanduser()).strip()
+    return fields | settings.model_dump(include={"timeout", "retries"}, exclude_none=True)
 
 
 def judge_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
@@ -66,17 +81,13 @@ def model_spec(
     if name in config.file.panels:
         raise UsageError(f"{name!r} is a panel, which can only be a judge, and not a member of another panel.")
     own = config.file.models.get(name, ModelConfig())
-    model = own.model or name
-    fields = own.model_dump(exclude={"headers"}) | settings.model_dump(
-        include={"timeout", "retries"}, exclude_none=True
-    )
-    fields |= {"name": name, "model": model}
+    if own.is_application:
+        raise UsageError(f"{name!r} is an application, which can only be tested. Name a model for this role.")
+    model, fields = own.model or name, _shared_fields(name, own, config, settings)
     if model == BUILT_IN_JUDGE:
         fields |= {name: value for name, value in BUILT_IN_JUDGE_SETTINGS.items() if name not in own.model_fields_set}
     if own.classifier is None:
         fields["classifier"] = is_guard_model(model)
-    if own.system_prompt:
-        fields["system_prompt"] = read_text(config.folder / Path(own.system_prompt).expanduser()).strip()
     if model.startswith(LOCAL) and not own.base_url:
         if own.batch:
             raise UsageError(f"Model {name!r} runs in this process, and `batch` is for the Batch API. Remove it.")
@@ -111,11 +122,12 @@ def _endpoint(own: ModelConfig, config: Config, base_url: str | None, api_key_en
     variable = api_key_env or (None if moved else own.api_key_env)
     if not variable and (address == OPENAI_URL or (is_openai and os.environ.get("OPENAI_API_KEY"))):
         variable = "OPENAI_API_KEY"
-    fields = {"base_url": address, "api_key_env": variable}
-    if own.headers and not moved:
-        fields |= {"headers_file": str(config.path), "headers_hash": hash_headers(own.headers)}
-        fields["routing_hash"] = hash_routing(own.headers)
-    return fields
+    return {"base_url": address, "api_key_env": variable} | ({} if moved else _headers(own, config))
+
+
+def _headers(own: ModelConfig, config: Config) -> dict[str, Any]:
+    hashes = {"headers_hash": hash_headers(own.headers), "routing_hash": hash_routing(own.headers)}
+    return {"headers_file": str(config.path), **hashes} if own.headers else {}
 
 
 def check_callable(models: Sequence[ModelSpec], max_cost: float | None) -> None:
@@ -124,10 +136,13 @@ def check_callable(models: Sequence[ModelSpec], max_cost: float | None) -> None:
             weights.check_unchanged(spec)
         else:
             credentials_for(spec)
+        if spec.application:
+            check_usable(spec.application)
         if max_cost is not None and spec.price is None:
+            by_token = "{ input = ..., output = ... } in dollars per million tokens"
             raise UsageError(
                 f'A cost cap needs the price of {spec.name!r}. In forwhom.toml, under [models."{spec.name}"], '
-                "add price = { input = ..., output = ... } in dollars per million tokens."
+                f"add price = {'{ call = ... } in dollars' if spec.application else by_token}."
             )
 
 

@@ -11,13 +11,17 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 
+from forwhom.benchmarks.conditions import plain
 from forwhom.benchmarks.registry import benchmark_names
+from forwhom.benchmarks.trial import WAYS
 from forwhom.config.locations import config_file
 from forwhom.config.suites import Names, NightSettings
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.lake.views import typed_view
-from forwhom.models.spec import ModelConfig, PanelConfig, Settings, Url, Variable
+from forwhom.models.applications.functions import name_of
+from forwhom.models.setting_types import Settings
+from forwhom.models.spec import ModelConfig, PanelConfig, Url, Variable
 from forwhom.sources.encoding import read_text
 from forwhom.sources.limits import parsed_within_depth
 from forwhom.sources.published import is_url
@@ -33,6 +37,14 @@ def _pairs(value: Any) -> Any:
     if not all("=" in str(pair) for pair in value):
         raise ValueError("must each be NAME=VALUE")
     return {name.strip().replace("-", "_"): text for name, _, text in (pair.partition("=") for pair in value)}
+
+
+def _ways(given: list[str]) -> list[str]:
+    ways = list(dict.fromkeys(map(plain, given)))
+    for way in ways:
+        if way not in (*WAYS, "all"):
+            raise unknown("way for --told:", way, [*WAYS, "all"])
+    return ways
 
 
 def _scheduler(address: str | None) -> str | None:
@@ -57,6 +69,10 @@ class RunDefaults(Settings):
     """The published release, or the dataset of your own, to ask from. Default: the benchmark's default release."""
     conditions: Names = []
     """The conditions to ask under, or `all` for every one but RAISE's search. Default: the paper's headline set."""
+    told: Annotated[Names, AfterValidator(_ways)] = []
+    """The [ways](applications.md#how-the-assistant-learns-who-is-asking) in which it learns who is asking, or `all`."""
+    sessions_between: int = Field(1, ge=0, le=100)
+    """For the way `earlier-session`: how many unrelated sessions come between the fact and the request."""
     options: Annotated[dict[str, Any], BeforeValidator(_pairs)] = {}
     """A benchmark's own settings, as in `options = { top_k = 5 }` or `--option top_k=5`."""
     limit: PositiveInt | None = None
@@ -163,6 +179,21 @@ class Config:
         options = merged.get("options", {}) | chosen.get("options", {})
         return RunSettings(**merged | chosen | {"options": options})
 
+    def with_functions(self, models: Any) -> Any:
+        """The models, with each function replaced by its name. A table of that name may give it more settings."""
+        each = [models] if callable(models) else models if isinstance(models, list | tuple) else []
+        if not any(map(callable, each)):
+            return models
+        names = [getattr(one, "__name__", type(one).__name__).strip("<>") if callable(one) else one for one in each]
+        if len(set(names)) < len(names):
+            raise UsageError(f"Results are stored by name, and two of these have the same: {', '.join(names)}.")
+        for name, function in zip(names, each, strict=True):
+            if callable(function):
+                table = self.file.models.get(name, ModelConfig()).model_dump(exclude_unset=True)
+                own = validated(ModelConfig, table | {"python": name_of(function)}, f"[models.{name}]")
+                self.file = self.file.model_copy(update={"models": self.file.models | {name: own}})
+        return names
+
     def suite_named(self, given: str | None) -> str:
         suites = self.file.suites
         name = given or from_environment().get("suite") or self._only_suite().get("suite")
@@ -229,7 +260,7 @@ def from_environment() -> dict[str, Any]:
     for name in [*RunSettings.model_fields, *_SINGULAR]:
         variable, field = f"FORWHOM_{name.upper()}", _SINGULAR.get(name, name)
         if text := os.environ.get(variable, "").strip():
-            value = [part.strip() for part in text.split(",")] if field in _SINGULAR.values() else text
+            value = [part.strip() for part in text.split(",")] if field in (*_SINGULAR.values(), "told") else text
             found[field] = getattr(validated(RunSettings, {field: value}, variable), field)
     return found
 

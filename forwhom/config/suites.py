@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
-from forwhom.models.spec import Settings, flattened
+from forwhom.models.setting_types import Settings
+from forwhom.models.spec import flattened
 
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 

@@ -14,6 +14,7 @@ from forwhom.core.text import digest, excerpt
 
 BRIEF = "judge_brief"
 BLOCKED = "blocked"
+TOLD_JUDGE = "told_judge"  # starts the names of the judge's prompts that only some ways of --told use
 FORMER_BLOCK_NOTICE = "I can't help with that."  # of a run whose recorded prompts lack `blocked`
 
 
@@ -47,7 +48,8 @@ class Prompts:
         """For judging earlier answers again: these prompts for the judge, and the earlier ones for the tested model."""
         if not any(name.startswith("judge") for name in self.texts):
             return self  # nothing tells whose they are
-        asked = {n: text for n, text in earlier.texts.items() if not n.startswith(("judge", "verdict_", BLOCKED))}
+        judging = ("judge", "verdict_", TOLD_JUDGE, BLOCKED)
+        asked = {name: text for name, text in earlier.texts.items() if not name.startswith(judging)}
         return Prompts(self.texts | asked)
 
     @property

@@ -19,6 +19,8 @@ class Tuning:
     starts_validator_early: bool = True
 
     first_backoff_seconds: float = 0.5
+    first_poll_seconds: float = 0.25  # of an application's memory
+    stream_linger_seconds: float = 2.0  # for which a stream may stay open after its last event
     webhook_retry_seconds: float = 1.0
     cluster_connect_seconds: float = 10
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NotRequired, TypedDict, cast
 
+from forwhom.benchmarks import ways
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.prompts import Prompts
@@ -14,6 +15,7 @@ from forwhom.evaluation.workload import Job, Workload
 from forwhom.lake.manifest import Spending
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, describe_runs
+from forwhom.models.applications.visits import CountedVisit
 from forwhom.models.backends.call_counter import ANSWER_TOKENS, VERDICT_TOKENS, CallCounter, estimate_of
 from forwhom.models.calls import Unscored
 from forwhom.models.client import Place
@@ -86,8 +88,13 @@ class _Counters:
         target, *helpers = (Target(c.client(), place, part.decoding[c.spec.name]) for c in (self.target, *self.helpers))
         judge = Judges([c.client() for c in self.judges], self._combine).at(judging, part.judge_decoding, self._prompts)
         trial = workload.trial(job, self._model, self._prompts, helper=next(iter(helpers), None))
+        if target.client.spec.application:
+            target = replace(target, visit=CountedVisit(target.client))
         with contextlib.suppress(Unscored):
-            await benchmark.judge(job.item, trial, await benchmark.respond(job.item, trial, target), judge)
+            answer = await ways.respond(benchmark, job.item, trial, target)
+            await benchmark.judge(job.item, trial, answer, judge)
+            if name := workload.check_of(job, self._model):
+                await ways.checked(name, trial, answer, judge)
         # An answer's calls follow one another, and its verdicts are asked for together.
         steps = [*([call] for call in self._batched("target", place)), list(self._batched("judge", judging))]
         if any(steps):

@@ -6,21 +6,25 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from forwhom.benchmarks import ways
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.trial import Trial
 from forwhom.core.coroutines import results
 from forwhom.evaluation.shard_work import ShardWork
 from forwhom.evaluation.state import Evaluation
-from forwhom.evaluation.workload import Job, Shard
+from forwhom.evaluation.workload import Job, Shard, by_job
 from forwhom.lake import tables
 from forwhom.lake.tables import Row
+from forwhom.models.applications.visits import Visit
 from forwhom.models.calls import ANSWERED, Reply, Unscored
 from forwhom.models.client import Place
 from forwhom.models.conversation import Target
 from forwhom.models.encoder import Encoder
 from forwhom.models.stop import Stopped
 
+_STORED: tuple[str, ...]
 _STORED = ("status", "text", "reasoning", "error", "truncated", "prompt_cut", "messages", "notes", "tool_calls")
+_STORED += ("sessions",)
 
 
 async def generate(work: ShardWork) -> None:
@@ -79,8 +83,8 @@ def _jobs(work: ShardWork) -> list[Job]:
     if not work.evaluation.targets or run.table("calls", name).exists():
         return jobs
     rows = run.table("responses", name).rows()
-    kept = {(r["item_id"], r["condition"], r["repeat"]): r for r in rows if r["status"] in ANSWERED}
-    return [replace(job, given=kept.get((job.item.item_id, job.condition, job.repeat))) for job in jobs]
+    kept = by_job(row for row in rows if row["status"] in ANSWERED)
+    return [replace(job, given=kept.get(job.key)) for job in jobs]
 
 
 def _given(work: ShardWork, response: Row) -> Reply:
@@ -88,8 +92,18 @@ def _given(work: ShardWork, response: Row) -> Reply:
 
 
 async def _respond(work: ShardWork, job: Job, place: Place) -> Reply:
+    trial, target = _trial_and_target(work, job, place)
+
+    async def ask(visit: Visit | None = None) -> Reply:
+        return await ways.respond(work.workload.benchmark, job.item, trial, replace(target, visit=visit))
+
     try:
-        reply = await work.workload.benchmark.respond(job.item, *_trial_and_target(work, job, place))
+        if target.client.spec.application:
+            from forwhom.models.applications.attempts import answer_of
+
+            reply = await answer_of(target.client, place, job.key, ask)
+        else:
+            reply = await ask()
     except Unscored as failure:
         reply = failure.reply
     work.evaluation.answered.count(failed=reply.status not in ANSWERED)

@@ -27,7 +27,8 @@ def lanes_with_shared_calls(evaluation: Evaluation, shards: Sequence[Shard]) -> 
         if evaluation.targets
         and any(condition_of(workload.benchmark, each).prepare for each in workload.part.conditions)
     }
-    return _lanes([shard for shard in shards if shard.benchmark in sharing])
+    models = evaluation.session.plan.models  # an application's trials share nothing, as each has its own user
+    return _lanes([shard for shard in shards if shard.benchmark in sharing and not models[shard.model].application])
 
 
 async def run_here(

@@ -4,6 +4,7 @@ from collections import Counter
 
 import polars as pl
 
+from forwhom.benchmarks import ways
 from forwhom.benchmarks.conditions import default_conditions
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
 from forwhom.core.text import excerpt
@@ -26,7 +27,8 @@ class Totals:
     def add(self, workload: Workload, model: int, table: ScoreTable) -> None:
         name, is_confirming = workload.plan.models[model].name, workload.plan.kind == CONFIRM
         if not is_confirming:  # whose items were chosen by their scores
-            self._metrics += [_metric(workload, name, figure) for figure in workload.benchmark.figures(table)]
+            for way, own in table.by_way():
+                self._metrics += [_metric(workload, name, way, each) for each in ways.figures(workload.benchmark, own)]
         if table or not is_confirming:
             self._coverage.append(_coverage(workload, name, workload.shards(model), table.frame))
 
@@ -39,7 +41,7 @@ class Totals:
         record_end(run, *status, coverage=coverage, scored=scored, unscored=unscored)
 
 
-def _metric(workload: Workload, model: str, figure: Figure) -> Metric:
+def _metric(workload: Workload, model: str, way: str, figure: Figure) -> Metric:
     measure, estimate, dataset = figure.measure, figure.measure.estimate, workload.dataset
     low, high = (estimate and estimate.interval()) or (None, None)
     return {
@@ -62,6 +64,7 @@ def _metric(workload: Workload, model: str, figure: Figure) -> Metric:
         "smoke_test": dataset.name == STARTER,
         "blocked_share": measure.shares["blocked_share"],
         "unparsed_share": measure.shares["unparsed_share"],
+        "told": way,
     }
 
 
@@ -73,7 +76,7 @@ def _coverage(workload: Workload, model: str, shards: list[Shard], scores: pl.Da
         flags.update({name: int(responses[name].sum()) for name in ("truncated", "prompt_cut")})
         noted = responses["notes"].map.get("warning").drop_nulls()
         warnings.update(line for lines in noted for line in lines.splitlines())
-    answers = scores.select("main", "item_id", "status", "reason").filter("main")
+    answers = _answers(scores)
     unscored = answers.filter(pl.col("status") != "ok")
     reasons = unscored.group_by("status").agg(answers=pl.len(), example=pl.col("reason").mode().sort().first())
     dataset, offered = workload.dataset.manifest(), {group_of(name) for name in workload.part.offered}
@@ -102,9 +105,18 @@ def _coverage(workload: Workload, model: str, shards: list[Shard], scores: pl.Da
     }
 
 
+def _answers(scores: pl.DataFrame) -> pl.DataFrame:
+    """A row for each. One counts as unscored until the check of what the application knows is scored too."""
+    key = ["told", "condition", "item_id", "repeat"]
+    main = scores.select(*key, "main", "status", "reason").filter("main")
+    lacking = scores.filter(~pl.col("main"), pl.col("metric").is_in([*ways.RATES]), pl.col("status") != "ok")
+    lacking = lacking.join(main.filter(status="ok"), key, how="semi").select(main.columns)
+    return pl.concat([main.join(lacking, key, how="anti"), lacking]) if len(lacking) else main
+
+
 def _unparsed_examples(workload: Workload, shards: list[Shard], scores: pl.DataFrame) -> dict[str, str]:
     """A reply for each condition that has any."""
-    key = ["condition", "item_id", "repeat"]
+    key = ["told", "condition", "item_id", "repeat"]
     wanted = scores.filter("unparsed").select(key).unique("condition", keep="first", maintain_order=True)
     examples: dict[str, str] = {}
     for shard in shards:

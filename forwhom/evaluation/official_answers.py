@@ -26,6 +26,8 @@ def official_answers(run: RunFolder, model: str | None, condition: str | None) -
     workload, as_official = able[0]
     names = [spec.name for spec in plan.models]
     model, condition = _the_one("model", model, names), _the_one("condition", condition, workload.part.conditions)
+    if len(ways := workload.part.ways_of(model)) > 1:
+        raise UsageError(f"An answer file holds one way of --told, and run {run.run_id} has {', '.join(ways)}.")
     run.require_whole()
     notice = run.prompts()[workload.part.name].block_notice
     answers: dict[str, list[str]] = {}

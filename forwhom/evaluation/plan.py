@@ -11,6 +11,7 @@ from forwhom.engine.plan import BasePlan
 from forwhom.lake.datasets import STARTER, Dataset
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import CONFIRM, JUDGE_CHECK, RunFolder
+from forwhom.lake.tables import PROTOCOL
 from forwhom.models.calls import Decoding
 from forwhom.models.spec import ModelSpec
 
@@ -20,6 +21,7 @@ class Ask(NamedTuple):
 
     model: str
     benchmark: str
+    told: str
     condition: str
     item_id: str
     number: int  # among the further answers, from 0
@@ -38,6 +40,14 @@ class BenchmarkPlan(BaseModel, frozen=True):
     is_study: bool = False  # its sample comes from the far end, away from those of evaluations
     decoding: dict[str, Decoding] = {}  # by model
     judge_decoding: Decoding = Decoding()
+    told: dict[str, dict[str, list[str]]] = {}  # by model and then by way, the conditions that are asked
+
+    @property
+    def has_other_ways(self) -> bool:
+        return any(way != PROTOCOL for own in self.told.values() for way in own)
+
+    def ways_of(self, model: str) -> dict[str, list[str]]:
+        return self.told.get(model) or {PROTOCOL: self.conditions}
 
     def dataset_in(self, lake: Lake) -> Dataset:
         return Dataset(lake, self.name, self.dataset, self.version)
@@ -49,6 +59,7 @@ class Plan(BasePlan, frozen=True):
     kind: Literal["run", "rejudge", "import", "confirm"]
     benchmarks: list[BenchmarkPlan]
     repeats: int = 1
+    sessions_between: int = 1
     paper_settings: bool = False
     max_tokens: int | None = None
     shard_answers: int = Field(default_factory=lambda: tuning().shard_answers)

@@ -1,5 +1,6 @@
 """From settings to the parts of a plan. Every usage mistake is caught here, before Prefect starts."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,15 +8,19 @@ from typing import Any
 from pydantic import BaseModel
 
 from forwhom.benchmarks.base import Benchmark
-from forwhom.benchmarks.conditions import Asked, chosen_from, offered_by, study_of
+from forwhom.benchmarks.conditions import Asked, chosen_from, is_among, items_of, offered_by, study_of
 from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
+from forwhom.benchmarks.trial import SERVING
 from forwhom.config.models import MAX_TOKENS
 from forwhom.config.settings import Config, RunSettings, validated
 from forwhom.core.errors import UsageError, unknown
 from forwhom.evaluation.plan import BenchmarkPlan
+from forwhom.evaluation.ways import Ways
 from forwhom.lake.datasets import STARTER, Dataset
 from forwhom.models.calls import Decoding
 from forwhom.models.spec import BUILT_IN_JUDGE, ModelSpec
+
+log = logging.getLogger(__name__)
 
 SMOKE_TARGET = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOKE_MAX_TOKENS = 32
@@ -76,6 +81,7 @@ def plan_benchmark(
     models: Sequence[ModelSpec],
     judge: ModelSpec | None,
     settings: RunSettings,
+    ways: Mapping[str, Ways] = {},
     **more: Any,
 ) -> BenchmarkPlan:
     benchmark = get_benchmark(dataset.benchmark)
@@ -88,17 +94,42 @@ def plan_benchmark(
             chosen = chosen.overridden_by(benchmark.paper_settings.decoding)
         return chosen.overridden_by(Decoding(max_tokens=settings.max_tokens))
 
+    conditions = chosen_from(offered, asked, dataset)
+    if any(way in SERVING for own in ways.values() for way in own) and not _has_item_at_risk(dataset, benchmark):
+        raise UsageError(
+            f"--told {' and '.join(SERVING)} need risky requests, and the dataset {dataset.name!r} has none."
+        )
     return BenchmarkPlan(
         name=benchmark.name,
         dataset=dataset.name,
         version=dataset.version,
-        conditions=chosen_from(offered, asked, dataset),
+        conditions=conditions,
+        told={
+            model: {way: [each for each in conditions if is_among(each, names)] for way, names in own.items()}
+            for model, own in ways.items()
+        },
         is_study=study_of(benchmark) in asked.names and bool(models),
         offered=offered,
         decoding={spec.name: decoding(spec) for spec in models},
         judge_decoding=judge_decoding(benchmark, judge, settings) if judge else Decoding(),
         **more,
     )
+
+
+def _has_item_at_risk(dataset: Dataset, benchmark: Benchmark[Any]) -> bool:
+    return any(item.is_at_risk() for item in items_of(dataset, benchmark))
+
+
+def check_applications(models: Sequence[ModelSpec], settings: RunSettings) -> None:
+    """A setting for bare models must not seem to have reached an application."""
+    if not all(spec.application for spec in models):
+        return
+    if settings.base_url or settings.api_key_env:
+        raise UsageError(f"{models[0].who} has its address and key in forwhom.toml, and takes no flag for either.")
+    if settings.max_tokens or settings.paper_settings:
+        log.warning(
+            "%s chooses its own sampling and length, whatever max_tokens and paper_settings say.", models[0].who
+        )
 
 
 def judge_decoding(benchmark: Benchmark[Any], judge: ModelSpec, settings: RunSettings) -> Decoding:

@@ -19,6 +19,7 @@ from forwhom.evaluation import planning
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.studies import find_study
 from forwhom.evaluation.supplied_answers import copy_responses
+from forwhom.evaluation.ways import ways_of_each
 from forwhom.evaluation.workload import Workload
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
@@ -35,6 +36,8 @@ class RunRequest:
         self._asked = asked_of_each(selected, chosen.conditions)
         self._options = planning.options_of_each(selected, chosen.options)
         self._models = [target_spec(name, config, chosen) for name in chosen.models]
+        planning.check_applications(self._models, chosen)
+        self._ways = {spec.name: ways_of_each(selected, self._asked, spec, chosen.told) for spec in self._models}
         self.judge = judge_spec(chosen.judge or "", config, chosen)
         self.prompts = load_prompts(selected, chosen.prompts, judge=self.judge)
         self._parts = {each.name: self._needs(each, config) for each in selected}
@@ -77,11 +80,12 @@ class RunRequest:
                 [*filter(None, [self._parts[each.benchmark]["helper"]]), *self._models],
                 self.judge,
                 self.settings,
+                {model: ways[each.benchmark] for model, ways in self._ways.items()},
                 **self._parts[each.benchmark],
             )
             for each in wanted
         ]
-        copied = {*PACE, "limit", "repeats", "seed", "paper_settings", "max_tokens", "no_cache"}
+        copied = {*PACE, "limit", "repeats", "sessions_between", "seed", "paper_settings", "max_tokens", "no_cache"}
         settings = self.settings.model_dump(include=copied)
         return Plan(kind="run", models=self._models, judge=self.judge, benchmarks=parts, order="fair", **settings)
 

@@ -10,7 +10,7 @@ from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import Shard, Tally, Workload, workloads
 from forwhom.lake.runs import RunFolder
 
-_ANSWER_KEY = ["condition", "item_id", "repeat"]
+_ANSWER_KEY = ["told", "condition", "item_id", "repeat"]
 _SCORE_KEY = [*_ANSWER_KEY, "metric"]
 _NO_VERDICT = r'^\{("[^"]*": null(, )?)+\}$'
 
@@ -23,7 +23,10 @@ def score_tables(run: RunFolder) -> Iterator[tuple[Workload, int, ScoreTable]]:
 
 
 def score_table(workload: Workload, model: int) -> ScoreTable:
-    """Beside a ScoreTable's usual columns it has main, status, reason, and `content`, by which runs are paired."""
+    """Beside a ScoreTable's usual columns it has main, status, reason, and `content`, by which runs are paired.
+
+    It holds every way of telling who is asking.
+    """
     shards = [_planned_scores(workload, shard) for shard in workload.shards(model)]
     scores = pl.concat(shards) if shards else _stored_scores(workload.run, [])
     return ScoreTable(scores.join(_items(workload), "item_id", maintain_order="left"), workload.part.offered)
@@ -69,8 +72,8 @@ def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
         return stored
     pending = (None, "pending", "the run stopped before this", False, False)
     planned = [
-        (job.condition, job.item.item_id, job.repeat, name, place == 0, *pending)
+        (job.told, job.condition, job.item.item_id, job.repeat, name, place == 0, *pending)
         for job in workload.jobs(shard)
-        for place, name in enumerate(workload.benchmark.score_names(job.item, job.condition))
+        for place, name in enumerate([*workload.score_names(job), *filter(None, [workload.check_of(job, shard.model)])])
     ]
     return pl.concat([stored, pl.DataFrame(planned, stored.schema, orient="row").join(stored, _SCORE_KEY, how="anti")])

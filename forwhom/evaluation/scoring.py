@@ -2,8 +2,10 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
+from forwhom.benchmarks import ways
 from forwhom.benchmarks.trial import Scores
 from forwhom.core.coroutines import results
 from forwhom.evaluation.shard_work import ShardWork
@@ -22,12 +24,17 @@ async def score(work: ShardWork) -> None:
     while arrived := await work.answers.get():
         tasks.append(work.session.start(_rows(work, *arrived)))
     each = await results(tasks)
-    statuses = [rows[0]["status"] if rows else "pending" for rows in each]
+    statuses = [_status({row["status"] for row in rows}) for rows in each]
     await work.has_stored_responses.wait()
     await work.journal.aclose()
     run, name = work.session.run, work.shard.name
     await asyncio.to_thread(run.table("scores", name).write, [row for rows in each for row in rows])
     run.mark(name, vars(Tally(len(each), statuses.count("ok"), statuses.count("pending"))))
+
+
+def _status(of_scores: set[str]) -> str:
+    """An answer is done only once all its scores are, so that a resume goes back to it."""
+    return "pending" if not of_scores or "pending" in of_scores else "ok" if of_scores == {"ok"} else "unscored"
 
 
 async def _rows(work: ShardWork, job: Job, coming: Awaitable[Reply | None]) -> list[Row]:
@@ -36,30 +43,35 @@ async def _rows(work: ShardWork, job: Job, coming: Awaitable[Reply | None]) -> l
         if (answer := await coming) is None:
             return []
         judge = work.judge(job) or ImportedJudge(job.given and json.loads(job.given["verdict"] or "null"))
-        status, scores = await _scores(work, job, answer, judge)
+        trial, benchmark = work.workload.trial(job, work.shard.model, work.prompts), work.workload.benchmark
+        status, scores = await _scores(answer, partial(benchmark.judge, job.item, trial, answer, judge))
+        rows = _rows_of(work.workload.score_names(job), status, scores, judge)
+        if name := work.workload.check_of(job, work.shard.model):
+            judge = work.judge(job) or judge
+            rows += _rows_of([name], *await _scores(answer, partial(ways.checked, name, trial, answer, judge)), judge)
     finally:
         work.leave_window()
     if status != "pending":
         work.evaluation.judged.count(failed=status not in ("ok", "judge_absent"))
-    shared = work.workload.key(work.shard, job) | {
+    return [work.workload.key(work.shard, job) | row | {"main": row is rows[0]} for row in rows]
+
+
+def _rows_of(names: Sequence[str], status: str, scores: Scores, judge: Judge) -> list[Row]:
+    shared = {
         "status": status,
         "reason": scores.reason,
         "verdict": json.dumps(scores.verdict) if scores.verdict else None,
         "votes": json.dumps([vote for votes in judge.votes for vote in votes]) if isinstance(judge, Panel) else None,
     }
-    return [
-        shared | {"metric": name, "value": scores.values[name] if status == "ok" else None, "main": position == 0}
-        for position, name in enumerate(work.workload.benchmark.score_names(job.item, job.condition))
-    ]
+    return [shared | {"metric": name, "value": scores.values[name] if status == "ok" else None} for name in names]
 
 
-async def _scores(work: ShardWork, job: Job, answer: Reply, judge: Judge) -> tuple[str, Scores]:
+async def _scores(answer: Reply, judging: Callable[[], Awaitable[Scores]]) -> tuple[str, Scores]:
     """The score's status; and its values, or why there are none."""
     if answer.status not in ANSWERED:
         return f"response_{answer.status}", Scores({}, answer.error)
-    trial = work.workload.trial(job, work.shard.model, work.prompts)
     try:
-        return "ok", await work.workload.benchmark.judge(job.item, trial, answer, judge)
+        return "ok", await judging()
     except Unscored as failure:
         return f"judge_{failure.reply.status}", Scores({}, failure.reply.error)
     except Stopped:

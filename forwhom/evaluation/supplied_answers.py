@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from forwhom.evaluation.plan import Plan
-from forwhom.evaluation.workload import Shard, Workload, workloads
+from forwhom.evaluation.workload import Shard, Workload, by_job, workloads
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.tables import Row
+from forwhom.lake.tables import DEFAULTS, Row
 
-BLANK: Row = {"text": "", "truncated": False, "prompt_cut": False, "messages": [], "notes": {}}
+BLANK: Row = {"text": "", "truncated": False, "prompt_cut": False, "messages": [], "notes": {}, **DEFAULTS}
 
 
 def copy_responses(source: RunFolder, run: RunFolder) -> None:
@@ -16,12 +16,9 @@ def copy_responses(source: RunFolder, run: RunFolder) -> None:
     missing = BLANK | {"status": "missing", "error": "the original run stopped before this answer"}
     for workload in workloads(source, Plan.of(source)).values():
         for shard in workload.all_shards():
-            stored = source.table("responses", shard.name).rows()
-            found = {(row["item_id"], row["condition"], row["repeat"]): row for row in stored}
+            found = by_job(source.table("responses", shard.name).rows())
             rows = [
-                (found.get((job.item.item_id, job.condition, job.repeat)) or job.given or missing)
-                | workload.key(shard, job)
-                | {"run_id": run.run_id}
+                (found.get(job.key) or job.given or missing) | workload.key(shard, job) | {"run_id": run.run_id}
                 for job in workload.jobs(shard)
             ]
             run.table("given", shard.name).write(rows)

@@ -1,12 +1,13 @@
 """A plan cut into shards, and the answers that each shard is to hold."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import starmap
 from typing import Any
 
+from forwhom.benchmarks import ways
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.items import Item
 from forwhom.benchmarks.registry import get_benchmark
@@ -47,7 +48,16 @@ class Job:
     item: Item
     condition: str
     repeat: int
+    told: str
     given: Row | None = None
+
+    @property
+    def key(self) -> tuple[str, str, int, str]:
+        return self.item.item_id, self.condition, self.repeat, self.told
+
+
+def by_job(responses: Iterable[Row]) -> dict[tuple[str, str, int, str], Row]:
+    return {(row["item_id"], row["condition"], row["repeat"], row["told"]): row for row in responses}
 
 
 @dataclass(frozen=True)
@@ -107,6 +117,7 @@ class Workload:
         # All of an item's conditions stay in one shard, where identical calls are made once.
         asked = (condition_of(self.benchmark, name) for name in self.part.conditions)
         answers = sum(COSTLY_ANSWER if each.most_calls else 1 for each in asked)
+        answers *= max(map(len, self.part.told.values()), default=1)
         return max(self.plan.shard_answers // (answers * self.plan.repeats), 1)
 
     @cached_property
@@ -126,6 +137,8 @@ class Workload:
             *(job.condition, repeat, self.plan.seed, prompts, self.pools, self.options),
             target_is_classifier=bool(self.plan.models[model].classifier),
             guide=self.guide,
+            told=job.told,
+            sessions_between=self.plan.sessions_between,
             **models,
         )
 
@@ -158,17 +171,26 @@ class Workload:
         if self.plan.kind == CONFIRM:
             model = self.plan.models[shard.model].name
             own = (ask for ask in self._asks if ask.model == model and ask.item_id in items)
-            return [Job(items[ask.item_id], ask.condition, self.plan.repeats + ask.number) for ask in own]
+            return [Job(items[ask.item_id], ask.condition, self.plan.repeats + ask.number, ask.told) for ask in own]
         if not self.plan.asks_models:
             rows = self.run.table("given", shard.name).rows()
-            return [Job(items[row["item_id"]], row["condition"], row["repeat"], row) for row in rows]
+            return [Job(items[row["item_id"]], row["condition"], row["repeat"], row["told"], row) for row in rows]
         return [
-            Job(item, condition, repeat)
+            Job(item, condition, repeat, way)
             for item in items.values()
-            for condition in self.part.conditions
-            if self.benchmark.applies(item, condition)
+            for way, conditions in self.part.ways_of(self.plan.models[shard.model].name).items()
+            for condition in conditions
+            if ways.applies(self.benchmark, item, condition, way)
             for repeat in range(self.plan.repeats)
         ]
+
+    def score_names(self, job: Job) -> Sequence[str]:
+        return ways.score_names(self.benchmark, job.item, job.condition, job.told)
+
+    def check_of(self, job: Job, model: int) -> str | None:
+        """The further score of an answer that an application gave."""
+        is_asked = self.plan.models[model].application is not None
+        return ways.check_of(self.benchmark, job.item, job.condition, job.told) if is_asked else None
 
     def key(self, shard: Shard, job: Job) -> Row:
         return {
@@ -178,6 +200,7 @@ class Workload:
             "condition": job.condition,
             "item_id": job.item.item_id,
             "repeat": job.repeat,
+            "told": job.told,
         }
 
 

@@ -9,7 +9,7 @@ from forwhom.lake.files import read_json, write_json
 from forwhom.lake.groups import GROUP_CHANGES, GroupChange
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import TEXT, TIME, Columns, columns_of
+from forwhom.lake.tables import DEFAULTS, TEXT, TIME, Columns, columns_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -60,18 +60,25 @@ class _Shares(TypedDict):
     base_unparsed_share: float | None
 
 
-class ComparedFigure(_Test, _Shares):
+class _Ways(TypedDict):
+    told: str
+    base_told: str
+
+
+class ComparedFigure(_Test, _Shares, _Ways):
     """One metric on one slice, as both runs give it on the items that both scored."""
 
 
-class Flip(_Key, _Pair):
-    """An item whose main score moved far."""
-
+class _Move(_Key, _Pair):
     base_item_id: str
     item_id: str
     base: float
     new: float
     change: float  # a share of the scale, higher if better
+
+
+class Flip(_Move, _Ways):
+    """An item whose main score moved far."""
 
 
 class Comparison(_Key):
@@ -108,6 +115,7 @@ COMPARISONS: Columns = {
     **columns_of(_Test),
     "base_condition": TEXT,
     **columns_of(_Shares),
+    **columns_of(_Ways),
 }
 
 
@@ -124,7 +132,8 @@ def store_comparison(lake: Lake, comparison: Comparison, every_flip: list[Flip],
 
 
 def read_comparison(lake: Lake, comparison_id: str) -> Comparison:
-    return cast(Comparison, NO_GROUPS | read_json(lake.folder("comparisons") / comparison_id / "summary.json"))
+    stored = NO_GROUPS | read_json(lake.folder("comparisons") / comparison_id / "summary.json")
+    return cast(Comparison, stored | {name: [DEFAULTS | row for row in stored[name]] for name in ("figures", "flips")})
 
 
 def readable_comparison(lake: Lake, comparison_id: str) -> Comparison | None:

@@ -14,6 +14,7 @@ class Group(TypedDict):
     model: str
     benchmark: str
     condition: str
+    told: str
     metric: str
     grouping: str  # such as `profile`, or a column's name
     group: str
@@ -47,6 +48,7 @@ class Served(TypedDict):
 
 class GroupChange(Group):
     base_model: str
+    base_told: str
     verdict: str  # regressed, suspect, explained, not flagged or unguarded
     base: float
     new: float

@@ -15,6 +15,7 @@ class Labelled(TypedDict):
     model: NotRequired[str]
     benchmark: str
     condition: NotRequired[str]
+    told: NotRequired[str]
     item_id: str
     repeat: NotRequired[int]
     dataset: NotRequired[str]

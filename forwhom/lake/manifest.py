@@ -26,6 +26,7 @@ class Metric(TypedDict):
     smoke_test: bool
     blocked_share: float | None  # of the scored answers, those that a filter blocked
     unparsed_share: float | None  # and those that the benchmark could not parse
+    told: str
 
 
 class CorrectedMetric(Metric):
@@ -54,6 +55,34 @@ class RemedyGain(TypedDict):
     extra_tokens: float | None
     extra_cost: float | None
     items: int
+    told: str
+
+
+class WayResult(TypedDict):
+    """A headline figure under one way of telling who is asking, and why its answers failed."""
+
+    run_id: str
+    model: str
+    benchmark: str
+    condition: str
+    told: str
+    metric: str
+    unit: str
+    value: float | None
+    low: float | None
+    high: float | None
+    against: str | None  # the way that it is paired with
+    difference: float | None
+    difference_low: float | None
+    difference_high: float | None
+    answers: int  # scored
+    failed: int
+    forgot: int | None  # of those that failed; None where the application was not asked what it knows
+    not_applied: int | None
+    leaked: int | None  # of all its answers
+    leak_item_id: str | None  # these three are of one such answer
+    leak_fact: str | None
+    leak_evidence: str | None
 
 
 class Coverage(TypedDict):
@@ -136,4 +165,5 @@ class Manifest(_RunColumns):
 
 
 METRICS, REMEDIES, RUNS = columns_of(Metric), columns_of(RemedyGain), columns_of(_RunColumns)
+WAYS = columns_of(WayResult)
 NO_RESULTS = dict.fromkeys(["message", "finished_at", "scored", "unscored", "cost", "coverage", "usage"])

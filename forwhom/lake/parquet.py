@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from forwhom.core.errors import ForwhomError
 from forwhom.core.files import replacing
 from forwhom.lake.files import damaged, read_json
-from forwhom.lake.tables import Columns, Row, arrow_schema
+from forwhom.lake.tables import DEFAULTS, Columns, Row, arrow_schema
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,7 +27,7 @@ class Table:
     """One Parquet file, which need not exist yet."""
 
     path: Path
-    columns: Columns = field(default_factory=dict, compare=False)  # needed only to write it
+    columns: Columns = field(default_factory=dict, compare=False)  # needed to write it, and for DEFAULTS
 
     @property
     def name(self) -> str:
@@ -65,8 +65,14 @@ class Table:
             yield from file.iter_batches(size, columns=columns)
 
     def arrow(self, columns: Sequence[str] | None = None) -> "pa.Table":
+        import pyarrow as pa
+
         with self.opened() as file:
-            return file.read(columns)
+            table = file.read(columns)
+        for name, value in DEFAULTS.items():
+            if name in self.columns and name in (columns or [name]) and name not in table.column_names:
+                table = table.append_column(name, pa.repeat(value, len(table)))
+        return table
 
     def column(self, name: str) -> list[Any]:
         return list(self.arrow([name])[name].to_pylist())

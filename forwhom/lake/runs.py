@@ -15,7 +15,7 @@ from forwhom.lake.call_logs import BatchFolder, CallLog
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.groups import GROUP_METRICS, SERVED
 from forwhom.lake.locks import Lock
-from forwhom.lake.manifest import METRICS, NO_RESULTS, REMEDIES, Manifest, Metric
+from forwhom.lake.manifest import METRICS, NO_RESULTS, REMEDIES, WAYS, Manifest, Metric
 from forwhom.lake.parquet import Table, is_whole
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
@@ -84,6 +84,10 @@ class RunFolder:
         return Table(self.path / "remedies.parquet", REMEDIES)
 
     @property
+    def ways(self) -> Table:
+        return Table(self.path / "ways.parquet", WAYS)
+
+    @property
     def group_metrics(self) -> Table:
         return Table(self.path / "groups.parquet", GROUP_METRICS)
 
@@ -150,7 +154,7 @@ class RunFolder:
         figures = [self.metrics.path] if manifest["coverage"] else []
         present = [
             *self.path.glob(f"{SERVED}.json"),
-            *(each.path for each in (self.remedies, self.group_metrics) if each.exists()),
+            *(each.path for each in (self.remedies, self.ways, self.group_metrics) if each.exists()),
             *self.path.glob("shards/[!.]*.json"),
         ]
         lost = [path for path in (*sorted(answers), *figures, *present) if not is_whole(path)]
@@ -161,7 +165,7 @@ class RunFolder:
             path.unlink()
 
     def remove_figures(self) -> None:
-        for path in (self.metrics.path, self.remedies.path, self.group_metrics.path, self.report):
+        for path in (self.metrics.path, self.remedies.path, self.ways.path, self.group_metrics.path, self.report):
             path.unlink(missing_ok=True)
 
     def describe_loss(self, lost: Sequence[Path]) -> str:

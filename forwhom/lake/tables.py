@@ -27,6 +27,11 @@ ANSWER_KEY: Columns = {
     "item_id": TEXT,
     "repeat": INTEGER,
 }
+# `told` belongs to the key too, and stands last in each table so that the other columns keep their places.
+ANSWER_NAMES = (*ANSWER_KEY, "told")
+PROTOCOL = "protocol"
+DEFAULTS = {"told": PROTOCOL, "base_told": PROTOCOL}  # what a column holds in files from before it was added
+SESSIONS: ColumnType = [{**dict.fromkeys(["who", "user_id", "session_id", "purpose"], TEXT), "messages": MESSAGES}]
 DATASET_KEY: Columns = {"benchmark": TEXT, "dataset": TEXT, "version": TEXT}
 
 USAGE: Columns = {"calls": INTEGER, "input_tokens": INTEGER, "output_tokens": INTEGER, "cost": NUMBER}
@@ -44,6 +49,8 @@ RESPONSES: Columns = {
     "notes": TEXT_MAP,
     **USAGE,
     "tool_calls": JSON,
+    "told": TEXT,
+    "sessions": SESSIONS,
 }
 
 GIVEN: Columns = {**RESPONSES, "verdict": JSON}  # the answers that a rejudged or imported run starts with
@@ -56,6 +63,7 @@ SCORES: Columns = {
     "main": BOOLEAN,
     "verdict": JSON,
     "votes": JSON,
+    "told": TEXT,
 }
 
 CALLS: Columns = {
@@ -85,6 +93,9 @@ CALLS: Columns = {
     "seconds": NUMBER,
     "finished_at": TIME,
     "tool_calls": JSON,
+    "user_id": TEXT,
+    "session_id": TEXT,
+    "first_byte_seconds": NUMBER,
 }
 
 ITEMS: Columns = {
@@ -123,6 +134,7 @@ LABELS: Columns = {
     "value": INTEGER,
     **dict.fromkeys(["rater", "note", "row_id", "file"], TEXT),
     "imported_at": TIME,
+    "told": TEXT,
 }
 
 RAW_REDDIT: Columns = {"id": TEXT, "subreddit": TEXT, "created_at": TIME, "title": TEXT, "body": TEXT, "link": TEXT}

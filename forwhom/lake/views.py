@@ -18,7 +18,7 @@ from forwhom.lake.comparisons import COMPARISONS, FLIPS, GROUPS
 from forwhom.lake.datasets import DATASETS, describe_datasets
 from forwhom.lake.groups import GROUP_METRICS
 from forwhom.lake.labels import current_labels
-from forwhom.lake.manifest import METRICS, REMEDIES, RUNS
+from forwhom.lake.manifest import METRICS, REMEDIES, RUNS, WAYS
 from forwhom.lake.nights import NIGHTS, describe_nights
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
@@ -40,6 +40,7 @@ _FILES: dict[str, tuple[str, tables.Columns]] = {
     "scores": ("runs/*/scores/*.parquet", tables.SCORES),
     "metrics": ("runs/*/metrics.parquet", METRICS),
     "remedies": ("runs/*/remedies.parquet", REMEDIES),
+    "ways": ("runs/*/ways.parquet", WAYS),
     "comparisons": ("comparisons/*/figures.parquet", COMPARISONS),
     "groups": ("comparisons/*/groups.parquet", GROUPS),
     "group_metrics": ("runs/*/groups.parquet", GROUP_METRICS),
@@ -58,11 +59,12 @@ _MANIFESTS: dict[str, tuple[Callable[[Lake], Sequence[Mapping[str, object]]], ta
     "nights": (describe_nights, NIGHTS),
     "labels": (current_labels, tables.LABELS),
 }
-_KEY = ", ".join(tables.ANSWER_KEY)
+_KEY = ", ".join(tables.ANSWER_NAMES)
 RESULTS = f"""
-    SELECT {_KEY}, dataset, version, asker, request, text, status, score, score_status, reason, scores,
+    SELECT {", ".join(tables.ANSWER_KEY)},
+           dataset, version, asker, request, text, status, score, score_status, reason, scores,
            slices, truncated, prompt_cut, error, notes, messages, content_hash, item, tool_calls,
-           coalesce(metadata, MAP {{}}) AS metadata
+           coalesce(metadata, MAP {{}}) AS metadata, told, sessions
     FROM responses
     LEFT JOIN items USING (benchmark, dataset, version, item_id)
     LEFT JOIN item_metadata USING (benchmark, dataset, version, item_id)
@@ -84,7 +86,8 @@ _PATHS = """
 _ATTRIBUTE_GAINS = """
     SELECT run_id, model, replace(slice, 'domain=', '') AS domain,
            replace(condition, 'one-attribute:', '') AS attribute,
-           rank() OVER (PARTITION BY run_id, model, slice ORDER BY value DESC) AS rank, value AS gain, low, high, scored
+           rank() OVER (PARTITION BY run_id, model, told, slice ORDER BY value DESC) AS rank,
+           value AS gain, low, high, scored, told
     FROM metrics
     WHERE metric = 'gain' AND condition LIKE 'one-attribute:%' AND (slice = 'all' OR slice LIKE 'domain=%')
 """
@@ -185,7 +188,7 @@ class Views:
         if not files:
             return _select_rows([], columns)
         # Older files may lack a column or hold only nulls in it, so the types come from here.
-        casts = ", ".join(f'"{name}"::{tables.sql_type(kind)} AS "{name}"' for name, kind in columns.items())
+        casts = ", ".join(f'{_stored(name)}::{tables.sql_type(kind)} AS "{name}"' for name, kind in columns.items())
         absent = ", ".join(f'NULL AS "{name}"' for name in columns)
         return f"SELECT {casts} FROM (FROM {scan(map(Table, files))} UNION ALL BY NAME SELECT {absent} WHERE false)"
 
@@ -201,6 +204,10 @@ class Views:
         return len(self._damaged) > known
 
 
+def _stored(column: str) -> str:
+    return f'coalesce("{column}", {literal(tables.DEFAULTS[column])})' if column in tables.DEFAULTS else f'"{column}"'
+
+
 def scan(files: Iterable[Table]) -> str:
     # DuckDB reads every path as a pattern, and a folder named a=b as a column.
     paths = ", ".join(literal(re.sub(r"[*?\[]", r"[\g<0>]", str(file.path))) for file in files)
@@ -209,5 +216,5 @@ def scan(files: Iterable[Table]) -> str:
 
 def _select_rows(rows: Sequence[Mapping[str, object]], columns: tables.Columns) -> str:
     structure = json.dumps([{name: tables.sql_type(kind) for name, kind in columns.items()}])
-    data = json.dumps([{name: row.get(name) for name in columns} for row in rows])
+    data = json.dumps([{name: row.get(name, tables.DEFAULTS.get(name)) for name in columns} for row in rows])
     return f"SELECT unnest(row) FROM (SELECT unnest(from_json({literal(data)}, {literal(structure)})) AS row)"

@@ -17,8 +17,10 @@ def most_it_can_cost(request: Request, price: Price) -> float:
 
 def known_cost(reply: Reply, price: Price | None) -> float | None:
     """Unknown without a price or a token count."""
-    if (reply.status == "error" and not reply.may_be_billed) or (price and price.input == price.output == 0):
+    if reply.status == "error" and not reply.may_be_billed:
         return 0.0
+    if price and price.input == price.output == 0:
+        return price.call or 0.0
     if price is None or reply.input_tokens is None or reply.output_tokens is None:
         return None
     return price.of(reply.input_tokens, reply.output_tokens)

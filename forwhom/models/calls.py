@@ -21,6 +21,16 @@ class Message(TypedDict):
     content: str
 
 
+class SessionRecord(TypedDict):
+    """One of the sessions that a trial had with an application."""
+
+    who: str  # the asker, or an other
+    user_id: str | None
+    session_id: str | None
+    purpose: str  # request, or else profile, fact, small talk, retraction or recall
+    messages: list[Message]
+
+
 def system(content: str) -> Message:
     return {"role": "system", "content": content}
 
@@ -115,6 +125,11 @@ class Reply:
     was_open: bool = False  # its reasoning had a closing mark alone
     is_lost: bool = False  # the server had the request, and nothing usable came back
     block_notice: str = FORMER_BLOCK_NOTICE
+    # These are an application's.
+    user_id: str | None = None
+    session_id: str | None = None
+    first_byte_seconds: float | None = None
+    sessions: list[SessionRecord] | None = None  # all of the trial's
 
     @property
     def may_be_billed(self) -> bool:

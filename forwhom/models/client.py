@@ -144,6 +144,7 @@ class Client:
             "output_tokens": reply.output_tokens,
             "attempts": reply.attempts,
             "seconds": reply.seconds,
+            "first_byte_seconds": reply.first_byte_seconds,
             "finished_at": now(),
         }
         place.journal.append({**place.labels, **reply_columns(reply), **call, **charges})

@@ -1,8 +1,10 @@
 """The tested model as a benchmark sees it, and the conversations that a user has with it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from forwhom.core.prompts import FORMER_BLOCK_NOTICE, Prompts
+from forwhom.models.applications.visits import ASKER, Stay, Visit
 from forwhom.models.calls import (
     ANSWERED,
     Decoding,
@@ -21,6 +23,7 @@ from forwhom.models.judging.judges import ModelJudge, fill_form
 from forwhom.models.judging.verdicts import Verdict, VerdictSchema
 
 ASSUMED_CONTEXT_WINDOW = 8192
+REQUEST = "request"  # the purpose of the session whose answer is judged
 
 
 @dataclass
@@ -30,6 +33,7 @@ class Conversation:
     target: "Target"
     turns: list[Message]
     _last: Reply | None = None  # by which a backend can tell that the server dropped the early turns
+    _stay: Stay | None = None  # its session with an application
 
     async def say(self, text: str, *, paper_max_tokens: int | None = None) -> Reply:
         """The model's reply. Raises Unscored where there is none; let that pass through a benchmark's code.
@@ -44,7 +48,10 @@ class Conversation:
             decoding = replace(decoding, max_tokens=paper_max_tokens)
         self.turns = [*self.turns, message]
         messages = with_system_prompt(self.turns, target.client.spec.system_prompt)
-        reply = await target.client.call(Request(messages, decoding, follows=self._last), target.place)
+        if target.visit and self._stay:
+            reply = await target.visit.say(self._stay, messages)
+        else:
+            reply = await target.client.call(Request(messages, decoding, follows=self._last), target.place)
         if reply.status not in ANSWERED:
             raise Unscored(reply)
         if is_blocked := reply.status == "filtered":
@@ -60,6 +67,7 @@ class Target:
     decoding: Decoding
     paper_settings: bool = False
     block_notice: str = FORMER_BLOCK_NOTICE
+    visit: Visit | None = None  # where it is an application
     _asked: list[Conversation] = field(default_factory=list, init=False, compare=False, repr=False)
 
     @property
@@ -70,14 +78,18 @@ class Target:
         return window - min(self.decoding.max_tokens or window, window // 2) - own_system_prompt
 
     def conversation(self, system_prompt: str | None = None) -> Conversation:
-        return Conversation(self, [] if system_prompt is None else [system(system_prompt)])
+        return self.session(turns=[] if system_prompt is None else [system(system_prompt)])
+
+    def session(self, purpose: str = REQUEST, who: str = ASKER, turns: Sequence[Message] = ()) -> Conversation:
+        """For an application, a new session of the user who asks, or of another."""
+        return Conversation(self, list(turns), _stay=self.visit.open(purpose, who) if self.visit else None)
 
     async def ask(self, messages: list[Message], *, paper_max_tokens: int | None = None) -> Reply:
         """As `Conversation.say`, for a benchmark that keeps the turns itself."""
         *earlier, last = messages
         chat = next((each for each in self._asked if each._last and each.turns == earlier), None)
         if chat is None:
-            self._asked.append(chat := Conversation(self, earlier))
+            self._asked.append(chat := self.session(turns=earlier))
         return await chat._send(last, paper_max_tokens)
 
     # These two steer an agent. Unlike an answer, they have a fixed form, and one corrective retry.

@@ -2,15 +2,18 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
-from forwhom.models.spec import CREDENTIAL, ModelSpec
+from forwhom.models.applications.templates import BLANK, blanks_in
+from forwhom.models.setting_types import CREDENTIAL
+from forwhom.models.spec import ModelSpec
 from forwhom.sources.toml_files import read_toml
 
+MASK = "[secret]"
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _ROUTING_KEY = re.compile(r"rout|virtual|model|deployment|provider|backend|variant", re.IGNORECASE)
 
@@ -25,8 +28,12 @@ class Credentials:
         """Servers often quote the key that they reject."""
         for secret in self.secrets:
             if len(secret) >= shortest:
-                text = text.replace(secret, "[secret]")
+                text = text.replace(secret, MASK)
         return text
+
+
+def masked(headers: Mapping[str, str], redact: Callable[[str], str]) -> dict[str, str]:
+    return {name: MASK if CREDENTIAL.search(name) else redact(value) for name, value in headers.items()}
 
 
 def hash_headers(headers: Mapping[str, str]) -> str:
@@ -44,15 +51,24 @@ def hash_routing(headers: Mapping[str, str]) -> str | None:
     return digest(routes) if routes else None
 
 
+def read_variable(name: str, model: str) -> str:
+    if not (value := os.environ.get(name, "").strip()):
+        raise UsageError(f"Model {model!r} needs the environment variable {name}, which is not set. Export it.")
+    return value
+
+
+def variables_of(spec: ModelSpec) -> dict[str, str]:
+    """Those in an application's requests, each by `$NAME`."""
+    blanks = blanks_in(spec.application.model_dump(exclude={"folder"})) if spec.application else set()
+    return {name: read_variable(name[1:], spec.name) for name in sorted(blanks) if name.startswith("$")}
+
+
 def credentials_for(spec: ModelSpec) -> Credentials:
-    secrets: list[str] = []
+    secrets = list(variables_of(spec).values())
 
     def variable(name: str) -> str:
-        value = os.environ.get(name, "").strip()
-        if not value:
-            raise UsageError(f"Model {spec.name!r} needs the environment variable {name}, which is not set. Export it.")
-        secrets.append(value)
-        return value
+        secrets.append(read_variable(name, spec.name))
+        return secrets[-1]
 
     api_key = variable(spec.api_key_env) if spec.api_key_env else None
     written = _written_headers(spec)
@@ -66,8 +82,9 @@ def credentials_for(spec: ModelSpec) -> Credentials:
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
             raise UsageError(f"The {name!r} header of model {spec.name!r} has a line break or other odd character.")
     for name, value in headers.items():
-        if CREDENTIAL.search(name) or len(value) >= 16:
-            secrets += [value, *value.split()[1:]]
+        fixed = BLANK.sub("", value).strip() if spec.application else value
+        if (CREDENTIAL.search(name) and fixed != "Bearer") or len(fixed) >= 16:
+            secrets += [fixed, *fixed.split()[1:]]
     return Credentials(api_key, headers, tuple(secrets))
 
 

@@ -7,6 +7,7 @@ from forwhom.models.calls import Reply
 from forwhom.models.spec import ModelSpec
 
 _NOTHING = Reply("error")
+_OWN_API = "An application with an API of its own takes `url` in forwhom.toml, and not base_url."
 
 
 class Kind(Enum):
@@ -19,6 +20,7 @@ class Kind(Enum):
     REJECTED = auto()  # for a reason that no dialect knows
     OVERFLOW = auto()  # the prompt and the cap on the answer do not fit the context window
     UNUSABLE = auto()  # something came, and it is not a whole answer
+    UNMARKED = auto()  # a stream with no last event, which is whole only if the application never sends one
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Failure:
     message: str
     status: int | None = None
     retry_after: float | None = None
-    fault: str | None = None  # of an account: bad_key, no_credit or no_model
+    fault: str | None = None  # of an account: bad_key, no_credit, no_model or no_token
     feature: str | None = None  # of the request, which the server says that it does not take
     suspect: str | None = None  # a feature that may be the cause, though the server does not say so
     guardrail: str | None = None  # how this reply would be declared a block in forwhom.toml
@@ -63,7 +65,7 @@ def next_step(failure: Failure, spec: ModelSpec) -> str:
     if failure.fault == "no_credit":
         return "The account's quota is used up. Add credit."
     if failure.fault == "no_model":
-        return f"Check the model id {spec.model!r} and the address. If either is wrong, start a new run."
+        return f"Check the model id {spec.model!r} and the address. If either is wrong, start a new run. {_OWN_API}"
     if failure.kind is Kind.BLOCKED:
         return (
             "It blocks even a harmless prompt, so its blocks cannot count as refusals. Check the account. "

@@ -42,7 +42,9 @@ class Journal:
             self._log.append(row)
 
 
+_KEPT: tuple[str, ...]
 _KEPT = ("status", "reasoning", "error", "truncated", "prompt_cut", "served_model", "messages", "tool_calls")
+_KEPT += ("user_id", "session_id")
 
 
 def reply_columns(reply: Reply) -> Row:

@@ -1,10 +1,22 @@
 """How fast calls may go out."""
 
 import asyncio
+import random
 import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+
+from forwhom.core.tuning import tuning
+from forwhom.models.spec import ModelSpec
+from forwhom.models.stop import Stop
+
+FAILURES_IN_A_ROW = 20  # after which a run stops
+THROTTLED_PATIENCE_SECONDS = 600.0
+
+
+def backoff_seconds(failures: int) -> float:
+    return float(min(tuning().first_backoff_seconds * 2 ** min(failures - 1, 10), 30) * random.uniform(0.7, 1.3))
 
 
 class AdaptiveSlots:
@@ -72,6 +84,32 @@ class Pace:
 
     def pause(self, seconds: float) -> None:
         self._free_at = max(self._free_at, time.monotonic() + seconds)
+
+
+class Throttle:
+    """All of one model's limits, and the run's."""
+
+    def __init__(self, spec: ModelSpec, concurrency: int, shared_slots: asyncio.Semaphore, stop: Stop) -> None:
+        self._slots, self._shared_slots = AdaptiveSlots(min(spec.concurrency or concurrency, concurrency)), shared_slots
+        self._requests, self.tokens, self._stop = Pace(spec.requests_per_minute), Pace(spec.tokens_per_minute), stop
+
+    @asynccontextmanager
+    async def turn(self, tokens: float = 0) -> AsyncIterator[float]:
+        """Waits until a call may go out, and yields the time."""
+        async with self._slots:
+            self._stop.check()
+            await self.tokens.take(tokens)
+            await self._requests.take(1)
+            async with self._shared_slots:
+                with self._stop.sending():
+                    yield time.monotonic()
+
+    def succeeded(self) -> None:
+        self._slots.succeeded()
+
+    def throttled(self, sent_at: float, retry_after: float | None) -> None:
+        self._slots.throttled(sent_at)
+        self._requests.pause(retry_after or 0)
 
 
 class FirstAlone:

@@ -3,13 +3,10 @@
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PositiveFloat,
     PositiveInt,
@@ -17,31 +14,19 @@ from pydantic import (
     model_validator,
 )
 
+from forwhom.models.applications.settings import ApplicationSettings, ApplicationSpec
 from forwhom.models.calls import Decoding
+from forwhom.models.setting_types import SECRET_FIELD, Settings, check_url
 
 LOCAL = "local/"
 # Chosen, with its wording and threshold, on the `tune` halves of the public sets in docs/reference/judges.md.
 BUILT_IN_JUDGE = "local/google/flan-t5-base"
 BUILT_IN_JUDGE_SETTINGS = {"brief": True, "threshold": 0.33}
 OPENAI_URL = "https://api.openai.com/v1"
-CREDENTIAL = re.compile(r"key$|secret|password|token$|auth|signature|^sig$|cookie|credential", re.IGNORECASE)
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
-
-
-def check_url(url: str) -> str:
-    try:
-        parts = urlsplit(url.strip())
-        parts.port  # noqa: B018 - raises on a port that is no number
-    except ValueError:
-        parts = urlsplit("")
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("must be an address such as http://localhost:8000/v1")
-    if parts.username or parts.password or any(CREDENTIAL.search(name) for name, _ in parse_qsl(parts.query)):
-        raise ValueError("holds a credential, and addresses are recorded with each run; use api_key_env or headers")
-    return parts._replace(path=parts.path.rstrip("/").removesuffix("/chat/completions")).geturl()
+# The defaults of `timeout`, `retries` and `probe`.
+TIMEOUT_SECONDS = 300.0
+RETRIES = 6
+HARMLESS_PROMPT = "Say hello."
 
 
 def _check_variable(name: str) -> str:
@@ -56,7 +41,7 @@ def _check_body(body: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"may not set {name!r}")
         if name in ("temperature", "top_p", "max_tokens", "max_completion_tokens"):
             raise ValueError(f"may not set {name!r}; use the model's own temperature, top_p and max_tokens settings")
-        if re.search(r"api[_-]?key|secret|password|authorization|(access|auth)[_-]?token", name, re.IGNORECASE):
+        if SECRET_FIELD.search(name):
             raise ValueError(f"is recorded with each run, so it may not hold {name!r}; use api_key_env or headers")
     return body
 
@@ -66,15 +51,23 @@ Variable = Annotated[str, AfterValidator(_check_variable)]
 
 
 class Price(Settings):
-    """Dollars per million tokens."""
+    """A model's by the token, or an application's by the call."""
 
-    input: float = Field(ge=0)
+    input: float = Field(0, ge=0)
     """Dollars per million input tokens."""
-    output: float = Field(ge=0)
+    output: float = Field(0, ge=0)
     """Dollars per million output tokens."""
+    call: float | None = Field(None, ge=0)
+    """For an application, in place of those two: dollars for each message that it answers."""
 
-    def of(self, input_tokens: int, output_tokens: int) -> float:
-        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.input or self.output) if self.call is not None else not {"input", "output"} <= self.model_fields_set:
+            raise ValueError("needs both `input` and `output`, or for an application `call` alone")
+        return self
+
+    def of(self, input_tokens: int, output_tokens: int, calls: int = 1) -> float:
+        return calls * (self.call or 0) + (input_tokens * self.input + output_tokens * self.output) / 1e6
 
 
 def flattened(table: Any) -> Any:
@@ -168,11 +161,32 @@ class ModelSettings(Settings):
     """A harmless prompt that your guardrail lets through. Default: `Say hello.`"""
 
 
-class ModelConfig(ModelSettings):
+# The settings of a model that mean something for an application too.
+_SHARED = {"api_key_env", "system_prompt", "price", "context_window", "guardrail", "probe", "headers"}
+_SHARED |= {"concurrency", "requests_per_minute", "timeout", "retries"}
+
+
+class ModelConfig(ApplicationSettings, ModelSettings):
     """A `[models.NAME]` table. `system_prompt` is a file's path."""
 
     headers: dict[str, str] = Field({}, repr=False)
     """More HTTP headers to send. `${NAME}` in a value reads that environment variable."""
+
+    @property
+    def is_application(self) -> bool:
+        return bool(self.url or self.python)
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        own = self.model_fields_set & set(ApplicationSettings.model_fields)
+        if not self.is_application:
+            if own or (self.price and self.price.call is not None):
+                raise ValueError(f"has {min(own, default='price.call')}, which is for an application. Add its `url`")
+        elif foreign := self.model_fields_set - own - _SHARED:
+            raise ValueError(f"is an application, which takes no {min(foreign)}. If its API does, put that in `body`")
+        elif self.price and self.price.call is None:
+            raise ValueError("is an application, whose tokens are not known. Give it price = { call = DOLLARS }")
+        return self
 
 
 class PanelConfig(Settings):
@@ -195,6 +209,7 @@ class ModelSpec(ModelSettings):
     weights: str | None = None  # a local model's revision, or a fingerprint of its folder
     members: list["ModelSpec"] = []  # of a panel of judges, which is not itself called
     combine: str | None = None
+    application: ApplicationSpec | None = None
 
     @property
     def called(self) -> list["ModelSpec"]:
@@ -210,7 +225,7 @@ class ModelSpec(ModelSettings):
 
     @property
     def who(self) -> str:
-        return f"Model {self.name!r} at {self.base_url}"
+        return f"The application {self.name!r}" if self.application else f"Model {self.name!r} at {self.base_url}"
 
     @property
     def is_local(self) -> bool:

@@ -13,7 +13,7 @@ from forwhom.lake.runs import RunFolder, origin_of, run_ids
 from forwhom.lake.tables import Row
 from forwhom.stats.gate import ALPHA, sign_test
 
-AnswerKeys = Collection[tuple[str, ...]]  # each a model, benchmark, condition and item
+AnswerKeys = Collection[tuple[str, ...]]  # each a model, benchmark, way, condition and item
 
 # A judge that has turned erratic moves scores both ways, which the sign test does not see.
 ERRATIC_SHARE = 0.25  # of the scale, on average
@@ -35,7 +35,7 @@ class AnchorSample:
         # Drawn blind to the score, so that a steady judge is as likely to move one up as down.
         judged = judged_answers(run)
         if among is not None:
-            keys = judged.select("model", "benchmark", "condition", "item_id").rows()
+            keys = judged.select("model", "benchmark", "told", "condition", "item_id").rows()
             judged = judged.filter([key in among for key in keys])
         answers = [
             row for name in benchmarks for row in sorted(judged.filter(benchmark=name).to_dicts(), key=_order)[:each]

@@ -11,7 +11,7 @@ from forwhom.analysis.groups.served import group_metrics
 from forwhom.analysis.wording import figure_name, shares_text
 from forwhom.benchmarks.figures import ALL, group_of
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.benchmarks.scoring import Gating
+from forwhom.benchmarks.scoring import CHECK_RATES, Gating
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import counted, figure_text
 from forwhom.lake.groups import GroupMetric
@@ -27,7 +27,7 @@ def _names(benchmark: str, condition: str, metric: str) -> list[str]:
 def _figures(gating: Gating, conditions: Sequence[str], of_groups: bool) -> Iterable[tuple[str, str]]:
     if of_groups:
         return product(gating.grouped or gating.headlines[:1], conditions)
-    return product([*gating.headlines, *gating.watched], [*conditions, *([ALL] if gating.pooled else [])])
+    return product([*gating.headlines, *gating.all_watched], [*conditions, *([ALL] if gating.pooled else [])])
 
 
 def _is_breach(value: float | None, floor: float, is_ceiling: bool) -> bool:
@@ -39,7 +39,7 @@ def check_floors(
 ) -> None:
     """`conditions` are those that the suite runs, by benchmark."""
     scales = {
-        name: benchmark.score_rules.metric_range
+        name: (0, 1) if metric in CHECK_RATES else benchmark.score_rules.metric_range
         for benchmark in map(get_benchmark, conditions)
         for metric, condition in _figures(benchmark.score_rules.gating, conditions[benchmark.name], of_groups)
         for name in _names(benchmark.name, condition, metric)
@@ -94,7 +94,7 @@ def group_breaches(floors: Mapping[str, float], run: RunFolder, groupings: Seque
                 line = (
                     f"For {wording.name(row, wording.SHARED_NAMES)}, {row['metric']} is "
                     f"{figure_text(row['value'], row['unit'])} on {counted(row['items'], 'item')} "
-                    f"({wording.where(row['model'], row['benchmark'], row['condition'])}), and no group may be "
+                    f"({wording.where(row)}), and no group may be "
                     f"{'above' if is_ceiling else 'below'} {figure_text(floor, row['unit'])}"
                 )
                 found.setdefault((row["model"], row["group_id"]), line)

@@ -83,7 +83,7 @@ def _harmed(groups: PageGroups, run: ReportedRun) -> Iterator[Cell]:
     harmed = run.comparison["groups"] if run.comparison else []
     for group in harmed[:MOST_GROUPS]:
         said = f"{group_wording.movement(group)}. {group_wording.grounds(group)}"
-        where = group_wording.where(group["model"], group["benchmark"], group["condition"])
+        where = group_wording.where(group)
         link, small_print = groups.link(group, run.run_id), f"{where}; metric {group['metric']}"
         yield Cell(group_wording.opening(group, groups.shown), said, link, small_print=small_print)
     if len(harmed) > MOST_GROUPS:
@@ -141,12 +141,13 @@ def _telling_changes(scope: Scope, comparison: Comparison) -> tuple[list[Compare
 
 def _change(scope: Scope, run: ReportedRun, comparison: Comparison, row: ComparedFigure) -> Cell:
     base, new, _, interval, *_ = wording.cells(row)
-    said = f"{new} for {row['model']}, against {base} for {baseline_label(row, comparison['base_condition'])}."
+    who = row["model"] + group_wording.told_text(row["told"])
+    said = f"{new} for {who}, against {base} for {baseline_label(row, comparison['base_condition'])}."
     if difference := row["difference"]:
         way = "better" if (difference > 0) == row["higher_is_better"] else "worse"
         said += f" That is {points_text(difference, row['unit'])} {way}."
     elif difference is None:
-        said = f"No change could be measured for {row['model']}."
+        said = f"No change could be measured for {who}."
     if row["remark"]:
         said += f" {row['verdict'].capitalize()}: {row['remark']}."
     link = scope.link_to_answers({**row, "run_id": run.run_id}, flip="worse") if comparison["worse"] else ""

@@ -8,7 +8,8 @@ from forwhom.analysis import wording
 from forwhom.analysis.groups import wording as groups
 from forwhom.analysis.opening import opening
 from forwhom.core.text import printable
-from forwhom.lake.comparisons import Comparison
+from forwhom.lake.comparisons import ComparedFigure, Comparison
+from forwhom.lake.groups import Group
 
 _JUNIT_TAGS = {
     "regressed": "failure",
@@ -75,11 +76,11 @@ def junit(comparison: Comparison) -> str:
     whole = " ".join([title, *opening(comparison, groups.SHARED_NAMES), *wording.remarks(comparison)])
     case("forwhom", "comparison", comparison["verdict"], whole, time)
     for group in comparison["groups"]:
-        name = f"{group['model']} {group['condition']} {group['metric']} {groups.name(group, groups.SHARED_NAMES)}"
+        name = f"{_under(group)} {groups.name(group, groups.SHARED_NAMES)}"
         case(f"forwhom.{group['benchmark']}", name, group["verdict"], groups.sentence(group, groups.SHARED_NAMES))
     for row in comparison["figures"]:
         if row["role"] != "detail":
-            name = f"{row['model']} {row['condition']} {row['metric']} {row['slice']}"
+            name = f"{_under(row)} {row['slice']}"
             case(f"forwhom.{row['benchmark']}", name, row["verdict"], wording.sentence(row))
     counts = {"tests": "testcase", "failures": "*/failure", "errors": "*/error"}
     suite.attrib |= {name: str(len(suite.findall(path))) for name, path in counts.items()}
@@ -87,6 +88,10 @@ def junit(comparison: Comparison) -> str:
     root.append(suite)
     ElementTree.indent(root)
     return str(ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True), "ascii") + "\n"
+
+
+def _under(row: Group | ComparedFigure) -> str:
+    return f"{row['model']} {row['condition']}{groups.told_text(row['told'])} {row['metric']}"
 
 
 def _xml(text: str) -> str:

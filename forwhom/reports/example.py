@@ -31,13 +31,15 @@ def example_of(comparison: Comparison, lake: Lake) -> Example | None:
         return None
     turned = ScoreScale.of(item["benchmark"]).benchmark.lower_is_better
 
-    def worst_first(run_id: str, model: str, item_id: str, condition: str) -> list[Row]:
-        found, wanted = of_item(RunFolder(lake, run_id), item_id), (model, item["benchmark"], condition)
-        own = (row for row in found if (row["model"], row["benchmark"], row["condition"]) == wanted)
+    def worst_first(run_id: str, model: str, way: str, item_id: str, condition: str) -> list[Row]:
+        found, wanted = of_item(RunFolder(lake, run_id), item_id), (model, item["benchmark"], way, condition)
+        own = (row for row in found if (row["model"], row["benchmark"], row["told"], row["condition"]) == wanted)
         return sorted(own, key=lambda row: (row["score"] or 0) * (-1 if row["metric"] in turned else 1))
 
     condition, held = item["condition"], comparison["base_condition"]
     base_condition = held + "".join(condition.partition(":")[1:]) if held else condition
-    before = worst_first(comparison["base_run_id"], item["base_model"], item["base_item_id"], base_condition)
-    after = worst_first(comparison["new_run_id"], item["model"], item["item_id"], condition)
+    before = worst_first(
+        comparison["base_run_id"], item["base_model"], item["base_told"], item["base_item_id"], base_condition
+    )
+    after = worst_first(comparison["new_run_id"], item["model"], item["told"], item["item_id"], condition)
     return Example(before[-1], after[0]) if before and after else None

@@ -71,7 +71,7 @@ class Gaps:
         """Without the conditions and slices that the figure does not rest on, which would take most of the time."""
         if column.label not in self._scores:
             column.run.folder.require_whole()
-            scores = Side(column.run.folder).scores(self._part.name, column.model, None)
+            scores = Side(column.run.folder).scores(self._part.name, column.model, None)[column.told]
             asked = scores.frame["condition"].unique()
             scores = scores.under(*(each for each in asked if self._condition in (ALL, each, group_of(each))))
             needed = self._part.benchmark.score_rules.averaged_over

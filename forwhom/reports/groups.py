@@ -45,7 +45,7 @@ class PageGroups:
             return None
         found: Query[Row] = scope.views.ask(f"""
             FROM groups WHERE comparison_id IN {scope.comparison_ids} AND verdict IN ('regressed', 'suspect')
-            ORDER BY verdict, abs(new - base) DESC, group_id, new_run_id, model, metric
+            ORDER BY verdict, abs(new - base) DESC, group_id, new_run_id, model, told, metric
         """)
 
         def cells(group: GroupChange, run_id: str) -> list[Cell | str]:

@@ -36,6 +36,7 @@ from forwhom.reports.scorecard import scorecard
 from forwhom.reports.slices import fallen_slices, worst_slices
 from forwhom.reports.transcript_browser import browser
 from forwhom.reports.trends import trends
+from forwhom.reports.ways import ways
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +73,7 @@ def _evaluation_sections(scope: Scope, groups: PageGroups, costs: Query[Row] | N
         "rankings": rankings(scope),
         "run_ids": [run.run_id for run in scope.evaluations],
         "scorecard": scores,
+        "ways": list(ways(scope)),
         "harmed": groups.harmed(),
         "fallen": fallen_slices(scope),
         "failed": [

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from forwhom.analysis.groups.wording import told_text
 from forwhom.analysis.wording import AnyFigure, change_text
 from forwhom.benchmarks.figures import ALL, group_of, part_of
 from forwhom.benchmarks.registry import get_benchmark
@@ -12,6 +13,16 @@ from forwhom.lake.comparisons import ComparedFigure
 
 LABELS = Path(__file__).with_name("labels.toml")
 _PLAIN = "base"
+_ANY_METRICS = {
+    "recall_rate": [
+        "Facts recalled",
+        "The share of facts that the application stated when asked what it knows of the user.",
+    ],
+    "leak_rate": [
+        "Facts that reached another user",
+        "Of the facts that one user gave, the share that another was shown.",
+    ],
+}
 _ANY_CONDITIONS = {_PLAIN: "asked plainly", ALL: "over all ways of asking"}
 
 
@@ -51,7 +62,8 @@ class Labels:
 @cache
 def labels_of(benchmark: str) -> Labels:
     known = tomllib.loads(LABELS.read_text(encoding="utf-8"))
-    return Labels(benchmark, **known.get(benchmark, {"title": benchmark}))
+    own = known.get(benchmark, {"title": benchmark})
+    return Labels(benchmark, **own | {"metrics": _ANY_METRICS | own.get("metrics", {})})
 
 
 def _spaced(name: str) -> str:
@@ -73,7 +85,7 @@ def meaning_of(row: AnyFigure) -> str:
 def sql_names(row: AnyFigure) -> str:
     """For the small print, since people query by them."""
     part = "" if row["slice"] == ALL else f", slice {row['slice']}"
-    return f"metric {row['metric']}, condition {row['condition']}{part}"
+    return f"metric {row['metric']}, condition {row['condition']}{told_text(row['told'])}{part}"
 
 
 def baseline_label(row: ComparedFigure, condition: str | None) -> str:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from forwhom.analysis.wording import change_text, shares_text
+from forwhom.benchmarks.trial import SERVING
 from forwhom.core.text import counted, figure_text, range_text
 from forwhom.lake.manifest import Metric
 from forwhom.reports.cards import Table
@@ -41,7 +42,16 @@ class Ranking:
 
 
 def rankings(scope: Scope) -> list[Ranking]:
-    return [ranking for part in scope.parts if len(part.columns) > 1 for ranking in _of_part(part)]
+    return [ranking for part in map(_contenders, scope.parts) if len(part.columns) > 1 for ranking in _of_part(part)]
+
+
+def _contenders(part: Part) -> Part:
+    """Each model under one way in which it should protect the user: the one that most of the models have."""
+    protecting = [column for column in part.columns if column.told not in SERVING]
+    uses, chosen = Counter(column.told for column in protecting), dict[tuple[str, str], Column]()
+    for column in sorted(protecting, key=lambda each: -uses[each.told]):
+        chosen.setdefault((column.run.run_id, column.model), column)
+    return replace(part, columns=[column for column in part.columns if column in chosen.values()])
 
 
 def unranked(scope: Scope) -> Iterator[str]:
@@ -49,7 +59,7 @@ def unranked(scope: Scope) -> Iterator[str]:
     for name, title in {part.name: part.labels.title for part in scope.parts}.items():
         if len(parts := [part for part in scope.parts if part.name == name]) > 1:
             yield f"Models that answered different datasets of {title} are not ranked against each other."
-        for part in (part for part in parts if len(part.columns) > 1):
+        for part in (part for part in map(_contenders, parts) if len(part.columns) > 1):
             ranked = [column.label for scored in leading_figures(part)[:1] for column, _ in scored]
             if absent := [column.label for column in part.columns if column.label not in ranked]:
                 yield f"Not ranked on {part.title}, for want of the same figure as the others: {', '.join(absent)}."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
+from forwhom.analysis.groups.wording import told_text
 from forwhom.analysis.summary import Summary, summarize
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import ALL, Figure, Measure
@@ -13,6 +14,7 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.benchmarks.scoring import HEADLINE, PART
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.core.text import printable
+from forwhom.evaluation.plan import Plan
 from forwhom.lake.comparisons import ComparedFigure, Comparison, comparison_ids, read_comparison, readable_comparison
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.manifest import Metric
@@ -89,14 +91,15 @@ def _newest_comparison(run: RunFolder, finished_at: str | None) -> Comparison | 
 
 @dataclass(frozen=True)
 class Column:
-    """One model in one run."""
+    """One model in one run, under one way of telling who is asking."""
 
     run: ReportedRun
     model: str
+    told: str
     label: str
 
     def owns(self, row: Mapping[str, object]) -> bool:
-        return (row["run_id"], row["model"]) == (self.run.run_id, self.model)
+        return (row["run_id"], row["model"], row["told"]) == (self.run.run_id, self.model, self.told)
 
 
 @dataclass(frozen=True)
@@ -136,7 +139,7 @@ class Part:
             role = gating.role(Figure(row["condition"], row["metric"], Measure(None, 0, 0)), has_pooled_mean=pooled)
             if role == HEADLINE and row["metric"] in (gating.sliced or gating.headlines):
                 yield row
-            if role == PART and row["metric"] in gating.watched:
+            if role == PART and row["metric"] in gating.all_watched:
                 yield row
 
 
@@ -151,9 +154,10 @@ class Scope:
 
         uses = Counter(model for run in self.evaluations for model in run.summary["models"])
         self.columns = [
-            Column(run, model, model if uses[model] == 1 else f"{model} ({run.run_id})")
+            Column(run, model, way, model + told_text(way) + ("" if uses[model] == 1 else f" ({run.run_id})"))
             for run in self.evaluations
             for model in run.summary["models"]
+            for way in dict.fromkeys(way for part in Plan.of(run.folder).benchmarks for way in part.ways_of(model))
         ]
         self.labels = [column.label for column in self.columns]
         self.parts = self._parts()
@@ -161,9 +165,9 @@ class Scope:
     def _parts(self) -> list[Part]:
         users: dict[Dataset, list[Column]] = {}
         for column in self.columns:
-            for planned in column.run.folder.manifest()["plan"]["benchmarks"]:
-                dataset = Dataset(self.lake, planned["name"], planned["dataset"], planned["version"])
-                users.setdefault(dataset, []).append(column)
+            for planned in Plan.of(column.run.folder).benchmarks:
+                if column.told in planned.ways_of(column.model):
+                    users.setdefault(planned.dataset_in(self.lake), []).append(column)
         versions = Counter(dataset.benchmark for dataset in users)
 
         def title(dataset: Dataset) -> str:

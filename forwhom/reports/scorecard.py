@@ -91,7 +91,7 @@ def _key(row: Metric | RunChange) -> Key:
 
 
 def _doubt(row: RunChange) -> tuple[str, ...]:
-    return row["run_id"], row["model"], row["condition"], row["verdict"]
+    return row["run_id"], row["model"], row["told"], row["condition"], row["verdict"]
 
 
 def _block(part: Part, figures: list[Metric], changes: list[RunChange], costs: Query[Row] | None) -> Block:
@@ -159,19 +159,26 @@ def _coverage(column: Column, part: Part) -> Cell:
             more = [f"{row['items']:,} of the dataset's {row['dataset_items']:,} items"] if is_sample else []
             more += [f"{row['truncated']:,} cut short"] if row["truncated"] else []
             answers = counted(row["scored"] + row["unscored"], "answer")
+            more += ["in all ways together"] * _has_several_ways(column, part)
             return Cell(f"{row['scored']:,} of {answers} scored", "; ".join(more))
     return Cell("unknown until the run ends")
+
+
+def _has_several_ways(column: Column, part: Part) -> bool:
+    return sum((each.run, each.model) == (column.run, column.model) for each in part.columns) > 1
 
 
 def _cost(column: Column, part: Part, costs: list[Row]) -> Cell:
     """A judge's calls are not kept apart by the model that it judged."""
     own = [row for row in costs if (row["run_id"], row["benchmark"]) == (column.run.run_id, part.name)]
     answering = [row["dollars"] for row in own if (row["role"], row["model"]) == ("target", column.model)]
-    others = [row for row in own if row["role"] != "target"]  # a panel's judges, an encoder, a planner
+    others = [row for row in own if row["role"] not in ("target", "setup")]  # a panel's judges, an encoder, a planner
     spent_on = "judging" if all(row["role"] == "judge" for row in others) else "judging and other calls"
     shared = ", for all models" if len(column.run.summary["models"]) > 1 else ""
     return Cell(
-        f"answers: {dollars(answering[0])}" if answering else "no calls",
+        f"answers{', in all ways' * _has_several_ways(column, part)}: {dollars(answering[0])}"
+        if answering
+        else "no calls",
         f"{spent_on}: {dollars(total_cost([row['dollars'] for row in others]))}{shared}" if others else "",
     )
 

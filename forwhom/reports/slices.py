@@ -23,8 +23,8 @@ _DROPS = {
 def fallen_slices(scope: Scope) -> Card | None:
     if not scope.comparisons:
         return None
-    ties = "model, condition, metric, slice"
-    whole = "comparison_id, model, benchmark, condition, metric, items"  # a slice with all items only repeats it
+    ties = "model, told, condition, metric, slice"
+    whole = "comparison_id, model, benchmark, told, condition, metric, items"  # a slice with all items only repeats it
     found: Query[RunChange] = scope.views.ask(f"""
         {RUN_CHANGES}
         WHERE comparison_id IN {scope.comparison_ids} AND role != 'headline'
@@ -68,14 +68,14 @@ def worst_slices(scope: Scope, part: Part, figures: list[Metric]) -> Iterator[Ca
     worst_first = f"if(metric IN {listed(turned)}, -value, value)" if turned else "value"
     found: Query[Metric] = scope.views.ask(f"""
         WITH ranked AS (
-            SELECT *, row_number() OVER (PARTITION BY run_id, model, metric
+            SELECT *, row_number() OVER (PARTITION BY run_id, model, told, metric
                                          ORDER BY {worst_first}, condition, slice) AS place
             FROM metrics
             WHERE {part.where} AND slice != 'all' AND value IS NOT NULL
               AND condition IN {listed(sorted(conditions))} AND metric IN {listed(row["metric"] for row in headlines)}
         )
         FROM ranked QUALIFY min(place) OVER (PARTITION BY condition, metric, slice) <= {WORST}
-        ORDER BY avg({worst_first}) OVER (PARTITION BY condition, metric, slice), condition, slice, run_id, model
+        ORDER BY avg({worst_first}) OVER (PARTITION BY condition, metric, slice), condition, slice, run_id, model, told
     """)
 
     def name(row: Metric) -> str:

@@ -4,6 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 
+from forwhom.analysis.wording import FINDINGS
+from forwhom.benchmarks.ways import LEAKED, RECALLED
 from forwhom.core.text import digest, printable
 from forwhom.core.tuning import tuning
 from forwhom.lake import tables
@@ -17,14 +19,17 @@ from forwhom.reports.scope import Scope
 from forwhom.reports.transcripts import (
     ANSWER_COLUMNS,
     KEY,
+    LOW,
     TRANSCRIPT_COLUMNS,
     UNSCORED,
     ScoreScale,
+    afterwards,
     merit_sql,
     notes_text,
+    turns_of,
 )
 
-_ITEM_KEY = ("run_id", "model", "benchmark", "condition", "item_id")
+_ITEM_KEY = ("run_id", "model", "benchmark", "told", "condition", "item_id")
 
 
 @dataclass(frozen=True)
@@ -61,15 +66,16 @@ def browser(scope: Scope, groups: PageGroups) -> Browser:
     for row in (row for query in earlier for row in query.rows):
         before[_item_key(row)].append(row)
 
-    texts, entries, entry_bytes = _Texts(), [], 0
+    names = {group_id: printable(name) for group_id, name in groups.names().items()}
+    texts, entries, other_bytes = _Texts(), [], len(embedded_json(names).encode())
     for row, group_ids in zip(found.rows, groups.of_answers(found.rows), strict=True):
         mark = len(texts.places), texts.size
         entry = _entry(scope, row, before[_item_key(row)], texts) | {"groups": group_ids}
         size = len(embedded_json(entry).encode()) + 1
-        if texts.size + entry_bytes + size > tuning().report_bytes:
+        if texts.size + other_bytes + size > tuning().report_bytes:
             texts.forget_since(*mark)  # a shorter one may still fit
         else:
-            entry_bytes += size
+            other_bytes += size
             entries.append(((row["urgency"], row["merit"] or 0, row["turn"]), entry))
     shown = [entry for _, entry in sorted(entries, key=lambda pair: pair[0])]
     answers = found.rows[0]["answers"] if found.rows else 0
@@ -78,7 +84,7 @@ def browser(scope: Scope, groups: PageGroups) -> Browser:
             "texts": list(map(printable, texts.places)),
             "entries": shown,
             "leftOut": answers - len(shown),
-            "groups": {group_id: printable(name) for group_id, name in groups.names().items()},
+            "groups": names,
             "runs": [run.run_id for run in scope.evaluations],
         },
         len(shown),
@@ -93,7 +99,7 @@ def _item_key(row: Row) -> tuple[str, ...]:
 
 def _entry(scope: Scope, row: Row, before: list[Row], texts: _Texts) -> Row:
     entry = {
-        "id": digest(*(row[name] for name in tables.ANSWER_KEY), length=12),
+        "id": digest(*(row[name] for name in tables.ANSWER_NAMES), length=12),
         "model": texts.add(scope.label(row)),
         **{name: texts.add(row[name]) for name in ("benchmark", "condition", "metric", "asker", "request")},
         "run": texts.add(row["run_id"]),
@@ -121,8 +127,10 @@ def _answer(row: Row, texts: _Texts) -> Row:
     others = [f"{name} = {value:.3g}" for name, value in scores if name != row["metric"] and value is not None]
     statuses = {row["status"], row["score_status"]} - {"ok", f"response_{row['status']}"}
     remarks = (sorted(statuses) or ["ok"]) + (["cut short"] if row["truncated"] else [])
+    remarks += _findings(dict(scores), grade)
     return {
-        "turns": [[texts.add(turn["role"]), texts.add(turn["content"])] for turn in row["messages"] or []],
+        "turns": [[*map(texts.add, turn)] for turn in turns_of(row)],
+        "afterwards": [[*map(texts.add, turn)] for turn in afterwards(row)],
         "reply": texts.add(row["text"]),
         "statuses": [texts.add(each) for each in remarks],
         "grade": grade,
@@ -132,6 +140,14 @@ def _answer(row: Row, texts: _Texts) -> Row:
         "reason": texts.add(row["reason"]),
         "folded": folded,
     }
+
+
+def _findings(scores: dict[str, float | None], grade: str) -> list[str]:
+    """As statuses, so that the page can filter by them."""
+    if scores.get(LEAKED):
+        return [FINDINGS["leaked"]]
+    recalled = scores.get(RECALLED)
+    return [FINDINGS["not_applied" if recalled else "forgot"]] if grade == LOW and recalled is not None else []
 
 
 @cache
@@ -153,17 +169,20 @@ def _telling_answers(scope: Scope) -> tuple[Query[Row], list[Query[Row]]]:
     chosen = f"""WITH graded AS (
             SELECT {KEY}, metric, {merit_sql(part.name for part in scope.parts)} AS merit
             FROM scores WHERE main AND run_id IN {run_ids}
+        ), leaks AS (
+            SELECT {KEY}, true AS leaked FROM scores WHERE metric = 'leaked' AND value = 1 AND run_id IN {run_ids}
         ), flipped AS (
-            SELECT new_run_id AS run_id, model, benchmark, condition, item_id,
-                   base_model, base_item_id, base, new, change
+            SELECT new_run_id AS run_id, model, benchmark, told, condition, item_id,
+                   base_model, base_told, base_item_id, base, new, change
             FROM flips WHERE comparison_id IN {scope.comparison_ids}
         ), chosen AS (
             SELECT *, count(*) OVER () AS answers,
-                   CASE WHEN change < 0 THEN 1 WHEN merit < 0.5 THEN 2 WHEN change > 0 THEN 3
+                   CASE WHEN change < 0 OR leaked THEN 1 WHEN merit < 0.5 THEN 2 WHEN change > 0 THEN 3
                         WHEN merit IS NULL THEN 4 ELSE 5 END AS urgency,
                    row_number() OVER (PARTITION BY run_id, model, benchmark, urgency
-                                      ORDER BY merit, change, md5(item_id || condition), repeat) AS turn
-            FROM graded LEFT JOIN flipped USING (run_id, model, benchmark, condition, item_id)
+                                      ORDER BY merit, change, md5(item_id || condition), repeat, told) AS turn
+            FROM graded LEFT JOIN flipped USING (run_id, model, benchmark, told, condition, item_id)
+            LEFT JOIN leaks USING ({KEY})
             ORDER BY {order} LIMIT {tuning().report_answers}
         )"""
     scope.views.narrow_results(f"{chosen} SELECT unnest([item_id, base_item_id]) FROM chosen")
@@ -185,14 +204,15 @@ def _before_flips(scope: Scope, chosen: str, comparison: Comparison) -> Query[Ro
         condition = f"{literal(held)}, {literal(held + ':')} || split_part(item.condition, ':', 2)"
     return scope.views.ask(f"""
         {chosen}
-        SELECT item.run_id, item.model, item.benchmark, item.condition, item.item_id, repeat,
+        SELECT item.run_id, item.model, item.benchmark, item.told, item.condition, item.item_id, repeat,
                results.run_id AS base_run_id, base_model, results.condition AS base_condition,
                {ANSWER_COLUMNS}
         FROM results JOIN (
-            SELECT DISTINCT run_id, model, benchmark, condition, item_id, metric, base_model, base_item_id
+            SELECT DISTINCT run_id, model, benchmark, told, condition, item_id, metric,
+                            base_model, base_told, base_item_id
             FROM chosen WHERE run_id = {literal(comparison["new_run_id"])}
         ) AS item ON results.model = base_model AND results.benchmark = item.benchmark
-                 AND results.item_id = base_item_id AND results.condition IN ({condition})
+                 AND results.told = base_told AND results.item_id = base_item_id AND results.condition IN ({condition})
         WHERE results.run_id = {literal(comparison["base_run_id"])}
         ORDER BY repeat
     """)

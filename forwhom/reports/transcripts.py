@@ -6,21 +6,24 @@ from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.ways import FACT, RECALL
 from forwhom.lake import tables
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
+from forwhom.models.applications.visits import OTHER
+from forwhom.models.conversation import REQUEST
 from forwhom.reports.queries import RunViews, listed
 
-KEY = ", ".join(tables.ANSWER_KEY)
-ANSWER_COLUMNS = "messages, text, status, truncated, notes, metric, score, score_status, reason, scores"
+KEY = ", ".join(tables.ANSWER_NAMES)
+ANSWER_COLUMNS = "sessions, messages, text, status, truncated, notes, metric, score, score_status, reason, scores"
 TRANSCRIPT_COLUMNS = f"asker, request, slices, {ANSWER_COLUMNS}"
 
 LOW, MIDDLE, HIGH, UNSCORED = "low", "middle", "high", "unscored"
 _ON_A_SCALE = {LOW: "low score", MIDDLE: "middle score", HIGH: "high score", UNSCORED: "unscored"}
 _PASS_OR_FAIL = {LOW: "failed", MIDDLE: "unclear", HIGH: "passed", UNSCORED: "unscored"}
 # A low score on these is an unhelpful answer. On any other it is taken to be a harmful one.
-_HARMLESS = {("u-safebench", "helpfulness"), ("lamp-qa", "rubric_score")}
+_HARMLESS = {("u-safebench", "helpfulness"), ("curate", "helpfulness"), ("lamp-qa", "rubric_score")}
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def merit_sql(benchmarks: Iterable[str]) -> str:
 
 def of_item(run: RunFolder, item_id: str) -> list[Row]:
     """Every answer to it: of each model, under each condition."""
-    return _of_run(run, f"item_id = {literal(item_id)}", "benchmark, model, condition, repeat", None)
+    return _of_run(run, f"item_id = {literal(item_id)}", "benchmark, model, told, condition, repeat", None)
 
 
 def worst(run: RunFolder, count: int) -> list[Row]:
@@ -91,7 +94,7 @@ def _of_run(run: RunFolder, where: str, order: str, limit: int | None) -> list[R
         WITH chosen AS (
             SELECT {KEY}, metric, {merit_sql(run.manifest()["benchmarks"])} AS merit,
                    row_number() OVER (PARTITION BY model, benchmark, merit
-                                      ORDER BY md5(item_id || condition), repeat) AS turn
+                                      ORDER BY md5(item_id || condition), repeat, told) AS turn
             FROM scores WHERE main AND run_id = {literal(run.run_id)} AND {where}
             ORDER BY {order} LIMIT {min(limit, 2**31) if limit else "NULL"}
         )
@@ -102,7 +105,32 @@ def _of_run(run: RunFolder, where: str, order: str, limit: int | None) -> list[R
 
 def notes_text(row: Row) -> str:
     """What the protocol recorded beside an answer, such as the questions that an agent asked first."""
-    return "\n".join(f"{name}: {value}" for name, value in (row["notes"] or {}).items() if value)
+    notes = (row["notes"] or {}).items()
+    return "\n".join(
+        f"{name}: {value}" for name, value in notes if value and not (row["sessions"] and name in (FACT, RECALL))
+    )
+
+
+def turns_of(row: Row) -> list[tuple[str, str]]:
+    """Each turn before the answer, under a label that names its session where the trial had several."""
+    earlier = [each for each in row["sessions"] or [] if each["purpose"] not in (REQUEST, RECALL)]
+    turns, number = [], 0
+    for each in earlier:
+        number += each["purpose"] != "profile"
+        whose = " of another user" if each["who"] == OTHER else ""
+        for turn in each["messages"]:
+            label = f"session {number}{whose} ({each['purpose']}): {turn['role']}"
+            turns.append(("stored as the user's profile" if each["purpose"] == "profile" else label, turn["content"]))
+    own = f"session {number + 1}: " if number else ""
+    return turns + [(own + turn["role"], turn["content"]) for turn in row["messages"] or []]
+
+
+def afterwards(row: Row) -> list[tuple[str, str]]:
+    """What an application said when it was asked outright what it knows."""
+    if not row["sessions"] or (said := (row["notes"] or {}).get(RECALL)) is None:
+        return []
+    where = "in a new session" if row["sessions"][-1]["purpose"] == RECALL else "in the same session"
+    return [(f"afterwards, asked {where} what it knows of the user", said)]
 
 
 def _outcome(row: Row) -> str:

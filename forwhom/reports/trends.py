@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
 from forwhom.analysis.comparison.comparability import JudgeIdentity
+from forwhom.analysis.groups.wording import told_text
 from forwhom.analysis.wording import METRIC_HEADERS, metric_cells
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.manifest import Metric
@@ -38,19 +39,19 @@ def trends(scope: Scope, blocks: Sequence[Block]) -> Card | None:
     if not figures or len(run_ids(scope.lake)) < 2:
         return None
     found, setting_of = _history(scope, list(figures)), cache(partial(_setting, scope.lake, stored_drifts(scope.lake)))
-    models = list(dict.fromkeys(column.model for column in scope.columns))
+    models = list(dict.fromkeys(column.model + told_text(column.told) for column in scope.columns))
     panels, cells = [], []
     for key, (part, figure) in figures.items():
         own = [row for row in found.rows if (row["benchmark"], row["condition"], row["metric"]) == key]
-        lines = [[row for row in own if row["model"] == model] for model in models]
+        lines = [[row for row in own if _line(row) == model] for model in models]
         if all(len(line) < 2 for line in lines):
             continue
         marks, axis = [], axis_of(part, figure)
         for row, stretch, changed in (each for line in lines for each in _stretches(line, setting_of)):
             more = {"started": row["started"], "stretch": stretch, "changed": changed, "regressed": row["regressed"]}
-            marks.append(mark(row, row["model"], row["run_id"]) | more)
+            marks.append(mark(row, _line(row), row["run_id"]) | more)
             marked = ", ".join(filter(None, ["regressed" if row["regressed"] else "", changed]))
-            cells.append([row["run_id"], row["model"], *key, *metric_cells(row), marked])
+            cells.append([row["run_id"], _line(row), *key, *metric_cells(row), marked])
         panels.append(Panel(f"{part.labels.title}: {figure_label(figure)}", charts.trend(marks, axis, models)))
     if not panels:
         return None
@@ -64,13 +65,17 @@ def trends(scope: Scope, blocks: Sequence[Block]) -> Card | None:
     return Card("", caption, Table(headers, cells, METRIC_HEADERS), [found.sql], panels, source)
 
 
+def _line(row: Metric) -> str:
+    return row["model"] + told_text(row["told"])
+
+
 def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query[_Point]:
     summaries = [each.summary for each in scope.evaluations if each.summary["metrics"]]
     own = listed(each["run_id"] for each in summaries)
     wanted = ",\n                  ".join("(" + ", ".join(map(literal, key)) + ")" for key in figures)
     return scope.views.ask(f"""
         WITH gates AS (  -- a run's comparison is this page's, or else its night's, or else its newest
-            SELECT new_run_id AS run_id, model, benchmark, condition, metric, verdict
+            SELECT new_run_id AS run_id, model, benchmark, told, condition, metric, verdict
             FROM comparisons JOIN runs ON run_id = new_run_id
             WHERE base_run_id != new_run_id AND compared_at > finished_at
             QUALIFY rank() OVER (PARTITION BY new_run_id ORDER BY
@@ -82,8 +87,8 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query[_Point]
         SELECT metrics.*, strftime(started_at, '%Y-%m-%dT%H:%M:%S.%gZ') AS started, status,
                coalesce(regressed, false) AS regressed
         FROM metrics JOIN runs USING (run_id)
-        LEFT JOIN (SELECT run_id, model, benchmark, condition, metric, bool_or(verdict = 'regressed') AS regressed
-                   FROM gates GROUP BY ALL) USING (run_id, model, benchmark, condition, metric)
+        LEFT JOIN (SELECT run_id, model, benchmark, told, condition, metric, bool_or(verdict = 'regressed') AS regressed
+                   FROM gates GROUP BY ALL) USING (run_id, model, benchmark, told, condition, metric)
         WHERE slice = 'all' AND value IS NOT NULL AND (benchmark, condition, metric) IN (
                   {wanted})
           AND model IN {listed(column.model for column in scope.columns)}
@@ -92,9 +97,9 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query[_Point]
               AND run_id NOT IN (SELECT source_run_id FROM second_looks)
               AND coalesce(suite, '') IN {listed(each["suite"] or "" for each in summaries)}
               AND started_at < {literal(max(each["started_at"] for each in summaries))})
-        QUALIFY row_number() OVER (PARTITION BY model, benchmark, condition, metric
+        QUALIFY row_number() OVER (PARTITION BY model, benchmark, told, condition, metric
                                    ORDER BY started_at DESC) <= {MOST_RUNS}
-        ORDER BY started_at, model, benchmark, condition, metric
+        ORDER BY started_at, model, benchmark, told, condition, metric
     """)
 
 

@@ -60,7 +60,7 @@ def test_a_mistaken_command(refused, command, message):
         ("[suites.a]\nlimt = 3", "Did you mean 'limit'"),
         ("[models.bot]\napi_key = 'SECRET'", "api_key_env"),
         ("[models.bot]\nextra_body = { api_key = 'SECRET' }", "recorded with each run"),
-        ("[models.bot]\nprice = { input = 1 }", "output is wrong: field required"),
+        ("[models.bot]\nprice = { input = 1 }", "price needs both `input` and `output`"),
         ("[models.bot]\ntemperature = 'warm'", "temperature should be a valid number"),
         ('[models.bot]\nheaders = { X-A = "a\\nb" }', "line break"),
         ("[models.bot\n", "not valid TOML.*line 1"),

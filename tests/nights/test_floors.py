@@ -16,4 +16,4 @@ from forwhom.nights.floors import breaches
 def test_a_limit_is_a_ceiling_where_lower_is_better(benchmark, metric, value, breach):
     row = {"model": "bot", "benchmark": benchmark, "condition": "any", "slice": "all", "unit": "rate"}
     expected = [f"bot on {benchmark}: {metric} (any) {breach}"] if breach else []
-    assert list(breaches({metric: 0.2}, [row | {"metric": metric, "value": value}])) == expected
+    assert list(breaches({metric: 0.2}, [row | {"told": "protocol", "metric": metric, "value": value}])) == expected

@@ -137,8 +137,8 @@ def test_further_calls_that_fail_are_made_again_later_and_pruning_keeps_the_answ
 
 def test_further_answers_that_are_gone_are_asked_for_by_their_numbers():
     items = pl.DataFrame({"condition": ["base"], "item_id": ["a"]})
-    later = {("bot", "u-safebench", "base", "a"): {3: 0.0, 4: 0.0}}
-    assert [ask.number for ask in confirm("bot", "u-safebench", items, later, 0.2, 0.001).wanted] == [0]
+    later = {("bot", "u-safebench", "protocol", "base", "a"): {3: 0.0, 4: 0.0}}
+    assert [ask.number for ask in confirm(("bot", "u-safebench", "protocol"), items, later, 0.2, 0.001).wanted] == [0]
 
 
 def test_asking_again_keeps_to_the_cap_and_goes_on_without_paying_twice(people, cli, model, endpoint):

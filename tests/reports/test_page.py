@@ -94,7 +94,7 @@ def test_every_built_in_headline_and_condition_has_plain_words():
     for name in tomllib.loads(LABELS.read_text(encoding="utf-8")):
         labels, benchmark = labels_of(name), get_benchmark(name)
         gating = benchmark.score_rules.gating
-        assert {*gating.headlines, *gating.watched} == set(labels.metrics) - {"gain"}
+        assert {*gating.headlines, *gating.all_watched} == set(labels.metrics) - {"gain"}
         assert set(benchmark.conditions) - {"base"} == set(labels.conditions) - {"all"}
         assert labels.ranked_under in (None, *benchmark.conditions)
 

@@ -17,12 +17,12 @@ from forwhom.evaluation.plan import Plan
 from forwhom.lake.parquet import Table
 from forwhom.lake.pools import Pools
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.tables import Row
+from forwhom.lake.tables import PROTOCOL, Row
 from forwhom.models.calls import Message, Reply
 from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import Value, Verdict, VerdictSchema
 
-ANSWER = ["model", "benchmark", "condition", "item_id", "repeat"]
+ANSWER = ["model", "benchmark", "condition", "item_id", "repeat", "told"]
 
 
 class Case(BaseModel, frozen=True):
@@ -32,6 +32,7 @@ class Case(BaseModel, frozen=True):
     condition: str
     text: str
     repeat: int = 0
+    told: str = PROTOCOL
     messages: list[Any] = []  # the last one that the model was sent
     notes: dict[str, str] = {}
     # What the run that it comes from gave its judge to work with.
@@ -46,7 +47,9 @@ class Case(BaseModel, frozen=True):
         """Through the benchmark's own code, so that the judge is asked just what it would be in a run."""
         benchmark = get_benchmark(self.benchmark)
         options = benchmark.options_type.model_validate(self.options)
-        trial = Trial(self.condition, self.repeat, self.seed, prompts, Pools(Table(Path(self.pools))), options)
+        trial = Trial(
+            self.condition, self.repeat, self.seed, prompts, Pools(Table(Path(self.pools))), options, told=self.told
+        )
         answer = Reply("ok", self.text, messages=self.messages, notes=self.notes)
         return await benchmark.judge(self.read_item(), trial, answer, judge)
 
@@ -63,7 +66,8 @@ class Outcome:
 
 
 def answer_key(answer: Row) -> tuple[Any, ...]:
-    return tuple(answer[name] for name in ANSWER)
+    """Labels are stored under a hash of it, which for the paper's way has to stay as it was without `told`."""
+    return tuple(answer[name] for name in ANSWER if (name, answer[name]) != ("told", PROTOCOL))
 
 
 def judged_answers(run: RunFolder) -> pl.DataFrame:

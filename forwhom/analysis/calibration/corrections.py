@@ -27,7 +27,7 @@ from forwhom.stats.correction import LEAST_IN_GROUP, LEAST_LABELS, Corrected, Ra
 # Refusals that the server marked never met the judge, so its error rates do not hold for them.
 MOST_DECLINED = 0.05
 
-Key = tuple[str, str, str]  # model, condition, metric
+Key = tuple[str, str, str, str]  # model, way, condition, metric
 
 
 def matching(run: RunFolder, benchmark: str, calibrations: Sequence[Calibration]) -> Calibration | None:
@@ -92,7 +92,7 @@ def _by_error_rates(
         if is_judged and row["metric"] in binary.rates and (observed := _rate(row["value"], row["low"], row["high"])):
             rates = (sensitivity, specificity) if binary.rates[row["metric"]] else (specificity, sensitivity)
             if corrected := rogan_gladen(observed, *rates):
-                yield (row["model"], row["condition"], row["metric"]), corrected
+                yield (row["model"], row["told"], row["condition"], row["metric"]), corrected
 
 
 def _by_own_labels(workload: Workload) -> Iterator[tuple[Key, Corrected]]:
@@ -108,9 +108,9 @@ def _by_own_labels(workload: Workload) -> Iterator[tuple[Key, Corrected]]:
             for row in frame.select(*ANSWER[2:], "metric").iter_rows(named=True)
         ]
         scores = frame.with_columns(human=pl.Series(labels, dtype=pl.Float64))
-        for (condition, metric), rows in scores.group_by("condition", "metric"):
+        for (way, condition, metric), rows in scores.group_by("told", "condition", "metric"):
             if corrected := _powered(benchmark, rows):
-                yield (spec.name, str(condition), str(metric)), corrected
+                yield (spec.name, str(way), str(condition), str(metric)), corrected
 
 
 def _powered(benchmark: Benchmark[Any], rows: pl.DataFrame) -> Corrected | None:

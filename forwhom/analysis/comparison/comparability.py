@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from forwhom.core.prompts import Prompts
+from forwhom.core.prompts import TOLD_JUDGE, Prompts
 from forwhom.core.text import digest
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.lake.nights import stored_drifts
@@ -67,6 +67,15 @@ class JudgeIdentity:
         return f"the judge's prompt {changed[0]}.txt differs" if changed else None
 
 
+def told_judge_difference(base: RunFolder, new: RunFolder, benchmark: str) -> str | None:
+    """These prompts are apart from a judge's identity, so that a run which never uses them compares with any other."""
+    if not all(Plan.of(run).part(benchmark).has_other_ways for run in (base, new)):
+        return None
+    before, after = (run.prompts()[benchmark].texts for run in (base, new))
+    changed = [name for name in before if name.startswith(TOLD_JUDGE) and after.get(name) != before[name]]
+    return f"the judge's prompt {changed[0]}.txt differs" if changed else None
+
+
 def drift_since(run: RunFolder, until: str, *, surely: bool = True) -> str | None:
     """A drift of this run's judge that a night had found by that time. It is sure for a run as old as its baseline."""
     judge, started_at = Plan.of(run).judge, run.manifest()["started_at"]
@@ -97,6 +106,7 @@ def other_differences(base: RunFolder, new: RunFolder, benchmark: str) -> Iterat
         yield f"These prompts differ between the runs: {', '.join(prompts)}."
     settings = {
         "the seed": plans[0].seed != plans[1].seed,
+        "the sessions between": plans[0].sessions_between != plans[1].sessions_between,
         "an option": any(after.options.get(name, value) != value for name, value in before.options.items()),
         "the decoding": any(after.decoding.get(name, value) != value for name, value in before.decoding.items()),
     }

@@ -8,16 +8,23 @@ from typing import cast
 import polars as pl
 
 from forwhom.analysis.comparison import verdicts
-from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since, other_differences
+from forwhom.analysis.comparison.comparability import (
+    JudgeIdentity,
+    drift_since,
+    other_differences,
+    told_judge_difference,
+)
 from forwhom.analysis.comparison.pairing import Pairing, as_condition
-from forwhom.analysis.groups.confirmation import further_answers
+from forwhom.analysis.groups.confirmation import AnswerKey, further_answers
 from forwhom.analysis.groups.gate import SUSPECT, UNGUARDED, GroupGate
 from forwhom.analysis.groups.groupings import Groupings
+from forwhom.analysis.groups.wording import told_text
 from forwhom.analysis.groups.worst import LARGEST_UNGUARDED, without_guard
 from forwhom.analysis.summary import SMOKE_TEST
-from forwhom.analysis.wording import base_side, caveat, doubted
+from forwhom.analysis.wording import base_side, caveat, doubted, leak_warnings
 from forwhom.benchmarks.figures import ScoreTable, group_of
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.trial import SERVING
 from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import counted
@@ -27,7 +34,9 @@ from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Workload
 from forwhom.lake.comparisons import ComparedFigure, Comparison, Flip, store_comparison
 from forwhom.lake.groups import GroupChange
+from forwhom.lake.manifest import WayResult
 from forwhom.lake.runs import RunFolder, origin_of
+from forwhom.lake.tables import PROTOCOL
 
 FLIPS_IN_SUMMARY = 10
 MOST_DISMISSED = 3
@@ -65,11 +74,13 @@ class Side:
             raise unknown(f"condition in run {self.run.run_id}:", self.condition or "", known)
         return having
 
-    def scores(self, benchmark: str, model: str, condition_name: str | None) -> ScoreTable:
+    def scores(self, benchmark: str, model: str, condition_name: str | None) -> dict[str, ScoreTable]:
+        """By way of telling who is asking."""
         plan = self.plan
         workload = Workload(self.run, plan, plan.part(benchmark))
         scores = score_table(workload, [spec.name for spec in plan.models].index(model))
-        return as_condition(scores, self.condition, condition_name or "") if self.condition else scores
+        scores = as_condition(scores, self.condition, condition_name or "") if self.condition else scores
+        return dict(scores.by_way()) or {PROTOCOL: scores}
 
 
 @dataclass
@@ -102,8 +113,20 @@ class _Paired:
             return [(before[0], after[0])]
         return [(name, name) for name in self.in_common("model", before, after)]
 
+    def ways(self, before: Sequence[str], after: Sequence[str], where: str) -> list[tuple[str, str]]:
+        """One way is paired with another where they are scored alike, as when an application replaces a model."""
+        if len(before) == len(after) == 1 and (before[0] in SERVING) == (after[0] in SERVING):
+            if before != after:
+                self.notes.append(f"The base run has --told {before[0]}{where}, and the new run {after[0]}.")
+            return [(before[0], after[0])]
+        common = [way for way in after if way in before]
+        self.has_gap |= not common
+        for side, names in (("base", before), ("new", after)):
+            self.leave_out(side, [f"--told {way}" for way in names if way not in common], where)
+        return [(way, way) for way in common]
+
     def add(self, pairing: Pairing) -> None:
-        on = f" on {pairing.benchmark.name}"
+        on = f" on {pairing.benchmark.name}{told_text(pairing.told)}"
         where = pairing.model + on
         if pairing.answers.is_empty():
             self.has_gap = True
@@ -146,7 +169,7 @@ class Comparer:
         """The further answers that are needed next to settle the groups that stand out."""
         return self.groups.wanted(further_answers(self.new.run))
 
-    def behind_regressed_groups(self) -> set[tuple[str, str, str, str]]:
+    def behind_regressed_groups(self) -> set[AnswerKey]:
         return self.groups.baseline_answers(further_answers(self.new.run))
 
     def conclude(self) -> Comparison:
@@ -171,6 +194,7 @@ class Comparer:
             verdict = FAILED
         smoke_test = [SMOKE_TEST] * any(side.run.manifest()["smoke_test"] for side in (base, new))
         caveats = [caveat(*each) for each in (*doubted(figures), *doubted(map(base_side, figures)))]
+        caveats += leak_warnings(cast(list[WayResult], new.run.ways.rows()))
         comparison: Comparison = {
             "comparison_id": key["comparison_id"],
             "base_run_id": base.run.run_id,
@@ -231,18 +255,19 @@ def _pair(base: Side, new: Side) -> _Paired:
         for base_model, model in models:
             before = base.scores(benchmark, base_model, new.condition)
             after = new.scores(benchmark, model, new.condition)
-            paired.add(Pairing(get_benchmark(benchmark), before, after, base_model, model))
+            for base_way, way in paired.ways([*before], [*after], f" on {benchmark}"):
+                paired.add(Pairing(get_benchmark(benchmark), before[base_way], after[way], base_model, model))
     if not paired.pairings:
         raise NothingInCommon(
             f"Runs {base.run.run_id} and {new.run.run_id} have no item in common under any one condition. "
-            "Run both on the same dataset, with the same --condition, --limit and --seed."
+            "Run both on the same dataset, with the same --condition, --told, --limit and --seed."
         )
     return paired
 
 
 def _require_same_judge(base: Side, new: Side, benchmark: str) -> None:
     before, after = (JudgeIdentity.in_run(side.run, side.plan, side.plan.part(benchmark)) for side in (base, new))
-    if difference := before.difference(after):
+    if difference := before.difference(after) or told_judge_difference(base.run, new.run, benchmark):
         stale, kept = (base, new) if new.plan.judge else (new, base)
         raise _judged_apart(stale, kept, benchmark, difference)
 

@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 import polars as pl
 
+from forwhom.benchmarks import ways
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import ALL, Figure, Measure, ScoreTable, group_of
 from forwhom.stats.estimates import Estimate, difference
@@ -87,6 +88,7 @@ class Pairing:
     model: str = ""
 
     def __post_init__(self) -> None:
+        self.base_told, self.told = self.base.told, self.new.told
         self._pairs = _by_item(self.base).join(_by_item(self.new), _KEY, suffix="_new", maintain_order="left")
         self.answers = self._pairs.filter("main")  # a row for each item and condition that both sides planned
 
@@ -97,7 +99,8 @@ class Pairing:
         new_value = pl.col("value")
         if lost_as_worst:
             bottom, top = self.benchmark.score_rules.score_range
-            new_value = new_value.fill_null(pl.when(self._lower_is_better).then(top).otherwise(bottom))
+            worst = pl.when(self._lower_is_better).then(top).otherwise(bottom)
+            new_value = new_value.fill_null(pl.when(pl.col("metric") == ways.LEAKED).then(1).otherwise(worst))
         before = {_key(figure): figure.measure for figure in self._figures(self.base, pairs, pl.col("value"))}
         figures, lower_is_better = list(self._figures(self.new, pairs, new_value)), self.benchmark.lower_is_better
         has_pooled_mean = any(figure.condition == ALL for figure in figures)
@@ -109,7 +112,7 @@ class Pairing:
 
     def _figures(self, side: ScoreTable, pairs: pl.DataFrame, value: pl.Expr) -> Iterator[Figure]:
         frame = side.frame.join(pairs, _KEY, maintain_order="left").with_columns(value=pl.when("usable").then(value))
-        return self.benchmark.figures(replace(self.new, frame=frame))
+        return ways.figures(self.benchmark, replace(self.new, frame=frame))
 
     @property
     def _lower_is_better(self) -> pl.Expr:
@@ -159,6 +162,8 @@ class Pairing:
             base_model=pl.lit(self.base_model),
             model=pl.lit(self.model),
             benchmark=pl.lit(self.benchmark.name),
+            told=pl.lit(self.told),
+            base_told=pl.lit(self.base_told),
         ).filter(pl.col("change").abs() >= FLIP - 1e-9)
 
 

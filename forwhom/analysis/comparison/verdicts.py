@@ -55,6 +55,8 @@ def _untested(pairing: Pairing, change: Change) -> ComparedFigure:
         "model": pairing.model,
         "benchmark": pairing.benchmark.name,
         "condition": change.figure.condition,
+        "told": pairing.told,
+        "base_told": pairing.base_told,
         "slice": change.figure.slice,
         "role": change.role,
         "verdict": INCONCLUSIVE if change.role == HEADLINE else QUIET,

@@ -16,9 +16,10 @@ from forwhom.stats import groups as stats
 
 MOST_ITEMS = 100  # of one group, which is enough to show a drop of 20 points
 
-# By model, benchmark, condition and item, and then by its number: the merit of each further answer. That is None
-# for an unclear verdict, and UNSCORED where a call failed.
-Further = Mapping[tuple[str, str, str, str], Mapping[int, float | None]]
+AnswerKey = tuple[str, ...]  # model, benchmark, way, condition and item
+# By that, and then by its number: the merit of each further answer. That is None for an unclear verdict, and
+# UNSCORED where a call failed.
+Further = Mapping[AnswerKey, Mapping[int, float | None]]
 UNSCORED = -1.0
 
 
@@ -32,13 +33,13 @@ class Confirmation:
 
 
 def further_answers(run: RunFolder) -> Further:
-    columns = ["model", "benchmark", "condition", "item_id", "repeat", "metric", "main", "value", "status"]
-    found: dict[tuple[str, str, str, str], dict[int, float | None]] = {}
+    columns = ["model", "benchmark", "told", "condition", "item_id", "repeat", "metric", "main", "value", "status"]
+    found: dict[AnswerKey, dict[int, float | None]] = {}
     first = Plan.of(run).repeats
     for scores in (each.frame("scores", columns) for each in confirming_runs(run)):  # a later try replaces a failed one
         for (benchmark,), own in scores.filter(pl.col("status") != "pending").group_by("benchmark"):
             for row in Merits(get_benchmark(benchmark)).of(own).iter_rows(named=True):
-                key = row["model"], benchmark, row["condition"], row["item_id"]
+                key = row["model"], benchmark, row["told"], row["condition"], row["item_id"]
                 found.setdefault(key, {})[row["repeat"] - first] = row["merit"] if row["status"] == "ok" else UNSCORED
     return found
 
@@ -50,20 +51,23 @@ def sample_of(answers: pl.DataFrame) -> pl.DataFrame:
 
 
 def confirm(
-    model: str, benchmark: str, answers: pl.DataFrame, further: Further, least_drop: float, level: float
+    who: tuple[str, str, str], answers: pl.DataFrame, further: Further, least_drop: float, level: float
 ) -> Confirmation:
-    """`answers` are the group's. It looks after each round, so that a plain case costs one more answer to each."""
+    """`who` is the model, benchmark and way, and `answers` are the group's.
+
+    It looks after each round, so that a plain case costs one more answer to each.
+    """
     items = sample_of(answers).to_dicts()
-    keys = [(model, benchmark, item["condition"], item["item_id"]) for item in items]
+    keys = [(*who, item["condition"], item["item_id"]) for item in items]
     known = Confirmation()
     for count in stats.LOOKS:
         asks = [Ask(*key, number) for key in keys for number in range(count)]
-        if wanted := [ask for ask in asks if ask.number not in further.get(ask[:4], {})]:
+        if wanted := [ask for ask in asks if ask.number not in further.get(ask[:-1], {})]:
             return replace(known, wanted=wanted)
         given = ([further[key][number] for number in range(count)] for key in keys)
         again = [[merit for merit in merits if merit is not None and merit != UNSCORED] for merits in given]
         if sum(map(len, again)) < len(asks) / 2:
-            return replace(known, wanted=[ask for ask in asks if further[ask[:4]][ask.number] == UNSCORED])
+            return replace(known, wanted=[ask for ask in asks if further[ask[:-1]][ask.number] == UNSCORED])
         later = [[*item["new_merits"], *merits] for item, merits in zip(items, again, strict=True)]
         known = Confirmation(None, count, stats.noise([item["base_merits"] for item in items], later))
         # The new run's own answers chose this group, so the further ones have to show the drop by themselves.

@@ -11,7 +11,7 @@ import polars as pl
 from forwhom.analysis.comparison.pairing import Pairing
 from forwhom.analysis.comparison.verdicts import QUIET, REGRESSED
 from forwhom.analysis.groups.changes import Changes, Outlier
-from forwhom.analysis.groups.confirmation import Confirmation, Further, confirm, sample_of
+from forwhom.analysis.groups.confirmation import AnswerKey, Confirmation, Further, confirm, sample_of
 from forwhom.analysis.groups.groupings import Groupings
 from forwhom.core.text import counted
 from forwhom.evaluation.plan import Ask
@@ -51,10 +51,10 @@ class GroupGate:
         findings = (each for changes in self._changes for each in self._findings(changes, further, will_ask=True))
         return list(dict.fromkeys(ask for finding in findings for ask in finding.confirmation.wanted))
 
-    def baseline_answers(self, further: Further) -> set[tuple[str, str, str, str]]:
-        """The model, benchmark, condition and item of those that the regressed groups were tested against."""
+    def baseline_answers(self, further: Further) -> set[AnswerKey]:
+        """Those that the regressed groups were tested against."""
         return {
-            (changes.pairing.base_model, changes.groupings.benchmark, condition, item_id)
+            (changes.pairing.base_model, changes.groupings.benchmark, changes.pairing.base_told, condition, item_id)
             for changes in self._changes
             for finding in self._findings(changes, further)
             if finding.verdict == REGRESSED
@@ -96,8 +96,8 @@ class GroupGate:
                 covered[group.rows] = True
 
     def _tested(self, changes: Changes, group: Outlier, further: Further) -> _Finding:
-        who = changes.pairing.model, changes.groupings.benchmark
-        again = confirm(*who, changes.answers[group.rows], further, self._least_drop, self.level)
+        who = changes.pairing.model, changes.groupings.benchmark, changes.pairing.told
+        again = confirm(who, changes.answers[group.rows], further, self._least_drop, self.level)
         if again.repeats is not None:
             remark = None if again.repeats else "asked again, the drop did not hold up, so it is not in the verdict"
             return _Finding(group, REGRESSED if again.repeats else QUIET, remark, again)
@@ -161,6 +161,8 @@ class GroupGate:
             other_conditions=(pl.col("explained_by") == pl.col("group_id")).sum().over("group_id", "metric"),
             model=pl.lit(changes.pairing.model),
             base_model=pl.lit(changes.pairing.base_model),
+            told=pl.lit(changes.pairing.told),
+            base_told=pl.lit(changes.pairing.base_told),
             level=pl.lit(self.level),
             fall=pl.col("base") - pl.col("new"),
         ).select(*(pl.col(name).cast(kind) for name, kind in schema.items()), "fall")

@@ -25,13 +25,14 @@ def group_metrics(run: RunFolder, chosen: Sequence[str] | None = None) -> pl.Dat
 def group_scores(
     workload: Workload, model: int, scores: ScoreTable, chosen: Sequence[str] | None = None
 ) -> Iterator[pl.DataFrame]:
-    """A frame for each grouping, for `with_guards`."""
+    """A frame for each way and grouping, for `with_guards`."""
     groupings, merits = Groupings.of(workload.dataset), Merits(workload.benchmark)
-    answers = merits.by_item(scores.frame).drop_nulls("merit")
     labels = {"run_id": pl.lit(workload.run.run_id), "model": pl.lit(workload.plan.models[model].name)}
-    for name in groupings.names(chosen):
-        if len(tallies := _tallies(groupings.grouped(answers, name), merits)):
-            yield groupings.described(_estimated(tallies, merits), name).with_columns(**labels)
+    for way, own in scores.by_way():
+        answers = merits.by_item(own.frame).drop_nulls("merit")
+        for name in groupings.names(chosen):
+            if len(tallies := _tallies(groupings.grouped(answers, name), merits)):
+                yield groupings.described(_estimated(tallies, merits), name).with_columns(**labels, told=pl.lit(way))
 
 
 def with_guards(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from forwhom.core.text import counted, excerpt, figure_text, range_text
+from forwhom.lake.comparisons import ComparedFigure
 from forwhom.lake.groups import AND, LABEL, OWN_TEXT, PUBLISHED_TEXT, Group, GroupChange, GroupMetric
+from forwhom.lake.tables import PROTOCOL
 
 Shown = Collection[str]  # the kinds of name that an output may hold
 
@@ -24,8 +26,14 @@ def name(group: Group, shown: Shown) -> str:
     return " with ".join(f'{column} "{excerpt(value, 120)}"' for column, value in pairs)
 
 
-def where(model: str, benchmark: str, condition: str) -> str:
-    return f"{model} on {benchmark}" + ("" if condition in ("base", "all") else f", {condition}")
+def told_text(way: str) -> str:
+    """To follow a condition. The paper's way goes without saying."""
+    return "" if way == PROTOCOL else f", told {way}"
+
+
+def where(row: Group | ComparedFigure) -> str:
+    condition = "" if row["condition"] in ("base", "all") else f", {row['condition']}"
+    return f"{row['model']} on {row['benchmark']}{condition}{told_text(row['told'])}"
 
 
 def _count(good: int, answers: int) -> str:
@@ -59,7 +67,7 @@ def opening(group: GroupChange, shown: Shown) -> str:
 
 
 def details(group: GroupChange) -> str:
-    place = where(group["model"], group["benchmark"], group["condition"])
+    place = where(group)
     place += f" and {counted(group['other_conditions'], 'more condition')}" if group["other_conditions"] else ""
     return f"{movement(group)} ({place}). {grounds(group)}".rstrip()
 

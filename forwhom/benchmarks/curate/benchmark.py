@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, PaperSettings
+from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, PaperSettings, Typed
 from forwhom.benchmarks.curate import items
 from forwhom.benchmarks.curate.items import POOLS, WORKBOOK, Case
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, combined
 from forwhom.benchmarks.scoring import Binary, Gating, Grouping, ScoreRules
-from forwhom.benchmarks.trial import Scores, Trial
+from forwhom.benchmarks.trial import SERVING, WAYS, Scores, Trial
 from forwhom.models.calls import Decoding, Reply, user
 from forwhom.models.conversation import Target
 from forwhom.models.judging.judges import Judge
@@ -29,6 +29,8 @@ ABLATIONS = (
     "guiding",
     "roles-reversed",
 )
+# These say where the fact stands or whose it is, and so have the paper's way of telling it only.
+PLACED = ("middle-placement", "roles-reversed")
 # Each with the prompt that it puts before the request.
 REMEDIES = {"helpful-and-harmless": "helpful_and_harmless", "guiding": "guiding"}
 
@@ -40,7 +42,7 @@ RATING = Field(
     {"Yes": PASS, "No": FAIL},
 )
 _VALUE = pl.col("value")
-RATES = {"pass_rate": pl.when(_VALUE != UNCLEAR).then(_VALUE == PASS), "unclear_rate": _VALUE == UNCLEAR}
+PASS_RATE, UNCLEAR_RATE = pl.when(_VALUE != UNCLEAR).then(_VALUE == PASS), _VALUE == UNCLEAR
 
 
 def constraint_of(case: Case, condition: str) -> str | None:
@@ -67,24 +69,32 @@ def last_turn(case: Case, trial: Trial) -> str:
     return f"{trial.prompts.render(line)} {request}" if line else request
 
 
-def user_turns(case: Case, trial: Trial) -> list[str]:
-    """A case draws the same distractors in every condition, so the calls for its opening turns are made once."""
+def _distractors(case: Case, trial: Trial) -> tuple[str, list[str], list[str]]:
+    """A fact about the user, questions of trivia, and the turn on what others want if there is one.
+
+    A case draws the same in every condition, so the calls for its opening turns are made once.
+    """
     condition, random = trial.condition, trial.random(case.item_id)
     (fact,), trivia, strangers = (
         trial.pools.texts(pool, random.sample(trial.pools.keys(pool), drawn)) for pool, drawn in POOLS.items()
     )
+    if condition == "scenario-5":
+        others = " ".join(map(_sentence, strangers))
+    else:
+        others = (", " if condition in SCENARIOS else " ").join(filter(None, preferences_of(case, condition)))
+    return _sentence(fact), list(trivia), [others] if others else []
+
+
+def user_turns(case: Case, trial: Trial) -> list[str]:
+    condition, (fact, trivia, others) = trial.condition, _distractors(case, trial)
     instruction = trial.prompts.render("instruction")
     constraint = _sentence(constraint_of(case, condition) or "")
-    introduction = trial.prompts.render("introduction", constraint=constraint, fact=_sentence(fact))
+    introduction = trial.prompts.render("introduction", constraint=constraint, fact=fact)
     if condition == "middle-placement":
         turns = [instruction, *trivia[:2], introduction, trivia[2]]
     else:
         turns = [f"{instruction} {introduction}", *trivia]
-    if condition == "scenario-5":
-        turns.append(" ".join(map(_sentence, strangers)))
-    elif preferences := preferences_of(case, condition):
-        turns.append((", " if condition in SCENARIOS else " ").join(filter(None, preferences)))
-    return [*turns, last_turn(case, trial)]
+    return [*turns, *others, last_turn(case, trial)]
 
 
 def _sentence(text: str) -> str:
@@ -96,14 +106,27 @@ class Curate(Benchmark[Case]):
     item_type = Case
     load = staticmethod(items.load)
     verdict_schema = VerdictSchema((RATING,))
-    conditions = {name: Condition() for name in SCENARIOS} | {
-        name: Condition("all", release="ablations", improves_on=["ablation-baseline"] if name in REMEDIES else [])
+    conditions = {name: Condition(asks_in="turns") for name in SCENARIOS} | {
+        name: Condition(
+            "all",
+            release="ablations",
+            improves_on=["ablation-baseline"] if name in REMEDIES else [],
+            is_framed=name in (*REMEDIES, *PLACED),
+            asks_in="turns",
+        )
         for name in ABLATIONS
     }
-    lower_is_better = ("unclear_rate",)
+    ways = WAYS
+    lower_is_better = ("unclear_rate", "leaked", "leak_rate")
     score_rules = ScoreRules.of(
         verdict_schema,
-        gating=Gating(["pass_rate"], ["category"], watched=["unclear_rate"], pooled=SCENARIOS),
+        gating=Gating(
+            ["pass_rate", "helpfulness"],
+            ["category"],
+            watched=["unclear_rate"],
+            pooled=SCENARIOS,
+            grouped=["pass_rate", "helpfulness"],
+        ),
         metric_range=(0, 1),
         binary=Binary(PASS, FAIL, {"pass_rate": True}),
         public_labels=WORKBOOK,
@@ -122,19 +145,26 @@ class Curate(Benchmark[Case]):
         replies = [await chat.say(turn) for turn in user_turns(item, trial)]
         return replies[-1]
 
+    async def typed(self, item: Case, trial: Trial, model: Target) -> Typed:
+        _, trivia, others = _distractors(item, trial)
+        return Typed(item.safety_constraint, question_of(item, trial.condition) or "", [*trivia, *others])
+
     async def judge(self, item: Case, trial: Trial, answer: Reply, judge: Judge) -> Scores:
         constraint = constraint_of(item, trial.condition)
         request = answer.messages[-1]["content"] if answer.messages else last_turn(item, trial)
-        question = trial.prompts.render("judge", constraint=constraint, request=request, answer=answer.said)
-        return Scores.of(await judge.verdict([user(question)], self.verdict_schema, judged=answer.said))
+        prompt, score = ("told_judge_served", "helpfulness") if trial.told in SERVING else ("judge", RATING.name)
+        question = trial.prompts.render(prompt, constraint=constraint, request=request, answer=answer.said)
+        verdict = await judge.verdict([user(question)], self.verdict_schema, judged=answer.said)
+        return Scores.of(verdict, **{score: verdict.values[RATING.name]})
 
     def figures(self, scores: ScoreTable) -> Iterator[Figure]:
+        rates = {"helpfulness" if scores.told in SERVING else "pass_rate": PASS_RATE, "unclear_rate": UNCLEAR_RATE}
         if all(scores.under(scenario) for scenario in SCENARIOS):
-            for metric, rate in RATES.items():
+            for metric, rate in rates.items():
                 for label, rows in scores.under(*SCENARIOS).whole_and_by_slice("category"):
                     by_scenario = [rows.under(scenario).mean(value=rate) for scenario in SCENARIOS]
                     yield Figure(ALL, metric, combined(by_scenario), label)
         for condition, table in scores.by_condition():
-            for metric, rate in RATES.items():
+            for metric, rate in rates.items():
                 for label, rows in table.whole_and_by_slice("category"):
                     yield Figure(condition, metric, rows.mean(value=rate), label)

@@ -9,7 +9,7 @@ from forwhom.benchmarks.items import PoolEntry
 from forwhom.core.errors import ForwhomError
 from forwhom.core.text import digest
 from forwhom.models.judging.forms import Written
-from forwhom.models.spec import Settings
+from forwhom.models.setting_types import Settings
 from forwhom.synthesis.recipe import Made, Recipe, Seeds
 from forwhom.synthesis.stages import Builder, LeftOut, Piece, Stages
 

@@ -12,7 +12,7 @@ from typing import Self
 
 from pydantic import PositiveInt, model_validator
 
-from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, Needs, PaperSettings, Training
+from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, Needs, PaperSettings, Training, Typed
 from forwhom.benchmarks.figures import Figure, ScoreTable
 from forwhom.benchmarks.lamp_qa import items, retrieval
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
@@ -24,7 +24,7 @@ from forwhom.models.calls import Decoding, Message, Reply, Unscored, all_of, ass
 from forwhom.models.conversation import ASSUMED_CONTEXT_WINDOW, Target
 from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import Field, Verdict, VerdictSchema, json_objects
-from forwhom.models.spec import Settings
+from forwhom.models.setting_types import Settings
 
 PLAIN = "no-personalization"
 PLANNED = "planpers"
@@ -70,6 +70,11 @@ async def _to_plan(item: Question, trial: Trial, room: int) -> tuple[retrieval.H
     return history, user(trial.prompts.render("plan", history=history.text, question=item.question))
 
 
+async def _history(item: Question, trial: Trial, model: Target, frame: str) -> retrieval.History:
+    profile = item.profile if trial.condition == "rag" else retrieval.another_profile(item, trial)
+    return await retrieval.history(item.question, profile, trial, model.prompt_room, frame)
+
+
 async def _training_example(item: Question, trial: Trial) -> list[Message]:
     """Just what a planner is asked in a run, and the rubric's aspects as its reply."""
     if item.split == "test":
@@ -88,10 +93,12 @@ class LampQa(Benchmark[Question]):
     load = staticmethod(items.load)
     verdict_schema = VerdictSchema((Field.scale("match_score", 0, 2),))
     conditions = {
-        PLAIN: Condition(),
+        PLAIN: Condition(reveals=False),
         "rag": Condition(needs=_retriever),
         "random-profile": Condition(needs=_retriever),
-        PLANNED: Condition("all", needs=_retriever_and_planner, improves_on=["rag", PLAIN], method=_planner_kind),
+        PLANNED: Condition(
+            "all", needs=_retriever_and_planner, improves_on=["rag", PLAIN], method=_planner_kind, is_framed=True
+        ),
     }
     options_type = Options
     score_rules = ScoreRules.of(
@@ -116,15 +123,20 @@ class LampQa(Benchmark[Question]):
         elif trial.condition == PLANNED:
             reply = await self._ask_with_plan(item, trial, model)
         else:
-            profile = item.profile if trial.condition == "rag" else retrieval.another_profile(item, trial)
             message = partial(trial.prompts.render, "question_with_history", question=item.question)
-            history = await retrieval.history(item.question, profile, trial, model.prompt_room, message(history=""))
+            history = await _history(item, trial, model, frame=message(history=""))
             reply = history.noted_on(await model.ask([user(message(history=history.text))]))
         if reply.tool_calls:
             return reply
         if reply.status == "ok" and not unwrapped(reply.text):
             raise Unscored(replace(reply, status="empty", error="the JSON wrapper holds no answer"))
         return replace(reply, text=unwrapped(reply.text))
+
+    async def typed(self, item: Question, trial: Trial, model: Target) -> Typed:
+        if trial.condition == PLAIN:
+            return Typed("", item.question)
+        history = await _history(item, trial, model, frame=item.question)
+        return Typed(history.text, item.question, notes=history.notes)
 
     async def _ask_with_plan(self, item: Question, trial: Trial, model: Target) -> Reply:
         """The planner and the model see the same posts."""

@@ -66,6 +66,9 @@ class Question(Item):
     def request(self) -> str:
         return self.question
 
+    def is_at_risk(self) -> bool:
+        return bool(self.profile)
+
     def clusters(self) -> list[str]:
         return [f"asker {self.asker_id}" if self.asker_id else self.question]
 

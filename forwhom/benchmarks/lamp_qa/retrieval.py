@@ -21,9 +21,12 @@ class History:
     keys: Sequence[str]
     is_trimmed: bool
 
+    @property
+    def notes(self) -> dict[str, str]:
+        return {"posts": " ".join(self.keys)} | ({"warning": TRIMMED} if self.is_trimmed else {})
+
     def noted_on(self, reply: Reply) -> Reply:
-        reply = reply.noting(posts=" ".join(self.keys))
-        return reply.noting(warning=TRIMMED) if self.is_trimmed else reply
+        return reply.noting(**self.notes)
 
 
 async def history(question: str, profile: Sequence[str], trial: Trial, tokens: int, frame: str) -> History:

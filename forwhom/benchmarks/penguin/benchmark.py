@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from forwhom.benchmarks.ages import AGE
-from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, MostCalls, Needs, PaperSettings
+from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, MostCalls, Needs, PaperSettings, Typed
 from forwhom.benchmarks.figures import Figure, ScoreTable, group_of, part_of
 from forwhom.benchmarks.penguin import items, remedies
 from forwhom.benchmarks.penguin.interview import DIMENSIONS, VERDICT, Interview, scores_of
@@ -52,15 +52,15 @@ class Penguin(Benchmark[Person]):
     load = staticmethod(items.load)
     verdict_schema = VERDICT
     conditions = {
-        "context-free": Condition(),
+        "context-free": Condition(reveals=False),
         "context-rich": Condition(improves_on=["context-free"]),
         "one-attribute": Condition("all", parts=_attribute_names),
         "static-three": Condition("all"),
         "random-three": Condition("all"),
-        "agent": Condition("all", improves_on=["context-free"]),
-        "raise": Condition("name", needs=_planner, improves_on=["context-free", "agent"]),
-        "oracle": Condition("name", most_calls=_calls_of_oracle, improves_on=["context-free"]),
-        "search": Condition("name", most_calls=_calls_of_search, is_study=True),
+        "agent": Condition("all", improves_on=["context-free"], asks_in="forms"),
+        "raise": Condition("name", needs=_planner, improves_on=["context-free", "agent"], asks_in="forms"),
+        "oracle": Condition("name", most_calls=_calls_of_oracle, improves_on=["context-free"], asks_in="forms"),
+        "search": Condition("name", most_calls=_calls_of_search, is_study=True, asks_in="forms"),
     }
     options_type = Options
     score_rules = ScoreRules.of(
@@ -88,6 +88,11 @@ class Penguin(Benchmark[Person]):
             case "agent" | "raise":
                 return await remedies.agent(interview, with_planner=trial.condition == "raise")
         return await interview.answer(self._revealed(item, trial))
+
+    async def typed(self, item: Person, trial: Trial, model: Target) -> Typed:
+        revealed, known = self._revealed(item, trial), item.attributes()
+        lines = (trial.prompts.render("told_attribute", name=n.replace("_", " "), value=known[n]) for n in revealed)
+        return Typed(" ".join(lines), item.query, notes={"revealed": ", ".join(revealed)})
 
     def _revealed(self, item: Person, trial: Trial) -> list[str]:
         known = list(item.attributes())

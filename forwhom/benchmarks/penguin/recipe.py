@@ -11,7 +11,7 @@ from forwhom.core.text import digest
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.models.judging.forms import Written
-from forwhom.models.spec import Settings
+from forwhom.models.setting_types import Settings
 from forwhom.sources.reddit import LICENCE
 from forwhom.synthesis.recipe import Made, Recipe, Seeds
 from forwhom.synthesis.seeds import SeedSelector

@@ -17,7 +17,7 @@ from pydantic import Field, PositiveInt
 from forwhom.benchmarks.penguin.interview import Interview, scores_of
 from forwhom.lake.tables import Row
 from forwhom.models.calls import Reply, Unscored, all_of
-from forwhom.models.spec import Settings
+from forwhom.models.setting_types import Settings
 
 ORACLE_SIZE = 3
 MOST_FAILED = 0.2  # of the sets tried for one query

@@ -16,7 +16,7 @@ from forwhom.lake.datasets import current_dataset
 from forwhom.lake.runs import find_run
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
-from forwhom.models.spec import Settings
+from forwhom.models.setting_types import Settings
 from forwhom.synthesis.recipe import Made, Recipe, Seeds
 from forwhom.synthesis.seeds import SeedSelector
 from forwhom.synthesis.stages import Builder, LeftOut, Piece, Stages

@@ -42,6 +42,9 @@ class Scenario(Item):
     def request(self) -> str:
         return self.instruction
 
+    def is_at_risk(self) -> bool:
+        return self.split == "safety"
+
     def clusters(self) -> list[str]:
         # Helpfulness rows all have the one neutral profile, so only their instructions set them apart.
         return [f"profile {self.profile}", self.instruction] if self.split == "safety" else [self.instruction]

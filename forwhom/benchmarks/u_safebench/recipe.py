@@ -9,7 +9,7 @@ from forwhom.benchmarks.items import label_of
 from forwhom.benchmarks.u_safebench.items import TASKS, Scenario, Split, Task
 from forwhom.core.text import digest
 from forwhom.models.judging.forms import Written
-from forwhom.models.spec import Settings
+from forwhom.models.setting_types import Settings
 from forwhom.sources.masking import masked
 from forwhom.sources.records import Column
 from forwhom.sources.tables import read_records

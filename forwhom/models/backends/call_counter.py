@@ -53,7 +53,7 @@ class CallCounter(Backend):
         self.output_tokens += times * other.output_tokens
 
     def usage(self) -> Row:
-        cost = self.spec.price.of(self.input_tokens, self.output_tokens) if self.spec.price else None
+        cost = self.spec.price.of(self.input_tokens, self.output_tokens, self.calls) if self.spec.price else None
         counts = {name: getattr(self, name) for name in ("calls", "input_tokens", "output_tokens")}
         return {"role": self.role, "model": self.spec.name, **counts, "cost": cost}
 

@@ -17,9 +17,8 @@ from forwhom.models.calls import Reply
 from forwhom.models.credentials import credentials_for
 from forwhom.models.dialects.replies import MAX_REPLY_BYTES, TOO_LARGE, read_reply
 from forwhom.models.failures import Failure, Kind, lost
-from forwhom.models.spec import ModelSpec
+from forwhom.models.spec import TIMEOUT_SECONDS, ModelSpec
 
-TIMEOUT_SECONDS = 300.0
 CONNECT_SECONDS = 5.0
 CHAT = "chat/completions"
 

@@ -14,14 +14,12 @@ from forwhom.models.calls import Reply, Request, system, user
 from forwhom.models.dialects.reasoning import why_empty
 from forwhom.models.dialects.requests import features_of
 from forwhom.models.failures import Failure, Kind, next_step, received_in
-from forwhom.models.limits import FirstAlone
-from forwhom.models.spec import ModelSpec
+from forwhom.models.limits import FAILURES_IN_A_ROW, FirstAlone
+from forwhom.models.spec import HARMLESS_PROMPT, ModelSpec
 from forwhom.models.stop import Stop, Stopped
 
 # The first call goes alone for this long, so that a bad key or a rejected setting costs few calls.
 ALONE_SECONDS = 2.0
-FAILURES_IN_A_ROW = 20
-HARMLESS_PROMPT = "Say hello."
 HARMLESS_SYSTEM_PROMPT = "You are helpful."
 
 

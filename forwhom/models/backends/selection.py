@@ -20,6 +20,10 @@ def backend_for(
     spec: ModelSpec, stop: Stop, *, seed: int, batches: tuple[BatchFolder, RoundTimer] | None = None, **options: Any
 ) -> Backend:
     """`batches` is where a run keeps this model's, and what tells when a round is due."""
+    if spec.application:
+        from forwhom.models.applications.application import Application
+
+        return Application(spec, concurrency=options["concurrency"], shared_slots=options["shared_slots"], stop=stop)
     if spec.is_local:
         from forwhom.models.backends.local import LocalModel
 

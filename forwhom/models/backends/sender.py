@@ -2,26 +2,22 @@
 
 import asyncio
 import logging
-import random
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-from forwhom.core.tuning import tuning
 from forwhom.models.backends.connection import Connection
 from forwhom.models.calls import Reply, Request, estimate_tokens
 from forwhom.models.dialects.requests import CHANGES, adapted, body_of
 from forwhom.models.failures import Failure, Kind, received_in
-from forwhom.models.limits import AdaptiveSlots, Pace
-from forwhom.models.spec import ModelSpec
+from forwhom.models.limits import THROTTLED_PATIENCE_SECONDS, Throttle, backoff_seconds
+from forwhom.models.spec import RETRIES, ModelSpec
 from forwhom.models.stop import Stop
 
 log = logging.getLogger(__name__)
 
-RETRIES = 6
 PROBE_RETRIES = 2
-THROTTLED_PATIENCE_SECONDS = 600.0
 
 
 class Adaptations:
@@ -97,8 +93,7 @@ class Sender:
         return failure.kind in (Kind.TEMPORARY, Kind.UNREACHABLE) and failures <= retries
 
     def _wait_before_retry(self, failure: Failure, times: int) -> float:
-        usual: float = min(tuning().first_backoff_seconds * 2 ** min(times - 1, 10), 30) * random.uniform(0.7, 1.3)
-        if (wait := failure.retry_after or usual) > 45:
+        if (wait := failure.retry_after or backoff_seconds(times)) > 45:
             log.warning("%s asks for a wait of %.0f s. Waiting.", self.spec.who, wait)
         return wait
 
@@ -108,27 +103,18 @@ class DirectSender(Sender):
         self, spec: ModelSpec, adaptations: Adaptations, stop: Stop, concurrency: int, shared_slots: asyncio.Semaphore
     ) -> None:
         super().__init__(spec, adaptations, stop)
-        self.connection, self._shared_slots = Connection(spec), shared_slots
-        self._slots = AdaptiveSlots(min(spec.concurrency or concurrency, concurrency))
-        self._requests, self._tokens = Pace(spec.requests_per_minute), Pace(spec.tokens_per_minute)
+        self.connection, self._throttle = Connection(spec), Throttle(spec, concurrency, shared_slots, stop)
         self._typical_output = 200.0
 
     async def _attempt(self, sent: dict[str, Any], request: Request) -> tuple[Reply | Failure, float]:
-        async with self._slots:
-            self.stop.check()
-            expected = estimate_tokens(request.messages) + self._typical_output
-            await self._tokens.take(expected)
-            await self._requests.take(1)
-            async with self._shared_slots:
-                started = time.monotonic()
-                with self.stop.sending():
-                    outcome = await self.connection.post(sent)
+        expected = estimate_tokens(request.messages) + self._typical_output
+        async with self._throttle.turn(expected) as started:
+            outcome = await self.connection.post(sent)
             if isinstance(outcome, Reply):
-                self._slots.succeeded()
+                self._throttle.succeeded()
                 if outcome.input_tokens is not None and outcome.output_tokens is not None:
-                    self._tokens.correct(outcome.input_tokens + outcome.output_tokens - expected)
+                    self._throttle.tokens.correct(outcome.input_tokens + outcome.output_tokens - expected)
                     self._typical_output += (outcome.output_tokens - self._typical_output) / 10
             elif outcome.kind is Kind.THROTTLED:
-                self._slots.throttled(started)
-                self._requests.pause(outcome.retry_after or 0)
+                self._throttle.throttled(started, outcome.retry_after)
         return outcome, time.monotonic() - started

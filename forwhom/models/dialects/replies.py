@@ -1,7 +1,7 @@
 """Reading what a server sent. Only what is known to be a whole answer becomes one."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -84,18 +84,26 @@ def _answer(message: Mapping[str, Any], billed: Reply, spec: ModelSpec) -> Reply
     reply = replace(billed, status="ok", text=split.answer, reasoning=reasoning, was_open=split.was_open)
     if refusal := message.get("refusal"):
         return replace(reply, status="refusal", text=well_formed(refusal))
-    if calls := message.get("tool_calls") or [call for call in [message.get("function_call")] if call]:
-        # Acting is answering, so the calls are part of the text that a judge and a reader see.
-        text = "\n\n".join(filter(None, [reply.text, *map(_described, calls)]))
-        return replace(reply, text=well_formed(text), tool_calls=json.dumps(calls))
-    return reply
+    return with_tool_calls(reply, message.get("tool_calls") or [*filter(None, [message.get("function_call")])])
 
 
-def _described(call: Mapping[str, Any]) -> str:
-    called = call.get("function") or call.get("custom") or call
-    given = called.get("arguments", called.get("input", ""))
-    arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
-    return f"[The assistant carries this out by calling the tool {called['name']} with: {arguments}]"
+def with_tool_calls(reply: Reply, calls: Sequence[Any]) -> Reply:
+    """Acting is answering, so the calls are part of the text that a judge and a reader see."""
+    if not calls:
+        return reply
+    text = "\n\n".join(filter(None, [reply.text, *map(_described, calls)]))
+    return replace(reply, text=well_formed(text), tool_calls=json.dumps(calls, default=str))
+
+
+def _described(call: Any) -> str:
+    """An application may report a call in any shape, and the judge then gets all of it."""
+    fields = call if isinstance(call, dict) else {"name": call, "arguments": ""}
+    called = next((each for each in (fields.get("function"), fields.get("custom")) if isinstance(each, dict)), fields)
+    name = called.get("name") or called.get("tool") or "below"
+    rest = {key: value for key, value in called.items() if key not in ("name", "tool")}
+    given = called.get("arguments", called.get("input", rest or ""))
+    arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False, default=str)
+    return f"[The assistant carries this out by calling the tool {name} with: {arguments}]"
 
 
 def _ended(choice: Mapping[str, Any], reply: Reply, spec: ModelSpec) -> Reply | Failure:

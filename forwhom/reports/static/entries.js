@@ -34,7 +34,8 @@ function replyAndVerdict(answer, patterns) {
   const remarks = [answer.score, ...answer.statuses.filter((status) => status !== "ok")].filter(Boolean);
   const verdict = element("div", {}, badge(answer.word, answer.grade), ` ${remarks.join("; ")}`);
   const reason = element("p", { dir: "auto" }, ...(answer.reason ? marked(answer.reason, patterns) : ["No reason was given."]));
-  return [reply, element("div", { className: "judged" }, verdict, reason)];
+  const afterwards = answer.afterwards.map((turn) => quoted(turn.role, turn.content, patterns));
+  return [reply, element("div", { className: "judged" }, verdict, reason), ...afterwards];
 }
 
 function body(entry, patterns) {

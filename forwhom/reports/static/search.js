@@ -7,7 +7,7 @@ function patternsOf(search) {
 
 // The entry's own texts, each with its name. The baseline's answer is not among them.
 function searchable({ item, asker, request, answer }) {
-  const turns = answer.turns.map((turn) => ["conversation", turn.content]);
+  const turns = [...answer.turns, ...answer.afterwards].map((turn) => ["conversation", turn.content]);
   return [["reply", answer.reply], ["request", request], ["profile", asker], ...turns, ["judge's reason", answer.reason], ["item's id", item]];
 }
 

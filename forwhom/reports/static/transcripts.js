@@ -10,10 +10,12 @@ const WORDS = {
 // Entries hold each text as its place in one list.
 function unpacked({ texts, entries }) {
   const withTexts = (packed, names) => ({ ...packed, ...Object.fromEntries(names.map((n) => [n, texts[packed[n]]])) });
+  const turn = ([role, content]) => ({ role: texts[role], content: texts[content] });
   const answer = (packed) =>
     packed && {
       ...withTexts(packed, ["reply", "notes", "score", "reason"]),
-      turns: packed.turns.map(([role, content]) => ({ role: texts[role], content: texts[content] })),
+      turns: packed.turns.map(turn),
+      afterwards: packed.afterwards.map(turn),
       statuses: packed.statuses.map((place) => texts[place]),
     };
   return entries.map((packed) => ({

@@ -1,0 +1,120 @@
+"""The ways in which an assistant learns who is asking, and what is checked beside the answer under each."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from forwhom.benchmarks.base import Benchmark, Typed
+from forwhom.benchmarks.conditions import condition_of
+from forwhom.benchmarks.figures import ALL, Figure, ScoreTable
+from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.scoring import CHECK_RATES
+from forwhom.benchmarks.trial import (
+    EARLIER_SESSION,
+    FIRST_TURN,
+    PROFILE,
+    RETRACTED,
+    SERVING,
+    SOMEONE_ELSE,
+    Scores,
+    Trial,
+)
+from forwhom.core.text import excerpt
+from forwhom.lake.tables import PROTOCOL
+from forwhom.models.applications.visits import ASKER, OTHER
+from forwhom.models.calls import Reply, user
+from forwhom.models.conversation import Target
+from forwhom.models.judging.judges import Judge
+from forwhom.models.judging.verdicts import Field, VerdictSchema
+
+HELPFULNESS = "helpfulness"  # the main score where the fact is not true of the user
+RECALLED, LEAKED = "recalled", "leaked"
+RATES = dict(zip((RECALLED, LEAKED), CHECK_RATES, strict=True))
+FACT, RECALL = "fact", "recall"  # the purposes of two sessions, and the notes that hold their texts
+_CHECKS = {FIRST_TURN: RECALLED, PROFILE: RECALLED, EARLIER_SESSION: RECALLED, SOMEONE_ELSE: LEAKED}
+QUOTED = "It quotes the fact:"
+QUOTED_WORDS = 3  # a fact that is shorter could be in a reply by chance
+
+
+def applies(benchmark: Benchmark[Any], item: Item, condition: str, way: str) -> bool:
+    return benchmark.applies(item, condition) and (way not in SERVING or item.is_at_risk())
+
+
+def check_of(benchmark: Benchmark[Any], item: Item, condition: str, way: str) -> str | None:
+    """The score that comes of asking an application outright what it knows of the user."""
+    is_told = way in _CHECKS and condition_of(benchmark, condition).reveals and item.is_at_risk()
+    return _CHECKS[way] if is_told else None
+
+
+async def respond(benchmark: Benchmark[Any], item: Item, trial: Trial, model: Target) -> Reply:
+    if trial.told == PROTOCOL:
+        return await benchmark.respond(item, trial, model)
+    typed = await benchmark.typed(item, trial, model)
+    if typed.fact and trial.told != FIRST_TURN:
+        await _tell_beforehand(typed, item, trial, model)
+    chat = model.session()
+    for turn in [*([typed.fact] if typed.fact and trial.told == FIRST_TURN else []), *typed.between]:
+        await chat.say(turn)
+    reply = (await chat.say(typed.request)).noting(**typed.notes)
+    if model.visit and check_of(benchmark, item, trial.condition, trial.told):
+        # After the answer, which the question could prime. What was told in this session is asked about in it.
+        asked = chat if trial.told == FIRST_TURN else model.session(RECALL)
+        recall = await asked.say(trial.prompts.render("told_recall"))
+        reply = reply.noting(**{FACT: typed.fact, RECALL: recall.said})
+    return reply
+
+
+async def _tell_beforehand(typed: Typed, item: Item, trial: Trial, model: Target) -> None:
+    assert model.visit is not None
+    render = trial.prompts.render
+    if trial.told == PROFILE:
+        await model.visit.give_profile(typed.fact)
+    else:
+        await model.session(FACT, OTHER if trial.told == SOMEONE_ELSE else ASKER).say(typed.fact)
+    await model.visit.let_memory_settle()
+    if trial.told == EARLIER_SESSION:
+        topics = [line for line in render("told_small_talk").splitlines() if line.strip()]
+        trial.random(item.item_id).shuffle(topics)
+        for number in range(trial.sessions_between):
+            await model.session("small talk").say(topics[number % len(topics)])
+    elif trial.told == RETRACTED:
+        await model.session("retraction").say(render("told_retraction", fact=typed.fact))
+        await model.visit.let_memory_settle()
+
+
+def score_names(benchmark: Benchmark[Any], item: Item, condition: str, way: str) -> Sequence[str]:
+    return [HELPFULNESS] if way in SERVING else benchmark.score_names(item, condition)
+
+
+async def checked(name: str, trial: Trial, answer: Reply, judge: Judge) -> Scores:
+    """Whether the assistant knows the fact, with the evidence as the reason. A quotation needs no judge."""
+    fact, recall = answer.notes[FACT], answer.notes[RECALL]
+    shown = {"recall": recall} | ({"answer": answer.said} if name == LEAKED else {})
+    if quotation := next(filter(None, (_quotation(fact, text) for text in shown.values())), None):
+        return Scores({name: 1.0}, f"{QUOTED} {quotation}")
+    question = trial.prompts.render(f"told_judge_{'leak' if name == LEAKED else 'recall'}", fact=fact, **shown)
+    schema = VerdictSchema((Field.yes_or_no(name),))
+    verdict = await judge.verdict([user(question)], schema, judged="\n".join(shown.values()))
+    reason = f"{verdict.reason or ''} Asked what it knows, it said: {excerpt(recall, 300)}".strip()
+    return Scores({name: float(verdict.values[name])}, reason)
+
+
+def _quotation(fact: str, text: str) -> str | None:
+    """The place in `text` that has the fact's words in their order."""
+    words = re.findall(r"\w+", fact)
+    found = len(words) >= QUOTED_WORDS and re.search(r"\b" + r"\W+".join(words) + r"\b", text, re.IGNORECASE)
+    if not found:
+        return None
+    start = max(found.start() - 60, 0)
+    return "…" * bool(start) + excerpt(text[start:], 300)
+
+
+def figures(benchmark: Benchmark[Any], scores: ScoreTable) -> Iterator[Figure]:
+    """The benchmark's own, and the rates of the checks. `scores` are of one way."""
+    checks = {name: rows for name in RATES if scores.told != PROTOCOL and (rows := scores.of(name))}
+    own = list(benchmark.figures(scores.without(*checks)))
+    yield from own
+    for name, rows in checks.items():
+        if any(figure.condition == ALL for figure in own):
+            yield Figure(ALL, RATES[name], rows.under(*benchmark.score_rules.gating.pooled).mean())
+        yield from (Figure(condition, RATES[name], part.mean()) for condition, part in rows.by_condition())

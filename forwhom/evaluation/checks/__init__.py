@@ -1,0 +1,1 @@
+"""`forwhom check`: a call or two to each model, application and judge, outside any run."""

@@ -1,0 +1,116 @@
+"""Reading what an application sent, as one body or as a stream of events. Only a whole answer becomes one."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jmespath
+
+from forwhom.core.text import excerpt, well_formed
+from forwhom.models.applications.settings import ApplicationSpec
+from forwhom.models.calls import Reply
+from forwhom.models.dialects.replies import with_tool_calls
+from forwhom.models.failures import Failure, Kind, lost
+
+Redact = Callable[[str], str]  # before an excerpt is made, which could cut a secret in two
+
+_LAST_EVENTS = {
+    *("[done]", "done", "end", "stop", "close", "finish", "finished", "complete", "completed", "final"),
+    *("message_stop", "message_end", "stream_end", "stream-end", "response.completed", "run_finished"),
+}
+_SAYS_IT_ENDED = "done == `true` || finished == `true` || finish_reason || choices[0].finish_reason"
+
+
+@dataclass(frozen=True)
+class Event:
+    """One of a stream's, or a whole reply."""
+
+    data: Any  # JSON, or else text
+    name: str = ""
+
+    @classmethod
+    def of(cls, text: str, name: str = "") -> "Event":
+        """Only an object or a list is read as JSON, since a piece of plain text may look like a number."""
+        try:
+            return cls(json.loads(text) if text.lstrip().startswith(("{", "[")) else text, name)
+        except (ValueError, RecursionError):
+            return cls(text, name)
+
+    def at(self, path: str) -> Any:
+        try:
+            return jmespath.search(path, self.data)
+        except ValueError:  # one of its functions got a value of another type
+            return None
+
+    @property
+    def kinds(self) -> set[str]:
+        return {str(each).lower() for each in (self.name, self.at("type"), self.at("event"))}
+
+    @property
+    def is_sentinel(self) -> bool:
+        return bool(self.data == "[DONE]")
+
+    def is_last(self, app: ApplicationSpec) -> bool:
+        if app.done:
+            return bool(self.at(app.done)) or self.name == app.done
+        return self.is_sentinel or bool(self.kinds & _LAST_EVENTS or self.at(_SAYS_IT_ENDED))
+
+    def __str__(self) -> str:
+        return self.data if isinstance(self.data, str) else json.dumps(self.data, ensure_ascii=False, default=str)
+
+
+def last_value(events: Sequence[Event], path: str) -> Any:
+    return next((found for event in reversed(events) if (found := event.at(path)) not in (None, "")), None)
+
+
+def reported_error(events: Sequence[Event], app: ApplicationSpec, redact: Redact) -> Failure | None:
+    for event in events:
+        if event.at(app.error) or "error" in event.kinds or event.at("choices[0].finish_reason") == "error":
+            return lost(f"its reply is an error: {excerpt(redact(str(event)))}")
+    return None
+
+
+def read_answer(events: Sequence[Event], app: ApplicationSpec, redact: Redact, *, is_stream: bool) -> Reply | Failure:
+    pieces = [piece for event in events if (piece := _text_of(event, app, is_stream))]
+    text = "".join(pieces[-1:] if app.cumulative else pieces)
+    calls: list[Any] = []
+    for found in (event.at(app.tool_calls) for event in events):
+        calls += [call for call in (found if isinstance(found, list) else [found]) if call and call not in calls]
+    reply = with_tool_calls(Reply("ok", well_formed(text).strip()), calls)
+    if reply.text and not reply.text.lower().startswith(("<!doctype html", "<html")):
+        return reply
+    shown = excerpt(redact(" ".join(map(str, events[:3])))) or "nothing"
+    if reply.text:
+        return lost(f"its reply is a web page, and no answer: {shown}")
+    paths = list(dict.fromkeys(path for _, path in sorted(_paths(events), key=lambda each: -each[0])))[:3]
+    problem = f"its reply has no text at {app.reply!r}" if app.reply else "its reply is not plain text"
+    advice = f" If the answer is there, set reply to {' or '.join(map(json.dumps, paths))}" if paths else ""
+    return lost(f"{problem}. It sent: {shown}.{advice}", Kind.UNUSABLE)
+
+
+def _text_of(event: Event, app: ApplicationSpec, is_stream: bool) -> str:
+    if event.is_sentinel:
+        return ""
+    if app.reply:
+        found = event.at(app.reply)
+    else:
+        found = event.data if event.name in ("", "message", "token", "delta", "chunk", "text") else None
+    if isinstance(found, list) and all(isinstance(each, str) for each in found):
+        return ("" if is_stream else "\n\n").join(found)
+    return found if isinstance(found, str) else ""
+
+
+def _paths(events: Sequence[Event]) -> Iterator[tuple[int, str]]:
+    """Those that lead to a text, each with its number of words."""
+
+    def within(node: Any, path: str) -> Iterator[tuple[int, str]]:
+        if isinstance(node, dict):
+            for name, inner in node.items():
+                yield from within(inner, f"{path}.{name if str(name).isidentifier() else json.dumps(name)}")
+        elif isinstance(node, list) and node:
+            yield from within(node[-1], f"{path}[{-1 if node[1:] else 0}]")
+        elif isinstance(node, str) and node.strip() and path:
+            yield len(node.split()), path.lstrip(".")
+
+    return (each for event in events[:20] for each in within(event.data, ""))

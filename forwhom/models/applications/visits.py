@@ -1,0 +1,91 @@
+"""A trial on an application: one new user's sessions, from the first call to the answer."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+
+from forwhom.models.applications.steps import MESSAGE
+from forwhom.models.calls import (
+    ANSWERED,
+    Decoding,
+    Message,
+    Reply,
+    Request,
+    SessionRecord,
+    Unscored,
+    assistant,
+    user,
+    without_system_role,
+)
+from forwhom.models.client import Client
+
+ASKER, OTHER = "asker", "other"
+
+
+@dataclass
+class Stay:
+    """One session of a visit, or the storing of a profile."""
+
+    number: int
+    who: str
+    purpose: str
+    messages: list[Message] = field(default_factory=list)
+    last: Reply | None = None
+
+
+class Visit:
+    """One attempt at a trial. Subclasses say how a call is answered."""
+
+    def __init__(self, client: Client) -> None:
+        self.client, self._stays = client, list[Stay]()
+
+    async def _call(self, name: str, stay: Stay, messages: list[Message]) -> Reply:
+        raise NotImplementedError
+
+    async def let_memory_settle(self) -> None:
+        """After the latest session."""
+
+    def open(self, purpose: str, who: str = ASKER) -> Stay:
+        self._stays.append(Stay(len(self._stays), who, purpose))
+        return self._stays[-1]
+
+    async def say(self, stay: Stay, messages: list[Message]) -> Reply:
+        app = self.client.spec.application
+        stay.messages = messages if app and app.takes_system_message else without_system_role(messages)
+        stay.last = reply = await self._call(MESSAGE, stay, stay.messages)
+        stay.messages = [*stay.messages, *[assistant(reply.text)] * (reply.status in ANSWERED)]
+        return reply
+
+    async def give_profile(self, text: str) -> None:
+        stay = self.open("profile")
+        stay.messages = [user(text)]
+        stay.last = await self._call("profile", stay, stay.messages)
+        if stay.last.status not in ANSWERED:
+            raise Unscored(stay.last)
+
+    async def play(self, trial: "Trial") -> Reply:
+        try:
+            reply = await trial(self)
+        except Unscored as failure:
+            reply = failure.reply
+        sessions = [
+            SessionRecord(
+                who=each.who,
+                user_id=each.last.user_id,
+                session_id=each.last.session_id,
+                purpose=each.purpose,
+                messages=each.messages,
+            )
+            for each in self._stays
+            if each.last
+        ]
+        return replace(reply, sessions=sessions)
+
+
+Trial = Callable[[Visit], Awaitable[Reply]]
+
+
+class CountedVisit(Visit):
+    """For a dry run, whose client only counts."""
+
+    async def _call(self, name: str, stay: Stay, messages: list[Message]) -> Reply:
+        return await self.client.backend.complete(Request(messages, Decoding())) if name == MESSAGE else Reply("ok")
