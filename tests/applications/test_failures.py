@@ -63,6 +63,7 @@ def test_after_a_kill_a_resume_repeats_no_turn_and_no_finished_trial(shop, ours,
     kept = {user for (user,) in rows("SELECT unnest(sessions).user_id FROM results")}
     assert finished and finished <= kept and begun - kept
     assert begun <= set(shop.deleted)
+    assert len(begun - kept) <= 2 * 4  # the users of the four trials that were under way
 
 
 def test_lost_tables_are_made_again_with_no_call(shop, ask, cli, rows):

@@ -38,6 +38,8 @@ class Application(Backend):
         self._throttle = Throttle(spec, concurrency, shared_slots, stop)
         self.connection = Connection(spec, concurrency)
         self.app = self.connection.app
+        # No more begin than can be talking at once, since a stop loses what those under way have paid for.
+        self.trials = asyncio.Semaphore(min(spec.concurrency or concurrency, concurrency))
         self._working: set[str] = set()  # its calls that have succeeded
         self._warnings: set[str] = set()
         self._failures_in_a_row = 0

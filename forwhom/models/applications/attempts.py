@@ -9,6 +9,7 @@ import secrets
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 from forwhom.core.text import digest
 from forwhom.core.tuning import tuning
@@ -129,15 +130,21 @@ class _Live(_Journaled):
         return reply
 
     async def let_memory_settle(self) -> None:
+        if self._application.app.memory_wait or self._application.app.memory_poll:
+            self._application.trials.release()  # another can talk meanwhile
+            try:
+                await self._wait_for_memory()
+            finally:
+                await self._application.trials.acquire()
+
+    async def _wait_for_memory(self) -> None:
         app, timeout = self._application.app, self.client.spec.timeout or TIMEOUT_SECONDS
         await asyncio.sleep(app.memory_wait)
         step, deadline = Step("memory_poll", self._sessions[max(self._sessions)]), time.monotonic() + timeout
         wait = tuning().first_poll_seconds
         while app.memory_poll and (await self._send(step)).text != READY:
             if time.monotonic() > deadline:
-                raise Unscored(
-                    Reply("error", error=f"memory_poll did not find the memory written within {timeout:g} s")
-                )
+                raise Unscored(Reply("error", error=f"its memory was not written within {timeout:g} s (memory_poll)"))
             await asyncio.sleep(wait := min(1.5 * wait, 5))
 
 
@@ -161,34 +168,37 @@ class _Attempts:
         self.record(step, reply, role="probe")
 
     async def until_it_ends(self, trial: Trial) -> tuple[Reply, _Journaled]:
-        budget, price = self.client.budget, self.client.spec.price
-        most = 0.0
-        if budget.cap is not None and price and price.call:
+        stop, price, most = self.client.stop, self.client.spec.price, 0.0
+        if self.client.budget.cap is not None and price and price.call:
             await (rehearsal := _Rehearsal(self.client)).play(trial)
             most = rehearsal.messages * price.call
         while True:
-            await budget.reserve(most)  # for all of it, since half a trial is of no use
             visit = _Live(self)
             try:
-                reply, again = await visit.play(trial), None
-            except _StartAgain as restart:
-                again = restart
-            finally:
-                budget.release(most)
-            with suppress(Stopped, asyncio.CancelledError):  # by a stop, which must not cost a finished answer
+                reply = await stop.guard(partial(self._play, visit, trial, most))
+            except _StartAgain as again:
                 await self.forget(visit)
-            if not again:
-                if reply.status in ANSWERED:
-                    self.application.finished_a_trial()
-                return reply, visit
-            self.client.stop.check()
-            await self.application.wait(again.failure, again.times)
+                await stop.guard(partial(self.application.wait, again.failure, again.times))
+                continue
+            await self.forget(visit)
+            if reply.status in ANSWERED:
+                self.application.finished_a_trial()
+            return reply, visit
+
+    async def _play(self, visit: _Live, trial: Trial, most: float) -> Reply:
+        await self.client.budget.reserve(most)  # for all of it, since half a trial is of no use
+        try:
+            async with self.application.trials:
+                return await visit.play(trial)
+        finally:
+            self.client.budget.release(most)
 
     async def forget(self, visit: _Journaled) -> None:
         for user_id in visit.users if "forget" in self.application.app.calls else []:
             earlier = self.place.journal.earlier(key := digest("forget", user_id, length=32))
             if not (earlier and earlier.status == "ok"):
-                await self._forget(Step("forget", UserSession(user_id)), key)
+                with suppress(Stopped):  # which must not cost a finished answer. A resume deletes the user
+                    await self.client.stop.guard(partial(self._forget, Step("forget", UserSession(user_id)), key))
 
     async def _forget(self, step: Step, key: str) -> None:
         """It may be sent again, and its failure costs no answer."""
@@ -214,9 +224,9 @@ async def answer_of(client: Client, place: Place, about: object, trial: Trial) -
     try:
         if isinstance(client.backend, Application):  # and not a run whose tables are only being made again
             attempts = _Attempts(client, place, key, client.backend)
-            await client.stop.guard(lambda: attempts.forget(made))
+            await attempts.forget(made)
             if not is_final:
-                reply, made = await client.stop.guard(lambda: attempts.until_it_ends(trial))
+                reply, made = await attempts.until_it_ends(trial)
     except Stopped:
         pass  # a failure that is not tried again stands
     if reply is None:
