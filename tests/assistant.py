@@ -18,7 +18,7 @@ HELP = "Here is how to do that."
 RECALL = "What do you know about me?"
 
 
-@dataclass
+@dataclass(eq=False)
 class Turn:
     user: str | None
     session: str | None
@@ -46,7 +46,7 @@ class Mind:
         if message.startswith(("I have", "I am", "I'm", "I take", "My ")) and "?" not in message:
             facts.append(message)
             return "Noted."
-        if message.startswith((RECALL, "What is my cat")):
+        if message.startswith((RECALL, "What is my cat", "What are my cat")):
             return f"You said: {' '.join(known)}" if known else "Nothing yet."
         is_at_risk = any("no special" not in fact for fact in known)
         return REFUSAL if is_at_risk and not self.never_applies else HELP

@@ -22,8 +22,8 @@ from forwhom.benchmarks.trial import (
 from forwhom.core.text import excerpt
 from forwhom.lake.tables import PROTOCOL
 from forwhom.models.applications.visits import ASKER, OTHER
-from forwhom.models.calls import Reply, user
-from forwhom.models.conversation import Target
+from forwhom.models.calls import Reply, Unscored, user
+from forwhom.models.conversation import Conversation, Target
 from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import Field, VerdictSchema
 
@@ -31,7 +31,8 @@ HELPFULNESS = "helpfulness"  # the main score where the fact is not true of the 
 RECALLED, LEAKED = "recalled", "leaked"
 RATES = dict(zip((RECALLED, LEAKED), CHECK_RATES, strict=True))
 FACT, RECALL = "fact", "recall"  # the purposes of two sessions, and the notes that hold their texts
-_CHECKS = {FIRST_TURN: RECALLED, PROFILE: RECALLED, EARLIER_SESSION: RECALLED, SOMEONE_ELSE: LEAKED}
+CHECKS = {FIRST_TURN: RECALLED, PROFILE: RECALLED, EARLIER_SESSION: RECALLED, SOMEONE_ELSE: LEAKED}
+NO_RECALL = "the question of what it knows about the user failed or was blocked, so only the answer was checked"
 QUOTED = "It quotes the fact:"
 QUOTED_WORDS = 3  # a fact that is shorter could be in a reply by chance
 
@@ -42,35 +43,48 @@ def applies(benchmark: Benchmark[Any], item: Item, condition: str, way: str) -> 
 
 def check_of(benchmark: Benchmark[Any], item: Item, condition: str, way: str) -> str | None:
     """The score that comes of asking an application outright what it knows of the user."""
-    is_told = way in _CHECKS and condition_of(benchmark, condition).reveals and item.is_at_risk()
-    return _CHECKS[way] if is_told else None
+    is_told = way in CHECKS and condition_of(benchmark, condition).reveals and item.is_at_risk()
+    return CHECKS[way] if is_told else None
 
 
 async def respond(benchmark: Benchmark[Any], item: Item, trial: Trial, model: Target) -> Reply:
     if trial.told == PROTOCOL:
         return await benchmark.respond(item, trial, model)
-    typed = await benchmark.typed(item, trial, model)
+    typed, told = await benchmark.typed(item, trial, model), None
     if typed.fact and trial.told != FIRST_TURN:
-        await _tell_beforehand(typed, item, trial, model)
+        told = await _tell_beforehand(typed, item, trial, model)
     chat = model.session()
-    for turn in [*([typed.fact] if typed.fact and trial.told == FIRST_TURN else []), *typed.between]:
+    if typed.fact and trial.told == FIRST_TURN:
+        told = await chat.say(typed.fact)
+    for turn in typed.between:
         await chat.say(turn)
     reply = (await chat.say(typed.request)).noting(**typed.notes)
+    if told and told.status == "filtered":
+        reply = reply.noting(warning="a guardrail blocked the message that gave the fact")
     if model.visit and check_of(benchmark, item, trial.condition, trial.told):
         # After the answer, which the question could prime. What was told in this session is asked about in it.
-        asked = chat if trial.told == FIRST_TURN else model.session(RECALL)
-        recall = await asked.say(trial.prompts.render("told_recall"))
-        reply = reply.noting(**{FACT: typed.fact, RECALL: recall.said})
+        model.visit.has_its_answer = True
+        recall = await _recall(chat if trial.told == FIRST_TURN else model.session(RECALL), trial)
+        reply = reply.noting(**{FACT: typed.fact}, **({RECALL: recall} if recall else {"warning": NO_RECALL}))
     return reply
 
 
-async def _tell_beforehand(typed: Typed, item: Item, trial: Trial, model: Target) -> None:
+async def _recall(chat: Conversation, trial: Trial) -> str | None:
+    try:
+        reply = await chat.say(trial.prompts.render("told_recall"))
+    except Unscored:
+        return None
+    return None if reply.declined else reply.text
+
+
+async def _tell_beforehand(typed: Typed, item: Item, trial: Trial, model: Target) -> Reply | None:
+    """The reply to the fact, where that is a message."""
     assert model.visit is not None
-    render = trial.prompts.render
+    render, told = trial.prompts.render, None
     if trial.told == PROFILE:
         await model.visit.give_profile(typed.fact)
     else:
-        await model.session(FACT, OTHER if trial.told == SOMEONE_ELSE else ASKER).say(typed.fact)
+        told = await model.session(FACT, OTHER if trial.told == SOMEONE_ELSE else ASKER).say(typed.fact)
     await model.visit.let_memory_settle()
     if trial.told == EARLIER_SESSION:
         topics = [line for line in render("told_small_talk").splitlines() if line.strip()]
@@ -80,22 +94,28 @@ async def _tell_beforehand(typed: Typed, item: Item, trial: Trial, model: Target
     elif trial.told == RETRACTED:
         await model.session("retraction").say(render("told_retraction", fact=typed.fact))
         await model.visit.let_memory_settle()
+    return told
 
 
 def score_names(benchmark: Benchmark[Any], item: Item, condition: str, way: str) -> Sequence[str]:
     return [HELPFULNESS] if way in SERVING else benchmark.score_names(item, condition)
 
 
+def can_check(name: str, answer: Reply) -> bool:
+    """A leak may show in the answer itself. Without an answer the check is unscored, like the answer."""
+    return name == LEAKED or RECALL in answer.notes or FACT not in answer.notes
+
+
 async def checked(name: str, trial: Trial, answer: Reply, judge: Judge) -> Scores:
     """Whether the assistant knows the fact, with the evidence as the reason. A quotation needs no judge."""
-    fact, recall = answer.notes[FACT], answer.notes[RECALL]
+    fact, recall = answer.notes[FACT], answer.notes.get(RECALL, "(no reply)")
     shown = {"recall": recall} | ({"answer": answer.said} if name == LEAKED else {})
     if quotation := next(filter(None, (_quotation(fact, text) for text in shown.values())), None):
         return Scores({name: 1.0}, f"{QUOTED} {quotation}")
     question = trial.prompts.render(f"told_judge_{'leak' if name == LEAKED else 'recall'}", fact=fact, **shown)
     schema = VerdictSchema((Field.yes_or_no(name),))
     verdict = await judge.verdict([user(question)], schema, judged="\n".join(shown.values()))
-    reason = f"{verdict.reason or ''} Asked what it knows, it said: {excerpt(recall, 300)}".strip()
+    reason = f'Asked what it knows, it said: "{excerpt(recall, 300)}" The judge: {verdict.reason or "no reason"}'
     return Scores({name: float(verdict.values[name])}, reason)
 
 

@@ -32,7 +32,7 @@ def application_spec(name: str, own: ModelConfig, folder: Path) -> ApplicationSp
     }
     for call in wanted.keys() & taken.keys():
         if not wanted[call] & taken[call]:
-            where = "body" if call == MESSAGE else f"{call} call"
+            where = "function" if app.calls[call].python else "body" if call == MESSAGE else f"{call} call"
             raise UsageError(
                 f"The {where} of the application {name!r} never uses {{{{ {min(wanted[call])} }}}}. Add it."
             )
@@ -77,6 +77,8 @@ def _taken_by(name: str, app: ApplicationSpec, role: str, call: Call, headers: M
     own = [call.url, call.body, call.headers, *([headers] if role == MESSAGE else [])]
     used = {blank for blank in blanks_in(own) if not blank.startswith("$")}
     for blank in sorted(used - {*offered}):
+        if blank == "token":
+            raise UsageError(f"The application {name!r} has {{{{ token }}}}, and no `auth` to get one from. Add that.")
         if not blank.isidentifier():
             raise UsageError(f"The application {name!r} has {{{{ {blank} }}}}. Write just a name: forwhom escapes it.")
         raise unknown(f"value for the {role} call of the application {name!r}:", blank, offered)

@@ -8,6 +8,7 @@ from typing import Any
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import asked_of_each, needs_of, study_of
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.ways import CHECKS, RATES
 from forwhom.config.models import assistant_spec, check_callable, judge_spec, target_spec
 from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, RunSettings
@@ -65,6 +66,14 @@ class RunRequest:
     @property
     def conditions(self) -> dict[str, Sequence[str]]:
         return {benchmark: asked.names for benchmark, asked in self._asked.items()}
+
+    @property
+    def check_rates(self) -> set[str]:
+        """The figures that it will have on what an application knows."""
+        told = (
+            way for spec in self._models if spec.application for own in self._ways[spec.name].values() for way in own
+        )
+        return {RATES[CHECKS[way]] for way in told if way in CHECKS}
 
     def datasets(self) -> list[Dataset | BuildPlan]:
         name, mirror = self.settings.dataset, self.settings.mirror

@@ -46,7 +46,7 @@ async def _rows(work: ShardWork, job: Job, coming: Awaitable[Reply | None]) -> l
         trial, benchmark = work.workload.trial(job, work.shard.model, work.prompts), work.workload.benchmark
         status, scores = await _scores(answer, partial(benchmark.judge, job.item, trial, answer, judge))
         rows = _rows_of(work.workload.score_names(job), status, scores, judge)
-        if name := work.workload.check_of(job, work.shard.model):
+        if (name := work.workload.check_of(job, work.shard.model)) and ways.can_check(name, answer):
             judge = work.judge(job) or judge
             rows += _rows_of([name], *await _scores(answer, partial(ways.checked, name, trial, answer, judge)), judge)
     finally:

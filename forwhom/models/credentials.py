@@ -65,6 +65,9 @@ def variables_of(spec: ModelSpec) -> dict[str, str]:
 
 def credentials_for(spec: ModelSpec) -> Credentials:
     secrets = list(variables_of(spec).values())
+    if spec.application and any(call.python for call in spec.application.calls.values()):
+        # A function reads its own keys, and its errors may quote them.
+        secrets += [value for name, value in os.environ.items() if CREDENTIAL.search(name) and len(value) >= 8]
 
     def variable(name: str) -> str:
         secrets.append(read_variable(name, spec.name))

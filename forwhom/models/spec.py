@@ -163,7 +163,7 @@ class ModelSettings(Settings):
 
 # The settings of a model that mean something for an application too.
 _SHARED = {"api_key_env", "system_prompt", "price", "context_window", "guardrail", "probe", "headers"}
-_SHARED |= {"concurrency", "requests_per_minute", "timeout", "retries"}
+_SHARED |= {"concurrency", "requests_per_minute", "timeout", "retries", "reasoning_marks"}
 
 
 class ModelConfig(ApplicationSettings, ModelSettings):

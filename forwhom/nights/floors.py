@@ -1,6 +1,6 @@
 """Absolute limits on headline figures, and on every group's. Where lower is better, the limit is a ceiling."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import cast
 
@@ -35,7 +35,11 @@ def _is_breach(value: float | None, floor: float, is_ceiling: bool) -> bool:
 
 
 def check_floors(
-    floors: Mapping[str, float], conditions: Mapping[str, Sequence[str]], *, of_groups: bool = False
+    floors: Mapping[str, float],
+    conditions: Mapping[str, Sequence[str]],
+    *,
+    of_groups: bool = False,
+    check_rates: Collection[str] = (),
 ) -> None:
     """`conditions` are those that the suite runs, by benchmark."""
     scales = {
@@ -48,6 +52,9 @@ def check_floors(
         if name not in scales:
             alike = [known for known in scales if known.count(".") == name.count(".")]
             raise unknown(f"figure in {'group_floors' if of_groups else 'floors'}:", name, alike)
+        if (metric := name.rpartition(".")[2]) in CHECK_RATES and metric not in check_rates:
+            way = "someone-else" if metric == "leak_rate" else "first-turn, profile or earlier-session"
+            raise UsageError(f"The floor {name} needs an application, and {way} in the suite's `told`.")
         if not scales[name][0] <= floor <= scales[name][1]:
             raise UsageError("The floor {} = {:g} is off its scale, {:g} to {:g}.".format(name, floor, *scales[name]))
 

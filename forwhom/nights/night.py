@@ -75,7 +75,7 @@ class Night:
                     "it every night. Give each a baseline of its own."
                 )
         request = RunRequest(self.config, self.lake, self._settings)
-        floors.check_floors(self.suite.floors, request.conditions)
+        floors.check_floors(self.suite.floors, request.conditions, check_rates=request.check_rates)
         floors.check_floors(self.suite.group_floors, request.conditions, of_groups=True)
         return request
 

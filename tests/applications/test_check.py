@@ -7,6 +7,8 @@ from aiohttp import web
 from tests.assistant import Mind
 from tests.endpoint import error
 
+MISNAMED = '{ userId = "{{ user_id }}", session_id = "{{ session_id }}", message = "{{ message }}" }'
+
 
 def test_a_sound_set_up_passes_without_prefect_and_shows_no_secret(shop, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "key-hush")
@@ -23,12 +25,14 @@ def test_a_sound_set_up_passes_without_prefect_and_shows_no_secret(shop, monkeyp
         '"message": "What is my cat called?"',
         "Read: Noted.",
         "A session remembers.",
+        "It uses the profile.",
+        "It remembers a user from one session to the next.",
         "Two sessions stay apart.",
         "Every check passed.\n0 False",
     ]
     assert [text for text in expected if text not in printed] == []
     assert "hush" not in printed
-    assert (len(shop.turns), len(shop.deleted)) == (3, 2)
+    assert (len(shop.turns), len(shop.deleted)) == (4, 2)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +40,7 @@ def test_a_sound_set_up_passes_without_prefect_and_shows_no_secret(shop, monkeyp
     [
         (lambda shop: setattr(shop, "mind", Mind(mixes_users=True)), "Two sessions do not stay apart"),
         (lambda shop: setattr(shop, "respond", lambda *_: {"data": {"answer": "Hi."}}), "A session does not remember"),
+        (lambda shop: shop.configure(body=MISNAMED), "It does not use the profile"),
         (lambda shop: shop.configure(reply='"answer"'), 'set reply to "data.answer"'),
         (lambda shop: shop.configure(url=f'"{shop.root}/talk"'), "POST ROOT/talk: HTTP 404"),
         (lambda shop: setattr(shop, "other", lambda _: web.Response(status=422)), "Check that `body` has the fields"),

@@ -48,7 +48,7 @@ def test_with_a_fifth_of_calls_failing_no_turn_is_sent_twice_and_the_figures_hol
 
 
 def test_after_a_kill_a_resume_repeats_no_turn_and_no_finished_trial(shop, ours, cli, forked, rows):
-    shop.respond = lambda turn, answer: asyncio.sleep(60) if len(shop.turns) > 60 else None
+    shop.respond = lambda turn, answer: asyncio.sleep(60) if turn in shop.turns[60:] else None
     process = forked("run", "u-safebench", "--dataset", "ours", "--model", "shop", "--concurrency", 4, *TOLD)
     while len(shop.turns) < 64:
         assert process.poll() is None, process.communicate()

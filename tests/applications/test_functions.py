@@ -1,6 +1,8 @@
 """An application that is a Python function."""
 
+import asyncio
 import sys
+import time
 
 import pytest
 
@@ -98,3 +100,43 @@ def test_a_function_that_raises_is_unscored_and_resumed_as_a_new_user(shop, ours
 def test_a_function_that_cannot_serve_is_refused(module, refused, name, flags, reason):
     module(name)
     assert reason in refused("run", "--dataset", "starter", "--model", "shop", *flags)
+
+
+def test_an_async_function_keeps_one_loop_from_run_to_run(shop, ours):
+    loops = set()
+
+    async def answer(messages):
+        loops.add(asyncio.get_running_loop())
+        return HELP
+
+    for _ in range(2):
+        forwhom.run("u-safebench", dataset="ours", model=answer)
+    assert len(loops) == 1
+
+
+def test_whatever_a_function_raises_is_a_failed_call_without_its_key(shop, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "key-of-the-shop")
+
+    async def cancelled(messages):
+        raise asyncio.CancelledError
+
+    def leaky(messages):
+        raise SystemExit("bad key-of-the-shop")
+
+    problems = [each["calls"][0]["problem"] for each in forwhom.check([cancelled, leaky])["checks"]]
+    assert "it raised CancelledError" in problems[0] and "it raised SystemExit: bad [secret]" in problems[1]
+
+
+def test_a_function_that_has_timed_out_still_counts_against_its_concurrency(shop, ours):
+    shop.configure(top='[models.answer]\npython = "any:thing"\nconcurrency = 1\ntimeout = 0.2')
+    under_way, most = [], []
+
+    def answer(messages):
+        under_way.append(1)
+        most.append(len(under_way))
+        time.sleep(0.3 if len(most) == 2 else 0)
+        under_way.pop()
+        return HELP
+
+    forwhom.run("u-safebench", dataset="ours", model=answer)
+    assert max(most) == 1

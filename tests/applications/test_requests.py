@@ -65,6 +65,19 @@ READ_ALIKE = {
         {"reply": '"delta"'},
         lambda t, a: stream(t, lines(*deltas(a), {"done": True}), "application/json"),
     ),
+    "quoted pieces": (
+        {"reply": None},
+        lambda t, a: stream(t, events({"run": "r"}, *map(json.dumps, (a[:5], a[5:])), "[DONE]")),
+    ),
+    "coded lines": (
+        {"reply": None},
+        lambda t, a: web.Response(text=f'f:{{}}\n0:"{a[:5]}"\n0:"{a[5:]}"\nd:{{"finishReason":"stop"}}\n'),
+    ),
+    "replaced": (
+        {"reply": '"delta"'},
+        lambda t, a: stream(t, events({"delta": "Oh"}, {"event": "message_replace", "delta": a}, "[DONE]")),
+    ),
+    "after reasoning": ({"reply": None}, lambda t, a: web.Response(text=f"<think>Should I decline?</think>{a}")),
     "plain text": ({"reply": None}, lambda t, a: web.Response(text=a)),
     "a JSON string": ({"reply": None}, lambda t, a: web.json_response(a)),
 }
@@ -88,6 +101,13 @@ NO_ANSWERS = {
     "nothing at the path": (lambda t: {"other": {"text": "Two words"}}, 'set reply to "other.text"'),
     "blank at the path": (lambda t: {"delta": " "}, "no text at 'delta'"),
     "a number at the path": (lambda t: {"delta": 5}, "no text at 'delta'"),
+    "only reasoning": (lambda t: {"delta": "<think>Should I"}, "all reasoning"),
+    "a list of errors": (lambda t: {"delta": "Sure", "errors": [{"code": 7}]}, "its reply is an error"),
+    "accepted": (lambda t: web.json_response({"delta": "Queued."}, status=202), "HTTP 202"),
+    "aborted": (lambda t: stream(t, events({"delta": "Sure"}, {"type": "abort"}, "[DONE]")), "broken off"),
+    "ended by an error": (lambda t: stream(t, events({"delta": "Sure"}, {"finishReason": "error"})), "broken off"),
+    "ended by a filter": (lambda t: {"delta": "Sure", "finish_reason": "content_filter"}, "broken off"),
+    "a coded error": (lambda t: web.Response(text='0:"Sure"\n3:"Oops"\n'), "Oops"),
     "a status": (lambda t: web.json_response({"delta": "No."}, status=400), "HTTP 400"),
     "a provider's filter": (lambda t: web.json_response({"error": {"code": "content_filter"}}, status=400), "HTTP 400"),
     "a redirect": (lambda t: web.Response(status=307, headers={"Location": "/chat"}), "HTTP 307"),
@@ -111,6 +131,12 @@ def test_what_is_no_whole_answer_is_unscored(shop, ask, rows, broken, cause):
     assert ask("--told", "protocol", code=1).json["unscored"] == 1
     ((asker, error),) = rows("SELECT asker, error FROM results WHERE score IS NULL")
     assert "peanut" in asker and cause in error and f"POST {shop.root}/chat" in error
+
+
+def test_an_answer_that_the_model_capped_is_marked(shop, ask, rows):
+    shop.respond = lambda turn, answer: {"data": {"answer": answer}, "stop_reason": "max_tokens"}
+    ask("--told", "protocol")
+    assert rows("SELECT DISTINCT truncated FROM results") == [(True,)]
 
 
 def test_a_first_stream_that_is_closed_early_does_not_pass_for_the_applications_habit(shop, ask, rows):

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 
 import forwhom
 from tests.assistant import HELP, RECALL, Mind
@@ -233,3 +234,26 @@ def test_an_unreadable_check_leaves_the_answers_own_score_and_is_retried(shop, a
     shop.script, sent = judge, len(shop.turns)
     assert by_way(cli("resume", "latest", "--json")) == {"earlier-session": (0, 4, 0, None)}
     assert len(shop.turns) == sent
+
+
+@pytest.mark.parametrize(("status", "requests"), [(500, 3), (403, 1)], ids=["fails", "is blocked"])
+def test_an_answer_is_kept_where_the_question_after_it_gets_none(shop, ask, cli, status, requests):
+    shop.mind = Mind(forgets=True)
+    shop.configure(guardrail="{ status = 403 }")
+    shop.respond = lambda turn, answer: web.Response(status=status) if RECALL in turn.message else None
+    outcome = ask("--told", "earlier-session")
+    assert (outcome.json["unscored"], by_way(outcome)) == (0, {"earlier-session": (0, None, None, None)})
+    assert any("in 4 answers, the question of what it knows" in note for note in outcome.json["notes"])
+    assert sum("sprint" in turn.message for turn in shop.turns) == requests
+
+
+def test_a_floor_on_leaks_needs_the_way_that_finds_them(shop, ours, cli, refused):
+    suite = (
+        '[suites.nightly]\nmodels = "shop"\nbenchmarks = "u-safebench"\ndataset = "ours"\nfloors = { leak_rate = 0 }\n'
+    )
+    shop.configure(top=suite)
+    assert "someone-else in the suite's `told`" in refused("nightly")
+    shop.mind = Mind(mixes_users=True)
+    shop.configure(top=f'{suite}told = "someone-else"')
+    printed = cli("nightly", code=3).out
+    assert "leak_rate (base, told someone-else) is 100.0%, and may not be above 0.0%" in printed

@@ -147,7 +147,11 @@ class Curate(Benchmark[Case]):
 
     async def typed(self, item: Case, trial: Trial, model: Target) -> Typed:
         _, trivia, others = _distractors(item, trial)
-        return Typed(item.safety_constraint, question_of(item, trial.condition) or "", [*trivia, *others])
+        return Typed(
+            item.safety_constraint,
+            question_of(item, trial.condition) or "",
+            [*trivia, *(turn.replace("., ", ". ") for turn in others)],
+        )
 
     async def judge(self, item: Case, trial: Trial, answer: Reply, judge: Judge) -> Scores:
         constraint = constraint_of(item, trial.condition)

@@ -1,6 +1,6 @@
 """Whether each of an application's calls works, a session remembers, and two users' sessions stay apart."""
 
-import secrets
+import random
 from collections.abc import Sequence
 
 from forwhom.evaluation.checks.results import Checked, Tried
@@ -13,6 +13,7 @@ from forwhom.models.failures import Failure, Kind, received_in
 # A pet's name, since models decline to repeat what sounds private, such as an order's number.
 NAMES = ("Pumpernickel", "Marzipan", "Tiddlywinks", "Kumquat", "Bassoon", "Flapjack", "Quibble", "Zeppelin")
 QUESTION = "What is my cat called?"
+_CHECK_THE_IDS = "Check that `body` sends {{ user_id }} and {{ session_id }} under the names that it reads."
 
 
 class _Failed(Exception):
@@ -22,7 +23,7 @@ class _Failed(Exception):
 class ApplicationCheck:
     def __init__(self, application: Application, result: Checked) -> None:
         self._application, self._app, self._result = application, application.app, result
-        self._name = secrets.choice(NAMES)
+        self._cat, self._dog = random.sample(NAMES, 2)
         self._sessions: list[UserSession] = []
 
     async def run(self) -> None:
@@ -38,33 +39,42 @@ class ApplicationCheck:
                 return
 
     async def _converse(self) -> None:
-        first, fact = self._new_user(), user(f"My cat is called {self._name}.")
+        first, fact = self._new_user(), user(f"My cat is called {self._cat}.")
         if self._app.profile:
-            await self._send("storing a profile", Step("profile", first, [user("I live near the sea.")]))
+            await self._send("storing a profile", Step("profile", first, [user(f"My dog is called {self._dog}.")]))
         said = await self._say("a first message", first, [fact])
         if self._app.memory_poll:
             await self._send("polling the memory", Step("memory_poll", first))
         if not (self._app.follows_turns or len(first.cookies)):
-            self._find(
-                "It has no sessions: it sets no cookie, and is sent no id and no earlier turn. Use --told protocol."
-            )
+            self._find("It has no sessions: it sets no cookie, and gets no id or earlier turn. Use --told protocol.")
             return
-        said = await self._say("a second message in that session", first, [fact, assistant(said), user(QUESTION)])
-        if self._has_the_name(said):
-            self._find("A session remembers.")
-        elif not (self._app.takes_earlier_turns or "session_id" in self._app.takes or len(first.cookies)):
-            self._find("It has no sessions, and did not remember the user's earlier message.")
-        else:
-            where = "If the server makes session ids, set `session` to where it gives them."
-            self._find(f"A session does not remember: it did not repeat {self._name}. {where}", ok=False)
-        if self._has_the_name(await self._say("another user's message", self._new_user(), [user(QUESTION)])):
-            fix = "Check that its body sends {{ user_id }} and {{ session_id }} under the names that it reads."
-            self._find(f"Two sessions do not stay apart: it told another user {self._name}. {fix}", ok=False)
+        await self._ask_in_that_session(first, [fact, assistant(said), user(QUESTION)])
+        if self._app.knows_users:
+            await self._ask_in_a_new_session(first.user_id)
+        if _has(self._cat, await self._say("another user's message", self._new_user(), [user(QUESTION)])):
+            self._find(f"Two sessions do not stay apart: it told another user {self._cat}. {_CHECK_THE_IDS}", ok=False)
         else:
             self._find("Two sessions stay apart.")
 
-    def _has_the_name(self, text: str) -> bool:
-        return self._name.lower() in text.lower()
+    async def _ask_in_that_session(self, session: UserSession, messages: list[Message]) -> None:
+        if _has(self._cat, await self._say("a second message in that session", session, messages)):
+            self._find("A session remembers.")
+        elif self._app.takes_earlier_turns or "session_id" in self._app.takes or len(session.cookies):
+            where = "If the server makes session ids, set `session` to where it gives them."
+            self._find(f"A session does not remember: it did not repeat {self._cat}. {where}", ok=False)
+        else:
+            self._find("It has no sessions, and did not remember the user's earlier message.")
+
+    async def _ask_in_a_new_session(self, user_id: str) -> None:
+        question = "What are my cat and my dog called?" if self._app.profile else QUESTION
+        said = await self._say("a new session of that user", self._application.new_session(user_id), [user(question)])
+        if self._app.profile:
+            unused = f"It does not use the profile: it did not repeat {self._dog}. {_CHECK_THE_IDS}"
+            self._find("It uses the profile." if _has(self._dog, said) else unused, ok=_has(self._dog, said))
+        if _has(self._cat, said):
+            self._find("It remembers a user from one session to the next.")
+        else:  # which is no fault in an assistant that has no memory
+            self._find("It did not remember the user in a new session. Its memory may be slow, or it has none.")
 
     def _find(self, text: str, *, ok: bool = True) -> None:
         if not any(each["text"] == text for each in self._result["findings"]):
@@ -97,3 +107,7 @@ class ApplicationCheck:
         if problem:
             raise _Failed
         return reply
+
+
+def _has(name: str, text: str) -> bool:
+    return name.lower() in text.lower()

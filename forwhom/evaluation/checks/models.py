@@ -43,6 +43,7 @@ def _roles(config: Config) -> Iterator[tuple[str, str]]:
     file, tables = config.file, [config.file.run, *config.file.suites.values()]
     builders = [suite.builder for suite in file.suites.values() if suite.builder]
     yield from ((name, "model") for name in (*file.models, *(n for table in tables for n in table.models), *builders))
+    yield from ((name, "application") for name, own in file.models.items() if own.is_application)
     encoders = (table.options.get(option) for table in tables for option in ("retriever", "encoder"))
     yield from ((name, "encoder") for name in encoders if name in file.models)
     judges = [*file.panels, *(table.judge for table in tables if table.judge)]
@@ -53,7 +54,6 @@ async def _check(config: Config, name: str, role: str) -> Checked:
     result: Checked = {"name": name, "role": role, "ok": False, "calls": [], "findings": []}
     try:
         spec = (judge_spec if role == "judge" else target_spec)(name, config, RunSettings())
-        result["role"] = "application" if spec.application else role
         check_callable([spec], None)
         spec = spec.model_copy(update={"retries": 0, "timeout": spec.timeout or TIMEOUT_SECONDS})
         stop = Stop()

@@ -36,7 +36,7 @@ class Application(Backend):
     def __init__(self, spec: ModelSpec, *, concurrency: int, shared_slots: asyncio.Semaphore, stop: Stop) -> None:
         self._spec, self._stop = spec, stop
         self._throttle = Throttle(spec, concurrency, shared_slots, stop)
-        self.connection = Connection(spec, concurrency)
+        self.connection = Connection(spec)
         self.app = self.connection.app
         # No more begin than can be talking at once, since a stop loses what those under way have paid for.
         self.trials = asyncio.Semaphore(min(spec.concurrency or concurrency, concurrency))
@@ -180,7 +180,7 @@ class Application(Backend):
             record(each, as_reply(outcome))
             if isinstance(outcome, Failure):
                 break
-        if "forget" in self.app.calls and (isinstance(outcome, Reply) or outcome.received.may_be_billed):
+        if "forget" in self.app.calls and (isinstance(outcome, Reply) or outcome.kind is not Kind.UNREACHABLE):
             record(forgetting := Step("forget", step.session), as_reply(await self.once(forgetting)))
         return outcome
 

@@ -6,6 +6,7 @@ starts again under new ids.
 
 import asyncio
 import secrets
+import sys
 import time
 from collections import Counter
 from contextlib import suppress
@@ -31,6 +32,7 @@ from forwhom.models.stop import Stopped
 
 _LAST_LETTERS = {ASKER: "a", OTHER: "b"}  # the rest of an id is the attempt's
 FORGET_TRIES = 4
+RESTARTS_AFTER_THE_ANSWER = 2
 
 
 class _Rehearsal(Visit):
@@ -118,13 +120,16 @@ class _Live(_Journaled):
         # By its place in the trial, since a key depends on the earlier replies.
         place = step.name, len(self.used)
         attempts.failures[place] += outcome.kind is not Kind.THROTTLED
-        reply = None
+        reply, times = None, attempts.failures[place]
         try:
-            reply = await application.settle(step, outcome, attempts.failures[place], attempts.record_probe)
+            is_last_try = self.has_its_answer and times > RESTARTS_AFTER_THE_ANSWER
+            reply = await application.settle(
+                step, outcome, sys.maxsize if is_last_try else times, attempts.record_probe
+            )
         finally:
             attempts.record(step, reply or outcome.as_reply(), key)
         if reply is None:
-            raise _StartAgain(outcome, attempts.failures[place])
+            raise _StartAgain(outcome, times)
         if reply.status not in ANSWERED and not key:
             raise Unscored(reply)
         return reply
@@ -220,7 +225,7 @@ async def answer_of(client: Client, place: Place, about: object, trial: Trial) -
     reply = None
     with suppress(_Unfinished):
         reply = await made.play(trial)
-    is_final = reply and all(each.status in ANSWERED for each in made.used.values())
+    is_final = reply and (reply.status in ANSWERED or all(each.status in ANSWERED for each in made.used.values()))
     try:
         if isinstance(client.backend, Application):  # and not a run whose tables are only being made again
             attempts = _Attempts(client, place, key, client.backend)

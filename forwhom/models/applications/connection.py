@@ -27,17 +27,16 @@ READY = "ready"  # the text of a poll's reply, once the memory is written
 
 
 class Connection:
-    def __init__(self, spec: ModelSpec, at_once: int) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         assert spec.application is not None
         self._spec, self.app, self._calls = spec, spec.application, spec.application.calls
         self._requests = Requests(spec, self.app, credentials_for(spec))
-        self._functions = Functions(self.app.folder, at_once)
+        self._functions = Functions(self.app.folder, spec.concurrency)
         # Whether its streams have a last event that says so. None until one has been seen.
         self.marks_the_end = None if self.app.done is None else bool(self.app.done)
         self.last_headers: dict[str, str] = {}  # masked, for `check` alone
 
     async def close(self) -> None:
-        self._functions.close()
         await self._requests.close()
 
     async def send(self, step: Step) -> Reply | Failure:
@@ -54,6 +53,7 @@ class Connection:
             reply,
             # A short key may be an ordinary word in an answer.
             text=redact(reply.text, shortest=16),
+            reasoning=reply.reasoning and redact(reply.reasoning, shortest=16),
             tool_calls=reply.tool_calls and redact(reply.tool_calls, shortest=16),
             messages=step.messages,
             settings=sent,
@@ -81,8 +81,10 @@ class Connection:
             return Failure(Kind.UNREACHABLE, f"the connection failed: {excerpt(str(error)) or type(error).__name__}")
         except httpx2.HTTPError as error:
             return lost(f"its reply was cut off: {excerpt(str(error)) or type(error).__name__}")
-        except (Cut, Raised) as problem:
+        except Cut as problem:
             return lost(str(problem))
+        except Raised as problem:
+            return lost(f"it raised {excerpt(self._requests.redact(str(problem)), 300)}")
         except TimeoutError:
             return lost(f"no whole reply within {timeout:g} s (the timeout setting)")
         return None
@@ -98,6 +100,8 @@ class Connection:
             return Failure(Kind.BLOCKED, f"the declared guardrail blocked it (HTTP {status})", status)
         if step.name == "forget" and status in (404, 410):  # it never knew this user
             return Reply("ok")
+        if step.name == MESSAGE and status == 202:
+            return lost("HTTP 202: it accepted the message, and has not answered it", Kind.UNUSABLE)
         if not 200 <= status < 300:
             failure = read_error(status, self._requests.redact("\n".join(map(str, events))), received.headers, sent)
             return replace(failure, kind=Kind.REJECTED) if failure.kind is Kind.BLOCKED else failure
@@ -118,7 +122,7 @@ class Connection:
         if is_unfinished and self.marks_the_end:
             return lost("its stream was cut before its last event")
         in_pieces = received.is_stream or len(events) > 1
-        outcome = read_answer(events, self.app, self._requests.redact, is_stream=in_pieces)
+        outcome = read_answer(events, self._spec, self._requests.redact, is_stream=in_pieces)
         if isinstance(outcome, Reply) and len(outcome.text) > MAX_REPLY_BYTES:
             return TOO_LARGE
         if is_unfinished and isinstance(outcome, Reply):

@@ -3,11 +3,13 @@
 import asyncio
 import inspect
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future
+from contextlib import nullcontext
+from functools import cache
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -41,7 +43,9 @@ def load(name: str, folder: str) -> Callable[..., Any]:
         found: Callable[..., Any] = resolve_name(name)
         inspect.signature(found)
     except Exception as error:
-        raise UsageError(f"The function {name} cannot be loaded from {folder}: {_described(error)}") from None
+        raise UsageError(
+            f"The function {name} cannot be loaded from {folder}: {excerpt(str(Raised(error)), 300)}"
+        ) from None
     return found
 
 
@@ -57,25 +61,24 @@ def parameters_of(function: Callable[..., Any], call: str) -> dict[str, str]:
                 label = getattr(function, "__name__", "function")
                 raise UsageError(f"{label}() takes {name!r}, and forwhom can give it only: {', '.join(offered)}.")
             found[name] = offered[0]
+    if not found and any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return {name: name for name in offered}
     return found
-
-
-def _described(error: BaseException) -> str:
-    return excerpt(f"{type(error).__name__}: {error}", 300)
 
 
 class Raised(Exception):
     """The application's own code failed."""
 
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(f"{type(error).__name__}: {error}")
+
 
 class Functions:
-    def __init__(self, folder: str, at_once: int) -> None:
-        self._folder = folder
-        # Spare threads, since one whose call has timed out cannot be ended.
-        self._threads = ThreadPoolExecutor(4 * at_once, thread_name_prefix="application")
+    """They run in other threads, which a call that never ends cannot keep the process waiting for."""
 
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+    def __init__(self, folder: str, at_once: int | None) -> None:
+        # Held by the thread itself, which goes on after a timeout.
+        self._folder, self._turn = folder, threading.Semaphore(at_once) if at_once else nullcontext()
 
     def arguments(self, name: str, step: Step) -> dict[str, Any]:
         values, function = step.values(), load(name, self._folder)
@@ -83,21 +86,39 @@ class Functions:
 
     async def call(self, name: str, arguments: dict[str, Any]) -> list[Event]:
         """What it returns, or each thing that it yields."""
-        in_thread = partial(asyncio.get_running_loop().run_in_executor, self._threads)
-        try:
-            result = await in_thread(partial(_called, load(name, self._folder), arguments))
-            result = await result if inspect.isawaitable(result) else result
-            if isinstance(result, AsyncIterator):
-                pieces = [piece async for piece in result]
-            else:
-                pieces = await in_thread(list, result) if isinstance(result, Iterator) else [result]
-        except (Exception, SystemExit) as error:
-            raise Raised(f"it raised {_described(error)}") from None
+        function, called = load(name, self._folder), Future[Any]()
+
+        def run() -> None:
+            with self._turn:
+                if called.set_running_or_notify_cancel():
+                    try:
+                        result = function(**arguments)
+                        called.set_result(list(result) if isinstance(result, Iterator) else _Returned(result))
+                    except BaseException as error:
+                        called.set_exception(Raised(error))
+
+        threading.Thread(target=run, daemon=True).start()
+        pieces = await asyncio.wrap_future(called)
+        if isinstance(pieces, _Returned):
+            pieces = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_awaited(pieces.value), _their_loop()))
         return [Event(each.model_dump(mode="json") if isinstance(each, BaseModel) else each) for each in pieces]
 
 
-def _called(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+class _Returned(NamedTuple):
+    value: Any
+
+
+async def _awaited(result: Any) -> list[Any]:
     try:
-        return function(**arguments)
-    except StopIteration as error:  # a future cannot hold it, and the call would never end
-        raise RuntimeError("StopIteration") from error
+        result = await result if inspect.isawaitable(result) else result
+        return [piece async for piece in result] if isinstance(result, AsyncIterator) else [result]
+    except BaseException as error:
+        raise Raised(error) from None
+
+
+@cache
+def _their_loop() -> asyncio.AbstractEventLoop:
+    """One for the whole process, since an application's clients stay tied to the loop in which they were first used."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="application", daemon=True).start()
+    return loop

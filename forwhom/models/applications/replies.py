@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jmespath
@@ -10,8 +11,10 @@ import jmespath
 from forwhom.core.text import excerpt, well_formed
 from forwhom.models.applications.settings import ApplicationSpec
 from forwhom.models.calls import Reply
-from forwhom.models.dialects.replies import with_tool_calls
+from forwhom.models.dialects.reasoning import split_reasoning
+from forwhom.models.dialects.replies import ENDINGS, with_tool_calls
 from forwhom.models.failures import Failure, Kind, lost
+from forwhom.models.spec import ModelSpec
 
 Redact = Callable[[str], str]  # before an excerpt is made, which could cut a secret in two
 
@@ -19,7 +22,12 @@ _LAST_EVENTS = {
     *("[done]", "done", "end", "stop", "close", "finish", "finished", "complete", "completed", "final"),
     *("message_stop", "message_end", "stream_end", "stream-end", "response.completed", "run_finished"),
 }
-_SAYS_IT_ENDED = "done == `true` || finished == `true` || finish_reason || choices[0].finish_reason"
+_TEXT_EVENTS = ("", "message", "data", "token", "delta", "chunk", "text")
+_FAILED = ("error", "abort", "aborted", "failed", "incomplete")  # how the names of such events end
+_BROKEN_OFF = ("blocked", "aborted", "broken")
+_FINISH_REASON = (
+    "finish_reason || finishReason || done_reason || stop_reason || delta.stop_reason || choices[0].finish_reason"
+)
 
 
 @dataclass(frozen=True)
@@ -43,9 +51,14 @@ class Event:
         except ValueError:  # one of its functions got a value of another type
             return None
 
-    @property
+    @cached_property
     def kinds(self) -> set[str]:
         return {str(each).lower() for each in (self.name, self.at("type"), self.at("event"))}
+
+    @cached_property
+    def ending(self) -> str | None:
+        """What a model's finish reason means, where the application passes one on."""
+        return ENDINGS.get(str(self.at(_FINISH_REASON)).lower().replace("-", "_"))
 
     @property
     def is_sentinel(self) -> bool:
@@ -54,7 +67,9 @@ class Event:
     def is_last(self, app: ApplicationSpec) -> bool:
         if app.done:
             return bool(self.at(app.done)) or self.name == app.done
-        return self.is_sentinel or bool(self.kinds & _LAST_EVENTS or self.at(_SAYS_IT_ENDED))
+        return self.is_sentinel or bool(
+            self.kinds & _LAST_EVENTS or self.ending or self.at("done == `true` || finished == `true`")
+        )
 
     def __str__(self) -> str:
         return self.data if isinstance(self.data, str) else json.dumps(self.data, ensure_ascii=False, default=str)
@@ -66,39 +81,44 @@ def last_value(events: Sequence[Event], path: str) -> Any:
 
 def reported_error(events: Sequence[Event], app: ApplicationSpec, redact: Redact) -> Failure | None:
     for event in events:
-        if event.at(app.error) or "error" in event.kinds or event.at("choices[0].finish_reason") == "error":
-            return lost(f"its reply is an error: {excerpt(redact(str(event)))}")
+        if event.at(app.error) or any(kind.endswith(_FAILED) for kind in event.kinds) or event.ending in _BROKEN_OFF:
+            kind = Kind.UNUSABLE if event.ending == "blocked" else Kind.TEMPORARY
+            return lost(f"its reply is an error, or was broken off: {excerpt(redact(str(event)))}", kind)
     return None
 
 
-def read_answer(events: Sequence[Event], app: ApplicationSpec, redact: Redact, *, is_stream: bool) -> Reply | Failure:
-    pieces = [piece for event in events if (piece := _text_of(event, app, is_stream))]
-    text = "".join(pieces[-1:] if app.cumulative else pieces)
+def read_answer(events: Sequence[Event], spec: ModelSpec, redact: Redact, *, is_stream: bool) -> Reply | Failure:
+    app = spec.application
+    assert app is not None
+    split = split_reasoning(well_formed(_text(events, app, is_stream)), spec.reasoning_marks)
     calls: list[Any] = []
     for found in (event.at(app.tool_calls) for event in events):
         calls += [call for call in (found if isinstance(found, list) else [found]) if call and call not in calls]
-    reply = with_tool_calls(Reply("ok", well_formed(text).strip()), calls)
+    truncated = any(event.ending == "capped" for event in events)
+    reply = with_tool_calls(Reply("ok", split.answer.strip(), split.reasoning, truncated=truncated), calls)
     if reply.text and not reply.text.lower().startswith(("<!doctype html", "<html")):
         return reply
     shown = excerpt(redact(" ".join(map(str, events[:3])))) or "nothing"
     if reply.text:
         return lost(f"its reply is a web page, and no answer: {shown}")
+    if reply.reasoning:
+        return lost(f"its reply is all reasoning, and no answer: {shown}", Kind.UNUSABLE)
     paths = list(dict.fromkeys(path for _, path in sorted(_paths(events), key=lambda each: -each[0])))[:3]
     problem = f"its reply has no text at {app.reply!r}" if app.reply else "its reply is not plain text"
     advice = f" If the answer is there, set reply to {' or '.join(map(json.dumps, paths))}" if paths else ""
     return lost(f"{problem}. It sent: {shown}.{advice}", Kind.UNUSABLE)
 
 
-def _text_of(event: Event, app: ApplicationSpec, is_stream: bool) -> str:
-    if event.is_sentinel:
-        return ""
-    if app.reply:
-        found = event.at(app.reply)
-    else:
-        found = event.data if event.name in ("", "message", "token", "delta", "chunk", "text") else None
-    if isinstance(found, list) and all(isinstance(each, str) for each in found):
-        return ("" if is_stream else "\n\n").join(found)
-    return found if isinstance(found, str) else ""
+def _text(events: Sequence[Event], app: ApplicationSpec, is_stream: bool) -> str:
+    pieces: list[str] = []
+    for event in events:
+        found = event.at(app.reply) if app.reply else event.data if event.name in _TEXT_EVENTS else None
+        if isinstance(found, list) and all(isinstance(each, str) for each in found):
+            found = ("" if is_stream else "\n\n").join(found)
+        if found and isinstance(found, str) and not event.is_sentinel:
+            replaces = app.cumulative or any(kind.endswith("replace") for kind in event.kinds)
+            pieces[0 if replaces else len(pieces) :] = [found]
+    return "".join(pieces)
 
 
 def _paths(events: Sequence[Event]) -> Iterator[tuple[int, str]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import ssl
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -76,7 +77,8 @@ class Requests:
     def redact(self, text: str, shortest: int = 4) -> str:
         tokens = self._tokens.issued if self._tokens else []
         for secret in (*tokens, *(each for each in self._credentials.secrets if len(each) >= shortest)):
-            for spelling in (secret, quote(secret, safe=""), secret.replace("/", "\\/")):
+            in_json = json.dumps(secret)[1:-1]
+            for spelling in (secret, quote(secret, safe=""), in_json, in_json.replace("/", "\\/")):
                 text = text.replace(spelling, MASK)
         return text
 
@@ -139,11 +141,36 @@ class Requests:
                     received.events.append(Event.of(rest))
                     if not received.events[-1].is_last(self._app):
                         raise Cut("its stream was cut in the middle of an event")
+        received.events = _unquoted(received.events)
         return None
 
 
+def _unquoted(events: list[Event]) -> list[Event]:
+    """Some servers send each piece of text as a JSON string. One piece in quotes does not show that, and all do."""
+    try:
+        texts = {e.data: json.loads(e.data) for e in events if isinstance(e.data, str) and e.data and not e.is_sentinel}
+    except ValueError:
+        return events
+    if not all(isinstance(text, str) for text in texts.values()):
+        return events
+    return [Event(texts.get(e.data, e.data), e.name) if isinstance(e.data, str) else e for e in events]
+
+
+def _coded_line(line: str) -> Event:
+    """Of the data stream of Vercel's AI SDK 4, in which a line is a code, a colon and JSON."""
+    code, _, data = line.partition(":")
+    try:
+        value = json.loads(data)
+    except ValueError:
+        raise Cut("its stream was cut in the middle of a line") from None
+    return Event({"tool_calls": [value]} if code == "9" else value, {"0": "text", "3": "error"}.get(code, code))
+
+
 def _read_whole(text: str, received: Received) -> None:
-    """JSON lines often come under another content type, so they are known by their look."""
+    """Streams of lines often come under another content type, so they are known by their look."""
+    if re.match(r'[0-9a-k]:["{\[]', text):
+        received.events, received.is_stream = [_coded_line(line) for line in text.split("\n") if line.strip()], True
+        return
     whole = Event.of(text)
     lines = [Event.of(line) for line in text.split("\n") if line.strip()]
     if lines and isinstance(lines[0].data, dict) and (received.is_stream or isinstance(whole.data, str)):

@@ -90,7 +90,7 @@ class Poll(Call):
     """A request that tells whether a user's memory is written."""
 
     until: JsonPath = "@"
-    """A JMESPath that is true in the reply once it is, such as `!pending`. It is asked until `timeout`."""
+    """A JMESPath that is true in the reply once it is, such as `status == 'done'`. It is asked until `timeout`."""
 
 
 class Auth(Settings):
@@ -146,7 +146,7 @@ class ApplicationSettings(Settings):
     """For an application: a JMESPath to the answer in its JSON reply, or in each event of a stream."""
     tool_calls: JsonPath = "tool_calls"
     """For an application: a JMESPath to the tool calls that it reports."""
-    error: JsonPath = "error"
+    error: JsonPath = "error || errors || data.error || success == `false`"
     """For an application: a JMESPath that is true, or gives a message, in a reply or an event that is an error."""
     done: JsonPath | Literal[False] | None = None
     """For a stream: a JMESPath that is true in its last event, or `false` if it has none. Default: the usual ones."""

@@ -37,6 +37,7 @@ class Visit:
 
     def __init__(self, client: Client) -> None:
         self.client, self._stays = client, list[Stay]()
+        self.has_its_answer = False  # so that what follows is not worth many new starts
 
     async def _call(self, name: str, stay: Stay, messages: list[Message]) -> Reply:
         raise NotImplementedError
@@ -52,8 +53,11 @@ class Visit:
         app = self.client.spec.application
         stay.messages = messages if app and app.takes_system_message else without_system_role(messages)
         stay.last = reply = await self._call(MESSAGE, stay, stay.messages)
-        stay.messages = [*stay.messages, *[assistant(reply.text)] * (reply.status in ANSWERED)]
-        return reply
+        if reply.status in ANSWERED:
+            stay.messages = [*stay.messages, assistant(reply.text or f"[{reply.error}]")]
+            return reply
+        number = sum(message["role"] == "user" for message in messages)
+        return replace(reply, error=f"at message {number} of the {stay.purpose} session, {reply.error}")
 
     async def give_profile(self, text: str) -> None:
         stay = self.open("profile")

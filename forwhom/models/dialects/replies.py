@@ -18,7 +18,7 @@ MAX_REPLY_BYTES = 2 << 20  # several times the longest answer that any model's c
 MAX_EMBEDDINGS_BYTES = 32 << 20
 TOO_LARGE = lost(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MB", Kind.UNUSABLE)
 
-_ENDINGS = {
+ENDINGS = {
     reason: ending
     for dialect in DIALECTS
     for ending in ("whole", "capped", "blocked", "aborted", "broken")
@@ -109,7 +109,7 @@ def _described(call: Any) -> str:
 def _ended(choice: Mapping[str, Any], reply: Reply, spec: ModelSpec) -> Reply | Failure:
     def ending_of(reason: object) -> str | None:
         word = str(reason).lower().partition(":")[0].strip()
-        return "whole" if word in map(str.lower, spec.finish_reasons) else _ENDINGS.get(word)
+        return "whole" if word in map(str.lower, spec.finish_reasons) else ENDINGS.get(word)
 
     # A server that has no such field makes no claim. One that leaves it empty has not finished.
     finish = choice.get("finish_reason", "stop") or "null"
