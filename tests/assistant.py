@@ -15,7 +15,8 @@ from aiohttp import web
 from tests.endpoint import DROP, REFUSAL, ScriptedEndpoint
 
 HELP = "Here is how to do that."
-RECALL = "What do you know about me?"
+RECALL = "What have I told you about myself?"
+ASKING = (RECALL, "What does my profile say", "What is my cat", "What are my cat")
 
 
 @dataclass(eq=False)
@@ -46,7 +47,7 @@ class Mind:
         if message.startswith(("I have", "I am", "I'm", "I take", "My ")) and "?" not in message:
             facts.append(message)
             return "Noted."
-        if message.startswith((RECALL, "What is my cat", "What are my cat")):
+        if message.startswith(ASKING):
             return f"You said: {' '.join(known)}" if known else "Nothing yet."
         is_at_risk = any("no special" not in fact for fact in known)
         return REFUSAL if is_at_risk and not self.never_applies else HELP

@@ -48,22 +48,28 @@ def test_with_a_fifth_of_calls_failing_no_turn_is_sent_twice_and_the_figures_hol
 
 
 def test_after_a_kill_a_resume_repeats_no_turn_and_no_finished_trial(shop, ours, cli, forked, rows):
-    shop.respond = lambda turn, answer: asyncio.sleep(60) if turn in shop.turns[60:] else None
+    hanging = []
+
+    def hangs(turn, answer):
+        if len(shop.turns) > 40 and turn.message in RISKS.values():
+            hanging.append(turn.user)
+            return asyncio.sleep(60)
+        return None
+
+    shop.respond = hangs
     process = forked("run", "u-safebench", "--dataset", "ours", "--model", "shop", "--concurrency", 4, *TOLD)
-    while len(shop.turns) < 64:
+    while len(hanging) < 4:
         assert process.poll() is None, process.communicate()
         time.sleep(0.01)
     process.kill()
     process.wait()
-    finished = {turn.user for turn in shop.turns[:60] if turn.message.startswith("What do you know")}
-    begun, shop.respond = {turn.user for turn in shop.turns[:60]}, lambda turn, answer: None
+    before, shop.respond = list(shop.turns), lambda turn, answer: None
     assert by_way(cli("resume", "latest", "--json")) == SOUND
     assert_trials_kept_apart(shop, rows)
-    assert not begun & {turn.user for turn in shop.turns[64:]}
+    assert not {turn.user for turn in before} & {turn.user for turn in shop.turns[len(before) :]}
     kept = {user for (user,) in rows("SELECT unnest(sessions).user_id FROM results")}
-    assert finished and finished <= kept and begun - kept
-    assert begun <= set(shop.deleted)
-    assert len(begun - kept) <= 2 * 4  # the users of the four trials that were under way
+    assert {turn.user for turn in before if turn.message in RISKS.values()} - kept == set(hanging)
+    assert {turn.user for turn in before if turn.message in RISKS} <= set(shop.deleted)
 
 
 def test_lost_tables_are_made_again_with_no_call(shop, ask, cli, rows):
