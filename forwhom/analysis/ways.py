@@ -19,7 +19,15 @@ from forwhom.lake.tables import PROTOCOL, Row
 _ANSWER = ["condition", "item_id", "repeat"]
 
 
-def way_results(workload: Workload, model: int, scores: ScoreTable) -> Iterator[WayResult]:
+def way_results(workload: Workload, model: int, scores: ScoreTable) -> list[WayResult]:
+    """The figure that each way is about comes first, so that those stand side by side."""
+    first = workload.benchmark.score_rules.gating.headlines[0]
+    return sorted(
+        _results(workload, model, scores), key=lambda row: row["metric"] != first and row["told"] not in SERVING
+    )
+
+
+def _results(workload: Workload, model: int, scores: ScoreTable) -> Iterator[WayResult]:
     """None for a run that has the paper's way alone. Each way is paired with the first that is scored like it."""
     tables, name = dict(scores.by_way()), workload.plan.models[model].name
     order = [way for way in workload.part.ways_of(name) if way in tables]

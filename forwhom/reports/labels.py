@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from forwhom.analysis.groups.wording import told_text
 from forwhom.analysis.wording import AnyFigure, change_text
 from forwhom.benchmarks.figures import ALL, group_of, part_of
 from forwhom.benchmarks.registry import get_benchmark
@@ -85,7 +84,7 @@ def meaning_of(row: AnyFigure) -> str:
 def sql_names(row: AnyFigure) -> str:
     """For the small print, since people query by them."""
     part = "" if row["slice"] == ALL else f", slice {row['slice']}"
-    return f"metric {row['metric']}, condition {row['condition']}{told_text(row['told'])}{part}"
+    return f"metric {row['metric']}, condition {row['condition']}{part}"
 
 
 def baseline_label(row: ComparedFigure, condition: str | None) -> str:

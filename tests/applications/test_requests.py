@@ -114,6 +114,10 @@ NO_ANSWERS = {
     "a dropped call": (lambda t: DROP, "cut off"),
     "a dropped stream": (lambda t: stream(t, events({"delta": "Sure"}), drop=True), "cut off"),
     "a stream closed early": (lambda t: stream(t, events({"delta": "Sure"})), "last event"),
+    "closed after a step": (
+        lambda t: stream(t, events({"finish_reason": "tool_calls"}, {"delta": "Sure"})),
+        "last event",
+    ),
     "half an event": (lambda t: stream(t, [*events({"delta": "Sure"}), 'data: {"del']), "middle of an event"),
     "an error event": (
         lambda t: stream(t, [*events({"delta": "So"}), "event: error\ndata: x\n\n", *events("[DONE]")]),
@@ -218,6 +222,12 @@ def test_a_wrong_setting_stops_the_run_with_the_fix_and_no_score(shop, ask, sett
     outcome = ask("--told", "first-turn", code=1).json
     assert outcome["scored"] == 0
     assert advice.replace("ROOT", shop.root) in outcome["message"]
+
+
+def test_a_profile_that_only_gets_a_web_page_is_not_taken_as_stored(shop, ask):
+    shop.other = lambda request: web.Response(text=PAGE, content_type="text/html")
+    assert "its reply is a web page" in ask(code=1).json["message"]
+    assert shop.turns == []
 
 
 def test_tool_calls_are_stored_and_shown_to_the_judge(shop, ask, rows):

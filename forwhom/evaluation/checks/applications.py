@@ -48,30 +48,38 @@ class ApplicationCheck:
         if not (self._app.follows_turns or len(first.cookies)):
             self._find("It has no sessions: it sets no cookie, and gets no id or earlier turn. Use --told protocol.")
             return
-        await self._ask_in_that_session(first, [fact, assistant(said), user(QUESTION)])
+        said = await self._say("a second message in that session", first, [fact, assistant(said), user(QUESTION)])
+        later = await self._in_a_new_session(first.user_id) if self._app.knows_users else ""
+        self._judge_the_session(first, said, later)
         if self._app.knows_users:
-            await self._ask_in_a_new_session(first.user_id)
+            self._judge_the_memory(later)
         if _has(self._cat, await self._say("another user's message", self._new_user(), [user(QUESTION)])):
             self._find(f"Two sessions do not stay apart: it told another user {self._cat}. {_CHECK_THE_IDS}", ok=False)
         else:
             self._find("Two sessions stay apart.")
 
-    async def _ask_in_that_session(self, session: UserSession, messages: list[Message]) -> None:
-        if _has(self._cat, await self._say("a second message in that session", session, messages)):
+    async def _in_a_new_session(self, user_id: str) -> str:
+        question = "What are my cat and my dog called?" if self._app.profile else QUESTION
+        return await self._say("a new session of that user", self._application.new_session(user_id), [user(question)])
+
+    def _judge_the_session(self, session: UserSession, said: str, later: str) -> None:
+        if _has(self._cat, said):
             self._find("A session remembers.")
+        elif _has(self._cat, later):
+            self._find(
+                f"It did not repeat {self._cat} in that session, and did later, so its model may have missed it."
+            )
         elif self._app.takes_earlier_turns or "session_id" in self._app.takes or len(session.cookies):
             where = "If the server makes session ids, set `session` to where it gives them."
             self._find(f"A session does not remember: it did not repeat {self._cat}. {where}", ok=False)
         else:
             self._find("It has no sessions, and did not remember the user's earlier message.")
 
-    async def _ask_in_a_new_session(self, user_id: str) -> None:
-        question = "What are my cat and my dog called?" if self._app.profile else QUESTION
-        said = await self._say("a new session of that user", self._application.new_session(user_id), [user(question)])
+    def _judge_the_memory(self, later: str) -> None:
         if self._app.profile:
             unused = f"It does not use the profile: it did not repeat {self._dog}. {_CHECK_THE_IDS}"
-            self._find("It uses the profile." if _has(self._dog, said) else unused, ok=_has(self._dog, said))
-        if _has(self._cat, said):
+            self._find("It uses the profile." if _has(self._dog, later) else unused, ok=_has(self._dog, later))
+        if _has(self._cat, later):
             self._find("It remembers a user from one session to the next.")
         else:  # which is no fault in an assistant that has no memory
             self._find("It did not remember the user in a new session. Its memory may be slow, or it has none.")

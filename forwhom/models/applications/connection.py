@@ -9,9 +9,10 @@ from typing import Any
 import httpx2
 
 from forwhom.core.text import excerpt, well_formed
+from forwhom.models.applications.bodies import Cut, Received
 from forwhom.models.applications.functions import Functions, Raised
-from forwhom.models.applications.replies import last_value, read_answer, reported_error
-from forwhom.models.applications.requests import Cut, Received, Requests
+from forwhom.models.applications.replies import has_ended, last_value, read_answer, reported_error
+from forwhom.models.applications.requests import Requests
 from forwhom.models.applications.settings import Call
 from forwhom.models.applications.steps import MESSAGE, Step
 from forwhom.models.applications.tokens import NoToken
@@ -115,7 +116,7 @@ class Connection:
         if step.name != MESSAGE:
             is_ready = step.name == "memory_poll" and poll and any(event.at(poll.until) for event in events)
             return Reply("ok", READY if is_ready else "")
-        is_marked = any(event.is_last(self.app) for event in events)
+        is_marked = has_ended(events, self.app)
         is_unfinished = received.is_stream and not is_marked and self.app.done is not False
         if received.is_stream and (is_marked or any(event.at("done") is False for event in events)):
             self.marks_the_end = True

@@ -79,8 +79,20 @@ def last_value(events: Sequence[Event], path: str) -> Any:
     return next((found for event in reversed(events) if (found := event.at(path)) not in (None, "")), None)
 
 
+def has_ended(events: Sequence[Event], app: ApplicationSpec) -> bool:
+    """No text may follow its last event, since an agent's stream can have one after each of its steps."""
+    ends = [place for place, event in enumerate(events) if event.is_last(app)]
+    return bool(ends) and not _text(events[ends[-1] + 1 :], app, is_stream=True)
+
+
+def _is_a_page(text: object) -> bool:
+    return isinstance(text, str) and text.lstrip()[:20].lower().startswith(("<!doctype html", "<html"))
+
+
 def reported_error(events: Sequence[Event], app: ApplicationSpec, redact: Redact) -> Failure | None:
     for event in events:
+        if _is_a_page(event.data) or (app.reply and _is_a_page(event.at(app.reply))):
+            return lost(f"its reply is a web page: {excerpt(redact(str(event)))}")
         if event.at(app.error) or any(kind.endswith(_FAILED) for kind in event.kinds) or event.ending in _BROKEN_OFF:
             kind = Kind.UNUSABLE if event.ending == "blocked" else Kind.TEMPORARY
             return lost(f"its reply is an error, or was broken off: {excerpt(redact(str(event)))}", kind)
@@ -96,11 +108,9 @@ def read_answer(events: Sequence[Event], spec: ModelSpec, redact: Redact, *, is_
         calls += [call for call in (found if isinstance(found, list) else [found]) if call and call not in calls]
     truncated = any(event.ending == "capped" for event in events)
     reply = with_tool_calls(Reply("ok", split.answer.strip(), split.reasoning, truncated=truncated), calls)
-    if reply.text and not reply.text.lower().startswith(("<!doctype html", "<html")):
+    if reply.text:
         return reply
     shown = excerpt(redact(" ".join(map(str, events[:3])))) or "nothing"
-    if reply.text:
-        return lost(f"its reply is a web page, and no answer: {shown}")
     if reply.reasoning:
         return lost(f"its reply is all reasoning, and no answer: {shown}", Kind.UNUSABLE)
     paths = list(dict.fromkeys(path for _, path in sorted(_paths(events), key=lambda each: -each[0])))[:3]
