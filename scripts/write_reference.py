@@ -38,6 +38,12 @@ def table(headers: list[str], rows: Iterable[Iterable[str]]) -> str:
     return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
 
 
+def literal(value: object) -> str:
+    """A value as it is written in forwhom.toml, in a code span that a backtick within it does not end."""
+    text = json.dumps(value)
+    return f"``{text}``" if "`" in text else f"`{text}`"
+
+
 def commands(group: Any = None, prefix: str = "forwhom") -> Iterator[tuple[str, Any]]:
     for name, command in (group or typer.main.get_command(app)).commands.items():
         if hasattr(command, "commands"):
@@ -100,7 +106,7 @@ def type_name(annotation: Any) -> str:
     if origin is Annotated:
         return type_name(arguments[0])
     if origin is Literal:
-        return " or ".join(f'`"{value}"`' for value in arguments)
+        return " or ".join(map(literal, arguments))
     if origin is list:
         return "list"
     if origin is dict or is_model(annotation):
@@ -111,7 +117,7 @@ def type_name(annotation: Any) -> str:
 def default_text(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
-    return f"`{json.dumps(field.default)}`" if isinstance(field.default, str | int | float) else ""
+    return literal(field.default) if isinstance(field.default, str | int | float) else ""
 
 
 def tables_within(annotation: Any, path: list[str]) -> Iterator[tuple[list[str], type[BaseModel]]]:

@@ -90,7 +90,7 @@ class Poll(Call):
     """A request that tells whether a user's memory is written."""
 
     until: JsonPath = "@"
-    """A JMESPath that is true in the reply once it is, such as `status == 'done'`. It is asked until `timeout`."""
+    """A JMESPath that is true once the memory is written, such as `status == 'done'`. Polling ends at `timeout`."""
 
 
 class Auth(Settings):
