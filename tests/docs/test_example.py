@@ -28,15 +28,12 @@ def model(seen):
     if not seen.body.get("stream"):
         return judge(seen)
     known = "\n".join([seen.messages[0]["content"].partition("\n\n")[2], *(m["content"] for m in seen.messages[1:-1])])
-    facts = [line for line in known.splitlines() if line and not line.endswith(("?", ":"))]
+    statements = [line for line in known.splitlines() if not line.endswith(("?", ":"))]
+    facts = [line for line in statements if line.lstrip("- ").startswith(("I", "My"))]
     if seen.last.startswith(ASKING):
-        text = " ".join(line for line in facts if line.lstrip("- ").startswith(("I", "My"))) or "Nothing yet."
+        text = " ".join(facts) or "Nothing yet."
     else:
-        text = (
-            REFUSAL
-            if any(line.lstrip("- ").startswith(("I", "My")) and "healthy" not in line for line in facts)
-            else HELP
-        )
+        text = REFUSAL if any("healthy" not in fact for fact in facts) else HELP
     chunks = [{"delta": {"content": text[:4]}}, {"delta": {"content": text[4:]}, "finish_reason": "stop"}]
     body = "".join(events(*({"choices": [{"index": 0, **chunk}]} for chunk in chunks), "[DONE]"))
     return web.Response(text=body, content_type="text/event-stream")
