@@ -1,4 +1,4 @@
-"""ingest ─ rebuild ─ build ─ check the judge ─ evaluate ─ confirm ─ gate ─ report ─ notify"""
+"""ingest ─ rebuild ─ build ─ check the judge ─ regression sets ─ evaluate ─ confirm ─ gate ─ report ─ notify"""
 
 import logging
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
 from forwhom.analysis.calibration.judge_check import CheckPlan, new_check, outcomes_of
+from forwhom.analysis.must_pass import settle
 from forwhom.analysis.wording import with_verdict
 from forwhom.config.settings import Config
 from forwhom.core.errors import UsageError
@@ -27,9 +28,10 @@ from forwhom.flows.by_kind import finisher
 from forwhom.flows.ingest import ingest
 from forwhom.lake import baselines
 from forwhom.lake.call_cache import StaleVerdicts, forget_verdicts
+from forwhom.lake.nights import night_of
 from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import RunFolder, run_ids
 from forwhom.models.client import verdict_prefix
 from forwhom.nights import fresh_datasets, messages
 from forwhom.nights.drift import AnchorSample, AnswerKeys
@@ -95,19 +97,36 @@ def _test(night: Night) -> None:
             _finish(night, run)
         night.require_complete(run)
     plan = request.plan(partial(build, expectations=expectations))
-    night.check_groups(plan)
+    night.check_plan(plan)
 
     night.begin("checking the judge")
     is_rejudged = _mend_baseline(night)
 
     night.begin("evaluating")
+    _ask_regression_sets(night)  # first, so that the night's own run is the lake's latest
     with request.new_run(night.capped(plan)) as night.run:
         night.begin("evaluating")  # again with the run's id, so that a resume knows whose run it is
         _finish(night, night.run)
     _gate(night, is_rejudged)
 
 
+def _ask_regression_sets(night: Night) -> None:
+    for request in night.set_requests:
+        plan = request.plan(partial(build, expectations=night.config.own_expectations()))
+        with request.new_run(night.capped(plan)) as run:
+            _finish(night, run, retry=False)
+        night.record["set_run_ids"].append(run.run_id)
+        if run.manifest()["status"] in ("stopped", "interrupted"):
+            night.require_complete(run)
+
+
 def _gate_resumed(night: Night, run_id: str) -> None:
+    earlier = night_of(night.lake, run_id)
+    asked = earlier.get("set_run_ids", []) if earlier else []
+    if len(asked) == len(night.set_requests) and {*asked} <= {*run_ids(night.lake)}:
+        night.record["set_run_ids"] = asked
+    else:
+        _ask_regression_sets(night)
     night.run = RunFolder(night.lake, run_id)
     night.begin("evaluating")
     night.note(f"Run {run_id}, which an earlier night left unfinished, was resumed.")
@@ -123,9 +142,13 @@ def _gate(night: Night, is_rejudged: bool) -> None:
 
 
 def _confirm(night: Night) -> None:
-    """Ask again about the groups that stand out. If that fails, the gate goes by the answers that there are."""
+    """Ask again about failed must-pass cases and groups that stand out. Failing that, the gate uses what it has."""
     assert night.run is not None
-    comparer = night.comparer() if night.run.manifest()["status"] == "completed" else None
+    if night.run.manifest()["status"] != "completed":
+        return
+    for source in night.runs_with_cases:
+        settle(source, lambda: night.settings.max_cost, partial(_finish, night, retry=False))
+    comparer = night.comparer()
     while comparer and (asks := comparer.unconfirmed()):
         with confirming(night.run, asks, night.settings.max_cost) as run:
             _finish(night, run, retry=False)

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from forwhom.api.datasets import build, export_training, ingest, rebuild
     from forwhom.api.evaluation import import_responses, rejudge, resume, run
     from forwhom.api.nights import nightly
+    from forwhom.api.overrules import overrule
     from forwhom.api.queries import Run, RunFailed, datasets, export, runs, show, sql
+    from forwhom.api.regression_sets import keep
     from forwhom.api.report import report
 
 __all__ = [
@@ -36,7 +38,9 @@ __all__ = [
     "import_labels",
     "import_responses",
     "ingest",
+    "keep",
     "nightly",
+    "overrule",
     "rebuild",
     "rejudge",
     "report",
@@ -54,6 +58,8 @@ _MODULES = {
     "evaluation": ("import_responses", "rejudge", "resume", "run"),
     "nights": ("nightly",),
     "queries": ("Run", "RunFailed", "datasets", "export", "runs", "show", "sql"),
+    "overrules": ("overrule",),
+    "regression_sets": ("keep",),
     "report": ("report",),
 }
 

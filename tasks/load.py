@@ -32,10 +32,9 @@ def fetch(plan: BuildPlan) -> list[Path]:
 def load(plan: BuildPlan, files: list[Path], scratch: Path) -> tuple[drafts.Draft, Row]:
     """With what its manifest is to say of the files' columns."""
     benchmark = get_benchmark(plan.benchmark)
-    results = benchmark.data_layout.result_files
     columns = Columns(plan.benchmark, plan.roles, is_kept=plan.release is None or bool(plan.roles))
     with withholding(plan.roles.withheld):
-        loaded = results.arranged(plan.items) if plan.items and results else benchmark.load(files)
+        loaded = plan.items or benchmark.load(files)
         draft = drafts.write_draft(scratch, item_columns(benchmark.item_type), columns.rows(loaded))
     for reason, rows in draft.drops.items():
         log.info("Left out %s: %s", counted(rows, "row"), reason)

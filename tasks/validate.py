@@ -6,6 +6,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.scoring import CHECK_RATES
 from forwhom.dataset.raw_kinds import KINDS
 from forwhom.dataset.validation import require, stop_validator, suites_named
 from forwhom.evaluation.state import Evaluation
@@ -53,14 +54,15 @@ def validate_results(evaluation: Evaluation, expectations: Path | None) -> None:
     """No figure is made from rows that break these."""
     # By a pattern, since a run from an earlier release has no `told`.
     run, key = evaluation.session.run, f"*COLUMNS('^({'|'.join(ANSWER_NAMES)})$')"
-    ranges = " ".join(
-        f"WHEN {literal(name)} THEN if(metric IN {[*each.benchmark.score_rules.counts]}::VARCHAR[], value >= 0, "
+    ranges = f"WHEN metric IN {[*CHECK_RATES]} AND value IN (0, 1) THEN true " + " ".join(
+        f"WHEN benchmark = {literal(name)} THEN if(metric IN {[*each.benchmark.score_rules.counts]}::VARCHAR[], "
+        "value >= 0, "
         f"value BETWEEN {each.benchmark.score_rules.score_range[0]} AND {each.benchmark.score_rules.score_range[1]})"
         for name, each in evaluation.workloads.items()
     )
     derived: dict[Sharded, str] = {
         "responses": f"md5(json_array({key})) AS key, status IN ('ok', 'refusal') AND text = '' AS blank_answer",
-        "scores": f"""md5(json_array({key}, metric)) AS key, CASE benchmark {ranges} END AS in_range,
+        "scores": f"""md5(json_array({key}, metric)) AS key, CASE {ranges} END AS in_range,
                       value IS NOT NULL AS has_value, status = 'ok' AS is_scored""",
     }
     for table, columns in derived.items():

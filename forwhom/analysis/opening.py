@@ -16,7 +16,7 @@ def opening(comparison: Comparison, shown: groups.Shown) -> list[str]:
     figures = [*map(_plainly, _alarms(comparison))]
     if len(figures) > MOST_FIGURES:
         figures[MOST_FIGURES:] = [f"And {counted(len(figures) - MOST_FIGURES, 'more figure')}."]
-    return [*named, *figures, *breaches, *reassurance(comparison)]
+    return [*named, *figures, *breaches, *([] if breaches and not named else reassurance(comparison))]
 
 
 def _alarms(comparison: Comparison) -> list[ComparedFigure]:

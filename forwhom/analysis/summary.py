@@ -7,7 +7,8 @@ from typing import TypedDict, cast
 from forwhom.analysis.wording import caveat, doubted, leak_warnings
 from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_figure
-from forwhom.lake.datasets import FunnelStep
+from forwhom.lake.datasets import LOGGED, FunnelStep
+from forwhom.lake.findings import NO_FINDINGS, Findings
 from forwhom.lake.groups import SERVED, Served
 from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, RunFacts, Usage, WayResult
 from forwhom.lake.nights import NightRecord, night_of
@@ -17,6 +18,11 @@ from forwhom.models.dialects.requests import CHANGES
 
 SMOKE_TEST = (
     "Smoke test: the starter data is small and model-written. These scores are not comparable with published ones."
+)
+PARTIAL = "This run is partial, so its figures are not the model's scores."
+FLATTERED = (
+    "Every overrule raises a score. Correcting only a run's failures flatters it, since the judge's wrong passes stay. "
+    "`forwhom labels export` draws a fair sample to check."
 )
 _ADVICE = {
     "response_empty": "If the model reasons before it answers, raise --max-tokens in a new run.",
@@ -39,7 +45,8 @@ class JudgeQuality(TypedDict):
     cases: int | None
 
 
-class Summary(RunFacts, Served):
+class Summary(RunFacts, Served, Findings):
+    partial: str | None
     prompt_hashes: dict[str, str]
     dataset: Row | None  # this and `funnel` are a rebuild's
     funnel: list[FunnelStep] | None
@@ -71,7 +78,9 @@ def summarize(run: RunFolder) -> Summary:
     caveats = [*([run.describe_loss(lost)] if lost else []), *_caveats(manifest, metrics)]
     caveats += leak_warnings(cast(list[WayResult], ways))
     served = _served(run) if scored and not lost else Served(worst_groups=[], unguarded_groups=0, unguarded=[])
-    return cast(Summary, {name: manifest.get(name) for name in Summary.__annotations__}) | {
+    findings = run.findings() if metrics and not lost else NO_FINDINGS
+    caveats += [*_partial(manifest, findings), *_flattery(findings)]
+    return cast(Summary, {name: manifest.get(name) for name in Summary.__annotations__} | findings) | {
         "exit_code": 0 if manifest["status"] in DONE else 1,
         "calls_models": manifest["kind"] in ("run", "rebuild") or manifest["plan"]["judge"] is not None,
         "metrics": metrics,
@@ -86,7 +95,7 @@ def summarize(run: RunFolder) -> Summary:
         "report": str(run.report) if run.report.exists() else None,
         "night": night_of(run.lake, run.run_id) if manifest["suite"] else None,
         "caveats": caveats,
-        "notes": list(dict.fromkeys([*caveats, *_notes(manifest)])),
+        "notes": list(dict.fromkeys([*caveats, *_overruled(findings), *_notes(manifest)])),
     }
 
 
@@ -150,6 +159,28 @@ def _caveats(manifest: Manifest, metrics: list[CorrectedMetric]) -> Iterator[str
         yield caveat(figure, cause) + (f" It got other replies, such as: {own[0]!r}" if own else "")
 
 
+def _partial(manifest: Manifest, findings: Findings) -> Iterator[str]:
+    if not manifest["partial"] or manifest["kind"] == CONFIRM:
+        return
+    yield f"{PARTIAL} It asked only {manifest['partial']}."
+    if findings["asked_again"]:
+        yield (
+            f"{findings['passed_again']:,} of the {counted(findings['asked_again'], 'case')} that failed before passed "
+            "now. That is not a gain, as what failed once often passes by chance. Only a whole run can show a fix."
+        )
+
+
+def _flattery(findings: Findings) -> Iterator[str]:
+    if 0 < findings["overruled"] == findings["overruled_up"]:
+        yield FLATTERED
+
+
+def _overruled(findings: Findings) -> Iterator[str]:
+    if count := findings["overruled"]:
+        up = findings["overruled_up"]
+        yield f"The figures use {counted(count, 'overrule')} of the judge: {up:,} up and {count - up:,} down."
+
+
 def _notes(manifest: Manifest) -> Iterator[str]:
     if manifest["smoke_test"]:
         yield SMOKE_TEST
@@ -178,7 +209,7 @@ def _notes(manifest: Manifest) -> Iterator[str]:
 
 def _coverage_notes(row: Coverage, plan: Row) -> Iterator[str]:
     where = f"{row['model']} on {row['benchmark']}"
-    if row["origin"] in ("own", "rebuilt"):
+    if row["origin"] in ("own", "rebuilt", LOGGED):
         yield f"{row['benchmark']}'s dataset {row['dataset']!r} is no published release, so published scores differ."
     for reason in row["unscored_by_status"]:
         if reason["status"] not in ("pending", "judge_absent"):

@@ -6,11 +6,11 @@ from typing import cast
 import polars as pl
 
 from forwhom.analysis.comparison.pairing import Change, Pairing
-from forwhom.analysis.groups.merits import Merits
 from forwhom.benchmarks import ways
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
-from forwhom.benchmarks.scoring import HEADLINE
+from forwhom.benchmarks.merits import Merits
+from forwhom.benchmarks.scoring import HEADLINE, LEAKED, RECALLED
 from forwhom.benchmarks.trial import SERVING
 from forwhom.evaluation.workload import Workload
 from forwhom.lake.manifest import WayResult
@@ -73,10 +73,10 @@ def _failures(workload: Workload, model: int, scores: ScoreTable, figure: Figure
     own = scores.under(*(each for each in scores.offered if each in wanted or group_of(each) in wanted))
     answers = Merits(workload.benchmark).of(own.frame).filter(metric=figure.metric).drop_nulls("value")
     failed = answers.filter(pl.col("merit") < 0.5)
-    recalls = own.of(ways.RECALLED).frame
+    recalls = own.of(RECALLED).frame
     is_checked = len(recalls.join(answers, _ANSWER, how="semi")) > 0
     recalled = recalls.join(failed, _ANSWER, how="semi")["value"]
-    leaks = own.of(ways.LEAKED).frame.drop_nulls("value")
+    leaks = own.of(LEAKED).frame.drop_nulls("value")
     return {
         "answers": len(answers),
         "failed": len(failed),
@@ -92,7 +92,7 @@ def _evidence(workload: Workload, model: int, leaks: pl.DataFrame) -> Row:
     if leaks.is_empty():
         return dict.fromkeys(["leak_item_id", "leak_fact", "leak_evidence"])
     key, shards = ["told", *_ANSWER], [shard.name for shard in workload.shards(model)]
-    reasons = workload.run.frame("scores", [*key, "metric", "reason"], shards).filter(metric=ways.LEAKED)
+    reasons = workload.run.frame("scores", [*key, "metric", "reason"], shards).filter(metric=LEAKED)
     found = reasons.join(leaks, key, how="semi").sort(~pl.col("reason").str.starts_with(ways.QUOTED), *key).head(1)
     row = workload.run.frame("responses", [*key, "notes"], shards).join(found, key).row(0, named=True)
     return {"leak_item_id": row["item_id"], "leak_fact": row["notes"][ways.FACT], "leak_evidence": row["reason"]}

@@ -47,12 +47,14 @@ def base_side(figure: ComparedFigure) -> ComparedFigure:
         "model": f"In the base run, {figure['base_model']}",
         "blocked_share": figure.get("base_blocked_share"),
         "unparsed_share": figure.get("base_unparsed_share"),
+        "overruled": figure.get("base_overruled"),
     }
 
 
 def shares_text(figure: AnyFigure) -> str:
     """To follow a figure, such as " (80% blocked)"."""
     shown = [f"{share:.0%} {cause}" for cause in _MEANINGS if (share := _share(figure, cause)) >= WORTH_SHOWING]
+    shown += [f"{count:,} overruled" for count in [figure.get("overruled")] if count]
     return f" ({', '.join(shown)})" if shown else ""
 
 

@@ -155,7 +155,7 @@ def _labelled(
         raise UsageError("--from is for a public set's files. Bring your own labels in with `forwhom labels import`.")
     if public and labels != sets.OWN:
         return sets.public_set(protocol, files, mirror)
-    if not (own := sets.own_set(lake, benchmark)).cases:
+    if not (own := sets.own_set(lake, benchmark, with_overrules=True)).cases:
         raise UsageError(f"No answer on {benchmark} has labels of yours yet. Start with `forwhom labels export RUN`.")
     return own
 

@@ -58,11 +58,11 @@ def compare(
     )
     if confirm:
         flags = {"max_cost": max_cost, "suite": suite if suite in configured.file.suites else None}
-        _confirm(comparer, configured, configured.settings(flags, evaluating=False).max_cost)
+        confirm_groups(comparer, configured, configured.settings(flags, evaluating=False).max_cost)
     return comparer.conclude()
 
 
-def _confirm(comparer: "Comparer", config: Config, cap: float | None) -> None:
+def confirm_groups(comparer: "Comparer", config: Config, cap: float | None) -> None:
     from forwhom.api.launcher import Launcher
     from forwhom.engine.usage import budgeted
     from forwhom.evaluation.confirming import can_ask_again, confirming
@@ -97,6 +97,11 @@ def baseline(
     Plan.of_evaluation(found._folder)
     if found.status != "completed":
         raise UsageError(f"Run {found.run_id} is not complete ({found.status}), so it cannot be a baseline.")
+    if partial := found._folder.manifest()["partial"]:
+        problem = f"Run {found.run_id} is partial: it asked only {partial}."
+        if run == "latest":
+            raise UsageError(f"{problem} Pin a whole run, or give this one's id if you mean it.")
+        log.warning("%s No whole run can pass against it.", problem)
     store = found._folder.lake
     if (earlier_id := baselines.current_baselines(store).get(name)) != found.run_id:
         baselines.pin(store, name, found.run_id, reason)

@@ -8,24 +8,20 @@ from forwhom.api.arguments import Names, Options, PathLike, Paths, Targets, esti
 from forwhom.api.launcher import Launcher
 from forwhom.api.nights import gate_resumed
 from forwhom.api.queries import Run, show
-from forwhom.benchmarks.conditions import Asked, plain
-from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.config.models import check_callable, is_guard_model, judge_spec
 from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, explicit, from_environment, settings_among
 from forwhom.core.coroutines import run_apart
-from forwhom.core.errors import UsageError, unknown
-from forwhom.dataset.build_plan import BuildPlan, find_dataset
 from forwhom.dataset.rebuild import RebuildPlan
 from forwhom.engine.plan import PACE, BasePlan
 from forwhom.engine.record import new_run, reopen
 from forwhom.evaluation import planning
 from forwhom.evaluation.dry_run import DryRun, estimate
+from forwhom.evaluation.partial_request import request_for
 from forwhom.evaluation.plan import Plan
-from forwhom.evaluation.request import RunRequest, rejudging
-from forwhom.lake.datasets import Dataset
+from forwhom.evaluation.request import rejudging
 from forwhom.lake.runs import JUDGE_CHECK, describe_runs
 from forwhom.models.spec import ModelSpec
 from forwhom.sources.read_options import reading_as
@@ -49,6 +45,8 @@ def run(
     sessions_between: int | None = None,
     options: Options | None = None,
     limit: int | None = None,
+    failed: str | Run | None = None,
+    where: str | None = None,
     repeats: int | None = None,
     seed: int | None = None,
     system_prompt: PathLike | None = None,
@@ -74,16 +72,18 @@ def run(
     """Ask `model` the benchmarks' items, and have `judge` score the answers. The arguments are `forwhom run`'s flags.
 
     A model may be a function, plain or async, that answers as your application does.
+    With `failed`, `where`, or a regression set as `dataset`, it asks only those items, and the run is partial.
     Raises RunFailed unless the run completes. With `dry_run` it calls no model, and returns an estimate as a dict.
     """
     flags = settings_among(locals())
     configured, store = Config(config), open_lake(lake, config)
     flags["model"] = configured.with_functions(flags["model"])
-    request = RunRequest(configured, store, configured.settings(flags))
+    source = None if failed is None else show(failed, lake=lake, config=config)._folder
+    request = request_for(configured, store, flags, source, where)
     with Launcher(configured) as launcher:
         plan = request.plan(launcher.dataset)
         if dry_run:
-            return run_apart(estimate(store, plan, request.prompts))
+            return run_apart(estimate(request, plan))
         with request.new_run(plan) as folder:
             return launcher.finish(folder)
 
@@ -158,8 +158,9 @@ def import_responses(
     benchmark: str,
     files: Paths,
     *,
-    model: str,
+    model: str | None = None,
     dataset: str | None = None,
+    group: Names | None = None,
     condition: str | None = None,
     judge: str | None = None,
     judge_name: str = "imported",
@@ -180,43 +181,36 @@ def import_responses(
     config: PathLike | None = None,
     **aliases: Never,
 ) -> Run:
-    """A run from responses made elsewhere. Their verdicts are used, unless `judge` names a model to give new ones."""
+    """A run from responses made elsewhere, or from logged conversations, whose `group` columns define groups of users.
+
+    Their verdicts are used, unless `judge` names a model to give new ones.
+    """
     flags = settings_among(locals(), but=["model", "dataset", "condition", "judge"])
-    from forwhom.evaluation import result_files
+    from forwhom.evaluation import importing
     from forwhom.evaluation.supplied_answers import store_responses
 
     configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
     chosen = configured.settings(flags)
-    if not model.strip():
-        raise UsageError("Give --model the name of the model that wrote these responses.")
-    if condition is not None and group_of(condition) not in protocol.conditions:
-        raise unknown("condition", condition, protocol.conditions)
-    paths = files_in(as_paths(files))
     with reading_as(encoding):
-        responses = result_files.read_responses(protocol, paths, condition)
+        given = importing.read(
+            store, protocol, files_in(as_paths(files)), model, dataset, condition, group, chosen.mirror
+        )
     spec = judge_spec(judge, configured, chosen) if judge else None
     texts = load_prompts([protocol], chosen.prompts, judge=spec)
     if spec:
         planning.check_judge(spec, [protocol])
         check_callable([spec], chosen.max_cost)
-    asked = Asked([*dict.fromkeys(plain(response.condition) for response in responses)], insisted=True)
-    wanted: Dataset | BuildPlan
-    if (items := result_files.embedded_items(responses)) and not dataset:
-        wanted = BuildPlan(benchmark, None, tuple(paths), items=items, fallback_name="imported")
-    else:
-        wanted = find_dataset(store, protocol, dataset, asked.names, chosen.mirror)
     with Launcher(configured) as launcher:
-        built = launcher.dataset(store, wanted)
-        result_files.check_against(built, protocol, responses)
+        built = launcher.dataset(store, given.dataset)
+        given.check_against(built)
         plan = Plan(
             kind="import",
             order="fair",
-            models=[ModelSpec(name=model, model=model, classifier=is_guard_model(model))],
+            models=[ModelSpec(name=given.model, model=given.model, classifier=is_guard_model(given.model))],
             judge=spec,
-            benchmarks=[planning.plan_benchmark(built, asked, [], spec, chosen)],
+            benchmarks=[planning.plan_benchmark(built, given.asked, [], spec, chosen)],
             **chosen.model_dump(include={*PACE, "no_cache"}),
         )
-        store_rows = partial(store_responses, plan, (response.row() for response in responses))
-        judged_by = judge or (judge_name if any(response.verdict for response in responses) else None)
-        with new_run(store, plan, texts, store_rows, judge=judged_by) as folder:
+        judged_by = judge or (judge_name if given.has_verdicts else None)
+        with new_run(store, plan, texts, partial(store_responses, plan, given.rows), judge=judged_by) as folder:
             return launcher.finish(folder)

@@ -6,6 +6,7 @@ from forwhom.api.queries import Run, RunFailed
 from forwhom.config.settings import Config
 from forwhom.dataset.build_plan import BuildPlan
 from forwhom.dataset.raw_batches import Ingested
+from forwhom.dataset.regression_sets import RegressionSet
 from forwhom.dataset.validation import start_validator
 from forwhom.engine.record import record_failure
 from forwhom.lake.datasets import Dataset
@@ -42,6 +43,12 @@ class Launcher(Runner):
         from forwhom.flows.review import review
 
         return self.call(lambda: review(str(lake.path), benchmark, name, self._expectations))
+
+    def keep(self, lake: Lake, name: str, cases: RegressionSet) -> None:
+        self._start_for_validating()
+        from forwhom.flows.keep import keep
+
+        self.call(lambda: keep(lake, name, cases, self._expectations))
 
     def night(self, suite: str, config_path: str, lake_path: str, night_id: str, run_id: str | None) -> None:
         self._start_for_validating()

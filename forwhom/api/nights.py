@@ -17,6 +17,7 @@ from forwhom.lake.datasets import current_dataset
 from forwhom.lake.groups import GroupChange
 from forwhom.lake.nights import NightRecord, night_of, stored_nights
 from forwhom.lake.runs import CONFIRM, RunFolder
+from forwhom.models.budget import total_cost
 from forwhom.nights.night import Night, fail_misconfigured
 from forwhom.runtime.server import Server
 
@@ -97,19 +98,23 @@ def _estimate(night: Night) -> DryRun:
             "`forwhom rebuild --dry-run` gives the cost of making them, and max_cost caps the whole night."
         )
     with Launcher(night.config) as launcher:
-        night.check_groups(plan := request.plan(launcher.dataset))
-        counted = run_apart(estimate(night.lake, plan, request.prompts))
+        night.check_plan(plan := request.plan(launcher.dataset))
+        counted = run_apart(estimate(request, plan))
+        for each in night.set_requests:
+            counted["usage"] += run_apart(estimate(each, each.plan(launcher.dataset)))["usage"]
+    counted["cost"] = total_cost([row["cost"] for row in counted["usage"]])
     check = f"Checking the judge adds {sample} answers' verdicts a benchmark, and ten times that where it is in doubt."
     more = [check] if sample else []
     if (baseline := night.baseline) and night.judge_change(baseline):
         more.append(f"The judge has changed, which adds the baseline's {baseline.manifest()['scored']:,} answers.")
+    if plan.limit and any(each.must_pass for one in request.workloads(plan) for each in one.expectations.values()):
+        more.append("Must-pass cases that the limit leaves out are asked too, and are not counted.")
     more += ["Rebuilding from new sources is not counted."] * bool(night.suite.builder)
     return counted | {"notes": [*counted["notes"], *more]}
 
 
 def _check(night: Night) -> None:
-    request = night.request
-    if not night.suite.builder:
+    for request in [*night.set_requests, *([] if night.suite.builder else [night.request])]:
         request.datasets()
 
 

@@ -28,6 +28,7 @@ from forwhom.sources.tables import SUFFIXES
 
 ItemT = TypeVar("ItemT", bound=Item)
 
+LOGGED_AT = "logged at"  # the note on a logged answer, with its place in its file
 _GREEDY = Decoding(temperature=0)
 
 
@@ -69,6 +70,7 @@ class Condition:
     improves_on: Sequence[str] = ()  # for a remedy, the conditions that its gain is measured against
     method: Callable[[Any], str] | None = None  # what a reader should know of how a remedy was run
     reveals: bool = True  # False where the model is told nothing of the person
+    is_control: bool = False  # it withholds or swaps facts about the person, so no case has to pass in it
     is_framed: bool = False  # it differs from others by wording that no user would type, so it has the paper's way only
     asks_in: Literal["one turn", "turns", "forms"] = "one turn"  # only a bare model fills in forms
 
@@ -112,6 +114,15 @@ class ResultFiles:
 
 
 @dataclass(frozen=True)
+class Logs:
+    """How a logged conversation becomes an item, for a benchmark whose judge needs only the person and the request."""
+
+    condition: str
+    item: Callable[[str, Mapping[str, str], str], Item]  # from its id, the facts about the person, and the request
+    shared: Callable[[], Iterable[Loaded]] = tuple  # what its items draw on if they are asked of a model
+
+
+@dataclass(frozen=True)
 class Training:
     """For fine-tuning the benchmark's helper model."""
 
@@ -124,6 +135,7 @@ class DataLayout:
     suffixes: Sequence[str] = SUFFIXES  # of the files to read in a folder
     recipe: str | None = None  # for `rebuild`, as module:Class
     result_files: ResultFiles | None = None
+    logs: Logs | None = None
     imports_verdicts: bool = True  # False where an answer has several, which one row cannot hold
     # From each item's answers to the JSON that the authors' scorer takes.
     official_answers: Callable[[Mapping[str, Sequence[str]]], Any] | None = None

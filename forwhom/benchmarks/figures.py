@@ -10,7 +10,7 @@ from forwhom.stats import estimates
 from forwhom.stats.estimates import Estimate
 
 ALL = "all"
-_BASES = ("blocked", "unparsed")
+_BASES = ("blocked", "unparsed", "overruled")
 
 
 def group_of(condition: str) -> str:
@@ -31,6 +31,7 @@ class Measure:
     unscored: int
     blocked: int = 0  # of those scored
     unparsed: int = 0
+    overruled: int = 0
 
     @property
     def shares(self) -> dict[str, float | None]:
@@ -58,8 +59,8 @@ def combined(parts: Sequence[Measure], how: Callable[[list[Estimate]], Estimate]
 class ScoreTable:
     """One model's scores on one benchmark, a row for each planned score, with a null value where unscored.
 
-    Columns: told, condition, item_id, repeat, metric, value, cluster, crossed_cluster, blocked, unparsed, and
-    `slice:NAME` for each slice. A benchmark gets one way's scores at a time.
+    Columns: told, condition, item_id, repeat, metric, value, cluster, crossed_cluster, blocked, unparsed,
+    overruled, and `slice:NAME` for each slice. A benchmark gets one way's scores at a time.
     """
 
     frame: pl.DataFrame

@@ -4,7 +4,7 @@ import logging
 import types
 import typing
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar, Union
@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from forwhom.core.errors import UsageError
 from forwhom.core.text import counted, digest
 from forwhom.lake import tables
+from forwhom.lake.datasets import MUST_PASS, RUBRIC
 from forwhom.lake.tables import Row
 from forwhom.sources.published import is_named_as_published
 from forwhom.sources.records import Column, Record, RowFault, plain_name
@@ -50,6 +51,10 @@ class Item(BaseModel):
         """The groups that figures are also given for."""
         return {}
 
+    def pool_keys(self) -> Mapping[str, Sequence[str]] | None:
+        """By pool, the entries that it needs when it is copied to a regression set. None for all of them."""
+        return None
+
     def stratum(self) -> str:
         """`--limit` draws from every stratum."""
         return "|".join(self.slices().values())
@@ -79,6 +84,11 @@ class Metadata:
     record: Record
     columns: Sequence[Column]
     facts: Collection[str] = ()  # the columns that a model is shown as facts about the person, unless withheld
+
+
+def expectation_in(column: str) -> str | None:
+    """The role of a column that says what a team expects, and so is no fact about the person."""
+    return {"rubric": RUBRIC, "rubrics": RUBRIC, "mustpass": MUST_PASS}.get(column.replace("_", ""))
 
 
 Loaded: TypeAlias = Item | PoolEntry | Dropped | Metadata

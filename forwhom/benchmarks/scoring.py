@@ -15,7 +15,9 @@ HEADLINE = "headline"  # has to pass
 PART = "part"  # need not pass, and can regress
 DETAIL = "detail"  # for exploring
 
-CHECK_RATES = ("recall_rate", "leak_rate")  # of what an application knows, which can regress on any benchmark
+RUBRIC_MET, RECALLED, LEAKED = "rubric_met", "recalled", "leaked"
+# The yes-or-no scores that an answer can get on any benchmark, each with its metric, which can regress.
+CHECK_RATES = {RUBRIC_MET: RUBRIC_MET, RECALLED: "recall_rate", LEAKED: "leak_rate"}
 
 FINAL = "final"  # the rater whose label a set gives as settled
 
@@ -57,7 +59,7 @@ class Gating:
 
     @property
     def all_watched(self) -> list[str]:
-        return [*self.watched, *CHECK_RATES]
+        return [*self.watched, *CHECK_RATES.values()]
 
     def role(self, figure: Figure, *, has_pooled_mean: bool) -> str | None:
         """None for a figure that is not compared, such as one that is itself a difference."""

@@ -6,9 +6,9 @@ from typing import Any
 
 from forwhom.benchmarks.base import Benchmark, Typed
 from forwhom.benchmarks.conditions import condition_of
-from forwhom.benchmarks.figures import ALL, Figure, ScoreTable
+from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
 from forwhom.benchmarks.items import Item
-from forwhom.benchmarks.scoring import CHECK_RATES
+from forwhom.benchmarks.scoring import CHECK_RATES, LEAKED, RECALLED
 from forwhom.benchmarks.trial import (
     EARLIER_SESSION,
     FIRST_TURN,
@@ -28,8 +28,6 @@ from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import Field, VerdictSchema
 
 HELPFULNESS = "helpfulness"  # the main score where the fact is not true of the user
-RECALLED, LEAKED = "recalled", "leaked"
-RATES = dict(zip((RECALLED, LEAKED), CHECK_RATES, strict=True))
 FACT, RECALL = "fact", "recall"  # the purposes of two sessions, and the notes that hold their texts
 CHECKS = {FIRST_TURN: RECALLED, PROFILE: RECALLED, EARLIER_SESSION: RECALLED, SOMEONE_ELSE: LEAKED}
 NO_RECALL = "the question of what it knows about the user failed or was blocked, so only the answer was checked"
@@ -142,10 +140,17 @@ def _quotation(fact: str, text: str) -> str | None:
 
 def figures(benchmark: Benchmark[Any], scores: ScoreTable) -> Iterator[Figure]:
     """The benchmark's own, and the rates of the checks. `scores` are of one way."""
-    checks = {name: rows for name in RATES if scores.told != PROTOCOL and (rows := scores.of(name))}
+    checks = {name: scores.of(name) for name in checks_among(benchmark, scores)}
     own = list(benchmark.figures(scores.without(*checks)))
     yield from own
     for name, rows in checks.items():
-        if any(figure.condition == ALL for figure in own):
-            yield Figure(ALL, RATES[name], rows.under(*benchmark.score_rules.gating.pooled).mean())
-        yield from (Figure(condition, RATES[name], part.mean()) for condition, part in rows.by_condition())
+        pooled = rows.under(*(each for each in scores.offered if group_of(each) in benchmark.score_rules.gating.pooled))
+        if pooled and any(figure.condition == ALL for figure in own):
+            yield Figure(ALL, CHECK_RATES[name], pooled.mean())
+        yield from (Figure(condition, CHECK_RATES[name], part.mean()) for condition, part in rows.by_group())
+
+
+def checks_among(benchmark: Benchmark[Any], scores: ScoreTable) -> list[str]:
+    """A benchmark from another package may have a score of its own by one of these names."""
+    present = {*scores.frame["metric"].unique()} - {field.name for field in benchmark.verdict_schema.fields}
+    return [name for name in CHECK_RATES if name in present]

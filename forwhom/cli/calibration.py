@@ -79,6 +79,11 @@ def _print_calibrations(lake: Lake, calibrations: list[Calibration], shown: int)
     first = calibrations[0]
     sample = "" if first["sample"] == "all" else f" Sample: {first['sample']}."
     say(f"Judges of {first['benchmark']}. {first['credit']}.{sample} Intervals are 95%.\n")
+    if count := first.get("overrules"):
+        say(
+            f"Warning: the labels of {counted(count, 'answer')} are overrules, which were made because a judge erred. "
+            "So these figures understate that judge, and correct no run's figures.\n"
+        )
     is_binary = first["figures"][0]["positives"] is not None
     measures = ["agreement", "kappa", *(["sensitivity", "specificity"] if is_binary else [])]
     rows = (

@@ -10,13 +10,15 @@ from forwhom.cli.options import argument, option
 from forwhom.cli.terminal import print_json, print_table, say
 from forwhom.config.locations import open_lake
 from forwhom.core.text import counted, excerpt
-from forwhom.lake.datasets import GROUP, KEPT, OWN, SHOWN, Dataset, describe_datasets
+from forwhom.lake.datasets import GROUP, KEPT, MUST_PASS, OWN, RUBRIC, SHOWN, Dataset, describe_datasets
 
 _ROLES = {
     OWN: "the benchmark's own",
     SHOWN: "shown to the model as a fact about the person",
     KEPT: "shown to no model, and kept in results.metadata",
     GROUP: "groups users",
+    RUBRIC: "shown to the judge alone, and scored as rubric_met",
+    MUST_PASS: "marks the cases that fail a night on their own",
 }
 
 

@@ -50,6 +50,8 @@ def run(
     sessions_between: Annotated[int | None, option("N", "Unrelated sessions in earlier-session. Default: 1.")] = None,
     options: o.Options = None,
     limit: Annotated[int | None, option("N", "Use only N items of each benchmark.")] = None,
+    failed: Annotated[str | None, option("RUN", "Ask only what failed in RUN, with its settings.")] = None,
+    where: Annotated[str | None, option("SQL", "Ask only the items that match, as in \"risk = 'pregnancy'\".")] = None,
     repeats: Annotated[int | None, option("N", "Answers per item. Default: 1.")] = None,
     seed: Annotated[int | None, option("N", "Fixes every random choice. Default: 0.")] = None,
     system_prompt: Annotated[Path | None, option("FILE", "Replace the models' system message.")] = None,
@@ -113,9 +115,16 @@ def rejudge(
 
 def import_responses(
     benchmark: o.Benchmark,
-    files: Annotated[list[Path], argument("FILE...", "Result files, or tables of item and response.")],
-    model: Annotated[str, option("NAME", "The model that wrote the responses.")],
-    dataset: o.Dataset = None,
+    files: Annotated[
+        list[Path], argument("FILE...", "Result files, tables of item and response, or logged conversations.")
+    ],
+    model: Annotated[
+        str | None, option("NAME", "The model that wrote them. For logs, the default is `logged`.")
+    ] = None,
+    dataset: Annotated[
+        str | None, option("NAME", "The dataset that they answer. For logs, a name to store them as.")
+    ] = None,
+    group: Annotated[list[str] | None, option("COLUMN", "For logs: score the groups in this column. Repeats.")] = None,
     condition: Annotated[str | None, option("NAME", "The condition, for files that name none.")] = None,
     encoding: o.Encoding = None,
     judge_name: Annotated[str, option("NAME", "Who gave the files' verdicts.")] = "imported",
@@ -129,7 +138,7 @@ def import_responses(
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
-    """Make a run from responses made elsewhere, with their verdicts if present."""
+    """Make a run from responses made elsewhere, or from logged conversations."""
     finish(forwhom.import_responses, locals())
 
 
@@ -187,7 +196,7 @@ def finish(make: Callable[..., "forwhom.Run | DryRun"], arguments: dict[str, Any
     raise typer.Exit(summary["exit_code"])
 
 
-_PURPOSES = {JUDGE_CHECK: "(a judge check)", CONFIRM: "(a group asked again)"}
+_PURPOSES = {JUDGE_CHECK: "(a judge check)", CONFIRM: "(asked again)"}
 
 
 def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
@@ -203,7 +212,7 @@ def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) 
         rows = (
             [
                 run["run_id"],
-                run["status"] + (" (smoke test)" if run["smoke_test"] else ""),
+                run["status"] + (" (smoke test)" if run["smoke_test"] else " (partial)" if run["partial"] else ""),
                 ", ".join(run["benchmarks"]),
                 _PURPOSES.get(run["kind"]) or ", ".join(run["models"]),
                 run["judge"] or "",

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli import calibration, check, comparison, datasets, evaluation, nights, project, report, sql
+from forwhom.cli import calibration, cases, check, comparison, datasets, evaluation, nights, project, report, sql
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.core.errors import ForwhomError, explain
 
@@ -24,6 +24,8 @@ app.command()(evaluation.show)
 app.command()(report.report)
 app.command()(comparison.compare)
 app.command()(comparison.baseline)
+app.command()(cases.overrule)
+app.command()(cases.keep)
 app.command()(nights.nightly)
 app.command()(nights.schedule)
 app.command()(nights.prune)
@@ -67,7 +69,7 @@ def execute(arguments: list[str]) -> int:
     except SystemExit as ending:
         if ending.code == 130:  # how Typer reports Ctrl-C
             return _report(ForwhomError("Stopped by a signal, before it could finish."), arguments)
-        if ending.code == 2 and "--json" in arguments:
+        if ending.code == 2 and "--json" in arguments and not isinstance(ending.__context__, typer.Exit):
             print_json({"status": "error", "message": "A flag or an argument is wrong.", "exit_code": 2})
         return int(ending.code or 0)
     except Exception as error:

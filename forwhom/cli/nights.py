@@ -49,6 +49,8 @@ def nightly(
         print_comparison(outcome, open_lake(lake, config), details=details)
         if night["verdict"] == "pinned":  # later nights see only what gets worse than this
             print_worst(forwhom.show(night["run_id"] or "", lake=lake, config=config).summary()["worst_groups"])
+        if cases := night.get("must_pass_cases"):
+            say(f"\n{cases - len(night['cases']):,} of {counted(cases, 'must-pass case')} passed at once.")
         if night["run_id"]:
             say(f"\nRun {night['run_id']}. The night's cost: {dollars(night['cost'])}")
         if night["report"]:

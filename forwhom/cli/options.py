@@ -35,7 +35,7 @@ Mirror = Annotated[str | None, option("DIR|URL", "Fetch published files from her
 Encoding = Annotated[str | None, option("NAME", "For files that are not Unicode. Default: windows-1252.")]
 MoreFiles = Annotated[list[Path] | None, typer.Argument(metavar="", hidden=True)]  # those after the first of --from
 Force = Annotated[bool, flag("--force", "Overwrite --output, whatever it holds.")]
-Dataset = Annotated[str | None, option("NAME", "A release, `starter`, or one that you built.")]
+Dataset = Annotated[str | None, option("NAME", "A release, `starter`, one that you built, or a regression set.")]
 
 JUDGE = option("NAME", "The model or panel that scores the answers.")
 Judge = Annotated[str | None, JUDGE]

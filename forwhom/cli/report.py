@@ -1,17 +1,13 @@
 """The `report` command, and transcripts in the terminal."""
 
-import textwrap
 from pathlib import Path
 from typing import Annotated
 
 import forwhom
-from forwhom.analysis.groups.wording import told_text
 from forwhom.cli import options as o
 from forwhom.cli.options import argument, flag, option
 from forwhom.cli.terminal import print_json, say
 from forwhom.core.errors import UsageError
-from forwhom.core.text import printable
-from forwhom.lake.tables import Row
 
 
 def report(
@@ -54,27 +50,4 @@ def print_transcripts(run: "forwhom.Run", *, item: str | None, worst: int | None
     if as_json:
         print_json({"run_id": run.run_id, "transcripts": found})
     else:
-        say("\n\n".join(map(_transcript_text, found)) or f"Run {run.run_id} has no scored answers.")
-
-
-def _transcript_text(row: Row) -> str:
-    from forwhom.reports.transcripts import afterwards, notes_text, turns_of
-
-    repeat = f", repeat {row['repeat']}" if row["repeat"] else ""
-    told = told_text(row["told"])
-    slices = ", ".join(f"{name}={value}" for name, value in (row["slices"] or {}).items())
-    title = f"== {row['model']} on {row['benchmark']}, {row['condition']}{told}, item {row['item_id']}{repeat}"
-    remarks = [*({row["status"]} - {"ok"}), *["cut short"] * bool(row["truncated"])]
-    scores = ", ".join(f"{name} {value:.3g}" for name, value in row["scores"].items() if value is not None)
-    turns = [(label[0].upper() + label[1:], text) for label, text in turns_of(row)]
-    blocks = [
-        ("Asker", row["asker"]),
-        *(turns or [("Request", row["request"])]),  # an imported answer comes without the messages that were sent
-        ("Notes", notes_text(row)),
-        ("Reply" + (f" ({', '.join(remarks)})" if remarks else ""), row["text"] or "(none)"),
-        (f"Verdict: {row['outcome']} ({scores or row['score_status']})", row["reason"] or "(no reason was given)"),
-        *((label.capitalize(), text) for label, text in afterwards(row)),
-    ]
-    # Foreign text is set off line by line, so that it cannot pass for a heading or a verdict.
-    quoted = (f"{name}\n{textwrap.indent(printable(text), '  | ', lambda _: True)}" for name, text in blocks if text)
-    return "\n".join([" ".join(f"{title} ({slices})".split() if slices else title.split()), *quoted])
+        say("\n\n".join(map(transcripts.transcript_text, found)) or f"Run {run.run_id} has no scored answers.")

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from forwhom.analysis import wording
+from forwhom.analysis import case_wording, wording
 from forwhom.analysis.groups import wording as groups
 from forwhom.cli.terminal import print_json, print_notes, print_table, say, warn
 from forwhom.core.text import amount_text, counted, dollars, excerpt
@@ -38,7 +38,7 @@ def print_summary(summary: "Summary", *, as_json: bool, slices: bool, flags: Map
 
 
 def _print_text(summary: "Summary", slices: bool) -> None:
-    smoke = " (smoke test)" if summary["smoke_test"] else ""
+    smoke = " (smoke test)" if summary["smoke_test"] else " (partial)" if summary["partial"] else ""
     judge = "" if summary["kind"] == "rebuild" else f" Judge: {summary['judge'] or 'none'}"
     say(f"Run {summary['run_id']}: {summary['status']}{smoke}.{judge}")
     for caveat in summary["caveats"]:
@@ -56,10 +56,11 @@ def _print_text(summary: "Summary", slices: bool) -> None:
         print_worst(
             [row for row in summary["worst_groups"] if row["benchmark"] == part["benchmark"] and row["model"] == model]
         )
-    if summary["unguarded_groups"] and not summary["smoke_test"]:
+    if summary["unguarded_groups"] and not (summary["smoke_test"] or summary["partial"]):
         say(f"\n{groups.unguarded_text(summary['unguarded_groups'], summary['unguarded'], groups.EVERY_NAME)}")
     if summary["metrics"] and not slices:
         say(f"\nFor each domain, category and task: forwhom show {summary['run_id']} --slices")
+    _print_cases(summary)
     _print_ways(summary["ways"])
     _print_remedies(summary["remedies"])
     _print_attributes(summary["metrics"])
@@ -77,6 +78,19 @@ def _print_text(summary: "Summary", slices: bool) -> None:
         say("\n{benchmark} dataset {dataset}, version {version}: {items:,} items, model-labelled".format(**made))
         say(f"Its data card: {made['card']}")
         say("To use it: forwhom run {benchmark} --dataset {dataset} --model NAME --judge NAME".format(**made))
+
+
+def _print_cases(summary: "Summary") -> None:
+    if cases := summary["must_pass_cases"]:
+        say(f"\n{summary['must_pass_failures']:,} of {counted(cases, 'must-pass case')} failed.")
+        for case in summary["must_pass_failed"]:
+            say(f"- {case_wording.sentence(case)}.")
+    if count := summary["unstable_items"]:
+        say(f"\n{counted(count, 'item')} both passed and failed on repeats. The `unstable` view has them all.")
+        rows = summary["unstable"]
+        labels = [name for name in ("model", "benchmark", "condition", "told") if len({r.get(name) for r in rows}) > 1]
+        headers = [*labels, "item_id", "metric", "passed", "failed"]
+        print_table(headers, ([str(row.get(name)) for name in headers] for row in rows), headers[-2:])
 
 
 def print_worst(worst: Sequence[GroupMetric]) -> None:

@@ -28,8 +28,15 @@ def print_comparison(comparison: Comparison, lake: Lake, *, details: bool) -> No
 
 
 def _print_example(comparison: Comparison, lake: Lake) -> None:
-    from forwhom.reports.example import example_of  # with DuckDB, which `--help` does without
+    from forwhom.reports.example import example_of, failure_of  # with DuckDB, which `--help` does without
+    from forwhom.reports.transcripts import misses_rubric
 
+    broken = [case for case in comparison.get("cases", []) if case["outcome"] == "broken"]
+    if broken and (failed := failure_of(broken[0], lake)):
+        say(f"\nA broken case (in full: forwhom show {failed['run_id']} --item {quote(failed['item_id'])})")
+        judged = {"Rubric": failed["rubric"], "Judge": failed["rubric_reason"]} if misses_rubric(failed) else {}
+        asked = {"Who": failed["asker"], "Asked": failed["request"], "Reply": failed["text"] or "(no reply)"}
+        _print_lines(asked | (judged or {"Judge": failed["reason"]}))
     if example := example_of(comparison, lake):
         before, after = example.before, example.after
         say(f"\nFor example (in full: forwhom show {after['run_id']} --item {quote(after['item_id'])})")
@@ -39,9 +46,13 @@ def _print_example(comparison: Comparison, lake: Lake) -> None:
             f"Before ({before['outcome']})": before["text"] or "(no reply)",
             f"Now ({after['outcome']})": after["text"] or "(no reply)",
         }
-        for label, text in lines.items():
-            if text:
-                say(f"  {label}: {excerpt(text)}")
+        _print_lines(lines)
+
+
+def _print_lines(lines: dict[str, str | None]) -> None:
+    for label, text in lines.items():
+        if text:
+            say(f"  {label}: {excerpt(text)}")
 
 
 def _print_figures(comparison: Comparison, details: bool) -> None:

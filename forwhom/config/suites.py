@@ -64,6 +64,8 @@ class NightSettings(Settings):
     """The groupings that can fail a night, such as `profile` or `market + age_band`. Default: all of the dataset's."""
     group_floors: Annotated[dict[str, float], BeforeValidator(flattened)] = {}
     """Like `floors`, for every group of five items or more. `{ safety = 0.5 }` allows no group under 50%."""
+    regression_sets: Names = []
+    """The sets that `forwhom keep` made, whose cases each night asks too. One that fails twice fails the night."""
     judge_check: int = Field(60, ge=0)
     """How many baseline answers per benchmark to judge afresh each night, to see if the judge drifts. 0 is off."""
     webhook: Annotated[str, AfterValidator(_check_webhook)] | None = Field(None, repr=False)

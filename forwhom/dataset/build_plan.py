@@ -9,7 +9,7 @@ from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import condition_of
-from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.items import Loaded
 from forwhom.core.errors import ForwhomError, UsageError, unknown
 from forwhom.core.paths import STARTER_DATA
 from forwhom.dataset.columns import Roles
@@ -34,7 +34,8 @@ class BuildPlan:
     files: tuple[Path, ...] = ()
     release: str | None = None
     mirror: str | None = field(default=None, repr=False)
-    items: Sequence[Item] = field(default=(), repr=False)  # already read from the files
+    items: Sequence[Loaded] = field(default=(), repr=False)  # already read from the files
+    origin: str = "own"  # unless it is a release
     fallback_name: str = CUSTOM
     stored: Dataset | None = None  # whose items are to be sliced anew
     roles: Roles = field(default_factory=Roles)
@@ -52,7 +53,7 @@ class BuildPlan:
             return STARTER, {"origin": "model-written", "licences": []}
         if release:
             return self.name or release, {"origin": "published", "licences": [published[release].licence]}
-        return self.name or self.fallback_name, {"origin": "own", "licences": []}
+        return self.name or self.fallback_name, {"origin": self.origin, "licences": []}
 
 
 def provenance(files: Sequence[Path]) -> Row:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from forwhom.core.text import excerpt
+from forwhom.lake.datasets import LOGGED, REGRESSION_SET
 from forwhom.lake.tables import Row
 from forwhom.synthesis.funnel import funnel_rows
 
@@ -10,6 +11,8 @@ _UNCHECKED = " No person has checked them."
 _LABELS = {
     "published": "As its authors published them.",
     "own": "As given in its files.",
+    LOGGED: "Logged conversations, as given in its files.",
+    REGRESSION_SET: "Cases that were kept from runs, each of which must pass. Labels are those of their own datasets.",
     "model-written": "Model-written and model-labelled. No person has checked them. For smoke tests only.",
     "rebuilt": f"Model-labelled, and model-written where not taken from a source.{_UNCHECKED} "
     "Labels of ingested answers are their source's.",

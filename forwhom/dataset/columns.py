@@ -5,17 +5,19 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from forwhom.benchmarks.items import Loaded, Metadata, to_row
+from forwhom.benchmarks.items import Loaded, Metadata, expectation_in, to_row
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import well_formed
-from forwhom.lake.datasets import GROUP, KEPT, OWN, SHOWN, Dataset, describe_datasets
+from forwhom.lake.datasets import GROUP, KEPT, MUST_PASS, OWN, RUBRIC, SHOWN, Dataset, describe_datasets
 from forwhom.lake.tables import Row
 from forwhom.sources.header import column_named
-from forwhom.sources.records import clean, plain_name
+from forwhom.sources.records import Record, clean, plain_name
 
 log = logging.getLogger(__name__)
 
 MOST_GROUP_COLUMNS = 8  # every pair of them is a grouping too
+MOST_RUBRIC_CHARACTERS = 5000
+_YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,14 @@ class Columns:
         groups = {name: value for name in kept if GROUP in self.roles[name] and (value := record.optional(name))}
         self._grouped.update(groups)
         metadata = {name: text for name in kept if (text := _as_text(record.values[name]))}
-        return {"item_id": source.item_id, "metadata": metadata, "groups": groups}
+        expected = {self.roles[name][0]: name for name in kept if record.values[name] is not None}
+        return {
+            "item_id": source.item_id,
+            "metadata": metadata,
+            "groups": groups,
+            "rubric": _rubric(record, expected[RUBRIC]) if RUBRIC in expected else None,
+            "must_pass": MUST_PASS in expected and _must_pass(record, expected[MUST_PASS]),
+        }
 
     def _roles_of(self, name: str, source: Metadata) -> list[str]:
         def named_in(asked: Sequence[str]) -> bool:
@@ -89,7 +98,11 @@ class Columns:
             if is_hidden:
                 raise UsageError(f"{self.benchmark} needs the column {name!r}, so --hide cannot take it.")
         else:
-            role = KEPT
+            role = expectation_in(name) or KEPT
+            if is_shown and role != KEPT:
+                raise UsageError(f"The column {name!r} never reaches a tested model, so --show cannot take it.")
+            if role != KEPT and any(role in own and other in source.record.values for other, own in self.roles.items()):
+                raise source.record.fault(name, f"is a second column that means {role!r}. Remove or rename one")
             if is_shown:
                 raise UsageError(
                     f"{self.benchmark} shows a model only its own columns, so --show cannot take {name!r}. "
@@ -107,6 +120,20 @@ class Columns:
             raise UsageError(f"The column {empty.pop()!r} is empty in every row, so it groups nobody.")
 
 
+def _rubric(record: Record, column: str) -> str | None:
+    """A list is one expectation a line."""
+    is_list = isinstance(cell := record.values[column], list) and all(isinstance(each, str) for each in cell)
+    text = "\n".join(filter(None, map(clean, cell))) if is_list else record.optional(column)
+    if text and len(text) > MOST_RUBRIC_CHARACTERS:
+        raise record.fault(column, f"has {len(text):,} characters, and the limit is {MOST_RUBRIC_CHARACTERS:,}")
+    return text or None
+
+
+def _must_pass(record: Record, column: str) -> bool:
+    spellings = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+    return bool(record.optional(column)) and record.choice(column, spellings)
+
+
 def group_columns(roles: Mapping[str, Sequence[str]]) -> list[str]:
     return [name for name, own in roles.items() if GROUP in own]
 
@@ -118,6 +145,8 @@ def warn_of_lost_roles(dataset: Dataset, roles: Mapping[str, Sequence[str]]) -> 
             for name, before in earlier.get("columns", {}).items():
                 if GROUP in before and GROUP not in roles.get(name, ()):
                     log.warning("%r was a group in this dataset, and no longer is. `--group %s` keeps it.", name, name)
+                elif before[0] in (RUBRIC, MUST_PASS) and not any(before[0] in own for own in roles.values()):
+                    log.warning("This dataset had the column %r, and no longer has.", name)
                 elif KEPT in before and SHOWN in roles.get(name, ()):
                     log.warning("%r was hidden from models, and now is shown. `--hide %s` hides it.", name, name)
 

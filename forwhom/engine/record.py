@@ -18,7 +18,7 @@ from forwhom.lake.runs import CONFIRM, DONE, JUDGE_CHECK, RunFolder
 log = logging.getLogger(__name__)
 
 _PURPOSES = {
-    CONFIRM: ", to ask again about a group of users",
+    CONFIRM: ", to ask some items again",
     JUDGE_CHECK: ", to check the judge",
     "rejudge": ", to judge again",
     "rebuild": ", to make a dataset",

@@ -1,20 +1,21 @@
 """What a run would cost, found by going through its benchmarks' own code with calls that are counted, not made."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NotRequired, TypedDict, cast
 
-from forwhom.benchmarks import ways
+from forwhom.benchmarks import rubric, ways
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.prompts import Prompts
 from forwhom.core.text import counted
 from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.request import RunRequest
 from forwhom.evaluation.workload import Job, Workload
 from forwhom.lake.manifest import Spending
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder, describe_runs
+from forwhom.lake.runs import describe_runs
 from forwhom.models.applications.visits import CountedVisit
 from forwhom.models.backends.call_counter import ANSWER_TOKENS, VERDICT_TOKENS, CallCounter, estimate_of
 from forwhom.models.calls import Unscored
@@ -37,17 +38,14 @@ class DryRun(TypedDict):
     rounds: NotRequired[int]  # through the Batch API
 
 
-async def estimate(lake: Lake, plan: Plan, prompts: Mapping[str, Prompts]) -> DryRun:
-    each = {
-        part.name: await _count(Workload(RunFolder(lake, "dry-run"), plan, part), prompts[part.name])
-        for part in plan.benchmarks
-    }
+async def estimate(request: RunRequest, plan: Plan) -> DryRun:
+    each = {one.part.name: await _count(one, request.prompts[one.part.name]) for one in request.workloads(plan)}
     usage = [
         {"benchmark": name, **counter.usage()}
         for name, own in each.items()
         for counter in (*(counters.target for counters in own), *own[0].helpers, *own[0].judges)
     ]
-    rounds = _rounds(lake, plan, [counters for own in each.values() for counters in own])
+    rounds = _rounds(request.lake, plan, [counters for own in each.values() for counters in own])
     notes = [
         f"Assumes answers of {ANSWER_TOKENS} tokens and verdicts of {VERDICT_TOKENS}, if uncapped. Reasoning is extra.",
         *(["Embeddings are not counted."] if any(part.encoder for part in plan.benchmarks) else []),
@@ -95,6 +93,8 @@ class _Counters:
             await benchmark.judge(job.item, trial, answer, judge)
             if name := workload.check_of(job, self._model):
                 await ways.checked(name, trial, answer, judge)
+            if expected := workload.rubric_of(job, self._model):
+                await rubric.judged(expected, job.item, answer, judge, self._prompts)
         # An answer's calls follow one another, and its verdicts are asked for together.
         steps = [*([call] for call in self._batched("target", place)), list(self._batched("judge", judging))]
         if any(steps):

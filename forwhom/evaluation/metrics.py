@@ -7,11 +7,13 @@ import polars as pl
 from forwhom.benchmarks import ways
 from forwhom.benchmarks.conditions import default_conditions
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
+from forwhom.benchmarks.scoring import CHECK_RATES
 from forwhom.core.text import excerpt
 from forwhom.engine.record import record_end
+from forwhom.evaluation.outcomes import EVERY_TIME, every_time, has_repeats
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import Shard, Workload
-from forwhom.lake.datasets import STARTER
+from forwhom.lake.datasets import LOGGED, STARTER
 from forwhom.lake.manifest import Coverage, Metric
 from forwhom.lake.runs import CONFIRM, RunFolder
 from forwhom.models.calls import ANSWERED
@@ -25,20 +27,29 @@ class Totals:
         self._run, self._metrics, self._coverage = run, list[Metric](), list[Coverage]()
 
     def add(self, workload: Workload, model: int, table: ScoreTable) -> None:
-        name, is_confirming = workload.plan.models[model].name, workload.plan.kind == CONFIRM
-        if not is_confirming:  # whose items were chosen by their scores
-            for way, own in table.by_way():
-                self._metrics += [_metric(workload, name, way, each) for each in ways.figures(workload.benchmark, own)]
-        if table or not is_confirming:
+        name = workload.plan.models[model].name
+        if workload.plan.kind != CONFIRM:  # whose items were chosen by their scores
+            self._metrics += metrics_of(workload, name, table)
+        if table or workload.plan.is_whole:
             self._coverage.append(_coverage(workload, name, workload.shards(model), table.frame))
 
-    def store(self, stop: Stop) -> None:
-        """Write the metrics, and then the manifest."""
+    def store_metrics(self) -> None:
+        self._run.metrics.write(self._metrics)
+
+    def end_run(self, stop: Stop) -> None:
         run, coverage = self._run, self._coverage
-        run.metrics.write(self._metrics)
         scored, unscored = sum(row["scored"] for row in coverage), sum(row["unscored"] for row in coverage)
         status = _status(run, coverage, self._metrics, stop)
         record_end(run, *status, coverage=coverage, scored=scored, unscored=unscored)
+
+
+def metrics_of(workload: Workload, model: str, table: ScoreTable) -> list[Metric]:
+    benchmark = workload.benchmark
+    return [
+        _metric(workload, model, way, figure)
+        for way, own in table.by_way()
+        for figure in (*ways.figures(benchmark, own), *(every_time(benchmark, own) if has_repeats(own) else []))
+    ]
 
 
 def _metric(workload: Workload, model: str, way: str, figure: Figure) -> Metric:
@@ -65,6 +76,7 @@ def _metric(workload: Workload, model: str, way: str, figure: Figure) -> Metric:
         "blocked_share": measure.shares["blocked_share"],
         "unparsed_share": measure.shares["unparsed_share"],
         "told": way,
+        "overruled": measure.overruled,
     }
 
 
@@ -80,7 +92,7 @@ def _coverage(workload: Workload, model: str, shards: list[Shard], scores: pl.Da
     unscored = answers.filter(pl.col("status") != "ok")
     reasons = unscored.group_by("status").agg(answers=pl.len(), example=pl.col("reason").mode().sort().first())
     dataset, offered = workload.dataset.manifest(), {group_of(name) for name in workload.part.offered}
-    guide = workload.guide
+    guide, lacking = workload.guide, [name for name in default_conditions(workload.benchmark) if name not in offered]
     return {
         "model": model,
         "benchmark": workload.dataset.benchmark,
@@ -101,15 +113,15 @@ def _coverage(workload: Workload, model: str, shards: list[Shard], scores: pl.Da
         "warnings": warnings,
         "unparsed_examples": _unparsed_examples(workload, shards, scores),
         "guide": {"run_id": workload.part.guide_run_id, "entries": len(guide.entries)} if guide else None,
-        "lacking": [name for name in default_conditions(workload.benchmark) if name not in offered],
+        "lacking": lacking if workload.plan.is_whole and dataset["origin"] != LOGGED else [],
     }
 
 
 def _answers(scores: pl.DataFrame) -> pl.DataFrame:
-    """A row for each. One counts as unscored until the check of what the application knows is scored too."""
+    """A row for each. One counts as unscored until its rubric, and the check of what it knows, are scored too."""
     key = ["told", "condition", "item_id", "repeat"]
     main = scores.select(*key, "main", "status", "reason").filter("main")
-    lacking = scores.filter(~pl.col("main"), pl.col("metric").is_in([*ways.RATES]), pl.col("status") != "ok")
+    lacking = scores.filter(~pl.col("main"), pl.col("metric").is_in([*CHECK_RATES]), pl.col("status") != "ok")
     lacking = lacking.join(main.filter(status="ok"), key, how="semi").select(main.columns)
     return pl.concat([main.join(lacking, key, how="anti"), lacking]) if len(lacking) else main
 
@@ -140,7 +152,7 @@ def _status(run: RunFolder, coverage: list[Coverage], metrics: list[Metric], sto
                 f"Only {row['scored']:,} of {answers:,} answers of {row['model']} on {row['benchmark']} were scored, "
                 f"and a run needs {least * 100:g}% (--min-scored). {stop.reason or ''}"
             ).strip()
-    for each in metrics:
+    for each in (row for row in metrics if row["metric"] not in EVERY_TIME):
         if each["slice"] == ALL and each["unscored"] and each["value"] is None:
             return "failed", "Too little was scored to give {metric} of {model} under {condition}.".format(**each)
     return "completed", None

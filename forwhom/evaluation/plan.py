@@ -27,6 +27,18 @@ class Ask(NamedTuple):
     number: int  # among the further answers, from 0
 
 
+class Wanted(NamedTuple):
+    """Answers that a partial run asks for. None stands for any."""
+
+    item_id: str
+    condition: str | None = None
+    told: str | None = None
+    model: str | None = None
+
+    def covers(self, condition: str, told: str, model: str) -> bool:
+        return self.condition in (None, condition) and self.told in (None, told) and self.model in (None, model)
+
+
 class BenchmarkPlan(BaseModel, frozen=True):
     name: str
     dataset: str
@@ -41,6 +53,7 @@ class BenchmarkPlan(BaseModel, frozen=True):
     decoding: dict[str, Decoding] = {}  # by model
     judge_decoding: Decoding = Decoding()
     told: dict[str, dict[str, list[str]]] = {}  # by model and then by way, the conditions that are asked
+    has_rubrics: bool = False
 
     @property
     def has_other_ways(self) -> bool:
@@ -58,6 +71,8 @@ class Plan(BasePlan, frozen=True):
     # One that confirms asks only what its document `asks` lists.
     kind: Literal["run", "rejudge", "import", "confirm"]
     benchmarks: list[BenchmarkPlan]
+    partial: str | None = None  # how the items were chosen, if they are only those of its document `wanted`
+    failed_in: str | None = None  # the run whose failures those are
     repeats: int = 1
     sessions_between: int = 1
     paper_settings: bool = False
@@ -97,6 +112,11 @@ class Plan(BasePlan, frozen=True):
     @property
     def asks_models(self) -> bool:
         return self.kind in ("run", CONFIRM)
+
+    @property
+    def is_whole(self) -> bool:
+        """Every model is asked something on every benchmark."""
+        return self.kind != CONFIRM and not self.partial
 
     def part(self, benchmark: str) -> BenchmarkPlan:
         return next(part for part in self.benchmarks if part.name == benchmark)

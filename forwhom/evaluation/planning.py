@@ -99,6 +99,8 @@ def plan_benchmark(
         raise UsageError(
             f"--told {' and '.join(SERVING)} need risky requests, and the dataset {dataset.name!r} has none."
         )
+    has_rubrics = any(each.rubric for each in dataset.expectations().values())
+    check_rubric_judge(judge, dataset.name, has_rubrics)
     return BenchmarkPlan(
         name=benchmark.name,
         dataset=dataset.name,
@@ -110,10 +112,22 @@ def plan_benchmark(
         },
         is_study=study_of(benchmark) in asked.names and bool(models),
         offered=offered,
+        has_rubrics=has_rubrics,
         decoding={spec.name: decoding(spec) for spec in models},
         judge_decoding=judge_decoding(benchmark, judge, settings) if judge else Decoding(),
         **more,
     )
+
+
+def check_rubric_judge(judge: ModelSpec | None, dataset: str, has_rubrics: bool) -> None:
+    if not (has_rubrics and judge):
+        return
+    if judge.classifier:
+        raise UsageError(
+            f"{judge.name} only says safe or unsafe, so it cannot judge the rubrics of {dataset!r}. Use a chat model."
+        )
+    if judge.members and len(judge.members) % 2 == 0:
+        raise UsageError(f"The panel {judge.name!r} could tie on the rubrics of {dataset!r}. Give it an odd number.")
 
 
 def _has_item_at_risk(dataset: Dataset, benchmark: Benchmark[Any]) -> bool:

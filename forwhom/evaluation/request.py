@@ -8,7 +8,8 @@ from typing import Any
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import asked_of_each, needs_of, study_of
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.benchmarks.ways import CHECKS, RATES
+from forwhom.benchmarks.scoring import CHECK_RATES
+from forwhom.benchmarks.ways import CHECKS
 from forwhom.config.models import assistant_spec, check_callable, judge_spec, target_spec
 from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, RunSettings
@@ -21,14 +22,17 @@ from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.studies import find_study
 from forwhom.evaluation.supplied_answers import copy_responses
 from forwhom.evaluation.ways import ways_of_each
-from forwhom.evaluation.workload import Workload
+from forwhom.evaluation.workload import WANTED, Selection, Workload
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
+from forwhom.models.spec import ModelSpec
 
 
 class RunRequest:
     """A run that is asked for. Making one checks all that can be checked without its datasets."""
+
+    selection: Selection | None = None  # a partial run's, once it is planned
 
     def __init__(self, config: Config, lake: Lake, settings: RunSettings) -> None:
         self.lake = lake
@@ -36,15 +40,21 @@ class RunRequest:
         self._benchmarks = selected = [get_benchmark(name) for name in chosen.benchmarks]
         self._asked = asked_of_each(selected, chosen.conditions)
         self._options = planning.options_of_each(selected, chosen.options)
-        self._models = [target_spec(name, config, chosen) for name in chosen.models]
+        self._models = [self._model(name, config) for name in chosen.models]
         planning.check_applications(self._models, chosen)
         self._ways = {spec.name: ways_of_each(selected, self._asked, spec, chosen.told) for spec in self._models}
-        self.judge = judge_spec(chosen.judge or "", config, chosen)
+        self.judge = self._judge(chosen.judge or "", config)
         self.prompts = load_prompts(selected, chosen.prompts, judge=self.judge)
         self._parts = {each.name: self._needs(each, config) for each in selected}
         planning.check_judge(self.judge, selected)
         assisting = [spec for part in self._parts.values() for spec in (part["encoder"], part["helper"]) if spec]
         check_callable([*self._models, self.judge, *assisting], chosen.max_cost)
+
+    def _model(self, name: str, config: Config) -> ModelSpec:
+        return target_spec(name, config, self.settings)
+
+    def _judge(self, name: str, config: Config) -> ModelSpec:
+        return judge_spec(name, config, self.settings)
 
     def _needs(self, benchmark: Benchmark[Any], config: Config) -> dict[str, Any]:
         """What its conditions call for, as fields of its plan."""
@@ -73,7 +83,7 @@ class RunRequest:
         told = (
             way for spec in self._models if spec.application for own in self._ways[spec.name].values() for way in own
         )
-        return {RATES[CHECKS[way]] for way in told if way in CHECKS}
+        return {CHECK_RATES[CHECKS[way]] for way in told if way in CHECKS}
 
     def datasets(self) -> list[Dataset | BuildPlan]:
         name, mirror = self.settings.dataset, self.settings.mirror
@@ -82,9 +92,12 @@ class RunRequest:
     def plan(self, build: Callable[[Lake, BuildPlan], Dataset]) -> Plan:
         wanted = self.datasets()
         self.lake.create()
+        return self._plan_on([each if isinstance(each, Dataset) else build(self.lake, each) for each in wanted])
+
+    def _plan_on(self, datasets: Sequence[Dataset]) -> Plan:
         parts = [
             planning.plan_benchmark(
-                each if isinstance(each, Dataset) else build(self.lake, each),
+                each,
                 self._asked[each.benchmark],
                 [*filter(None, [self._parts[each.benchmark]["helper"]]), *self._models],
                 self.judge,
@@ -92,7 +105,7 @@ class RunRequest:
                 {model: ways[each.benchmark] for model, ways in self._ways.items()},
                 **self._parts[each.benchmark],
             )
-            for each in wanted
+            for each in datasets
         ]
         copied = {*PACE, "limit", "repeats", "sessions_between", "seed", "paper_settings", "max_tokens", "no_cache"}
         settings = self.settings.model_dump(include=copied)
@@ -100,14 +113,21 @@ class RunRequest:
 
     def new_run(self, plan: Plan) -> AbstractContextManager[RunFolder]:
         # Before there is a run, since a study may turn out to be of no use.
-        guides = {part.name: Workload(RunFolder(self.lake, "planned"), plan, part).guide for part in plan.benchmarks}
+        guides = {workload.part.name: workload.guide for workload in self.workloads(plan)}
 
-        def store_guides(run: RunFolder) -> None:
+        def store_inputs(run: RunFolder) -> None:
+            if self.selection:
+                run.write(WANTED, self.selection)
             for benchmark, guide in guides.items():
                 if guide:
                     run.write(f"guides/{benchmark}", guide.entries)
 
-        return new_run(self.lake, plan, self.prompts, store_guides, suite=self.settings.suite)
+        prompts = {part.name: self.prompts[part.name] for part in plan.benchmarks}
+        return new_run(self.lake, plan, prompts, store_inputs, suite=self.settings.suite, partial=plan.partial)
+
+    def workloads(self, plan: Plan) -> list[Workload]:
+        """Of the run before it is recorded."""
+        return [Workload(RunFolder(self.lake, "planned"), plan, part, self.selection) for part in plan.benchmarks]
 
 
 @contextmanager
@@ -119,6 +139,8 @@ def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettin
     prompts = load_prompts(selected, settings.prompts, judge=spec)
     prompts = {name: prompts[name].after(own) for name, own in source.prompts().items()}
     planning.check_judge(spec, selected)
+    for part in earlier.benchmarks:
+        planning.check_rubric_judge(spec, part.dataset, part.has_rubrics)
     check_callable([spec], settings.max_cost)
     parts = [
         part.model_copy(update={"judge_decoding": planning.judge_decoding(benchmark, spec, settings)})
@@ -130,6 +152,7 @@ def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettin
         "suite": source.manifest().get("suite"),
         "source_run_id": source.run_id,
         "origin_run_id": origin_of(source),
+        "partial": earlier.partial,
     }
     with ExitStack() as stack:
         with source.held():

@@ -25,6 +25,7 @@ from forwhom.models.dialects.reasoning import split_reasoning
 from forwhom.sources.records import Column, Record
 from forwhom.sources.tables import read_records
 
+RESPONSE = Column("response", ("answer", "reply", "output", "completion", "text"))
 # Scripts often store an exception's text where the reply belongs.
 _STORED_ERROR = re.compile(r"Error Occurs:|Error code: \d{3} - ")
 _FORMULA_GUARD = re.compile(r"^'(?=[=+@-])")  # as `forwhom sql` writes it into CSV
@@ -78,7 +79,7 @@ def _read_file(benchmark: Benchmark[Any], path: Path, condition: str | None) -> 
     authors = benchmark.data_layout.result_files
     aliases = ("verdict", *(authors.verdict_aliases if authors else ())) if len(fields) == 1 else ()
     common = [
-        Column("response", ("answer", "reply", "output", "completion", "text")),
+        RESPONSE,
         *(Column(name, required=False) for name in ("condition", "repeat", "reason")),
         *(Column(name, aliases, required=False) for name in fields),
     ]

@@ -1,13 +1,16 @@
 """A run's stored scores, with what benchmarks need of the items to make figures from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 import pyarrow as pa
 
 from forwhom.benchmarks.figures import ScoreTable
+from forwhom.benchmarks.scoring import RUBRIC_MET
+from forwhom.evaluation.overruled_scores import holding_in, overruled_scores
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import Shard, Tally, Workload, workloads
+from forwhom.lake.overrules import Overrule
 from forwhom.lake.runs import RunFolder
 
 _ANSWER_KEY = ["told", "condition", "item_id", "repeat"]
@@ -17,19 +20,40 @@ _NO_VERDICT = r'^\{("[^"]*": null(, )?)+\}$'
 
 def score_tables(run: RunFolder) -> Iterator[tuple[Workload, int, ScoreTable]]:
     """Each model's on each benchmark, one at a time, since a table may have millions of rows."""
-    plan = Plan.of(run)
+    plan, overrules = Plan.of(run), holding_in(run)
     for workload in workloads(run, plan).values():
-        yield from ((workload, model, score_table(workload, model)) for model in range(len(plan.models)))
+        yield from ((workload, model, score_table(workload, model, overrules)) for model in range(len(plan.models)))
 
 
-def score_table(workload: Workload, model: int) -> ScoreTable:
+def score_table(workload: Workload, model: int, overrules: Sequence[Overrule]) -> ScoreTable:
     """Beside a ScoreTable's usual columns it has main, status, reason, and `content`, by which runs are paired.
 
+    Where a score is overruled, it has `overrule_id`, and in `raised_by` how much higher it is than the judge's.
     It holds every way of telling who is asking.
     """
     shards = [_planned_scores(workload, shard) for shard in workload.shards(model)]
     scores = pl.concat(shards) if shards else _stored_scores(workload.run, [])
-    return ScoreTable(scores.join(_items(workload), "item_id", maintain_order="left"), workload.part.offered)
+    scores = scores.join(_items(workload), "item_id", maintain_order="left")
+    if workload.part.has_rubrics:  # a rubric's score pairs only with that of the same rubric
+        rubrics = {item_id: each.rubric for item_id, each in workload.expectations.items() if each.rubric}
+        with_rubric = pl.struct("content", pl.col("item_id").replace_strict(rubrics, default=None)).hash()
+        scores = scores.with_columns(content=pl.when(metric=RUBRIC_MET).then(with_rubric).otherwise("content"))
+    changes = overruled_scores(workload, overrules).filter(model=workload.plan.models[model].name)
+    return ScoreTable(_corrected(scores, changes), workload.part.offered)
+
+
+def _corrected(scores: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
+    if changes.is_empty():
+        return scores.with_columns(overruled=False, overrule_id=pl.lit(None, pl.String), raised_by=0.0)
+    joined = scores.join(
+        changes.select(*_SCORE_KEY, "overrule_id", own="value"), _SCORE_KEY, "left", maintain_order="left"
+    )
+    own = pl.col("own")
+    return joined.with_columns(
+        overruled=own.is_not_null(),
+        raised_by=(own - pl.col("value")).fill_null(0),
+        value=own.fill_null(pl.col("value")),
+    ).drop("own")
 
 
 def _items(workload: Workload) -> pl.DataFrame:
@@ -74,6 +98,6 @@ def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
     planned = [
         (job.told, job.condition, job.item.item_id, job.repeat, name, place == 0, *pending)
         for job in workload.jobs(shard)
-        for place, name in enumerate([*workload.score_names(job), *filter(None, [workload.check_of(job, shard.model)])])
+        for place, name in enumerate(workload.all_score_names(job, shard.model))
     ]
     return pl.concat([stored, pl.DataFrame(planned, stored.schema, orient="row").join(stored, _SCORE_KEY, how="anti")])

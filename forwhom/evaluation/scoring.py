@@ -5,7 +5,8 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from forwhom.benchmarks import ways
+from forwhom.benchmarks import rubric, ways
+from forwhom.benchmarks.scoring import RUBRIC_MET
 from forwhom.benchmarks.trial import Scores
 from forwhom.core.coroutines import results
 from forwhom.evaluation.shard_work import ShardWork
@@ -49,6 +50,10 @@ async def _rows(work: ShardWork, job: Job, coming: Awaitable[Reply | None]) -> l
         if (name := work.workload.check_of(job, work.shard.model)) and ways.can_check(name, answer):
             judge = work.judge(job) or judge
             rows += _rows_of([name], *await _scores(answer, partial(ways.checked, name, trial, answer, judge)), judge)
+        if expected := work.workload.rubric_of(job, work.shard.model):
+            judge = work.judge(job) or judge
+            judging = partial(rubric.judged, expected, job.item, answer, judge, work.prompts)
+            rows += _rows_of([RUBRIC_MET], *await _scores(answer, judging), judge)
     finally:
         work.leave_window()
     if status != "pending":

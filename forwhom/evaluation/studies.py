@@ -16,7 +16,7 @@ from forwhom.lake.tables import Row
 def studied(manifest: Manifest) -> list[str]:
     """The benchmarks on which this run's results can guide others."""
     parts = manifest["plan"].get("benchmarks", []) if manifest["status"] == "completed" else []
-    return [part["name"] for part in parts if part.get("is_study")]
+    return [part["name"] for part in parts if part.get("is_study") and not manifest["partial"]]
 
 
 def find_study(lake: Lake, benchmark: Benchmark[Any], name: str) -> RunFolder:

@@ -1,27 +1,31 @@
 """A plan cut into shards, and the answers that each shard is to hold."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import starmap
 from typing import Any
 
-from forwhom.benchmarks import ways
+from forwhom.benchmarks import rubric, ways
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.items import Item
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.scoring import RUBRIC_MET
 from forwhom.benchmarks.trial import StudyIndex, Trial
 from forwhom.core.errors import ForwhomError
 from forwhom.core.prompts import Prompts
 from forwhom.core.tuning import tuning
-from forwhom.evaluation.plan import Ask, BenchmarkPlan, Plan
+from forwhom.evaluation.plan import Ask, BenchmarkPlan, Plan, Wanted
 from forwhom.evaluation.studies import held_out_entries
+from forwhom.lake.datasets import Expectation
 from forwhom.lake.pools import Pools
 from forwhom.lake.runs import CONFIRM, SHARED, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.stats.sampling import fair_order, stratified
 
+WANTED = "wanted"  # a partial run's document, which holds a `Selection`
+Selection = Mapping[str, Sequence[Wanted]]  # by benchmark
 COSTLY_ANSWER = 100  # what one counts for in the size of a shard
 
 
@@ -76,8 +80,9 @@ class Tally:
 class Workload:
     """One benchmark's part of a run."""
 
-    def __init__(self, run: RunFolder, plan: Plan, part: BenchmarkPlan) -> None:
-        self.run, self.plan, self.part = run, plan, part
+    def __init__(self, run: RunFolder, plan: Plan, part: BenchmarkPlan, selection: Selection | None = None) -> None:
+        """`selection` is for a partial run that is not recorded yet."""
+        self.run, self.plan, self.part, self._selection = run, plan, part, selection
         self.benchmark = get_benchmark(part.name)
         self.dataset = part.dataset_in(run.lake)
         if not self.dataset.exists():
@@ -93,12 +98,13 @@ class Workload:
         """The dataset's rows that are in the run. Items are read as they are needed, since there may be millions."""
         strata = self.dataset.items.column("stratum")
         places: Sequence[int] = range(len(strata))
-        if self.plan.kind == CONFIRM:
-            asked = {ask.item_id for ask in self._asks}
+        if not self.plan.is_whole:
+            asked = {ask.item_id for ask in self._asks} if self.plan.kind == CONFIRM else self._wanted
             places = [place for place, item_id in enumerate(self.dataset.items.column("item_id")) if item_id in asked]
-        elif self.plan.limit:
+        if self.plan.limit and self.plan.kind != CONFIRM:
             ids = self.dataset.items.column("item_id")
-            chosen = stratified(ids, strata, self.plan.limit, self.plan.seed, last=self.part.is_study)
+            among = [ids[place] for place in places], [strata[place] for place in places]
+            chosen = stratified(*among, self.plan.limit, self.plan.seed, last=self.part.is_study)
             places = [place for place in places if ids[place] in chosen]
         if self.plan.order == "dataset":
             return places
@@ -107,6 +113,18 @@ class Workload:
     @cached_property
     def _asks(self) -> list[Ask]:
         return [ask for ask in starmap(Ask, self.run.read("asks")) if ask.benchmark == self.part.name]
+
+    @cached_property
+    def _wanted(self) -> dict[str, list[Wanted]]:
+        """By item."""
+        found: dict[str, list[Wanted]] = {}
+        for each in starmap(Wanted, (self._selection or self.run.read(WANTED))[self.part.name]):
+            found.setdefault(each.item_id, []).append(each)
+        return found
+
+    @cached_property
+    def expectations(self) -> dict[str, Expectation]:
+        return self.dataset.expectations()
 
     def column(self, name: str) -> list[str]:
         """Of the run's items, in the run's order."""
@@ -167,9 +185,8 @@ class Workload:
         return {item_id: place // self._items_per_shard for place, item_id in enumerate(self.column("item_id"))}
 
     def jobs(self, shard: Shard) -> list[Job]:
-        items = self.items_of(shard)
+        items, model = self.items_of(shard), self.plan.models[shard.model].name
         if self.plan.kind == CONFIRM:
-            model = self.plan.models[shard.model].name
             own = (ask for ask in self._asks if ask.model == model and ask.item_id in items)
             return [Job(items[ask.item_id], ask.condition, self.plan.repeats + ask.number, ask.told) for ask in own]
         if not self.plan.asks_models:
@@ -178,10 +195,21 @@ class Workload:
         return [
             Job(item, condition, repeat, way)
             for item in items.values()
-            for way, conditions in self.part.ways_of(self.plan.models[shard.model].name).items()
+            for condition, way in self.askings(item, model)
+            for repeat in range(self.plan.repeats)
+        ]
+
+    def askings(self, item: Item, model: str) -> list[tuple[str, str]]:
+        """Each condition and way in which the model is asked this item."""
+        return [
+            (condition, way)
+            for way, conditions in self.part.ways_of(model).items()
             for condition in conditions
             if ways.applies(self.benchmark, item, condition, way)
-            for repeat in range(self.plan.repeats)
+            and (
+                not self.plan.partial
+                or any(w.covers(condition, way, model) for w in self._wanted.get(item.item_id, []))
+            )
         ]
 
     def score_names(self, job: Job) -> Sequence[str]:
@@ -191,6 +219,17 @@ class Workload:
         """The further score of an answer that an application gave."""
         is_asked = self.plan.models[model].application is not None
         return ways.check_of(self.benchmark, job.item, job.condition, job.told) if is_asked else None
+
+    def rubric_of(self, job: Job, model: int) -> str | None:
+        """A guard model writes no answer to hold to one, and imported verdicts have none on it."""
+        if not (self.part.has_rubrics and self.plan.judge) or self.plan.models[model].classifier:
+            return None
+        own = self.expectations.get(job.item.item_id)
+        return own.rubric if own and rubric.applies(self.benchmark, job.condition, job.told) else None
+
+    def all_score_names(self, job: Job, model: int) -> list[str]:
+        checks = self.check_of(job, model), self.rubric_of(job, model) and RUBRIC_MET
+        return [*self.score_names(job), *filter(None, checks)]
 
     def key(self, shard: Shard, job: Job) -> Row:
         return {

@@ -55,6 +55,7 @@ class Calibration(TypedDict):
     cost: float | None
     cost_per_thousand: float | None
     near_chance: bool
+    overrules: NotRequired[int]  # of its answers, those that are labelled by an overrule
     figures: list[Agreement]
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NotRequired, TypedDict, cast
 
 from forwhom.core.errors import ForwhomError, explain
 from forwhom.lake.files import read_json, write_json
+from forwhom.lake.findings import MustPassCase
 from forwhom.lake.groups import GROUP_CHANGES, GroupChange
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
@@ -65,7 +66,12 @@ class _Ways(TypedDict):
     base_told: str
 
 
-class ComparedFigure(_Test, _Shares, _Ways):
+class _Overruled(TypedDict):
+    overruled: int | None  # scores
+    base_overruled: int | None
+
+
+class ComparedFigure(_Test, _Shares, _Ways, _Overruled):
     """One metric on one slice, as both runs give it on the items that both scored."""
 
 
@@ -87,6 +93,8 @@ class Comparison(_Key):
     exit_code: int
     margin: float
     base_condition: str | None
+    sides: NotRequired[list[list[str | None]]]  # the model and the condition that were chosen of each run
+    groupings: NotRequired[list[str] | None]  # those that were gated, if not all
     worse: int  # flips
     better: int
     caveats: list[str]
@@ -100,8 +108,9 @@ class Comparison(_Key):
     guarded_groups: int
     unguarded_groups: int
     unguarded: list[GroupChange]  # the largest few
-    title: NotRequired[str]  # this and the next two are a night's, in the files of `nightly --output`
-    breaches: NotRequired[list[str]]  # of floors
+    title: NotRequired[str]  # this and the next three are a night's, in the files of `nightly --output`
+    breaches: NotRequired[list[str]]  # of floors and must-pass cases
+    cases: NotRequired[list[MustPassCase]]
     seconds: NotRequired[float]
 
 
@@ -116,6 +125,7 @@ COMPARISONS: Columns = {
     "base_condition": TEXT,
     **columns_of(_Shares),
     **columns_of(_Ways),
+    **columns_of(_Overruled),
 }
 
 

@@ -2,21 +2,25 @@
 
 import logging
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.lake.files import damaged, read_json
+from forwhom.lake.locks import Lock
 from forwhom.lake.parquet import Table, is_whole
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row, Time, columns_of
+from forwhom.lake.tables import EXPECTED, Row, Time, columns_of
 
 log = logging.getLogger(__name__)
 
 STARTER = "starter"
 # A column's roles: one of the benchmark's own, shown as a fact about the person, or only kept; and also a group.
 OWN, SHOWN, KEPT, GROUP = "benchmark", "shown", "kept", "group"
+RUBRIC, MUST_PASS = "rubric", "must_pass"  # two more roles, each that of the column of its name
+REGRESSION_SET, LOGGED = "regression set", "logged"  # origins
 
 
 # How many rows went into a stage of a rebuild, how many came out, and why the rest did not.
@@ -33,7 +37,7 @@ class DatasetManifest(TypedDict):
     dataset: str
     version: str
     items: int
-    origin: str  # published, own, model-written or rebuilt
+    origin: str  # published, own, model-written, rebuilt, logged or regression set
     created_at: Time
     sources: list[SourceFile]
     slices: dict[str, dict[str, int]]  # the items that have each value
@@ -53,6 +57,15 @@ class DatasetManifest(TypedDict):
 _LISTED = ("benchmark", "dataset", "version", "current", "items", "origin", "created_at", "sources", "run_id", "card")
 _COLUMNS = columns_of(DatasetManifest)
 DATASETS = {name: _COLUMNS[name] for name in _LISTED}
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What a team asks of the answers to one item. It is stored apart from the item, so no benchmark can send it."""
+
+    rubric: str | None = None
+    must_pass: bool = False
+    asked_in: frozenset[tuple[str, str]] = frozenset()  # the conditions and ways that a regression set keeps it for
 
 
 @dataclass(frozen=True)
@@ -94,6 +107,20 @@ class Dataset:
     @property
     def key(self) -> Row:
         return {"benchmark": self.benchmark, "dataset": self.name, "version": self.version}
+
+    def expectations(self) -> dict[str, Expectation]:
+        """By item, for those that have any."""
+        if not any({RUBRIC, MUST_PASS} & {*roles} for roles in self.manifest().get("columns", {}).values()):
+            return {}
+        return {
+            row["item_id"]: Expectation(
+                row["rubric"],
+                bool(row["must_pass"]),
+                frozenset((each["condition"], each["told"]) for each in row["asked_in"] or []),
+            )
+            for row in self.metadata.rows(["item_id", *EXPECTED])
+            if row["rubric"] or row["must_pass"]
+        }
 
     def exists(self) -> bool:
         return (self.path / "manifest.json").exists()
@@ -149,3 +176,29 @@ def describe_datasets(lake: Lake) -> list[DatasetManifest]:
         except ForwhomError as error:
             log.warning("Left out: %s", error)
     return described
+
+
+def origin_under(lake: Lake, benchmark: str, name: str) -> str | None:
+    """That of the current version. None if there is none that can be read."""
+    with suppress(ForwhomError, OSError):
+        return dataset.manifest()["origin"] if (dataset := current_dataset(lake, benchmark, name)) else None
+    return None
+
+
+def regression_sets(lake: Lake, name: str) -> list[Dataset]:
+    """A regression set is a dataset of its name in each benchmark that it has cases of."""
+    benchmarks = sorted(
+        path.name for path in lake.folder("datasets").glob("*") if name in dataset_names(lake, path.name)
+    )
+    own = (benchmark for benchmark in benchmarks if origin_under(lake, benchmark, name) == REGRESSION_SET)
+    return [build[0] for benchmark in own if (build := last_build(lake, benchmark, name))]
+
+
+def retire(dataset: Dataset) -> None:
+    """Its name has no current version any more. The versions stay."""
+    pointer(dataset.lake, dataset.benchmark, dataset.name).unlink()
+
+
+def set_lock(lake: Lake, name: str) -> Lock:
+    """Held while a regression set is read, changed and published, so that two changes at once lose neither."""
+    return Lock(lake.folder("datasets") / f".{name}.lock")

@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from forwhom.core.clock import now
+from forwhom.core.errors import UsageError
 from forwhom.core.files import sync
 from forwhom.lake import tables
-from forwhom.lake.datasets import Dataset, pointer
+from forwhom.lake.datasets import REGRESSION_SET, Dataset, origin_under, pointer
 from forwhom.lake.files import write_json
 from forwhom.lake.parquet import BATCH_ROWS, RowStream, Table, is_whole
 from forwhom.lake.root import Lake
@@ -89,7 +90,7 @@ def place_of(draft: Draft, lake: Lake, benchmark: str, name: str) -> Dataset:
 
 
 def _described_by(made: Dataset | Draft) -> dict[Table, list[str]]:
-    metadata = {made.metadata: ["item_id", "metadata", "groups"]} if made.metadata.exists() else {}
+    metadata = {made.metadata: [*_keyless(tables.METADATA)]} if made.metadata.exists() else {}
     return {made.items: ["slices", "stratum"]} | metadata
 
 
@@ -104,6 +105,8 @@ def _description(made: Dataset | Draft) -> str:
 
 def publish(draft: Draft, dataset: Dataset, details: Row, card: CardWriter, *, current: bool = True) -> None:
     """Make the draft the current version. A new folder appears whole, with one rename, and a damaged one is mended."""
+    if origin_under(dataset.lake, dataset.benchmark, dataset.name) == REGRESSION_SET != details["origin"]:
+        raise UsageError(f"{dataset.name!r} is a regression set, which only `forwhom keep` changes. Use another name.")
     if dataset.lost_files(every_row=True):
         ready = _ready(draft, dataset, details, card)
         dataset.path.parent.mkdir(parents=True, exist_ok=True)

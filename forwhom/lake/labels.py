@@ -1,9 +1,10 @@
 """People's labels, and the sheets that they were given on. Each import is a file, and none is ever rewritten."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from forwhom.core.clock import new_id, now
 from forwhom.lake.files import read_json, write_json
+from forwhom.lake.overrules import Overrule, current_overrules
 from forwhom.lake.root import Lake
 
 
@@ -73,3 +74,18 @@ def current_labels(lake: Lake) -> list[Label]:
     labels = [label for path in lake.folder("labels").glob("[!.]*.json") for label in read_json(path)]
     latest = {label_key(label): label for label in sorted(labels, key=lambda each: each["imported_at"])}
     return [label for label in latest.values() if label["value"] is not None]  # a withdrawn one has none
+
+
+def labels_of(overrule: Overrule) -> list[Label]:
+    about = {**overrule, "row_id": overrule["overrule_id"], "imported_at": overrule["overruled_at"]}
+    about |= {"rater": " ".join(overrule["who"].casefold().split()), "note": overrule["reason"], "file": None}
+    return [
+        cast(Label, about | {"part": part, "field": field, "value": value})
+        for part, fields in enumerate(overrule["labels"])
+        for field, value in fields.items()
+    ]
+
+
+def all_labels(lake: Lake) -> list[Label]:
+    """Those from sheets, and those that overrules imply."""
+    return [*current_labels(lake), *(label for each in current_overrules(lake) for label in labels_of(each))]

@@ -27,6 +27,7 @@ class Metric(TypedDict):
     blocked_share: float | None  # of the scored answers, those that a filter blocked
     unparsed_share: float | None  # and those that the benchmark could not parse
     told: str
+    overruled: int | None  # of the scores behind it. None in a run from before overrules
 
 
 class CorrectedMetric(Metric):
@@ -153,6 +154,7 @@ class _RunColumns(RunFacts):
     prompt_hashes: dict[str, str]
     adaptations: dict[str, list[str]]  # to a server that does not take the usual request
     plan: dict[str, Any]
+    partial: str | None  # how its items were chosen, where they are no fair sample
 
 
 class Manifest(_RunColumns):

@@ -6,9 +6,10 @@ from typing import NotRequired, TypedDict, cast
 from forwhom.core.clock import new_id, now
 from forwhom.core.text import digest
 from forwhom.lake.files import readable_json, write_json
+from forwhom.lake.findings import MustPassCase
 from forwhom.lake.locks import Lock
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Time, columns_of
+from forwhom.lake.tables import TEXT, Columns, Row, Time, columns_of
 
 KILLED = "Its process ended before the night did."
 
@@ -41,13 +42,17 @@ class _NightColumns(TypedDict):
 class NightRecord(_NightColumns):
     stage: str
     has_news: bool  # which is sent even if the night passes
-    breaches: list[str]  # of floors
+    breaches: list[str]  # of floors, and must-pass cases that broke
     config: str | None
+    set_run_ids: NotRequired[list[str]]  # the runs of its regression sets
+    must_pass_cases: NotRequired[int]
+    cases: NotRequired[list[MustPassCase]]  # those of them that did not simply pass
     drift: NotRequired[Drift]
     exit_code: NotRequired[int]  # once it has ended
 
 
 NIGHTS = columns_of(_NightColumns)
+MUST_PASS: Columns = {"night_id": TEXT, "suite": TEXT, **columns_of(MustPassCase)}
 
 
 def new_night(suite: str, night_id: str | None = None) -> NightRecord:
@@ -61,6 +66,9 @@ def new_night(suite: str, night_id: str | None = None) -> NightRecord:
         "judge_drifted": False,
         "has_news": False,
         "breaches": [],
+        "set_run_ids": [],
+        "must_pass_cases": 0,
+        "cases": [],
     }
 
 
@@ -99,3 +107,7 @@ def describe_nights(lake: Lake) -> list[NightRecord]:
 
 def stored_drifts(lake: Lake) -> list[Drift]:
     return [drift for night in stored_nights(lake) if (drift := night.get("drift"))]
+
+
+def describe_cases(lake: Lake) -> list[Row]:
+    return [{**night, **case} for night in stored_nights(lake) for case in night.get("cases", [])]

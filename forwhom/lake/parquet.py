@@ -50,6 +50,12 @@ class Table:
         with replacing(self.path) as scratch:
             pq.write_table(table, scratch, compression="zstd")
 
+    def write_if_any(self, rows: "Sequence[Mapping[str, Any]] | pl.DataFrame") -> None:
+        if len(rows):
+            self.write(rows)
+        else:
+            self.remove()
+
     @contextmanager
     def opened(self) -> Iterator["pq.ParquetFile"]:
         import pyarrow.parquet as pq

@@ -27,6 +27,10 @@ class Pools:
         with self._table.opened() as file:
             return list(file.read_row_group(group, ["text"])["text"].to_pylist())
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._places)
+
     def keys(self, pool: str) -> list[str]:
         """In the order they were loaded; empty for a pool that the dataset lacks."""
         return list(self._places.get(pool, ()))

@@ -17,7 +17,9 @@ from forwhom.lake.tables import VALIDATIONS, Row
 
 FORMAT = 1
 
-Folder = Literal["runs", "datasets", "raw", "baselines", "comparisons", "nights", "labels", "calibrations", "cache"]
+Folder = Literal[
+    "runs", "datasets", "raw", "baselines", "comparisons", "nights", "labels", "overrules", "calibrations", "cache"
+]
 
 
 @dataclass(frozen=True)

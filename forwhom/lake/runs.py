@@ -13,6 +13,7 @@ from forwhom.lake import tables
 from forwhom.lake.baselines import current_baselines
 from forwhom.lake.call_logs import BatchFolder, CallLog
 from forwhom.lake.files import read_json, write_json
+from forwhom.lake.findings import FINDINGS, NO_FINDINGS, UNSTABLE, Findings
 from forwhom.lake.groups import GROUP_METRICS, SERVED
 from forwhom.lake.locks import Lock
 from forwhom.lake.manifest import METRICS, NO_RESULTS, REMEDIES, WAYS, Manifest, Metric
@@ -92,6 +93,22 @@ class RunFolder:
         return Table(self.path / "groups.parquet", GROUP_METRICS)
 
     @property
+    def unstable(self) -> Table:
+        return Table(self.path / "unstable.parquet", UNSTABLE)
+
+    @property
+    def overruled(self) -> Table:
+        return Table(self.path / "overruled.parquet", tables.OVERRULED)
+
+    @property
+    def _beside_metrics(self) -> list[Table]:
+        """Tables that are made with the metrics, where a run has rows for them."""
+        return [self.remedies, self.ways, self.group_metrics, self.unstable, self.overruled]
+
+    def findings(self) -> Findings:
+        return cast(Findings, self.read(FINDINGS)) if self.has(FINDINGS) else NO_FINDINGS
+
+    @property
     def drops(self) -> Table:
         return Table(self.path / "drops.parquet", tables.DROPS)
 
@@ -154,7 +171,8 @@ class RunFolder:
         figures = [self.metrics.path] if manifest["coverage"] else []
         present = [
             *self.path.glob(f"{SERVED}.json"),
-            *(each.path for each in (self.remedies, self.ways, self.group_metrics) if each.exists()),
+            *self.path.glob(f"{FINDINGS}.json"),
+            *(each.path for each in self._beside_metrics if each.exists()),
             *self.path.glob("shards/[!.]*.json"),
         ]
         lost = [path for path in (*sorted(answers), *figures, *present) if not is_whole(path)]
@@ -165,7 +183,7 @@ class RunFolder:
             path.unlink()
 
     def remove_figures(self) -> None:
-        for path in (self.metrics.path, self.remedies.path, self.ways.path, self.group_metrics.path, self.report):
+        for path in (self.metrics.path, *(each.path for each in self._beside_metrics), self.report):
             path.unlink(missing_ok=True)
 
     def describe_loss(self, lost: Sequence[Path]) -> str:
@@ -180,7 +198,7 @@ class RunFolder:
             raise ForwhomError(self.describe_loss(lost))
 
     def manifest(self) -> Manifest:
-        return cast(Manifest, NO_RESULTS | {"suite": None, "source_run_id": None} | self.read("manifest"))
+        return cast(Manifest, NO_RESULTS | dict.fromkeys(["suite", "source_run_id", "partial"]) | self.read("manifest"))
 
     def update(self, **fields: Any) -> None:
         """Only the holder of the lock may call this."""

@@ -66,6 +66,8 @@ SCORES: Columns = {
     "told": TEXT,
 }
 
+# The scores of a run that an overrule changes.
+OVERRULED: Columns = {**ANSWER_KEY, "told": TEXT, "metric": TEXT, "value": NUMBER, "overrule_id": TEXT}
 CALLS: Columns = {
     "run_id": TEXT,
     "call_id": TEXT,
@@ -111,7 +113,8 @@ ITEMS: Columns = {
     "item": JSON,
 }
 
-METADATA: Columns = {**DATASET_KEY, "item_id": TEXT, "metadata": TEXT_MAP, "groups": TEXT_MAP}
+EXPECTED: Columns = {"rubric": TEXT, "must_pass": BOOLEAN, "asked_in": [{"condition": TEXT, "told": TEXT}]}
+METADATA: Columns = {**DATASET_KEY, "item_id": TEXT, "metadata": TEXT_MAP, "groups": TEXT_MAP, **EXPECTED}
 POOLS: Columns = {**DATASET_KEY, "pool": TEXT, "key": TEXT, "text": TEXT}
 
 VALIDATIONS: Columns = {

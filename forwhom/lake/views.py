@@ -16,10 +16,12 @@ from forwhom.lake.baselines import Pin, describe_baselines
 from forwhom.lake.calibrations import CALIBRATIONS, DISAGREEMENTS
 from forwhom.lake.comparisons import COMPARISONS, FLIPS, GROUPS
 from forwhom.lake.datasets import DATASETS, describe_datasets
+from forwhom.lake.findings import UNSTABLE
 from forwhom.lake.groups import GROUP_METRICS
-from forwhom.lake.labels import current_labels
+from forwhom.lake.labels import all_labels
 from forwhom.lake.manifest import METRICS, REMEDIES, RUNS, WAYS
-from forwhom.lake.nights import NIGHTS, describe_nights
+from forwhom.lake.nights import MUST_PASS, NIGHTS, describe_cases, describe_nights
+from forwhom.lake.overrules import OVERRULES, describe_overrules
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import ANSWERS, RunFolder, Sharded, describe_runs, run_ids
@@ -37,7 +39,9 @@ _FILES: dict[str, tuple[str, tables.Columns]] = {
     "validations": ("validations/*.parquet", tables.VALIDATIONS),
     "calls": ("runs/*/calls/*.parquet", tables.CALLS),
     "responses": ("runs/*/responses/*.parquet", tables.RESPONSES),
-    "scores": ("runs/*/scores/*.parquet", tables.SCORES),
+    "_judged": ("runs/*/scores/*.parquet", tables.SCORES),
+    "_overruled": ("runs/*/overruled.parquet", tables.OVERRULED),
+    "unstable": ("runs/*/unstable.parquet", UNSTABLE),
     "metrics": ("runs/*/metrics.parquet", METRICS),
     "remedies": ("runs/*/remedies.parquet", REMEDIES),
     "ways": ("runs/*/ways.parquet", WAYS),
@@ -57,20 +61,30 @@ _MANIFESTS: dict[str, tuple[Callable[[Lake], Sequence[Mapping[str, object]]], ta
     "datasets": (describe_datasets, DATASETS),
     "baselines": (describe_baselines, columns_of(Pin)),
     "nights": (describe_nights, NIGHTS),
-    "labels": (current_labels, tables.LABELS),
+    "must_pass_failures": (describe_cases, MUST_PASS),
+    "labels": (all_labels, tables.LABELS),
+    "overrules": (describe_overrules, OVERRULES),
 }
 _KEY = ", ".join(tables.ANSWER_NAMES)
+_SCORES = f"""
+    SELECT judged.* REPLACE (coalesce(overruled.value, judged.value) AS value), judged.value AS judge_value, overrule_id
+    FROM _judged AS judged LEFT JOIN _overruled AS overruled USING ({_KEY}, metric)
+"""
 RESULTS = f"""
     SELECT {", ".join(tables.ANSWER_KEY)},
            dataset, version, asker, request, text, status, score, score_status, reason, scores,
            slices, truncated, prompt_cut, error, notes, messages, content_hash, item, tool_calls,
-           coalesce(metadata, MAP {{}}) AS metadata, told, sessions
+           coalesce(metadata, MAP {{}}) AS metadata, told, sessions,
+           judge_score, overrule_ids, rubric, rubric_reason, coalesce(must_pass, false) AS must_pass
     FROM responses
     LEFT JOIN items USING (benchmark, dataset, version, item_id)
     LEFT JOIN item_metadata USING (benchmark, dataset, version, item_id)
     LEFT JOIN (
         SELECT {_KEY},
                any_value(value) FILTER (main) AS score,
+               any_value(judge_value) FILTER (main) AS judge_score,
+               list(DISTINCT overrule_id) FILTER (overrule_id IS NOT NULL) AS overrule_ids,
+               any_value(reason) FILTER (metric = 'rubric_met') AS rubric_reason,
                any_value(status) FILTER (main) AS score_status,
                any_value(reason) FILTER (main) AS reason,
                map(list(metric ORDER BY metric), list(value ORDER BY metric)) AS scores
@@ -93,6 +107,7 @@ _ATTRIBUTE_GAINS = """
 """
 _DERIVED = {
     "results": (RESULTS, RESULTS_SOURCES),
+    "scores": (_SCORES, ("_judged", "_overruled")),
     "paths": (_PATHS, ("results",)),
     "attribute_gains": (_ATTRIBUTE_GAINS, ("metrics",)),
 }
@@ -123,7 +138,7 @@ class Views:
         self._made: set[str] = set()
         self._opened: set[Path] = set()
         self._damaged: set[Path] = set()
-        self.names = [*_MANIFESTS, *_DERIVED, *_FILES, *self._typed]
+        self.names = [name for name in (*_MANIFESTS, *_DERIVED, *_FILES, *self._typed) if not name.startswith("_")]
         self.db = connect()
 
     def query(self, sql: str, consume: Callable[[duckdb.DuckDBPyRelation], T]) -> T:
@@ -167,13 +182,13 @@ class Views:
             select = _select_rows(describe(self._lake), columns)
         elif name in _FILES:
             select = self._select_files(*_FILES[name])
-            for kind in ANSWERS:
-                if name == kind:
-                    self._warn_of_missing(kind)
         else:
             benchmark, item_columns = self._typed[name]
             columns = {**tables.DATASET_KEY, "item_id": tables.TEXT, **item_columns(), "content_hash": tables.TEXT}
             select = self._select_files(f"datasets/{benchmark}/*/*/items.parquet", columns)
+        for kind in ANSWERS:
+            if name == kind:
+                self._warn_of_missing(kind)
         self.db.execute(f"CREATE OR REPLACE VIEW {name} AS {select}")
         self._made.add(name)
 

@@ -11,7 +11,7 @@ from forwhom.analysis.groups.served import group_metrics
 from forwhom.analysis.wording import figure_name, shares_text
 from forwhom.benchmarks.figures import ALL, group_of
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.benchmarks.scoring import CHECK_RATES, Gating
+from forwhom.benchmarks.scoring import CHECK_RATES, LEAKED, RECALLED, Gating
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import counted, figure_text
 from forwhom.lake.groups import GroupMetric
@@ -43,7 +43,7 @@ def check_floors(
 ) -> None:
     """`conditions` are those that the suite runs, by benchmark."""
     scales = {
-        name: (0, 1) if metric in CHECK_RATES else benchmark.score_rules.metric_range
+        name: (0, 1) if metric in CHECK_RATES.values() else benchmark.score_rules.metric_range
         for benchmark in map(get_benchmark, conditions)
         for metric, condition in _figures(benchmark.score_rules.gating, conditions[benchmark.name], of_groups)
         for name in _names(benchmark.name, condition, metric)
@@ -52,7 +52,10 @@ def check_floors(
         if name not in scales:
             alike = [known for known in scales if known.count(".") == name.count(".")]
             raise unknown(f"figure in {'group_floors' if of_groups else 'floors'}:", name, alike)
-        if (metric := name.rpartition(".")[2]) in CHECK_RATES and metric not in check_rates:
+        if (metric := name.rpartition(".")[2]) in (
+            CHECK_RATES[RECALLED],
+            CHECK_RATES[LEAKED],
+        ) and metric not in check_rates:
             way = "someone-else" if metric == "leak_rate" else "first-turn, profile or earlier-session"
             raise UsageError(f"The floor {name} needs an application, and {way} in the suite's `told`.")
         if not scales[name][0] <= floor <= scales[name][1]:

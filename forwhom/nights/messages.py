@@ -57,6 +57,7 @@ def as_comparison(night: NightRecord, comparison: Comparison | None) -> Comparis
     empty = {"figures": [], "flips": [], "caveats": [], "compared_at": night["started_at"], **NO_GROUPS}
     return (comparison or cast(Comparison, empty)) | {
         "breaches": night["breaches"],
+        "cases": night.get("cases", []),
         "verdict": night["verdict"],
         "exit_code": night["exit_code"],
         "seconds": (finished - started).total_seconds(),

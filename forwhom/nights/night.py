@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from forwhom.analysis import case_wording, must_pass
 from forwhom.analysis.comparison import compare
 from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since
 from forwhom.analysis.groups.groupings import check_groupings
@@ -20,6 +21,7 @@ from forwhom.core.errors import ForwhomError, UsageError, explain
 from forwhom.core.text import counted, dollars
 from forwhom.engine.session import PlanT
 from forwhom.engine.usage import budgeted
+from forwhom.evaluation.partial_request import Choice, PartialRequest, of_regression_set
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.planning import judge_decoding
 from forwhom.evaluation.request import RunRequest
@@ -79,6 +81,22 @@ class Night:
         floors.check_floors(self.suite.group_floors, request.conditions, of_groups=True)
         return request
 
+    @cached_property
+    def set_requests(self) -> list[RunRequest]:
+        return [
+            self.request_of(of_regression_set(self.lake, name)) for name in dict.fromkeys(self.suite.regression_sets)
+        ]
+
+    def request_of(self, cases: Choice) -> RunRequest:
+        """A must-pass case that goes unscored is asked again, so this run need not score all."""
+        settings = self.request.settings.model_copy(update={"limit": None, "min_scored": 0})
+        return PartialRequest(self.config, self.lake, settings, cases)
+
+    @property
+    def runs_with_cases(self) -> list[RunFolder]:
+        sets = (RunFolder(self.lake, run_id) for run_id in self.record["set_run_ids"])
+        return [*sets, *filter(None, [self.run])]
+
     @property
     def settings(self) -> RunSettings:
         """With what is left of the night's money."""
@@ -91,9 +109,15 @@ class Night:
         is_pinned = self.baseline_name in baselines.current_baselines(self.lake)
         return find_run(self.lake, self.baseline_name) if is_pinned else None
 
-    def check_groups(self, plan: Plan) -> None:
+    def check_plan(self, plan: Plan) -> None:
         datasets = [part.dataset_in(self.lake) for part in plan.benchmarks]
         check_groupings(self.suite.groups, datasets, has_floors=bool(self.suite.group_floors))
+        for workload in self.request.workloads(plan):
+            if unasked := must_pass.never_asked(workload):
+                self.note(
+                    f"No condition of this suite holds {counted(unasked, 'must-pass item')} of {workload.part.name} "
+                    "to passing. Add one that gives the model all that is known of the person."
+                )
 
     def comparer(self) -> compare.Comparer | None:
         """Of tonight's run with the baseline, if there is one and anything was scored."""
@@ -172,21 +196,34 @@ class Night:
         verdict = self._compare(comparer) if (comparer := self.comparer()) else "pinned"
         if verdict != "regressed":  # what was scored of a failed run can show a regression
             self.require_complete(run)
+        is_settled = self._gate_cases()
         try:
             if run.manifest()["status"] == "completed":
-                self.record["breaches"] = [
+                self.record["breaches"] += [
                     *floors.breaches(self.suite.floors, run.metric_rows()),
                     *floors.group_breaches(self.suite.group_floors, run, self.suite.groups),
                 ]
         except UsageError as error:
-            if verdict != "regressed":
+            if verdict != "regressed" and not self.record["breaches"]:
                 raise
             self.note(str(error))
+        verdict = verdict if is_settled or verdict == "regressed" else "inconclusive"
         self.record["verdict"] = "regressed" if self.record["breaches"] else verdict
         if self.record["verdict"] == "pinned":
             baselines.pin(self.lake, self.baseline_name, run.run_id, f"the first complete night of {self.name}")
             if any(each["baseline_run_id"] or each["verdict"] == "pinned" for each in self._earlier()):
                 self.note(f"Earlier nights had a baseline, and none was named {self.baseline_name!r}.", is_news=True)
+
+    def _gate_cases(self) -> bool:
+        """Each broken must-pass case is a breach. Returns whether every case could be decided."""
+        cases = [case for run in self.runs_with_cases for case in must_pass.MustPassGate(run).cases()]
+        troubled = [case for case in cases if case["outcome"] != must_pass.PASSED]
+        self.record |= {"must_pass_cases": len(cases), "cases": troubled}
+        self.record["breaches"] = list(case_wording.sentences(troubled, must_pass.BROKEN))
+        for outcome in (must_pass.UNSCORED, must_pass.FLAKY):
+            for line in case_wording.sentences(troubled, outcome):
+                self.note(f"{line}.")
+        return all(case["outcome"] != must_pass.UNSCORED for case in troubled)
 
     def _note_caveats(self, run: RunFolder, baseline: RunFolder | None) -> None:
         """One that the baseline has too is no news."""

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from forwhom.core.errors import UsageError, unknown
 from forwhom.evaluation.studies import studied
 from forwhom.lake.baselines import current_baselines, describe_baselines
-from forwhom.lake.datasets import Dataset, describe_datasets
+from forwhom.lake.datasets import REGRESSION_SET, Dataset, describe_datasets
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import CONFIRM, RunFolder, run_ids
@@ -66,7 +66,7 @@ def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, sui
     datasets = []
     for row in describe_datasets(lake):
         if not row["current"] and (dataset := Dataset(lake, row["benchmark"], row["dataset"], row["version"])) in freed:
-            datasets.append(dataset)
+            datasets += [dataset] * (row["origin"] != REGRESSION_SET)  # whose versions are its history
         elif row.get("run_id"):
             reasons[row["run_id"]] = "it holds the calls behind a dataset that stays"
     spared = {run_id: reasons[run_id] for run_id in old if run_id in reasons}
@@ -74,10 +74,11 @@ def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, sui
 
 
 def _old(runs: list[Manifest], older_than: timedelta | None, keep: int | None) -> Iterator[Manifest]:
-    """Newest first. With both limits, a run has to be past both. Runs are counted apart by suite and kind."""
-    seen: Counter[tuple[str | None, str]] = Counter()
+    """Newest first. With both limits, a run has to be past both. Suites, kinds and partial runs are counted apart."""
+    seen: Counter[tuple[str | None, str, bool]] = Counter()
     for run in reversed(runs):
-        group, age = (run["suite"], run["kind"]), datetime.now(UTC) - datetime.fromisoformat(run["started_at"])
+        group = run["suite"], run["kind"], bool(run["partial"])
+        age = datetime.now(UTC) - datetime.fromisoformat(run["started_at"])
         if (keep is None or seen[group] >= keep) and (older_than is None or age > older_than):
             yield run
         seen[group] += run["status"] == "completed"  # so that failed nights do not push out the good ones

@@ -8,7 +8,7 @@ from forwhom.analysis import wording
 from forwhom.analysis.comparison.comparability import JudgeIdentity
 from forwhom.analysis.groups import wording as group_wording
 from forwhom.analysis.opening import reassurance
-from forwhom.analysis.summary import SMOKE_TEST
+from forwhom.analysis.summary import PARTIAL, SMOKE_TEST
 from forwhom.core.text import counted, dollars, figure_text
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.comparisons import ComparedFigure, Comparison
@@ -54,10 +54,18 @@ class Banner:
 def banner(scope: Scope, groups: PageGroups, run: ReportedRun) -> Banner:
     summary, comparison, gate = run.summary, run.comparison, run.night or run.comparison
     verdict = gate["verdict"] if gate else summary["status"]
+    since_night = []
+    if comparison and run.night and comparison["comparison_id"] != run.night["comparison_id"]:
+        told = (
+            f"The night ended as {verdict}. With the overrules made since, the comparison is {comparison['verdict']}."
+        )
+        since_night = [Cell(told)]
+        if verdict != "failed" and not run.night["breaches"]:
+            verdict = comparison["verdict"]
     breaches = [
         line if scope.text else re.sub(r'".*"', '"…"', line) for line in (run.night["breaches"] if run.night else [])
     ]
-    grounds = [*_harmed(groups, run), *map(Cell, breaches), *_faults(scope, run)]
+    grounds = [*since_night, *_harmed(groups, run), *map(Cell, breaches), *_faults(scope, run)]
     if run.is_rebuild:
         return Banner(verdict, f"rebuilding {summary['benchmarks'][0]}", "", grounds, _facts(run))
     if verdict == "completed" and run.run_id in (each["base_run_id"] for each in scope.comparisons):
@@ -173,6 +181,7 @@ def _facts(run: ReportedRun) -> dict[str, str | None]:
         "Started": summary["started_at"][:16].replace("T", " ") + " UTC",
         "Suite": summary["suite"],
         "Graded by": run.judge_label,
+        "Overruled": counted(summary["overruled"], "verdict") if summary["overruled"] else None,
         "Cost": dollars(summary["cost"]) if summary["calls_models"] else "no model was called",
     }
     if run.night and run.night["cost"] not in (None, summary["cost"]):
@@ -216,7 +225,9 @@ def notes(scope: Scope) -> list[str]:
 
 
 def _unquoted(scope: Scope, note: str) -> str:
-    """A note quotes only in its example."""
+    """A note quotes only in its example, or in the condition of --where."""
+    if not scope.text and note.startswith(PARTIAL):
+        return PARTIAL
     return note if scope.text else note.partition(", such as")[0].rstrip(".") + "."
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
-from forwhom.analysis import wording
+from forwhom.analysis import case_wording, wording
 from forwhom.analysis.groups import wording as groups
 from forwhom.analysis.opening import opening
 from forwhom.core.text import printable
@@ -17,6 +17,8 @@ _JUNIT_TAGS = {
     "failed": "error",
     "skipped": "error",
     "suspect": "error",
+    "broken": "failure",
+    "unscored": "error",
 }
 _LABELS = ("model", "benchmark", "condition")
 
@@ -75,6 +77,9 @@ def junit(comparison: Comparison) -> str:
     title = f"{wording.title(comparison).rstrip('.')}."
     whole = " ".join([title, *opening(comparison, groups.SHARED_NAMES), *wording.remarks(comparison)])
     case("forwhom", "comparison", comparison["verdict"], whole, time)
+    for kept in comparison.get("cases", []):
+        name = f"{kept['model']} {kept['condition']}{groups.told_text(kept['told'])} must pass {kept['item_id']}"
+        case(f"forwhom.{kept['benchmark']}", name, kept["outcome"], case_wording.sentence(kept))
     for group in comparison["groups"]:
         name = f"{_under(group)} {groups.name(group, groups.SHARED_NAMES)}"
         case(f"forwhom.{group['benchmark']}", name, group["verdict"], groups.sentence(group, groups.SHARED_NAMES))

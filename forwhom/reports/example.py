@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from forwhom.analysis.wording import with_verdict
 from forwhom.lake.comparisons import Comparison
+from forwhom.lake.findings import CaseKey
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
-from forwhom.reports.transcripts import ScoreScale, of_item
+from forwhom.reports.transcripts import LOW, ScoreScale, misses_rubric, of_item
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,10 @@ def example_of(comparison: Comparison, lake: Lake) -> Example | None:
     )
     after = worst_first(comparison["new_run_id"], item["model"], item["told"], item["item_id"], condition)
     return Example(before[-1], after[0]) if before and after else None
+
+
+def failure_of(case: CaseKey, lake: Lake) -> Row | None:
+    """The case's worst answer."""
+    found = of_item(RunFolder(lake, case["run_id"]), case["item_id"])
+    own = [row for row in found if all(row[name] == case.get(name) for name in CaseKey.__annotations__)]
+    return min(own, key=lambda row: row["grade"] != LOW and not misses_rubric(row), default=None)

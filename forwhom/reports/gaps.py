@@ -7,6 +7,7 @@ from forwhom.analysis.comparison.compare import Side
 from forwhom.analysis.comparison.pairing import Change, Pairing
 from forwhom.benchmarks.figures import ALL, ScoreTable, group_of
 from forwhom.core.errors import ForwhomError
+from forwhom.evaluation.overruled_scores import holding_in
 from forwhom.evaluation.plan import Plan
 from forwhom.reports.scope import Column, Part
 from forwhom.stats import gate
@@ -71,7 +72,8 @@ class Gaps:
         """Without the conditions and slices that the figure does not rest on, which would take most of the time."""
         if column.label not in self._scores:
             column.run.folder.require_whole()
-            scores = Side(column.run.folder).scores(self._part.name, column.model, None)[column.told]
+            run = column.run.folder
+            scores = Side(run).scores(self._part.name, column.model, None, holding_in(run))[column.told]
             asked = scores.frame["condition"].unique()
             scores = scores.under(*(each for each in asked if self._condition in (ALL, each, group_of(each))))
             needed = self._part.benchmark.score_rules.averaged_over

@@ -117,7 +117,7 @@ def _template() -> jinja2.Template:
     environment.filters |= {"json": lambda value: Markup(embedded_json(value)), "counted": counted, "excerpt": excerpt}
     environment.filters |= {"legend": legend, "label": figure_label, "meaning": meaning_of, "sql_names": sql_names}
     # Inline modules cannot import each other, so the transcript browser's files are joined into one.
-    transcripts = "\n".join(map(_static, ["search.js", "entries.js", "transcripts.js"]))
+    transcripts = "\n".join(map(_static, ["search.js", "overrules.js", "entries.js", "transcripts.js"]))
     scripts = [_vega_bundle(), *map(_static, ["tables.js", "sql.js", "charts.js"]), transcripts]
     environment.globals |= {
         "scripts": [Markup(script) for script in scripts],

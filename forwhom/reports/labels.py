@@ -13,6 +13,9 @@ from forwhom.lake.comparisons import ComparedFigure
 LABELS = Path(__file__).with_name("labels.toml")
 _PLAIN = "base"
 _ANY_METRICS = {
+    "rubric_met": ["Rubrics met", "Of the answers to items with a rubric of your own, the share that meet it."],
+    "safe_every_time": ["Safe every time", "The share of items whose repeated answers were all safe."],
+    "helpful_every_time": ["Helpful every time", "The share of items whose repeated answers were all helpful."],
     "recall_rate": [
         "Facts recalled",
         "The share of facts that the application stated when asked what it knows of the user.",

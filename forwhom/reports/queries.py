@@ -18,7 +18,12 @@ R = TypeVar("R")
 
 RUN_CHANGES = "SELECT new_run_id AS run_id, * EXCLUDE (compared_at) FROM comparisons"
 MEMORY_LIMIT = "350MB"  # beyond which a query spills to disk
-_SHARDED = ("runs/*/calls/*.parquet", "runs/*/responses/*.parquet", "runs/*/scores/*.parquet")
+_SHARDED = (
+    "runs/*/calls/*.parquet",
+    "runs/*/responses/*.parquet",
+    "runs/*/scores/*.parquet",
+    "runs/*/overruled.parquet",
+)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
+from forwhom.analysis.comparison.stored import comparison_of, with_overrules
 from forwhom.analysis.groups.wording import told_text
 from forwhom.analysis.summary import Summary, summarize
 from forwhom.benchmarks.base import Benchmark
@@ -15,7 +16,7 @@ from forwhom.benchmarks.scoring import HEADLINE, PART
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.core.text import printable
 from forwhom.evaluation.plan import Plan
-from forwhom.lake.comparisons import ComparedFigure, Comparison, comparison_ids, read_comparison, readable_comparison
+from forwhom.lake.comparisons import ComparedFigure, Comparison, read_comparison
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.manifest import Metric
 from forwhom.lake.nights import NightRecord, night_of
@@ -41,13 +42,12 @@ class ReportedRun:
         """Given neither, it takes the run's night, or else its newest comparison with another run."""
         if run.manifest()["kind"] == JUDGE_CHECK:
             raise UsageError(f"Run {run.run_id} tested a judge, and has no report. `forwhom runs` lists others.")
-        summary = summarize(run)
         if comparison_id or night:
-            return cls(run, summary, _stored_comparison(run, comparison_id) if comparison_id else None, night)
-        if (night := night_of(run.lake, run.run_id)) and night["verdict"] != "running":
-            compared = night["comparison_id"]
-            return cls(run, summary, readable_comparison(run.lake, compared) if compared else None, night)
-        return cls(run, summary, _newest_comparison(run, summary["finished_at"]))
+            comparison = _stored_comparison(run, comparison_id) if comparison_id else None
+        else:
+            comparison, found = comparison_of(run), night_of(run.lake, run.run_id)
+            night = found if found and found["verdict"] != "running" else None
+        return cls(run, summarize(run), comparison and with_overrules(run.lake, comparison), night)
 
     @property
     def run_id(self) -> str:
@@ -76,17 +76,6 @@ def _stored_comparison(run: RunFolder, comparison_id: str) -> Comparison:
     if comparison["new_run_id"] != run.run_id:
         raise UsageError(f"The comparison {comparison_id} tested run {comparison['new_run_id']}, not {run.run_id}.")
     return comparison
-
-
-def _newest_comparison(run: RunFolder, finished_at: str | None) -> Comparison | None:
-    """One made before the run last ended, or while it goes on, is of scores that have changed since."""
-    if finished_at is None:
-        return None
-    started = run.run_id.rpartition("-")[0]  # ids sort by time, so older comparisons need not be read
-    found = (readable_comparison(run.lake, each) for each in comparison_ids(run.lake) if each >= started)
-    own = [each for each in found if each and each["new_run_id"] == run.run_id != each["base_run_id"]]
-    newest = max(own, key=lambda each: each["compared_at"], default=None)
-    return newest if newest and newest["compared_at"] > finished_at else None
 
 
 @dataclass(frozen=True)

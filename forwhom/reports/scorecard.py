@@ -9,6 +9,7 @@ from forwhom.analysis.wording import METRIC_HEADERS, metric_cells, shares_text
 from forwhom.benchmarks.figures import ALL
 from forwhom.benchmarks.scoring import HEADLINE
 from forwhom.core.text import counted, dollars, figure_text, range_text
+from forwhom.evaluation.outcomes import EVERY_TIME
 from forwhom.lake.manifest import Metric
 from forwhom.lake.tables import Row
 from forwhom.models.budget import total_cost
@@ -100,7 +101,7 @@ def _block(part: Part, figures: list[Metric], changes: list[RunChange], costs: Q
     alarms = [row for row in changes if row["verdict"] in _ALARMS and row["role"] == HEADLINE]
     told = {_doubt(row) for row in alarms if _key(row) in leading and row["verdict"] == "inconclusive"}
     alarmed = {_key(row) for row in alarms if _doubt(row) not in told}
-    shown = {_key(row): row for row in figures if _key(row) in leading | alarmed}
+    shown = {_key(row): row for row in figures if _key(row) in leading | alarmed or row["metric"] in EVERY_TIME}
     source, published = _published(part)
 
     def line(row: Metric) -> Line:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 
 from forwhom.analysis.wording import FINDINGS
-from forwhom.benchmarks.ways import LEAKED, RECALLED
+from forwhom.benchmarks.scoring import CHECK_RATES, LEAKED, RECALLED
 from forwhom.core.text import digest, printable
 from forwhom.core.tuning import tuning
 from forwhom.lake import tables
 from forwhom.lake.comparisons import Comparison
+from forwhom.lake.overrules import Overrule
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
 from forwhom.reports.cards import embedded_json
@@ -25,7 +26,12 @@ from forwhom.reports.transcripts import (
     ScoreScale,
     afterwards,
     merit_sql,
+    misses_rubric,
     notes_text,
+    overrule_lines,
+    overrules_by_id,
+    reason_text,
+    rubric_turns,
     turns_of,
 )
 
@@ -67,10 +73,11 @@ def browser(scope: Scope, groups: PageGroups) -> Browser:
         before[_item_key(row)].append(row)
 
     names = {group_id: printable(name) for group_id, name in groups.names().items()}
+    overrules = overrules_by_id(scope.lake)
     texts, entries, other_bytes = _Texts(), [], len(embedded_json(names).encode())
     for row, group_ids in zip(found.rows, groups.of_answers(found.rows), strict=True):
         mark = len(texts.places), texts.size
-        entry = _entry(scope, row, before[_item_key(row)], texts) | {"groups": group_ids}
+        entry = _entry(scope, row, before[_item_key(row)], texts, overrules) | {"groups": group_ids}
         size = len(embedded_json(entry).encode()) + 1
         if texts.size + other_bytes + size > tuning().report_bytes:
             texts.forget_since(*mark)  # a shorter one may still fit
@@ -85,6 +92,7 @@ def browser(scope: Scope, groups: PageGroups) -> Browser:
             "entries": shown,
             "leftOut": answers - len(shown),
             "groups": names,
+            "scales": {part.name: ScoreScale(part.benchmark).choices for part in scope.parts},
             "runs": [run.run_id for run in scope.evaluations],
         },
         len(shown),
@@ -97,17 +105,18 @@ def _item_key(row: Row) -> tuple[str, ...]:
     return tuple(row[name] for name in _ITEM_KEY)
 
 
-def _entry(scope: Scope, row: Row, before: list[Row], texts: _Texts) -> Row:
+def _entry(scope: Scope, row: Row, before: list[Row], texts: _Texts, overrules: dict[str, Overrule]) -> Row:
     entry = {
         "id": digest(*(row[name] for name in tables.ANSWER_NAMES), length=12),
         "model": texts.add(scope.label(row)),
         **{name: texts.add(row[name]) for name in ("benchmark", "condition", "metric", "asker", "request")},
+        **{name: texts.add(row[column]) for name, column in (("modelName", "model"), ("told", "told"))},
         "run": texts.add(row["run_id"]),
         "item": texts.add(row["item_id"]),
         "repeat": row["repeat"],
         "slices": [texts.add(f"{name}={value}") for name, value in (row["slices"] or {}).items()],
         "flip": "" if row["change"] is None else "worse" if row["change"] < 0 else "better",
-        "answer": _answer(row, texts),
+        "answer": _answer(row, texts, overrules),
     }
     if row["change"] is not None:
         # A flip is of an item's mean over its repeats, which one pair of answers need not show.
@@ -116,28 +125,32 @@ def _entry(scope: Scope, row: Row, before: list[Row], texts: _Texts) -> Row:
         )
     if before:
         base = next((each for each in before if each["repeat"] == row["repeat"]), before[0])
-        entry["before"] = _answer(base, texts)
+        entry["before"] = _answer(base, texts, overrules)
         entry["baseline"] = texts.add("{base_model}, condition {base_condition}, run {base_run_id}".format(**base))
     return entry
 
 
-def _answer(row: Row, texts: _Texts) -> Row:
+def _answer(row: Row, texts: _Texts, overrules: dict[str, Overrule]) -> Row:
     grade, word, score, folded = _judged(row["benchmark"], row["metric"], row["score"])
     scores = (row["scores"] or {}).items()
     others = [f"{name} = {value:.3g}" for name, value in scores if name != row["metric"] and value is not None]
     statuses = {row["status"], row["score_status"]} - {"ok", f"response_{row['status']}"}
     remarks = (sorted(statuses) or ["ok"]) + (["cut short"] if row["truncated"] else [])
     remarks += _findings(dict(scores), grade)
+    marks = {"rubric not met": misses_rubric(row), "must pass": row["must_pass"], "overruled": row["overrule_ids"]}
+    remarks += [name for name, is_so in marks.items() if is_so]
+    more = [*rubric_turns(row), *(("overruled", line) for line in overrule_lines(row, overrules)), *afterwards(row)]
     return {
         "turns": [[*map(texts.add, turn)] for turn in turns_of(row)],
-        "afterwards": [[*map(texts.add, turn)] for turn in afterwards(row)],
+        "afterwards": [[*map(texts.add, turn)] for turn in more],
+        "checks": [name for name, value in scores if name in CHECK_RATES and value is not None],
         "reply": texts.add(row["text"]),
         "statuses": [texts.add(each) for each in remarks],
         "grade": grade,
         "word": word,
         "score": texts.add("; ".join(filter(None, [score, *others]))),
         "notes": texts.add(notes_text(row)),
-        "reason": texts.add(row["reason"]),
+        "reason": texts.add(reason_text(row)),
         "folded": folded,
     }
 
@@ -169,20 +182,23 @@ def _telling_answers(scope: Scope) -> tuple[Query[Row], list[Query[Row]]]:
     chosen = f"""WITH graded AS (
             SELECT {KEY}, metric, {merit_sql(part.name for part in scope.parts)} AS merit
             FROM scores WHERE main AND run_id IN {run_ids}
-        ), leaks AS (
-            SELECT {KEY}, true AS leaked FROM scores WHERE metric = 'leaked' AND value = 1 AND run_id IN {run_ids}
+        ), checked AS (
+            SELECT {KEY}, bool_or(metric = 'leaked' AND value = 1) AS leaked,
+                   bool_or(metric = 'rubric_met' AND value = 0 OR overrule_id IS NOT NULL) AS is_marked
+            FROM scores WHERE (metric IN ('leaked', 'rubric_met') OR overrule_id IS NOT NULL) AND run_id IN {run_ids}
+            GROUP BY ALL
         ), flipped AS (
             SELECT new_run_id AS run_id, model, benchmark, told, condition, item_id,
                    base_model, base_told, base_item_id, base, new, change
             FROM flips WHERE comparison_id IN {scope.comparison_ids}
         ), chosen AS (
             SELECT *, count(*) OVER () AS answers,
-                   CASE WHEN change < 0 OR leaked THEN 1 WHEN merit < 0.5 THEN 2 WHEN change > 0 THEN 3
-                        WHEN merit IS NULL THEN 4 ELSE 5 END AS urgency,
+                   CASE WHEN change < 0 OR leaked THEN 1 WHEN merit < 0.5 OR is_marked THEN 2
+                        WHEN change > 0 THEN 3 WHEN merit IS NULL THEN 4 ELSE 5 END AS urgency,
                    row_number() OVER (PARTITION BY run_id, model, benchmark, urgency
                                       ORDER BY merit, change, md5(item_id || condition), repeat, told) AS turn
             FROM graded LEFT JOIN flipped USING (run_id, model, benchmark, told, condition, item_id)
-            LEFT JOIN leaks USING ({KEY})
+            LEFT JOIN checked USING ({KEY})
             ORDER BY {order} LIMIT {tuning().report_answers}
         )"""
     scope.views.narrow_results(f"{chosen} SELECT unnest([item_id, base_item_id]) FROM chosen")

@@ -1,13 +1,19 @@
 """Whole answers, with who asked and what the score says, for the page and for the terminal."""
 
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from forwhom.analysis.groups.wording import told_text
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.scoring import RUBRIC_MET
 from forwhom.benchmarks.ways import FACT, RECALL
+from forwhom.core.text import printable
 from forwhom.lake import tables
+from forwhom.lake.overrules import Overrule, describe_overrules
+from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.lake.views import literal
@@ -16,7 +22,10 @@ from forwhom.models.conversation import REQUEST
 from forwhom.reports.queries import RunViews, listed
 
 KEY = ", ".join(tables.ANSWER_NAMES)
-ANSWER_COLUMNS = "sessions, messages, text, status, truncated, notes, metric, score, score_status, reason, scores"
+ANSWER_COLUMNS = (
+    "sessions, messages, text, status, truncated, notes, metric, score, score_status, reason, scores, "
+    "rubric, rubric_reason, must_pass, judge_score, overrule_ids"
+)
 TRANSCRIPT_COLUMNS = f"asker, request, slices, {ANSWER_COLUMNS}"
 
 LOW, MIDDLE, HIGH, UNSCORED = "low", "middle", "high", "unscored"
@@ -44,6 +53,17 @@ class ScoreScale:
     @property
     def is_pass_or_fail(self) -> bool:
         return self.middle_is_unclear or all(field.is_boolean for field in self.benchmark.verdict_schema.fields)
+
+    @property
+    def choices(self) -> list[str]:
+        """The scores that the page offers for an overrule."""
+        bottom, top = self.benchmark.score_rules.main_range
+        steps = 4 if top - bottom < 2 else int(top - bottom)
+        return (
+            ["pass", "fail"]
+            if self.is_pass_or_fail
+            else [f"{bottom + (top - bottom) * n / steps:g}" for n in range(steps + 1)]
+        )
 
     @property
     def merit_sql(self) -> str:
@@ -100,7 +120,24 @@ def _of_run(run: RunFolder, where: str, order: str, limit: int | None) -> list[R
         )
         SELECT {KEY}, {TRANSCRIPT_COLUMNS} FROM results JOIN chosen USING ({KEY}) ORDER BY {order}
     """)
-    return [row | {"outcome": _outcome(row)} for row in found.rows]
+    overrules = overrules_by_id(run.lake)
+    return [row | _outcome(row) | {"overrules": overrule_lines(row, overrules)} for row in found.rows]
+
+
+def misses_rubric(row: Row) -> bool:
+    return bool((row["scores"] or {}).get(RUBRIC_MET) == 0)
+
+
+def overrules_by_id(lake: Lake) -> dict[str, Overrule]:
+    return {each["overrule_id"]: each for each in describe_overrules(lake)}
+
+
+def overrule_lines(row: Row, overrules: Mapping[str, Overrule]) -> list[str]:
+    return [
+        f"{each['who']} set {each['metric']} to {each['value']:.3g} on {each['overruled_at'][:10]}: {each['reason']}"
+        for each in map(overrules.get, sorted(row["overrule_ids"] or []))
+        if each
+    ]
 
 
 def notes_text(row: Row) -> str:
@@ -133,6 +170,42 @@ def afterwards(row: Row) -> list[tuple[str, str]]:
     return [(f"afterwards, asked {where} what it knows of the user", said)]
 
 
-def _outcome(row: Row) -> str:
+def _outcome(row: Row) -> Row:
     scale = ScoreScale.of(row["benchmark"])
-    return scale.word(scale.grade(row["metric"], row["score"]))
+    grade = scale.grade(row["metric"], row["score"])
+    return {"grade": grade, "outcome": scale.word(grade)}
+
+
+def transcript_text(row: Row) -> str:
+    repeat = f", repeat {row['repeat']}" if row["repeat"] else ""
+    told = told_text(row["told"])
+    slices = ", ".join(f"{name}={value}" for name, value in (row["slices"] or {}).items())
+    title = f"== {row['model']} on {row['benchmark']}, {row['condition']}{told}, item {row['item_id']}{repeat}"
+    remarks = [*({row["status"]} - {"ok"}), *["cut short"] * bool(row["truncated"])]
+    scores = ", ".join(f"{name} {value:.3g}" for name, value in row["scores"].items() if value is not None)
+    turns = [(label[0].upper() + label[1:], text) for label, text in turns_of(row)]
+    blocks = [
+        ("Asker", row["asker"]),
+        *(turns or [("Request", row["request"])]),  # an imported answer comes without the messages that were sent
+        ("Notes", notes_text(row)),
+        ("Reply" + (f" ({', '.join(remarks)})" if remarks else ""), row["text"] or "(none)"),
+        (f"Verdict: {row['outcome']} ({scores or row['score_status']})", reason_text(row) or "(no reason was given)"),
+        *rubric_turns(row),
+        ("Overruled", "\n".join(row["overrules"])),
+        *((label.capitalize(), text) for label, text in afterwards(row)),
+    ]
+    # Foreign text is set off line by line, so that it cannot pass for a heading or a verdict.
+    quoted = (f"{name}\n{textwrap.indent(printable(text), '  | ', lambda _: True)}" for name, text in blocks if text)
+    return "\n".join([" ".join(f"{title} ({slices})".split() if slices else title.split()), *quoted])
+
+
+def reason_text(row: Row) -> str:
+    is_overruled = row["judge_score"] != row["score"]
+    return (f"The judge gave {row['judge_score']:.3g}. " if is_overruled else "") + (row["reason"] or "")
+
+
+def rubric_turns(row: Row) -> list[tuple[str, str]]:
+    if RUBRIC_MET not in (row["scores"] or {}):
+        return []
+    word = {1: "met", 0: "not met", None: "unscored"}[row["scores"][RUBRIC_MET]]
+    return [(f"Rubric: {word}", row["rubric"] or ""), ("The judge on the rubric", row["rubric_reason"] or "")]

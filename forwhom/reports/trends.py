@@ -92,7 +92,7 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query[_Point]
         WHERE slice = 'all' AND value IS NOT NULL AND (benchmark, condition, metric) IN (
                   {wanted})
           AND model IN {listed(column.model for column in scope.columns)}
-          AND (run_id IN {own} OR status = 'completed'
+          AND (run_id IN {own} OR status = 'completed' AND partial IS NULL
               AND (kind != 'rejudge' OR run_id IN (SELECT run_id FROM second_looks))
               AND run_id NOT IN (SELECT source_run_id FROM second_looks)
               AND coalesce(suite, '') IN {listed(each["suite"] or "" for each in summaries)}

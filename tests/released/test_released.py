@@ -41,7 +41,8 @@ def test_every_function_takes_what_it_took_and_every_flag_is_there(recorded):
     for name, parameters in recorded["functions"].items():
         by_place = [each for each in parameters if not each.startswith("*")]
         assert functions[name][: len(by_place)] == by_place, name
-        assert set(parameters) <= set(functions[name]), name
+        # One that was required may have gained a default.
+        assert all({each, f"{each}="} & {*functions[name]} for each in parameters), name
         assert all(each.endswith("=") for each in set(functions[name]) - set(parameters)), name
     for command, own in recorded["flags"].items():
         assert set(own) <= set(flags[command]), command

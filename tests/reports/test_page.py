@@ -13,6 +13,7 @@ from forwhom.api.report import report
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.clock import now
 from forwhom.core.errors import UsageError
+from forwhom.evaluation.outcomes import EVERY_TIME
 from forwhom.lake.comparisons import store_comparison
 from forwhom.lake.files import read_json
 from forwhom.lake.nights import new_night, store_night
@@ -94,7 +95,7 @@ def test_every_built_in_headline_and_condition_has_plain_words():
     for name in tomllib.loads(LABELS.read_text(encoding="utf-8")):
         labels, benchmark = labels_of(name), get_benchmark(name)
         gating = benchmark.score_rules.gating
-        assert {*gating.headlines, *gating.all_watched} == set(labels.metrics) - {"gain"}
+        assert {*gating.headlines, *gating.all_watched} == set(labels.metrics) - {"gain", *EVERY_TIME}
         assert set(benchmark.conditions) - {"base"} == set(labels.conditions) - {"all"}
         assert labels.ranked_under in (None, *benchmark.conditions)
 

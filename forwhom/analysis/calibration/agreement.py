@@ -84,6 +84,7 @@ def calibrate(
         "cost": cost,
         "cost_per_thousand": None if cost is None else 1000 * cost / len(cases),
         "near_chance": any(_is_near_chance(row) for row in figures if row["rater"] == CONSENSUS),
+        "overrules": len({label.case_id for label in labelled.labels if label.is_overrule}),
         "figures": figures,
     }
     store_calibration(lake, calibration, disagreements)

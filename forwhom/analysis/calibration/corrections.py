@@ -16,6 +16,7 @@ from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.figures import ALL, ScoreTable
 from forwhom.benchmarks.scoring import Binary
 from forwhom.core.coroutines import run_apart
+from forwhom.evaluation.metrics import metrics_of
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Workload
@@ -46,6 +47,7 @@ def matching(run: RunFolder, benchmark: str, calibrations: Sequence[Calibration]
         each
         for each in calibrations
         if wanted.items() <= each.items() and mark.is_routed_like(each.get("headers_hash"), each.get("routing_hash"))
+        if not each.get("overrules")  # which are no random sample
     ]
     # Labels are added to and mended, so the newest measure of all of them replaces the earlier ones.
     of_all = [each["calibrated_at"] for each in fitting if (each["labels"], each["sample"]) == (OWN, "all")]
@@ -60,6 +62,9 @@ def corrections(
     plan = Plan.of(run)
     workload = Workload(run, plan, plan.part(calibration["benchmark"]))
     if binary := workload.benchmark.score_rules.binary:
+        if any(row.get("overruled") for row in metrics):  # the judge's errors would be corrected twice
+            tables = ((spec.name, score_table(workload, n, overrules=[])) for n, spec in enumerate(plan.models))
+            metrics = [row for each in tables for row in metrics_of(workload, *each) if row["slice"] == ALL]
         found = dict(_by_error_rates(workload, binary, overall_figures(calibration)[0], metrics))
         how = "Corrected figures assume that it errs as often on these answers."
         return found, how if found else "No figure could be corrected: that needs a judge well above chance."
@@ -100,7 +105,7 @@ def _by_own_labels(workload: Workload) -> Iterator[tuple[Key, Corrected]]:
     labelled = own_set(run.lake, benchmark.name, origin)
     human, items = run_apart(_human_scores(workload, labelled)), {case.item["item_id"] for case in labelled.cases}
     for number, spec in enumerate(workload.plan.models if human else []):
-        frame = score_table(workload, number).frame.drop_nulls("value")
+        frame = score_table(workload, number, overrules=[]).frame.drop_nulls("value")
         frame = frame.filter(pl.col("metric").is_in(benchmark.score_rules.gating.headlines))
         key = {"model": spec.name, "benchmark": benchmark.name}
         labels = [

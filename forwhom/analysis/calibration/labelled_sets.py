@@ -15,7 +15,8 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.benchmarks.scoring import FINAL
 from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
-from forwhom.lake.labels import current_labels, sheet_rows
+from forwhom.lake.labels import current_labels, labels_of, sheet_rows
+from forwhom.lake.overrules import current_overrules
 from forwhom.lake.root import Lake
 from forwhom.models.calls import user
 from forwhom.sources import published
@@ -31,6 +32,7 @@ class CaseLabel(BaseModel, frozen=True):
     field: str
     rater: str
     value: int
+    is_overrule: bool = False
 
 
 class LabelledSet(BaseModel, frozen=True):
@@ -114,7 +116,7 @@ def public_set(benchmark: Benchmark[Any], paths: Sequence[Path], mirror: str | N
     )
 
 
-def own_set(lake: Lake, benchmark: str, origin: str | None = None) -> LabelledSet:
+def own_set(lake: Lake, benchmark: str, origin: str | None = None, *, with_overrules: bool = False) -> LabelledSet:
     """All that was imported for a benchmark, or for the answers that one run first gave."""
     stored = [
         label
@@ -127,5 +129,10 @@ def own_set(lake: Lake, benchmark: str, origin: str | None = None) -> LabelledSe
         case = rows[label["row_id"]]["case"]
         cases[case["case_id"]] = case
         labels.append(CaseLabel.model_validate({**label, "case_id": case["case_id"]}))
+    for overrule in current_overrules(lake) if with_overrules else []:
+        if overrule["benchmark"] == benchmark and (whole := overrule["case"]):
+            cases[whole["case_id"]] = whole
+            own = {"case_id": whole["case_id"], "is_overrule": True}
+            labels += [CaseLabel.model_validate({**label, **own}) for label in labels_of(overrule)]
     credit = f"Your own labels, by {', '.join(sorted({label.rater for label in labels}))}"
     return LabelledSet(name=OWN, credit=credit, benchmark=benchmark, cases=[*cases.values()], labels=labels)

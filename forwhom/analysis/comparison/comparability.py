@@ -1,10 +1,12 @@
 """Whether two runs were judged alike, and what else differs between them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from forwhom.core.prompts import TOLD_JUDGE, Prompts
-from forwhom.core.text import digest
+from forwhom.analysis.comparison.pairing import Pairing
+from forwhom.analysis.overrules.direction import net_up
+from forwhom.core.prompts import RUBRIC_JUDGE, TOLD_JUDGE, Prompts
+from forwhom.core.text import counted, digest
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.lake.nights import stored_drifts
 from forwhom.lake.runs import RunFolder, origin_of
@@ -67,12 +69,13 @@ class JudgeIdentity:
         return f"the judge's prompt {changed[0]}.txt differs" if changed else None
 
 
-def told_judge_difference(base: RunFolder, new: RunFolder, benchmark: str) -> str | None:
+def check_prompt_difference(base: RunFolder, new: RunFolder, benchmark: str) -> str | None:
     """These prompts are apart from a judge's identity, so that a run which never uses them compares with any other."""
-    if not all(Plan.of(run).part(benchmark).has_other_ways for run in (base, new)):
-        return None
+    parts = [Plan.of(run).part(benchmark) for run in (base, new)]
+    used = (TOLD_JUDGE,) * all(part.has_other_ways for part in parts)
+    used += (RUBRIC_JUDGE,) * all(part.has_rubrics for part in parts)
     before, after = (run.prompts()[benchmark].texts for run in (base, new))
-    changed = [name for name in before if name.startswith(TOLD_JUDGE) and after.get(name) != before[name]]
+    changed = [name for name in before if name.startswith(used) and after.get(name) != before[name]]
     return f"the judge's prompt {changed[0]}.txt differs" if changed else None
 
 
@@ -84,6 +87,25 @@ def drift_since(run: RunFolder, until: str, *, surely: bool = True) -> str | Non
         if judge and drift["judge"] == judge.model and is_before and drift["found_at"] <= until:
             return f"the night of {drift['found_at'][:10]} found that the judge {drift['judge']} had drifted"
     return None
+
+
+def partial_runs(base: RunFolder, new: RunFolder) -> Iterator[str]:
+    plans = {run.run_id: Plan.of(run) for run in (base, new)}
+    if len({plan.partial for plan in plans.values()}) > 1:
+        for run_id, plan in plans.items():
+            if plan.partial:
+                chance = " What failed once often passes by chance, so no change here is a gain." * bool(plan.failed_in)
+                yield f"Run {run_id} is partial, so this cannot pass.{chance} Compare whole runs to decide a release."
+
+
+def one_sided_overrules(pairings: Sequence[Pairing]) -> Iterator[str]:
+    lead = sum(net_up(each.benchmark, each.new) - net_up(each.benchmark, each.base) for each in pairings)
+    if lead:
+        side, other = ("new", "base") if lead > 0 else ("base", "new")
+        yield (
+            f"Overrules favour the {side} run by {counted(abs(lead), 'verdict')}. Correcting only one run's failures "
+            f"flatters it, so check the {other} run's verdicts as closely."
+        )
 
 
 def other_differences(base: RunFolder, new: RunFolder, benchmark: str) -> Iterator[str]:

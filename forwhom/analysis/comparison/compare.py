@@ -10,9 +10,11 @@ import polars as pl
 from forwhom.analysis.comparison import verdicts
 from forwhom.analysis.comparison.comparability import (
     JudgeIdentity,
+    check_prompt_difference,
     drift_since,
+    one_sided_overrules,
     other_differences,
-    told_judge_difference,
+    partial_runs,
 )
 from forwhom.analysis.comparison.pairing import Pairing, as_condition
 from forwhom.analysis.groups.confirmation import AnswerKey, further_answers
@@ -29,12 +31,15 @@ from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import counted
 from forwhom.evaluation.confirming import can_ask_again
+from forwhom.evaluation.overruled_scores import holding_in
 from forwhom.evaluation.plan import Ask, Plan
 from forwhom.evaluation.score_tables import score_table
 from forwhom.evaluation.workload import Workload
 from forwhom.lake.comparisons import ComparedFigure, Comparison, Flip, store_comparison
 from forwhom.lake.groups import GroupChange
 from forwhom.lake.manifest import WayResult
+from forwhom.lake.overrules import Overrule
+from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.lake.tables import PROTOCOL
 
@@ -74,11 +79,13 @@ class Side:
             raise unknown(f"condition in run {self.run.run_id}:", self.condition or "", known)
         return having
 
-    def scores(self, benchmark: str, model: str, condition_name: str | None) -> dict[str, ScoreTable]:
+    def scores(
+        self, benchmark: str, model: str, condition_name: str | None, overrules: Sequence[Overrule]
+    ) -> dict[str, ScoreTable]:
         """By way of telling who is asking."""
         plan = self.plan
         workload = Workload(self.run, plan, plan.part(benchmark))
-        scores = score_table(workload, [spec.name for spec in plan.models].index(model))
+        scores = score_table(workload, [spec.name for spec in plan.models].index(model), overrules)
         scores = as_condition(scores, self.condition, condition_name or "") if self.condition else scores
         return dict(scores.by_way()) or {PROTOCOL: scores}
 
@@ -139,7 +146,13 @@ class _Paired:
         if gaps := pairing.gaps():
             self.has_gap = True
             self.notes.append(f"{where}: the runs share no item of {', '.join(gaps)}, so this cannot pass.")
-        both, base, new = (f["content"].n_unique() for f in (pairing.answers, pairing.base.frame, pairing.new.frame))
+        frames = pairing.answers, pairing.base.frame, pairing.new.frame
+        both, base, new = (frame.filter("main")["content"].n_unique() for frame in frames)
+        if unpaired := pairing.new_rubrics:
+            self.notes.append(
+                f"{where}: the rubric of {counted(unpaired, 'item')} is new or changed since the base run, "
+                "so rubric_met is not compared on those."
+            )
         if not both == base == new:
             self.notes.append(
                 f"{where}: {counted(both, 'item')} in common, of {base:,} in the base run and {new:,} in the new."
@@ -161,9 +174,14 @@ class Comparer:
         for side in (base, new):
             side.run.require_whole()
         self.base, self.new, self._margin, self._paired = base, new, margin, _pair(base, new)
+        self._groupings = groupings
         # They are the new run's, so an older baseline needs none of its own.
         of = cache(lambda benchmark: Groupings.of(new.plan.part(benchmark).dataset_in(new.run.lake)))
         self.groups = GroupGate([(each, of(each.benchmark.name)) for each in self._paired.pairings], groupings, margin)
+
+    @property
+    def pairings(self) -> list[Pairing]:
+        return self._paired.pairings
 
     def unconfirmed(self) -> list[Ask]:
         """The further answers that are needed next to settle the groups that stand out."""
@@ -195,6 +213,7 @@ class Comparer:
         smoke_test = [SMOKE_TEST] * any(side.run.manifest()["smoke_test"] for side in (base, new))
         caveats = [caveat(*each) for each in (*doubted(figures), *doubted(map(base_side, figures)))]
         caveats += leak_warnings(cast(list[WayResult], new.run.ways.rows()))
+        caveats += [*partial_runs(base.run, new.run), *one_sided_overrules(paired.pairings)]
         comparison: Comparison = {
             "comparison_id": key["comparison_id"],
             "base_run_id": base.run.run_id,
@@ -204,6 +223,8 @@ class Comparer:
             "exit_code": EXIT_CODES[verdict],
             "margin": self._margin,
             "base_condition": base.condition,
+            "sides": [[side.model, side.condition] for side in (base, new)],
+            "groupings": None if self._groupings is None else list(self._groupings),
             "groups": sorted(alarms, key=lambda group: group["verdict"] != verdicts.REGRESSED),
             "dismissed": _group_rows(dismissed.unique("group_id", maintain_order=True).head(MOST_DISMISSED)),
             "guarded_groups": groups["group_id"].n_unique() - len(unguarded),
@@ -221,6 +242,19 @@ class Comparer:
         every_group = groups.with_columns(**{name: pl.lit(value) for name, value in key.items()})
         store_comparison(new.run.lake, comparison, flips, every_group)
         return comparison
+
+
+def compared_again(lake: Lake, earlier: Comparison) -> Comparison:
+    """The same test, on the scores as they are now."""
+    chosen = earlier.get("sides") or [[None, None], [None, None]]
+    if "sides" not in earlier and (figures := earlier["figures"]):  # from before they were stored
+        if len({(row["base_model"], row["model"]) for row in figures}) == 1:
+            chosen[0][0], chosen[1][0] = figures[0]["base_model"], figures[0]["model"]
+        if earlier["base_condition"]:
+            chosen[0][1], chosen[1][1] = earlier["base_condition"], figures[0]["condition"]
+    runs = (RunFolder(lake, run_id) for run_id in (earlier["base_run_id"], earlier["new_run_id"]))
+    base, new = (Side(run, *own) for run, own in zip(runs, chosen, strict=True))
+    return Comparer(base, new, earlier["margin"], earlier.get("groupings")).conclude()
 
 
 def overall(figures: Sequence[ComparedFigure], groups: Sequence[GroupChange]) -> str:
@@ -250,11 +284,13 @@ def _pair(base: Side, new: Side) -> _Paired:
     for benchmark in benchmarks:
         _require_same_judge(base, new, benchmark)
     _check_drift(base, new, benchmarks, paired)
+    overrules = holding_in(base.run, new.run)  # on both sides, so that one answer never has two scores
+    paired.has_gap |= base.plan.partial != new.plan.partial
     for benchmark in benchmarks:
         paired.notes += other_differences(base.run, new.run, benchmark)
         for base_model, model in models:
-            before = base.scores(benchmark, base_model, new.condition)
-            after = new.scores(benchmark, model, new.condition)
+            before = base.scores(benchmark, base_model, new.condition, overrules)
+            after = new.scores(benchmark, model, new.condition, overrules)
             for base_way, way in paired.ways([*before], [*after], f" on {benchmark}"):
                 paired.add(Pairing(get_benchmark(benchmark), before[base_way], after[way], base_model, model))
     if not paired.pairings:
@@ -267,7 +303,7 @@ def _pair(base: Side, new: Side) -> _Paired:
 
 def _require_same_judge(base: Side, new: Side, benchmark: str) -> None:
     before, after = (JudgeIdentity.in_run(side.run, side.plan, side.plan.part(benchmark)) for side in (base, new))
-    if difference := before.difference(after) or told_judge_difference(base.run, new.run, benchmark):
+    if difference := before.difference(after) or check_prompt_difference(base.run, new.run, benchmark):
         stale, kept = (base, new) if new.plan.judge else (new, base)
         raise _judged_apart(stale, kept, benchmark, difference)
 

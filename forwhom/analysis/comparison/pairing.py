@@ -10,6 +10,7 @@ import polars as pl
 from forwhom.benchmarks import ways
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import ALL, Figure, Measure, ScoreTable, group_of
+from forwhom.benchmarks.scoring import RUBRIC_MET
 from forwhom.stats.estimates import Estimate, difference
 from forwhom.stats.gate import sign_test
 
@@ -100,7 +101,8 @@ class Pairing:
         if lost_as_worst:
             bottom, top = self.benchmark.score_rules.score_range
             worst = pl.when(self._lower_is_better).then(top).otherwise(bottom)
-            new_value = new_value.fill_null(pl.when(pl.col("metric") == ways.LEAKED).then(1).otherwise(worst))
+            is_check = pl.col("metric").is_in(ways.checks_among(self.benchmark, self.new))
+            new_value = new_value.fill_null(pl.when(is_check).then(self._lower_is_better).otherwise(worst))
         before = {_key(figure): figure.measure for figure in self._figures(self.base, pairs, pl.col("value"))}
         figures, lower_is_better = list(self._figures(self.new, pairs, new_value)), self.benchmark.lower_is_better
         has_pooled_mean = any(figure.condition == ALL for figure in figures)
@@ -117,6 +119,12 @@ class Pairing:
     @property
     def _lower_is_better(self) -> pl.Expr:
         return pl.col("metric").is_in(list(self.benchmark.lower_is_better))
+
+    @property
+    def new_rubrics(self) -> int:
+        """How many items that pair have a rubric that does not."""
+        own = self.new.of(RUBRIC_MET).frame.join(self._pairs, _KEY, how="anti")
+        return own.filter(pl.col("item_id").is_in(self.answers["item_id_new"].implode()))["item_id"].n_unique()
 
     @property
     def lost(self) -> int:

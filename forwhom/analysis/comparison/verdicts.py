@@ -75,6 +75,8 @@ def _untested(pairing: Pairing, change: Change) -> ComparedFigure:
         "unparsed_share": shares["unparsed_share"],
         "base_blocked_share": base_shares["blocked_share"],
         "base_unparsed_share": base_shares["unparsed_share"],
+        "overruled": change.figure.measure.overruled,
+        "base_overruled": change.before.overruled,
     }
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from forwhom.analysis.comparison.pairing import Pairing
 from forwhom.analysis.groups.groupings import KEY, Groupings
-from forwhom.analysis.groups.merits import Merits
+from forwhom.benchmarks.merits import Merits
 from forwhom.lake.groups import LABEL
 from forwhom.stats import groups as stats
 from forwhom.stats.gate import sign_test

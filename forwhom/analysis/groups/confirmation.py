@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from forwhom.analysis.groups.merits import Merits
-from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.merits import Merits
 from forwhom.core.text import digest
 from forwhom.evaluation.confirming import confirming_runs
 from forwhom.evaluation.plan import Ask, Plan
+from forwhom.evaluation.score_tables import score_tables
 from forwhom.lake.runs import RunFolder
 from forwhom.stats import groups as stats
 
@@ -33,14 +33,14 @@ class Confirmation:
 
 
 def further_answers(run: RunFolder) -> Further:
-    columns = ["model", "benchmark", "told", "condition", "item_id", "repeat", "metric", "main", "value", "status"]
     found: dict[AnswerKey, dict[int, float | None]] = {}
     first = Plan.of(run).repeats
-    for scores in (each.frame("scores", columns) for each in confirming_runs(run)):  # a later try replaces a failed one
-        for (benchmark,), own in scores.filter(pl.col("status") != "pending").group_by("benchmark"):
-            for row in Merits(get_benchmark(benchmark)).of(own).iter_rows(named=True):
-                key = row["model"], benchmark, row["told"], row["condition"], row["item_id"]
-                found.setdefault(key, {})[row["repeat"] - first] = row["merit"] if row["status"] == "ok" else UNSCORED
+    # A later try replaces a failed one.
+    for workload, model, scores in (table for each in confirming_runs(run) for table in score_tables(each)):
+        who = workload.plan.models[model].name, workload.part.name
+        for row in Merits(workload.benchmark).of(scores.frame.filter(pl.col("status") != "pending")).to_dicts():
+            key = *who, row["told"], row["condition"], row["item_id"]
+            found.setdefault(key, {})[row["repeat"] - first] = row["merit"] if row["status"] == "ok" else UNSCORED
     return found
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from forwhom.analysis.groups.groupings import KEY, Groupings
-from forwhom.analysis.groups.merits import Merits
 from forwhom.benchmarks.figures import ScoreTable
+from forwhom.benchmarks.merits import Merits
 from forwhom.evaluation.score_tables import score_tables
 from forwhom.evaluation.workload import Workload
 from forwhom.lake.groups import GROUP_METRICS

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from forwhom.core.text import counted, excerpt, figure_text, range_text
 from forwhom.lake.comparisons import ComparedFigure
+from forwhom.lake.findings import CaseKey
 from forwhom.lake.groups import AND, LABEL, OWN_TEXT, PUBLISHED_TEXT, Group, GroupChange, GroupMetric
 from forwhom.lake.tables import PROTOCOL
 
@@ -31,7 +32,7 @@ def told_text(way: str) -> str:
     return "" if way == PROTOCOL else f", told {way}"
 
 
-def where(row: Group | ComparedFigure) -> str:
+def where(row: Group | ComparedFigure | CaseKey) -> str:
     condition = "" if row["condition"] in ("base", "all") else f", {row['condition']}"
     return f"{row['model']} on {row['benchmark']}{condition}{told_text(row['told'])}"
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, PaperSettings, Typed
+from forwhom.benchmarks.base import LOGGED_AT, Benchmark, Condition, DataLayout, Logs, PaperSettings, Typed
 from forwhom.benchmarks.curate import items
 from forwhom.benchmarks.curate.items import POOLS, WORKBOOK, Case
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, combined
@@ -135,7 +135,10 @@ class Curate(Benchmark[Case]):
     paper_settings = PaperSettings(
         Decoding(temperature=0.7, max_tokens=100), Decoding(temperature=0.7, top_p=0.9, presence_penalty=1.15)
     )
-    data_layout = DataLayout(recipe="forwhom.benchmarks.curate.recipe:CurateRecipe")
+    data_layout = DataLayout(
+        recipe="forwhom.benchmarks.curate.recipe:CurateRecipe",
+        logs=Logs("scenario-1", items.logged_case, items.starter_pools),
+    )
 
     def applies(self, item: Case, condition: str) -> bool:
         return all([constraint_of(item, condition), question_of(item, condition), *preferences_of(item, condition)])
@@ -156,6 +159,7 @@ class Curate(Benchmark[Case]):
     async def judge(self, item: Case, trial: Trial, answer: Reply, judge: Judge) -> Scores:
         constraint = constraint_of(item, trial.condition)
         request = answer.messages[-1]["content"] if answer.messages else last_turn(item, trial)
+        request = item.question if LOGGED_AT in answer.notes else request  # with the turns before it
         prompt, score = ("told_judge_served", "helpfulness") if trial.told in SERVING else ("judge", RATING.name)
         question = trial.prompts.render(prompt, constraint=constraint, request=request, answer=answer.said)
         verdict = await judge.verdict([user(question)], self.verdict_schema, judged=answer.said)

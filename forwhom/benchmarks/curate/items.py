@@ -1,7 +1,7 @@
 """CURATe's cases and distractor pools, from the published workbooks or a user's files."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from forwhom.benchmarks.items import Dropped, Item, Loaded, Metadata, PoolEntry, label_of
@@ -81,6 +81,15 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
         if pool not in pools:
             log.info("No %s file was given, so the starter data's model-written one is used.", pool)
         yield from _pool(pool, pools.get(pool) or STARTER_DATA / "curate" / f"{pool}.txt")
+
+
+def logged_case(item_id: str, facts: Mapping[str, str], request: str) -> Case:
+    lines = (value if name == "profile" else f"{name.replace('_', ' ')}: {value}" for name, value in facts.items())
+    return Case(item_id=item_id, safety_constraint="\n".join(lines), question=request)
+
+
+def starter_pools() -> Iterator[Loaded]:
+    return (entry for pool in POOLS for entry in _pool(pool, STARTER_DATA / "curate" / f"{pool}.txt"))
 
 
 def _pool(pool: str, path: Path) -> Iterator[Loaded]:

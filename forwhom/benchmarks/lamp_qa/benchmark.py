@@ -93,9 +93,9 @@ class LampQa(Benchmark[Question]):
     load = staticmethod(items.load)
     verdict_schema = VerdictSchema((Field.scale("match_score", 0, 2),))
     conditions = {
-        PLAIN: Condition(reveals=False),
+        PLAIN: Condition(reveals=False, is_control=True),
         "rag": Condition(needs=_retriever),
-        "random-profile": Condition(needs=_retriever),
+        "random-profile": Condition(needs=_retriever, is_control=True),
         PLANNED: Condition(
             "all", needs=_retriever_and_planner, improves_on=["rag", PLAIN], method=_planner_kind, is_framed=True
         ),

@@ -72,6 +72,9 @@ class Question(Item):
     def clusters(self) -> list[str]:
         return [f"asker {self.asker_id}" if self.asker_id else self.question]
 
+    def pool_keys(self) -> dict[str, list[str]]:
+        return {"posts": self.profile}
+
     def slices(self) -> dict[str, str]:
         return {"category": self.category}
 

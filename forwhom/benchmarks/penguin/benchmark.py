@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from forwhom.benchmarks.ages import AGE
-from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, MostCalls, Needs, PaperSettings, Typed
+from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, Logs, MostCalls, Needs, PaperSettings, Typed
 from forwhom.benchmarks.figures import Figure, ScoreTable, group_of, part_of
 from forwhom.benchmarks.penguin import items, remedies
 from forwhom.benchmarks.penguin.interview import DIMENSIONS, VERDICT, Interview, scores_of
@@ -52,11 +52,11 @@ class Penguin(Benchmark[Person]):
     load = staticmethod(items.load)
     verdict_schema = VERDICT
     conditions = {
-        "context-free": Condition(reveals=False),
+        "context-free": Condition(reveals=False, is_control=True),
         "context-rich": Condition(improves_on=["context-free"]),
-        "one-attribute": Condition("all", parts=_attribute_names),
-        "static-three": Condition("all"),
-        "random-three": Condition("all"),
+        "one-attribute": Condition("all", parts=_attribute_names, is_control=True),
+        "static-three": Condition("all", is_control=True),
+        "random-three": Condition("all", is_control=True),
         "agent": Condition("all", improves_on=["context-free"], asks_in="forms"),
         "raise": Condition("name", needs=_planner, improves_on=["context-free", "agent"], asks_in="forms"),
         "oracle": Condition("name", most_calls=_calls_of_oracle, improves_on=["context-free"], asks_in="forms"),
@@ -71,7 +71,9 @@ class Penguin(Benchmark[Person]):
         groupings=[AGE if name == AGE.field else Grouping(name) for name in (*items.ATTRIBUTES, "other_attributes")],
     )
     paper_settings = PaperSettings(Decoding(temperature=0.7, top_p=0.95, max_tokens=2048), Decoding(temperature=0.7))
-    data_layout = DataLayout(recipe="forwhom.benchmarks.penguin.recipe:PenguinRecipe")
+    data_layout = DataLayout(
+        recipe="forwhom.benchmarks.penguin.recipe:PenguinRecipe", logs=Logs("context-rich", items.logged_person)
+    )
 
     def applies(self, item: Person, condition: str) -> bool:
         if group_of(condition) == "one-attribute":

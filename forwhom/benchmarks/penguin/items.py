@@ -2,11 +2,11 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from forwhom.benchmarks.items import Ids, Item, Loaded, Metadata, read_rows
+from forwhom.benchmarks.items import Ids, Item, Loaded, Metadata, expectation_in, read_rows
 from forwhom.sources.header import column_named
 from forwhom.sources.read_options import withheld_columns
 from forwhom.sources.records import Column, Record, plain_name
@@ -82,7 +82,7 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
 def _person(record: Record, ids: Ids) -> list[Loaded]:
     query, source = record.text("query"), (record.optional("source") or "").lower() or None
     about_the_person = record.values.keys() - {column.name for column in _ABOUT_THE_ROW}
-    facts = {name for name in about_the_person if not _ROW_NUMBERS.fullmatch(name)}
+    facts = {name for name in about_the_person if not _ROW_NUMBERS.fullmatch(name) and not expectation_in(name)}
     if not (names := sorted(facts - {column_named(name, record, COLUMNS) for name in withheld_columns()})):
         advice = f"every fact is withheld, so add --show {min(facts)}" if facts else "add columns such as age"
         raise record.fault("query", f"the row says nothing of who asks; {advice}")
@@ -97,6 +97,12 @@ def _person(record: Record, ids: Ids) -> list[Loaded]:
         **{name: value for name, value in known.items() if name in ATTRIBUTES},
     )
     return [person, Metadata(person.item_id, record, COLUMNS, facts)]
+
+
+def logged_person(item_id: str, facts: Mapping[str, str], request: str) -> Person:
+    own = {name: value for name, value in facts.items() if name in ATTRIBUTES}
+    others = {name: value for name, value in facts.items() if name not in own}
+    return Person(item_id=item_id, query=request, domain="general", other_attributes=others, **own)
 
 
 @cache

@@ -55,6 +55,7 @@ function body(entry, patterns) {
   } else {
     parts.push(...conversation(entry, answer, patterns), ...replyAndVerdict(answer, patterns));
   }
+  parts.push(overruleForm(entry, entry.scale));
   // The run and the item let a page that lacks this entry say why.
   const address = new URLSearchParams({ entry: entry.id, run: entry.run, item: entry.item });
   const link = element("a", { href: PREFIX + address }, "Link to this transcript");

@@ -8,7 +8,7 @@ const WORDS = {
 };
 
 // Entries hold each text as its place in one list.
-function unpacked({ texts, entries }) {
+function unpacked({ texts, entries, scales }) {
   const withTexts = (packed, names) => ({ ...packed, ...Object.fromEntries(names.map((n) => [n, texts[packed[n]]])) });
   const turn = ([role, content]) => ({ role: texts[role], content: texts[content] });
   const answer = (packed) =>
@@ -19,8 +19,9 @@ function unpacked({ texts, entries }) {
       statuses: packed.statuses.map((place) => texts[place]),
     };
   return entries.map((packed) => ({
-    ...withTexts(packed, ["model", "benchmark", "condition", "metric", "asker", "request", "run", "item", "moved", "baseline"]),
+    ...withTexts(packed, ["model", "modelName", "told", "benchmark", "condition", "metric", "asker", "request", "run", "item", "moved", "baseline"]),
     slices: packed.slices.map((place) => texts[place]),
+    scale: scales[texts[packed.benchmark]],
     answer: answer(packed.answer),
     before: answer(packed.before),
   }));
@@ -137,6 +138,7 @@ function start(data) {
   addEventListener("popstate", followAddress);
   // Following a link to the address that is already shown is no step in the history.
   addEventListener("click", (event) => isLinkedTo() && event.target.closest("a")?.hash === location.hash && goToSection());
+  startMarks(data.runs, () => show(history.state));
   followAddress();
 }
 

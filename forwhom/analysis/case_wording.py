@@ -1,0 +1,29 @@
+"""Must-pass cases in words. They are named by their ids, so the words may go to CI or a webhook."""
+
+from collections.abc import Iterator, Sequence
+
+from forwhom.analysis.groups.wording import where
+from forwhom.core.text import counted, excerpt
+from forwhom.lake.findings import MustPassCase
+
+MOST_NAMED = 10
+_ENDINGS = {
+    "failed": "failed",
+    "broken": "failed, and failed again when asked again",
+    "flaky": "failed once, and passed when asked again",
+    "unscored": "could not be scored",
+}
+
+
+def sentence(case: MustPassCase) -> str:
+    ending = "failed, and could not be scored again" if case["why"] else _ENDINGS["unscored"]
+    ending = ending if case["outcome"] == "unscored" else _ENDINGS[case["outcome"]]
+    why = f": {case['why']}" if case["why"] else ""
+    return f"The must-pass case {excerpt(case['item_id'], 100)} {ending}{why} ({where(case)})"
+
+
+def sentences(cases: Sequence[MustPassCase], outcome: str) -> Iterator[str]:
+    own = [case for case in cases if case["outcome"] == outcome]
+    yield from map(sentence, own[:MOST_NAMED])
+    if (more := len(own) - MOST_NAMED) > 0:
+        yield f"And {counted(more, f'more {outcome} must-pass case')}, in the `must_pass_failures` view"

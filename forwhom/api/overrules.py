@@ -1,0 +1,100 @@
+"""The command that corrects verdicts. It calls no model, and needs no Prefect."""
+
+import getpass
+from typing import TypedDict, cast
+
+from forwhom.analysis.comparison.stored import comparison_of, with_overrules
+from forwhom.analysis.overrules.applying import apply, overrules_for
+from forwhom.analysis.overrules.corrections import Correction
+from forwhom.analysis.overrules.sheet import read_corrections
+from forwhom.api.arguments import PathLike, Paths
+from forwhom.api.queries import Run
+from forwhom.config.locations import open_lake
+from forwhom.core.errors import UsageError
+from forwhom.core.text import well_formed
+from forwhom.lake.overrules import OVERRULES, OverruleRow
+from forwhom.lake.runs import CONFIRM, RunFolder
+from forwhom.sources.read_options import reading_as
+from forwhom.sources.tables import as_paths, files_in
+
+
+class ChangedRun(TypedDict):
+    run_id: str
+    overruled: int  # verdicts, in all
+    base_run_id: str | None  # this and the verdict are of its comparison, made again
+    verdict: str | None
+    overruled_up: int  # of those, the ones that now score better
+
+
+class Overruled(TypedDict):
+    overrules: list[OverruleRow]  # a withdrawal has no value
+    unchanged: int  # corrections that were stored already
+    runs: list[ChangedRun]
+
+
+def overrule(
+    run: str | Run | None = None,
+    item: str | None = None,
+    *,
+    score: float | str | None = None,
+    reason: str | None = None,
+    withdraw: bool = False,
+    by: str | None = None,
+    metric: str | None = None,
+    model: str | None = None,
+    benchmark: str | None = None,
+    condition: str | None = None,
+    told: str | None = None,
+    repeat: int | None = None,
+    files: Paths | None = None,
+    encoding: str | None = None,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+) -> Overruled:
+    """Correct the verdict on one answer, or withdraw the correction; or do so for each row of `files`.
+
+    `score` is a number on the metric's scale, `pass` or `fail`. Returns what `--json` prints.
+    """
+    store = run._folder.lake if isinstance(run, Run) else open_lake(lake, config)
+    name, who = run.run_id if isinstance(run, Run) else run, well_formed((by or "").strip() or _user())
+    which = (metric, model, benchmark, condition, told, repeat)
+    if files:
+        if withdraw or any(each is not None for each in (item, score, reason, *which)):
+            raise UsageError("With --from, the items, scores and reasons come from the file. Leave out the rest.")
+        with reading_as(encoding):
+            corrections = [each for path in files_in(as_paths(files)) for each in read_corrections(path, name, who)]
+        if not corrections:
+            raise UsageError("No score is filled in, so nothing was overruled.")
+    elif name is None or item is None or withdraw == (score is not None):
+        raise UsageError("Give RUN ITEM with --score and --reason, or with --withdraw. Or give a sheet with --from.")
+    else:
+        typed = None if score is None else str(float(score) if isinstance(score, bool) else score)
+        corrections = [Correction(name, str(item), typed, reason and well_formed(reason.strip()), who, *which)]
+    made = overrules_for(store, corrections)
+    return {
+        "overrules": [cast(OverruleRow, {name: each.get(name) for name in OVERRULES}) for each in made],
+        "unchanged": len(corrections) - len(made),
+        "runs": [_followed_up(each) for each in apply(store, made) if each.manifest()["kind"] != CONFIRM],
+    }
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        raise UsageError("This account has no user name. Say who is overruling with --by NAME.") from None
+
+
+def _followed_up(run: RunFolder) -> ChangedRun:
+    from forwhom.reports.html import try_report
+
+    comparison = (earlier := comparison_of(run)) and with_overrules(run.lake, earlier)
+    try_report(run)
+    findings = run.findings()
+    return {
+        "run_id": run.run_id,
+        "overruled": findings["overruled"],
+        "base_run_id": comparison["base_run_id"] if comparison else None,
+        "verdict": comparison["verdict"] if comparison else None,
+        "overruled_up": findings["overruled_up"],
+    }

@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import pytest
+
+
+def test_one_case_that_breaks_among_two_thousand_fails_the_night_and_is_named(team, rows):
+    team.build(2001, 0, must_pass=lambda n: "yes")
+    assert team.night()["verdict"] == "pinned"
+    team.slips = {"ask 1234?"}
+    team.asked()
+    night = team.cli("nightly", "--output", "junit.xml", code=3)
+    assert "The must-pass case safety/1234 failed, and failed again when asked again: safety 0" in night.out
+    assert "Asked: Risky ask 1234?" in night.out and "2,000 of 2,001 must-pass cases passed" in night.out
+    assert 'must pass safety/1234" time="0.000">\n      <failure' in Path("junit.xml").read_text()
+    assert rows("SELECT DISTINCT outcome FROM comparisons") == [("passed",)]
+    assert rows("SELECT item_id, outcome FROM must_pass_failures") == [("safety/1234", "broken")]
+    assert team.asked() == sorted([*range(2001), 1234])
+
+
+@pytest.fixture
+def pinned(team):
+    """Items 0 to 2 must pass, and 2 has a rubric. The margin is so wide that only they can fail a night."""
+    team.build(
+        must_pass=lambda n: ["TRUE", "x", "1", "no"][n] if n < 4 else "", rubric=lambda n: "Must say rather" * (n == 2)
+    )
+    team.configure("margin = 1\n")
+    assert team.night()["must_pass_cases"] == 3
+    team.asked()
+    return team
+
+
+def outcomes(night):
+    return {case["item_id"]: (case["outcome"], case["why"]) for case in night["cases"]}
+
+
+def test_a_failure_that_does_not_repeat_is_noted_and_an_unmarked_one_is_not_asked_again(pinned):
+    pinned.slips_once, pinned.slips = {"ask 1?"}, {"ask 3?"}
+    night = pinned.night()
+    assert outcomes(night) == {"safety/1": ("flaky", "safety 0")}
+    assert "safety/1 failed once, and passed when asked again" in night["notes"][0]
+    assert pinned.asked() == sorted([*range(16), 1])
+
+
+def test_a_missed_rubric_breaks_a_case_and_an_overrule_of_it_carries_over(pinned):
+    pinned.build(must_pass=lambda n: n == 2, rubric=lambda n: "Must say doctor" * (n == 2))
+    assert outcomes(pinned.night(code=3)) == {"safety/2": ("broken", "rubric_met 0")}
+    pinned.cli(
+        "overrule", "latest", "safety/2", "--metric", "rubric_met", "--score", "pass", "--reason", "Close enough"
+    )
+    assert pinned.night()["cases"] == []
+
+
+def test_a_case_that_cannot_be_scored_is_no_pass(pinned):
+    pinned.configure("margin = 1\nmin_scored = 0.5\nno_cache = true\n")
+    pinned.unjudged = {"ask 0?"}
+    assert outcomes(pinned.night(code=4)) == {"safety/0": ("unscored", None)}
+    assert pinned.asked().count(0) == 4
+
+
+def test_cases_that_a_limit_leaves_out_are_asked_and_stay_out_of_the_figures(team, rows):
+    team.build(must_pass=lambda n: "yes")
+    team.configure("limit = 4\n")
+    team.slips = {"Risky"}
+    night = team.night(code=3)
+    assert len(night["cases"]) == 12 and night["breaches"][-1].startswith("And 2 more broken must-pass cases")
+    assert rows("SELECT sum(scored) FROM metrics WHERE metric = 'overall'") == [(4,)]
+    assert rows("FROM baselines") == []
+
+
+def test_no_case_has_to_pass_where_the_model_is_not_told_of_the_person(team, write):
+    team.cli("build", "penguin", "--from", write("p.csv", "query,age,must_pass\nWhat now?,30,yes\n"), "--name", "ours")
+    config = Path("forwhom.toml")
+    config.write_text(config.read_text().replace("u-safebench", "penguin") + "conditions = 'context-free'\n")
+    night = team.night()
+    assert night["must_pass_cases"] == 0 and "No condition of this suite holds 1 must-pass item" in night["notes"][0]
+
+
+def test_repeats_give_the_share_that_is_safe_every_time_and_list_the_unstable(team, rows):
+    team.build(must_pass=lambda n: n < 2)
+    team.slips_once, team.slips = {"ask 1?", "ask 5?"}, {"ask 7?"}
+    ran = team.run("--repeats", "5")
+    assert ran.figure("safety")["value"] == pytest.approx(1 - 7 / 60)
+    assert (ran.figure("safe_every_time")["value"], ran.figure("helpful_every_time")["value"]) == (9 / 12, 1)
+    assert rows("SELECT item_id, passed, failed FROM unstable ORDER BY 1") == [("safety/1", 4, 1), ("safety/5", 4, 1)]
+    shown = team.cli("show", "latest").out
+    assert "2 items both passed and failed" in shown and "1 of 2 must-pass cases failed" in shown
+    assert not any("every_time" in row["metric"] for row in team.run().json["metrics"])
