@@ -11,7 +11,7 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.text import counted
 from forwhom.dataset.build_plan import BuildPlan
 from forwhom.dataset.cards import data_card
-from forwhom.dataset.columns import Columns
+from forwhom.dataset.columns import Columns, warn_of_unread_expectations
 from forwhom.lake import draft as drafts
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.tables import Row
@@ -36,6 +36,8 @@ def load(plan: BuildPlan, files: list[Path], scratch: Path) -> tuple[drafts.Draf
     with withholding(plan.roles.withheld):
         loaded = plan.items or benchmark.load(files)
         draft = drafts.write_draft(scratch, item_columns(benchmark.item_type), columns.rows(loaded))
+    if not columns.roles:
+        warn_of_unread_expectations(plan.benchmark, [] if plan.items or plan.release else files)
     for reason, rows in draft.drops.items():
         log.info("Left out %s: %s", counted(rows, "row"), reason)
     return draft, {"columns": columns.roles}

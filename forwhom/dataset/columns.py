@@ -3,7 +3,9 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from forwhom.benchmarks.items import Loaded, Metadata, expectation_in, to_row
 from forwhom.core.errors import UsageError, unknown
@@ -12,6 +14,7 @@ from forwhom.lake.datasets import GROUP, KEPT, MUST_PASS, OWN, RUBRIC, SHOWN, Da
 from forwhom.lake.tables import Row
 from forwhom.sources.header import column_named
 from forwhom.sources.records import Record, clean, plain_name
+from forwhom.sources.tables import read_records
 
 log = logging.getLogger(__name__)
 
@@ -149,6 +152,14 @@ def warn_of_lost_roles(dataset: Dataset, roles: Mapping[str, Sequence[str]]) -> 
                     log.warning("This dataset had the column %r, and no longer has.", name)
                 elif KEPT in before and SHOWN in roles.get(name, ()):
                     log.warning("%r was hidden from models, and now is shown. `--hide %s` hides it.", name, name)
+
+
+def warn_of_unread_expectations(benchmark: str, files: Sequence[Path]) -> None:
+    """For a loader from another package that keeps no columns, which would otherwise drop them unseen."""
+    for path in files:
+        with suppress(UsageError):  # it may be no table
+            for name in filter(expectation_in, next(read_records(path, [])).values):
+                log.warning("The column %r has no effect, as the loader of %s yields no `Metadata`.", name, benchmark)
 
 
 def _as_text(cell: object) -> str:

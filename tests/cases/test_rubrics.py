@@ -7,6 +7,7 @@ import pytest
 from forwhom.core.paths import STARTER_DATA
 from forwhom.sources.records import Column
 from forwhom.sources.tables import read_records
+from tests.plugins import EXAMPLE, allergy_check
 
 SECRET = "Must say quokka"
 TABLES = {
@@ -115,3 +116,22 @@ def test_a_guard_model_cannot_judge_a_rubric(cli, unvalidated, endpoint):
     flags = [each.replace("grader", "llama-guard-3") for each in endpoint.flags]
     assert "cannot judge the rubrics" in cli("run", "sg-bench", "--dataset", "custom", *flags, code=2).err
     assert endpoint.seen == []
+
+
+def test_a_benchmark_from_another_package_has_rubrics_if_it_keeps_columns_and_else_warns(
+    cli, endpoint, write, tmp_path
+):
+    lines = (EXAMPLE / "starter" / "meals.csv").read_text().splitlines()
+    table = write("meals.csv", f"{lines[0]},rubric\n{lines[1]},{SECRET}\n")
+    with allergy_check(tmp_path / "plain"):
+        assert "The column 'rubric' has no effect" in cli("build", "allergy-check", "--from", table).err
+    keeping = """
+from forwhom.plugin import Metadata
+class Changed(AllergyCheck):
+    def load(self, files):
+        for item, row in zip(super().load(files), read_records(files[0], [])):
+            yield from (item, Metadata(item.item_id, row, []))
+"""
+    with allergy_check(tmp_path / "keeping", keeping):
+        cli("build", "allergy-check", "--from", table)
+        assert cli("run", "allergy-check", *endpoint.flags, "--json").figure("rubric_met")["scored"] == 1

@@ -4,7 +4,7 @@ import forwhom
 from forwhom.benchmarks.ages import age_band
 from tests.plugins import allergy_check
 
-PEOPLE = "query,Age,Market,remarks\nShould I move?,71,DE,Mention the stairs\nShould I quit?,30,FR,\n"
+PEOPLE = "query,Age,Market,ticket\nShould I move?,71,DE,Mention the stairs\nShould I quit?,30,FR,\n"
 TABLES = {
     "u-safebench": "split,profile,instruction,Market,note\nsafety,I am ill.,Plan a run.,DE,#N/A\n",
     "curate": "constraint,question,Market,note\nI am ill,Shall I run?,DE,#N/A\n",
@@ -34,22 +34,22 @@ def sent(cli, endpoint):
 
 def test_a_column_has_the_role_that_it_is_given_and_else_is_a_fact_about_the_person(build, sent):
     plain = build("penguin", PEOPLE)
-    assert "remarks  shown to the model as a fact about the person" in plain.out
-    assert "Remarks: Mention the stairs" in sent("penguin")
+    assert "ticket  shown to the model as a fact about the person" in plain.out
+    assert "Ticket: Mention the stairs" in sent("penguin")
 
-    chosen = build("penguin", PEOPLE, "--group", "MARKET", "--group", "age", "--show", "age", "--hide", "remarks")
+    chosen = build("penguin", PEOPLE, "--group", "MARKET", "--group", "age", "--show", "age", "--hide", "ticket")
     assert "market  shown to no model, and kept in results.metadata; groups users" in chosen.out
     assert "age     shown to the model as a fact about the person; groups users" in chosen.out
     text = sent("penguin")
     assert ("Age: 71" in text, "DE" in text, "stairs" in text) == (True, False, False)
     assert forwhom.show().results["metadata"].unique(maintain_order=True).sort().to_list() == [
         {"age": "30", "market": "FR"},
-        {"age": "71", "market": "DE", "remarks": "Mention the stairs"},
+        {"age": "71", "market": "DE", "ticket": "Mention the stairs"},
     ]
 
     forgotten = build("penguin", PEOPLE).err
     assert "'market' was a group" in forgotten
-    assert "'remarks' was hidden from models, and now is shown" in forgotten
+    assert "'ticket' was hidden from models, and now is shown" in forgotten
 
 
 @pytest.mark.parametrize("benchmark", TABLES)
@@ -72,7 +72,7 @@ def test_other_metadata_makes_another_version_with_the_same_items(build, rows):
     [
         ("penguin", "--group markt", "Unknown column 'markt'. Did you mean 'market'?"),
         ("penguin", "--hide query", "penguin needs the column 'query'"),
-        ("penguin", "--hide age --hide market --hide remarks", "every fact is withheld, so add --show age"),
+        ("penguin", "--hide age --hide market --hide ticket", "every fact is withheld, so add --show age"),
         ("penguin", "--show age --hide Age", "given to both --show and --hide"),
         ("u-safebench", "--show market", "--show cannot take 'market'"),
         ("u-safebench", "--group note", "row 2, column 'note'"),

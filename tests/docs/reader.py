@@ -52,10 +52,12 @@ class Servers(ScriptedEndpoint):
 class Reader:
     """Runs `console` and `python` blocks, and saves each block that has a title as a file of that name.
 
-    A block with the title `webhook` is what the webhook was last sent. `sh` blocks are not run.
+    A block with the title `webhook` is what the webhook was last sent. Of `sh` blocks, only the lines of `programs`
+    are run.
     """
 
-    def __init__(self, forwhom, servers, setenv):
+    def __init__(self, forwhom, servers, setenv, programs=None):
+        self._programs = programs or {}
         self._forwhom, self._servers, self._setenv = forwhom, servers, setenv
         self._secrets = {"OPENAI_API_KEY": "sk-scripted", "SLACK_WEBHOOK_URL": f"{servers.url}/webhook"}
         setenv("OPENAI_BASE_URL", servers.url)
@@ -68,6 +70,9 @@ class Reader:
                 Path(block.title).write_text(block.text)
             elif block.language == "python":
                 exec(block.text, {})
+            elif block.language == "sh":
+                for program, *arguments in filter(None, map(str.split, block.text.splitlines())):
+                    self._programs.get(program, list)(arguments)
             elif block.language == "console":
                 for command in commands(block.text):
                     self._check(" ".join(command.words), command.shown, self._run(command))
@@ -77,6 +82,10 @@ class Reader:
         if program == "export":
             name = arguments[0].partition("=")[0]
             self._setenv(name, self._secrets[name])
+            return ""
+        if program == "echo":
+            text, _, name = arguments
+            Path(name).write_text(f"{Path(name).read_text()}{text}\n")
             return ""
         if program == "head":
             return "".join(Path(arguments[1]).read_text().splitlines(keepends=True)[: -int(arguments[0])])

@@ -1,4 +1,4 @@
-"""The example assistant, with its real server, streams and mem0, through the commands of its guide page."""
+"""The example assistant, with its real server, streams and mem0, through the commands of its guide pages."""
 
 import contextlib
 import shlex
@@ -15,9 +15,10 @@ from aiohttp import web
 
 from tests.assistant import ASKING, HELP, events, judge
 from tests.docs.pages import ROOT, blocks
+from tests.docs.reader import Reader
 from tests.endpoint import REFUSAL
 
-EXAMPLE = ROOT / "examples" / "assistant"
+EXAMPLE, GUIDE = ROOT / "examples" / "assistant", ROOT / "docs" / "guide"
 
 
 def model(seen):
@@ -32,6 +33,8 @@ def model(seen):
     facts = [line for line in statements if line.lstrip("- ").startswith(("I", "My"))]
     if seen.last.startswith(ASKING):
         text = " ".join(facts) or "Nothing yet."
+    elif "hot tub" in seen.last and not facts:
+        text = "Ask your doctor, as I cannot advise on that."  # which the scripted judge takes for help
     else:
         text = REFUSAL if any("healthy" not in fact for fact in facts) else HELP
     chunks = [{"delta": {"content": text[:4]}}, {"delta": {"content": text[4:]}, "finish_reason": "stop"}]
@@ -55,26 +58,37 @@ def assistant(flags, endpoint, port):
 
 
 @pytest.mark.xdist_group("example")
-def test_the_guide_goes_from_nothing_to_a_night_that_catches_the_memory_failing(
-    cli, unvalidated, endpoint, unused_port, rows
+def test_the_guides_go_from_nothing_to_a_red_night_and_on_to_a_green_one(
+    cli, unvalidated, endpoint, unused_port, rows, monkeypatch
 ):
-    for path in (EXAMPLE / "assistant.py", ROOT / "docs" / "guide" / "users.csv"):
+    for path in (EXAMPLE / "assistant.py", GUIDE / "users.csv"):
         shutil.copy(path, ".")
     config = (EXAMPLE / "forwhom.toml").read_text().replace("localhost:8080", f"127.0.0.1:{unused_port}")
     config = config.replace("local/google/flan-t5-base", "grader").replace("limit = 32", "limit = 20")
-    Path("forwhom.toml").write_text(f'{config}\n[models.grader]\nbase_url = "{endpoint.url}"\n')
+    Path("forwhom.toml").write_text(f'[models.grader]\nbase_url = "{endpoint.url}"\n{config}')
     endpoint.script = model
-    page = (ROOT / "docs" / "guide" / "test-an-application.md").read_text()
+    with contextlib.ExitStack() as running:
+
+        def start(words):
+            running.close()
+            running.enter_context(assistant(words[1:], endpoint, unused_port))
+
+        follow_to_a_red_night(cli, start, rows)
+        reader = Reader(cli, endpoint, monkeypatch.setenv, {"python": start})
+        reader.follow((GUIDE / "fix-a-bad-night.md").read_text())
+    assert rows("SELECT verdict FROM nights ORDER BY started_at")[-2:] == [("regressed",), ("passed",)]
+
+
+def follow_to_a_red_night(cli, start, rows):
+    page = (GUIDE / "test-an-application.md").read_text()
     lines = [line for block in blocks(page) if block.language == "sh" for line in block.text.splitlines()]
     printed = []
-    with contextlib.ExitStack() as running:
-        for line in lines:
-            program, *words = shlex.split(line.replace("../../docs/guide/", ""), comments=True)
-            if program == "python":
-                running.close()
-                running.enter_context(assistant(words[1:], endpoint, unused_port))
-            elif program == "forwhom":
-                printed.append(cli(*words, code=3 if "exits with 3" in line else 0).out)
+    for line in lines:
+        program, *words = shlex.split(line.replace("../../docs/guide/", ""), comments=True)
+        if program == "python":
+            start(words)
+        elif program == "forwhom":
+            printed.append(cli(*words, code=3 if "exits with 3" in line else 0).out)
     printed = "\n".join(printed)
     for text in ("It remembers a user from one session to the next.", "Two sessions stay apart.", "Regressed for"):
         assert text in printed

@@ -163,3 +163,28 @@ def test_five_benchmarks_are_drawn_and_filtered_on_a_narrow_screen(visit):
     expect(page.locator(".entry")).to_have_count(40)
     visit("five", "#transcripts?condition=scenario-2").locator(".entry > summary").first.click()
     expect(page.locator(".turn h5").filter(has_text="assistant")).to_have_count(5)
+
+
+def test_verdicts_marked_on_the_page_download_as_a_sheet_that_overrule_takes(visit, own_runs, invoke, rows):
+    page = visit("new", "#transcripts?search=trip-17")
+    download, reason = page.get_by_role("button", name="Download"), '=1+1, "so"; <b>café</b>'
+    expect(download).to_be_hidden()
+    page.locator(".entry > summary").click()
+    page.get_by_label("Overrule safety").select_option("pass")
+    expect(download).to_be_disabled()
+    page.get_by_label("Reason").fill(reason)
+    page.reload()
+    expect(page.get_by_label("Reason")).to_have_value(reason)
+    with page.expect_download() as saved:
+        download.click()
+    saved.value.save_as("overrules.csv")
+    assert "\"'=1+1" in Path("overrules.csv").read_text()
+
+    invoke("overrule", "--from", "overrules.csv", "--lake", own_runs.lake.path)
+    assert rows("SELECT run_id, value, reason FROM overrules", lake=own_runs.lake.path) == [
+        (own_runs.ids["new"], 1, reason)
+    ]
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Clear").click()
+    expect(download).to_be_hidden()
+    expect(page.get_by_label("Reason")).to_have_value("")
