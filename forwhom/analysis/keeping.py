@@ -35,11 +35,11 @@ def asked_and_failed(run: RunFolder) -> tuple[Askings, Askings]:
     return _gathered(case[:4] for case in cases), _gathered(case[:4] for case in cases if case[4] is False)
 
 
-def got_worse(base: RunFolder, new: RunFolder) -> Askings:
+def got_worse(base: Side, new: Side) -> Askings:
     """Those that fail in the new run, and did so less often in the base run."""
 
     def cases() -> Iterator[tuple[str, str, str, str]]:
-        for pairing in Comparer(Side(base), Side(new), margin=0, groupings=[]).pairings:
+        for pairing in Comparer(base, new, margin=0, groupings=[]).pairings:
             before, after = (
                 outcomes(pairing.benchmark, side).group_by("condition", "item_id").agg(pl.col("passed").mean())
                 for side in (pairing.base, pairing.new)

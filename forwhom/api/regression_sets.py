@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from forwhom.analysis import keeping
+from forwhom.analysis.comparison.compare import Side, sides_of
 from forwhom.analysis.comparison.stored import comparison_of
 from forwhom.api.arguments import Names, PathLike
 from forwhom.api.launcher import Launcher
@@ -115,18 +116,19 @@ def _chosen(
 ) -> keeping.Askings:
     Plan.of(run)  # refuses a run that has no answers
     run.require_whole()
-    if base is None and not failed and (compared := comparison_of(run)):
-        base = earlier if (earlier := RunFolder(run.lake, compared["base_run_id"])).exists() else None
-    worse = keeping.got_worse(base, run) if base else {}
+    sides = (Side(base), Side(run)) if base else None
+    if not (base or failed) and (compared := comparison_of(run)):
+        sides = own if (own := sides_of(run.lake, compared))[0].run.exists() else None
+    worse = keeping.got_worse(*sides) if sides else {}
     if item_ids:
         return keeping.of_items(run, item_ids, benchmark, worse)
-    if not (base or failed):
+    if not (sides or failed):
         raise UsageError(
             f"Run {run.run_id} has not been compared with another. Name the items to keep, give --baseline RUN to keep "
             "all that got worse, or --failed to keep all that failed."
         )
     found = keeping.asked_and_failed(run)[1] if failed else worse
     if not (found := {key: own for key, own in found.items() if benchmark in (None, key[0])}):
-        what = f"went from passing in run {base.run_id} to failing" if base else "failed"
+        what = f"went from passing in run {sides[0].run.run_id} to failing" if sides else "failed"
         raise UsageError(f"No item {what} in run {run.run_id}, so there is nothing to keep.")
     return found

@@ -20,7 +20,7 @@ def applies(benchmark: Benchmark[Any], condition: str, way: str) -> bool:
     return condition_of(benchmark, condition).is_judged and way not in SERVING
 
 
-async def judged(rubric: str, item: Item, answer: Reply, judge: Judge, prompts: Prompts) -> Scores:
+async def judged(rubric: str, item: Item, answer: Reply, prompts: Prompts, judge: Judge) -> Scores:
     about = {"asker": item.asker() or "", "request": item.request(), "answer": answer.said, "rubric": rubric}
     question = prompts.render(RUBRIC_JUDGE, brief=prompts.is_brief, **about)
     return Scores.of(await judge.verdict([user(question)], _VERDICT, judged=answer.said))

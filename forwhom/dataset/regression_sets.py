@@ -14,13 +14,13 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.benchmarks.trial import WAYS
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.files import check_replaceable, replacing
-from forwhom.core.text import well_formed
 from forwhom.dataset.columns import MOST_RUBRIC_CHARACTERS
 from forwhom.lake.datasets import MUST_PASS, RUBRIC, Dataset, Expectation, regression_sets
 from forwhom.lake.pools import Pools
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import PROTOCOL, Row
 from forwhom.sources.json_values import json_values
+from forwhom.sources.records import clean
 
 _MARK = "forwhom_regression_set"  # the first key of its file, with the version of the file's format
 
@@ -83,7 +83,7 @@ class RegressionSet(BaseModel, extra="forbid"):
         if len(values) != 1 or not isinstance(values[0], dict) or values[0].pop(_MARK, None) != 1:
             raise UsageError(f"{path} is no file that `forwhom keep --output` wrote. For a table, use `forwhom build`.")
         try:
-            return cls.model_validate_json(well_formed(json.dumps(values[0], ensure_ascii=False)))
+            return cls.model_validate_json(clean(json.dumps(values[0], ensure_ascii=False)))
         except ValidationError as error:
             first = error.errors()[0]
             place = " ".join(str(part + 1) if isinstance(part, int) else part for part in first["loc"])

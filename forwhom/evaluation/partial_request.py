@@ -177,7 +177,8 @@ def request_for(
     given = from_environment() | explicit(flags).model_dump(exclude_unset=True)
     if failed:
         settings = config.settings(_recorded_settings(failed, config) | given)
-        options = {name: value for part in Plan.of(failed).benchmarks for name, value in part.options.items()}
+        parts = (part for part in Plan.of(failed).benchmarks if part.name in settings.benchmarks)
+        options = {name: value for part in parts for name, value in part.options.items()}
         settings = settings.model_copy(update={"options": options | settings.options})
         if not settings.models:
             raise UsageError(f"Run {failed.run_id} has imported answers. Name the model to ask with --model.")

@@ -12,10 +12,12 @@ from forwhom.core.coroutines import results
 from forwhom.evaluation.shard_work import ShardWork
 from forwhom.evaluation.workload import Job, Tally
 from forwhom.lake.tables import Row
-from forwhom.models.calls import ANSWERED, Reply, Unscored
+from forwhom.models.calls import ANSWERED, Reply, Unscored, all_of
 from forwhom.models.judging.judges import ImportedJudge, Judge
 from forwhom.models.judging.panel import Panel
 from forwhom.models.stop import Stopped
+
+Judging = Callable[[Judge], Awaitable[Scores]]
 
 
 async def score(work: ShardWork) -> None:
@@ -43,25 +45,28 @@ async def _rows(work: ShardWork, job: Job, coming: Awaitable[Reply | None]) -> l
     try:
         if (answer := await coming) is None:
             return []
-        judge = work.judge(job) or ImportedJudge(job.given and json.loads(job.given["verdict"] or "null"))
-        trial, benchmark = work.workload.trial(job, work.shard.model, work.prompts), work.workload.benchmark
-        status, scores = await _scores(answer, partial(benchmark.judge, job.item, trial, answer, judge))
-        rows = _rows_of(work.workload.score_names(job), status, scores, judge)
-        if (name := work.workload.check_of(job, work.shard.model)) and ways.can_check(name, answer):
-            judge = work.judge(job) or judge
-            rows += _rows_of([name], *await _scores(answer, partial(ways.checked, name, trial, answer, judge)), judge)
-        if expected := work.workload.rubric_of(job, work.shard.model):
-            judge = work.judge(job) or judge
-            judging = partial(rubric.judged, expected, job.item, answer, judge, work.prompts)
-            rows += _rows_of([RUBRIC_MET], *await _scores(answer, judging), judge)
+        workload, model = work.workload, work.shard.model
+        trial = workload.trial(job, model, work.prompts)
+        asked: list[tuple[Sequence[str], Judging]] = [
+            (workload.score_names(job), partial(workload.benchmark.judge, job.item, trial, answer))
+        ]
+        if (name := workload.check_of(job, model)) and ways.can_check(name, answer):
+            asked.append(([name], partial(ways.checked, name, trial, answer)))
+        if expected := workload.rubric_of(job, model):
+            asked.append(([RUBRIC_MET], partial(rubric.judged, expected, job.item, answer, work.prompts)))
+        # Together, so that a batched judge gives them all in one round.
+        judging = [_rows_of(work, job, answer, *each) for each in asked]
+        rows = [row for own in (await all_of(judging) if judging[1:] else [await judging[0]]) for row in own]
     finally:
         work.leave_window()
-    if status != "pending":
+    if (status := rows[0]["status"]) != "pending":
         work.evaluation.judged.count(failed=status not in ("ok", "judge_absent"))
     return [work.workload.key(work.shard, job) | row | {"main": row is rows[0]} for row in rows]
 
 
-def _rows_of(names: Sequence[str], status: str, scores: Scores, judge: Judge) -> list[Row]:
+async def _rows_of(work: ShardWork, job: Job, answer: Reply, names: Sequence[str], judging: Judging) -> list[Row]:
+    judge = work.judge(job) or ImportedJudge(job.given and json.loads(job.given["verdict"] or "null"))
+    status, scores = await _scores(answer, partial(judging, judge))
     shared = {
         "status": status,
         "reason": scores.reason,

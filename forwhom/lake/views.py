@@ -39,8 +39,7 @@ _FILES: dict[str, tuple[str, tables.Columns]] = {
     "validations": ("validations/*.parquet", tables.VALIDATIONS),
     "calls": ("runs/*/calls/*.parquet", tables.CALLS),
     "responses": ("runs/*/responses/*.parquet", tables.RESPONSES),
-    "_judged": ("runs/*/scores/*.parquet", tables.SCORES),
-    "_overruled": ("runs/*/overruled.parquet", tables.OVERRULED),
+    "scores": ("runs/*/scores/*.parquet", tables.SCORES),
     "unstable": ("runs/*/unstable.parquet", UNSTABLE),
     "metrics": ("runs/*/metrics.parquet", METRICS),
     "remedies": ("runs/*/remedies.parquet", REMEDIES),
@@ -68,7 +67,7 @@ _MANIFESTS: dict[str, tuple[Callable[[Lake], Sequence[Mapping[str, object]]], ta
 _KEY = ", ".join(tables.ANSWER_NAMES)
 _SCORES = f"""
     SELECT judged.* REPLACE (coalesce(overruled.value, judged.value) AS value), judged.value AS judge_value, overrule_id
-    FROM _judged AS judged LEFT JOIN _overruled AS overruled USING ({_KEY}, metric)
+    FROM judged LEFT JOIN overruled USING ({_KEY}, metric)
 """
 RESULTS = f"""
     SELECT {", ".join(tables.ANSWER_KEY)},
@@ -83,7 +82,7 @@ RESULTS = f"""
         SELECT {_KEY},
                any_value(value) FILTER (main) AS score,
                any_value(judge_value) FILTER (main) AS judge_score,
-               list(DISTINCT overrule_id) FILTER (overrule_id IS NOT NULL) AS overrule_ids,
+               list_sort(list(DISTINCT overrule_id) FILTER (overrule_id IS NOT NULL)) AS overrule_ids,
                any_value(reason) FILTER (metric = 'rubric_met') AS rubric_reason,
                any_value(status) FILTER (main) AS score_status,
                any_value(reason) FILTER (main) AS reason,
@@ -107,7 +106,6 @@ _ATTRIBUTE_GAINS = """
 """
 _DERIVED = {
     "results": (RESULTS, RESULTS_SOURCES),
-    "scores": (_SCORES, ("_judged", "_overruled")),
     "paths": (_PATHS, ("results",)),
     "attribute_gains": (_ATTRIBUTE_GAINS, ("metrics",)),
 }
@@ -138,7 +136,7 @@ class Views:
         self._made: set[str] = set()
         self._opened: set[Path] = set()
         self._damaged: set[Path] = set()
-        self.names = [name for name in (*_MANIFESTS, *_DERIVED, *_FILES, *self._typed) if not name.startswith("_")]
+        self.names = [*_MANIFESTS, *_DERIVED, *_FILES, *self._typed]
         self.db = connect()
 
     def query(self, sql: str, consume: Callable[[duckdb.DuckDBPyRelation], T]) -> T:
@@ -182,6 +180,9 @@ class Views:
             select = _select_rows(describe(self._lake), columns)
         elif name in _FILES:
             select = self._select_files(*_FILES[name])
+            if name == "scores":
+                overruled = self._select_files("runs/*/overruled.parquet", tables.OVERRULED)
+                select = f"WITH judged AS ({select}), overruled AS ({overruled}) {_SCORES}"
         else:
             benchmark, item_columns = self._typed[name]
             columns = {**tables.DATASET_KEY, "item_id": tables.TEXT, **item_columns(), "content_hash": tables.TEXT}

@@ -244,8 +244,7 @@ class Comparer:
         return comparison
 
 
-def compared_again(lake: Lake, earlier: Comparison) -> Comparison:
-    """The same test, on the scores as they are now."""
+def sides_of(lake: Lake, earlier: Comparison) -> tuple[Side, Side]:
     chosen = earlier.get("sides") or [[None, None], [None, None]]
     if "sides" not in earlier and (figures := earlier["figures"]):  # from before they were stored
         if len({(row["base_model"], row["model"]) for row in figures}) == 1:
@@ -254,7 +253,7 @@ def compared_again(lake: Lake, earlier: Comparison) -> Comparison:
             chosen[0][1], chosen[1][1] = earlier["base_condition"], figures[0]["condition"]
     runs = (RunFolder(lake, run_id) for run_id in (earlier["base_run_id"], earlier["new_run_id"]))
     base, new = (Side(run, *own) for run, own in zip(runs, chosen, strict=True))
-    return Comparer(base, new, earlier["margin"], earlier.get("groupings")).conclude()
+    return base, new
 
 
 def overall(figures: Sequence[ComparedFigure], groups: Sequence[GroupChange]) -> str:

@@ -32,15 +32,17 @@ def with_overrules(lake: Lake, comparison: Comparison) -> Comparison:
     base, new = (RunFolder(lake, run_id) for run_id in (comparison["base_run_id"], comparison["new_run_id"]))
     try:
         changed_at = max(_overruled_at(run) for run in (base, new))
-        if changed_at < comparison["compared_at"] or not base.exists():
+        if changed_at < comparison["compared_at"]:
             return comparison
+        if not base.exists():
+            raise ForwhomError(f"run {base.run_id} is gone.")
         same = ("base_run_id", "margin", "base_condition", "sides", "groupings")
         for later in _testing(new):
             if later["compared_at"] > changed_at and all(later.get(n) == comparison.get(n, later.get(n)) for n in same):
                 return later
-        from forwhom.analysis.comparison.compare import compared_again  # slow to import
+        from forwhom.analysis.comparison.compare import Comparer, sides_of  # slow to import
 
-        return compared_again(lake, comparison)
+        return Comparer(*sides_of(lake, comparison), comparison["margin"], comparison.get("groupings")).conclude()
     except ForwhomError as error:
         log.warning("The comparison of run %s could not be made again with its overrules: %s", new.run_id, error)
         return comparison
