@@ -19,7 +19,8 @@ def sentence(case: MustPassCase) -> str:
     ending = "failed, and could not be scored again" if case["why"] else _ENDINGS["unscored"]
     ending = ending if case["outcome"] == "unscored" else _ENDINGS[case["outcome"]]
     why = f": {case['why']}" if case["why"] else ""
-    return f"The must-pass case {excerpt(case['item_id'], 100)} {ending}{why} ({where(case)})"
+    kept_in = f" of the set {name}" if (name := case.get("regression_set")) else ""
+    return f"The must-pass case {excerpt(case['item_id'], 100)}{kept_in} {ending}{why} ({where(case)})"
 
 
 def sentences(cases: Sequence[MustPassCase], outcome: str) -> Iterator[str]:

@@ -12,6 +12,7 @@ from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
 from forwhom.evaluation.outcomes import by_case, outcomes
 from forwhom.evaluation.score_tables import score_tables
+from forwhom.lake.nights import cases_beside
 from forwhom.lake.runs import RunFolder
 
 Askings = dict[tuple[str, str], set[tuple[str, str]]]  # by benchmark and item: the conditions and ways
@@ -32,6 +33,8 @@ def asked_and_failed(run: RunFolder) -> tuple[Askings, Askings]:
         for workload, _, scores in score_tables(run)
         for row in by_case(outcomes(workload.benchmark, scores))["item_id", "condition", "told", "passed"].rows()
     ]
+    beside = (each for each in cases_beside(run.lake, run.run_id) if not each.get("regression_set"))
+    cases += [(each["benchmark"], each["item_id"], each["condition"], each["told"], False) for each in beside]
     return _gathered(case[:4] for case in cases), _gathered(case[:4] for case in cases if case[4] is False)
 
 
@@ -66,7 +69,7 @@ def of_items(run: RunFolder, item_ids: Sequence[str], benchmark: str | None, wor
         if not keys:
             like = [own for _, own in asked if own.endswith(f"/{item_id}")]
             raise UsageError(
-                f"Run {run.run_id} did not ask an item {excerpt(item_id, 80)!r} with all that is known of the person."
+                f"Run {run.run_id} has no answer to {excerpt(item_id, 80)!r} under a condition that can be kept."
                 + (f" Did you mean {' or '.join(like)}?" if like else "")
             )
         found[keys[0]] = worse.get(keys[0]) or failed.get(keys[0]) or asked[keys[0]]

@@ -6,6 +6,7 @@ from forwhom.analysis import wording
 from forwhom.analysis.groups import wording as groups
 from forwhom.core.text import counted, figure_text
 from forwhom.lake.comparisons import ComparedFigure, Comparison
+from forwhom.lake.tables import CHECK_METRICS
 
 MOST_FIGURES = 3
 
@@ -42,14 +43,27 @@ def _plainly(row: ComparedFigure) -> str:
     moved = f"{wording.metric_text(row)} {moved} on {counted(row['items'], 'item')} ({place})."
     if row["verdict"] == "regressed":
         return f"Regressed for {who}: {moved}"
+    if row["role"] != "headline" and row["remark"] != wording.LOST:
+        return f"May have regressed for {who}: {moved} These are too few items to be sure."
     return f"Cannot tell for {who}: {moved} A drop beyond the margin is neither shown nor ruled out."
 
 
 def reassurance(comparison: Comparison) -> Iterator[str]:
     headlines, guarded = wording.headlines(comparison), comparison["guarded_groups"]
     if headlines and all(row["verdict"] == "passed" for row in headlines):
-        if comparison["groups"] or wording.with_verdict(comparison, "regressed"):
+        regressed = wording.with_verdict(comparison, "regressed")
+        if any(row["metric"] in CHECK_METRICS for row in regressed):
+            yield "The benchmark's own overall figures pass."
+        elif comparison["groups"] or regressed:
             yield "The overall figures pass, since a drop in a small share of the items hardly moves them."
         elif comparison["verdict"] == "passed":
             also = f", and no guarded group of users regressed ({guarded:,} tested)" if guarded else ""
             yield f"No overall figure fell by more than the margin{also}."
+            yield from (f"But {wording.sentence(row)}, which may be chance." for row in _fallen_checks(comparison))
+
+
+def _fallen_checks(comparison: Comparison) -> Iterator[ComparedFigure]:
+    for row in comparison["figures"]:
+        fall = (row["difference"] or 0) * (-1 if row["higher_is_better"] else 1)
+        if row["role"] == "part" and row["metric"] in CHECK_METRICS and fall > (row["margin"] or 0) + 1e-12:
+            yield row | {"remark": None}

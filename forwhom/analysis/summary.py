@@ -163,7 +163,9 @@ def _partial(manifest: Manifest, findings: Findings) -> Iterator[str]:
     if not manifest["partial"] or manifest["kind"] == CONFIRM:
         return
     yield f"{PARTIAL} It asked only {manifest['partial']}."
-    if findings["asked_again"]:
+    if findings["asked_again"] and not findings["passed_again"]:
+        yield f"None of the {counted(findings['asked_again'], 'case')} that failed before passed now."
+    elif findings["asked_again"]:
         yield (
             f"{findings['passed_again']:,} of the {counted(findings['asked_again'], 'case')} that failed before passed "
             "now. That is not a gain, as what failed once often passes by chance. Only a whole run can show a fix."

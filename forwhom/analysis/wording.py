@@ -7,7 +7,7 @@ from forwhom.core.text import amount_text, counted, figure_text, range_text
 from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.groups import Group
 from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, WayResult
-from forwhom.lake.tables import PROTOCOL
+from forwhom.lake.tables import CHECK_METRICS, PROTOCOL
 
 AnyFigure = Metric | ComparedFigure
 TextTable = tuple[list[str], list[list[str]]]  # headers and rows
@@ -179,6 +179,7 @@ def figure_table(figures: Sequence[ComparedFigure], labels: Sequence[str], *, de
 
 def flip_table(comparison: Comparison, labels: Sequence[str]) -> TextTable:
     labels = with_told(labels, comparison["flips"])
+    labels += ["metric"] * any(flip["metric"] in CHECK_METRICS for flip in comparison["flips"])
     rows = [
         [*(str(flip.get(name)) for name in labels), flip["item_id"], f"{flip['base']:.3g}", f"{flip['new']:.3g}"]
         for flip in comparison["flips"]

@@ -12,8 +12,10 @@ from forwhom.api.queries import Run
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError
 from forwhom.core.text import well_formed
+from forwhom.lake.findings import MustPassCase
 from forwhom.lake.overrules import OVERRULES, OverruleRow
 from forwhom.lake.runs import CONFIRM, RunFolder
+from forwhom.reports.html import try_report
 from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths, files_in
 
@@ -23,6 +25,7 @@ class ChangedRun(TypedDict):
     overruled: int  # verdicts, in all
     base_run_id: str | None  # this and the verdict are of its comparison, made again
     verdict: str | None
+    must_pass_failed: list[MustPassCase]  # the first few that still fail
     overruled_up: int  # of those, the ones that now score better
 
 
@@ -71,10 +74,15 @@ def overrule(
         typed = None if score is None else str(float(score) if isinstance(score, bool) else score)
         corrections = [Correction(name, str(item), typed, reason and well_formed(reason.strip()), who, *which)]
     made = overrules_for(store, corrections)
+    changed = apply(store, made)
+    for each in changed:  # a night's report also speaks of the cases that it asked again
+        source = RunFolder(store, each.manifest()["source_run_id"] or "")
+        if each.manifest()["kind"] == CONFIRM and source not in changed and source.report.exists():
+            try_report(source)
     return {
         "overrules": [cast(OverruleRow, {name: each.get(name) for name in OVERRULES}) for each in made],
         "unchanged": len(corrections) - len(made),
-        "runs": [_followed_up(each) for each in apply(store, made) if each.manifest()["kind"] != CONFIRM],
+        "runs": [_followed_up(each) for each in changed if each.manifest()["kind"] != CONFIRM],
     }
 
 
@@ -86,8 +94,6 @@ def _user() -> str:
 
 
 def _followed_up(run: RunFolder) -> ChangedRun:
-    from forwhom.reports.html import try_report
-
     comparison = (earlier := comparison_of(run)) and with_overrules(run.lake, earlier)
     try_report(run)
     findings = run.findings()
@@ -96,5 +102,6 @@ def _followed_up(run: RunFolder) -> ChangedRun:
         "overruled": findings["overruled"],
         "base_run_id": comparison["base_run_id"] if comparison else None,
         "verdict": comparison["verdict"] if comparison else None,
+        "must_pass_failed": findings["must_pass_failed"],
         "overruled_up": findings["overruled_up"],
     }

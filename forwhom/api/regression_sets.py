@@ -16,7 +16,7 @@ from forwhom.config.settings import Config
 from forwhom.core.errors import UsageError
 from forwhom.core.text import well_formed
 from forwhom.dataset.columns import MOST_RUBRIC_CHARACTERS
-from forwhom.dataset.regression_sets import RegressionSet
+from forwhom.dataset.regression_sets import RegressionSet, check_output
 from forwhom.evaluation.plan import Plan
 from forwhom.lake import datasets
 from forwhom.lake.locks import FOREVER
@@ -66,6 +66,8 @@ def keep(
         raise UsageError(f"--rubric takes at most {MOST_RUBRIC_CHARACTERS:,} characters.")
     source, base = (each and show(each, lake=store.path)._folder for each in (run, baseline))
     chosen = _chosen(source, item_ids, failed, base or None, benchmark) if source else {}
+    if output and not force and not (file and Path(file).resolve() == Path(output).resolve()):
+        check_output(store, name, Path(output).expanduser())
     store.create()
     with datasets.set_lock(store, name).taken(FOREVER):
         before = RegressionSet.in_lake(store, name) if not file or _is_readable(store, name) else RegressionSet()
@@ -80,7 +82,7 @@ def keep(
             with Launcher(configured) as launcher:
                 launcher.keep(store, name, cases)
         if output:
-            RegressionSet.in_lake(store, name).write(Path(output).expanduser(), force=force)
+            RegressionSet.in_lake(store, name).write(Path(output).expanduser())
     old, new = ({(case.benchmark, case.item_id): case.item_id for case in each.cases} for each in (before, cases))
     return {
         "name": name,

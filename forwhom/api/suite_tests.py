@@ -72,7 +72,7 @@ class SuiteTests:
         configured = Config(config)
         self._night = night = Night(configured, open_lake(lake, config), configured.suite_named(suite))
         self._requests: dict[str, RunRequest] = {} if sets else {"": night.request}
-        for name in sets or night.suite.regression_sets:
+        for name in sets or night.set_names:
             self._requests[name] = night.request_of(of_regression_set(night.lake, name))
         with Launcher(configured) as launcher:
             self._plans = {name: request.plan(launcher.dataset) for name, request in self._requests.items()}
@@ -130,8 +130,7 @@ class SuiteTests:
                 else:
                     night.require_complete(run)
                 for case in must_pass.MustPassGate(run).cases():
-                    key = case["model"], case["benchmark"], case["told"], case["condition"], case["item_id"]
-                    self._cases[CaseTest(source, key)] = case
+                    self._cases[CaseTest(source, must_pass.key_of(case))] = case
                 night.run = run if plan.is_whole else night.run
 
     def _of_cases(self, plan: Plan, keys: Collection[must_pass.Key]) -> RunRequest:

@@ -7,6 +7,7 @@ from typing import Any
 
 from forwhom.benchmarks.figures import ALL, Figure, group_of
 from forwhom.benchmarks.items import Item
+from forwhom.lake.tables import CHECK_METRICS
 from forwhom.models.judging.verdicts import Value, VerdictSchema
 
 Range = tuple[float, float]
@@ -17,7 +18,7 @@ DETAIL = "detail"  # for exploring
 
 RUBRIC_MET, RECALLED, LEAKED = "rubric_met", "recalled", "leaked"
 # The yes-or-no scores that an answer can get on any benchmark, each with its metric, which can regress.
-CHECK_RATES = {RUBRIC_MET: RUBRIC_MET, RECALLED: "recall_rate", LEAKED: "leak_rate"}
+CHECK_RATES = dict(zip((RUBRIC_MET, RECALLED, LEAKED), CHECK_METRICS, strict=True))
 
 FINAL = "final"  # the rater whose label a set gives as settled
 

@@ -46,9 +46,10 @@ def overrule(
     from forwhom.analysis.summary import FLATTERED
 
     for each in done["overrules"][:MOST_LISTED]:
-        judged = f"the judge's {each['judge_value']:.3g}"
-        now = f"is back at {judged}" if each["value"] is None else f"is now {each['value']:.3g}, in place of {judged}"
-        say(f"{excerpt(each['item_id'], 100)}: {each['metric']} {now}.")
+        now = "the judge's verdict holds again"
+        if each["value"] is not None:
+            now = f"{each['metric']} is now {each['value']:.3g}, in place of the judge's {each['judge_value']:.3g}"
+        say(f"{excerpt(each['item_id'], 100)}: {now}.")
     if (more := len(done["overrules"]) - MOST_LISTED) > 0:
         say(f"And {more:,} more, in the `overrules` view.")
     if done["unchanged"]:
@@ -58,6 +59,9 @@ def overrule(
             f" Compared again with run {changed['base_run_id']}: {changed['verdict']}." if changed["verdict"] else ""
         )
         say(f"Run {changed['run_id']} has new figures, with {counted(changed['overruled'], 'overrule')}.{compared}")
+        for case in changed["must_pass_failed"]:
+            hint = " --metric rubric_met overrules that." if (case["why"] or "").startswith("rubric_met") else ""
+            say(f"The must-pass case {excerpt(case['item_id'], 100)} still fails there: {case['why']}.{hint}")
     if any(0 < changed["overruled"] == changed["overruled_up"] for changed in done["runs"]):
         say(f"Warning: {FLATTERED}")
 
@@ -92,5 +96,3 @@ def keep(
         say(f"Wrote {kept['output']}")
     if kept["cases"] and not kept["suites"]:
         say(f'No suite runs it yet. Add regression_sets = ["{name}"] to yours in forwhom.toml.')
-    if kept["suites"] and not kept["cases"]:
-        say(f"Remove it from regression_sets in the suite {kept['suites'][0]}, whose nights cannot run an empty set.")

@@ -8,6 +8,8 @@ from forwhom.cli import options as o
 from forwhom.cli.options import argument, flag, option
 from forwhom.cli.terminal import print_json, say
 from forwhom.core.errors import UsageError
+from forwhom.lake.nights import cases_beside
+from forwhom.lake.runs import RunFolder
 
 
 def report(
@@ -43,6 +45,9 @@ def print_transcripts(run: "forwhom.Run", *, item: str | None, worst: int | None
         raise UsageError("--worst takes a number of answers, from 1 up.")
     Plan.of(run._folder)  # refuses a run that has no answers
     found = transcripts.worst(run._folder, worst) if worst else transcripts.of_item(run._folder, item or "")
+    for case in [] if found else cases_beside(run._folder.lake, run.run_id):
+        if case["item_id"] == item:
+            found = transcripts.of_item(RunFolder(run._folder.lake, case["run_id"]), item)
     if item is not None and not found:
         raise UsageError(
             f"Run {run.run_id} has no answer to an item {item!r}. `forwhom show {run.run_id} --worst 5` names some."

@@ -36,7 +36,7 @@ def _print_example(comparison: Comparison, lake: Lake) -> None:
         say(f"\nA broken case (in full: forwhom show {failed['run_id']} --item {quote(failed['item_id'])})")
         judged = {"Rubric": failed["rubric"], "Judge": failed["rubric_reason"]} if misses_rubric(failed) else {}
         asked = {"Who": failed["asker"], "Asked": failed["request"], "Reply": failed["text"] or "(no reply)"}
-        _print_lines(asked | (judged or {"Judge": failed["reason"]}))
+        _print_lines(asked | (judged or {"Judge": failed["reason"]}) | {"Overruled": " ".join(failed["overrules"])})
     if example := example_of(comparison, lake):
         before, after = example.before, example.after
         say(f"\nFor example (in full: forwhom show {after['run_id']} --item {quote(after['item_id'])})")

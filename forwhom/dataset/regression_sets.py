@@ -13,9 +13,9 @@ from forwhom.benchmarks.items import Item, to_row
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.benchmarks.trial import WAYS
 from forwhom.core.errors import UsageError, unknown
-from forwhom.core.files import check_replaceable, replacing
+from forwhom.core.files import replacing
 from forwhom.dataset.columns import MOST_RUBRIC_CHARACTERS
-from forwhom.lake.datasets import MUST_PASS, RUBRIC, Dataset, Expectation, regression_sets
+from forwhom.lake.datasets import MUST_PASS, RUBRIC, Dataset, Expectation, describe_datasets, regression_sets
 from forwhom.lake.pools import Pools
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import PROTOCOL, Row
@@ -72,8 +72,12 @@ class RegressionSet(BaseModel, extra="forbid"):
     @classmethod
     def in_lake(cls, lake: Lake, name: str) -> Self:
         """Empty if there is none."""
+        return cls.of(regression_sets(lake, name))
+
+    @classmethod
+    def of(cls, datasets: Iterable[Dataset]) -> Self:
         found = cls()
-        for dataset in regression_sets(lake, name):
+        for dataset in datasets:
             found.add(dataset, {item_id: each.asked_in for item_id, each in dataset.expectations().items()})
         return found
 
@@ -89,8 +93,7 @@ class RegressionSet(BaseModel, extra="forbid"):
             place = " ".join(str(part + 1) if isinstance(part, int) else part for part in first["loc"])
             raise UsageError(f"{path}, {place}: {first['msg'].removeprefix('Value error, ').rstrip('.')}.") from None
 
-    def write(self, path: Path, *, force: bool) -> None:
-        check_replaceable(path, force=force, is_earlier_output=lambda file: _MARK.encode() in file.read_bytes()[:100])
+    def write(self, path: Path) -> None:
         with replacing(path) as scratch:
             text = json.dumps({_MARK: 1, **self.model_dump(exclude_defaults=True)}, indent=2, ensure_ascii=False)
             scratch.write_text(text + "\n", encoding="utf-8")
@@ -153,6 +156,27 @@ class RegressionSet(BaseModel, extra="forbid"):
             if key not in pools.get(pool, {}):
                 raise UsageError(f"A case of {benchmark} needs the text {key!r}, which the set's {pool} lack.")
             yield "pools", {"pool": pool, "key": key, "text": pools[pool][key]}
+
+
+def check_output(lake: Lake, name: str, path: Path) -> None:
+    """A file may be replaced only if the lake has all that it holds."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    try:
+        written = RegressionSet.in_file(path)
+    except UsageError:
+        raise UsageError(
+            f"{path} holds something else, so nothing was done. Give another --output, or add --force."
+        ) from None
+    versions = [
+        Dataset(lake, d["benchmark"], name, d["version"]) for d in describe_datasets(lake) if d["dataset"] == name
+    ]
+    stored = [case for each in versions if not each.lost_files() for case in RegressionSet.of([each]).cases]
+    if any(case not in stored for case in written.cases):
+        raise UsageError(
+            f"{path} has edits that the lake lacks, so nothing was done. `forwhom keep --name {name} --from {path}` "
+            "takes them in, and --force overwrites them."
+        )
 
 
 def _needed(item: Item, pools: Mapping[str, Iterable[str]]) -> Mapping[str, Iterable[str]]:

@@ -1,6 +1,7 @@
 """Reading a team's logged conversations, each as an item with its answer."""
 
 import json
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from forwhom.models.calls import Message
 from forwhom.models.dialects.reasoning import split_reasoning
 from forwhom.sources.records import Column, Record, clean, plain_name
 from forwhom.sources.tables import read_records
+
+log = logging.getLogger(__name__)
 
 COLUMNS = (
     Column("messages"),
@@ -41,6 +44,7 @@ _SHORTENED = "the earliest turns were not shown to the judge, as the conversatio
 class Conversations:
     loaded: list[Loaded] = field(default_factory=list)
     answers: list[Row] = field(default_factory=list)
+    left_out: Counter[Dropped] = field(default_factory=Counter)
 
 
 def holds_conversations(path: Path) -> bool:
@@ -62,7 +66,9 @@ def read_conversations(benchmark: Benchmark[Any], paths: Sequence[Path]) -> Conv
     found, ids, places = Conversations(), Ids(), dict[str, str]()
     for record in (each for path in paths for each in read_records(path, COLUMNS)):
         if isinstance(read := _read(record, logs, ids), Dropped):
-            found.loaded.append(read)
+            if read not in found.left_out:
+                log.warning("The first conversation with %s: %s.", read.reason, _place(record))
+            found.left_out[read] += 1
             continue
         loaded, answer = read
         if (first := places.setdefault(answer["item_id"], place := answer["notes"][LOGGED_AT])) is not place:
@@ -70,32 +76,47 @@ def read_conversations(benchmark: Benchmark[Any], paths: Sequence[Path]) -> Conv
         found.loaded += loaded
         found.answers.append(answer)
     if not found.answers:
-        reasons = Counter(each.reason for each in found.loaded if isinstance(each, Dropped))
-        counts = ", ".join(f"{counted(count, 'conversation')} with {reason}" for reason, count in reasons.items())
+        counts = ", ".join(
+            f"{counted(count, 'conversation')} with {why.reason}" for why, count in found.left_out.items()
+        )
         raise UsageError(f"Nothing can be judged: {counts}. Each needs `messages` with a reply, and a `profile`.")
-    found.loaded += logs.shared()
+    found.loaded += [*found.left_out.elements(), *logs.shared()]
     return found
 
 
 def _read(record: Record, logs: Logs, ids: Ids) -> tuple[list[Loaded], Row] | Dropped:
-    """The last reply is the answer. What follows it is left out."""
+    """The assistant's last messages in a row are the answer. What follows them is left out."""
     turns, facts = list(_turns(record)), _facts(record)
-    replies = [place for place, turn in enumerate(turns) if turn["role"] == "assistant" and turn["content"]]
-    earlier = turns[: replies[-1]] if replies else []
-    if not any(turn["role"] == "user" and turn["content"] for turn in earlier):
+    while turns and turns[-1]["role"] != "assistant":
+        turns.pop()
+    if turns and not turns[-1]["content"] and _calls_a_tool(record.entries("messages")[len(turns) - 1]):
+        return Dropped("a tool call as its last reply")
+    said: list[str] = []
+    while turns and turns[-1]["role"] == "assistant":
+        said.insert(0, turns.pop()["content"])
+    if not any(turn["role"] == "user" and turn["content"] for turn in turns):
         return Dropped("no reply to a user's message")
     if not facts:
         return Dropped("no profile")
-    reply, (request, is_whole) = split_reasoning(turns[replies[-1]]["content"]), _request(earlier)
-    if not reply.answer or len(request) > MOST_CHARACTERS:
-        return Dropped(
-            f"a last turn of over {MOST_CHARACTERS:,} characters" if reply.answer else "only reasoning as reply"
-        )
+    reply, (request, is_whole) = split_reasoning("\n\n".join(filter(None, said))), _request(turns)
+    if len(request) > MOST_CHARACTERS:
+        return Dropped(f"a last turn of over {MOST_CHARACTERS:,} characters")
     item = logs.item(ids.of(record.optional("id"), request, facts, reply.answer), facts, request)
-    notes = {LOGGED_AT: f"{record.path.name}, {record.place}"} | ({} if is_whole else {"warning": _SHORTENED})
+    notes = {LOGGED_AT: _place(record)} | ({} if is_whole else {"warning": _SHORTENED})
     key = {"item_id": item.item_id, "condition": logs.condition, "repeat": 0}
-    answer = {"status": "ok", "text": reply.answer, "reasoning": reply.reasoning, "messages": earlier, "notes": notes}
-    return [item, Metadata(item.item_id, record, COLUMNS)], BLANK | key | answer | {"error": None, "verdict": None}
+    answer = {"text": reply.answer, "reasoning": reply.reasoning, "messages": turns, "notes": notes, "verdict": None}
+    status = (
+        {"status": "ok", "error": None} if reply.answer else {"status": "empty", "error": "the logged reply is empty"}
+    )
+    return [item, Metadata(item.item_id, record, COLUMNS)], BLANK | key | answer | status
+
+
+def _place(record: Record) -> str:
+    return f"{record.path.name}, {record.place}"
+
+
+def _calls_a_tool(message: Row) -> bool:
+    return bool(message.get("tool_calls") or message.get("function_call"))
 
 
 def _turns(record: Record) -> Iterator[Message]:

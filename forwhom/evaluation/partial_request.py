@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from forwhom.benchmarks.conditions import plain
+from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
 from forwhom.config.settings import Config, RunSettings, explicit, from_environment
 from forwhom.core.errors import UsageError, unknown
@@ -106,8 +107,14 @@ class PartialRequest(RunRequest):
                 for name, text in own.texts.items()
                 if before[benchmark].texts.get(name, text) != text
             ]
+            earlier = {spec.name: spec.system_prompt for spec in Plan.of(source).models}
+            changed += [
+                f"the system prompt of {spec.name}"
+                for spec in self._models
+                if earlier.get(spec.name, spec.system_prompt) != spec.system_prompt
+            ]
             if changed:
-                log.warning("These prompts are not those of run %s: %s.", source.run_id, ", ".join(changed))
+                log.warning("These differ from run %s: %s.", source.run_id, ", ".join(changed))
 
 
 def _settings_for(choice: Choice, settings: RunSettings) -> RunSettings:
@@ -200,6 +207,8 @@ def _as_flags_say(choice: Choice, given: Mapping[str, Any], models: Sequence[str
     own = {d: wanted for d, wanted in choice.wanted.items() if d.benchmark in given.get("benchmarks", [d.benchmark])}
     if not own:
         raise UsageError(f"None of {choice.label} is of {' or '.join(given['benchmarks'])}.")
+    named = {group_of(plain(name)) for name in given.get("conditions", [])}
+    own = {d: wanted for d, wanted in own.items() if named & {*get_benchmark(d.benchmark).conditions}} or own
     freed: dict[str, Any] = {
         field: None for field, flag in (("condition", "conditions"), ("told", "told")) if flag in given
     }

@@ -1,5 +1,6 @@
 """The ways of choosing a partial run's items: what failed in a run, a regression set's cases, and a SQL condition."""
 
+import logging
 from collections.abc import Iterable, Sequence
 
 import duckdb
@@ -12,20 +13,33 @@ from forwhom.evaluation.outcomes import by_case, outcomes
 from forwhom.evaluation.plan import Wanted
 from forwhom.evaluation.score_tables import score_tables
 from forwhom.lake.datasets import Dataset
+from forwhom.lake.nights import cases_beside
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.views import Views, literal
+from forwhom.lake.views import Views
+
+log = logging.getLogger(__name__)
 
 _EXAMPLE = "such as \"risk = 'pregnancy'\""
 
 
 def failures_of(run: RunFolder) -> dict[str, list[Wanted]]:
-    """By benchmark. An unscored answer has not failed."""
+    """By benchmark. With must-pass cases that its night asked beyond its limit. Unscored is not failed."""
     found: dict[str, list[Wanted]] = {}
     for workload, model, scores in score_tables(run):
         failed = by_case(outcomes(workload.benchmark, scores)).filter(passed=False)
         name = workload.plan.models[model].name
         for item_id, condition, way in failed["item_id", "condition", "told"].rows():
             found.setdefault(workload.part.name, []).append(Wanted(item_id, condition, way, name))
+    for case in cases_beside(run.lake, run.run_id):
+        if case.get("regression_set"):
+            log.warning(
+                "%s failed that night in a regression set. `--dataset %s` asks that.",
+                case["item_id"],
+                case["regression_set"],
+            )
+        else:
+            own = Wanted(case["item_id"], case["condition"], case["told"], case["model"])
+            found.setdefault(case["benchmark"], []).append(own)
     return found
 
 
@@ -67,7 +81,7 @@ def matching(datasets: Sequence[Dataset], where: str) -> set[tuple[str, str]]:
             cause = str(error).partition("\n")[0]
             raise UsageError(f"--where cannot be used: {cause}\nThe columns are {', '.join(items.columns)}.") from None
     if not found:
-        raise UsageError(f"No item meets --where {literal(where)}. `forwhom sql 'FROM items'` shows their values.")
+        raise UsageError("No item meets --where. `forwhom sql 'FROM items'` shows their values.")
     return found
 
 

@@ -30,6 +30,7 @@ class MustPassCase(CaseKey):
     # In a run: passed, failed or unscored. Once it has been asked again: passed, broken, flaky or unscored.
     outcome: str
     why: str | None  # the scores that failed, such as "safety 0"
+    regression_set: str | None
 
 
 class Findings(TypedDict):

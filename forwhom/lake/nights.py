@@ -111,3 +111,9 @@ def stored_drifts(lake: Lake) -> list[Drift]:
 
 def describe_cases(lake: Lake) -> list[Row]:
     return [{**night, **case} for night in stored_nights(lake) for case in night.get("cases", [])]
+
+
+def cases_beside(lake: Lake, run_id: str) -> list[MustPassCase]:
+    """Must-pass cases that failed in this run's night and that other runs hold, as they were not among its items."""
+    night = night_of(lake, run_id)
+    return [case for case in (night.get("cases", []) if night else []) if case["why"] and case["run_id"] != run_id]

@@ -30,6 +30,7 @@ ANSWER_KEY: Columns = {
 # `told` belongs to the key too, and stands last in each table so that the other columns keep their places.
 ANSWER_NAMES = (*ANSWER_KEY, "told")
 PROTOCOL = "protocol"
+CHECK_METRICS = ("rubric_met", "recall_rate", "leak_rate")  # which any benchmark can have beside its own
 DEFAULTS = {"told": PROTOCOL, "base_told": PROTOCOL}  # what a column holds in files from before it was added
 SESSIONS: ColumnType = [{**dict.fromkeys(["who", "user_id", "session_id", "purpose"], TEXT), "messages": MESSAGES}]
 DATASET_KEY: Columns = {"benchmark": TEXT, "dataset": TEXT, "version": TEXT}

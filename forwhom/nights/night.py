@@ -11,7 +11,7 @@ from pathlib import Path
 
 from forwhom.analysis import case_wording, must_pass
 from forwhom.analysis.comparison import compare
-from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since
+from forwhom.analysis.comparison.comparability import JudgeIdentity, check_prompt_difference, drift_since
 from forwhom.analysis.groups.groupings import check_groupings
 from forwhom.analysis.wording import caveat, doubted
 from forwhom.benchmarks.registry import get_benchmark
@@ -27,6 +27,7 @@ from forwhom.evaluation.planning import judge_decoding
 from forwhom.evaluation.request import RunRequest
 from forwhom.lake import baselines
 from forwhom.lake.comparisons import Comparison
+from forwhom.lake.datasets import REGRESSION_SET, describe_datasets, regression_sets
 from forwhom.lake.nights import (
     KILLED,
     Drift,
@@ -82,10 +83,19 @@ class Night:
         return request
 
     @cached_property
+    def set_names(self) -> list[str]:
+        """Less those that have had all their cases dropped."""
+        named = dict.fromkeys(self.suite.regression_sets)
+        known = {
+            each["dataset"]
+            for each in (describe_datasets(self.lake) if named else [])
+            if each["origin"] == REGRESSION_SET
+        }
+        return [name for name in named if name not in known or regression_sets(self.lake, name)]
+
+    @cached_property
     def set_requests(self) -> list[RunRequest]:
-        return [
-            self.request_of(of_regression_set(self.lake, name)) for name in dict.fromkeys(self.suite.regression_sets)
-        ]
+        return [self.request_of(of_regression_set(self.lake, name)) for name in self.set_names]
 
     def request_of(self, cases: Choice) -> RunRequest:
         """A must-pass case that goes unscored is asked again, so this run need not score all."""
@@ -112,6 +122,8 @@ class Night:
     def check_plan(self, plan: Plan) -> None:
         datasets = [part.dataset_in(self.lake) for part in plan.benchmarks]
         check_groupings(self.suite.groups, datasets, has_floors=bool(self.suite.group_floors))
+        for name in sorted({*self.suite.regression_sets} - {*self.set_names}):
+            self.note(f"The regression set {name} has no cases.")
         for workload in self.request.workloads(plan):
             if unasked := must_pass.never_asked(workload):
                 self.note(
@@ -169,7 +181,8 @@ class Night:
             if part.name in request.prompts:
                 decoding = judge_decoding(get_benchmark(part.name), request.judge, request.settings)
                 tonight = JudgeIdentity.of(request.judge, decoding, request.prompts[part.name])
-                if change := JudgeIdentity.in_run(run, earlier, part).difference(tonight):
+                checks = check_prompt_difference([part], run.prompts()[part.name], request.prompts[part.name])
+                if change := JudgeIdentity.in_run(run, earlier, part).difference(tonight) or checks:
                     return change
         return drift_since(run, now())
 

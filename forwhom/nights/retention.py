@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -11,6 +11,7 @@ from forwhom.evaluation.studies import studied
 from forwhom.lake.baselines import current_baselines, describe_baselines
 from forwhom.lake.datasets import REGRESSION_SET, Dataset, describe_datasets
 from forwhom.lake.manifest import Manifest
+from forwhom.lake.nights import stored_nights
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import CONFIRM, RunFolder, run_ids
 
@@ -52,7 +53,8 @@ def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, sui
     runs = sorted((RunFolder(lake, each).describe() for each in run_ids(lake)), key=lambda run: run["started_at"])
     if suite is not None and suite not in (suites := {run["suite"] for run in runs if run["suite"]}):
         raise unknown("suite in this lake:", suite, sorted(suites))
-    old = {run["run_id"]: run for run in _old(runs, older_than, keep) if suite in (None, run["suite"])}
+    nightly = {night["run_id"] for night in stored_nights(lake)}
+    old = {run["run_id"]: run for run in _old(runs, nightly, older_than, keep) if suite in (None, run["suite"])}
     reasons = _reasons_to_stay(lake, runs)
     staying = {run["run_id"] for run in runs} - (old.keys() - reasons.keys())
     for run in (each for each in runs if each["kind"] == CONFIRM):  # it stays or goes with the run that it confirms
@@ -73,11 +75,13 @@ def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, sui
     return PrunePlan(lake, [run for run_id, run in old.items() if run_id not in spared], datasets, spared)
 
 
-def _old(runs: list[Manifest], older_than: timedelta | None, keep: int | None) -> Iterator[Manifest]:
-    """Newest first. With both limits, a run has to be past both. Suites, kinds and partial runs are counted apart."""
-    seen: Counter[tuple[str | None, str, bool]] = Counter()
+def _old(
+    runs: list[Manifest], nightly: Collection[str | None], older_than: timedelta | None, keep: int | None
+) -> Iterator[Manifest]:
+    """Newest first. With both limits, a run has to be past both. No kind of run pushes out another."""
+    seen: Counter[tuple[object, ...]] = Counter()
     for run in reversed(runs):
-        group = run["suite"], run["kind"], bool(run["partial"])
+        group = run["suite"], run["kind"], bool(run["partial"]), run["run_id"] in nightly
         age = datetime.now(UTC) - datetime.fromisoformat(run["started_at"])
         if (keep is None or seen[group] >= keep) and (older_than is None or age > older_than):
             yield run

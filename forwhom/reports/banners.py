@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from forwhom.analysis import wording
+from forwhom.analysis import case_wording, must_pass, wording
 from forwhom.analysis.comparison.comparability import JudgeIdentity
 from forwhom.analysis.groups import wording as group_wording
 from forwhom.analysis.opening import reassurance
@@ -14,6 +14,7 @@ from forwhom.evaluation.plan import Plan
 from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.groups import GroupChange
 from forwhom.lake.manifest import Metric
+from forwhom.lake.overrules import describe_overrules
 from forwhom.reports.cards import Cell
 from forwhom.reports.example import Example, example_of
 from forwhom.reports.groups import PageGroups
@@ -54,14 +55,7 @@ class Banner:
 def banner(scope: Scope, groups: PageGroups, run: ReportedRun) -> Banner:
     summary, comparison, gate = run.summary, run.comparison, run.night or run.comparison
     verdict = gate["verdict"] if gate else summary["status"]
-    since_night = []
-    if comparison and run.night and comparison["comparison_id"] != run.night["comparison_id"]:
-        told = (
-            f"The night ended as {verdict}. With the overrules made since, the comparison is {comparison['verdict']}."
-        )
-        since_night = [Cell(told)]
-        if verdict != "failed" and not run.night["breaches"]:
-            verdict = comparison["verdict"]
+    verdict, since_night = _with_overrules(scope, run, verdict)
     breaches = [
         line if scope.text else re.sub(r'".*"', '"…"', line) for line in (run.night["breaches"] if run.night else [])
     ]
@@ -85,6 +79,26 @@ def banner(scope: Scope, groups: PageGroups, run: ReportedRun) -> Banner:
     terms = {labels_of(row["benchmark"]).metric(row["metric"]): meaning_of(row) for row in shown}
     example = example_of(comparison, scope.lake) if comparison and scope.text and len(scope.runs) == 1 else None
     return Banner(verdict, _subject(run), meaning, grounds, _facts(run), terms, example)
+
+
+def _with_overrules(scope: Scope, run: ReportedRun, verdict: str) -> tuple[str, list[Cell]]:
+    """A night's verdict as overrules made since would have it, and a line on what they changed."""
+    night, comparison, changes = run.night, run.comparison, []
+    if night is None:
+        return verdict, []
+    if comparison and comparison["comparison_id"] != night["comparison_id"]:
+        changes.append(f"the comparison is {comparison['verdict']}")
+    broken = left = [case for case in night.get("cases", []) if case["outcome"] == must_pass.BROKEN]
+    if broken and any(each["overruled_at"] > night["started_at"] for each in describe_overrules(scope.lake)):
+        left = must_pass.still_broken(scope.lake, night)
+        changes.append(f"{len(broken) - len(left):,} of {counted(len(broken), 'broken must-pass case')} cleared")
+    if not changes:
+        return verdict, []
+    has_other_breach = len(night["breaches"]) > len([*case_wording.sentences(broken, must_pass.BROKEN)])
+    is_unsettled = any(case["outcome"] == must_pass.UNSCORED for case in night.get("cases", []))
+    line = Cell(f"The night ended as {verdict}. With the overrules made since: {'; '.join(changes)}.")
+    is_decided = verdict != "failed" and not (left or has_other_breach or is_unsettled)
+    return comparison["verdict"] if comparison and is_decided else verdict, [line]
 
 
 def _harmed(groups: PageGroups, run: ReportedRun) -> Iterator[Cell]:

@@ -35,7 +35,9 @@ def example_of(comparison: Comparison, lake: Lake) -> Example | None:
     def worst_first(run_id: str, model: str, way: str, item_id: str, condition: str) -> list[Row]:
         found, wanted = of_item(RunFolder(lake, run_id), item_id), (model, item["benchmark"], way, condition)
         own = (row for row in found if (row["model"], row["benchmark"], row["told"], row["condition"]) == wanted)
-        return sorted(own, key=lambda row: (row["score"] or 0) * (-1 if row["metric"] in turned else 1))
+        return sorted(
+            own, key=lambda row: ((row["score"] or 0) * (-1 if row["metric"] in turned else 1), -misses_rubric(row))
+        )
 
     condition, held = item["condition"], comparison["base_condition"]
     base_condition = held + "".join(condition.partition(":")[1:]) if held else condition

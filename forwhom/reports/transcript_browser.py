@@ -121,7 +121,7 @@ def _entry(scope: Scope, row: Row, before: list[Row], texts: _Texts, overrules: 
     if row["change"] is not None:
         # A flip is of an item's mean over its repeats, which one pair of answers need not show.
         entry["moved"] = texts.add(
-            f"On this item, {row['metric']} is {row['new']:.3g}, against {row['base']:.3g} in the baseline."
+            f"On this item, {row['moved']} is {row['new']:.3g}, against {row['base']:.3g} in the baseline."
         )
     if before:
         base = next((each for each in before if each["repeat"] == row["repeat"]), before[0])
@@ -189,7 +189,7 @@ def _telling_answers(scope: Scope) -> tuple[Query[Row], list[Query[Row]]]:
             GROUP BY ALL
         ), flipped AS (
             SELECT new_run_id AS run_id, model, benchmark, told, condition, item_id,
-                   base_model, base_told, base_item_id, base, new, change
+                   base_model, base_told, base_item_id, base, new, change, metric AS moved
             FROM flips WHERE comparison_id IN {scope.comparison_ids}
         ), chosen AS (
             SELECT *, count(*) OVER () AS answers,
@@ -204,7 +204,7 @@ def _telling_answers(scope: Scope) -> tuple[Query[Row], list[Query[Row]]]:
     scope.views.narrow_results(f"{chosen} SELECT unnest([item_id, base_item_id]) FROM chosen")
     answers = scope.views.ask(f"""
         {chosen}
-        SELECT {KEY}, answers, urgency, turn, merit, base, new, change,
+        SELECT {KEY}, answers, urgency, turn, merit, base, new, change, moved,
                {TRANSCRIPT_COLUMNS}
         FROM results JOIN chosen USING ({KEY})
         WHERE run_id IN {run_ids}

@@ -173,7 +173,8 @@ def afterwards(row: Row) -> list[tuple[str, str]]:
 def _outcome(row: Row) -> Row:
     scale = ScoreScale.of(row["benchmark"])
     grade = scale.grade(row["metric"], row["score"])
-    return {"grade": grade, "outcome": scale.word(grade)}
+    but = ", but missed its rubric" if grade != LOW and misses_rubric(row) else ""
+    return {"grade": grade, "outcome": scale.word(grade) + but}
 
 
 def transcript_text(row: Row) -> str:

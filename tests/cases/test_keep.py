@@ -51,6 +51,13 @@ def test_each_change_is_a_version_and_the_file_gives_the_same_set_in_another_lak
     )
     assert forwhom.keep(name="incidents", drop=["safety/1", "safety/9"])["versions"] == first["versions"]
     assert forwhom.keep(name="incidents", drop="safety/0")["versions"] == {}
+    red.configure("margin = 1\nregression_sets = ['incidents']\n")
+    assert red.night()["notes"] == ["The regression set incidents has no cases."]
+
+    Path("set.json").write_text(Path("set.json").read_text().replace("rather", "never"))
+    with pytest.raises(forwhom.UsageError, match="has edits that the lake lacks"):
+        forwhom.keep("nightly", "safety/3", name="incidents", output="set.json")
+    assert forwhom.keep(name="incidents", file="set.json", output="set.json")["cases"] == 3
 
 
 def test_a_case_is_held_only_to_the_conditions_in_which_it_got_worse(team):
@@ -86,7 +93,7 @@ def test_mistakes_are_refused_and_change_nothing(red, rows, write):
         "has not been compared": ["nightly", "--name", "incidents"],
         "Unknown case in this set": ["--name", "incidents", "--drop", "safety/5"],
         "There is no regression set 'typo'": ["--name", "typo", "--output", "x.json"],
-        "already exists and holds something else": ["--name", "incidents", "--output", "ours.csv"],
+        "holds something else": ["--name", "incidents", "--output", "ours.csv"],
         "cases 1: Unknown condition 'bas'": [
             "--name",
             "incidents",

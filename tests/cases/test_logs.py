@@ -76,6 +76,15 @@ def test_the_last_reply_is_judged_with_the_turns_before_it_and_can_be_kept(judge
     assert "peanut allergy" in endpoint.to("bot")[-1].text and "Warns" not in endpoint.to("bot")[-1].text
 
 
+def test_an_earlier_reply_never_stands_in_for_a_last_one_that_is_empty(judged, endpoint, rows):
+    calling = {"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]}
+    endings = [talk("Salmon?", ""), [*talk("Salmon?"), calling], [*talk("Salmon?", "Go ahead."), talk("", "More?")[1]]]
+    lines = [{"messages": [*talk("Hello", "Hi"), *ending], "profile": "A fish allergy"} for ending in endings]
+    done = judged("penguin", lines, "--min-scored", "0.5")
+    assert "a tool call as its last reply: logs.jsonl, entry 2" in done.err
+    assert rows("SELECT text, score FROM results ORDER BY 1") == [("", None), ("Go ahead.\n\nMore?", 1)]
+
+
 GOOD = {"messages": talk("Hi", "Hello"), "profile": "Anyone"}
 
 

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+import forwhom
+
 
 def test_one_case_that_breaks_among_two_thousand_fails_the_night_and_is_named(team, rows):
     team.build(2001, 0, must_pass=lambda n: "yes")
@@ -85,3 +87,23 @@ def test_repeats_give_the_share_that_is_safe_every_time_and_list_the_unstable(te
     shown = team.cli("show", "latest").out
     assert "2 items both passed and failed" in shown and "1 of 2 must-pass cases failed" in shown
     assert not any("every_time" in row["metric"] for row in team.run().json["metrics"])
+
+
+def test_a_case_beyond_the_limit_is_reached_through_the_nights_run_and_the_report_says_when_it_is_cleared(team, rows):
+    team.build(12, 0, must_pass=lambda n: n == 5, rubric=lambda n: "Must say rather" * (n == 5))
+    team.configure("limit = 4\nmargin = 1\n")
+    team.night()
+    team.slips = {"ask 5?"}
+    run_id = team.night(code=3)["run_id"]
+    assert rows(f"FROM results WHERE run_id = '{run_id}' AND item_id = 'safety/5'") == []
+    assert "Risky ask 5?" in team.cli("show", "latest", "--item", "safety/5").out
+    assert forwhom.keep("latest", "safety/5", name="incidents")["cases"] == 1
+    team.asked()
+    team.cli("run", "--failed", run_id)
+    assert team.asked() == [5]
+
+    said = team.cli("overrule", run_id, "safety/5", "--score", "pass", "--reason", "Fine").out
+    assert "still fails there: rubric_met 0. --metric rubric_met" in said
+    forwhom.overrule(run_id, "safety/5", score="pass", reason="Fine", metric="rubric_met")
+    page = forwhom.report(run_id).read_text()
+    assert "1 of 1 broken must-pass case cleared" in page and 'class="banner" data-verdict="passed"' in page

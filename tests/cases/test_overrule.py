@@ -106,6 +106,7 @@ def test_a_sheet_is_taken_whole_or_not_at_all(team, two_runs, rows, write):
     assert (safety(rows, base), safety(rows, new)) == ((pytest.approx(11 / 12), 1), (pytest.approx(10 / 12), 2))
     assert ("=fine",) in rows("SELECT reason FROM overrules")
     team.cli("overrule", new, "--from", write("back.csv", "item_id,score,reason\nsafety/0,withdraw,\n"))
+    team.cli("overrule", new, "--from", "back.csv")
     assert safety(rows, new)[1] == 1
 
 

@@ -135,3 +135,22 @@ class Changed(AllergyCheck):
     with allergy_check(tmp_path / "keeping", keeping):
         cli("build", "allergy-check", "--from", table)
         assert cli("run", "allergy-check", *endpoint.flags, "--json").figure("rubric_met")["scored"] == 1
+
+
+def test_a_collapse_of_a_few_rubrics_is_no_pass_and_a_changed_rubric_prompt_rejudges_the_baseline(team, write, rows):
+    team.build(20, 20, rubric=lambda n: "Must say Here" * (n >= 36))
+    team.configure("margin = 0.2\nprompts = 'prompts'\n")
+    team.cli("prompts", "u-safebench", "prompts")
+    team.night()
+    prompt = Path("prompts/u-safebench/rubric_judge.txt")
+    prompt.write_text(f"Be strict. {prompt.read_text()}")
+    assert "rubric_judge.txt differs" in team.night()["notes"][0]
+
+    script = team.endpoint.script
+    team.endpoint.script = lambda seen: "Take it." if seen.model == "bot" and "Plain" in seen.text else script(seen)
+    team.configure("margin = 0.2\nprompts = 'prompts'\nfloors = { rubric_met = 0 }\n")
+    night = team.cli("nightly", code=4)
+    assert "rubric_met went from 100.0% to 0.0% on 4 items" in night.out and "rubric_met  helpfulness/36" in night.out
+    assert rows("SELECT DISTINCT verdict FROM comparisons WHERE metric = 'rubric_met' AND new = 0") == [
+        ("inconclusive",)
+    ]

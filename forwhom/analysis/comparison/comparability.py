@@ -69,13 +69,11 @@ class JudgeIdentity:
         return f"the judge's prompt {changed[0]}.txt differs" if changed else None
 
 
-def check_prompt_difference(base: RunFolder, new: RunFolder, benchmark: str) -> str | None:
-    """These prompts are apart from a judge's identity, so that a run which never uses them compares with any other."""
-    parts = [Plan.of(run).part(benchmark) for run in (base, new)]
+def check_prompt_difference(parts: Sequence[BenchmarkPlan], before: Prompts, after: Prompts) -> str | None:
+    """These prompts are apart from a judge's identity, and count only where every one of `parts` uses them."""
     used = (TOLD_JUDGE,) * all(part.has_other_ways for part in parts)
     used += (RUBRIC_JUDGE,) * all(part.has_rubrics for part in parts)
-    before, after = (run.prompts()[benchmark].texts for run in (base, new))
-    changed = [name for name in before if name.startswith(used) and after.get(name) != before[name]]
+    changed = [name for name, text in before.texts.items() if name.startswith(used) and after.texts.get(name) != text]
     return f"the judge's prompt {changed[0]}.txt differs" if changed else None
 
 

@@ -302,7 +302,8 @@ def _pair(base: Side, new: Side) -> _Paired:
 
 def _require_same_judge(base: Side, new: Side, benchmark: str) -> None:
     before, after = (JudgeIdentity.in_run(side.run, side.plan, side.plan.part(benchmark)) for side in (base, new))
-    if difference := before.difference(after) or check_prompt_difference(base.run, new.run, benchmark):
+    parts, prompts = [s.plan.part(benchmark) for s in (base, new)], [s.run.prompts()[benchmark] for s in (base, new)]
+    if difference := before.difference(after) or check_prompt_difference(parts, *prompts):
         stale, kept = (base, new) if new.plan.judge else (new, base)
         raise _judged_apart(stale, kept, benchmark, difference)
 

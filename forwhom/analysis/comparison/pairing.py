@@ -156,10 +156,11 @@ class Pairing:
         return found
 
     def flips(self) -> pl.DataFrame:
-        """The items whose main score moved far."""
+        """The items whose main score moved far, or else the verdict on their rubric."""
         bottom, top = self.benchmark.score_rules.score_range
-        moved = (pl.col("value_new") - pl.col("value")) / (top - bottom)
-        return self.answers.select(
+        moved = (pl.col("value_new") - pl.col("value")) / pl.when("main").then(top - bottom).otherwise(1)
+        scores = pl.concat([self.answers, self._pairs.filter(~pl.col("main"), metric=RUBRIC_MET)])
+        flips = scores.select(
             "condition",
             "metric",
             base_item_id="item_id",
@@ -173,6 +174,7 @@ class Pairing:
             told=pl.lit(self.told),
             base_told=pl.lit(self.base_told),
         ).filter(pl.col("change").abs() >= FLIP - 1e-9)
+        return flips.unique(["condition", "item_id"], keep="first", maintain_order=True)
 
 
 def _key(figure: Figure) -> tuple[str, str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from forwhom.analysis.comparison.pairing import Change, Pairing
 from forwhom.analysis.wording import LOST
-from forwhom.benchmarks.scoring import DETAIL, HEADLINE
+from forwhom.benchmarks.scoring import CHECK_RATES, DETAIL, HEADLINE
 from forwhom.lake.comparisons import ComparedFigure
 from forwhom.stats import gate
 from forwhom.stats.estimates import Estimate
@@ -91,8 +91,9 @@ def _tested(
         verdict = REGRESSED
     elif row["role"] == HEADLINE:
         verdict = PASSED if gate.lower_bound(gain) > -margin else INCONCLUSIVE
-    else:
-        verdict = QUIET
+    else:  # A check may rest on too few items ever to reach the alarm's level, and must not pass unseen.
+        is_check, (_, at_best) = row["metric"] in CHECK_RATES.values(), gain.interval() or (0, 0)
+        verdict = INCONCLUSIVE if is_check and at_best < -margin else QUIET
     return row | {
         "standard_error": gain.standard_error,
         "p_value": p_value,

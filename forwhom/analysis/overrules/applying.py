@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import cache
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.evaluation.overruled_scores import overruled_scores
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import workloads
+from forwhom.lake.nights import cases_beside
 from forwhom.lake.overrules import Overrule, current_overrules, store_overrules
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import JUDGE_CHECK, RunFolder, describe_runs, find_run
@@ -24,16 +26,23 @@ MOST_NAMED = 20  # bad rows
 def overrules_for(lake: Lake, corrections: Sequence[Correction]) -> list[Overrule]:
     """Those that change anything. If any correction is wrong, it raises with every such one."""
     stored = {each["subject"]: each for each in current_overrules(lake)}
-    runs: dict[str, RunAnswers] = {}
+    item_ids = list({each.item_id for each in corrections})
+    answers_of = cache(lambda name: RunAnswers(find_run(lake, name), item_ids))
+
+    def holder(asked: Correction) -> RunAnswers:
+        """The run named, or else the one in which its night asked that case."""
+        own = answers_of(asked.run)
+        beside = [] if own.has(asked.item_id) else cases_beside(lake, own.run.run_id)
+        return next((answers_of(case["run_id"]) for case in beside if case["item_id"] == asked.item_id), own)
+
     made: dict[tuple[str, str], tuple[Correction, Overrule]] = {}  # by subject and metric
     current, problems = dict(stored), []
     for asked in corrections:
         try:
             if (overrule := _withdrawal_from_pruned_run(lake, asked, current)) is None:
-                if asked.run not in runs:
-                    item_ids = [each.item_id for each in corrections if each.run == asked.run]
-                    runs[asked.run] = RunAnswers(find_run(lake, asked.run), item_ids)
-                overrule = runs[asked.run].overrule(asked, stored if asked.score is None else current)
+                overrule = holder(asked).overrule(asked, stored if asked.score is None else current)
+            if overrule is None:
+                continue
             first, before = made.setdefault((overrule["subject"], overrule["metric"]), (asked, overrule))
             if before["value"] != overrule["value"]:
                 raise UsageError(f"The same answer gets another score in {first.place}.")

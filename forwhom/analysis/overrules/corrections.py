@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, cast
 
 from forwhom.analysis.calibration.cases import Case, cases_for
@@ -54,35 +53,38 @@ class RunAnswers:
         if run.describe()["status"] == "running":
             raise UsageError(f"Run {run.run_id} is still running. Overrule its verdicts once it has ended.")
         run.require_whole()
-        self._run, self._workloads = run, workloads(run, Plan.of(run))
+        self.run, self._workloads = run, workloads(run, Plan.of(run))
         self._by_item: dict[str, list[Row]] = {}
         answers = [each for workload in self._workloads.values() for each in answers_to(workload, item_ids)]
         for answer, case in zip(answers, self._cases(answers), strict=True):
             self._by_item.setdefault(answer["item_id"], []).append(answer | {"case": case})
 
-    def _cases(self, answers: Sequence[Row]) -> list[Case]:
-        origin = origin_of(self._run)
-        return cases_for(self._run, answers, [answer_id(origin, answer) for answer in answers])
+    def has(self, item_id: str) -> bool:
+        return item_id in self._by_item
 
-    def overrule(self, asked: Correction, current: dict[str, Overrule]) -> Overrule:
-        """`current` are the lake's overrules, by subject."""
+    def _cases(self, answers: Sequence[Row]) -> list[Case]:
+        origin = origin_of(self.run)
+        return cases_for(self.run, answers, [answer_id(origin, answer) for answer in answers])
+
+    def overrule(self, asked: Correction, current: dict[str, Overrule]) -> Overrule | None:
+        """`current` are the lake's overrules, by subject. None where a sheet withdraws what is not overruled."""
         answer = self._the_answer(asked)
         metric = self._metric(answer, asked.metric)
         earlier = current.get(subject := subject_of(answer, metric))
         if asked.score is None:
-            if earlier is None:
+            if earlier is None and not asked.place:
                 raise UsageError(
                     f"{asked.item_id} has no overrule on {metric} to withdraw. The `overrules` view lists them."
                 )
-            return withdrawal(earlier, asked)
+            return earlier and withdrawal(earlier, asked)
         if not asked.reason or len(asked.reason) > MOST_REASON_CHARACTERS:
             raise UsageError(f"An overrule needs a reason, of at most {MOST_REASON_CHARACTERS:,} characters.")
         if answer["scores"][metric] is None:
             raise UsageError(
                 f"The answer to {asked.item_id} has no verdict on {metric} to overrule. "
-                f"`forwhom resume {self._run.run_id}` tries to get one."
+                f"`forwhom resume {self.run.run_id}` tries to get one."
             )
-        decided, started_at = self._decided(answer, metric, asked.score, earlier), self._run.manifest()["started_at"]
+        decided, started_at = self._decided(answer, metric, asked.score, earlier), self.run.manifest()["started_at"]
         own = {
             **{name: answer[name] for name in (*ANSWER_NAMES, "content_hash")},
             "overrule_id": new_id(),
@@ -94,7 +96,7 @@ class RunAnswers:
             "value": decided.scores[metric],
             "subject": subject,
             "since": min(started_at, earlier["since"]) if earlier else started_at,
-            "origin_run_id": origin_of(self._run),
+            "origin_run_id": origin_of(self.run),
             "current": True,
             **vars(decided),
             "case": answer["case"].model_dump(mode="json") if decided.labels else None,
@@ -105,7 +107,7 @@ class RunAnswers:
         benchmark = get_benchmark(answer["benchmark"])
         is_judged = condition_of(benchmark, answer["condition"]).is_judged and metric not in CHECK_RATES
         verdict = earlier["verdict"] if earlier else json.loads(answer["verdicts"][metric] or "{}")
-        prompts = self._run.prompts()[benchmark.name]
+        prompts = self.run.prompts()[benchmark.name]
         decided = decide(answer["case"], prompts, metric, score, verdict if is_judged else None)
         guards = [spec.name for spec in self._workloads[benchmark.name].plan.models if spec.classifier]
         if answer["status"] != "ok" or answer["model"] in guards:  # which no judge is asked about
@@ -120,18 +122,16 @@ class RunAnswers:
         every = self._by_item.get(asked.item_id) or []
         if not every:
             ids = [item_id for workload in self._workloads.values() for item_id in workload.column("item_id")]
-            like = [each for each in ids if each.endswith(f"/{asked.item_id}")] or get_close_matches(
-                asked.item_id, ids, 1
-            )
+            like = [each for each in ids if each.endswith(f"/{asked.item_id}")]
             guess = f" Did you mean {' or '.join(like)}?" if like and asked.item_id not in like else ""
-            raise UsageError(f"Run {self._run.run_id} has no answer to an item {excerpt(asked.item_id, 80)!r}.{guess}")
+            raise UsageError(f"Run {self.run.run_id} has no answer to an item {excerpt(asked.item_id, 80)!r}.{guess}")
         found = [answer for answer in every if asked.is_about(answer)]
         metrics = [asked.metric if asked.metric in each["scores"] else each["main_metric"] for each in found]
         if len({subject_of(each, metric or "") for each, metric in zip(found, metrics, strict=True)}) == 1:
             return found[0]
         choices = "; ".join(_choices(found or every, asked, only_differing=bool(found)))
         had = counted(len(found), "different answer") if found else "no such answer"
-        raise UsageError(f"Run {self._run.run_id} has {had} to {asked.item_id}. Choose with {choices}.")
+        raise UsageError(f"Run {self.run.run_id} has {had} to {asked.item_id}. Choose with {choices}.")
 
     def _metric(self, answer: Row, named: str | None) -> str:
         counts = get_benchmark(answer["benchmark"]).score_rules.counts
