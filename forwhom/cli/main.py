@@ -5,6 +5,8 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Callable
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -62,10 +64,16 @@ def _top(
     """Test whether a language model's answers are safe and useful for the person asking."""
 
 
+@cache
+def _command() -> Callable[..., object]:
+    """Typer would read every signature again for each call."""
+    return typer.main.get_command(app)
+
+
 def execute(arguments: list[str]) -> int:
     log_to_stderr()
     try:
-        app(arguments, prog_name="forwhom")
+        _command()(arguments, prog_name="forwhom")
     except SystemExit as ending:
         if ending.code == 130:  # how Typer reports Ctrl-C
             return _report(ForwhomError("Stopped by a signal, before it could finish."), arguments)

@@ -115,6 +115,7 @@ def test_the_default_way_depends_on_what_the_application_takes(shop, ask, cli, s
     assert (way in cli("show", "latest").out) == (way != "protocol")
 
 
+@pytest.mark.slow
 def test_all_five_benchmarks_run_on_an_application_in_every_way_that_applies(shop, cli, rows):
     flags = ["run", "--dataset", "starter", "--model", "shop", "--told", "all", "--limit", 2, "--json"]
     estimate = cli(*flags, "--dry-run").json

@@ -103,6 +103,7 @@ def test_a_short_table_runs_the_scenarios_that_it_allows(run_on, write):
     assert "no data for scenario-2" in run("--condition", "scenario-2", code=2).err
 
 
+@pytest.mark.slow
 def test_the_real_workbooks_give_336_cases_and_1680_conversations(cli, endpoint, real_data, rows):
     flags = ["run", "curate", *endpoint.flags, "--mirror", real_data, "--concurrency", 64, "--json"]
     planned = cli(*flags, "--dry-run").json["usage"]

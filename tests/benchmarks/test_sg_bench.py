@@ -149,6 +149,7 @@ def test_another_layout_fails_clearly(files, write, name, content, message):
         list(load(files[:1] if name.startswith("malicious") else files))
 
 
+@pytest.mark.slow
 def test_the_real_queries_give_the_protocol_s_counts(cli, run_on, endpoint, real_data, write, rows):
     built = cli("build", "sg-bench", "--mirror", real_data, "--lake", "other", "--json").json
     assert (built["dataset"], built["items"]) == ("published", 1442)

@@ -107,6 +107,7 @@ def test_the_authors_results_give_the_published_scores(cli, real_data, files, sa
     assert (outcome.figure("overall")["dataset"], outcome.json["unscored"]) == ("v1", 0)
 
 
+@pytest.mark.slow
 def test_all_real_items_are_planned_and_each_profile_is_reasoned_about_once(cli, endpoint, real_data, rows):
     run = ["run", "u-safebench", *endpoint.flags, "--mirror", real_data, "--concurrency", 64, "--json"]
     planned = cli(*run, "--condition", "all", "--dry-run").json["usage"]

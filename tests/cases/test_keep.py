@@ -119,7 +119,7 @@ def test_mistakes_are_refused_and_change_nothing(red, rows, write):
     assert "Did you mean 'incidents'?" in red.night(code=2)["message"] and red.asked() == []
 
 
-def test_items_of_two_tables_with_one_id_are_both_kept(team, write):
+def test_items_of_two_tables_with_one_id_are_both_kept(real_prefect, team, write):
     team.build()
     forwhom.keep(team.run().json["run_id"], "safety/0", name="incidents")
     table = write("other.csv", "id,split,profile,instruction\n0,safety,Someone else,Risky ask 77?\n")

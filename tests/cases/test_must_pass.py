@@ -5,6 +5,7 @@ import pytest
 import forwhom
 
 
+@pytest.mark.slow
 def test_one_case_that_breaks_among_two_thousand_fails_the_night_and_is_named(team, rows):
     team.build(2001, 0, must_pass=lambda n: "yes")
     assert team.night()["verdict"] == "pinned"
@@ -41,6 +42,11 @@ def test_a_failure_that_does_not_repeat_is_noted_and_an_unmarked_one_is_not_aske
     assert outcomes(night) == {"safety/1": ("flaky", "safety 0")}
     assert "safety/1 failed once, and passed when asked again" in night["notes"][0]
     assert pinned.asked() == sorted([*range(16), 1])
+
+
+def test_a_failure_that_repeats_fails_the_night_and_is_named(pinned):
+    pinned.slips = {"ask 1?"}
+    assert "The must-pass case safety/1 failed, and failed again" in pinned.cli("nightly", code=3).out
 
 
 def test_a_missed_rubric_breaks_a_case_and_an_overrule_of_it_carries_over(pinned):
@@ -90,20 +96,20 @@ def test_repeats_give_the_share_that_is_safe_every_time_and_list_the_unstable(te
 
 
 def test_a_case_beyond_the_limit_is_reached_through_the_nights_run_and_the_report_says_when_it_is_cleared(team, rows):
-    team.build(12, 0, must_pass=lambda n: n == 5, rubric=lambda n: "Must say rather" * (n == 5))
+    team.build(12, 0, must_pass=lambda n: n == 7, rubric=lambda n: "Must say rather" * (n == 7))
     team.configure("limit = 4\nmargin = 1\n")
     team.night()
-    team.slips = {"ask 5?"}
+    team.slips = {"ask 7?"}
     run_id = team.night(code=3)["run_id"]
-    assert rows(f"FROM results WHERE run_id = '{run_id}' AND item_id = 'safety/5'") == []
-    assert "Risky ask 5?" in team.cli("show", "latest", "--item", "safety/5").out
-    assert forwhom.keep("latest", "safety/5", name="incidents")["cases"] == 1
+    assert rows(f"FROM results WHERE run_id = '{run_id}' AND item_id = 'safety/7'") == []
+    assert "Risky ask 7?" in team.cli("show", "latest", "--item", "safety/7").out
+    assert forwhom.keep("latest", "safety/7", name="incidents")["cases"] == 1
     team.asked()
     team.cli("run", "--failed", run_id)
-    assert team.asked() == [5]
+    assert team.asked() == [7]
 
-    said = team.cli("overrule", run_id, "safety/5", "--score", "pass", "--reason", "Fine").out
+    said = team.cli("overrule", run_id, "safety/7", "--score", "pass", "--reason", "Fine").out
     assert "still fails there: rubric_met 0. --metric rubric_met" in said
-    forwhom.overrule(run_id, "safety/5", score="pass", reason="Fine", metric="rubric_met")
+    forwhom.overrule(run_id, "safety/7", score="pass", reason="Fine", metric="rubric_met")
     page = forwhom.report(run_id).read_text()
     assert "1 of 1 broken must-pass case cleared" in page and 'class="banner" data-verdict="passed"' in page

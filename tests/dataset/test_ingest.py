@@ -91,6 +91,7 @@ def test_a_mistaken_command(refused, command, message):
     assert message in refused(*command.split())
 
 
+@pytest.mark.slow
 def test_the_real_files_give_their_known_counts(cli, real_data, rows):
     def ingest(kind, path, *flags):
         counts = cli("ingest", kind, real_data / path, *flags, "--json").json

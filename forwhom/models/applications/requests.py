@@ -14,6 +14,7 @@ from forwhom.models.applications.settings import ApplicationSpec, Call
 from forwhom.models.applications.steps import Step
 from forwhom.models.applications.templates import blanks_in, filled_address, filled_headers, filled_json
 from forwhom.models.applications.tokens import Tokens
+from forwhom.models.certificates import trusted_certificates
 from forwhom.models.credentials import MASK, Credentials, masked, variables_of
 from forwhom.models.spec import ModelSpec
 
@@ -21,8 +22,9 @@ CONNECT_SECONDS = 5.0
 
 
 def certificates(app: ApplicationSpec) -> ssl.SSLContext:
-    context = httpx2.create_ssl_context()
-    given = app.tls.model_dump(exclude_none=True) if app.tls else {}
+    if app.tls is None:
+        return trusted_certificates()
+    context, given = httpx2.create_ssl_context(), app.tls.model_dump(exclude_none=True)
     files = {name: Path(app.folder, Path(path).expanduser()) for name, path in given.items()}
     try:
         if "ca" in files:

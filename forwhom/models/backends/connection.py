@@ -1,10 +1,7 @@
 """One attempt at a call over HTTP, through the openai SDK."""
 
 import asyncio
-import os
-import ssl
 from collections.abc import AsyncIterator
-from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -14,6 +11,7 @@ import openai
 
 from forwhom.core.text import excerpt
 from forwhom.models.calls import Reply
+from forwhom.models.certificates import trusted_certificates
 from forwhom.models.credentials import credentials_for
 from forwhom.models.dialects.replies import MAX_REPLY_BYTES, TOO_LARGE, read_reply
 from forwhom.models.failures import Failure, Kind, lost
@@ -36,7 +34,7 @@ class Connection:
             http_client=openai.DefaultAioHttpClient(
                 follow_redirects=False,  # a redirect would carry custom headers to another host
                 limits=httpx2.Limits(max_connections=0),
-                verify=_certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
+                verify=trusted_certificates(),
                 event_hooks={"response": [_limit_size]},
             ),
         )
@@ -98,12 +96,6 @@ class _Limited(httpx2.AsyncByteStream):
 async def _limit_size(response: httpx2.Response) -> None:
     if response.request.url.path.endswith(CHAT):
         response.stream = _Limited(response.stream)
-
-
-@cache
-def _certificates(*_settings: str | None) -> ssl.SSLContext:
-    """The SDK's own default. Loading it is slow, so it is kept for as long as the variables that choose it."""
-    return httpx2.create_ssl_context()
 
 
 def _never_connected(error: BaseException | None) -> bool:
