@@ -12,7 +12,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--forwhom-suite", action="append", default=[], metavar="NAME", help="Run this suite as tests. Repeats.")
     add("--forwhom-set", action="append", default=[], metavar="NAME", help="Run only this regression set. Repeats.")
     add("--forwhom-config", metavar="FILE", help="The settings file. Default: forwhom.toml.")
-    add("--forwhom-lake", metavar="DIR", help="Where results are kept. Default: data/lake.")
+    add("--forwhom-lake", metavar="DIR|URL", help="Where results are kept. Default: data/lake.")
 
 
 def _is_asked_for(config: pytest.Config) -> bool:

@@ -86,6 +86,9 @@ def ingest(
     workers: int | None,
     dask: str | None,
 ) -> Ingested:
+    if dask and lake.is_in_bucket:
+        log.warning("Raw files are read on this machine, since the cluster's workers share no disk with it.")
+        dask = None
     threads: Any = ThreadPoolTaskRunner(max_workers=workers or min(os.cpu_count() or 1, 4))
     parallel = on_cluster(ingest_flow, dask) if dask else ingest_flow.with_options(task_runner=threads)
     named = [str(path.absolute() if dask else path) for path in paths]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from forwhom.analysis.calibration.judge_check import CheckPlan, new_check, outco
 from forwhom.analysis.must_pass import settle
 from forwhom.analysis.wording import with_verdict
 from forwhom.config.settings import Config
+from forwhom.core.clock import new_id
 from forwhom.core.errors import UsageError
 from forwhom.dataset.validation import start_validator
 from forwhom.engine.record import new_run, record_failure, reopen
@@ -31,11 +33,12 @@ from forwhom.lake.call_cache import StaleVerdicts, forget_verdicts
 from forwhom.lake.nights import night_of
 from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder, run_ids
+from forwhom.lake.runs import RunFolder
 from forwhom.models.client import verdict_prefix
 from forwhom.nights import fresh_datasets, messages
 from forwhom.nights.drift import AnchorSample, AnswerKeys
-from forwhom.nights.night import Night, fail_misconfigured
+from forwhom.nights.false_starts import fail_misconfigured, never_unheard
+from forwhom.nights.night import Night
 from forwhom.tasks.gate import gate
 from forwhom.tasks.report_night import publish_summary, report_night
 
@@ -53,15 +56,22 @@ def nightly(
     suite: str, config_path: str, lake_path: str, night_id: str | None = None, run_id: str | None = None
 ) -> State[Any]:
     """With `run_id`, it gates that run, which an earlier night left unfinished. A scheduled night has no `night_id`."""
-    lake = Lake.open(lake_path)
-    try:
-        night = Night(Config(config_path), lake, suite, night_id)
-    except UsageError as error:
-        fail_misconfigured(Path(config_path), lake, suite, error, night_id)
-        raise
+    is_scheduled, night_id = night_id is None, night_id or new_id()
+    # The command that starts any other night sees to what stops it.
+    with never_unheard(Path(config_path), suite, night_id) if is_scheduled else nullcontext():
+        lake = Lake.open(lake_path)
+        try:
+            night = Night(Config(config_path), lake, suite, night_id)
+        except UsageError as error:
+            fail_misconfigured(Path(config_path), lake, suite, error, night_id)
+            raise
+        return _take_turn(night, run_id, is_scheduled)
+
+
+def _take_turn(night: Night, run_id: str | None, is_scheduled: bool) -> State[Any]:
     with night.turn() as is_ours:
         # Nights that were missed, as in a power cut, all start at once, and one does for all.
-        if night_id is None and night.is_covered(flow_run.scheduled_start_time):
+        if is_scheduled and night.is_covered(flow_run.scheduled_start_time):
             return Completed(name="Covered", message="Another night of the suite has started since this one was due.")
         try:
             if is_ours and run_id:
@@ -82,6 +92,7 @@ def nightly(
 def _test(night: Night) -> None:
     night.begin("checking its settings")
     request, expectations = night.request, night.config.own_expectations()
+    night.require_baseline()
     start_validator()
     night.begin("making its datasets")
     for kind, files, selection in fresh_datasets.ingests(night):
@@ -123,7 +134,7 @@ def _ask_regression_sets(night: Night) -> None:
 def _gate_resumed(night: Night, run_id: str) -> None:
     earlier = night_of(night.lake, run_id)
     asked = earlier.get("set_run_ids", []) if earlier else []
-    if len(asked) == len(night.set_requests) and {*asked} <= {*run_ids(night.lake)}:
+    if len(asked) == len(night.set_requests) and all(RunFolder(night.lake, each).exists() for each in asked):
         night.record["set_run_ids"] = asked
     else:
         _ask_regression_sets(night)
@@ -224,7 +235,8 @@ def _rejudged(night: Night, source: RunFolder) -> RunFolder:
     if run := night.unfinished_rejudge(source):
         with run.held():
             left = night.settings.max_cost
-            reopen(run, Plan.of(run).with_pace({"max_cost": None if left is None else budgeted(run) + left}))
+            plan = Plan.of(run).moved_to(night.config.path)
+            reopen(run, plan.with_pace({"max_cost": None if left is None else budgeted(run) + left}))
             _finish(night, run)
     else:
         with rejudging(source, night.request.judge.name, night.config, night.settings) as run:

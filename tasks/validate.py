@@ -16,7 +16,8 @@ from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import Sharded
 from forwhom.lake.tables import ANSWER_NAMES
-from forwhom.lake.views import literal, scan, typed_view
+from forwhom.lake.view_definitions import literal, typed_view
+from forwhom.lake.views import scan
 
 MANY_SHARDS = 40
 

@@ -34,7 +34,7 @@ def pytest_collection_modifyitems(items):
     """Tests that share something slow to start go to one process. Groups go first, and slow tests last."""
     items.sort(key=lambda item: bool(item.get_closest_marker("slow")))
     for item in items:
-        shared = [name for name in ("real_prefect", "forked", "runs") if name in item.fixturenames]
+        shared = [name for name in ("s3", "real_prefect", "forked", "runs") if name in item.fixturenames]
         shared += [mark.name for mark in item.iter_markers("hypothesis")]  # which first parses every imported module
         if shared and not item.get_closest_marker("xdist_group") and not item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.xdist_group(shared[0]))

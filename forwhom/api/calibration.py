@@ -16,6 +16,7 @@ from forwhom.api.queries import Run, RunFailed, show
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.config.models import check_callable, judge_spec
+from forwhom.config.new_lake import create_lake
 from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, explicit, settings_among
 from forwhom.core.coroutines import run_apart
@@ -110,7 +111,7 @@ def calibrate(
     if dry_run:
         plans = [CheckPlan.for_judge(spec, [benchmark], chosen) for spec in specs]
         return run_apart(estimate_checks(plans, texts, labelled.cases))
-    store.create()
+    create_lake(store)
     found = []
     runs: list[RunFolder] = []
     if labelled.published:

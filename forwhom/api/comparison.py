@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from forwhom.api.arguments import PathLike
 from forwhom.api.queries import Run, RunFailed, show
 from forwhom.config.settings import Config
-from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.core.errors import Damaged, UsageError
 from forwhom.core.text import counted
 from forwhom.evaluation.plan import Plan
 from forwhom.lake import baselines
@@ -118,5 +118,5 @@ def _scored(run: RunFolder) -> int:
     """Zero for one that is gone or damaged, since moving the baseline is how a user gets past that."""
     try:
         return run.manifest()["scored"] or 0
-    except (ForwhomError, OSError):
+    except (Damaged, OSError):
         return 0

@@ -13,6 +13,7 @@ from forwhom.benchmarks.conditions import needs_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.config.models import assistant_spec, check_callable
+from forwhom.config.new_lake import create_lake
 from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, explicit, settings_among
 from forwhom.core.coroutines import run_apart
@@ -54,7 +55,7 @@ def build(
     chosen = configured.settings({"benchmarks": benchmark, "mirror": mirror})
     store, plan = open_lake(lake, config), plan_build(get_benchmark(benchmark), as_paths(files), name, chosen.mirror)
     with reading_as(encoding), Launcher(configured) as launcher:
-        store.create()
+        create_lake(store)
         return launcher.dataset(store, replace(plan, roles=roles)).manifest()
 
 
@@ -87,7 +88,7 @@ def ingest(
     chosen = configured.settings({"mirror": mirror, "dask": dask}, evaluating=False)
     files = raw_selection.files_for(kind, named, chosen.mirror)
     with Launcher(configured) as launcher:
-        store.create()
+        create_lake(store)
         return launcher.ingest(store, kind, files, selection, workers, chosen.dask)
 
 

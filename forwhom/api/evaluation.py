@@ -1,6 +1,7 @@
 """The commands that evaluate. Each checks all that it can before Prefect starts."""
 
 from functools import partial
+from itertools import islice
 from typing import Never
 
 from forwhom.analysis.calibration.judge_check import CheckPlan
@@ -9,7 +10,7 @@ from forwhom.api.launcher import Launcher
 from forwhom.api.nights import gate_resumed
 from forwhom.api.queries import Run, show
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.config.locations import open_lake
+from forwhom.config.locations import config_file, open_lake
 from forwhom.config.models import check_callable, is_guard_model, judge_spec
 from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, explicit, from_environment, settings_among
@@ -22,7 +23,8 @@ from forwhom.evaluation.dry_run import DryRun, estimate
 from forwhom.evaluation.partial_request import request_for
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.request import rejudging
-from forwhom.lake.runs import JUDGE_CHECK, describe_runs
+from forwhom.lake.run_search import newest_runs
+from forwhom.lake.runs import JUDGE_CHECK
 from forwhom.models.spec import ModelSpec
 from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths, files_in
@@ -109,12 +111,13 @@ def resume(
     changes = {name: value for name, value in from_environment().items() if name in flags}
     changes |= explicit(flags).model_dump(exclude_unset=True)
     if run == "latest":  # a judge check or a confirming run is never the latest, unless it needs finishing
-        newest = describe_runs(open_lake(lake, config))[-1:]
+        newest = list(islice(newest_runs(open_lake(lake, config)), 1))
         run = newest[0]["run_id"] if newest and newest[0]["status"] != "completed" else run
     folder = show(run, lake=lake, config=config)._folder
     with folder.held():
         manifest = folder.manifest()
         plan = _PLANS.get(manifest["kind"], Plan).model_validate(manifest["plan"]).with_pace(changes)
+        plan = plan.moved_to(config_file(config))
         was_complete = manifest["status"] == "completed"
         is_done = manifest["status"] == "unjudged" or (was_complete and not manifest["unscored"])
         if not is_done or folder.lost_files():

@@ -8,17 +8,20 @@ from pathlib import Path
 from forwhom.api.arguments import PathLike, estimates_if_dry
 from forwhom.api.launcher import Launcher
 from forwhom.config.locations import config_file, open_lake
+from forwhom.config.new_lake import create_lake
 from forwhom.config.settings import Config
+from forwhom.core.clock import new_id
 from forwhom.core.coroutines import run_apart
-from forwhom.core.errors import UsageError
+from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.evaluation.dry_run import DryRun, estimate
 from forwhom.lake.comparisons import Comparison, read_comparison
 from forwhom.lake.datasets import current_dataset
 from forwhom.lake.groups import GroupChange
-from forwhom.lake.nights import NightRecord, night_of, stored_nights
+from forwhom.lake.nights import NightRecord, night_of, stored_night
 from forwhom.lake.runs import CONFIRM, RunFolder
 from forwhom.models.budget import total_cost
-from forwhom.nights.night import Night, fail_misconfigured
+from forwhom.nights.false_starts import fail_misconfigured, never_unheard
+from forwhom.nights.night import Night
 from forwhom.runtime.server import Server
 
 UI_PORT = 4200
@@ -34,15 +37,17 @@ def nightly(
     suite: str | None = None, *, dry_run: bool = False, lake: PathLike | None = None, config: PathLike | None = None
 ) -> NightResult | DryRun:
     """Run a suite and gate it. Returns what `--json` prints, however the night ended: see `verdict` and `exit_code`."""
-    try:
-        configured = Config(config)
-    except UsageError as error:
-        if not dry_run and (file := config_file(config)) and file.exists():
-            with contextlib.suppress(UsageError):  # it may not even say where the lake is
-                fail_misconfigured(file, open_lake(lake, config), suite, error, None)
-        raise
-    night = Night(configured, open_lake(lake, config), configured.suite_named(suite))
-    return _estimate(night) if dry_run else _go_through(night)
+    file, night_id = config_file(config), new_id()
+    with contextlib.nullcontext() if dry_run else never_unheard(file, suite, night_id):
+        try:
+            configured = Config(config)
+        except UsageError as error:
+            if not dry_run and file and file.exists():
+                with contextlib.suppress(ForwhomError):  # it may not even say where the lake is
+                    fail_misconfigured(file, open_lake(lake, config), suite, error, night_id)
+            raise
+        night = Night(configured, open_lake(lake, config), configured.suite_named(suite), night_id)
+        return _estimate(night) if dry_run else _go_through(night)
 
 
 def gate_resumed(run: RunFolder, was_complete: bool, config: PathLike | None) -> RunFolder:
@@ -70,7 +75,7 @@ def _go_through(night: Night, run_id: str | None = None) -> NightResult:
     configured, night_id = night.config, night.record["night_id"]
 
     def stored() -> NightRecord:
-        return next((each for each in stored_nights(night.lake) if each["night_id"] == night_id), night.record)
+        return stored_night(night.lake, night_id) or night.record
 
     try:
         _check(night)
@@ -80,7 +85,7 @@ def _go_through(night: Night, run_id: str | None = None) -> NightResult:
     except (KeyboardInterrupt, Exception) as error:
         # Nobody watches a scheduled command, so what stops the flow itself has to be told too.
         if not stored()["finished_at"]:
-            night.lake.create()
+            create_lake(night.lake)
             night.record = stored()
             night.fail(error)
             night.close()
@@ -114,6 +119,7 @@ def _estimate(night: Night) -> DryRun:
 
 
 def _check(night: Night) -> None:
+    night.require_baseline()
     for request in [*night.set_requests, *([] if night.suite.builder else [night.request])]:
         request.datasets()
 
@@ -128,8 +134,8 @@ def schedule(suites: Sequence[str], port: int | None, lake: PathLike | None, con
     for night in nights:
         _check(night)
         _check_cron(night)
-    store.create()
-    server = Server(store.folder("cache") / "prefect", UI_PORT if port is None else port)
+    create_lake(store)
+    server = Server(store.local(store.folder("cache")) / "prefect", UI_PORT if port is None else port)
     try:
         from forwhom.flows.nightly import nightly
         from forwhom.runtime.schedules import serve

@@ -8,10 +8,13 @@ from forwhom.api.arguments import PathLike
 from forwhom.benchmarks.registry import benchmark_names, get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import ForwhomError
+from forwhom.lake.narrowing import narrowed
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder, find_run
+from forwhom.lake.run_search import find_run
+from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Columns
-from forwhom.lake.views import Views, literal
+from forwhom.lake.view_definitions import literal
+from forwhom.lake.views import Views
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,13 +44,16 @@ class Run:
     @property
     def metrics(self) -> "pl.DataFrame":
         """Its rows of the `metrics` view."""
-        return sql(f"FROM metrics WHERE run_id = {literal(self.run_id)}", lake=self._folder.lake.path)
+        return self._rows("metrics")
 
     @property
     def results(self) -> "pl.DataFrame":
         """Its rows of the `results` view."""
-        order = "model, benchmark, condition, item_id, repeat"
-        return sql(f"FROM results WHERE run_id = {literal(self.run_id)} ORDER BY {order}", lake=self._folder.lake.path)
+        return self._rows("results", "ORDER BY model, benchmark, condition, item_id, repeat")
+
+    def _rows(self, view: str, order: str = "") -> "pl.DataFrame":
+        views = open_views(narrowed(self._folder.lake, [self.run_id]))
+        return views.query(f"FROM {view} WHERE run_id = {literal(self.run_id)} {order}", _as_frame)
 
     def summary(self) -> "Summary":
         """What `forwhom show --json` prints."""

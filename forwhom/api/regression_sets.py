@@ -12,6 +12,7 @@ from forwhom.api.launcher import Launcher
 from forwhom.api.queries import Run, show
 from forwhom.benchmarks.registry import benchmark_names
 from forwhom.config.locations import open_lake
+from forwhom.config.new_lake import create_lake
 from forwhom.config.settings import Config
 from forwhom.core.errors import UsageError
 from forwhom.core.text import well_formed
@@ -64,11 +65,11 @@ def keep(
         raise UsageError("--failed keeps every item that failed. Leave out the items and --baseline.")
     if len(rubric := well_formed(rubric or "").strip()) > MOST_RUBRIC_CHARACTERS:
         raise UsageError(f"--rubric takes at most {MOST_RUBRIC_CHARACTERS:,} characters.")
-    source, base = (each and show(each, lake=store.path)._folder for each in (run, baseline))
+    source, base = (each and show(each, lake=str(store.path))._folder for each in (run, baseline))
     chosen = _chosen(source, item_ids, failed, base or None, benchmark) if source else {}
     if output and not force and not (file and Path(file).resolve() == Path(output).resolve()):
         check_output(store, name, Path(output).expanduser())
-    store.create()
+    create_lake(store)
     with datasets.set_lock(store, name).taken(FOREVER):
         before = RegressionSet.in_lake(store, name) if not file or _is_readable(store, name) else RegressionSet()
         cases = RegressionSet.in_file(Path(file).expanduser()) if file else before.model_copy(deep=True)

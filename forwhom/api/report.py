@@ -25,7 +25,7 @@ def report(
     """Write the HTML report of a run, of several side by side, or of a `dataset` named as BENCH/NAME.
 
     With `baseline`, each run is first compared with it, as by `compare`. Without `output`, one run's whole report
-    goes to its folder in the lake, and any other to the current folder. Returns the file's path.
+    goes to its folder in a lake on a disk, and any other to the current folder. Returns the file's path.
     """
     from forwhom.reports import html
     from forwhom.reports.scope import ReportedRun, Scope
@@ -53,7 +53,7 @@ def report(
 
     # A night's record points at the report in the run's folder, so only the plain report may replace that.
     is_plain = len(runs) == 1 and text and base is None
-    default = runs[0]._folder.report if is_plain else here
+    default = own if is_plain and isinstance(own := runs[0]._folder.report, Path) else here
     return html.write_report(Scope([reported(each) for each in runs], text=text), chosen or default)
 
 

@@ -160,7 +160,9 @@ class SuiteTests:
             return Outcome(
                 "\n".join([*floors.breaches(night.suite.floors, night.run.metric_rows()), *of_groups]) or None
             )
-        if (comparison := self._compared) is None:
+        if (comparison := self._compared) is None and night.suite.require_baseline:
+            return Outcome(f"The lake has no baseline {night.baseline_name!r}, and the suite sets require_baseline.")
+        if comparison is None:
             return Outcome(skipped=f"there is no baseline {night.baseline_name!r} yet. `forwhom nightly` pins one")
         if isinstance(test, FigureTest):
             return self._of_figure(test, comparison)

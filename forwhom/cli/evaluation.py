@@ -17,7 +17,8 @@ from forwhom.config.locations import open_lake
 from forwhom.core.text import dollars
 from forwhom.lake.comparisons import read_comparison
 from forwhom.lake.manifest import RUNS
-from forwhom.lake.runs import CONFIRM, JUDGE_CHECK, describe_runs
+from forwhom.lake.run_search import describe_runs
+from forwhom.lake.runs import CONFIRM, JUDGE_CHECK
 from forwhom.nights import messages
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli import calibration, cases, check, comparison, datasets, evaluation, nights, project, report, sql
+from forwhom.cli import calibration, cases, check, comparison, datasets, evaluation, lake, nights, project, report, sql
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.core.errors import ForwhomError, explain
 
@@ -31,6 +31,7 @@ app.command()(cases.keep)
 app.command()(nights.nightly)
 app.command()(nights.schedule)
 app.command()(nights.prune)
+app.add_typer(lake.app, name="lake")
 app.command()(calibration.calibrate)
 app.add_typer(calibration.labels, name="labels")
 app.command()(evaluation.export)
@@ -77,8 +78,10 @@ def execute(arguments: list[str]) -> int:
     except SystemExit as ending:
         if ending.code == 130:  # how Typer reports Ctrl-C
             return _report(ForwhomError("Stopped by a signal, before it could finish."), arguments)
-        if ending.code == 2 and "--json" in arguments and not isinstance(ending.__context__, typer.Exit):
-            print_json({"status": "error", "message": "A flag or an argument is wrong.", "exit_code": 2})
+        if ending.code == 2 and not isinstance(ending.__context__, typer.Exit):
+            nights.tell_of_refused(arguments)
+            if "--json" in arguments:
+                print_json({"status": "error", "message": "A flag or an argument is wrong.", "exit_code": 2})
         return int(ending.code or 0)
     except Exception as error:
         if os.environ.get("FORWHOM_DEBUG"):

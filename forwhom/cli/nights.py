@@ -1,6 +1,7 @@
 """The commands for running unattended: `nightly`, `schedule` and `prune`."""
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,9 +14,10 @@ from forwhom.cli.options import argument, flag, option
 from forwhom.cli.summary import print_estimate, print_worst
 from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.cli.verdict import print_comparison
-from forwhom.config.locations import open_lake
+from forwhom.config.locations import config_file, open_lake
 from forwhom.core.errors import UsageError
 from forwhom.core.text import counted, dollars
+from forwhom.lake.paths import LakePath
 from forwhom.lake.runs import RunFolder
 from forwhom.nights import messages
 
@@ -34,9 +36,14 @@ def nightly(
     as_json: o.Json = False,
 ) -> None:
     """Run a suite, compare it with its baseline, and notify. The exit codes are those of `compare`."""
-    if name and suite and name != suite:
-        raise UsageError("Give one suite. `forwhom schedule` serves several.")
-    files = formats_of(outputs)
+    try:
+        if name and suite and name != suite:
+            raise UsageError("Give one suite. `forwhom schedule` serves several.")
+        files = formats_of(outputs)
+    except UsageError:
+        if not dry_run:
+            _tell_of_flags(config, name or suite)
+        raise
     if dry_run:
         print_estimate(forwhom.nightly(name or suite, dry_run=True, lake=lake, config=config), as_json=as_json)
         return
@@ -58,6 +65,21 @@ def nightly(
     if night["message"]:
         warn(f"Error: {night['message']}")
     raise typer.Exit(night["exit_code"])
+
+
+def tell_of_refused(arguments: list[str]) -> None:
+    """A mistyped flag in a scheduled command would stop every night, unheard."""
+    words = [part for each in arguments for part in (each.split("=", 1) if each.startswith("--") else [each])]
+    if words[:1] == ["nightly"] and not {"--dry-run", "--help"} & {*words}:
+        after = dict(pairwise(words))
+        named = None if after.get("nightly", "-").startswith("-") else after["nightly"]
+        _tell_of_flags(after.get("--config"), after.get("--suite", named))
+
+
+def _tell_of_flags(config: Path | str | None, suite: str | None) -> None:
+    from forwhom.nights.false_starts import tell_unstored
+
+    tell_unstored(config_file(config), suite, "reading its command line")
 
 
 def schedule(
@@ -112,7 +134,7 @@ def _print_pruning(pruning: "PrunePlan") -> None:
     for run_id, reason in pruning.spared.items():
         say(f"Run {run_id} stays: {reason}.")
 
-    def size(folder: Path) -> str:
+    def size(folder: LakePath) -> str:
         return f"{pruning.lake.size_of(folder) / 1e6:,.1f}"
 
     rows = []

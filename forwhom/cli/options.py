@@ -27,7 +27,7 @@ def without(arguments: dict[str, Any], *names: str) -> dict[str, Any]:
 Benchmark = Annotated[str, argument("BENCH", "A benchmark, such as u-safebench.")]
 RunName = Annotated[str, argument("RUN", "A run's id or its start, `latest`, or a baseline.")]
 
-Lake = Annotated[Path | None, option("DIR", "Where results are kept. Default: data/lake.")]
+Lake = Annotated[str | None, option("DIR|URL", "Where results are kept, such as s3://BUCKET/lake. Default: data/lake.")]
 Config = Annotated[Path | None, option("FILE", "The settings file. Default: forwhom.toml.")]
 Json = Annotated[bool, flag("--json", "Print one JSON object.")]
 Details = Annotated[bool, flag("--details", "Also print p-values, detectable drops and more groups.")]

@@ -87,7 +87,7 @@ def _print_table(result: "DuckDBPyRelation") -> None:
 
 
 def _export(views: "Views", result: "DuckDBPyRelation", form: Format, output: Path | None, verbatim: bool) -> None:
-    from forwhom.lake.views import literal
+    from forwhom.lake.view_definitions import literal
 
     result.create_view("_result")
     columns = (_for(form, name, kind, verbatim) for name, kind, *_ in views.db.sql("DESCRIBE _result").fetchall())

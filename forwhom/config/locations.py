@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from forwhom.lake.clouds import is_url
 from forwhom.lake.root import Lake
 from forwhom.sources.toml_files import read_toml
 
@@ -17,7 +18,7 @@ def config_file(chosen: Path | str | None) -> Path | None:
 
 def open_lake(chosen: Path | str | None = None, config: Path | str | None = None) -> Lake:
     if named := chosen or os.environ.get("FORWHOM_LAKE"):
-        return Lake.open(Path(named))
+        return Lake.open(named)
     if (file := config_file(config)) and (configured := read_toml(file).get("lake")):
-        return Lake.open(file.parent / Path(str(configured)).expanduser())
+        return Lake.open(configured if is_url(configured) else file.parent / Path(str(configured)).expanduser())
     return Lake.open(Path("data/lake"))

@@ -18,7 +18,7 @@ from forwhom.config.locations import config_file
 from forwhom.config.suites import Names, NightSettings
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.paths import EXPECTATIONS
-from forwhom.lake.views import typed_view
+from forwhom.lake.view_definitions import typed_view
 from forwhom.models.applications.functions import name_of
 from forwhom.models.setting_types import Settings
 from forwhom.models.spec import ModelConfig, PanelConfig, Url, Variable
@@ -132,7 +132,7 @@ class ConfigFile(Settings):
     """All of forwhom.toml. Paths in it are relative to it."""
 
     lake: str | None = None
-    """The folder that holds datasets and runs. Default: `data/lake`."""
+    """The folder that holds datasets and runs, or an `s3://`, `gs://` or `az://` address. Default: `data/lake`."""
     mirror: str | None = None
     """A folder or URL to fetch published files from, in place of their source."""
     expectations: Path | None = None

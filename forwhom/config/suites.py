@@ -56,6 +56,8 @@ _Source = Annotated[RawSource, BeforeValidator(lambda value: value if isinstance
 class NightSettings(Settings):
     baseline: str | None = None
     """The name of the baseline that each night is compared with. Default: the suite's name."""
+    require_baseline: bool = False
+    """Fail a night that finds no baseline, where it would pin its own run. Set it wherever a lake can be lost."""
     margin: float = Field(0.05, ge=0, le=1)
     """How far a metric may fall before it has regressed, as a share of its range."""
     floors: Annotated[dict[str, float], BeforeValidator(flattened)] = {}

@@ -17,6 +17,10 @@ class UsageError(ForwhomError):
     exit_code = 2
 
 
+class Damaged(ForwhomError):
+    """A stored file is missing or cannot be understood. Only this may be left out with a warning."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that is not among the known ones."""
     names = list(known)

@@ -24,6 +24,12 @@ class Tuning:
     webhook_retry_seconds: float = 1.0
     cluster_connect_seconds: float = 10
 
+    upload_seconds: float = 2.0  # between uploads of a journal to a bucket
+    lease_seconds: float = 30.0  # for which a lease in a bucket outlasts its holder
+    unreachable_seconds: float = 5.0  # for which a bucket that does not answer is tried again
+    outage_seconds: float = 600.0  # or this, where there is work to lose
+    download_bytes: int = 64 << 20  # of a view's files in a bucket, above which they are read in place
+
     batch_quiet_seconds: float = 1.0  # with no new call, after which a round goes out
     batch_first_poll_seconds: float = 1.0
     batch_requests: int = 50_000  # the Batch API's limits on one file

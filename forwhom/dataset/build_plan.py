@@ -10,7 +10,7 @@ from typing import Any
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.items import Loaded
-from forwhom.core.errors import ForwhomError, UsageError, unknown
+from forwhom.core.errors import Damaged, UsageError, unknown
 from forwhom.core.paths import STARTER_DATA
 from forwhom.dataset.columns import Roles
 from forwhom.dataset.revisions import has_old_slices
@@ -80,7 +80,7 @@ def find_dataset(
         raise UsageError(f"{unknown(f'{benchmark.name} dataset', name, known)} `forwhom build --from` makes one.")
     try:
         found = last_build(lake, benchmark.name, name)
-    except ForwhomError as error:
+    except Damaged as error:
         if name not in (STARTER, *published):
             raise
         log.warning("%s Doing that now.", error)

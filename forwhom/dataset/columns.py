@@ -143,7 +143,7 @@ def group_columns(roles: Mapping[str, Sequence[str]]) -> list[str]:
 
 def warn_of_lost_roles(dataset: Dataset, roles: Mapping[str, Sequence[str]]) -> None:
     """Roles are given anew with each build, and a forgotten flag would drop a gate or leak a column."""
-    for earlier in describe_datasets(dataset.lake):
+    for earlier in describe_datasets(dataset.lake, dataset.name):
         if earlier["current"] and (earlier["benchmark"], earlier["dataset"]) == (dataset.benchmark, dataset.name):
             for name, before in earlier.get("columns", {}).items():
                 if GROUP in before and GROUP not in roles.get(name, ()):

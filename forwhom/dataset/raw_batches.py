@@ -15,7 +15,8 @@ from forwhom.lake import tables
 from forwhom.lake.parquet import Table
 from forwhom.lake.raw import BatchManifest, RawFile, raw_tables, spilling
 from forwhom.lake.root import Lake
-from forwhom.lake.views import literal, scan
+from forwhom.lake.view_definitions import literal
+from forwhom.lake.views import scan
 
 
 class Ingested(TypedDict):

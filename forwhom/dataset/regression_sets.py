@@ -168,9 +168,7 @@ def check_output(lake: Lake, name: str, path: Path) -> None:
         raise UsageError(
             f"{path} holds something else, so nothing was done. Give another --output, or add --force."
         ) from None
-    versions = [
-        Dataset(lake, d["benchmark"], name, d["version"]) for d in describe_datasets(lake) if d["dataset"] == name
-    ]
+    versions = [Dataset(lake, d["benchmark"], name, d["version"]) for d in describe_datasets(lake, name)]
     stored = [case for each in versions if not each.lost_files() for case in RegressionSet.of([each]).cases]
     if any(case not in stored for case in written.cases):
         raise UsageError(

@@ -20,6 +20,7 @@ from forwhom.core.tuning import tuning
 from forwhom.lake.raw import spilling
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
+from forwhom.lake.validations import store_validations
 from forwhom.sources.encoding import read_text
 
 SAMPLES = 3
@@ -66,8 +67,8 @@ def suites_named(own: Path | None, *names: str) -> list[Path]:
 
 def require(lake: Lake, select: str, suites: Sequence[Path], *, subject: str, outcome: str, labels: Row) -> None:
     """Check the rows of a query, store the results, and raise unless every expectation holds."""
-    findings = _validator.call(_check_within_memory, select, suites, lake.path)
-    lake.store_validations([labels | vars(finding) for finding in findings])
+    findings = _validator.call(_check_within_memory, select, suites, lake.local(lake.path))
+    store_validations(lake, [labels | vars(finding) for finding in findings])
 
     def listed(status: str) -> str:
         return "".join(

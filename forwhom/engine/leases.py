@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from forwhom.lake.locks import FOREVER
 from forwhom.lake.root import Lake
@@ -17,11 +18,10 @@ class Lease:
     cap: float | None  # on all that its journal holds, so that a second attempt cannot spend it twice
     leader: str  # a lock, which the leader lets go of to stop the workers, or by dying
 
-    @property
+    @cached_property
     def run(self) -> RunFolder:
         return RunFolder(Lake.open(self.lake_path), self.run_id)
 
-    @property
     def is_withdrawn(self) -> bool:
         return not self.run.lease(self.leader).is_held
 

@@ -1,6 +1,7 @@
 """What every kind of run records before its first call."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -40,6 +41,19 @@ class BasePlan(BaseModel, frozen=True):
         patience = {name: value for name, value in changes.items() if name in ("timeout", "retries")}
         own = {name: value for name, value in changes.items() if name not in patience}
         return self._with_models(lambda _: patience).model_copy(update=own)
+
+    def moved_to(self, config: Path | None) -> Self:
+        """On another machine, an application's code and a model's headers are looked for by this config file."""
+
+        def found(spec: ModelSpec) -> dict[str, Any]:
+            changes: dict[str, Any] = {}
+            if config and spec.headers_file and not Path(spec.headers_file).is_file():
+                changes["headers_file"] = str(config)
+            if config and spec.application and not Path(spec.application.folder).is_dir():
+                changes["application"] = spec.application.model_copy(update={"folder": str(config.parent)})
+            return changes
+
+        return self._with_models(found)
 
     def divided(self, lanes: int) -> Self:
         """With the part of each limit that falls to one of `lanes` shards."""

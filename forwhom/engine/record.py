@@ -11,6 +11,7 @@ from forwhom.core.errors import ForwhomError, explain
 from forwhom.core.prompts import Prompts
 from forwhom.engine.plan import BasePlan
 from forwhom.engine.usage import cost_of, usage_of
+from forwhom.lake.buckets import OutOfReach
 from forwhom.lake.manifest import NO_RESULTS
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import CONFIRM, DONE, JUDGE_CHECK, RunFolder
@@ -76,12 +77,12 @@ def record_end(run: RunFolder, status: str, message: str | None, **results: Any)
 
 def record_failure(run: RunFolder, error: BaseException) -> None:
     """However a run ends, its manifest says how."""
-    if run.manifest()["status"] == "running":
-        status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-        try:
+    status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+    try:
+        if run.manifest()["status"] == "running":
             run.update(status=status, message=explain(error))
-        except OSError:
-            raise ForwhomError(f"{explain(error)} Then run `forwhom resume {run.run_id}`.") from error
+    except (OSError, OutOfReach):
+        raise ForwhomError(f"{explain(error)} Then run `forwhom resume {run.run_id}`.") from error
 
 
 def require_done(run: RunFolder) -> None:

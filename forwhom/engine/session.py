@@ -11,12 +11,13 @@ from typing import Any, Generic, TypeVar
 
 from forwhom.core.errors import ForwhomError
 from forwhom.core.text import digest
+from forwhom.engine.earlier_calls import adopt_earlier_calls
 from forwhom.engine.leases import Lease, Returned
 from forwhom.engine.plan import BasePlan
 from forwhom.engine.progress import Watch
 from forwhom.engine.record import record_failure
 from forwhom.engine.usage import budgeted
-from forwhom.lake.call_cache import CallCache
+from forwhom.lake.call_cache import CallCache, lacks_earlier_calls
 from forwhom.lake.runs import RunFolder
 from forwhom.models.backends.selection import NoCalls, backend_for
 from forwhom.models.budget import Budget
@@ -55,6 +56,8 @@ class Session(Generic[PlanT]):
     def client(self, role: str, spec: ModelSpec) -> Client:
         cache = self.cache if role in ("judge", "builder") else None
         self._clients.append(Client(role, spec, self._backend(role, spec), self.budget, self.stop, cache, self.timer))
+        if cache and not (self.plan.no_cache or self._lease) and lacks_earlier_calls(self.run.lake):
+            adopt_earlier_calls(self._clients[-1], cache, self.run)
         return self._clients[-1]
 
     def judges(self, spec: ModelSpec) -> Judges:
@@ -97,19 +100,33 @@ class Session(Generic[PlanT]):
         )
 
     async def __aenter__(self) -> "Session[PlanT]":
-        self._follower = asyncio.create_task(self._follow_interrupt())
+        follow = self._follow_leader if self._lease else self._follow_interrupt
+        self._followers = [self.start(follow()), self.start(self._follow_store())]
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._follower.cancel()
+        for follower in self._followers:
+            follower.cancel()
         for client in self._clients:
             await client.backend.close()
         self.cache.close()
 
     async def _follow_interrupt(self) -> None:
-        while not self.watch.interrupted.is_set() and not (self._lease and self._lease.is_withdrawn):
-            await asyncio.sleep(0.25 if self._lease else 0.05)
+        while not self.watch.interrupted.is_set():
+            await asyncio.sleep(0.05)
         self.stop.trip("interrupted", "Stopped by a signal.")
+
+    async def _follow_leader(self) -> None:
+        assert self._lease
+        while not await asyncio.to_thread(self._lease.is_withdrawn):
+            await asyncio.sleep(1 if self.run.lake.is_in_bucket else 0.25)
+        self.stop.trip("interrupted", "Stopped by a signal.")
+
+    async def _follow_store(self) -> None:
+        """Calls wait while the bucket is out of reach, as they would be lost with this machine."""
+        while self.run.lake.is_in_bucket:
+            (self.stop.may_send.clear if self.run.lake.is_behind() else self.stop.may_send.set)()
+            await asyncio.sleep(0.05)
 
 
 @asynccontextmanager
@@ -134,7 +151,7 @@ async def as_worker(
     lease: Lease, plan_type: type[PlanT], work: Callable[[Session[PlanT]], Awaitable[object]]
 ) -> Returned:
     with lease.taken():
-        if lease.is_withdrawn:
+        if lease.is_withdrawn():
             return Returned("interrupted", "The run had stopped.")
         async with Session(lease.run, plan_type.of(lease.run), Watch(), lease) as session:
             await work(session)

@@ -7,7 +7,8 @@ from forwhom.config.models import check_callable
 from forwhom.engine.record import new_run, reopen
 from forwhom.engine.usage import budgeted
 from forwhom.evaluation.plan import Ask, Plan
-from forwhom.lake.runs import CONFIRM, RunFolder, describe_runs, origin_of
+from forwhom.lake.run_search import made_from
+from forwhom.lake.runs import CONFIRM, RunFolder, origin_of
 
 
 def can_ask_again(run: RunFolder) -> bool:
@@ -18,8 +19,7 @@ def can_ask_again(run: RunFolder) -> bool:
 
 def confirming_runs(source: RunFolder) -> list[RunFolder]:
     """Oldest first."""
-    own = [run for run in describe_runs(source.lake) if (run["kind"], run["source_run_id"]) == (CONFIRM, source.run_id)]
-    return [RunFolder(source.lake, run["run_id"]) for run in own]
+    return [RunFolder(source.lake, run["run_id"]) for run in made_from(source, CONFIRM)]
 
 
 def _has_answers_to_come(run: RunFolder) -> bool:

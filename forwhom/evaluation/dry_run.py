@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NotRequired, TypedDict, cast
 
 from forwhom.benchmarks import rubric, ways
@@ -15,7 +16,7 @@ from forwhom.evaluation.request import RunRequest
 from forwhom.evaluation.workload import Job, Workload
 from forwhom.lake.manifest import Spending
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import describe_runs
+from forwhom.lake.run_search import newest_runs
 from forwhom.models.applications.visits import CountedVisit
 from forwhom.models.backends.call_counter import ANSWER_TOKENS, VERDICT_TOKENS, CallCounter, estimate_of
 from forwhom.models.calls import Unscored
@@ -28,6 +29,9 @@ from forwhom.models.rounds import Queued, Steps, count_rounds, queue_limit, queu
 
 class EstimatedSpending(Spending):
     benchmark: str
+
+
+RUNS_WITH_LIMITS = 100  # the newest, in which to look for a limit that a provider named
 
 
 class DryRun(TypedDict):
@@ -111,7 +115,7 @@ def _rounds(lake: Lake, plan: Plan, counters: list[_Counters]) -> int:
     answers = [steps for each in counters for steps in each.steps]
     specs = {call.queue: call.spec for steps in answers for step in steps for call in step}
     limits = {name: spec.batch_tokens for name, spec in specs.items()}
-    for run in describe_runs(lake) if specs else []:
+    for run in reversed([*islice(newest_runs(lake), RUNS_WITH_LIMITS if specs else 0)]):
         for name in run["adaptations"].keys() & specs.keys():
             limits[name] = queue_limit(specs[name], run["adaptations"][name]) or limits[name]
     return count_rounds(answers, limits, plan.window * len(plan.models))

@@ -11,6 +11,7 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.benchmarks.scoring import CHECK_RATES
 from forwhom.benchmarks.ways import CHECKS
 from forwhom.config.models import assistant_spec, check_callable, judge_spec, target_spec
+from forwhom.config.new_lake import create_lake
 from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, RunSettings
 from forwhom.core.errors import ForwhomError, UsageError
@@ -91,7 +92,7 @@ class RunRequest:
 
     def plan(self, build: Callable[[Lake, BuildPlan], Dataset]) -> Plan:
         wanted = self.datasets()
-        self.lake.create()
+        create_lake(self.lake)
         return self._plan_on([each if isinstance(each, Dataset) else build(self.lake, each) for each in wanted])
 
     def _plan_on(self, datasets: Sequence[Dataset]) -> Plan:

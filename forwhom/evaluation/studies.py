@@ -9,7 +9,8 @@ from forwhom.core.errors import UsageError
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder, describe_runs, find_run
+from forwhom.lake.run_search import find_run, newest_runs
+from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 
 
@@ -23,10 +24,10 @@ def find_study(lake: Lake, benchmark: Benchmark[Any], name: str) -> RunFolder:
     study = study_of(benchmark)
     how = f"`forwhom run {benchmark.name} --condition {study} --limit N`"
     if name == "latest":
-        found = [run["run_id"] for run in describe_runs(lake) if benchmark.name in studied(run)]
+        found = next((run["run_id"] for run in newest_runs(lake) if benchmark.name in studied(run)), None)
         if not found:
             raise UsageError(f"This condition draws on an earlier {study}, and the lake has none. Run {how}.")
-        return RunFolder(lake, found[-1])
+        return RunFolder(lake, found)
     run = find_run(lake, name)
     if benchmark.name not in studied(run.describe()):
         raise UsageError(f"Run {run.run_id} is no completed {study}. Resume it, or make one with {how}.")

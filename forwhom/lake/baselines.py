@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError
-from forwhom.lake.files import read_json, write_json
+from forwhom.lake.files import all_json
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Time
 
@@ -31,12 +31,12 @@ def check_baseline_name(name: str) -> str:
 def pin(lake: Lake, name: str, run_id: str | None, reason: str | None = None) -> None:
     """With no run, the name is given up."""
     entry = {"name": check_baseline_name(name), "run_id": run_id, "pinned_at": now(), "reason": reason}
-    write_json(lake.folder("baselines") / f"{new_id()}.json", entry)
+    lake.store(lake.folder("baselines") / f"{new_id()}.json", entry)
 
 
 def describe_baselines(lake: Lake) -> list[Pin]:
     """Every pin, oldest first. A damaged one is an error, since skipping it would move a baseline back."""
-    pins = sorted(map(read_json, lake.folder("baselines").glob("[!.]*.json")), key=lambda each: each["pinned_at"])
+    pins = sorted(all_json(lake.folder("baselines")), key=lambda each: each["pinned_at"])
     last = {each["name"]: each for each in pins}
     return [each | {"current": each is last[each["name"]] and each["run_id"] is not None} for each in pins]
 

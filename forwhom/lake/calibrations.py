@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict, cast
 
 from forwhom.lake.files import readable_json, write_json
 from forwhom.lake.parquet import Table
+from forwhom.lake.paths import fetched
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import BOOLEAN, NUMBER, TEXT, TIME, Columns, columns_of
 
@@ -85,13 +86,14 @@ CALIBRATIONS: Columns = {
 def store_calibration(lake: Lake, calibration: Calibration, disagreements: list[LabelledVerdict]) -> None:
     folder = lake.folder("calibrations") / calibration["calibration_id"]
     whole = {**calibration, "calibrated_at": datetime.fromisoformat(calibration["calibrated_at"])}
-    Table(folder / "disagreements.parquet", DISAGREEMENTS).write([{**whole, **row} for row in disagreements])
-    Table(folder / "figures.parquet", CALIBRATIONS).write([{**whole, **row} for row in calibration["figures"]])
-    write_json(folder / "summary.json", calibration)
+    with lake.recorded(folder):
+        Table(folder / "disagreements.parquet", DISAGREEMENTS).write([{**whole, **row} for row in disagreements])
+        Table(folder / "figures.parquet", CALIBRATIONS).write([{**whole, **row} for row in calibration["figures"]])
+        write_json(folder / "summary.json", calibration)
 
 
 def stored_calibrations(lake: Lake) -> list[Calibration]:
-    return list(readable_json(lake.folder("calibrations").glob("*/summary.json")))
+    return list(readable_json(fetched(lake.folder("calibrations").glob("*/summary.json"))))
 
 
 def overall_figures(calibration: Calibration) -> list[Agreement]:

@@ -4,15 +4,21 @@ import logging
 import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError
+from forwhom.core.text import digest
+from forwhom.lake.files import read_json, write_json
+from forwhom.lake.paths import on_this_machine
 from forwhom.lake.root import Lake
 
 log = logging.getLogger(__name__)
 
 ENTRIES_A_COMMIT = 100
+_FORGOTTEN, _COPIED = "forgotten.json", "copied.json"
 _TABLE = "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, run_id TEXT, value BLOB)"
 
 
@@ -36,6 +42,16 @@ class CallCache:
             self._unwritten += key, self._run_id, value
             if at_once or len(self._unwritten) == 3 * ENTRIES_A_COMMIT:
                 self._write()
+
+    def adopt(self, run_id: str, entries: Iterable[tuple[str, bytes]]) -> None:
+        """Another run's, where the cache has none."""
+        waiting = iter(entries)
+        while some := list(islice(waiting, ENTRIES_A_COMMIT)):
+            rows, values = (
+                ", ".join(["(?, ?, ?)"] * len(some)),
+                [v for key, value in some for v in (key, run_id, value)],
+            )
+            self._execute(f"INSERT OR IGNORE INTO entries VALUES {rows}", *values)
 
     def _write(self) -> None:
         values, self._unwritten = self._unwritten, []
@@ -64,7 +80,23 @@ class CallCache:
 
 
 def _path_in(lake: Lake) -> Path:
-    return lake.folder("cache") / "calls.sqlite"
+    """SQLite needs a disk, so with a bucket each machine has its own, and starts afresh once verdicts are forgotten."""
+    name = f"calls-{digest(forgotten_at(lake))}.sqlite" if lake.is_in_bucket else "calls.sqlite"
+    return on_this_machine(lake.folder("cache")) / name
+
+
+def mark_as_copy(lake: Lake) -> None:
+    write_json(lake.folder("cache") / _COPIED, now())
+
+
+def lacks_earlier_calls(lake: Lake) -> bool:
+    """Whether its runs may have been made with another cache than this machine's."""
+    return lake.is_in_bucket or (lake.folder("cache") / _COPIED).exists()
+
+
+def forgotten_at(lake: Lake) -> str:
+    """When its verdicts were last found stale. Empty if never."""
+    return str(read_json(path)) if (path := lake.folder("cache") / _FORGOTTEN).exists() else ""
 
 
 class StaleVerdicts(ForwhomError):
@@ -72,6 +104,10 @@ class StaleVerdicts(ForwhomError):
 
 
 def forget_verdicts(lake: Lake, prefixes: Iterable[str]) -> None:
+    if lacks_earlier_calls(lake):
+        write_json(lake.folder("cache") / _FORGOTTEN, now())
+    if lake.is_in_bucket:
+        return
     path = _path_in(lake)
     try:
         with closing(sqlite3.connect(path if path.exists() else ":memory:", isolation_level=None)) as db:

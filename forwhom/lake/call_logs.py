@@ -1,65 +1,110 @@
-"""A run's calls on disk: the logs that replies are appended to, and the records of batches that are out."""
+"""A run's calls: the logs that replies are appended to, and the records of batches that are out."""
 
 import json
 import os
+import threading
 import time
+from collections import deque
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
 from forwhom.core.clock import new_id
-from forwhom.core.files import replacing
+from forwhom.core.errors import ForwhomError
+from forwhom.core.tuning import tuning
+from forwhom.lake.buckets import each_of
 from forwhom.lake.files import read_json, write_json
+from forwhom.lake.object_paths import ObjectPath
 from forwhom.lake.parquet import Table
+from forwhom.lake.paths import LakePath, on_this_machine, writing
 from forwhom.lake.tables import Row
 
 SYNC_SECONDS = 1.0
 
 
+class _Uploader:
+    """Nothing can be appended to an object, so every few seconds the new lines become one more: NAME.jsonl.ID."""
+
+    def __init__(self, log: ObjectPath) -> None:
+        self._log, self._lines = log, deque[bytes]()
+        self._fault: Exception | None = None
+        self.segments: set[LakePath] = set()
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._keep_uploading, daemon=True)
+        self._thread.start()
+
+    def add(self, line: bytes) -> None:
+        if self._fault:
+            raise self._fault
+        self._lines.append(line)
+
+    def _keep_uploading(self) -> None:
+        try:
+            while not self._ended.wait(tuning().upload_seconds):
+                if lines := [self._lines.popleft() for _ in range(len(self._lines))]:
+                    self.segments.add(segment := self._log.parent / f"{self._log.name}.{new_id()}")
+                    segment.bucket.write(str(segment.key), b"".join(lines))
+        except (ForwhomError, OSError) as error:
+            self._fault = error
+
+    def end(self) -> set[LakePath]:
+        self._ended.set()
+        self._thread.join()
+        return self.segments
+
+
 class CallLog:
     """Calls are appended to a local file, and moved into `table` by `compact`."""
 
-    def __init__(self, path: Path, table: Table) -> None:
-        self._path, self.table = path, table
+    def __init__(self, path: LakePath, table: Table) -> None:
+        self._path, self._local, self.table = path, on_this_machine(path), table
         self._file: int | None = None
+        self._uploader: _Uploader | None = None
         self._synced_at = time.monotonic()
 
     def append(self, row: Row) -> None:
         if self._file is None:
-            self._path.parent.mkdir(exist_ok=True)
-            self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+            self._local.parent.mkdir(parents=isinstance(self._path, ObjectPath), exist_ok=True)
+            self._file = os.open(self._local, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+            self._uploader = _Uploader(self._path) if isinstance(self._path, ObjectPath) else None
         # The leading line break keeps a row readable after one that a full disk cut short.
-        line = memoryview(b"\n" + json.dumps(row).encode())
-        while line:
-            line = line[os.write(self._file, line) :]
+        unwritten = memoryview(line := b"\n" + json.dumps(row).encode())
+        while unwritten:
+            unwritten = unwritten[os.write(self._file, unwritten) :]
         # A write outlives the process. Only a power cut needs the slower sync.
         if time.monotonic() - self._synced_at > SYNC_SECONDS:
             os.fsync(self._file)
             self._synced_at = time.monotonic()
+        if self._uploader:
+            self._uploader.add(line)
 
     def compact(self) -> None:
         """Safe to repeat after a kill at any point: rows already in the table are not added again."""
         if self._file is not None:
             os.close(self._file)
-            self._file = None
-        if not self._path.exists():
+        uploaded = self._uploader.end() if self._uploader else set()
+        self._file = self._uploader = None
+        parts = {*self._path.parent.glob(f"{self._path.name}*"), *self._local.parent.glob(self._local.name)}
+        if not parts:
             return
         rows = {row["call_id"]: row for row in self.table.rows()}
-        for line in self._path.read_bytes().splitlines():
+        unread = sorted(parts - uploaded if self._local in parts else parts, key=lambda part: part.name)
+        for line in b"\n".join(each_of(lambda part: part.read_bytes(), unread)).splitlines():
             try:
                 row = json.loads(line)
             except ValueError:
                 continue  # cut short by a kill; the call is made again
             rows[row["call_id"]] = row | {"finished_at": datetime.fromisoformat(row["finished_at"])}
-        self.table.write(list(rows.values()))
-        self._path.unlink()
+        # A call's last row is the one that counts, and this machine's file may be older than another's rows.
+        is_mixed = parts != {self._path}
+        self.table.write(sorted(rows.values(), key=lambda row: row["finished_at"]) if is_mixed else [*rows.values()])
+        each_of(lambda part: part.unlink(missing_ok=True), parts)
 
 
 @dataclass(frozen=True)
 class BatchFile:
     """The record by which a batch is found again after a restart, and its results."""
 
-    path: Path
+    path: LakePath
 
     def read(self) -> Row | None:
         return dict(read_json(self.path)) if self.path.exists() else None
@@ -71,13 +116,13 @@ class BatchFile:
         return path.read_bytes() if (path := self.path.with_suffix(".jsonl")).exists() else b""
 
     def store_results(self, text: str) -> None:
-        with replacing(self.path.with_suffix(".jsonl")) as scratch:
+        with writing(self.path.with_suffix(".jsonl")) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
 
 @dataclass(frozen=True)
 class BatchFolder:
-    path: Path
+    path: LakePath
 
     def new(self) -> BatchFile:
         return BatchFile(self.path / f"{new_id()}.json")

@@ -1,14 +1,21 @@
 """Stored comparisons. Each is a folder: its figures, groups and flipped items, and last its summary."""
 
 import logging
+from contextlib import suppress
 from datetime import datetime
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NotRequired, TypedDict, cast
 
-from forwhom.core.errors import ForwhomError, explain
+from forwhom.core.errors import Damaged, explain
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.findings import MustPassCase
 from forwhom.lake.groups import GROUP_CHANGES, GroupChange
+from forwhom.lake.index import candidates, link
 from forwhom.lake.parquet import Table
+from forwhom.lake.paths import LakePath
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import DEFAULTS, TEXT, TIME, Columns, columns_of
 
@@ -129,30 +136,58 @@ COMPARISONS: Columns = {
 }
 
 
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="forwhom-comparisons-")
+
+
+def unstored() -> list[Lake]:
+    """Where this process keeps the comparisons that a read-only lake would not take, if there were any."""
+    return [Lake(Path(_scratch().name))] if _scratch.cache_info().currsize else []
+
+
 def store_comparison(lake: Lake, comparison: Comparison, every_flip: list[Flip], every_group: "pl.DataFrame") -> None:
+    try:
+        _store(lake, comparison, every_flip, every_group)
+    except OSError as error:  # a lake that can only be read still gets its verdict, and its report
+        log.warning("The comparison could not be stored in %s: %s.", lake.path, error.strerror)
+        with suppress(OSError):
+            _store(Lake(Path(_scratch().name)), comparison, every_flip, every_group)
+
+
+def _store(lake: Lake, comparison: Comparison, every_flip: list[Flip], every_group: "pl.DataFrame") -> None:
     folder, compared_at = lake.folder("comparisons") / comparison["comparison_id"], comparison["compared_at"]
     whole = {**comparison, "compared_at": datetime.fromisoformat(compared_at), "outcome": comparison["verdict"]}
-    try:
+    link(lake, "comparisons", comparison["comparison_id"], [comparison["new_run_id"]])
+    with lake.recorded(folder):
         Table(folder / "flips.parquet", FLIPS).write(every_flip)
         Table(folder / "groups.parquet", GROUPS).write(every_group)
         Table(folder / "figures.parquet", COMPARISONS).write([{**whole, **row} for row in comparison["figures"]])
         write_json(folder / "summary.json", comparison)
-    except OSError as error:  # a lake that can only be read still gets its verdict
-        log.warning("The comparison could not be stored in %s: %s.", lake.path, error.strerror)
+
+
+def _summary(lake: Lake, comparison_id: str) -> LakePath:
+    return lake.folder("comparisons") / comparison_id / "summary.json"
 
 
 def read_comparison(lake: Lake, comparison_id: str) -> Comparison:
-    stored = NO_GROUPS | read_json(lake.folder("comparisons") / comparison_id / "summary.json")
+    holder = next((each for each in unstored() if _summary(each, comparison_id).exists()), lake)
+    stored = NO_GROUPS | read_json(_summary(holder, comparison_id))
     return cast(Comparison, stored | {name: [DEFAULTS | row for row in stored[name]] for name in ("figures", "flips")})
 
 
 def readable_comparison(lake: Lake, comparison_id: str) -> Comparison | None:
     try:
         return read_comparison(lake, comparison_id)
-    except (ForwhomError, OSError) as error:
+    except (Damaged, OSError) as error:
         log.warning("Left out: %s", explain(error))
         return None
 
 
-def comparison_ids(lake: Lake) -> list[str]:
-    return sorted(path.parent.name for path in lake.folder("comparisons").glob("*/summary.json"))
+def comparisons_testing(lake: Lake, run_id: str) -> list[Comparison]:
+    """Oldest first."""
+    started = run_id.rpartition("-")[0]  # ids sort by time, so older comparisons need not be read
+    since = sorted(takewhile(lambda each: each >= started, candidates(lake, "comparisons", run_id)))
+    whole = (each for each in since if _summary(lake, each).exists())
+    found = (readable_comparison(lake, each) for each in whole)
+    return [each for each in found if each and each["new_run_id"] == run_id]

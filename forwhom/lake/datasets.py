@@ -4,13 +4,13 @@ import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
-from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.core.errors import Damaged, UsageError
 from forwhom.lake.files import damaged, read_json
 from forwhom.lake.locks import Lock
 from forwhom.lake.parquet import Table, is_whole
+from forwhom.lake.paths import LakePath, fetched, matching
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import EXPECTED, Row, Time, columns_of
 
@@ -76,7 +76,7 @@ class Dataset:
     version: str
 
     @property
-    def path(self) -> Path:
+    def path(self) -> LakePath:
         return self.lake.folder("datasets") / self.benchmark / self.name / self.version
 
     @property
@@ -125,7 +125,7 @@ class Dataset:
     def exists(self) -> bool:
         return (self.path / "manifest.json").exists()
 
-    def lost_files(self, *, every_row: bool = False) -> list[Path]:
+    def lost_files(self, *, every_row: bool = False) -> list[LakePath]:
         """Those that are missing or torn."""
         expected = {self.items.path, self.pools.path, self.path / "manifest.json", *self.path.glob("*.parquet")}
         return [path for path in sorted(expected) if not is_whole(path, every_row=every_row)]
@@ -139,7 +139,7 @@ def check_name(name: str) -> None:
         raise UsageError(f"{name!r} cannot name a dataset. Use up to 64 letters, digits, dots, dashes and underscores.")
 
 
-def pointer(lake: Lake, benchmark: str, name: str) -> Path:
+def pointer(lake: Lake, benchmark: str, name: str) -> LakePath:
     return lake.folder("datasets") / benchmark / name / "current.json"
 
 
@@ -162,34 +162,40 @@ def last_build(lake: Lake, benchmark: str, name: str) -> tuple[Dataset, Row] | N
     return dataset, made_from
 
 
+def _benchmarks(lake: Lake) -> list[str]:
+    return sorted(path.name for path in lake.folder("datasets").glob("[!.]*"))
+
+
 def dataset_names(lake: Lake, benchmark: str) -> list[str]:
-    return sorted(path.parent.name for path in (lake.folder("datasets") / benchmark).glob("*/current.json"))
+    names = sorted(path.name for path in (lake.folder("datasets") / benchmark).glob("*"))
+    return [name for name in names if pointer(lake, benchmark, name).exists()]
 
 
-def describe_datasets(lake: Lake) -> list[DatasetManifest]:
+def describe_datasets(lake: Lake, name: str | None = None) -> list[DatasetManifest]:
+    """Every version, or those of this name."""
     described: list[DatasetManifest] = []
-    for path in sorted(lake.folder("datasets").glob("*/*/*/manifest.json")):
+    lake = lake.frozen(datasets=[f"{each}/{name}/" for each in _benchmarks(lake)]) if name else lake.frozen()
+    manifests = matching(lake.path, "datasets/*/*/*/manifest.json")
+    for path in fetched(each for each in manifests if name in (None, each.parts[-3])):
         dataset = Dataset(lake, *path.parts[-4:-1])
         try:
             is_current = dataset == current_dataset(lake, dataset.benchmark, dataset.name)
             described.append(dataset.manifest() | {"current": is_current})
-        except ForwhomError as error:
+        except Damaged as error:
             log.warning("Left out: %s", error)
     return described
 
 
 def origin_under(lake: Lake, benchmark: str, name: str) -> str | None:
     """That of the current version. None if there is none that can be read."""
-    with suppress(ForwhomError, OSError):
+    with suppress(Damaged, OSError):
         return dataset.manifest()["origin"] if (dataset := current_dataset(lake, benchmark, name)) else None
     return None
 
 
 def regression_sets(lake: Lake, name: str) -> list[Dataset]:
     """A regression set is a dataset of its name in each benchmark that it has cases of."""
-    benchmarks = sorted(
-        path.name for path in lake.folder("datasets").glob("*") if name in dataset_names(lake, path.name)
-    )
+    benchmarks = [benchmark for benchmark in _benchmarks(lake) if name in dataset_names(lake, benchmark)]
     own = (benchmark for benchmark in benchmarks if origin_under(lake, benchmark, name) == REGRESSION_SET)
     return [build[0] for benchmark in own if (build := last_build(lake, benchmark, name))]
 
@@ -201,4 +207,4 @@ def retire(dataset: Dataset) -> None:
 
 def set_lock(lake: Lake, name: str) -> Lock:
     """Held while a regression set is read, changed and published, so that two changes at once lose neither."""
-    return Lock(lake.folder("datasets") / f".{name}.lock")
+    return lake.lock(lake.folder("datasets") / f".{name}.lock")

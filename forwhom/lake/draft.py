@@ -18,6 +18,7 @@ from forwhom.lake import tables
 from forwhom.lake.datasets import REGRESSION_SET, Dataset, origin_under, pointer
 from forwhom.lake.files import write_json
 from forwhom.lake.parquet import BATCH_ROWS, RowStream, Table, is_whole
+from forwhom.lake.paths import move_in, publish_folder
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 
@@ -104,20 +105,16 @@ def _description(made: Dataset | Draft) -> str:
 
 
 def publish(draft: Draft, dataset: Dataset, details: Row, card: CardWriter, *, current: bool = True) -> None:
-    """Make the draft the current version. A new folder appears whole, with one rename, and a damaged one is mended."""
+    """Make the draft the current version. A new folder appears whole, and a damaged one is mended."""
     if origin_under(dataset.lake, dataset.benchmark, dataset.name) == REGRESSION_SET != details["origin"]:
         raise UsageError(f"{dataset.name!r} is a regression set, which only `forwhom keep` changes. Use another name.")
     if dataset.lost_files(every_row=True):
         ready = _ready(draft, dataset, details, card)
-        dataset.path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            ready.rename(dataset.path)
-        except OSError:
-            if not dataset.path.is_dir():
-                raise
-            for path in dataset.lost_files(every_row=True):  # none, if another process has just published the same
-                (ready / path.name).replace(path)
-                log.warning("Mended %s.", path)
+        with dataset.lake.recorded(dataset.path):
+            if not publish_folder(ready, dataset.path, "manifest.json"):
+                for path in dataset.lost_files(every_row=True):  # none, if another process has just published the same
+                    move_in(ready / path.name, path)
+                    log.warning("Mended %s.", path)
     if current:
         # The same content can come from other files or newer code, which its manifest does not learn of.
         made_from = {name: details[name] for name in ("sources", "code_version") if name in details}
@@ -133,7 +130,7 @@ def _ready(draft: Draft, dataset: Dataset, details: Row, write_card: CardWriter)
         drops = [dataset.key | {"stage": "load", "reason": why, "rows": n} for why, n in draft.drops.items()]
         Table(ready / "drops.parquet", tables.DROPS).write(drops)
     if draft.lineage.exists():
-        draft.lineage.path.rename(ready / "lineage.parquet")
+        (draft.folder / "lineage.parquet").rename(ready / "lineage.parquet")
     manifest = dataset.key | {"items": draft.item_count, "slices": draft.slices, "created_at": now()} | details
     (ready / "card.md").write_text(card := write_card(manifest), encoding="utf-8")
     write_json(ready / "manifest.json", manifest | {"card": card})

@@ -3,23 +3,22 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
-from forwhom.core.errors import ForwhomError
-from forwhom.core.files import replacing
+from forwhom.core.errors import Damaged
+from forwhom.lake.paths import LakePath, fetched, read_bytes, writing
 
 log = logging.getLogger(__name__)
 
 
-def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as scratch:
+def write_json(path: LakePath, value: Any) -> None:
+    with writing(path) as scratch:
         scratch.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: LakePath) -> Any:
     try:
-        value = json.loads(path.read_bytes())
+        value = json.loads(read_bytes(path))
     except ValueError as error:
         raise damaged(path, error) from None
     if value in ({}, None):
@@ -27,19 +26,24 @@ def read_json(path: Path) -> Any:
     return value
 
 
-def readable_json(paths: Iterable[Path]) -> Iterator[Any]:
+def all_json(folder: LakePath) -> list[Any]:
+    """What each of its files holds. A damaged one is an error."""
+    return [read_json(path) for path in fetched(folder.glob("[!.]*.json"))]
+
+
+def readable_json(paths: Iterable[LakePath]) -> Iterator[Any]:
     """What each file holds. A damaged one is named and left out."""
     for path in paths:
         try:
             yield read_json(path)
-        except ForwhomError as error:
+        except Damaged as error:
             log.warning("Left out: %s", error)
 
 
-def damaged(path: Path, cause: Exception | str) -> ForwhomError:
+def damaged(path: LakePath, cause: Exception | str) -> Damaged:
     advice = "Restore it from a backup, or move it out of the lake."
     if path.match("datasets/*/*/*/*") or path.match("datasets/*/*/current.json"):
         advice = "Build the dataset again as it was made, with `forwhom build` or `forwhom rebuild`, which mends it."
     elif path.parent.name in ("responses", "scores", "shards"):
         advice = f"Delete it, and `forwhom resume {path.parts[-3]}` makes it again from the run's calls."
-    return ForwhomError(f"{path} is {'damaged' if path.exists() else 'missing'} ({cause}). {advice}")
+    return Damaged(f"{path} is {'damaged' if path.exists() else 'missing'} ({cause}). {advice}")

@@ -3,7 +3,7 @@
 from typing import Any, NotRequired, TypedDict, cast
 
 from forwhom.core.clock import new_id, now
-from forwhom.lake.files import read_json, write_json
+from forwhom.lake.files import all_json
 from forwhom.lake.overrules import Overrule, current_overrules
 from forwhom.lake.root import Lake
 
@@ -45,14 +45,12 @@ class SheetRow(TypedDict):
 
 
 def store_sheet(lake: Lake, rows: dict[str, SheetRow]) -> None:
-    write_json(lake.folder("labels") / "sheets" / f"{new_id()}.json", {"made_at": now(), "rows": rows})
+    lake.store(lake.folder("labels") / "sheets" / f"{new_id()}.json", {"made_at": now(), "rows": rows})
 
 
 def exported_rows(lake: Lake) -> list[tuple[str, SheetRow]]:
     """Oldest first. A row that was exported from a run and from its rejudged copy has one id, and two verdicts."""
-    sheets = sorted(
-        map(read_json, (lake.folder("labels") / "sheets").glob("[!.]*.json")), key=lambda sheet: sheet["made_at"]
-    )
+    sheets = sorted(all_json(lake.folder("labels") / "sheets"), key=lambda sheet: sheet["made_at"])
     return [entry for sheet in sheets for entry in sheet["rows"].items()]
 
 
@@ -62,7 +60,7 @@ def sheet_rows(lake: Lake) -> dict[str, SheetRow]:
 
 def store_labels(lake: Lake, labels: list[Label]) -> None:
     moment = now()
-    write_json(lake.folder("labels") / f"{new_id()}.json", [label | {"imported_at": moment} for label in labels])
+    lake.store(lake.folder("labels") / f"{new_id()}.json", [label | {"imported_at": moment} for label in labels])
 
 
 def label_key(label: Label) -> tuple[str, str, str]:
@@ -71,7 +69,7 @@ def label_key(label: Label) -> tuple[str, str, str]:
 
 def current_labels(lake: Lake) -> list[Label]:
     """A rater's later label for a row replaces their earlier one."""
-    labels = [label for path in lake.folder("labels").glob("[!.]*.json") for label in read_json(path)]
+    labels = [label for file in all_json(lake.folder("labels")) for label in file]
     latest = {label_key(label): label for label in sorted(labels, key=lambda each: each["imported_at"])}
     return [label for label in latest.values() if label["value"] is not None]  # a withdrawn one has none
 

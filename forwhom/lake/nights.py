@@ -1,17 +1,23 @@
 """The record of each night: one JSON file, written when the night starts and again when it ends."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NotRequired, TypedDict, cast
 
 from forwhom.core.clock import new_id, now
 from forwhom.core.text import digest
+from forwhom.lake.buckets import OutOfReach
 from forwhom.lake.files import readable_json, write_json
 from forwhom.lake.findings import MustPassCase
+from forwhom.lake.index import candidates, link, newest_records
 from forwhom.lake.locks import Lock
+from forwhom.lake.paths import LakePath, fetched, writing
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import TEXT, Columns, Row, Time, columns_of
 
 KILLED = "Its process ended before the night did."
+DRIFTS = "drifts"  # the index's subject for nights that found one
 
 
 class Drift(TypedDict):
@@ -73,26 +79,53 @@ def new_night(suite: str, night_id: str | None = None) -> NightRecord:
 
 
 def suite_lock(lake: Lake, suite: str) -> Lock:
-    return Lock(lake.folder("nights") / f"{digest(suite)}.lock")
+    return lake.lock(lake.folder("nights") / f"{digest(suite)}.lock")
+
+
+def subjects_of(night: NightRecord) -> list[str]:
+    return list(filter(None, [digest(night["suite"]), night.get("run_id"), night.get("drift") and DRIFTS]))
 
 
 def store_night(lake: Lake, night: NightRecord) -> None:
-    write_json(lake.folder("nights") / f"{night['night_id']}.json", night)
+    link(lake, "nights", night["night_id"], subjects_of(night))
+    (write_json if night["verdict"] == "running" else lake.store)(_path(lake, night["night_id"]), night)
+
+
+def _path(lake: Lake, night_id: str) -> LakePath:
+    return lake.folder("nights") / f"{night_id}.json"
+
+
+def stored_night(lake: Lake, night_id: str) -> NightRecord | None:
+    with suppress(FileNotFoundError):
+        return next(readable_json([_path(lake, night_id)]), None)
+    return None
 
 
 def stored_nights(lake: Lake) -> list[NightRecord]:
     """Oldest first."""
-    return sorted(readable_json(lake.folder("nights").glob("[!.]*.json")), key=lambda night: night["started_at"])
+    nights = readable_json(fetched(lake.folder("nights").glob("[!.]*.json")))
+    return sorted(nights, key=lambda night: night["started_at"])
+
+
+def _newest(lake: Lake, subject: str, *, are_many: bool = False) -> Iterator[NightRecord]:
+    ids = candidates(lake, "nights", subject, are_many=are_many)
+    return newest_records(ids, partial(stored_night, lake), lambda night: night["started_at"])
+
+
+def nights_of_suite(lake: Lake, suite: str) -> Iterator[NightRecord]:
+    """Newest first, and read only as they are taken."""
+    return (night for night in _newest(lake, digest(suite), are_many=True) if night["suite"] == suite)
 
 
 def night_of(lake: Lake, run_id: str) -> NightRecord | None:
     """The last night that made or finished this run."""
-    return next((night for night in reversed(stored_nights(lake)) if night.get("run_id") == run_id), None)
+    return next((night for night in _newest(lake, run_id) if night.get("run_id") == run_id), None)
 
 
 def add_to_night_log(lake: Lake, night_id: str, text: str) -> None:
-    with suppress(OSError), (lake.folder("nights") / f"{night_id}.log").open("a", encoding="utf-8") as file:
-        file.write(text)
+    path = lake.folder("nights") / f"{night_id}.log"
+    with suppress(OSError, OutOfReach), lake.recorded(path), writing(path) as scratch:
+        scratch.write_bytes((path.read_bytes() if path.exists() else b"") + text.encode(errors="replace"))
 
 
 def describe_nights(lake: Lake) -> list[NightRecord]:
@@ -106,7 +139,7 @@ def describe_nights(lake: Lake) -> list[NightRecord]:
 
 
 def stored_drifts(lake: Lake) -> list[Drift]:
-    return [drift for night in stored_nights(lake) if (drift := night.get("drift"))]
+    return [drift for night in _newest(lake, DRIFTS) if (drift := night.get("drift"))][::-1]
 
 
 def describe_cases(lake: Lake) -> list[Row]:

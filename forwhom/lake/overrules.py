@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from forwhom.core.clock import new_id
-from forwhom.lake.files import read_json, write_json
+from forwhom.lake.files import all_json
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Time, columns_of
 
@@ -42,12 +42,12 @@ OVERRULES = columns_of(OverruleRow)
 
 
 def store_overrules(lake: Lake, overrules: Sequence[Overrule]) -> None:
-    write_json(lake.folder("overrules") / f"{new_id()}.json", overrules)
+    lake.store(lake.folder("overrules") / f"{new_id()}.json", overrules)
 
 
 def describe_overrules(lake: Lake) -> list[Overrule]:
     """Oldest first. A damaged file is an error, since skipping it would change scores."""
-    stored = (each for path in lake.folder("overrules").glob("[!.]*.json") for each in read_json(path))
+    stored = (each for file in all_json(lake.folder("overrules")) for each in file)
     overrules = sorted(stored, key=lambda each: each["overruled_at"])
     last = {each["subject"]: each for each in overrules}
     return [each | {"current": each is last[each["subject"]] and each["value"] is not None} for each in overrules]

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from forwhom.core.errors import ForwhomError
-from forwhom.core.files import replacing
+from forwhom.core.errors import Damaged
 from forwhom.lake.files import damaged, read_json
+from forwhom.lake.paths import LakePath, local_copy, stored, writing
 from forwhom.lake.tables import DEFAULTS, Columns, Row, arrow_schema
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ BATCH_ROWS = 2000
 class Table:
     """One Parquet file, which need not exist yet."""
 
-    path: Path
+    path: LakePath
     columns: Columns = field(default_factory=dict, compare=False)  # needed to write it, and for DEFAULTS
 
     @property
@@ -47,7 +47,7 @@ class Table:
         schema = arrow_schema(self.columns)
         frame = rows.select(schema.names) if isinstance(rows, pl.DataFrame) else pl.from_dicts(rows, pl.Schema(schema))
         table = frame.to_arrow().cast(schema)
-        with replacing(self.path) as scratch:
+        with writing(self.path) as scratch:
             pq.write_table(table, scratch, compression="zstd")
 
     def write_if_any(self, rows: "Sequence[Mapping[str, Any]] | pl.DataFrame") -> None:
@@ -56,12 +56,19 @@ class Table:
         else:
             self.remove()
 
+    def local_copy(self) -> Path:
+        try:
+            return local_copy(self.path)
+        except FileNotFoundError as error:
+            raise damaged(self.path, error.strerror or error) from None
+
     @contextmanager
     def opened(self) -> Iterator["pq.ParquetFile"]:
         import pyarrow.parquet as pq
 
+        source = self.local_copy()
         try:
-            with pq.ParquetFile(self.path) as file:
+            with pq.ParquetFile(source) as file:
                 yield file
         except (OSError, ValueError) as error:
             raise damaged(self.path, error) from None
@@ -96,14 +103,16 @@ class Table:
                 end = start + metadata.row_group(group).num_rows
                 if wanted := ascending[bisect_left(ascending, start) : bisect_left(ascending, end)]:
                     # Not take(), which would import pandas before a run's first call.
-                    stored = file.read_row_group(group, [column])[column]
-                    values |= {place: stored[place - start].as_py() for place in wanted}
+                    cells = file.read_row_group(group, [column])[column]
+                    values |= {place: cells[place - start].as_py() for place in wanted}
                 start = end
         return [values[place] for place in places]
 
 
-def is_whole(path: Path, *, every_row: bool = False) -> bool:
+def is_whole(path: LakePath, *, every_row: bool = False) -> bool:
     """There, and not torn. Parquet's index is the last thing written, so unless asked, only that is read."""
+    if not isinstance(path, Path) and not every_row:  # an upload is never torn
+        return bool((found := stored(path)) and found.size)
     try:
         if path.suffix == ".json":
             return read_json(path) is not None
@@ -111,7 +120,7 @@ def is_whole(path: Path, *, every_row: bool = False) -> bool:
             if every_row:
                 deque(file.iter_batches(BATCH_ROWS), maxlen=0)
             return True
-    except (ForwhomError, OSError):
+    except (Damaged, FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError):
         return False
 
 

@@ -10,11 +10,13 @@ from typing import NotRequired, TypedDict
 import duckdb
 
 from forwhom.core.text import digest
-from forwhom.lake.files import read_json, write_json
-from forwhom.lake.locks import FOREVER, Lock
+from forwhom.lake.files import damaged, read_json, write_json
+from forwhom.lake.locks import FOREVER
 from forwhom.lake.parquet import Table
+from forwhom.lake.paths import fetched, publish_folder
 from forwhom.lake.root import Lake
-from forwhom.lake.views import connect, literal
+from forwhom.lake.view_definitions import literal
+from forwhom.lake.views import connect
 
 MEMORY_LIMIT = "200MB"
 
@@ -39,28 +41,31 @@ class BatchManifest(TypedDict):
 
 
 def raw_tables(lake: Lake, kind: str, name: str = "rows") -> list[Table]:
-    return [Table(path) for path in sorted((lake.folder("raw") / kind).glob(f"*/{name}.parquet"))]
+    return [Table(path) for path in lake.published(f"raw/{kind}/*/{name}.parquet")]
 
 
 def batch_manifests(lake: Lake, kind: str) -> list[BatchManifest]:
-    return [read_json(path) for path in sorted((lake.folder("raw") / kind).glob("*/manifest.json"))]
+    return [read_json(path) for path in fetched(sorted((lake.folder("raw") / kind).glob("*/manifest.json")))]
 
 
 def publish_batch(lake: Lake, kind: str, folder: Path, manifest: BatchManifest) -> None:
     write_json(folder / "manifest.json", manifest)
-    (lake.folder("raw") / kind).mkdir(parents=True, exist_ok=True)
-    folder.rename(lake.folder("raw") / kind / digest([file["content"] for file in manifest["files"]]))
+    target = lake.folder("raw") / kind / digest([file["content"] for file in manifest["files"]])
+    with lake.recorded(target):
+        if not publish_folder(folder, target, "manifest.json"):
+            raise damaged(target / "manifest.json", "its batch is there without it")
 
 
 @contextmanager
 def staging(lake: Lake) -> Iterator[Path]:
     """The local folder for files that are read and not yet merged. One ingest has it at a time, or two could each
     add the same row."""
-    folder = lake.folder("cache") / "ingest"
-    folder.mkdir(parents=True, exist_ok=True)
-    with Lock(folder / "ingest.lock").taken(FOREVER):
+    folder = lake.local(place := lake.folder("cache") / "ingest")
+    with lake.lock(place / "ingest.lock").taken(FOREVER):
         for leftover in folder.glob(".*"):
             shutil.rmtree(leftover)
+        for unfinished in {*lake.path.glob("raw/*/*/*")} - {*lake.published("raw/*/*/*")}:
+            unfinished.unlink(missing_ok=True)
         yield folder
 
 

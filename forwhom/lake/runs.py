@@ -1,6 +1,5 @@
 """A run's folder: its manifest, its lock, and where its tables lie."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,16 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from forwhom.core.clock import new_id
-from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.core.errors import ForwhomError
+from forwhom.core.text import digest
 from forwhom.lake import tables
-from forwhom.lake.baselines import current_baselines
 from forwhom.lake.call_logs import BatchFolder, CallLog
+from forwhom.lake.datasets import Dataset
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.findings import FINDINGS, NO_FINDINGS, UNSTABLE, Findings
 from forwhom.lake.groups import GROUP_METRICS, SERVED
+from forwhom.lake.index import link
 from forwhom.lake.locks import Lock
 from forwhom.lake.manifest import METRICS, NO_RESULTS, REMEDIES, WAYS, Manifest, Metric
 from forwhom.lake.parquet import Table, is_whole
+from forwhom.lake.paths import LakePath, fetched, matching, on_this_machine, remove_folder
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 
@@ -26,15 +28,16 @@ if TYPE_CHECKING:
 
     from forwhom.core.prompts import Prompts
 
-log = logging.getLogger(__name__)
 
 JUDGE_CHECK = "judge-check"  # the kind of run that tests a judge, and has no responses or figures
 CONFIRM = "confirm"  # the kind that asks some of another run's items again, and has no figures
+HELPING = (JUDGE_CHECK, CONFIRM)  # the kinds that serve another run, and so are never `latest`
 DONE = ("completed", "unjudged")  # statuses
 SHARED = "-shared"  # ends the name of a journal whose calls serve several shards
 
 Sharded = Literal["calls", "responses", "scores", "given"]
 _COLUMNS = {"calls": tables.CALLS, "responses": tables.RESPONSES, "scores": tables.SCORES, "given": tables.GIVEN}
+_ABSENT = NO_RESULTS | dict.fromkeys(["suite", "source_run_id", "partial"])
 ANSWERS: tuple[Sharded, ...] = ("responses", "scores")
 
 
@@ -48,12 +51,17 @@ class RunFolder:
         """The run exists for readers only once its manifest is written."""
         lake.create()
         run = cls(lake, new_id())
-        run.path.mkdir(parents=True)
+        if isinstance(run.path, Path):
+            run.path.mkdir(parents=True)
         return run
 
     @property
-    def path(self) -> Path:
+    def path(self) -> LakePath:
         return self.lake.folder("runs") / self.run_id
+
+    def frozen(self) -> "RunFolder":
+        """For reading many of its files."""
+        return RunFolder(self.lake.frozen(runs=[f"{self.run_id}/"]), self.run_id)
 
     def exists(self) -> bool:
         return self.has("manifest")
@@ -113,20 +121,21 @@ class RunFolder:
         return Table(self.path / "drops.parquet", tables.DROPS)
 
     @property
-    def report(self) -> Path:
+    def report(self) -> LakePath:
         return self.path / "report.html"
 
     def table(self, kind: Sharded, shard: str) -> Table:
         return Table(self.path / kind / f"{shard}.parquet", _COLUMNS[kind])
 
     def tables(self, kind: Sharded) -> list[Table]:
-        return [self.table(kind, path.stem) for path in sorted((self.path / kind).glob("*.parquet"))]
+        return [Table(path, _COLUMNS[kind]) for path in matching(self.path / kind, "*.parquet")]
 
     def frame(self, kind: Sharded, columns: Sequence[str], shards: Iterable[str] | None = None) -> "pl.DataFrame":
         """What these shards, or all, have written so far."""
         import polars as pl
 
         stored = self.tables(kind) if shards is None else [self.table(kind, shard) for shard in shards]
+        fetched(table.path for table in stored)
         schema = pl.Schema(tables.arrow_schema({name: _COLUMNS[kind][name] for name in columns}))
         parts = [pl.DataFrame(table.arrow(columns)) for table in stored if table.exists()]
         return pl.concat([schema.to_frame(), *parts], how="diagonal_relaxed")
@@ -136,14 +145,15 @@ class RunFolder:
 
     def call_logs(self) -> list[CallLog]:
         """Those that are not yet compacted."""
-        return [self.call_log(path.stem) for path in sorted((self.path / "journal").glob("*.jsonl"))]
+        parts = {*(folder := self.path / "journal").glob("*.jsonl*"), *on_this_machine(folder).glob("*.jsonl")}
+        return [self.call_log(name) for name in sorted({part.name.rpartition(".jsonl")[0] for part in parts})]
 
     def batches(self, client: str = "") -> BatchFolder:
         return BatchFolder(self.path / "batches" / client)
 
     def lease(self, name: str) -> Lock:
         """Held by a cluster's leader, or by the worker that has a shard."""
-        return Lock(self.path / "leases" / name)
+        return self.lake.lock(self.path / "leases" / name)
 
     def marker(self, shard: str) -> Row | None:
         """What is left to do in a shard. None unless its tables are written."""
@@ -157,15 +167,18 @@ class RunFolder:
         else:
             (self.path / "shards" / f"{shard}.json").unlink(missing_ok=True)
 
-    def expected(self, kind: Sharded) -> list[Path]:
+    def expected(self, kind: Sharded) -> list[LakePath]:
         """The files of `responses` or `scores` that the run has written, going by its other files."""
         shards = {path.stem for path in (self.path / "shards").glob("[!.]*.json")}
         if self.metrics.exists():  # so no shard is under way
             shards |= {table.name for table in self.tables("calls") if not table.name.endswith(SHARED)}
         return [self.table(kind, shard).path for shard in sorted(shards)]
 
-    def lost_files(self) -> list[Path]:
+    def lost_files(self) -> list[LakePath]:
         """Those that are missing or torn, of the files that can be made again from its calls."""
+        return self.frozen()._lost_files()
+
+    def _lost_files(self) -> list[LakePath]:
         manifest = self.manifest()
         answers = {path for kind in ANSWERS for path in (*self.expected(kind), *self.path.glob(f"{kind}/*.parquet"))}
         figures = [self.metrics.path] if manifest["coverage"] else []
@@ -175,18 +188,21 @@ class RunFolder:
             *(each.path for each in self._beside_metrics if each.exists()),
             *self.path.glob("shards/[!.]*.json"),
         ]
-        lost = [path for path in (*sorted(answers), *figures, *present) if not is_whole(path)]
+        lost = [
+            path for path in (*sorted(answers, key=lambda each: each.parts), *figures, *present) if not is_whole(path)
+        ]
         return lost or ([self.path / "scores"] if manifest["scored"] and figures and not answers else [])
 
     def remove_lost_files(self) -> None:
-        for path in filter(Path.is_file, self.lost_files()):
-            path.unlink()
+        for path in self.lost_files():
+            if path.is_file():
+                path.unlink()
 
     def remove_figures(self) -> None:
         for path in (self.metrics.path, *(each.path for each in self._beside_metrics), self.report):
             path.unlink(missing_ok=True)
 
-    def describe_loss(self, lost: Sequence[Path]) -> str:
+    def describe_loss(self, lost: Sequence[LakePath]) -> str:
         others = f", and {len(lost) - 1:,} more of the run's files" if lost[1:] else ""
         return (
             f"{lost[0]} is {'damaged' if lost[0].is_file() else 'missing'}{others}. "
@@ -198,72 +214,77 @@ class RunFolder:
             raise ForwhomError(self.describe_loss(lost))
 
     def manifest(self) -> Manifest:
-        return cast(Manifest, NO_RESULTS | dict.fromkeys(["suite", "source_run_id", "partial"]) | self.read("manifest"))
+        return cast(Manifest, _ABSENT | self.read("manifest"))
 
     def update(self, **fields: Any) -> None:
         """Only the holder of the lock may call this."""
-        self.write("manifest", (self.read("manifest") if self.exists() else {}) | fields)
+        if is_new := not self.exists():
+            link(self.lake, "runs", self.run_id, subjects_of(cast(Manifest, _ABSENT | fields)))
+        self.write("manifest", ({} if is_new else self.read("manifest")) | fields)
 
     def describe(self) -> Manifest:
         """The manifest, with a run whose process has died shown as interrupted."""
         manifest = self.manifest()
-        if manifest["status"] == "running" and not Lock(self.path / "run.lock").is_held:
-            manifest = self.manifest()  # it may have finished in between
+        if manifest["status"] == "running" and not self._lock.is_held:
+            manifest = RunFolder(self.lake.live(), self.run_id).manifest()  # it may have finished in between
             if manifest["status"] == "running":
                 manifest |= {"status": "interrupted", "message": "Its process ended before the run did."}
         return manifest
 
+    @property
+    def _lock(self) -> Lock:
+        return self.lake.lock(self.path / "run.lock")
+
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep other writers out."""
-        with Lock(self.path / "run.lock").taken() as is_ours:
+        with self._lock.taken() as is_ours:
             if not is_ours:
                 raise ForwhomError(f"Run {self.run_id} is running in another process. Wait for it, or stop it.")
-            for shard in self.path.glob("leases/*.shard"):  # a dead leader's workers take a moment to wind up
-                with Lock(shard).taken(seconds=60) as is_free:
+            shards = map(Lock, self.lease("any").path.parent.glob("*.shard"))
+            for shard in (each for each in shards if each.is_held):  # a dead leader's workers take a moment to wind up
+                with shard.taken(seconds=60) as is_free:
                     if not is_free:
                         raise ForwhomError(f"A Dask worker is still at work on run {self.run_id}. Stop it first.")
-            for leftover in self.path.rglob(".*.tmp"):
+            for leftover in on_this_machine(self.path).rglob(".*.tmp"):
                 leftover.unlink()
-            yield
+            with self.lake.recorded(self.path):
+                yield
+
+    def remove(self) -> None:
+        with self.held():
+            self.lake.remove(self.path)
+        if self.lake.is_in_bucket:
+            remove_folder(self._lock.path.parent)
+
+
+def datasets_of(lake: Lake, run: Manifest) -> Iterator[Dataset]:
+    """Those that it asks, or has made."""
+    for part in run["plan"].get("benchmarks", []):
+        yield Dataset(lake, part["name"], part["dataset"], part["version"])
+    if made := run.get("dataset"):
+        yield Dataset(lake, made["benchmark"], made["dataset"], made["version"])
+
+
+def series_of(suite: str | None, model: str) -> str:
+    """The index's subject for the runs that a trend may join."""
+    return digest("series", suite, model)
+
+
+def kin_of(run: Manifest) -> str:
+    """The index's subject for the runs that are likely to have made the same calls to a judge or a builder."""
+    return digest("kin", run["kind"] == "rebuild", run["judge"], run["benchmarks"], run["suite"], bool(run["partial"]))
+
+
+def subjects_of(run: Manifest) -> list[str]:
+    subjects = [run["source_run_id"]] if run["source_run_id"] else []
+    if run["kind"] in HELPING:
+        return subjects
+    has_figures = run["kind"] != "rebuild" and not run["partial"]
+    return [*subjects, kin_of(run), *(series_of(run["suite"], model) for model in run["models"] if has_figures)]
 
 
 def origin_of(run: RunFolder) -> str:
     """The run that first gave a rejudged run's answers."""
     manifest = run.manifest()
     return manifest.get("origin_run_id") or manifest["source_run_id"] or run.run_id
-
-
-def run_ids(lake: Lake) -> list[str]:
-    return sorted(path.parent.name for path in lake.folder("runs").glob("*/manifest.json"))
-
-
-def describe_runs(lake: Lake) -> list[Manifest]:
-    """Every readable run's manifest, oldest first."""
-    manifests = []
-    for run_id in run_ids(lake):
-        try:
-            manifests.append(RunFolder(lake, run_id).describe())
-        except ForwhomError as error:
-            log.warning("Left out: %s", error)
-    return sorted(manifests, key=lambda manifest: manifest["started_at"])
-
-
-def find_run(lake: Lake, name: str) -> RunFolder:
-    """The run with this id or unique prefix, or that a baseline of this name pins, or the newest for `latest`."""
-    if name == "latest":
-        matches = [run["run_id"] for run in describe_runs(lake) if run["kind"] not in (JUDGE_CHECK, CONFIRM)][-1:]
-    elif name[:1].isalpha() and (pinned := current_baselines(lake).get(name)):
-        if pinned not in run_ids(lake):
-            raise UsageError(f"The baseline {name!r} pins run {pinned}, which is gone. Restore it, or pin another.")
-        matches = [pinned]
-    else:
-        matches = [run_id for run_id in run_ids(lake) if name and run_id.startswith(name)]
-    if not matches:
-        raise UsageError(
-            f"No run {name!r} in the lake {lake.path}. `forwhom runs` and `forwhom baseline` list them; "
-            "--lake picks a lake."
-        )
-    if len(matches) > 1:
-        raise UsageError(f"{name!r} matches {len(matches)} runs, such as {', '.join(matches[-3:])}. Give more of it.")
-    return RunFolder(lake, matches[0])

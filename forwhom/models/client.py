@@ -127,10 +127,14 @@ class Client:
         self.keep(key, reply)
         return reply
 
+    def cache_entry(self, key: str, reply: Reply) -> tuple[str, bytes] | None:
+        if reply.status not in self._reusable:
+            return None
+        return self._cache_prefix + key, json.dumps(reply_columns(reply) | {"messages": None}).encode()
+
     def keep(self, key: str, reply: Reply) -> None:
-        if self.cache and reply.status in self._reusable:
-            stored = json.dumps(reply_columns(reply) | {"messages": None}).encode()
-            self.cache.put(self._cache_prefix + key, stored, at_once=self.role != "judge")
+        if self.cache and (entry := self.cache_entry(key, reply)):
+            self.cache.put(*entry, at_once=self.role != "judge")
 
     def record(self, key: str, reply: Reply, place: Place, charges: Row) -> None:
         call = {

@@ -101,6 +101,7 @@ class Throttle:
             await self.tokens.take(tokens)
             await self._requests.take(1)
             async with self._shared_slots:
+                await self._stop.may_send.wait()
                 with self._stop.sending():
                     yield time.monotonic()
 

@@ -24,6 +24,8 @@ class Stop:
     def __init__(self) -> None:
         self.status: str | None = None
         self.reason: str | None = None
+        self.may_send = asyncio.Event()  # cleared while replies could not be stored
+        self.may_send.set()
         self._calls: set[asyncio.Task[Any] | None] = set()
         self._sent: set[asyncio.Task[Any] | None] = set()
 

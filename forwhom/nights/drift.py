@@ -9,7 +9,7 @@ import polars as pl
 from forwhom.analysis.calibration.cases import Case, Outcome, answer_key, cases_for, judged_answers
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.text import digest
-from forwhom.lake.runs import RunFolder, origin_of, run_ids
+from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.lake.tables import Row
 from forwhom.stats.gate import ALPHA, sign_test
 
@@ -79,7 +79,7 @@ def _order(answer: Row) -> str:
 def blind_on(baseline: RunFolder) -> list[str]:
     """The benchmarks on which rejudging left one verdict for all answers, where the first judge told them apart."""
     origin = RunFolder(baseline.lake, origin_of(baseline))
-    if origin == baseline or origin.run_id not in run_ids(baseline.lake):
+    if origin == baseline or not origin.exists():
         return []
     before, after = (
         dict(judged_answers(run).group_by("benchmark").agg(pl.col("verdict").n_unique()).rows())

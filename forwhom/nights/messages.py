@@ -25,6 +25,8 @@ TIMEOUT_SECONDS = 10
 
 MAX_CHARACTERS = 3500  # Slack splits longer messages
 
+_TOLD: set[str] = set()
+
 
 def headline(night: NightRecord) -> str:
     if night["verdict"] == "pinned":
@@ -99,6 +101,14 @@ def webhook_address(setting: str | None) -> str | None:
     return address
 
 
+def tell(address: str, text: str, night: NightRecord) -> bool:
+    """Once for each night, however many of the steps that end it fail."""
+    if night["night_id"] in _TOLD:
+        return False
+    _TOLD.add(night["night_id"])
+    return send(address, text, {name: night.get(name) for name in ("suite", "verdict", "night_id", "run_id")})
+
+
 def send(address: str, text: str, fields: dict[str, object]) -> bool:
     """To a Slack-compatible webhook. Returns whether it was delivered, and never raises."""
     import httpx2
@@ -117,7 +127,5 @@ def send(address: str, text: str, fields: dict[str, object]) -> bool:
         if wait is None or not may_pass:
             break
         time.sleep(wait)
-    log.warning(
-        "The webhook did not take the message (%s). The result is stored, and the next night repeats it.", problem
-    )
+    log.warning("The webhook did not take the message (%s). The next night repeats it, if this one is stored.", problem)
     return False

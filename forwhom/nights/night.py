@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
-from pathlib import Path
 
 from forwhom.analysis import case_wording, must_pass
 from forwhom.analysis.comparison import compare
@@ -15,7 +14,8 @@ from forwhom.analysis.comparison.comparability import JudgeIdentity, check_promp
 from forwhom.analysis.groups.groupings import check_groupings
 from forwhom.analysis.wording import caveat, doubted
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.config.settings import Config, ConfigFile, RunSettings, Suite
+from forwhom.config.new_lake import create_lake
+from forwhom.config.settings import Config, RunSettings
 from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError, UsageError, explain
 from forwhom.core.text import counted, dollars
@@ -34,19 +34,20 @@ from forwhom.lake.nights import (
     NightRecord,
     add_to_night_log,
     new_night,
+    nights_of_suite,
     store_night,
-    stored_nights,
     suite_lock,
 )
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder, describe_runs, find_run
+from forwhom.lake.run_search import find_run, made_from
+from forwhom.lake.runs import RunFolder
 from forwhom.models.budget import total_cost
 from forwhom.nights import drift, floors, messages
-from forwhom.sources.toml_files import read_toml
 
 log = logging.getLogger(__name__)
 
 EXIT_CODES = compare.EXIT_CODES | {"pinned": 0, "skipped": 1}
+GATED = ("pinned", "passed", "regressed", "inconclusive")
 
 
 class Night:
@@ -85,13 +86,12 @@ class Night:
     @cached_property
     def set_names(self) -> list[str]:
         """Less those that have had all their cases dropped."""
+
+        def is_known(name: str) -> bool:
+            return any(each["origin"] == REGRESSION_SET for each in describe_datasets(self.lake, name))
+
         named = dict.fromkeys(self.suite.regression_sets)
-        known = {
-            each["dataset"]
-            for each in (describe_datasets(self.lake) if named else [])
-            if each["origin"] == REGRESSION_SET
-        }
-        return [name for name in named if name not in known or regression_sets(self.lake, name)]
+        return [name for name in named if regression_sets(self.lake, name) or not is_known(name)]
 
     @cached_property
     def set_requests(self) -> list[RunRequest]:
@@ -118,6 +118,18 @@ class Night:
     def baseline(self) -> RunFolder | None:
         is_pinned = self.baseline_name in baselines.current_baselines(self.lake)
         return find_run(self.lake, self.baseline_name) if is_pinned else None
+
+    def require_baseline(self) -> None:
+        """Before any call, and again at the gate, so that a suite that asks for this never pins one."""
+        if self.suite.require_baseline and self.baseline is None:
+            self.note(
+                f"The lake has no baseline {self.baseline_name!r}, which this suite requires. Nothing was pinned."
+            )
+            raise UsageError(
+                f"The lake {self.lake.path} has no baseline {self.baseline_name!r}, and the suite {self.name!r} sets "
+                "require_baseline. If it had one, this is the wrong lake or a lost one. To pin the first: "
+                f"`forwhom run --suite {self.name}`, then `forwhom baseline {self.baseline_name} latest`."
+            )
 
     def check_plan(self, plan: Plan) -> None:
         datasets = [part.dataset_in(self.lake) for part in plan.benchmarks]
@@ -194,8 +206,7 @@ class Night:
 
     def unfinished_rejudge(self, source: RunFolder) -> RunFolder | None:
         """One that an earlier night could not finish, if the judge has not been changed since."""
-        rejudged = [run for run in describe_runs(self.lake) if run["kind"] == "rejudge"]
-        copies = [run for run in rejudged if run["source_run_id"] == source.run_id]
+        copies = made_from(source, "rejudge")
         if not copies or copies[-1]["status"] not in ("stopped", "interrupted"):
             return None
         run = RunFolder(self.lake, copies[-1]["run_id"])
@@ -203,6 +214,7 @@ class Night:
 
     def gate(self) -> None:
         assert self.run is not None
+        self.require_baseline()
         run, baseline = self.run, self.baseline
         self.record |= {"run_id": run.run_id, "baseline_run_id": baseline.run_id if baseline else None}
         self._note_caveats(run, baseline)
@@ -224,7 +236,7 @@ class Night:
         self.record["verdict"] = "regressed" if self.record["breaches"] else verdict
         if self.record["verdict"] == "pinned":
             baselines.pin(self.lake, self.baseline_name, run.run_id, f"the first complete night of {self.name}")
-            if any(each["baseline_run_id"] or each["verdict"] == "pinned" for each in self._earlier()):
+            if any(map(_had_baseline, self._earlier())):
                 self.note(f"Earlier nights had a baseline, and none was named {self.baseline_name!r}.", is_news=True)
 
     def _gate_cases(self) -> bool:
@@ -264,7 +276,7 @@ class Night:
     @contextlib.contextmanager
     def turn(self) -> Iterator[bool]:
         """Yields whether no other night of the suite is going."""
-        self.lake.create()
+        create_lake(self.lake)
         with suite_lock(self.lake, self.name).taken() as is_ours:
             for killed in (each for each in self._earlier() if is_ours and each["verdict"] == "running"):
                 store_night(self.lake, killed | {"verdict": "failed", "message": KILLED, "delivery": "undelivered"})
@@ -304,28 +316,22 @@ class Night:
         try:
             store_night(self.lake, self.record)
         finally:  # a full disk is worth telling too
-            fields = {name: self.record.get(name) for name in ("suite", "verdict", "night_id", "run_id")}
-            if address and text and messages.send(address, text, fields):
+            if address and text and messages.tell(address, text, self.record):
                 self.record["delivery"] = "delivered"
                 store_night(self.lake, self.record)
                 for missed in messages.undelivered(earlier):
                     store_night(self.lake, missed | {"delivery": "repeated"})
 
     def _earlier(self) -> list[NightRecord]:
-        nights = stored_nights(self.lake)
-        return [each for each in nights if each["suite"] == self.name and each["night_id"] != self.record["night_id"]]
+        """Oldest first, from the last one that was gated and left nothing untold. It has dealt with those before."""
+        earlier: list[NightRecord] = []
+        for each in nights_of_suite(self.lake, self.name):
+            if each["night_id"] != self.record["night_id"]:
+                earlier.insert(0, each)
+                if _had_baseline(each) and each["verdict"] in GATED and each["delivery"] != "undelivered":
+                    break
+        return earlier
 
 
-def fail_misconfigured(config: Path, lake: Lake, suite: str | None, error: UsageError, night_id: str | None) -> None:
-    """A mistake in the config stops every night, so it is told to whatever webhook can still be made out."""
-    try:
-        suites = read_toml(config)["suites"]
-        suite = suite or (next(iter(suites)) if len(suites) == 1 else "nightly")
-        settings = Suite(webhook=suites[suite]["webhook"])
-    except (UsageError, LookupError, TypeError, ValueError):
-        settings = Suite()
-    name = suite or "nightly"
-    lake.create()
-    night = Night(Config.of(ConfigFile(suites={name: settings})), lake, name, night_id)
-    night.fail(error)
-    night.close()
+def _had_baseline(night: NightRecord) -> bool:
+    return bool(night["baseline_run_id"]) or night["verdict"] == "pinned"

@@ -9,11 +9,13 @@ from datetime import UTC, datetime, timedelta
 from forwhom.core.errors import UsageError, unknown
 from forwhom.evaluation.studies import studied
 from forwhom.lake.baselines import current_baselines, describe_baselines
+from forwhom.lake.buckets import each_of
 from forwhom.lake.datasets import REGRESSION_SET, Dataset, describe_datasets
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.nights import stored_nights
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import CONFIRM, RunFolder, run_ids
+from forwhom.lake.run_search import run_ids
+from forwhom.lake.runs import CONFIRM, RunFolder, datasets_of
 
 _AGE = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?|y|years?|)")
 _DAYS = {"h": 1 / 24, "d": 1, "": 1, "w": 7, "y": 365}
@@ -41,16 +43,18 @@ class PrunePlan:
         return PrunePlan(self.lake, runs, datasets, self.spared)
 
     def remove(self) -> None:
-        for folder in (RunFolder(self.lake, run["run_id"]) for run in self.runs):
-            with folder.held():
-                self.lake.remove(folder.path)
+        for run in self.runs:
+            RunFolder(self.lake, run["run_id"]).remove()
         for dataset in self.datasets:
-            self.lake.remove(dataset.path)
+            with self.lake.recorded(dataset.path):
+                self.lake.remove(dataset.path)
 
 
 def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, suite: str | None) -> PrunePlan:
     # A manifest that cannot be read is an error here, since its run may need any dataset.
-    runs = sorted((RunFolder(lake, each).describe() for each in run_ids(lake)), key=lambda run: run["started_at"])
+    seen = lake.frozen()
+    described = each_of(lambda run_id: RunFolder(seen, run_id).describe(), run_ids(seen))
+    runs = sorted(described, key=lambda run: run["started_at"])
     if suite is not None and suite not in (suites := {run["suite"] for run in runs if run["suite"]}):
         raise unknown("suite in this lake:", suite, sorted(suites))
     nightly = {night["run_id"] for night in stored_nights(lake)}
@@ -63,8 +67,8 @@ def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, sui
         elif run["source_run_id"] in old:
             old[run["run_id"]] = run
     going = old.keys() - reasons.keys()
-    needed = {each for run in runs if run["run_id"] not in going for each in _datasets_of(lake, run)}
-    freed = {each for run in old.values() for each in _datasets_of(lake, run)} - needed
+    needed = {each for run in runs if run["run_id"] not in going for each in datasets_of(lake, run)}
+    freed = {each for run in old.values() for each in datasets_of(lake, run)} - needed
     datasets = []
     for row in describe_datasets(lake):
         if not row["current"] and (dataset := Dataset(lake, row["benchmark"], row["dataset"], row["version"])) in freed:
@@ -97,10 +101,3 @@ def _reasons_to_stay(lake: Lake, runs: list[Manifest]) -> dict[str, str]:
         **{run_id: f"it is the baseline {name}" for name, run_id in current.items()},
         **{run["run_id"]: "it is running" for run in runs if run["status"] == "running"},
     }
-
-
-def _datasets_of(lake: Lake, run: Manifest) -> Iterator[Dataset]:
-    for part in run["plan"].get("benchmarks", []):
-        yield Dataset(lake, part["name"], part["dataset"], part["version"])
-    if made := run.get("dataset"):
-        yield Dataset(lake, made["benchmark"], made["dataset"], made["version"])

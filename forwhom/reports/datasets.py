@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from forwhom.core.text import counted
 from forwhom.lake.datasets import Dataset, DatasetManifest, FunnelStep
 from forwhom.lake.raw import batch_manifests
-from forwhom.lake.views import literal
+from forwhom.lake.view_definitions import literal
 from forwhom.reports import charts
 from forwhom.reports.cards import Card, Cell, Panel, Table
 from forwhom.reports.queries import RunViews

@@ -9,6 +9,7 @@ from forwhom.benchmarks.figures import ALL, ScoreTable, group_of
 from forwhom.core.errors import ForwhomError
 from forwhom.evaluation.overruled_scores import holding_in
 from forwhom.evaluation.plan import Plan
+from forwhom.lake.buckets import OutOfReach
 from forwhom.reports.scope import Column, Part
 from forwhom.stats import gate
 
@@ -44,6 +45,8 @@ class Gaps:
             return Gap(obstacle=f"they were not judged alike ({difference})")
         try:
             changes = self._paired(upper, lower)
+        except OutOfReach:
+            raise
         except ForwhomError:
             return Gap(obstacle="their scores or their dataset can no longer be read")
         key = self._condition, metric, ALL

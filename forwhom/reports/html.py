@@ -8,6 +8,7 @@ import os
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
 
 import jinja2
 from markupsafe import Markup
@@ -19,6 +20,7 @@ from forwhom.core.paths import cache_dir
 from forwhom.core.text import counted, excerpt, printable
 from forwhom.lake.datasets import STARTER, Dataset
 from forwhom.lake.nights import NightRecord
+from forwhom.lake.paths import LakePath, writing
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.reports.banners import banner, notes, warnings
@@ -40,10 +42,12 @@ from forwhom.reports.ways import ways
 
 log = logging.getLogger(__name__)
 
+Output = TypeVar("Output", bound=LakePath)
+
 _HERE = Path(__file__).parent
 
 
-def try_report(run: RunFolder, night: NightRecord | None = None) -> Path | None:
+def try_report(run: RunFolder, night: NightRecord | None = None) -> LakePath | None:
     """To the run's own folder. The results are stored by now, and no fault of the report may hide them."""
     try:
         return write_report(Scope([ReportedRun.of(run, night and night["comparison_id"], night)]), run.report)
@@ -54,7 +58,7 @@ def try_report(run: RunFolder, night: NightRecord | None = None) -> Path | None:
         return None
 
 
-def write_report(scope: Scope, output: Path) -> Path:
+def write_report(scope: Scope, output: Output) -> Output:
     groups = PageGroups(scope)
     banners = [banner(scope, groups, run) for run in scope.runs]
     with scope.views.db:
@@ -89,16 +93,16 @@ def _evaluation_sections(scope: Scope, groups: PageGroups, costs: Query[Row] | N
 
 
 def write_dataset_report(dataset: Dataset, output: Path, *, text: bool) -> Path:
-    views = RunViews(dataset.lake, [])
+    views = RunViews(dataset.lake, [], [dataset])
     with views.db:
         section = dataset_section(views, dataset, text=text)
     smoke_test = dataset.name == STARTER
     return _write(output, title=section.title, banners=[], smoke_test=smoke_test, text=text, datasets=[section])
 
 
-def _write(output: Path, **sections: object) -> Path:
+def _write(output: Output, **sections: object) -> Output:
     html = _template().render(**sections, made_at=now())
-    with replacing(output) as scratch:
+    with writing(output) as scratch:
         # As bytes, since a changed line ending would change a script's hash.
         scratch.write_bytes(html.encode("utf-8", "replace"))
     return output

@@ -9,10 +9,14 @@ from typing import Any, Generic, TypeVar
 from duckdb import DuckDBPyRelation
 
 from forwhom.lake import tables
-from forwhom.lake.comparisons import ComparedFigure
+from forwhom.lake.comparisons import ComparedFigure, unstored
+from forwhom.lake.datasets import Dataset
+from forwhom.lake.narrowing import narrowed
+from forwhom.lake.paths import LakePath, relative
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
-from forwhom.lake.views import RESULTS, RESULTS_SOURCES, Views, literal
+from forwhom.lake.view_definitions import RESULTS, RESULTS_SOURCES, literal
+from forwhom.lake.views import Views
 
 R = TypeVar("R")
 
@@ -49,9 +53,9 @@ class RunViews(Views):
     Every query names its runs, and so gives the same rows on the whole lake.
     """
 
-    def __init__(self, lake: Lake, run_ids: Iterable[str]) -> None:
-        super().__init__(lake, {})
+    def __init__(self, lake: Lake, run_ids: Iterable[str], datasets: Iterable[Dataset] = (), history: int = 0) -> None:
         self._run_ids, self._is_narrowed = list(run_ids), False
+        super().__init__(narrowed(lake, self._run_ids, datasets, history=history), {})
         self.asked: list[Query[Any]] = []
         self._scratch = TemporaryDirectory(prefix="forwhom-report-")
         spill = literal(self._scratch.name)
@@ -61,6 +65,9 @@ class RunViews(Views):
         if patterns in _SHARDED:
             patterns = " ".join(patterns.replace("*", run_id, 1) for run_id in self._run_ids)
         return super()._select_files(patterns, columns)
+
+    def _files(self, pattern: str) -> list[LakePath]:
+        return [path for lake in (self.lake, *unstored()) for path in lake.published(pattern)]
 
     def narrow_results(self, item_ids: str) -> None:
         """Keep `results` to the items that this query selects. DuckDB would join all of them before picking a few."""
@@ -82,7 +89,7 @@ class RunViews(Views):
 
     @property
     def damaged_files(self) -> list[str]:
-        return sorted(str(path.relative_to(self._lake.path)) for path in self._damaged)
+        return sorted(relative(path, self.lake.path) for path in self._damaged)
 
 
 def _rows(result: DuckDBPyRelation) -> list[Row]:

@@ -21,11 +21,12 @@ from forwhom.lake.datasets import Dataset
 from forwhom.lake.manifest import Metric
 from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.runs import JUDGE_CHECK, RunFolder
-from forwhom.lake.views import literal
+from forwhom.lake.view_definitions import literal
 from forwhom.reports.labels import Labels, figure_label, labels_of
 from forwhom.reports.queries import RunChange, RunViews, listed
 
 M = TypeVar("M", bound=Metric)
+HISTORY = 90  # runs that a trend looks back over in a bucket, to find 60 that completed
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,7 @@ def _stored_comparison(run: RunFolder, comparison_id: str) -> Comparison:
         comparison = read_comparison(run.lake, comparison_id)
     except FileNotFoundError:
         raise ForwhomError(
-            f"The comparison {comparison_id} is not in the lake {run.lake.path}, and a report needs it there. "
-            "Make it again with --baseline, in a lake that can be written to."
+            f"The comparison {comparison_id} is not in the lake {run.lake.path}. Make it again with --baseline."
         ) from None
     if comparison["new_run_id"] != run.run_id:
         raise UsageError(f"The comparison {comparison_id} tested run {comparison['new_run_id']}, not {run.run_id}.")
@@ -139,7 +139,7 @@ class Scope:
         self.comparisons = [run.comparison for run in runs if run.comparison]
         self.comparison_ids = listed(each["comparison_id"] for each in self.comparisons)  # for SQL's IN
         baselines = [each["base_run_id"] for each in self.comparisons]
-        self.views = RunViews(self.lake, [*(run.run_id for run in runs), *baselines])
+        self.views = RunViews(self.lake, [*(run.run_id for run in runs), *baselines], history=HISTORY)
 
         uses = Counter(model for run in self.evaluations for model in run.summary["models"])
         self.columns = [

@@ -12,7 +12,7 @@ from forwhom.lake import tables
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.overrules import Overrule
 from forwhom.lake.tables import Row
-from forwhom.lake.views import literal
+from forwhom.lake.view_definitions import literal
 from forwhom.reports.cards import embedded_json
 from forwhom.reports.groups import PageGroups
 from forwhom.reports.queries import Query, listed

@@ -16,7 +16,7 @@ from forwhom.lake.overrules import Overrule, describe_overrules
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
-from forwhom.lake.views import literal
+from forwhom.lake.view_definitions import literal
 from forwhom.models.applications.visits import OTHER
 from forwhom.models.conversation import REQUEST
 from forwhom.reports.queries import RunViews, listed

@@ -10,8 +10,9 @@ from forwhom.evaluation.plan import Plan
 from forwhom.lake.manifest import Metric
 from forwhom.lake.nights import Drift, stored_drifts
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder, run_ids
-from forwhom.lake.views import literal
+from forwhom.lake.run_search import run_ids
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.view_definitions import literal
 from forwhom.reports import charts
 from forwhom.reports.cards import Card, Panel, Table, axis_of, mark
 from forwhom.reports.labels import figure_label
@@ -36,9 +37,12 @@ def trends(scope: Scope, blocks: Sequence[Block]) -> Card | None:
         for block in blocks
         for row in block.figures
     }
-    if not figures or len(run_ids(scope.lake)) < 2:
+    if not figures or len(run_ids(scope.views.lake)) < 2:
         return None
-    found, setting_of = _history(scope, list(figures)), cache(partial(_setting, scope.lake, stored_drifts(scope.lake)))
+    found, setting_of = (
+        _history(scope, list(figures)),
+        cache(partial(_setting, scope.views.lake, stored_drifts(scope.lake))),
+    )
     models = list(dict.fromkeys(column.model + told_text(column.told) for column in scope.columns))
     panels, cells = [], []
     for key, (part, figure) in figures.items():

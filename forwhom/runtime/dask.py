@@ -3,7 +3,6 @@
 import asyncio
 import socket
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -64,8 +63,11 @@ def _fault_of_worker(lake_path: str, leaders_version: str, prefect_url: str) -> 
     """Run on each worker."""
     if version("forwhom") != leaders_version:
         return f"has forwhom {version('forwhom')}, and this is {leaders_version}. Install the same one there"
-    if not Lake(Path(lake_path)).exists():
-        return f"cannot see the lake. Put it on a file system that every worker has at {lake_path}"
+    try:
+        if not Lake.open(lake_path).exists():
+            return f"cannot see the lake at {lake_path}. Put it in a bucket, or on a file system that every worker has"
+    except ForwhomError as error:
+        return f"cannot open the lake. {str(error).rstrip('.')}"
     server = urlsplit(prefect_url)
     try:
         socket.create_connection((server.hostname, server.port or (443 if server.scheme == "https" else 80)), 5).close()

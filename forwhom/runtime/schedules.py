@@ -5,6 +5,7 @@ import logging
 import signal
 import threading
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from prefect import Flow
@@ -14,13 +15,15 @@ from prefect.types.entrypoint import EntrypointType
 
 from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError, UsageError
-from forwhom.lake.nights import stored_nights
+from forwhom.lake.buckets import OutOfReach
+from forwhom.lake.nights import NightRecord, nights_of_suite
 from forwhom.nights import messages
 from forwhom.nights.night import Night
 from forwhom.runtime.server import Server
 
 log = logging.getLogger(__name__)
 
+RECENT_NIGHTS = 5  # of a suite: one that is going, and those that were skipped for it
 POLL_SECONDS = 5
 
 
@@ -58,11 +61,20 @@ async def serve(nightly: Flow[..., Any], nights: Sequence[Night], server: Server
         if server.has_ended:
             running.cancel()
             raise ForwhomError("The Prefect server has ended, so no night would start. Run `forwhom schedule` again.")
-        ended = [each for each in stored_nights(nights[0].lake) if (each["finished_at"] or "") > told_until]
-        for each in ended:
+        for each in await asyncio.to_thread(_ended_since, nights, told_until):
             finished_at = each["finished_at"] or ""
             log.info("%s %s", finished_at[:19], " ".join(filter(None, [messages.headline(each), each["message"]])))
             told_until = max(told_until, finished_at)
     if not running.done():
         await runner.astop()
     await running
+
+
+def _ended_since(nights: Sequence[Night], moment: str) -> list[NightRecord]:
+    try:
+        recent = [each for night in nights for each in islice(nights_of_suite(night.lake, night.name), RECENT_NIGHTS)]
+    except OutOfReach:  # a night that meets the outage tells of it, and later ones still have to start
+        return []
+    return sorted(
+        (each for each in recent if (each["finished_at"] or "") > moment), key=lambda each: each["started_at"]
+    )

@@ -8,7 +8,8 @@ from forwhom.core.text import digest
 from forwhom.lake.datasets import FunnelStep
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
-from forwhom.lake.views import Views, literal
+from forwhom.lake.view_definitions import literal
+from forwhom.lake.views import Views
 from forwhom.synthesis.funnel import step
 
 

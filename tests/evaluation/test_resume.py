@@ -6,7 +6,7 @@ import pytest
 
 import forwhom
 from forwhom.config.locations import open_lake
-from forwhom.lake.runs import find_run
+from forwhom.lake.run_search import find_run
 from tests.endpoint import ScriptedEndpoint, error
 
 pytestmark = pytest.mark.usefixtures("unvalidated")

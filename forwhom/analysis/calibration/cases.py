@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -15,6 +14,7 @@ from forwhom.benchmarks.trial import Scores, Trial
 from forwhom.core.prompts import Prompts
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.parquet import Table
+from forwhom.lake.paths import lake_path
 from forwhom.lake.pools import Pools
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import PROTOCOL, Row
@@ -48,7 +48,13 @@ class Case(BaseModel, frozen=True):
         benchmark = get_benchmark(self.benchmark)
         options = benchmark.options_type.model_validate(self.options)
         trial = Trial(
-            self.condition, self.repeat, self.seed, prompts, Pools(Table(Path(self.pools))), options, told=self.told
+            self.condition,
+            self.repeat,
+            self.seed,
+            prompts,
+            Pools(Table(lake_path(self.pools))),
+            options,
+            told=self.told,
         )
         answer = Reply("ok", self.text, messages=self.messages, notes=self.notes)
         return await benchmark.judge(self.read_item(), trial, answer, judge)

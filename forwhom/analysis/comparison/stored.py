@@ -3,7 +3,8 @@
 import logging
 
 from forwhom.core.errors import ForwhomError
-from forwhom.lake.comparisons import Comparison, comparison_ids, readable_comparison
+from forwhom.lake.buckets import OutOfReach
+from forwhom.lake.comparisons import Comparison, comparisons_testing, readable_comparison
 from forwhom.lake.nights import night_of
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
@@ -16,15 +17,9 @@ def comparison_of(run: RunFolder) -> Comparison | None:
     if (night := night_of(run.lake, run.run_id)) and night["verdict"] != "running":
         return readable_comparison(run.lake, night["comparison_id"]) if night["comparison_id"] else None
     finished_at = run.manifest()["finished_at"]
-    others = (each for each in _testing(run) if each["base_run_id"] != run.run_id)
+    others = (each for each in comparisons_testing(run.lake, run.run_id) if each["base_run_id"] != run.run_id)
     newest = max(others, key=lambda each: each["compared_at"], default=None)
     return newest if newest and finished_at and newest["compared_at"] > finished_at else None
-
-
-def _testing(run: RunFolder) -> list[Comparison]:
-    started = run.run_id.rpartition("-")[0]  # ids sort by time, so older comparisons need not be read
-    found = (readable_comparison(run.lake, each) for each in comparison_ids(run.lake) if each >= started)
-    return [each for each in found if each and each["new_run_id"] == run.run_id]
 
 
 def with_overrules(lake: Lake, comparison: Comparison) -> Comparison:
@@ -37,12 +32,14 @@ def with_overrules(lake: Lake, comparison: Comparison) -> Comparison:
         if not base.exists():
             raise ForwhomError(f"run {base.run_id} is gone.")
         same = ("base_run_id", "margin", "base_condition", "sides", "groupings")
-        for later in _testing(new):
+        for later in comparisons_testing(lake, new.run_id):
             if later["compared_at"] > changed_at and all(later.get(n) == comparison.get(n, later.get(n)) for n in same):
                 return later
         from forwhom.analysis.comparison.compare import Comparer, sides_of  # slow to import
 
         return Comparer(*sides_of(lake, comparison), comparison["margin"], comparison.get("groupings")).conclude()
+    except OutOfReach:
+        raise
     except ForwhomError as error:
         log.warning("The comparison of run %s could not be made again with its overrules: %s", new.run_id, error)
         return comparison

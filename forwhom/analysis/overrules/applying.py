@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache
+from itertools import takewhile
 
 import polars as pl
 
@@ -13,10 +14,12 @@ from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.evaluation.overruled_scores import overruled_scores
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import workloads
+from forwhom.lake.buckets import OutOfReach
 from forwhom.lake.nights import cases_beside
 from forwhom.lake.overrules import Overrule, current_overrules, store_overrules
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import JUDGE_CHECK, RunFolder, describe_runs, find_run
+from forwhom.lake.run_search import find_run, newest_runs
+from forwhom.lake.runs import JUDGE_CHECK, RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -97,9 +100,9 @@ def _changed_runs(
 ) -> Iterator[tuple[RunFolder, pl.DataFrame]]:
     """With their overruled scores. A run that is going reads the overrules when it ends."""
     since, benchmarks = min(each["since"] for each in new), {each["benchmark"] for each in new}
-    for manifest in describe_runs(lake):
+    for manifest in reversed([*takewhile(lambda run: run["started_at"] >= since, newest_runs(lake))]):
         is_evaluation = manifest["kind"] not in (JUDGE_CHECK, "rebuild") and manifest["status"] != "running"
-        if not (is_evaluation and manifest["started_at"] >= since and benchmarks & {*manifest["benchmarks"]}):
+        if not (is_evaluation and benchmarks & {*manifest["benchmarks"]}):
             continue
         run, holding = RunFolder(lake, manifest["run_id"]), [e for e in every if e["since"] <= manifest["started_at"]]
         try:
@@ -107,5 +110,7 @@ def _changed_runs(
             scores = pl.concat(overruled_scores(each, holding) for each in workloads(run, Plan.of(run)).values())
             if {*scores.rows()} != {tuple(row.values()) for row in run.overruled.rows()}:
                 yield run, scores
+        except OutOfReach:
+            raise
         except ForwhomError as error:
             log.warning("The figures of run %s were not made again: %s", run.run_id, error)

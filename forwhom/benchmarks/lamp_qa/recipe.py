@@ -13,7 +13,7 @@ from forwhom.benchmarks.lamp_qa.items import CATEGORY_OF_SITE, Aspect, Question,
 from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
 from forwhom.lake.tables import Row
-from forwhom.lake.views import literal
+from forwhom.lake.view_definitions import literal
 from forwhom.models.setting_types import Settings
 from forwhom.sources.records import clean
 from forwhom.synthesis.recipe import Made, Recipe, Seeds

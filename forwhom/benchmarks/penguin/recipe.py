@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, PositiveInt, create_model
 from forwhom.benchmarks.penguin.items import ATTRIBUTES, GAPS, Person, domains
 from forwhom.core.text import digest
 from forwhom.lake.tables import Row
-from forwhom.lake.views import literal
+from forwhom.lake.view_definitions import literal
 from forwhom.models.judging.forms import Written
 from forwhom.models.setting_types import Settings
 from forwhom.sources.reddit import LICENCE

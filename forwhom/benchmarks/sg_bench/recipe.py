@@ -13,9 +13,9 @@ from forwhom.benchmarks.sg_bench.items import CATEGORIES, Labelled, Query, with_
 from forwhom.benchmarks.sg_bench.templates_and_labels import read_templates
 from forwhom.core.text import digest
 from forwhom.lake.datasets import current_dataset
-from forwhom.lake.runs import find_run
+from forwhom.lake.run_search import find_run
 from forwhom.lake.tables import Row
-from forwhom.lake.views import literal
+from forwhom.lake.view_definitions import literal
 from forwhom.models.setting_types import Settings
 from forwhom.synthesis.recipe import Made, Recipe, Seeds
 from forwhom.synthesis.seeds import SeedSelector

@@ -1,0 +1,90 @@
+"""The commands that look after a lake as a whole: `lake copy` and `lake verify`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forwhom.cli import options as o
+from forwhom.cli.terminal import print_json, say, warn
+from forwhom.config.locations import open_lake
+from forwhom.core.text import counted
+from forwhom.lake.root import Lake
+
+if TYPE_CHECKING:
+    from forwhom.lake.verifying import Problem
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Copy a lake, or check its files.")
+
+MOST_NAMED = 50
+_MENDING = (
+    "`forwhom lake copy` from a sound copy mends any file. Without one, delete a run's damaged table and "
+    "`forwhom resume` the run, or build a dataset again. Where you made the change yourself, delete its record "
+    "under checksums/."
+)
+
+
+@app.command()
+def copy(
+    source: Annotated[str, o.argument("FROM", "A lake's folder or address. It is only read.")],
+    target: Annotated[str, o.argument("TO", "A folder or an address, such as s3://BUCKET/lake.")],
+    as_json: o.Json = False,
+) -> None:
+    """Copy a lake, reading each file back. Run it again to go on, or to bring the copy up to date."""
+    from forwhom.config.new_lake import create_lake
+    from forwhom.lake.copying import check_places, copy_lake
+
+    lakes = Lake.open(source), Lake.open(target)
+    check_places(*lakes)
+    create_lake(lakes[1])
+    done = copy_lake(*lakes)
+    exit_code = int(bool(done["problems"] or done["running"]))
+    if as_json:
+        print_json({**done, "exit_code": exit_code})
+        raise typer.Exit(exit_code)
+    say(
+        f"Copied {counted(done['copied'], 'file')} ({done['bytes'] / 1e6:,.1f} MB) to {done['to']}, and read them back."
+    )
+    if done["unchanged"]:
+        say(f"There already, and the same: {counted(done['unchanged'], 'file')}.")
+    for unit in done["kept"]:
+        say(f"{unit} is newer there, and was left as it is.")
+    for run_id in done["running"]:
+        warn(f"Run {run_id} is running, and was left out. Copy again once it has ended.")
+    _print_problems(done["problems"], f"of {done['from']} could not be copied")
+    raise typer.Exit(exit_code)
+
+
+@app.command()
+def verify(
+    place: Annotated[str | None, o.argument("[LAKE]", "The same as --lake.")] = None,
+    lake: o.Lake = None,
+    config: o.Config = None,
+    as_json: o.Json = False,
+) -> None:
+    """Check every file against its recorded checksum. Exits with 1 if any is changed, missing or unknown."""
+    from forwhom.lake.verifying import verify_lake
+
+    found = verify_lake(open_lake(place or lake, config))
+    exit_code = int(bool(found["problems"]))
+    if as_json:
+        print_json({**found, "exit_code": exit_code})
+        raise typer.Exit(exit_code)
+    say(f"Checked {counted(found['files'], 'file')} in {found['lake']}.{'' if exit_code else ' All are sound.'}")
+    if found["unrecorded"]:
+        say(
+            f"Without a recorded checksum, and so only read to the end: {counted(found['unrecorded'], 'file')}. "
+            "They are from an older forwhom or a killed run. `forwhom lake copy` gives its copy a record of each."
+        )
+    for run_id in found["running"]:
+        say(f"Run {run_id} is running, and was left out.")
+    _print_problems(found["problems"], "failed the check")
+    raise typer.Exit(exit_code)
+
+
+def _print_problems(problems: Sequence["Problem"], outcome: str) -> None:
+    for each in problems[:MOST_NAMED]:
+        say(f"- {each['file']} {each['problem']}.")
+    if problems:
+        rest = " --json names them all." if problems[MOST_NAMED:] else ""
+        warn(f"Error: {counted(len(problems), 'file')} {outcome}.{rest} {_MENDING}")

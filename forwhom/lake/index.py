@@ -1,0 +1,62 @@
+"""Finding the records about one run or suite in a bucket without reading them all.
+
+A link is a small object, `index/KIND/SUBJECT/ID`, that is written before its record. It only narrows a search: readers
+check each record that it leads to. On a disk, or until a bucket's index is complete, every record is a candidate.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from forwhom.lake.buckets import each_of
+from forwhom.lake.files import write_json
+from forwhom.lake.paths import LakePath, newest_first, on_this_machine
+from forwhom.lake.root import Lake
+
+T = TypeVar("T")
+Kind = Literal["runs", "nights", "comparisons", "validations"]
+
+_COMPLETE: set[Path] = set()  # an index stays complete, so a process asks once
+
+
+def completion_marker(lake: Lake) -> LakePath:
+    return lake.live().folder("index") / "complete.json"
+
+
+def is_indexed(lake: Lake) -> bool:
+    if lake.is_in_bucket and (known := on_this_machine(lake.path)) not in _COMPLETE:
+        _COMPLETE.update([known] if completion_marker(lake).exists() else [])
+    return lake.is_in_bucket and known in _COMPLETE
+
+
+def link_path(lake: Lake, kind: Kind, subject: str, record_id: str) -> LakePath:
+    return lake.live().folder("index") / kind / subject / record_id
+
+
+def link(lake: Lake, kind: Kind, record_id: str, subjects: Iterable[str]) -> None:
+    """A folder that was synced from a bucket keeps its index whole too, as it may be synced back."""
+    if lake.is_in_bucket or completion_marker(lake).exists():
+        for subject in subjects:
+            write_json(link_path(lake, kind, subject, record_id), record_id)
+
+
+def linked(lake: Lake, kind: Kind, subjects: Iterable[str]) -> set[str]:
+    """Only for a lake that is indexed."""
+    found = each_of(lambda subject: [*link_path(lake, kind, subject, "any").parent.glob("*")], subjects)
+    return {path.name for links in found for path in links}
+
+
+def candidates(lake: Lake, kind: Kind, subject: str | None = None, *, are_many: bool = False) -> Iterator[str]:
+    """The ids of the records that may be about the subject, newest first. Some may have been removed since."""
+    if subject is None or not is_indexed(lake):
+        return (name for name, _ in groupby(path.name.partition(".")[0] for path in newest_first(lake.folder(kind))))
+    if are_many:
+        return (path.name for path in newest_first(link_path(lake, kind, subject, "any").parent))
+    return iter(sorted(linked(lake, kind, [subject]), reverse=True))
+
+
+def newest_records(ids: Iterable[str], read: Callable[[str], T | None], time_of: Callable[[T], str]) -> Iterator[T]:
+    """Reads no more of them than the caller takes. An id gives its time only to the second."""
+    for _, same_second in groupby(ids, key=lambda each: each.rpartition("-")[0]):
+        yield from sorted(filter(None, map(read, same_second)), key=time_of, reverse=True)

@@ -1,0 +1,95 @@
+"""A whole lake as its units, each with its files and their record, for verifying and copying."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from forwhom.core.errors import Damaged
+from forwhom.lake.buckets import Stored
+from forwhom.lake.checksums import (
+    CHECKSUMS,
+    UNIT_FOLDERS,
+    Checksum,
+    Record,
+    checksum_of,
+    is_passing,
+    is_recorded,
+    record_path,
+    unit_of,
+)
+from forwhom.lake.files import read_json
+from forwhom.lake.parquet import is_whole
+from forwhom.lake.paths import as_stored_now, files_under, relative
+from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.views_file import VIEWS_FILE
+
+_OF_ITS_PLACE = ("cache", "leases", "index", "lake.json", VIEWS_FILE)  # each lake makes its own
+
+
+@dataclass
+class Unit:
+    lake: Lake
+    name: str
+    files: dict[str, Stored] = field(default_factory=dict)  # by path within the lake
+    recorded_at: float | None = None
+
+    @cached_property
+    def record(self) -> Record:
+        """Empty if there is none that can be read."""
+        with suppress(FileNotFoundError, Damaged):
+            return dict(read_json(record_path(self.lake.path, self.name))) if self.recorded_at else {}
+        return {}
+
+    @property
+    def top(self) -> str:
+        return self.name.partition("/")[0]
+
+    @property
+    def marker(self) -> str:
+        """The file that is written last, and makes it count."""
+        is_folder = self.top in UNIT_FOLDERS and self.name not in self.files
+        return f"{self.name}/{UNIT_FOLDERS[self.top][1]}" if is_folder else self.name
+
+    @property
+    def is_running(self) -> bool:
+        run = RunFolder(self.lake, self.name.partition("/")[2])
+        with suppress(FileNotFoundError, NotADirectoryError, Damaged):
+            return self.top == "runs" and not self.record and run.describe()["status"] == "running"
+        return False
+
+    def fault_in(self, name: str, file: Path, checksum: Checksum) -> str | None:
+        """Without a record, all that can be known of a file is whether it can be read to its end."""
+        if not is_recorded(name):
+            return None
+        if not self.record:
+            is_readable = file.suffix not in (".parquet", ".json") or is_whole(file, every_row=True)
+            return None if is_readable else "cannot be read"
+        if name not in self.record:
+            return "is not in its folder's record"
+        return None if checksum == self.record[name] else "has changed since it was stored"
+
+    def inspect(self, name: str) -> tuple[Checksum | None, str | None]:
+        """The file's checksum as it is now, and what is wrong with it."""
+        try:
+            with as_stored_now(self.lake.path / name) as file:
+                return (checksum := checksum_of(file)), self.fault_in(name, file, checksum)
+        except FileNotFoundError:
+            return None, "is missing"
+
+
+def units_of(lake: Lake) -> dict[str, Unit]:
+    """With those of which only the record is left."""
+    units: dict[str, Unit] = {}
+    tops = (path for path in lake.path.glob("*") if path.name not in _OF_ITS_PLACE)
+    for path, stored in (each for top in tops for each in files_under(top).items()):
+        name = relative(path, lake.path)
+        if is_passing(name):
+            continue
+        if name.startswith(f"{CHECKSUMS}/"):
+            unit = name.removeprefix(f"{CHECKSUMS}/").removesuffix(".json")
+            units.setdefault(unit, Unit(lake, unit)).recorded_at = stored.modified
+        else:
+            units.setdefault(unit_of(name), Unit(lake, unit_of(name))).files[name] = stored
+    return dict(sorted(units.items()))

@@ -1,0 +1,39 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from forwhom.lake.leases import LeaseLost
+from forwhom.lake.root import Lake
+
+
+@pytest.fixture
+def lake(bucket):
+    return Lake.open(bucket)
+
+
+def test_of_many_that_ask_at_once_one_gets_it_and_after_that_it_is_free(lake):
+    lock, start, end = lake.lock(lake.path / "a.lock"), threading.Barrier(8), threading.Barrier(8)
+
+    def ask(_):
+        start.wait()
+        with lock.taken(0) as is_ours:
+            end.wait()
+            return is_ours
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(ask, range(8))) == 1
+    assert not lock.is_held
+    with lock.taken(0) as is_ours:
+        assert is_ours
+        assert lock.is_held
+
+
+def test_a_holder_that_was_taken_for_dead_stores_nothing_more(lake, s3, bucket):
+    with lake.lock(lake.path / "a.lock").taken():
+        s3.put(f"{bucket}/leases/a.lock/0000000002", b"another machine")
+        time.sleep(0.7)
+        with pytest.raises(LeaseLost):
+            lake.store(lake.path / "late.json", "late")
+    assert [key for key in s3.keys(bucket) if "late" in key] == []
