@@ -1,4 +1,4 @@
-"""Filling the cache of a new machine or a copied lake from the last few runs, so that their calls are not paid twice."""
+"""Filling the cache of a new machine or a copied lake from the last few runs, so that no call is paid twice."""
 
 import logging
 from itertools import islice

@@ -85,7 +85,7 @@ def _record(root: LakePath, unit: LakePath, earlier: Record, before: dict[str, t
     try:
         if now := _files(root, unit):
             kept = {name: checksum for name, checksum in earlier.items() if before.get(name) == now.get(name)}
-            changed = [name for name in now if name not in kept]
+            changed = [name for name in now if before.get(name) != now[name]]
             checksums = each_of(lambda name: checksum_of(local_copy(now[name][0])), changed)
             write_json(record_path(root, relative(unit, root)), kept | dict(zip(changed, checksums, strict=True)))
     except (ForwhomError, OSError) as error:

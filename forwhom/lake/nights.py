@@ -96,7 +96,7 @@ def _path(lake: Lake, night_id: str) -> LakePath:
 
 
 def stored_night(lake: Lake, night_id: str) -> NightRecord | None:
-    with suppress(FileNotFoundError):
+    with suppress(FileNotFoundError, NotADirectoryError):
         return next(readable_json([_path(lake, night_id)]), None)
     return None
 

@@ -4,6 +4,7 @@
 --   SET VARIABLE lake = '...';  before this file, to name the lake from anywhere else
 --
 -- The views read the lake at each query. In DuckDB 1, one that has no files yet stays empty until this is run again.
+-- SQL cannot see locks, so a run or a night that was killed is `running` here until forwhom next writes to it.
 
 SET VARIABLE lake = coalesce(getvariable('lake'), (SELECT '.' FROM glob('lake.json')));
 CREATE OR REPLACE MACRO in_lake(path) AS coalesce(getvariable('lake'), $place) || '/' || path;

@@ -290,7 +290,7 @@ class Night:
 
     def log_fault(self, error: BaseException) -> None:
         """Nobody can run a night again to see where it broke, so what was not foreseen keeps its traceback."""
-        if os.environ.get("FORWHOM_DEBUG") or not isinstance(error, ForwhomError | KeyboardInterrupt):
+        if os.environ.get("FORWHOM_DEBUG") or not isinstance(error, ForwhomError | KeyboardInterrupt | PermissionError):
             text = "".join(traceback.format_exception(error))
             log.error("While %s: %s", self.record["stage"], text)
             add_to_night_log(self.lake, self.record["night_id"], text)

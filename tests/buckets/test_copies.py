@@ -12,7 +12,7 @@ import pytest
 from forwhom.lake import copying
 from forwhom.lake.runs import RunFolder
 from tests.released import record
-from tests.released.test_released import RELEASES, api, recorded  # noqa: F401 - fixtures
+from tests.released.test_released import RELEASES
 from tests.s3 import READER
 
 
@@ -143,10 +143,15 @@ def test_plain_duckdb_gets_every_view_of_a_moved_lake_and_sees_later_rows(cli, e
         "SELECT run_id, item_id, score FROM results WHERE benchmark = 'u-safebench' AND condition = 'base' ORDER BY ALL"
     )
     for run_id, item, score in rows(ask)[:2]:
-        cli("overrule", run_id, item, "--condition", "base", "--score", 1 - score, "--reason", "no", "--who", " A  B")
+        cli("overrule", run_id, item, "--condition", "base", "--score", 1 - score, "--reason", "no", "--by", " A  B")
     cli("overrule", run_id, item, "--condition", "base", "--withdraw")
     cli("baseline", "old", run_id)
     cli("baseline", "old", "--delete")
+    for run_id in (row[0] for row in rows("SELECT run_id FROM runs WHERE status = 'interrupted'")):
+        assert db.sql(f"SELECT status FROM runs WHERE run_id = '{run_id}'").fetchone() == (
+            "running",
+        )  # it sees no lock
+        shutil.rmtree(f"it's [a] lake/runs/{run_id}")
     expected = every_view("it's [a] lake")
     for view in ("runs", "datasets", "baselines", "nights", "labels", "overrules"):
         assert expected[view], view

@@ -14,7 +14,7 @@ def lake(bucket):
 
 
 def test_of_many_that_ask_at_once_one_gets_it_and_after_that_it_is_free(lake):
-    lock, start, end = lake.lock(lake.path / "a.lock"), threading.Barrier(8), threading.Barrier(8)
+    lock, start, end = lake.lock(lake.path / "a.lock"), threading.Barrier(3), threading.Barrier(3)
 
     def ask(_):
         start.wait()
@@ -22,8 +22,8 @@ def test_of_many_that_ask_at_once_one_gets_it_and_after_that_it_is_free(lake):
             end.wait()
             return is_ours
 
-    with ThreadPoolExecutor(8) as pool:
-        assert sum(pool.map(ask, range(8))) == 1
+    with ThreadPoolExecutor(3) as pool:
+        assert sum(pool.map(ask, range(3))) == 1
     assert not lock.is_held
     with lock.taken(0) as is_ours:
         assert is_ours

@@ -137,7 +137,7 @@ def test_what_one_night_or_run_needs_does_not_grow_with_the_nights_before(
         asked.append(list(requests))
     earlier = {path.split("/")[1] for path in s3.keys(lakes[1]) if path.startswith("runs/")}
     earlier = sorted(earlier)[:8]  # the oldest four nights' runs and checks
-    assert [key for key in asked[1] if "/index/" not in key and any(run_id in key for run_id in earlier)] == []
+    assert [key for key in asked[1] if "/index/" not in key and any(f"{run_id}/" in key for run_id in earlier)] == []
 
 
 def test_read_only_keys_do_for_every_reading_command(bucket, suite, night, cli, monkeypatch, s3, elsewhere, refused):
