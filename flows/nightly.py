@@ -53,7 +53,12 @@ def _run_name() -> str:
 
 @flow(name="forwhom-nightly", flow_run_name=_run_name, persist_result=False)
 def nightly(
-    suite: str, config_path: str, lake_path: str, night_id: str | None = None, run_id: str | None = None
+    suite: str,
+    config_path: str,
+    lake_path: str,
+    night_id: str | None = None,
+    run_id: str | None = None,
+    require_baseline: bool = False,
 ) -> State[Any]:
     """With `run_id`, it gates that run, which an earlier night left unfinished. A scheduled night has no `night_id`."""
     is_scheduled, night_id = night_id is None, night_id or new_id()
@@ -61,7 +66,7 @@ def nightly(
     with never_unheard(Path(config_path), suite, night_id) if is_scheduled else nullcontext():
         lake = Lake.open(lake_path)
         try:
-            night = Night(Config(config_path), lake, suite, night_id)
+            night = Night(Config(config_path), lake, suite, night_id, require_baseline)
         except UsageError as error:
             fail_misconfigured(Path(config_path), lake, suite, error, night_id)
             raise

@@ -17,6 +17,7 @@ from forwhom.runtime.server import Server
 from tests.endpoint import ScriptedEndpoint
 from tests.forking import Forked
 from tests.plain_flows import VALIDATIONS, forbid_prefect, without_prefect
+from tests.s3 import WEED, S3Server
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("quick")
@@ -133,6 +134,17 @@ def real_prefect(prefect_server, monkeypatch):
         monkeypatch.setenv(name, value)
     with server.connected():
         yield
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    if not WEED:
+        pytest.skip("SeaweedFS is not installed; CONTRIBUTING.md says how")
+    server = S3Server(tmp_path_factory.mktemp("s3")).start()
+    try:
+        yield server.wait()
+    finally:
+        server.stop()
 
 
 @pytest.fixture

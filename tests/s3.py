@@ -14,7 +14,13 @@ import psutil
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-WEED = shutil.which("weed") or shutil.which("weed", path=Path(__file__).parents[1] / ".tools/conda/bin")
+
+def installed(program):
+    """On the path, or where `.ci/run` puts it."""
+    return shutil.which(program) or shutil.which(program, path=Path(__file__).parents[1] / ".tools/conda/bin")
+
+
+WEED = installed("weed")
 BUCKET = "bucket"
 WRITER = {"AWS_ACCESS_KEY_ID": "WRITERKEY7Q4X", "AWS_SECRET_ACCESS_KEY": "writer-secret-9f3k2m"}
 READER = {"AWS_ACCESS_KEY_ID": "READERKEY2M8Z", "AWS_SECRET_ACCESS_KEY": "reader-secret-5t1w7c"}

@@ -1,6 +1,7 @@
 """Starting each flow for a command. A flow is imported only once Prefect's server is starting."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from forwhom.api.queries import Run, RunFailed
 from forwhom.config.settings import Config
@@ -15,6 +16,9 @@ from forwhom.lake.runs import DONE, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.runtime.runner import Runner
 from forwhom.sources.raw_rows import Selection
+
+if TYPE_CHECKING:
+    from forwhom.nights.night import Night
 
 
 class Launcher(Runner):
@@ -50,11 +54,12 @@ class Launcher(Runner):
 
         self.call(lambda: keep(lake, name, cases, self._expectations))
 
-    def night(self, suite: str, config_path: str, lake_path: str, night_id: str, run_id: str | None) -> None:
+    def night(self, night: "Night", run_id: str | None) -> None:
         self._start_for_validating()
         from forwhom.flows.nightly import nightly
 
-        self.call(lambda: nightly(suite, config_path, lake_path, night_id, run_id))
+        places = str(night.config.path), str(night.lake.path)
+        self.call(lambda: nightly(night.name, *places, night.record["night_id"], run_id, night.needs_baseline))
 
     def finish(self, run: RunFolder, *, with_report: bool = True) -> Run:
         """Do what is left of a run whose lock the caller holds. However it ends, the manifest says how."""

@@ -34,7 +34,12 @@ class NightResult(NightRecord):
 
 @estimates_if_dry
 def nightly(
-    suite: str | None = None, *, dry_run: bool = False, lake: PathLike | None = None, config: PathLike | None = None
+    suite: str | None = None,
+    *,
+    dry_run: bool = False,
+    require_baseline: bool = False,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
 ) -> NightResult | DryRun:
     """Run a suite and gate it. Returns what `--json` prints, however the night ended: see `verdict` and `exit_code`."""
     file, night_id = config_file(config), new_id()
@@ -46,7 +51,7 @@ def nightly(
                 with contextlib.suppress(ForwhomError):  # it may not even say where the lake is
                     fail_misconfigured(file, open_lake(lake, config), suite, error, night_id)
             raise
-        night = Night(configured, open_lake(lake, config), configured.suite_named(suite), night_id)
+        night = Night(configured, open_lake(lake, config), configured.suite_named(suite), night_id, require_baseline)
         return _estimate(night) if dry_run else _go_through(night)
 
 
@@ -81,7 +86,7 @@ def _go_through(night: Night, run_id: str | None = None) -> NightResult:
         _check(night)
         night.record["stage"] = "starting Prefect"
         with Launcher(configured) as launcher:
-            launcher.night(night.name, str(configured.path), str(night.lake.path), night_id, run_id)
+            launcher.night(night, run_id)
     except (KeyboardInterrupt, Exception) as error:
         # Nobody watches a scheduled command, so what stops the flow itself has to be told too.
         if not stored()["finished_at"]:

@@ -29,6 +29,9 @@ def nightly(
     name: Annotated[str | None, argument("[SUITE]", "Default: the only suite, or the one named `nightly`.")] = None,
     suite: Annotated[str | None, option("NAME", "The same as SUITE.")] = None,
     outputs: Outputs = None,
+    require_baseline: Annotated[
+        bool, flag("--require-baseline", "Fail if there is no baseline, and never pin one.")
+    ] = False,
     details: o.Details = False,
     dry_run: o.DryRun = False,
     lake: o.Lake = None,
@@ -47,7 +50,7 @@ def nightly(
     if dry_run:
         print_estimate(forwhom.nightly(name or suite, dry_run=True, lake=lake, config=config), as_json=as_json)
         return
-    night = forwhom.nightly(name or suite, lake=lake, config=config)
+    night = forwhom.nightly(name or suite, require_baseline=require_baseline, lake=lake, config=config)
     outcome = messages.as_comparison(night, night["comparison"])
     write_outputs(outcome, files)
     if as_json:

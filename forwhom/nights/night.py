@@ -51,10 +51,13 @@ GATED = ("pinned", "passed", "regressed", "inconclusive")
 
 
 class Night:
-    def __init__(self, config: Config, lake: Lake, suite: str, night_id: str | None = None) -> None:
+    def __init__(
+        self, config: Config, lake: Lake, suite: str, night_id: str | None = None, require_baseline: bool = False
+    ) -> None:
         self.config, self.lake, self.name = config, lake, suite
         self._settings = config.settings({"suite": suite})
         self.suite = config.file.suites[suite]
+        self.needs_baseline = require_baseline or self.suite.require_baseline
         self.baseline_name = self.suite.baseline or suite
         self.run: RunFolder | None = None
         self.comparison: Comparison | None = None
@@ -121,13 +124,13 @@ class Night:
 
     def require_baseline(self) -> None:
         """Before any call, and again at the gate, so that a suite that asks for this never pins one."""
-        if self.suite.require_baseline and self.baseline is None:
+        if self.needs_baseline and self.baseline is None:
             self.note(
-                f"The lake has no baseline {self.baseline_name!r}, which this suite requires. Nothing was pinned."
+                f"The lake has no baseline {self.baseline_name!r}, which this night requires. Nothing was pinned."
             )
             raise UsageError(
-                f"The lake {self.lake.path} has no baseline {self.baseline_name!r}, and the suite {self.name!r} sets "
-                "require_baseline. If it had one, this is the wrong lake or a lost one. To pin the first: "
+                f"The lake {self.lake.path} has no baseline {self.baseline_name!r}, and this night requires "
+                "one. If it had one, this is the wrong lake or a lost one. To pin the first: "
                 f"`forwhom run --suite {self.name}`, then `forwhom baseline {self.baseline_name} latest`."
             )
 

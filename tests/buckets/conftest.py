@@ -9,18 +9,6 @@ from forwhom.api.queries import open_views
 from forwhom.lake.root import Lake
 from tests.nights.conftest import hook, model, suite  # noqa: F401 - fixtures
 from tests.released.test_released import api, recorded  # noqa: F401 - fixtures
-from tests.s3 import WEED, S3Server
-
-
-@pytest.fixture(scope="session")
-def s3(tmp_path_factory):
-    if not WEED:
-        pytest.skip("SeaweedFS is not installed; CONTRIBUTING.md says how")
-    server = S3Server(tmp_path_factory.mktemp("s3")).start()
-    try:
-        yield server.wait()
-    finally:
-        server.stop()
 
 
 @pytest.fixture

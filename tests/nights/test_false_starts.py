@@ -15,7 +15,8 @@ def config(write, endpoint, hook):
 @pytest.mark.parametrize(
     ("more", "flags", "told"),
     [
-        ("require_baseline = true", [], "no baseline 'nightly', which this suite requires"),
+        ("require_baseline = true", [], "no baseline 'nightly', which this night requires"),
+        ("", ["--require-baseline"], "Nothing was pinned"),
         ("margin = 'wide'", [], "failed while checking its settings"),
         ("margin = = 1", [], "failed while checking its settings"),
         ("", ["nigthly"], "Suite nigthly failed while checking its settings"),
