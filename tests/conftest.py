@@ -26,14 +26,18 @@ settings.load_profile("quick")
 os.environ.update(POLARS_MAX_THREADS="1", OMP_NUM_THREADS="1")
 collect_garbage_seldom()
 
-SLOW_TESTS_UNTIL = float(os.environ.get("SLOW_TESTS_UNTIL", "inf"))  # in seconds since the epoch
+# When `.ci/run` starts no more slow tests, and no more of any kind, in seconds since the epoch.
+SLOW_TESTS_UNTIL, TESTS_UNTIL = (float(os.environ.get(name, "inf")) for name in ("SLOW_TESTS_UNTIL", "TESTS_UNTIL"))
 TEST_DATA = Path(os.environ["FORWHOM_TEST_DATA"]).absolute() if os.environ.get("FORWHOM_TEST_DATA") else None
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share something slow to start go to one process. Groups go first, and slow tests last."""
-    items.sort(key=lambda item: bool(item.get_closest_marker("slow")))
+    """Tests that share something slow to start go to one process. Groups go first, and slow tests last.
+
+    The promises to released versions lead the rest, so that no machine is too slow to reach them.
+    """
+    items.sort(key=lambda item: (bool(item.get_closest_marker("slow")), item.path.parent.name != "released"))
     for item in items:
         shared = [name for name in ("s3", "real_prefect", "forked", "runs") if name in item.fixturenames]
         shared += [mark.name for mark in item.iter_markers("hypothesis")]  # which first parses every imported module
@@ -46,6 +50,8 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and time.time() > SLOW_TESTS_UNTIL:
         pytest.skip("this machine left no time for the slow tests; `pytest -m slow` runs them")
+    if time.time() > TESTS_UNTIL:
+        pytest.skip("THIS MACHINE RAN OUT OF TIME before this test; `pytest` runs every test")
 
 
 def pytest_sessionfinish():

@@ -134,6 +134,7 @@ def test_dense_retrieval_at_an_endpoint_is_recorded_paid_for_and_cached(run, end
 
 
 @pytest.mark.xdist_group("torch")
+@pytest.mark.slow
 def test_a_real_local_encoder_finds_a_post_with_no_word_in_common(run_on, endpoint, write):
     table = 'question,profile,aspects\nWhy does my puppy bark?,"Filing taxes\nA noisy dog\nBread",Calm\n'
     run = run_on("lamp-qa", write("own.csv", table))

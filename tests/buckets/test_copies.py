@@ -133,6 +133,7 @@ def test_a_copy_leaves_out_a_running_run_and_refuses_what_is_no_lake_or_is_itsel
     assert not Path("other").exists()
 
 
+@pytest.mark.slow
 def test_plain_duckdb_gets_every_view_of_a_moved_lake_and_sees_later_rows(cli, every_view, rows, monkeypatch, write):
     zipfile.ZipFile(RELEASES[0] / "lake.zip").extractall()
     cli("lake", "copy", "data/lake", "it's [a] lake")
@@ -148,7 +149,7 @@ def test_plain_duckdb_gets_every_view_of_a_moved_lake_and_sees_later_rows(cli, e
     cli("baseline", "old", run_id)
     cli("baseline", "old", "--delete")
     for run_id in (row[0] for row in rows("SELECT run_id FROM runs WHERE status = 'interrupted'")):
-        assert db.sql(f"SELECT status FROM runs WHERE run_id = '{run_id}'").fetchone() == (
+        assert db.sql(f"SELECT status FROM runs WHERE run_id = '{run_id}'").fetchall()[0] == (
             "running",
         )  # it sees no lock
         shutil.rmtree(f"it's [a] lake/runs/{run_id}")

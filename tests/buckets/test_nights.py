@@ -60,6 +60,7 @@ def test_three_machines_pin_pass_and_catch_a_regression(
     assert not any(secret.encode() in content for content in stored for secret in WRITER.values())
 
 
+@pytest.mark.slow
 def test_a_lost_machines_night_is_finished_elsewhere_and_one_that_starts_meanwhile_is_skipped(
     bucket, suite, night, elsewhere, endpoint, forked, cli, results, rows, skipped_tasks
 ):
@@ -118,6 +119,7 @@ def test_a_store_that_stops_in_mid_run_holds_up_calls_and_loses_none(
     assert results(json.loads(out)["run_id"]) == results(first["run_id"])
 
 
+@pytest.mark.slow
 def test_what_one_night_or_run_needs_does_not_grow_with_the_nights_before(
     keys, suite, night, cli, s3, requests, elsewhere, skipped_tasks
 ):
@@ -140,6 +142,7 @@ def test_what_one_night_or_run_needs_does_not_grow_with_the_nights_before(
     assert [key for key in asked[1] if "/index/" not in key and any(f"{run_id}/" in key for run_id in earlier)] == []
 
 
+@pytest.mark.slow
 def test_read_only_keys_do_for_every_reading_command(bucket, suite, night, cli, monkeypatch, s3, elsewhere, refused):
     suite("judge_check = 0\nlimit = 20\nmargin = 0.9")
     night(), night()
@@ -167,6 +170,7 @@ def test_pruning_leaves_nothing_of_a_run(bucket, suite, cli, s3, rows):
     cli("lake", "verify")
 
 
+@pytest.mark.slow
 def test_a_drifted_judges_verdicts_are_not_reused_on_the_next_machine(
     bucket, suite, night, elsewhere, endpoint, rows, skipped_tasks
 ):

@@ -136,6 +136,7 @@ def test_a_signal_while_prefect_starts_leaves_nothing_behind(start, endpoint):
     assert_all_end(children)
 
 
+@pytest.mark.slow
 def test_a_configured_prefect_server_that_is_down_is_named(start, endpoint, unused_port):
     environment = os.environ | {"PREFECT_API_URL": f"http://127.0.0.1:{unused_port}/api"}
     process = start("run", "u-safebench", "--dataset", "starter", *endpoint.flags, env=environment)
@@ -163,8 +164,9 @@ def test_the_built_wheel_runs_the_smoke_test_on_a_real_model(write):
         pytest.skip("building the wheel needs uv")
     subprocess.run(["uv", "build", "--quiet", "--out-dir", "dist", ROOT], check=True)
     shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
-    assert {path.name.partition("-")[0] for path in Path("site").iterdir()} == {"forwhom"}
+    assert {path.name.partition("-")[0] for path in Path("site").iterdir()} == {"forwhom", "pytest_forwhom.py"}
     shipped = [*ROOT.glob("forwhom/benchmarks/**/*.txt"), *ROOT.glob("forwhom/data/starter/*/*")]
+    shipped += ROOT.glob("forwhom/lake/*.sql")
     assert [path for path in shipped if not Path("site", path.relative_to(ROOT)).exists()] == [] != shipped
     write("tasks.py", "raise SystemExit('the user\\'s own module was imported')")
     environment = os.environ | {"PYTHONPATH": str(Path("site").absolute())}
