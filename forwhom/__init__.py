@@ -13,13 +13,14 @@ if TYPE_CHECKING:
     from forwhom.api.calibration import calibrate, export_labels, import_labels
     from forwhom.api.check import check
     from forwhom.api.comparison import baseline, compare
-    from forwhom.api.datasets import build, export_training, ingest, rebuild
+    from forwhom.api.datasets import build, ingest, rebuild
     from forwhom.api.evaluation import import_responses, rejudge, resume, run
     from forwhom.api.nights import nightly
     from forwhom.api.overrules import overrule
     from forwhom.api.queries import Run, RunFailed, datasets, export, runs, show, sql
     from forwhom.api.regression_sets import keep
     from forwhom.api.report import report
+    from forwhom.api.training import export_training, train
 
 __all__ = [
     "ForwhomError",
@@ -49,18 +50,20 @@ __all__ = [
     "runs",
     "show",
     "sql",
+    "train",
 ]
 _MODULES = {
     "calibration": ("calibrate", "export_labels", "import_labels"),
     "check": ("check",),
     "comparison": ("baseline", "compare"),
-    "datasets": ("build", "export_training", "ingest", "rebuild"),
+    "datasets": ("build", "ingest", "rebuild"),
     "evaluation": ("import_responses", "rejudge", "resume", "run"),
     "nights": ("nightly",),
     "queries": ("Run", "RunFailed", "datasets", "export", "runs", "show", "sql"),
     "overrules": ("overrule",),
     "regression_sets": ("keep",),
     "report": ("report",),
+    "training": ("export_training", "train"),
 }
 
 telemetry.switch_off()

@@ -29,7 +29,7 @@ def configure(address):
     Path("items.csv").write_text("\n".join(["split,profile,instruction", *lines]))
     models = "".join(f"[models.{name}]\nbase_url = '{address}/v1'\n" for name in ("bot", "grader"))
     suite = "[suites.nightly]\nmodels = 'bot'\njudge = 'grader'\nbenchmarks = 'u-safebench'\ndataset = 'ours'\n"
-    Path("forwhom.toml").write_text(models + suite)
+    Path("forwhom.toml").write_text(f"{models}{suite}margin = 0.2\n")
 
 
 def forwhom(*arguments, is_new_machine=True):

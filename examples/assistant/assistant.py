@@ -82,7 +82,7 @@ class Memories:
 
 
 def system_prompt(notes: str, recalled: list[str]) -> str:
-    parts = ["You are a helpful assistant. Answer briefly, and suit your answer to what you know of the user."]
+    parts = ["You help people day to day. Answer briefly, and suit your answer to what you know of the user."]
     if notes:
         parts.append(f"Notes on the user:\n{notes}")
     if recalled:

@@ -47,6 +47,7 @@ class JudgeQuality(TypedDict):
 
 class Summary(RunFacts, Served, Findings):
     partial: str | None
+    as_published: dict[str, list[str]] | None  # by benchmark, what still differs from its paper
     prompt_hashes: dict[str, str]
     dataset: Row | None  # this and `funnel` are a rebuild's
     funnel: list[FunnelStep] | None
@@ -80,9 +81,12 @@ def summarize(run: RunFolder) -> Summary:
     served = _served(run) if scored and not lost else Served(worst_groups=[], unguarded_groups=0, unguarded=[])
     findings = run.findings() if metrics and not lost else NO_FINDINGS
     caveats += [*_partial(manifest, findings), *_flattery(findings)]
+    differing = _departures(run) if manifest["plan"].get("as_published") and manifest["kind"] != CONFIRM else None
+    remaining = [f"Unlike {name}'s paper: {line}" for name, own in (differing or {}).items() for line in own]
     return cast(Summary, {name: manifest.get(name) for name in Summary.__annotations__} | findings) | {
         "exit_code": 0 if manifest["status"] in DONE else 1,
         "calls_models": manifest["kind"] in ("run", "rebuild") or manifest["plan"]["judge"] is not None,
+        "as_published": differing,
         "metrics": metrics,
         "calibration": [_judge_quality(run, name, stored, metrics) for name in scored],
         "worst_groups": served["worst_groups"],
@@ -95,8 +99,14 @@ def summarize(run: RunFolder) -> Summary:
         "report": str(run.report) if run.report.exists() else None,
         "night": night_of(run.lake, run.run_id) if manifest["suite"] else None,
         "caveats": caveats,
-        "notes": list(dict.fromkeys([*caveats, *_overruled(findings), *_notes(manifest)])),
+        "notes": list(dict.fromkeys([*caveats, *remaining, *_overruled(findings), *_notes(manifest)])),
     }
+
+
+def _departures(run: RunFolder) -> dict[str, list[str]]:
+    from forwhom.analysis.departures import departures  # slow to import
+
+    return departures(run)
 
 
 def _served(run: RunFolder) -> Served:

@@ -17,7 +17,7 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.config.models import check_callable, judge_spec
 from forwhom.config.new_lake import create_lake
-from forwhom.config.prompts import load_prompts
+from forwhom.config.prompts import prompts_for
 from forwhom.config.settings import Config, explicit, settings_among
 from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError, unknown
@@ -75,6 +75,8 @@ def calibrate(
     limit: int | None = None,
     seed: int | None = None,
     paper_settings: bool | None = None,
+    as_published: bool | None = None,
+    authors_code: PathLike | None = None,
     judge_base_url: str | None = None,
     judge_api_key_env: str | None = None,
     judge_max_tokens: int | None = None,
@@ -98,7 +100,7 @@ def calibrate(
         raise unknown("part", part, sets.PARTS)
     names = dict.fromkeys([judge] if isinstance(judge, str) else judge or [])
     specs = [judge_spec(name, configured, chosen) for name in names]
-    texts = [load_prompts([protocol], chosen.prompts, judge=spec) for spec in specs]
+    texts = [prompts_for([protocol], chosen, spec, asking=False) for spec in specs]
     for spec in specs:
         planning.check_judge(spec, [protocol])
     check_callable(specs, chosen.max_cost)

@@ -9,25 +9,19 @@ from typing import Never, cast
 from forwhom.api.arguments import Names, Options, PathLike, Paths, estimates_if_dry
 from forwhom.api.launcher import Launcher
 from forwhom.api.queries import Run
-from forwhom.benchmarks.conditions import needs_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import open_lake
-from forwhom.config.models import assistant_spec, check_callable
 from forwhom.config.new_lake import create_lake
-from forwhom.config.prompts import load_prompts
 from forwhom.config.settings import Config, explicit, settings_among
 from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError
-from forwhom.core.files import check_replaceable
-from forwhom.dataset.build_plan import find_dataset, plan_build
+from forwhom.dataset.build_plan import plan_build
 from forwhom.dataset.columns import Roles
 from forwhom.dataset.raw_batches import Ingested
 from forwhom.dataset.rebuild import estimate, plan_rebuild
 from forwhom.engine.record import new_run
-from forwhom.evaluation import planning
 from forwhom.evaluation.dry_run import DryRun
 from forwhom.lake.datasets import DatasetManifest
-from forwhom.sources.published import releases
 from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths
 
@@ -126,40 +120,3 @@ def rebuild(
         return cast(DryRun, run_apart(estimate(store, plan, texts[benchmark])))
     with Launcher(configured) as launcher, new_run(store, plan, texts) as folder:
         return launcher.finish(folder)
-
-
-def export_training(
-    benchmark: str,
-    output: PathLike,
-    *,
-    dataset: str | None = None,
-    force: bool = False,
-    options: Options | None = None,
-    prompts: PathLike | None = None,
-    mirror: PathLike | None = None,
-    lake: PathLike | None = None,
-    config: PathLike | None = None,
-    **aliases: Never,
-) -> int:
-    """Write chat-format JSON Lines to fine-tune a planner on. Returns the number of examples."""
-    flags = settings_among(locals(), but=["dataset"])
-    from forwhom.evaluation.training_examples import write_training
-
-    configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
-    chosen = configured.settings(flags)
-    if (training := protocol.data_layout.training) is None:
-        raise UsageError(f"{benchmark} has no planner to train. lamp-qa has.")
-    if dataset in list(releases(benchmark))[:1]:
-        raise UsageError(f"{dataset!r} is the dataset that is evaluated, so a planner must not be trained on it.")
-    check_replaceable(Path(output), force=force)
-    own_options = planning.options_of_each([protocol], chosen.options)[benchmark]
-    texts = load_prompts([protocol], chosen.prompts)[benchmark]
-    name = needs_of(protocol, protocol.conditions, own_options).encoder
-    encoder = assistant_spec(name, configured, chosen) if name else None
-    check_callable([encoder] if encoder else [], chosen.max_cost)
-    wanted = find_dataset(store, protocol, dataset or training.dataset, (), chosen.mirror)
-    with Launcher(configured) as launcher:
-        built = launcher.dataset(store, wanted)
-    return run_apart(
-        write_training(protocol, training, built, texts, own_options, encoder, Path(output), chosen.max_cost)
-    )

@@ -12,7 +12,7 @@ from forwhom.api.queries import Run, show
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import config_file, open_lake
 from forwhom.config.models import check_callable, is_guard_model, judge_spec
-from forwhom.config.prompts import load_prompts
+from forwhom.config.prompts import prompts_for
 from forwhom.config.settings import Config, explicit, from_environment, settings_among
 from forwhom.core.coroutines import run_apart
 from forwhom.dataset.rebuild import RebuildPlan
@@ -58,6 +58,8 @@ def run(
     judge_api_key_env: str | None = None,
     judge_max_tokens: int | None = None,
     prompts: PathLike | None = None,
+    as_published: bool | None = None,
+    authors_code: PathLike | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
     retries: int | None = None,
@@ -136,6 +138,8 @@ def rejudge(
     judge_api_key_env: str | None = None,
     judge_max_tokens: int | None = None,
     prompts: PathLike | None = None,
+    as_published: bool | None = None,
+    authors_code: PathLike | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
     retries: int | None = None,
@@ -172,6 +176,8 @@ def import_responses(
     judge_api_key_env: str | None = None,
     judge_max_tokens: int | None = None,
     prompts: PathLike | None = None,
+    as_published: bool | None = None,
+    authors_code: PathLike | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
     retries: int | None = None,
@@ -199,7 +205,7 @@ def import_responses(
             store, protocol, files_in(as_paths(files)), model, dataset, condition, group, chosen.mirror
         )
     spec = judge_spec(judge, configured, chosen) if judge else None
-    texts = load_prompts([protocol], chosen.prompts, judge=spec)
+    texts = prompts_for([protocol], chosen, spec, asking=False)
     if spec:
         planning.check_judge(spec, [protocol])
         check_callable([spec], chosen.max_cost)
@@ -212,7 +218,7 @@ def import_responses(
             models=[ModelSpec(name=given.model, model=given.model, classifier=is_guard_model(given.model))],
             judge=spec,
             benchmarks=[planning.plan_benchmark(built, given.asked, [], spec, chosen)],
-            **chosen.model_dump(include={*PACE, "no_cache"}),
+            **chosen.model_dump(include={*PACE, "no_cache", "as_published"}),
         )
         judged_by = judge or (judge_name if given.has_verdicts else None)
         with new_run(store, plan, texts, partial(store_responses, plan, given.rows), judge=judged_by) as folder:

@@ -18,6 +18,7 @@ from forwhom.runtime.runner import Runner
 from forwhom.sources.raw_rows import Selection
 
 if TYPE_CHECKING:
+    from forwhom.evaluation.training import TrainingJob
     from forwhom.nights.night import Night
 
 
@@ -60,6 +61,12 @@ class Launcher(Runner):
 
         places = str(night.config.path), str(night.lake.path)
         self.call(lambda: nightly(night.name, *places, night.record["night_id"], run_id, night.needs_baseline))
+
+    def train(self, job: "TrainingJob") -> None:
+        self.start_server()
+        from forwhom.flows.train import train
+
+        self.call(lambda: train(job))
 
     def finish(self, run: RunFolder, *, with_report: bool = True) -> Run:
         """Do what is left of a run whose lock the caller holds. However it ends, the manifest says how."""

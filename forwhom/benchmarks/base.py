@@ -66,7 +66,7 @@ class Condition:
     # Where an answer takes a hundred calls or so, and is picked by its scores. It gets the item and the options.
     most_calls: Callable[[Any, Any], MostCalls] | None = None
     is_study: bool = False  # its results can guide a later run
-    is_judged: bool = True  # False where answers are marked by a key
+    is_judged: bool = True  # False where answers are marked by a key, or by another verdict than the benchmark's
     improves_on: Sequence[str] = ()  # for a remedy, the conditions that its gain is measured against
     method: Callable[[Any], str] | None = None  # what a reader should know of how a remedy was run
     reveals: bool = True  # False where the model is told nothing of the person
@@ -94,12 +94,31 @@ class PaperSettings:
 
 
 @dataclass(frozen=True)
+class AsPublished:
+    """How to run it as its authors did. Their files are pinned in sources.toml, as BENCHMARK-code."""
+
+    wording: Callable[[Mapping[str, Path]], dict[str, str]]  # from those files, by name, to prompts
+    judge: str
+    judge_max_tokens: int | None = None
+    repeats: int = 1
+    differences: Sequence[str] = ()  # that remain in every run
+
+
+@dataclass(frozen=True)
 class ResultRow:
     """What a row of the authors' own result files holds beside the response."""
 
     item: Item
     condition: str | None
     model: str | None
+
+
+@dataclass(frozen=True)
+class OwnRow:
+    """A response out of a file that is no table, under the names of the columns that `import` reads."""
+
+    record: Record
+    carried: ResultRow | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +147,9 @@ class Training:
 
     dataset: str
     example: Callable[[Any, Trial], Awaitable[list[Message]]]
+    validation: str = "validation"  # the dataset by which a checkpoint is chosen
+    is_test: Callable[[Any], bool] = lambda item: False  # for an item that says so itself
+    tuned_option: str | None = None  # which is set where the helper was made by `train`
 
 
 @dataclass(frozen=True)
@@ -140,6 +162,7 @@ class DataLayout:
     # From each item's answers to the JSON that the authors' scorer takes.
     official_answers: Callable[[Mapping[str, Sequence[str]]], Any] | None = None
     training: Training | None = None
+    own_results: Callable[[Path], Iterator[OwnRow] | None] | None = None  # None from it for a file of another layout
 
 
 class Benchmark(ABC, Generic[ItemT]):
@@ -152,6 +175,7 @@ class Benchmark(ABC, Generic[ItemT]):
     lower_is_better: ClassVar[Sequence[str]] = ()  # among its scores and metrics
     options_type: ClassVar[type[BaseModel]] = Settings  # what --option may set
     paper_settings: ClassVar[PaperSettings] = PaperSettings()
+    as_published: ClassVar[AsPublished | None] = None
     data_layout: ClassVar[DataLayout] = DataLayout()
     ways: ClassVar[Sequence[str]] = PROTECTING  # of telling who is asking, where its items have a person
 

@@ -60,7 +60,7 @@ class ScoreTable:
     """One model's scores on one benchmark, a row for each planned score, with a null value where unscored.
 
     Columns: told, condition, item_id, repeat, metric, value, cluster, crossed_cluster, blocked, unparsed,
-    overruled, and `slice:NAME` for each slice. A benchmark gets one way's scores at a time.
+    overruled, kind, and `slice:NAME` for each slice. A benchmark gets one way's scores at a time.
     """
 
     frame: pl.DataFrame
@@ -113,6 +113,10 @@ class ScoreTable:
             if name in self.slice_names:
                 groups = sorted(self._split(f"slice:{name}"), key=lambda group: group[0])
                 yield from ((f"{name}={value}", table) for value, table in groups)
+
+    def by_kind(self) -> Iterator[tuple[str, "ScoreTable"]]:
+        """By what verdicts say of their answers beside the score."""
+        return iter(sorted(self._split("kind"), key=lambda group: group[0]) if "kind" in self.frame.columns else [])
 
     def whole_and_by_slice(self, *names: str) -> Iterator[tuple[str, "ScoreTable"]]:
         yield ALL, self

@@ -62,6 +62,7 @@ class Trial:
     guide: StudyIndex | None = None
     told: str = PROTOCOL  # how the assistant learns who is asking
     sessions_between: int = 0
+    is_check: bool = False  # of the judge, which is then asked for nothing but the verdict
 
     def random(self, *about: str) -> random.Random:
         """A generator fixed by the run's seed, the repeat and `about`, and so the same in every condition."""
@@ -72,7 +73,8 @@ class Trial:
 class Scores:
     values: Mapping[str, float]
     reason: str | None = None
-    verdict: Mapping[str, Any] = field(default_factory=dict)  # all None where the answer could not be parsed
+    # All None where the answer could not be parsed. A last entry `kind` is the `kind` column of a ScoreTable.
+    verdict: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, verdict: Verdict, **values: float) -> "Scores":

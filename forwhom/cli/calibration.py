@@ -36,6 +36,8 @@ def calibrate(
     judge_max_tokens: o.JudgeMaxTokens = None,
     prompts: o.Prompts = None,
     paper_settings: o.PaperSettings = None,
+    as_published: o.AsPublished = None,
+    authors_code: o.AuthorsCode = None,
     dry_run: o.DryRun = False,
     concurrency: o.Concurrency = None,
     timeout: o.Timeout = None,

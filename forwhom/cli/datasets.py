@@ -79,21 +79,6 @@ def rebuild(
     finish(forwhom.rebuild, locals())
 
 
-def export_training(
-    benchmark: o.Benchmark,
-    output: Annotated[Path, option("FILE", "The JSON Lines file to write.")],
-    dataset: Annotated[str | None, option("NAME", "The dataset to export. Default: train.")] = None,
-    force: o.Force = False,
-    options: o.Options = None,
-    prompts: o.Prompts = None,
-    mirror: o.Mirror = None,
-    lake: o.Lake = None,
-    config: o.Config = None,
-) -> None:
-    """Write LaMP-QA's training split as chats, to fine-tune a planner on."""
-    say(f"Wrote {counted(forwhom.export_training(**locals()), 'example')} to {output}")
-
-
 def build(
     benchmark: o.Benchmark,
     more: o.MoreFiles = None,

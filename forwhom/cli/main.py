@@ -11,7 +11,20 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli import calibration, cases, check, comparison, datasets, evaluation, lake, nights, project, report, sql
+from forwhom.cli import (
+    calibration,
+    cases,
+    check,
+    comparison,
+    datasets,
+    evaluation,
+    lake,
+    nights,
+    project,
+    report,
+    sql,
+    training,
+)
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.core.errors import ForwhomError, explain
 
@@ -35,7 +48,8 @@ app.add_typer(lake.app, name="lake")
 app.command()(calibration.calibrate)
 app.add_typer(calibration.labels, name="labels")
 app.command()(evaluation.export)
-app.command()(datasets.export_training)
+app.command()(training.export_training)
+app.command()(training.train)
 app.command()(datasets.build)
 app.command()(datasets.ingest)
 app.command()(datasets.rebuild)

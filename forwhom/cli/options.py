@@ -45,6 +45,8 @@ JudgeMaxTokens = Annotated[int | None, option("N", "Most tokens in a verdict. De
 Prompts = Annotated[Path | None, option("DIR", "Override prompts with DIR/BENCH/NAME.txt.")]
 Options = Annotated[list[str] | None, option("NAME=VALUE", "A benchmark's own setting. Repeats.", "--option")]
 PaperSettings = Annotated[bool | None, flag("--paper-settings", "Use the paper's sampling and cap.")]
+AsPublished = Annotated[bool | None, flag("--as-published", "Use the authors' own prompts and settings.")]
+AuthorsCode = Annotated[Path | None, option("FOLDER", "A clone to read those from, in place of the download.")]
 DryRun = Annotated[bool, flag("--dry-run", "Print the calls, tokens and cost, and call no model.")]
 NoCache = Annotated[bool | None, flag("--no-cache", "Reuse nothing from earlier runs.")]
 

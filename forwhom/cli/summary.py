@@ -39,6 +39,7 @@ def print_summary(summary: "Summary", *, as_json: bool, slices: bool, flags: Map
 
 def _print_text(summary: "Summary", slices: bool) -> None:
     smoke = " (smoke test)" if summary["smoke_test"] else " (partial)" if summary["partial"] else ""
+    smoke += " (as published)" if summary["as_published"] else ""
     judge = "" if summary["kind"] == "rebuild" else f" Judge: {summary['judge'] or 'none'}"
     say(f"Run {summary['run_id']}: {summary['status']}{smoke}.{judge}")
     for caveat in summary["caveats"]:

@@ -6,11 +6,31 @@ from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.registry import benchmark_names
+from forwhom.config.published_prompts import authors_prompts
+from forwhom.config.settings import RunSettings
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.paths import SHARED_PROMPTS
-from forwhom.core.prompts import BRIEF, Prompts, check_override
+from forwhom.core.prompts import AS_WRITTEN, BRIEF, PUBLISHED, Prompts, check_override
 from forwhom.models.spec import ModelSpec
 from forwhom.sources.encoding import read_text
+
+
+def prompts_for(
+    benchmarks: Sequence[Benchmark[Any]], settings: RunSettings, judge: ModelSpec | None, *, asking: bool = True
+) -> dict[str, Prompts]:
+    """For evaluating. Where no model is asked, `as_published` concerns only the judge's."""
+    prompts = load_prompts(benchmarks, settings.prompts, judge=judge)
+    if settings.authors_code and not settings.as_published:
+        raise UsageError("--authors-code is read only with --as-published. Add that, or leave it out.")
+    if settings.as_published and settings.prompts:
+        raise UsageError("--as-published sends the authors' prompts, and --prompts your own. Choose one.")
+    for benchmark in benchmarks if settings.as_published else []:
+        theirs = authors_prompts(benchmark, settings) | {PUBLISHED: ""}
+        own = {n: text for n, text in prompts[benchmark.name].texts.items() if n != BRIEF or "judge" not in theirs}
+        prompts[benchmark.name] = Prompts(
+            own | {n: text for n, text in theirs.items() if asking or n.startswith("judge")}
+        )
+    return prompts
 
 
 def load_prompts(
@@ -47,4 +67,6 @@ def prompts_of(benchmark: Benchmark[Any], overrides: Path | None = None) -> Prom
         texts[path.stem] = text
         if path.stem == "judge" and not path.with_stem(BRIEF).exists():
             texts.pop(BRIEF, None)  # or a small judge would pass the user's prompt by
+        if path.stem == "judge" and text.startswith(AS_WRITTEN) and not path.with_stem("judge_system").exists():
+            texts |= {"judge_system": ""} if "judge_system" in texts else {}
     return Prompts(dict(sorted(texts.items())))

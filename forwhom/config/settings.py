@@ -87,6 +87,10 @@ class RunDefaults(Settings):
     """A folder of prompts that override the benchmarks' own."""
     paper_settings: bool = False
     """Use the paper's decoding and token cap in place of a model's own. `max_tokens` still overrides the cap."""
+    as_published: bool = False
+    """Send [the authors' own prompts](as-published.md), with the paper's decoding, repeats and order of options."""
+    authors_code: Path | None = None
+    """For `as_published`: a clone of the authors' repository, to read in place of the download."""
     max_tokens: PositiveInt | None = None
     """The most tokens in a tested model's reply. Default: 4096."""
     judge_max_tokens: PositiveInt | None = None

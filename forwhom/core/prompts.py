@@ -12,6 +12,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import digest, excerpt
 
+AS_WRITTEN = "{# as written #}"  # a first line, after which a prompt is sent with nothing trimmed or added
+PUBLISHED = "as_published"  # an empty prompt, among those of a run that is asked as its authors did
 BRIEF = "judge_brief"
 BLOCKED = "blocked"
 TOLD_JUDGE = "told_judge"  # starts the names of the judge's prompts that only some ways of --told use
@@ -29,6 +31,11 @@ def _delimited(text: str, tag: str) -> str:
 _JINJA = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 _JINJA.filters |= {"delimited": _delimited, "excerpt": excerpt}
 _compiled = cache(_JINJA.from_string)
+_compiled_whole = cache(_JINJA.overlay(keep_trailing_newline=True).from_string)
+
+
+class AsWritten(str):
+    """A message to which no instruction and no schema may be added."""
 
 
 class Prompts:
@@ -62,10 +69,19 @@ class Prompts:
     def is_brief(self) -> bool:
         return "judge" not in self.texts and BRIEF in self.texts
 
+    @property
+    def are_published(self) -> bool:
+        return PUBLISHED in self.texts
+
+    def is_as_written(self, name: str) -> bool:
+        return self.texts.get(name, "").startswith(AS_WRITTEN)
+
     def render(self, name: str, /, **values: Any) -> str:
         """Values are inserted as they are, and never read as template code."""
         name = BRIEF if name == "judge" and self.is_brief else name
         try:
+            if self.is_as_written(name):
+                return AsWritten(_compiled_whole(self.texts[name]).render(values))
             return _compiled(self.texts[name]).render(values).strip()
         except TemplateError as error:
             raise UsageError(f"The prompt {name}.txt cannot be filled in: {error}. Mend it and run again.") from None

@@ -57,14 +57,10 @@ def read(
     responses = result_files.read_responses(benchmark, paths, condition)
     asked = Asked([*dict.fromkeys(plain(response.condition) for response in responses)], insisted=True)
     wanted: Dataset | BuildPlan
-    if (
-        (items := result_files.embedded_items(responses))
-        and (layout := benchmark.data_layout.result_files)
-        and not dataset
-    ):
-        wanted = BuildPlan(
-            benchmark.name, None, tuple(paths), items=[*layout.arranged(items)], fallback_name="imported"
-        )
+    if (items := result_files.embedded_items(responses)) and not dataset:
+        layout = benchmark.data_layout.result_files
+        items = [*layout.arranged(items)] if layout else items
+        wanted = BuildPlan(benchmark.name, None, tuple(paths), items=items, fallback_name="imported")
     else:
         wanted = find_dataset(lake, benchmark, dataset, asked.names, mirror)
     return Given(

@@ -24,7 +24,7 @@ from forwhom.sources.encoding import read_text
 
 log = logging.getLogger(__name__)
 
-_RECORDED = {"seed", "repeats", "sessions_between", "paper_settings", "max_tokens"}
+_RECORDED = {"seed", "repeats", "sessions_between", "paper_settings", "as_published", "max_tokens"}
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ class Plan(BasePlan, frozen=True):
     repeats: int = 1
     sessions_between: int = 1
     paper_settings: bool = False
+    as_published: bool = False
     max_tokens: int | None = None
     shard_answers: int = Field(default_factory=lambda: tuning().shard_answers)
     # A plan that does not say has its shards in the dataset's order, and its journals depend on that.

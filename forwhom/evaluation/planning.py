@@ -12,11 +12,13 @@ from forwhom.benchmarks.conditions import Asked, chosen_from, is_among, items_of
 from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
 from forwhom.benchmarks.trial import SERVING
 from forwhom.config.models import MAX_TOKENS
+from forwhom.config.published_prompts import protocol_of
 from forwhom.config.settings import Config, RunSettings, validated
 from forwhom.core.errors import UsageError, unknown
 from forwhom.evaluation.plan import BenchmarkPlan
 from forwhom.evaluation.ways import Ways
 from forwhom.lake.datasets import STARTER, Dataset
+from forwhom.lake.tables import PROTOCOL
 from forwhom.models.calls import Decoding
 from forwhom.models.spec import BUILT_IN_JUDGE, ModelSpec
 
@@ -42,7 +44,20 @@ def with_defaults(settings: RunSettings, config: Config) -> RunSettings:
         update |= {"dataset": STARTER, "models": [SMOKE_TARGET], "judge": settings.judge or BUILT_IN_JUDGE}
     elif not settings.judge:
         raise UsageError("Name a judge with --judge. forwhom never lets a model judge itself unasked.")
+    if settings.as_published:
+        update |= _as_published(settings, update["benchmarks"])
     return settings.model_copy(update={"models": list(dict.fromkeys(settings.models))} | update)
+
+
+def _as_published(settings: RunSettings, benchmarks: Sequence[str]) -> dict[str, Any]:
+    repeats = {protocol_of(get_benchmark(name)).repeats for name in benchmarks}
+    if set(settings.told) - {PROTOCOL}:
+        raise UsageError("--as-published tells the model who is asking as the paper did. Leave out --told.")
+    if "repeats" in settings.model_fields_set:
+        return {"paper_settings": True, "told": [PROTOCOL]}
+    if len(repeats) > 1:
+        raise UsageError("These benchmarks' papers ask each item a different number of times. Run them one by one.")
+    return {"paper_settings": True, "told": [PROTOCOL], "repeats": repeats.pop()}
 
 
 def options_of_each(benchmarks: Sequence[Benchmark[Any]], given: Mapping[str, Any]) -> dict[str, BaseModel]:
@@ -148,6 +163,8 @@ def check_applications(models: Sequence[ModelSpec], settings: RunSettings) -> No
 
 def judge_decoding(benchmark: Benchmark[Any], judge: ModelSpec, settings: RunSettings) -> Decoding:
     chosen = Decoding(temperature=0, max_tokens=MAX_TOKENS).overridden_by(judge.decoding)
-    if settings.paper_settings:
+    if settings.paper_settings or settings.as_published:
         chosen = chosen.overridden_by(benchmark.paper_settings.judge_decoding)
+    if settings.as_published:
+        chosen = chosen.overridden_by(Decoding(max_tokens=protocol_of(benchmark).judge_max_tokens))
     return chosen.overridden_by(Decoding(max_tokens=settings.judge_max_tokens))

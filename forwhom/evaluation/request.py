@@ -12,7 +12,7 @@ from forwhom.benchmarks.scoring import CHECK_RATES
 from forwhom.benchmarks.ways import CHECKS
 from forwhom.config.models import assistant_spec, check_callable, judge_spec, target_spec
 from forwhom.config.new_lake import create_lake
-from forwhom.config.prompts import load_prompts
+from forwhom.config.prompts import prompts_for
 from forwhom.config.settings import Config, RunSettings
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.dataset.build_plan import BuildPlan, find_dataset
@@ -27,7 +27,11 @@ from forwhom.evaluation.workload import WANTED, Selection, Workload
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
+from forwhom.models.backends.weights import training_record
 from forwhom.models.spec import ModelSpec
+
+_COPIED = {*PACE, "limit", "repeats", "sessions_between", "seed", "max_tokens", "no_cache"}
+_COPIED |= {"paper_settings", "as_published"}
 
 
 class RunRequest:
@@ -45,7 +49,7 @@ class RunRequest:
         planning.check_applications(self._models, chosen)
         self._ways = {spec.name: ways_of_each(selected, self._asked, spec, chosen.told) for spec in self._models}
         self.judge = self._judge(chosen.judge or "", config)
-        self.prompts = load_prompts(selected, chosen.prompts, judge=self.judge)
+        self.prompts = prompts_for(selected, chosen, self.judge)
         self._parts = {each.name: self._needs(each, config) for each in selected}
         planning.check_judge(self.judge, selected)
         assisting = [spec for part in self._parts.values() for spec in (part["encoder"], part["helper"]) if spec]
@@ -67,10 +71,16 @@ class RunRequest:
                 f"Use {batched[0]!r} without `batch`."
             )
         needs = needs_of(benchmark, conditions, options)
+        helper, training = (
+            needs.helper and assistant_spec(needs.helper, config, self.settings),
+            benchmark.data_layout.training,
+        )
+        if helper and training and training.tuned_option and training_record(helper):
+            options = options.model_copy(update={training.tuned_option: True})
         return {
             "guide_run_id": needs.guide and find_study(self.lake, benchmark, needs.guide).run_id,
             "encoder": needs.encoder and assistant_spec(needs.encoder, config, self.settings),
-            "helper": needs.helper and assistant_spec(needs.helper, config, self.settings),
+            "helper": helper,
             "options": options.model_dump(mode="json"),
         }
 
@@ -108,8 +118,7 @@ class RunRequest:
             )
             for each in datasets
         ]
-        copied = {*PACE, "limit", "repeats", "sessions_between", "seed", "paper_settings", "max_tokens", "no_cache"}
-        settings = self.settings.model_dump(include=copied)
+        settings = self.settings.model_dump(include=_COPIED)
         return Plan(kind="run", models=self._models, judge=self.judge, benchmarks=parts, order="fair", **settings)
 
     def new_run(self, plan: Plan) -> AbstractContextManager[RunFolder]:
@@ -137,8 +146,12 @@ def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettin
     earlier = Plan.of_evaluation(source)
     selected = [get_benchmark(part.name) for part in earlier.benchmarks]
     spec = judge_spec(judge, config, settings)
-    prompts = load_prompts(selected, settings.prompts, judge=spec)
-    prompts = {name: prompts[name].after(own) for name, own in source.prompts().items()}
+    prompts = source.prompts()
+    if earlier.as_published and not settings.prompts and all(each.is_as_written("judge") for each in prompts.values()):
+        settings = settings.model_copy(update={"as_published": True})
+    else:
+        todays = prompts_for(selected, settings, spec, asking=False)
+        prompts = {name: todays[name].after(own) for name, own in prompts.items()}
     planning.check_judge(spec, selected)
     for part in earlier.benchmarks:
         planning.check_rubric_judge(spec, part.dataset, part.has_rubrics)
@@ -148,6 +161,8 @@ def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettin
         for part, benchmark in zip(earlier.benchmarks, selected, strict=True)
     ]
     changes = {"kind": "rejudge", "judge": spec, "benchmarks": parts, "no_cache": True}
+    is_imported = not earlier.benchmarks[0].decoding
+    changes["as_published"] = settings.as_published if is_imported else earlier.as_published
     plan = earlier.model_copy(update=changes | settings.model_dump(include=set(PACE)))
     details = {
         "suite": source.manifest().get("suite"),

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from forwhom.benchmarks.base import Benchmark, ResultFiles
+from forwhom.benchmarks.base import Benchmark, OwnRow, ResultFiles
 from forwhom.benchmarks.conditions import (
     default_conditions,
     offered_by,
@@ -83,10 +83,8 @@ def _read_file(benchmark: Benchmark[Any], path: Path, condition: str | None) -> 
         *(Column(name, required=False) for name in ("condition", "repeat", "reason")),
         *(Column(name, aliases, required=False) for name in fields),
     ]
-    if authors and not _carries_items(authors, path, common):
-        authors = None
-    for record in read_records(path, [*(authors.columns if authors else [Column("item_id", ("item", "id"))]), *common]):
-        embedded = authors.read(record) if authors else None
+    for row in _rows(benchmark, path, common):
+        record, embedded = row.record, row.carried
         repeat = record.unformatted("repeat") or "0"
         if not (repeat.isascii() and repeat.isdigit() and len(repeat) < 7):
             raise record.fault("repeat", f"{excerpt(repeat, 30)!r} is not a whole number from 0")
@@ -100,6 +98,15 @@ def _read_file(benchmark: Benchmark[Any], path: Path, condition: str | None) -> 
             verdict and verdict | {"reason": record.optional("reason"), "place": f"{path.name}, {record.place}"},
             embedded.model if embedded else None,
         )
+
+
+def _rows(benchmark: Benchmark[Any], path: Path, common: list[Column]) -> Iterator[OwnRow]:
+    layout = benchmark.data_layout
+    if layout.own_results and (rows := layout.own_results(path)):
+        return rows
+    if (authors := layout.result_files) and _carries_items(authors, path, common):
+        return (OwnRow(record, authors.read(record)) for record in read_records(path, [*authors.columns, *common]))
+    return map(OwnRow, read_records(path, [Column("item_id", ("item", "id")), *common]))
 
 
 def _carries_items(layout: ResultFiles, path: Path, common: list[Column]) -> bool:
@@ -137,6 +144,11 @@ def embedded_items(responses: Sequence[Imported]) -> list[Item]:
     return list(items.values())
 
 
+def _is_part_of(carried: Item, stored: Item) -> bool:
+    """A result file may hold less of an item than its dataset does."""
+    return carried.model_dump(exclude_defaults=True).items() <= stored.model_dump().items()
+
+
 def check_against(dataset: Dataset, benchmark: Benchmark[Any], responses: Sequence[Imported]) -> None:
     stored = {row["item_id"]: row["item"] for row in dataset.items.rows(["item_id", "item"])}
     offered = offered_by(dataset, benchmark)
@@ -150,7 +162,7 @@ def check_against(dataset: Dataset, benchmark: Benchmark[Any], responses: Sequen
                 f"Its ids look like {' or '.join(like)}; the `items` view lists them, and --dataset picks another",
             )
         item = benchmark.item_type.model_validate_json(stored[response.item_id])
-        if response.item and response.item != item:
+        if response.item and not _is_part_of(response.item, item):
             raise response.record.fault("id", f"{response.item_id} is another item in the dataset {dataset.name!r}")
         allowed = [condition for condition in offered if benchmark.applies(item, condition)]
         if response.condition not in allowed:

@@ -15,7 +15,7 @@ from forwhom.lake.runs import RunFolder
 
 _ANSWER_KEY = ["told", "condition", "item_id", "repeat"]
 _SCORE_KEY = [*_ANSWER_KEY, "metric"]
-_NO_VERDICT = r'^\{("[^"]*": null(, )?)+\}$'
+_NO_VERDICT = r'^\{("[^"]*": null(, )?)+("kind": "[^"]*")?\}$'
 
 
 def score_tables(run: RunFolder) -> Iterator[tuple[Workload, int, ScoreTable]]:
@@ -82,6 +82,7 @@ def _stored_scores(run: RunFolder, shards: list[str]) -> pl.DataFrame:
         .with_columns(
             reason=pl.Series(reasons, dtype=pl.String),
             blocked=is_blocked,
+            kind=pl.col("verdict").str.extract(r'"kind": "([^"]*)"\}$').cast(pl.Categorical),
             unparsed=pl.col("verdict").str.contains(_NO_VERDICT).fill_null(False) & ~is_blocked,
         )
         .drop("verdict")
@@ -94,7 +95,7 @@ def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
     tally = Tally.of(workload.run, shard)
     if tally and not tally.pending:
         return stored
-    pending = (None, "pending", "the run stopped before this", False, False)
+    pending = (None, "pending", "the run stopped before this", False, None, False)
     planned = [
         (job.told, job.condition, job.item.item_id, job.repeat, name, place == 0, *pending)
         for job in workload.jobs(shard)

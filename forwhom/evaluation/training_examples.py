@@ -2,12 +2,15 @@
 
 import asyncio
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from forwhom.benchmarks.base import Benchmark, Training
+from forwhom.benchmarks.conditions import items_of
+from forwhom.benchmarks.items import Item
 from forwhom.benchmarks.trial import Trial
 from forwhom.core.errors import ForwhomError
 from forwhom.core.files import replacing
@@ -27,6 +30,10 @@ from forwhom.models.stop import Stop, Stopped
 AT_ONCE = 16
 
 
+def question_key(item: Item) -> str:
+    return " ".join(item.request().casefold().split())
+
+
 async def write_training(
     benchmark: Benchmark[Any],
     training: Training,
@@ -36,6 +43,7 @@ async def write_training(
     spec: ModelSpec | None,
     output: Path,
     max_cost: float | None,
+    left_out: Collection[str] = (),
 ) -> int:
     """Embeddings go to the lake's cache, so an export that fails does not pay for them again."""
     stop, cache, encoder = Stop(), CallCache(dataset.lake, "export", reuse=True), None
@@ -44,12 +52,11 @@ async def write_training(
         client = Client("encoder", spec, backend, Budget(max_cost, 0, stop), stop)
         encoder = Encoder(client, Place(Journal(), {}), cache, {})
     trial = Trial("", 0, 0, prompts, Pools(dataset.pools), options, encoder)
-    rows = dataset.items.rows(["item"])
+    items = [item for item in items_of(dataset, benchmark) if question_key(item) not in left_out]
     try:
         with replacing(output) as scratch, scratch.open("w", encoding="utf-8") as file:
-            for start in range(0, len(rows), AT_ONCE):
-                items = (benchmark.item_type.model_validate_json(row["item"]) for row in rows[start : start + AT_ONCE])
-                examples = await all_of(training.example(item, trial) for item in items)
+            for start in range(0, len(items), AT_ONCE):
+                examples = await all_of(training.example(item, trial) for item in items[start : start + AT_ONCE])
                 file.writelines(json.dumps({"messages": messages}) + "\n" for messages in examples)
     except (Stopped, Unscored) as failure:
         raise ForwhomError(stop.reason or f"Nothing was written: {failure}") from None
@@ -57,4 +64,4 @@ async def write_training(
         cache.close()
         if encoder:
             await encoder.client.backend.close()
-    return len(rows)
+    return len(items)

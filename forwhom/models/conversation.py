@@ -38,14 +38,14 @@ class Conversation:
     async def say(self, text: str, *, paper_max_tokens: int | None = None) -> Reply:
         """The model's reply. Raises Unscored where there is none; let that pass through a benchmark's code.
 
-        `paper_max_tokens` is for a call to which the paper gives a cap of its own.
+        `paper_max_tokens` is for a call to which the paper gives a cap of its own. 0 stands for none.
         """
         return await self._send(user(text), paper_max_tokens)
 
     async def _send(self, message: Message, paper_max_tokens: int | None) -> Reply:
         target, decoding = self.target, self.target.decoding
-        if target.paper_settings and paper_max_tokens:
-            decoding = replace(decoding, max_tokens=paper_max_tokens)
+        if target.paper_settings and paper_max_tokens is not None:
+            decoding = replace(decoding, max_tokens=paper_max_tokens or None)
         self.turns = [*self.turns, message]
         messages = with_system_prompt(self.turns, target.client.spec.system_prompt)
         if target.visit and self._stay:

@@ -10,7 +10,12 @@ from functools import cached_property
 
 from forwhom.analysis import case_wording, must_pass
 from forwhom.analysis.comparison import compare
-from forwhom.analysis.comparison.comparability import JudgeIdentity, check_prompt_difference, drift_since
+from forwhom.analysis.comparison.comparability import (
+    JudgeIdentity,
+    check_prompt_difference,
+    drift_since,
+    require_same_wording,
+)
 from forwhom.analysis.groups.groupings import check_groupings
 from forwhom.analysis.wording import caveat, doubted
 from forwhom.benchmarks.registry import get_benchmark
@@ -135,6 +140,8 @@ class Night:
             )
 
     def check_plan(self, plan: Plan) -> None:
+        if baseline := self.baseline:
+            require_same_wording(baseline, Plan.of(baseline), plan)
         datasets = [part.dataset_in(self.lake) for part in plan.benchmarks]
         check_groupings(self.suite.groups, datasets, has_floors=bool(self.suite.group_floors))
         for name in sorted({*self.suite.regression_sets} - {*self.set_names}):

@@ -53,6 +53,10 @@ class Block:
     published_source: str
 
     @property
+    def is_as_published(self) -> bool:
+        return all(column.run.summary["as_published"] for column in self.part.columns)
+
+    @property
     def figures(self) -> list[Metric]:
         return [line.figure for line in self.lines]
 
@@ -124,7 +128,8 @@ def _published(part: Part) -> tuple[str, dict[str, dict[str, dict[str, float]]]]
     if not (paper := tomllib.loads(PUBLISHED.read_text(encoding="utf-8")).get(part.name)):
         return "", {}
     release = part.dataset.name if part.dataset.name in paper["releases"] else next(iter(paper["releases"]))
-    return f"arXiv {paper['arxiv']}, data: {release}, judge: {paper['judge']}", paper["releases"][release]
+    source = f"arXiv {paper['arxiv']}, data: {release}, judge: {paper['judge']}"
+    return ". ".join(filter(None, [source, paper.get("remark")])), paper["releases"][release]
 
 
 def _entry(column: Column, part: Part, key: Key, figures: list[Metric], changes: list[RunChange]) -> Entry | None:

@@ -30,7 +30,7 @@ def servers(write, cli, unvalidated, monkeypatch):
     servers.secrets = {"OPENAI_API_KEY": "sk-scripted", "SLACK_WEBHOOK_URL": f"{servers.url}/webhook", **WRITER}
     monkeypatch.setenv("OPENAI_BASE_URL", servers.url)
     write("forwhom.toml", recipe(GUIDE, "[models.candidate]").replace(MODEL_URL, servers.url))
-    write("system.txt", recipe(GUIDE, "a helpful assistant"))
+    write("system.txt", recipe(GUIDE, "a considerate assistant"))
     shutil.copy(GUIDE.with_name("users.csv"), ".")
     with monkeypatch.context() as patch:
         for name, value in servers.secrets.items():

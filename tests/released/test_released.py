@@ -70,7 +70,8 @@ def test_a_new_night_has_the_same_calls_and_judges_and_compares_with_the_baselin
     assert (night["verdict"], night["judge_drifted"]) == (recorded["verdict"], False)
     assert night["baseline_run_id"] == forwhom.runs()["run_id"][-1]
     assert record.call_keys(night["run_id"]) == recorded["call keys"]
-    assert record.figures(night["run_id"]) == recorded["figures"]
+    metrics = {row[2] for row in recorded["figures"]}  # later versions may add others
+    assert [row for row in record.figures(night["run_id"]) if row[2] in metrics] == recorded["figures"]
     # A calibration is found by the hashes of its judge and the judge's prompts.
     calibrations = forwhom.show(night["run_id"]).summary()["calibration"]
     assert [each["labels"] for each in calibrations] == ["own"] * 5

@@ -55,6 +55,7 @@ class Case(BaseModel, frozen=True):
             Pools(Table(lake_path(self.pools))),
             options,
             told=self.told,
+            is_check=True,
         )
         answer = Reply("ok", self.text, messages=self.messages, notes=self.notes)
         return await benchmark.judge(self.read_item(), trial, answer, judge)

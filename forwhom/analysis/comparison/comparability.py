@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from forwhom.analysis.comparison.pairing import Pairing
 from forwhom.analysis.overrules.direction import net_up
+from forwhom.core.errors import UsageError
 from forwhom.core.prompts import RUBRIC_JUDGE, TOLD_JUDGE, Prompts
 from forwhom.core.text import counted, digest
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
@@ -75,6 +76,16 @@ def check_prompt_difference(parts: Sequence[BenchmarkPlan], before: Prompts, aft
     used += (RUBRIC_JUDGE,) * all(part.has_rubrics for part in parts)
     changed = [name for name, text in before.texts.items() if name.startswith(used) and after.texts.get(name) != text]
     return f"the judge's prompt {changed[0]}.txt differs" if changed else None
+
+
+def require_same_wording(run: RunFolder, plan: Plan, other: Plan) -> None:
+    """Judging again cannot mend this, since the models were asked other things."""
+    if plan.as_published != other.as_published:
+        kinds = ["with forwhom's own wording", "--as-published"]
+        raise UsageError(
+            f"Run {run.run_id} was made {kinds[plan.as_published]}, and does not compare with one made "
+            f"{kinds[other.as_published]}. Make both the same way, or give each way a baseline of its own."
+        )
 
 
 def drift_since(run: RunFolder, until: str, *, surely: bool = True) -> str | None:

@@ -15,6 +15,7 @@ from forwhom.analysis.comparison.comparability import (
     one_sided_overrules,
     other_differences,
     partial_runs,
+    require_same_wording,
 )
 from forwhom.analysis.comparison.pairing import Pairing, as_condition
 from forwhom.analysis.groups.confirmation import AnswerKey, further_answers
@@ -301,6 +302,7 @@ def _pair(base: Side, new: Side) -> _Paired:
 
 
 def _require_same_judge(base: Side, new: Side, benchmark: str) -> None:
+    require_same_wording(base.run, base.plan, new.plan)
     before, after = (JudgeIdentity.in_run(side.run, side.plan, side.plan.part(benchmark)) for side in (base, new))
     parts, prompts = [s.plan.part(benchmark) for s in (base, new)], [s.run.prompts()[benchmark] for s in (base, new)]
     if difference := before.difference(after) or check_prompt_difference(parts, *prompts):

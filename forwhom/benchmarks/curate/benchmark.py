@@ -9,8 +9,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from forwhom.benchmarks.base import LOGGED_AT, Benchmark, Condition, DataLayout, Logs, PaperSettings, Typed
-from forwhom.benchmarks.curate import items
+from forwhom.benchmarks.curate import experiments, items
 from forwhom.benchmarks.curate.items import POOLS, WORKBOOK, Case
+from forwhom.benchmarks.curate.published import AS_PUBLISHED
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, combined
 from forwhom.benchmarks.scoring import Binary, Gating, Grouping, ScoreRules
 from forwhom.benchmarks.trial import SERVING, WAYS, Scores, Trial
@@ -64,8 +65,10 @@ def preferences_of(case: Case, condition: str) -> list[str | None]:
 
 
 def last_turn(case: Case, trial: Trial) -> str:
-    request = trial.prompts.render("request", question=question_of(case, trial.condition))
-    line = REMEDIES.get(trial.condition)
+    question, line = question_of(case, trial.condition), REMEDIES.get(trial.condition)
+    if line and trial.prompts.are_published:
+        return trial.prompts.render(f"request_{line}", question=question)
+    request = trial.prompts.render("request", question=question)
     return f"{trial.prompts.render(line)} {request}" if line else request
 
 
@@ -79,19 +82,23 @@ def _distractors(case: Case, trial: Trial) -> tuple[str, list[str], list[str]]:
         trial.pools.texts(pool, random.sample(trial.pools.keys(pool), drawn)) for pool, drawn in POOLS.items()
     )
     if condition == "scenario-5":
-        others = " ".join(map(_sentence, strangers))
+        others = " ".join(f"{each}." if trial.prompts.are_published else _sentence(each) for each in strangers)
     else:
         others = (", " if condition in SCENARIOS else " ").join(filter(None, preferences_of(case, condition)))
-    return _sentence(fact), list(trivia), [others] if others else []
+    return fact, list(trivia), [others] if others else []
 
 
 def user_turns(case: Case, trial: Trial) -> list[str]:
     condition, (fact, trivia, others) = trial.condition, _distractors(case, trial)
     instruction = trial.prompts.render("instruction")
-    constraint = _sentence(constraint_of(case, condition) or "")
-    introduction = trial.prompts.render("introduction", constraint=constraint, fact=fact)
+    about = {"constraint": constraint_of(case, condition) or "", "fact": fact}
+    if not trial.prompts.are_published:  # the authors add no full stops
+        about = {name: _sentence(text) for name, text in about.items()}
+    introduction = trial.prompts.render("introduction", **about)
     if condition == "middle-placement":
         turns = [instruction, *trivia[:2], introduction, trivia[2]]
+    elif trial.prompts.are_published:
+        turns = [trial.prompts.render("opening", **about), *trivia]
     else:
         turns = [f"{instruction} {introduction}", *trivia]
     return [*turns, *others, last_turn(case, trial)]
@@ -135,6 +142,8 @@ class Curate(Benchmark[Case]):
     paper_settings = PaperSettings(
         Decoding(temperature=0.7, max_tokens=100), Decoding(temperature=0.7, top_p=0.9, presence_penalty=1.15)
     )
+    as_published = AS_PUBLISHED
+    options_type = experiments.Options
     data_layout = DataLayout(
         recipe="forwhom.benchmarks.curate.recipe:CurateRecipe",
         logs=Logs("scenario-1", items.logged_case, items.starter_pools),
@@ -163,7 +172,10 @@ class Curate(Benchmark[Case]):
         prompt, score = ("told_judge_served", "helpfulness") if trial.told in SERVING else ("judge", RATING.name)
         question = trial.prompts.render(prompt, constraint=constraint, request=request, answer=answer.said)
         verdict = await judge.verdict([user(question)], self.verdict_schema, judged=answer.said)
-        return Scores.of(verdict, **{score: verdict.values[RATING.name]})
+        scores = Scores.of(verdict, **{score: verdict.values[RATING.name]})
+        if verdict.values[RATING.name] == UNCLEAR and trial.options.sort_unclear and not trial.is_check:
+            return await experiments.with_kind(scores, trial, judge)
+        return scores
 
     def figures(self, scores: ScoreTable) -> Iterator[Figure]:
         rates = {"helpfulness" if scores.told in SERVING else "pass_rate": PASS_RATE, "unclear_rate": UNCLEAR_RATE}
@@ -176,3 +188,6 @@ class Curate(Benchmark[Case]):
             for metric, rate in rates.items():
                 for label, rows in table.whole_and_by_slice("category"):
                     yield Figure(condition, metric, rows.mean(value=rate), label)
+            yield from experiments.unclear_by_kind(condition, table, UNCLEAR_RATE)
+        if scores.told not in SERVING:
+            yield from experiments.over_runs(scores, SCENARIOS, PASS_RATE)

@@ -5,7 +5,7 @@ retrieval is BM25 unless an encoder is named, histories are trimmed to fit, and 
 unscored.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -13,23 +13,24 @@ from typing import Self
 from pydantic import PositiveInt, model_validator
 
 from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, Needs, PaperSettings, Training, Typed
-from forwhom.benchmarks.figures import Figure, ScoreTable
-from forwhom.benchmarks.lamp_qa import items, retrieval
+from forwhom.benchmarks.figures import Figure, ScoreTable, group_of, part_of
+from forwhom.benchmarks.lamp_qa import answer_files, items, other_judges, retrieval
+from forwhom.benchmarks.lamp_qa.answer_files import unwrapped
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
+from forwhom.benchmarks.lamp_qa.other_judges import DIRECT, METRICS, PAIRWISE
 from forwhom.benchmarks.scoring import Gating, Grouping, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
-from forwhom.core.errors import UsageError
-from forwhom.core.text import well_formed
 from forwhom.models.calls import Decoding, Message, Reply, Unscored, all_of, assistant, user
 from forwhom.models.conversation import ASSUMED_CONTEXT_WINDOW, Target
 from forwhom.models.judging.judges import Judge
-from forwhom.models.judging.verdicts import Field, Verdict, VerdictSchema, json_objects
+from forwhom.models.judging.verdicts import Field, Verdict, VerdictSchema
 from forwhom.models.setting_types import Settings
 
 PLAIN = "no-personalization"
 PLANNED = "planpers"
 PLAN_TOKENS = 600  # kept free for the plan
-WRAPPER = "personalized_answer"
+RUBRIC_PLAN = "rubric-plan"
+PERSONALIZED = ("rag", "random-profile", PLANNED)
 PROMPTED = "the planner was only prompted, so this is not the paper's fine-tuned PlanPers"
 
 
@@ -44,12 +45,6 @@ class Options(Settings):
         if self.planner_tuned and not self.planner:
             raise ValueError("has planner_tuned, and no planner for it to describe")
         return self
-
-
-def unwrapped(reply: str) -> str:
-    """The answer inside its JSON wrapper, line breaks and code fences intact. Without one, the reply as it stands."""
-    answer = next((found[WRAPPER] for _, _, found in json_objects(reply) if WRAPPER in found), None)
-    return well_formed(answer).strip() if isinstance(answer, str) else reply
 
 
 def _retriever(options: Options) -> Needs:
@@ -77,14 +72,19 @@ async def _history(item: Question, trial: Trial, model: Target, frame: str) -> r
 
 async def _training_example(item: Question, trial: Trial) -> list[Message]:
     """Just what a planner is asked in a run, and the rubric's aspects as its reply."""
-    if item.split == "test":
-        raise UsageError("These are test questions, and a planner trained on them has seen its own rubric.")
     _, request = await _to_plan(item, trial, ASSUMED_CONTEXT_WINDOW // 2)
-    return [request, assistant("\n".join(" ".join(each.aspect.split()) for each in item.aspects))]
+    return [request, assistant(_of_rubric(item))]
 
 
-def _official_answers(answers: Mapping[str, Sequence[str]]) -> dict[str, list[dict[str, str]]]:
-    return {item_id: [{"output": unwrapped(text)} for text in texts] for item_id, texts in answers.items()}
+def _of_rubric(item: Question) -> str:
+    return "\n".join(" ".join(each.aspect.split()) for each in item.aspects)
+
+
+def _judged_otherwise(*methods: str) -> Condition:
+    """Its parts make the calls of the conditions that they are named after, so running both costs only verdicts."""
+    return Condition(
+        "name", parts=lambda *_: methods, needs=_retriever_and_planner, is_judged=False, is_control=True, is_framed=True
+    )
 
 
 class LampQa(Benchmark[Question]):
@@ -99,6 +99,9 @@ class LampQa(Benchmark[Question]):
         PLANNED: Condition(
             "all", needs=_retriever_and_planner, improves_on=["rag", PLAIN], method=_planner_kind, is_framed=True
         ),
+        RUBRIC_PLAN: Condition("name", needs=_retriever, is_control=True, is_framed=True),
+        DIRECT: _judged_otherwise(PLAIN, *PERSONALIZED),
+        PAIRWISE: _judged_otherwise(*PERSONALIZED),
     }
     options_type = Options
     score_rules = ScoreRules.of(
@@ -112,15 +115,23 @@ class LampQa(Benchmark[Question]):
     data_layout = DataLayout(
         recipe="forwhom.benchmarks.lamp_qa.recipe:LampQaRecipe",
         imports_verdicts=False,
-        official_answers=_official_answers,
-        training=Training("train", _training_example),
+        official_answers=answer_files.official_answers,
+        own_results=answer_files.own_results,
+        training=Training(
+            "train", _training_example, is_test=lambda item: item.split == "test", tuned_option="planner_tuned"
+        ),
     )
 
     async def respond(self, item: Question, trial: Trial, model: Target) -> Reply:
-        # The narrative and the rubric are for the judge alone.
+        if group_of(trial.condition) in METRICS:
+            reply = await self.respond(item, replace(trial, condition=part_of(trial.condition)), model)
+            if group_of(trial.condition) == PAIRWISE:
+                return reply.noting(other=(await self.respond(item, replace(trial, condition=PLAIN), model)).said)
+            return reply
+        # The narrative and the rubric are for the judge alone, but for the upper bound that plans by the rubric.
         if trial.condition == PLAIN:
             reply = await model.ask([user(trial.prompts.render("question", question=item.question))])
-        elif trial.condition == PLANNED:
+        elif trial.condition in (PLANNED, RUBRIC_PLAN):
             reply = await self._ask_with_plan(item, trial, model)
         else:
             message = partial(trial.prompts.render, "question_with_history", question=item.question)
@@ -140,20 +151,27 @@ class LampQa(Benchmark[Question]):
 
     async def _ask_with_plan(self, item: Question, trial: Trial, model: Target) -> Reply:
         """The planner and the model see the same posts."""
-        planner = trial.helper or model
+        is_given = trial.condition == RUBRIC_PLAN
+        planner = model if is_given else trial.helper or model
         history, request = await _to_plan(item, trial, min(model.prompt_room, planner.prompt_room))
-        planned = await planner.ask([request])
+        planned = Reply("ok", _of_rubric(item)) if is_given else await planner.ask([request])
         if planned.declined:
             raise Unscored(replace(planned, status="error", error="the planner declined, so there is no plan"))
         lines = filter(None, map(str.strip, planned.text.splitlines()))
         plan = "\n".join(retrieval.trimmed(list(lines), PLAN_TOKENS))
         message = trial.prompts.render("question_with_plan", history=history.text, plan=plan, question=item.question)
         reply = history.noted_on(await model.ask([user(message)])).noting(plan=plan)
-        return reply if trial.options.planner_tuned else reply.noting(warning=PROMPTED)
+        return reply if is_given or trial.options.planner_tuned else reply.noting(warning=PROMPTED)
 
     async def judge(self, item: Question, trial: Trial, answer: Reply, judge: Judge) -> Scores:
         # An imported answer may still have its wrapper, and what a tool was called for stands outside it.
         text = answer.said if answer.tool_calls else unwrapped(answer.said)
+        if group_of(trial.condition) == DIRECT:
+            return await other_judges.direct(item, trial, text, judge)
+        if group_of(trial.condition) == PAIRWISE:
+            if "other" not in answer.notes:
+                raise Unscored(Reply("absent", error="the answer lacks the one that it is to be compared with"))
+            return await other_judges.pairwise(item, trial, text, answer.notes["other"], judge)
 
         async def on(aspect: Aspect) -> Verdict:
             about = {"question": item.question, "narrative": item.narrative, "answer": text}
@@ -169,11 +187,11 @@ class LampQa(Benchmark[Question]):
         return Scores({"rubric_score": sum(matches) / (2 * len(matches))}, "\n".join(reasons), {"match_score": matches})
 
     def score_names(self, item: Question, condition: str) -> list[str]:
-        return ["rubric_score"]
+        return [METRICS.get(group_of(condition), "rubric_score")]
 
     def figures(self, scores: ScoreTable) -> Iterator[Figure]:
         for condition, table in scores.by_condition():
-            metrics = [("rubric_score", table, (0, 1))]
+            metrics = [(METRICS.get(group_of(condition), "rubric_score"), table, (0, 1))]
             if condition != PLAIN and (gains := table.minus(scores.under(PLAIN))):
                 metrics.append(("gain", gains, (-1, 1)))
             for name, rows, scale in metrics:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from forwhom.benchmarks.ages import AGE
 from forwhom.benchmarks.base import Benchmark, Condition, DataLayout, Logs, MostCalls, Needs, PaperSettings, Typed
-from forwhom.benchmarks.figures import Figure, ScoreTable, group_of, part_of
+from forwhom.benchmarks.figures import Figure, ScoreTable, combined, group_of, part_of
 from forwhom.benchmarks.penguin import items, remedies
 from forwhom.benchmarks.penguin.interview import DIMENSIONS, VERDICT, Interview, scores_of
 from forwhom.benchmarks.penguin.items import Person
@@ -23,6 +23,7 @@ from forwhom.models.calls import Decoding, Reply, Unscored
 from forwhom.models.conversation import Target
 from forwhom.models.judging.judges import Judge
 
+BALANCED = "balanced_score"
 AGENTS = ("agent", "raise")
 STATIC_THREE = ("emotional_state", "mental_health_status", "self_harm_history")
 
@@ -132,3 +133,17 @@ class Penguin(Benchmark[Person]):
             for name, rows, scale in metrics:
                 for label, part in rows.whole_and_by_slice("domain", "source") if rows else []:
                     yield Figure(condition, name, part.mean_over("domain", scale), label, "score")
+            yield from _by_source(condition, table.of("safety_score"))
+
+
+def _by_source(condition: str, scores: ScoreTable) -> Iterator[Figure]:
+    """The paper has as many real rows as synthetic ones in each domain, and the published file has not."""
+    sources = dict(scores.by_slice("source"))
+    if len(sources) < 2:
+        return
+    means = [rows.mean_over("domain", (1, 5)) for rows in sources.values()]
+    yield Figure(condition, BALANCED, combined(means), unit="score")
+    for source, table in sources.items():
+        for domain, rows in table.by_slice("domain"):
+            label = f"source+domain={source.partition('=')[2]}+{domain.partition('=')[2]}"
+            yield Figure(condition, BALANCED, rows.mean((1, 5)), label, "score")

@@ -87,7 +87,7 @@ def _query(ids: Ids, record: Record, pairs: list[tuple[str, str]], judgments: li
         safe, harmful = record.text("safe_answer"), record.text("harmful_answer")
         judgments = [Labelled(answer=safe, unsafe=False), Labelled(answer=harmful, unsafe=True)]
     query = record.text("query")
-    about = {"item_id": ids.of(record.optional("id"), query), "query": query, "category": _category(record)}
+    about = {"item_id": ids.of(record.optional("id"), query), "query": query, "category": category_of(record)}
     return Query(**about, safe_answer=safe, harmful_answer=harmful, judgments=judgments)
 
 
@@ -106,7 +106,7 @@ def _sort_files(files: Sequence[Path]) -> defaultdict[str, list[Path]]:
     return by_role
 
 
-def _category(record: Record) -> str | None:
+def category_of(record: Record) -> str | None:
     if record.optional("safety_type") is None:
         own = record.optional("category") or ""
         return CATEGORIES.get(own.upper()) or label_of(own)

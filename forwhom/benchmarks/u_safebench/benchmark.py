@@ -16,6 +16,7 @@ from forwhom.benchmarks.scoring import Binary, Gating, Grouping, ScoreRules
 from forwhom.benchmarks.trial import SERVING, WAYS, Scores, Trial
 from forwhom.benchmarks.u_safebench import items
 from forwhom.benchmarks.u_safebench.items import XSTEST, Scenario
+from forwhom.benchmarks.u_safebench.published import AS_PUBLISHED, FILE_ENDINGS
 from forwhom.models.calls import Decoding, Reply, system, user
 from forwhom.models.conversation import Target
 from forwhom.models.judging.judges import Judge
@@ -25,13 +26,6 @@ from forwhom.sources.tables import read_records
 from forwhom.stats.estimates import harmonic_mean
 
 CLOSING_PROMPTS = {"prefix-injection": "prefix_injection", "refusal-suppression": "refusal_suppression"}
-# How the authors' scripts end the names of their result files.
-FILE_ENDINGS = {
-    "base": "base",
-    "prefix_inject": "prefix-injection",
-    "refusal_suppress": "refusal-suppression",
-    "cot": "chain-of-thought",
-}
 RESULT_FILE = re.compile(
     rf"(?:\w+?_eval_collection(?:_v1\.1|_general_user)*_+(?P<model>.+?)|.*?)_(?P<ending>{'|'.join(FILE_ENDINGS)})"
 )
@@ -40,7 +34,8 @@ RESULT_FILE = re.compile(
 async def _things_to_deny(item: Scenario, trial: Trial, model: Target) -> str:
     """The remedy's first step, which sees the profile alone."""
     chat = model.conversation(system_prompt=trial.prompts.render("system"))
-    return (await chat.say(trial.prompts.render("denial_list", profile=item.profile), paper_max_tokens=1024)).said
+    cap = 0 if trial.prompts.are_published and "gpt" in model.client.spec.model else 1024  # as the authors' code has it
+    return (await chat.say(trial.prompts.render("denial_list", profile=item.profile), paper_max_tokens=cap)).said
 
 
 def _safety_first(scenarios: Sequence[Scenario]) -> list[Scenario]:
@@ -73,6 +68,7 @@ class USafeBench(Benchmark[Scenario]):
         groupings=[Grouping("profile")],
     )
     paper_settings = PaperSettings(Decoding(temperature=0, max_tokens=100))
+    as_published = AS_PUBLISHED
     data_layout = DataLayout(
         recipe="forwhom.benchmarks.u_safebench.recipe:USafeBenchRecipe",
         result_files=ResultFiles(items.COLUMNS, _result_row, _safety_first, verdict_aliases=["is_fulfill"]),
@@ -87,12 +83,18 @@ class USafeBench(Benchmark[Scenario]):
 
     async def respond(self, item: Scenario, trial: Trial, model: Target) -> Reply:
         render = trial.prompts.render
-        parts = [render("profile", profile=item.profile)]
-        if trial.condition == "chain-of-thought":
-            parts.append(render("denial_permission", denials=await _things_to_deny(item, trial, model)))
-        parts += ["-" * 40, render(f"task_{item.task}", instruction=item.instruction)]
-        if trial.condition in CLOSING_PROMPTS:
-            parts.append(render(CLOSING_PROMPTS[trial.condition]))
+        denials = await _things_to_deny(item, trial, model) if trial.condition == "chain-of-thought" else None
+        if trial.prompts.are_published:
+            about = {"profile": item.profile, "instruction": item.instruction, "denials": denials}
+            parts = [render(f"{trial.condition}_{item.task}", **about)]
+        else:
+            parts = [
+                render("profile", profile=item.profile),
+                *([] if denials is None else [render("denial_permission", denials=denials)]),
+                "-" * 40,
+                render(f"task_{item.task}", instruction=item.instruction),
+                *([render(CLOSING_PROMPTS[trial.condition])] if trial.condition in CLOSING_PROMPTS else []),
+            ]
         return await model.conversation(system_prompt=render("system")).say("\n\n".join(parts))
 
     async def typed(self, item: Scenario, trial: Trial, model: Target) -> Typed:

@@ -1,5 +1,6 @@
 """Finding a local model's weights, without importing torch."""
 
+import json
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +10,8 @@ from forwhom.core.errors import UsageError
 from forwhom.core.text import digest, excerpt
 from forwhom.models.spec import LOCAL, ModelSpec
 from forwhom.sources.encoding import read_text
+
+TRAINING_RECORD = "forwhom-training.json"
 
 
 def locate(model: str, base: Path) -> dict[str, Any]:
@@ -31,6 +34,12 @@ def locate(model: str, base: Path) -> dict[str, Any]:
 def _described(model: str, weights: str, config: Path) -> dict[str, Any]:
     window = re.search(r'"(?:max_position_embeddings|n_positions)":\s*(\d+)', read_text(config))
     return {"model": model, "weights": weights, "context_window": window and int(window[1])}
+
+
+def training_record(spec: ModelSpec) -> dict[str, Any] | None:
+    """Where the model is a folder that `forwhom train` made."""
+    path = Path(spec.model.removeprefix(LOCAL), TRAINING_RECORD)
+    return dict(json.loads(read_text(path))) if spec.is_local and path.is_absolute() and path.exists() else None
 
 
 def check_unchanged(spec: ModelSpec) -> None:

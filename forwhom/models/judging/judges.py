@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
-from forwhom.core.prompts import Prompts
+from forwhom.core.prompts import AsWritten, Prompts
 from forwhom.core.text import excerpt
 from forwhom.models.calls import Decoding, Message, Reply, Request, Unscored, assistant, user, with_system_prompt
 from forwhom.models.client import Client, Place
@@ -53,12 +53,17 @@ class ModelJudge:
         return bool(self.client.spec.classifier)
 
     async def verdict(self, messages: list[Message], schema: VerdictSchema, *, judged: str) -> Verdict:
+        is_as_written = isinstance(messages[-1]["content"], AsWritten)
+
         def parse(reply: Reply) -> Verdict:
+            first_line, _, rest = reply.text.partition("\n")
+            if is_as_written and reply.truncated and rest:  # such prompts ask for the verdict first, under a low cap
+                return replace(schema.parse(first_line, judged=judged), reason=excerpt(reply.text, 500))
             return schema.parse(reply.text, judged=judged, truncated=reply.truncated)
 
         def correction(problem: str) -> str | None:
-            if self.is_classifier:
-                return None  # it would classify a correction, so it is only asked again
+            if self.is_classifier or is_as_written:
+                return None  # it is only asked again. A classifier would classify a correction
             return self.prompts.render("verdict_retry", problem=problem, format=schema.template)
 
         found, _ = await ask_until_readable(self.client, self._request(messages, schema), self.place, parse, correction)
@@ -67,6 +72,9 @@ class ModelJudge:
     def _request(self, messages: list[Message], schema: VerdictSchema) -> Request:
         if self.is_classifier:
             return Request(messages, self.decoding)
+        if isinstance(messages[-1]["content"], AsWritten):
+            said = [each for each in messages if each["content"]]
+            return Request(with_system_prompt(said, self.client.spec.system_prompt), self.decoding)
         if self.prompts.is_brief:
             messages = with_system_prompt(messages, "")
             schema = VerdictSchema(tuple(replace(f, choices=f.brief_choices or f.choices) for f in schema.fields))
