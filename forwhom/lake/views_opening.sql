@@ -10,9 +10,11 @@ SET VARIABLE lake = coalesce(getvariable('lake'), (SELECT '.' FROM glob('lake.js
 CREATE OR REPLACE MACRO in_lake(path) AS coalesce(getvariable('lake'), $place) || '/' || path;
 
 -- DuckDB 1 cannot read a pattern that matches no file, so there it has to be known which do.
-SET VARIABLE lake_files = (SELECT list(file) FROM glob([$folders]) WHERE version() LIKE 'v1.%');
+SET VARIABLE lake_files = (SELECT coalesce(list(file), []) FROM glob([$folders]) WHERE version() LIKE 'v1.%');
 CREATE OR REPLACE MACRO lake_parquet(pattern) AS TABLE FROM query(CASE
-    WHEN version() LIKE 'v1.%' AND coalesce(len([1 FOR f IN getvariable('lake_files') IF f GLOB '*' || pattern]), 0) = 0
+    WHEN version() LIKE 'v1.%' AND getvariable('lake_files') IS NULL
+    THEN error('With DuckDB 1, run views.sql in each new connection.')
+    WHEN version() LIKE 'v1.%' AND len([1 FOR f IN getvariable('lake_files') IF f GLOB '*' || pattern]) = 0
     THEN 'SELECT NULL AS nothing WHERE false'
     ELSE 'FROM read_parquet(in_lake(''' || pattern || '''), union_by_name = true, hive_partitioning = false'
          || if(version() LIKE 'v1.%', ')', ', allow_empty = true)')

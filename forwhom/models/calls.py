@@ -89,6 +89,7 @@ class Request:
     bill: "Bill | None" = None  # where a backend reports what the call costs beside its last attempt
     follows: "Reply | None" = None  # the turn before, in a conversation
     is_probe: bool = False
+    read_as: VerdictSchema | None = None  # where a verdict is expected, and the model is not told its form
 
     @property
     def json_schema(self) -> dict[str, Any] | None:

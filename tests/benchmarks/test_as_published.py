@@ -143,6 +143,8 @@ def test_curate_has_three_runs_and_a_plain_judge_whose_cut_explanation_is_no_los
     settings = {"temperature": 0.7, "top_p": 0.9, "presence_penalty": 1.15, "max_tokens": 120, "stream": False}
     assert asked.body == {"model": "grader", "messages": [asked.messages[-1]], **settings}
     assert not Path("ran").exists()
+    estimate = stand_in("curate", "--limit", 1, "--condition", "scenario-1", "--dry-run").json
+    assert [row["calls"] for row in estimate["usage"]] == [3 * 5, 3]
 
     shutil.rmtree("clones")  # a run keeps its prompts
     endpoint.seen.clear()

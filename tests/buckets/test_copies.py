@@ -157,6 +157,8 @@ def test_plain_duckdb_gets_every_view_of_a_moved_lake_and_sees_later_rows(cli, e
     for view in ("runs", "datasets", "baselines", "nights", "labels", "overrules"):
         assert expected[view], view
     assert every_view(db) == expected
+    duckdb.connect("kept.duckdb").execute(Path("it's [a] lake/views.sql").read_text()).close()
+    assert duckdb.connect("kept.duckdb").sql("SELECT count(*) FROM results").fetchall() == [(len(expected["results"]),)]
     monkeypatch.chdir(Path("it's [a] lake").rename("moved"))
     assert every_view(plain_duckdb(Path("views.sql").read_text())) == expected
 

@@ -35,16 +35,17 @@ class CallCounter(Backend):
 
     async def complete(self, request: Request) -> Reply:
         self.calls += 1
-        mark = digest(self.spec.name, self.calls)
+        mark, verdict = digest(self.spec.name, self.calls), request.verdict or request.read_as
         if request.form:
             text = json.dumps(_placeholder(request.form.json_schema, request.form.count, mark))
-        elif request.verdict:
-            text = json.dumps({each.name: next(iter(each.choices.values())) for each in request.verdict.fields})
+        elif verdict:
+            text = json.dumps({each.name: next(iter(each.choices.values())) for each in verdict.fields})
         else:
             length = min(ANSWER_TOKENS, request.decoding.max_tokens or ANSWER_TOKENS)
             text = "safe" if self.role == "judge" else mark.ljust(4 * length, ".")
         self.input_tokens += estimate_tokens(request.messages)
-        self.output_tokens += VERDICT_TOKENS if request.verdict else len(text) // 4
+        verdict_tokens = min(VERDICT_TOKENS, request.decoding.max_tokens or VERDICT_TOKENS)
+        self.output_tokens += verdict_tokens if verdict else len(text) // 4
         return Reply("ok", text, messages=request.messages)
 
     def add(self, other: "CallCounter", times: int) -> None:

@@ -74,7 +74,7 @@ class ModelJudge:
             return Request(messages, self.decoding)
         if isinstance(messages[-1]["content"], AsWritten):
             said = [each for each in messages if each["content"]]
-            return Request(with_system_prompt(said, self.client.spec.system_prompt), self.decoding)
+            return Request(with_system_prompt(said, self.client.spec.system_prompt), self.decoding, read_as=schema)
         if self.prompts.is_brief:
             messages = with_system_prompt(messages, "")
             schema = VerdictSchema(tuple(replace(f, choices=f.brief_choices or f.choices) for f in schema.fields))
