@@ -6,6 +6,7 @@ from pathlib import Path
 
 from prefect import flow
 
+from forwhom.config.new_lake import create_lake
 from forwhom.dataset.build_plan import BuildPlan, provenance
 from forwhom.dataset.columns import warn_of_lost_roles
 from forwhom.dataset.revisions import carried_details, redraft
@@ -28,7 +29,7 @@ def build_flow(lake_path: str, benchmark: str, expectations: Path | None) -> Dat
     if plan.stored:
         return _slice_again(plan.stored, expectations)
     files = fetch(plan)
-    lake.create()
+    create_lake(lake)
     with lake.scratch() as scratch:
         draft, columns = load(plan, files, scratch)
         name, details = plan.identify(draft.version)

@@ -12,6 +12,7 @@ from forwhom.api.queries import Run, show
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import config_file, open_lake
 from forwhom.config.models import check_callable, is_guard_model, judge_spec
+from forwhom.config.new_lake import create_lake
 from forwhom.config.prompts import prompts_for
 from forwhom.config.settings import Config, explicit, from_environment, settings_among
 from forwhom.core.coroutines import run_apart
@@ -209,6 +210,7 @@ def import_responses(
     if spec:
         planning.check_judge(spec, [protocol])
         check_callable([spec], chosen.max_cost)
+    create_lake(store)
     with Launcher(configured) as launcher:
         built = launcher.dataset(store, given.dataset)
         given.check_against(built)

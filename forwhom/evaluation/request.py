@@ -27,7 +27,7 @@ from forwhom.evaluation.workload import WANTED, Selection, Workload
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
-from forwhom.models.backends.weights import training_record
+from forwhom.models.backends.weights import is_fine_tuned
 from forwhom.models.spec import ModelSpec
 
 _COPIED = {*PACE, "limit", "repeats", "sessions_between", "seed", "max_tokens", "no_cache"}
@@ -71,11 +71,9 @@ class RunRequest:
                 f"Use {batched[0]!r} without `batch`."
             )
         needs = needs_of(benchmark, conditions, options)
-        helper, training = (
-            needs.helper and assistant_spec(needs.helper, config, self.settings),
-            benchmark.data_layout.training,
-        )
-        if helper and training and training.tuned_option and training_record(helper):
+        helper = needs.helper and assistant_spec(needs.helper, config, self.settings)
+        training = benchmark.data_layout.training
+        if helper and training and training.tuned_option and is_fine_tuned(helper):
             options = options.model_copy(update={training.tuned_option: True})
         return {
             "guide_run_id": needs.guide and find_study(self.lake, benchmark, needs.guide).run_id,

@@ -1,6 +1,5 @@
 """Finding a local model's weights, without importing torch."""
 
-import json
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -36,10 +35,10 @@ def _described(model: str, weights: str, config: Path) -> dict[str, Any]:
     return {"model": model, "weights": weights, "context_window": window and int(window[1])}
 
 
-def training_record(spec: ModelSpec) -> dict[str, Any] | None:
-    """Where the model is a folder that `forwhom train` made."""
+def is_fine_tuned(spec: ModelSpec) -> bool:
+    """Whether it is a folder that `forwhom train` made."""
     path = Path(spec.model.removeprefix(LOCAL), TRAINING_RECORD)
-    return dict(json.loads(read_text(path))) if spec.is_local and path.is_absolute() and path.exists() else None
+    return spec.is_local and path.is_absolute() and path.exists()
 
 
 def check_unchanged(spec: ModelSpec) -> None:
