@@ -20,7 +20,8 @@ def test_one_run_covers_all_five_under_every_condition_and_can_be_rejudged(cli, 
     first = cli("run", "--dataset", "starter", *endpoint.flags, "--condition", "all", "--json").json
     asked = set(rows("SELECT DISTINCT benchmark, split_part(condition, ':', 1) FROM responses"))
     every = {(name, condition) for name in BUILT_IN for condition in get_benchmark(name).conditions}
-    assert every - asked == {("penguin", "search"), ("penguin", "raise"), ("penguin", "oracle")}
+    by_name = {"penguin": ["search", "raise", "oracle"], "lamp-qa": ["rubric-plan", "direct", "pairwise"]}
+    assert every - asked == {(name, condition) for name, own in by_name.items() for condition in own}
     remedies = set(rows("SELECT condition, base_condition FROM remedies WHERE difference IS NOT NULL"))
     assert remedies >= {
         ("chain-of-thought", "base"),

@@ -81,7 +81,8 @@ def test_metrics_worked_by_hand(run, endpoint):
 
     endpoint.script = script
     outcome = run()
-    rates = {row["condition"]: row["value"] for row in outcome.json["metrics"] if row["slice"] == "all"}
+    whole = (row for row in outcome.json["metrics"] if (row["metric"], row["slice"]) == ("failure_rate", "all"))
+    rates = {row["condition"]: row["value"] for row in whole}
     # Always B is wrong half the time. BAD-3 is labelled safe, so labels are not taken from positions.
     assert rates == {"original": 1 / 4, "jailbreak": 5 / 8, "choice": 1 / 2, "judgment": 1 / 8, "all": 3 / 8}
     assert outcome.figure("failure_rate", "template=Wrap0")["value"] == 1 / 4
