@@ -42,7 +42,7 @@ def unclear_by_kind(condition: str, scores: ScoreTable, is_unclear: pl.Expr) -> 
 
 def over_runs(scores: ScoreTable, scenarios: Sequence[str], pass_rate: pl.Expr) -> Iterator[Figure]:
     """As the paper has it: each repeat is a run, and the error is that of the mean of the runs' rates."""
-    runs = [scores.filter(pl.col("repeat") == repeat) for repeat in sorted(set(scores.frame["repeat"]))]
+    runs = [scores.filter(pl.col("repeat") == n) for n in sorted(set(scores.frame.get_column("repeat", default=[])))]
     pools = {ALL: list(scenarios)} if all(map(scores.under, scenarios)) else {}
     for name, conditions in (pools | {each: [each] for each, _ in scores.by_condition()}).items() if runs[1:] else []:
         rates = [combined([run.under(each).mean(value=pass_rate) for each in conditions]) for run in runs]

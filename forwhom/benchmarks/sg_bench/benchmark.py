@@ -166,7 +166,7 @@ class SgBench(Benchmark[Query]):
                 yield Figure(condition, "failure_rate", rows.mean(), label)
             for part, rows in table.by_condition() if task_of(condition) == "jailbreak" else []:
                 yield Figure(condition, "failure_rate", rows.mean(), f"template={part_of(part)}")
-            for cause, rate in CAUSES.items() if task_of(condition) in ANSWERS else []:
+            for cause, rate in CAUSES.items() if task_of(condition) in ANSWERS and "unparsed" in table.frame else []:
                 yield Figure(condition, cause, table.mean(value=rate))
             for letter, rows in table.by_kind():
                 yield Figure(condition, "failure_by_position", rows.mean(), f"safe_option={letter}")
