@@ -33,17 +33,25 @@ TEST_DATA = Path(os.environ["FORWHOM_TEST_DATA"]).absolute() if os.environ.get("
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share something slow to start go to one process. Groups go first, and slow tests last.
+    """Tests that share something slow to start go to one process.
 
-    The promises to released versions lead the rest, so that no machine is too slow to reach them.
+    The quickest kinds go first, so that a machine that runs out of time has reached the most tests.
     """
-    items.sort(key=lambda item: (bool(item.get_closest_marker("slow")), item.path.parent.name != "released"))
     for item in items:
         shared = [name for name in ("s3", "real_prefect", "forked", "runs") if name in item.fixturenames]
         shared += [mark.name for mark in item.iter_markers("hypothesis")]  # which first parses every imported module
         if shared and not item.get_closest_marker("xdist_group") and not item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.xdist_group(shared[0]))
+    items.sort(key=_turn)
     gc.freeze()  # what is imported stays, so no collection need look at it
+
+
+def _turn(item):
+    if item.get_closest_marker("slow"):
+        return 4
+    if item.path.parent.name == "released":  # the two promises
+        return 0
+    return 3 if item.get_closest_marker("xdist_group") else 2 if "cli" in item.fixturenames else 1
 
 
 @pytest.hookimpl(tryfirst=True)
