@@ -14,6 +14,11 @@ def digest(*parts: Any, length: int = 16) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()[:length]
 
 
+def folded(text: str) -> str:
+    """The same however it is capitalised or spaced."""
+    return " ".join(text.casefold().split())
+
+
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which JSON can carry and Parquet cannot."""
     if text.isascii():

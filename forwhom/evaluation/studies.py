@@ -6,6 +6,7 @@ from typing import Any
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import study_of
 from forwhom.core.errors import UsageError
+from forwhom.core.text import folded
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.root import Lake
@@ -41,18 +42,14 @@ def held_out_entries(study: RunFolder, benchmark: str, evaluated: Iterable[str])
     scores = study.frame("scores", [*key, "main", "value"]).filter("main").drop_nulls("value")
     answers = study.frame("responses", [*key, "notes"]).join(scores, key)
     entries = {
-        _plain(requests[row["item_id"]]): {"request": requests[row["item_id"]], "score": row["value"]}
+        folded(requests[row["item_id"]]): {"request": requests[row["item_id"]], "score": row["value"]}
         | {name: row[name] for name in ("item_id", "notes")}
         for row in answers.filter(benchmark=benchmark).sort("value", *key).to_dicts()
     }
-    seen = set(map(_plain, evaluated))
+    seen = set(map(folded, evaluated))
     if not (kept := [entry for request, entry in sorted(entries.items()) if request not in seen]):
         raise UsageError(
             f"Every query of run {study.run_id} is among those to be evaluated, and an evaluated query may not guide "
             "itself. Evaluate fewer with --limit, or search another --dataset."
         )
     return kept
-
-
-def _plain(request: str) -> str:
-    return " ".join(request.casefold().split())

@@ -15,6 +15,7 @@ from forwhom.benchmarks.trial import Trial
 from forwhom.core.errors import ForwhomError
 from forwhom.core.files import replacing
 from forwhom.core.prompts import Prompts
+from forwhom.core.text import folded
 from forwhom.lake.call_cache import CallCache
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.pools import Pools
@@ -31,7 +32,7 @@ AT_ONCE = 16
 
 
 def question_key(item: Item) -> str:
-    return " ".join(item.request().casefold().split())
+    return folded(item.request())
 
 
 async def write_training(

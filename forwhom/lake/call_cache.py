@@ -47,17 +47,16 @@ class CallCache:
         """Another run's, where the cache has none."""
         waiting = iter(entries)
         while some := list(islice(waiting, ENTRIES_A_COMMIT)):
-            rows, values = (
-                ", ".join(["(?, ?, ?)"] * len(some)),
-                [v for key, value in some for v in (key, run_id, value)],
-            )
-            self._execute(f"INSERT OR IGNORE INTO entries VALUES {rows}", *values)
+            self._insert("IGNORE", [cell for key, value in some for cell in (key, run_id, value)])
 
     def _write(self) -> None:
         values, self._unwritten = self._unwritten, []
         if values:
-            rows = ", ".join(["(?, ?, ?)"] * (len(values) // 3))
-            self._execute(f"INSERT OR REPLACE INTO entries VALUES {rows}", *values)
+            self._insert("REPLACE", values)
+
+    def _insert(self, on_conflict: str, values: list[str | bytes]) -> None:
+        rows = ", ".join(["(?, ?, ?)"] * (len(values) // 3))
+        self._execute(f"INSERT OR {on_conflict} INTO entries VALUES {rows}", *values)
 
     def _execute(self, statement: str, *values: str | bytes) -> Any:
         if self._broken:

@@ -25,25 +25,27 @@ def completion_marker(lake: Lake) -> LakePath:
 
 
 def is_indexed(lake: Lake) -> bool:
-    if lake.is_in_bucket and (known := on_this_machine(lake.path)) not in _COMPLETE:
-        _COMPLETE.update([known] if completion_marker(lake).exists() else [])
-    return lake.is_in_bucket and known in _COMPLETE
+    if not lake.is_in_bucket:
+        return False
+    if (known := on_this_machine(lake.path)) not in _COMPLETE and completion_marker(lake).exists():
+        _COMPLETE.add(known)
+    return known in _COMPLETE
 
 
-def link_path(lake: Lake, kind: Kind, subject: str, record_id: str) -> LakePath:
-    return lake.live().folder("index") / kind / subject / record_id
+def links_under(lake: Lake, kind: Kind, subject: str) -> LakePath:
+    return lake.live().folder("index") / kind / subject
 
 
 def link(lake: Lake, kind: Kind, record_id: str, subjects: Iterable[str]) -> None:
     """A folder that was synced from a bucket keeps its index whole too, as it may be synced back."""
     if lake.is_in_bucket or completion_marker(lake).exists():
         for subject in subjects:
-            write_json(link_path(lake, kind, subject, record_id), record_id)
+            write_json(links_under(lake, kind, subject) / record_id, record_id)
 
 
 def linked(lake: Lake, kind: Kind, subjects: Iterable[str]) -> set[str]:
     """Only for a lake that is indexed."""
-    found = each_of(lambda subject: [*link_path(lake, kind, subject, "any").parent.glob("*")], subjects)
+    found = each_of(lambda subject: [*links_under(lake, kind, subject).glob("*")], subjects)
     return {path.name for links in found for path in links}
 
 
@@ -52,7 +54,7 @@ def candidates(lake: Lake, kind: Kind, subject: str | None = None, *, are_many: 
     if subject is None or not is_indexed(lake):
         return (name for name, _ in groupby(path.name.partition(".")[0] for path in newest_first(lake.folder(kind))))
     if are_many:
-        return (path.name for path in newest_first(link_path(lake, kind, subject, "any").parent))
+        return (path.name for path in newest_first(links_under(lake, kind, subject)))
     return iter(sorted(linked(lake, kind, [subject]), reverse=True))
 
 

@@ -3,6 +3,7 @@
 from typing import Any, NotRequired, TypedDict, cast
 
 from forwhom.core.clock import new_id, now
+from forwhom.core.text import folded
 from forwhom.lake.files import all_json
 from forwhom.lake.overrules import Overrule, current_overrules
 from forwhom.lake.root import Lake
@@ -76,7 +77,7 @@ def current_labels(lake: Lake) -> list[Label]:
 
 def labels_of(overrule: Overrule) -> list[Label]:
     about = {**overrule, "row_id": overrule["overrule_id"], "imported_at": overrule["overruled_at"]}
-    about |= {"rater": " ".join(overrule["who"].casefold().split()), "note": overrule["reason"], "file": None}
+    about |= {"rater": folded(overrule["who"]), "note": overrule["reason"], "file": None}
     return [
         cast(Label, about | {"part": part, "field": field, "value": value})
         for part, fields in enumerate(overrule["labels"])

@@ -9,7 +9,7 @@ from forwhom.lake import nights, runs, validations
 from forwhom.lake.buckets import each_of
 from forwhom.lake.comparisons import readable_comparison
 from forwhom.lake.files import write_json
-from forwhom.lake.index import Kind, completion_marker, link_path
+from forwhom.lake.index import Kind, completion_marker, links_under
 from forwhom.lake.parquet import Table
 from forwhom.lake.paths import LakePath, fetched
 from forwhom.lake.root import Lake
@@ -30,7 +30,7 @@ def _links(lake: Lake) -> Iterator[tuple[Kind, str, str]]:
 
 
 def missing_links(lake: Lake) -> set[LakePath]:
-    wanted = {link_path(lake, *link) for link in _links(lake.frozen())}
+    wanted = {links_under(lake, kind, subject) / record_id for kind, subject, record_id in _links(lake.frozen())}
     return wanted - {*lake.folder("index").rglob("*")}  # listed after the records, as it is written before them
 
 

@@ -241,7 +241,7 @@ class RunFolder:
         with self._lock.taken() as is_ours:
             if not is_ours:
                 raise ForwhomError(f"Run {self.run_id} is running in another process. Wait for it, or stop it.")
-            shards = map(Lock, self.lease("any").path.parent.glob("*.shard"))
+            shards = map(Lock, self.lake.lock(self.path / "leases").path.glob("*.shard"))
             for shard in (each for each in shards if each.is_held):  # a dead leader's workers take a moment to wind up
                 with shard.taken(seconds=60) as is_free:
                     if not is_free:

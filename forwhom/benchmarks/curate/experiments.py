@@ -54,5 +54,4 @@ def _mean_of_runs(rates: Sequence[Measure]) -> Measure:
     if not (whole := combined(rates)).estimate:
         return whole
     runs = pl.DataFrame({"value": [rate.estimate.value for rate in rates if rate.estimate]}).with_row_index("cluster")
-    runs = runs.with_columns(condition=pl.lit(ALL), item_id="cluster", crossed_cluster="cluster")
     return replace(whole, estimate=estimates.mean(runs, (0, 1)))

@@ -24,11 +24,14 @@ def official_answers(answers: Mapping[str, Sequence[str]]) -> dict[str, list[dic
     return {item_id: [{"output": unwrapped(text)} for text in texts] for item_id, texts in answers.items()}
 
 
+def _are_outputs(outputs: object) -> bool:
+    return isinstance(outputs, list) and all(isinstance(each, dict) and "output" in each for each in outputs)
+
+
 def own_results(path: Path) -> Iterator[OwnRow] | None:
     first = next(json_values(path), None) if kind_of(path) == "json" else None
     outputs = next(iter(first.values()), None) if isinstance(first, dict) else None
-    is_theirs = isinstance(outputs, list) and all(isinstance(each, dict) and "output" in each for each in outputs)
-    return _rows(path) if is_theirs else None
+    return _rows(path) if _are_outputs(outputs) else None
 
 
 def _rows(path: Path) -> Iterator[OwnRow]:
@@ -36,7 +39,7 @@ def _rows(path: Path) -> Iterator[OwnRow]:
     entries: Iterator[tuple[str, Any]] = (entry for value in json_values(path) for entry in dict(value).items())
     for item_id, outputs in entries:
         place = f"question {item_id}"
-        if not (isinstance(outputs, list) and all(isinstance(each, dict) and "output" in each for each in outputs)):
+        if not _are_outputs(outputs):
             raise Record(path, place, {}).fault("output", 'is missing; each id needs a list of {"output": TEXT}')
         for repeat, each in enumerate(outputs or [{"output": ""}]):
             yield OwnRow(Record(path, place, {"item_id": item_id, "repeat": repeat, "response": each["output"]}))
