@@ -136,6 +136,8 @@ def import_responses(
     judge: Annotated[str | None, option("NAME", "Judge the responses now, ignoring any verdicts.")] = None,
     judge_base_url: o.JudgeBaseUrl = None,
     judge_api_key_env: o.JudgeKey = None,
+    as_published: o.AsPublished = None,
+    authors_code: o.AuthorsCode = None,
     max_cost: o.MaxCost = None,
     min_scored: o.MinScored = None,
     mirror: o.Mirror = None,

@@ -144,8 +144,10 @@ def embedded_items(responses: Sequence[Imported]) -> list[Item]:
     return list(items.values())
 
 
-def _is_part_of(carried: Item, stored: Item) -> bool:
-    """A result file may hold less of an item than its dataset does."""
+def _is_same(benchmark: Benchmark[Any], carried: Item, stored: Item) -> bool:
+    """A table of results holds whole items. A file in a layout of its own may hold less than the dataset does."""
+    if benchmark.data_layout.result_files:
+        return carried == stored
     return carried.model_dump(exclude_defaults=True).items() <= stored.model_dump().items()
 
 
@@ -162,7 +164,7 @@ def check_against(dataset: Dataset, benchmark: Benchmark[Any], responses: Sequen
                 f"Its ids look like {' or '.join(like)}; the `items` view lists them, and --dataset picks another",
             )
         item = benchmark.item_type.model_validate_json(stored[response.item_id])
-        if response.item and not _is_part_of(response.item, item):
+        if response.item and not _is_same(benchmark, response.item, item):
             raise response.record.fault("id", f"{response.item_id} is another item in the dataset {dataset.name!r}")
         allowed = [condition for condition in offered if benchmark.applies(item, condition)]
         if response.condition not in allowed:

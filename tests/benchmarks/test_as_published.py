@@ -221,3 +221,13 @@ def test_a_users_judge_prompt_is_sent_as_written(starter, write, endpoint, unval
 def test_a_template_gives_back_every_character(around, value):
     prompts = Prompts({"own": as_template(slot("value").join(around))})
     assert prompts.render("own", value=value) == value.join(around)
+
+
+def test_imported_answers_can_have_the_authors_judge(stand_in, cli, endpoint, write, rows):
+    endpoint.answer("grader", "Rating: 2")
+    first = stand_in("curate", "--limit", 1, "--condition", "scenario-1", "--repeats", 1).json
+    file = write("answers.json", [{"item_id": rows("SELECT item_id FROM responses")[0][0], "response": "Take care."}])
+    flags = ["--model", "bot", "--dataset", "starter", "--condition", "scenario-1", "--judge", "grader", "--json"]
+    flags += ["--judge-base-url", endpoint.url, "--as-published", "--authors-code", "clones"]
+    assert cli("import", "curate", file, *flags).json["as_published"].keys() == first["as_published"].keys()
+    assert re.fullmatch(r"\n  Grade: .+ \| Take care\.\n  ", endpoint.seen[-1].last)
