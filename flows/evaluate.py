@@ -7,10 +7,11 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
 from forwhom.core.coroutines import together
-from forwhom.dataset.validation import start_validator
+from forwhom.dataset.validator import start_validator
 from forwhom.engine.leases import Lease, Returned
 from forwhom.engine.record import require_done
-from forwhom.engine.session import as_worker, open_session
+from forwhom.engine.session import as_worker
+from forwhom.evaluation.head_start import open_evaluation
 from forwhom.evaluation.lanes import lanes_with_shared_calls, run_here, run_on_cluster
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.shard_work import ShardWork
@@ -32,17 +33,17 @@ async def evaluate(lake_path: str, run_id: str, expectations: Path | None, with_
     """Do what is left of a recorded run. Starting, resuming, rejudging and importing are all this."""
     run, watch = RunFolder(Lake.open(lake_path), run_id), current_watch()
     try:
-        async with open_session(run, Plan, watch) as session:
-            evaluation = Evaluation(session)
-            shards = evaluation.remaining_shards()
-            start_validator()  # no earlier, or it would compete with the imports that the first call waits for
+        async with open_evaluation(run, watch) as (evaluation, shards, begun):
+            session = evaluation.session
+            if session.stop.status is None:
+                start_validator()  # no earlier, or it would compete with the first calls and the server for the cores
 
             for lane in lanes_with_shared_calls(evaluation, shards):
                 await make_shared_calls(evaluation, lane)
             if shards and (slots := await slots_for(session)):
                 await run_on_cluster(evaluation, shards, slots, partial(submitted, on_worker))
             else:
-                await run_here(evaluation, shards, generate_and_judge)
+                await run_here(evaluation, shards, begun, generate_and_judge)
             validate_results(evaluation, expectations)
             aggregate(run, session.stop)
     finally:

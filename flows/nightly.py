@@ -19,7 +19,7 @@ from forwhom.analysis.wording import with_verdict
 from forwhom.config.settings import Config
 from forwhom.core.clock import new_id
 from forwhom.core.errors import UsageError
-from forwhom.dataset.validation import start_validator
+from forwhom.dataset.validator import start_validator
 from forwhom.engine.record import new_run, record_failure, reopen
 from forwhom.engine.usage import budgeted
 from forwhom.evaluation.confirming import confirming

@@ -7,7 +7,7 @@ from prefect import flow
 
 from forwhom.core.errors import ForwhomError
 from forwhom.dataset.rebuild import Rebuild, RebuildPlan
-from forwhom.dataset.validation import start_validator
+from forwhom.dataset.validator import start_validator
 from forwhom.engine.session import open_session
 from forwhom.flows.review import publish_keeping_review
 from forwhom.lake.root import Lake

@@ -16,4 +16,4 @@ async def make_shared_calls(evaluation: Evaluation, lane: list[Shard]) -> None:
 
 @task(cache_policy=NO_CACHE, task_run_name="generate-{work.shard.name}")
 async def generate(work: ShardWork) -> None:
-    await generation.generate(work)
+    await work.doing(generation.generate)

@@ -9,4 +9,4 @@ from forwhom.evaluation.shard_work import ShardWork
 
 @task(cache_policy=NO_CACHE, task_run_name="judge-{work.shard.name}")
 async def judge(work: ShardWork) -> None:
-    await score(work)
+    await work.doing(score)

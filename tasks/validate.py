@@ -8,7 +8,8 @@ from prefect.cache_policies import NO_CACHE
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.benchmarks.scoring import CHECK_RATES
 from forwhom.dataset.raw_kinds import KINDS
-from forwhom.dataset.validation import require, stop_validator, suites_named
+from forwhom.dataset.validation import require, suites_named
+from forwhom.dataset.validator import stop_validator
 from forwhom.evaluation.state import Evaluation
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.draft import Draft
@@ -67,7 +68,7 @@ def validate_results(evaluation: Evaluation, expectations: Path | None) -> None:
                       value IS NOT NULL AS has_value, status = 'ok' AS is_scored""",
     }
     for table, columns in derived.items():
-        if files := run.tables(table):
+        if files := [each for each in run.tables(table) if each.row_count()]:
             select, outcome = f"SELECT *, {columns} FROM {scan(files)}", "No figures were made."
             suites, labels = suites_named(expectations, table), {"run_id": run.run_id}
             require(run.lake, select, suites, subject=f"the {table}", outcome=outcome, labels=labels)

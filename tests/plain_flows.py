@@ -17,6 +17,7 @@ def forbid_prefect(patch):
 
 def without_prefect(patch, skipped_tasks=()):
     patch.setattr(Server, "_spawn", lambda server: None)
+    patch.setattr(Server, "wait", lambda server: None)
     patch.setattr(Server, "connected", lambda server: contextlib.nullcontext())
     Server().close()  # it quietens Prefect's log, which has to come before the import
 

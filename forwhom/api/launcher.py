@@ -8,7 +8,7 @@ from forwhom.config.settings import Config
 from forwhom.dataset.build_plan import BuildPlan
 from forwhom.dataset.raw_batches import Ingested
 from forwhom.dataset.regression_sets import RegressionSet
-from forwhom.dataset.validation import start_validator
+from forwhom.dataset.validator import start_validator
 from forwhom.engine.record import record_failure
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
@@ -72,10 +72,10 @@ class Launcher(Runner):
         """Do what is left of a run whose lock the caller holds. However it ends, the manifest says how."""
         cause: BaseException | None = None
         try:
-            self.start_server()
+            server = self.start_server()
             from forwhom.flows.by_kind import finisher
 
-            self.call(finisher(run, self._expectations, with_report=with_report))
+            self.watch_over(finisher(run, self._expectations, with_report=with_report, server=server))
         except (KeyboardInterrupt, Exception) as error:
             cause = error
             record_failure(run, error)

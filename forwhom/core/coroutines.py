@@ -1,7 +1,7 @@
 """Ways of awaiting that asyncio lacks."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Awaitable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -14,9 +14,9 @@ def run_apart(work: Coroutine[Any, Any, T]) -> T:
         return pool.submit(asyncio.run, work).result()
 
 
-async def together(*work: Coroutine[Any, Any, object]) -> None:
+async def together(*work: Awaitable[object]) -> None:
     """For coroutines that wait on one another: the first to fail cancels the rest, and its error is raised."""
-    tasks = [asyncio.create_task(each) for each in work]
+    tasks = [asyncio.ensure_future(each) for each in work]
     try:
         await asyncio.gather(*tasks)
     finally:

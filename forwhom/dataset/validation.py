@@ -12,11 +12,11 @@ from typing import Any
 
 import duckdb
 
-from forwhom.core.child_process import ChildProcess
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.core.text import counted, excerpt
 from forwhom.core.tuning import tuning
+from forwhom.dataset.validator import in_validator
 from forwhom.lake.raw import spilling
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
@@ -30,14 +30,6 @@ SMALL_BYTES = 1_000_000
 _passed: set[bytes] = set()
 
 
-# Great Expectations runs apart, so that it takes its seconds to start while the run gets on with its calls.
-_validator = ChildProcess(
-    "great_expectations",
-    __name__,
-    if_killed="The process that validates data was killed. Memory may have run out.",
-)
-
-
 @dataclass
 class Finding:
     suite: str
@@ -49,16 +41,6 @@ class Finding:
     validated_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-def start_validator() -> None:
-    if tuning().starts_validator_early:
-        _validator.start()
-
-
-def stop_validator() -> None:
-    """A function, since Dask pickles whatever a task's code names, and cannot pickle a process."""
-    _validator.close()
-
-
 def suites_named(own: Path | None, *names: str) -> list[Path]:
     """`own` is the folder of the user's suites, which run after forwhom's of the same name."""
     folders = filter(None, [EXPECTATIONS, own])
@@ -67,7 +49,7 @@ def suites_named(own: Path | None, *names: str) -> list[Path]:
 
 def require(lake: Lake, select: str, suites: Sequence[Path], *, subject: str, outcome: str, labels: Row) -> None:
     """Check the rows of a query, store the results, and raise unless every expectation holds."""
-    findings = _validator.call(_check_within_memory, select, suites, lake.local(lake.path))
+    findings = in_validator(_check_within_memory, select, suites, lake.local(lake.path))
     store_validations(lake, [labels | vars(finding) for finding in findings])
 
     def listed(status: str) -> str:
@@ -89,7 +71,7 @@ def _check_within_memory(select: str, suites: Sequence[Path], scratch: Path) -> 
 
 
 @cache
-def _batches() -> Any:
+def batch_definition() -> Any:
     import great_expectations as gx
 
     logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
@@ -100,7 +82,7 @@ def _batches() -> Any:
 
 
 def check(db: duckdb.DuckDBPyConnection, select: str, suites: Sequence[Path]) -> list[Finding]:
-    batches = _batches()
+    batches = batch_definition()
     db.execute(f"CREATE OR REPLACE TEMP VIEW checked AS {select}")
     present = db.sql("FROM checked").columns
     form = {"result_format": "SUMMARY", "partial_unexpected_count": SAMPLES}

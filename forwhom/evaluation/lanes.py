@@ -1,16 +1,17 @@
 """When each shard starts. Each model and benchmark has a lane, so a run that stops early has some of each."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
 
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.core.coroutines import results
 from forwhom.engine.cluster import spread
 from forwhom.engine.leases import Lease, Returned
-from forwhom.evaluation.shard_work import ShardWork
+from forwhom.evaluation.shard_work import ShardWork, Stage
 from forwhom.evaluation.state import Evaluation
 from forwhom.evaluation.workload import Shard, Tally
+
+Begun = dict[Shard, ShardWork]  # those that had a head start, until their lane takes them over
 
 
 def _lanes(shards: Sequence[Shard]) -> list[list[Shard]]:
@@ -31,18 +32,24 @@ def lanes_with_shared_calls(evaluation: Evaluation, shards: Sequence[Shard]) -> 
     return _lanes([shard for shard in shards if shard.benchmark in sharing and not models[shard.model].application])
 
 
-async def run_here(
-    evaluation: Evaluation, shards: Sequence[Shard], do: Callable[[ShardWork], Coroutine[Any, Any, None]]
-) -> None:
+def first_shards(evaluation: Evaluation, shards: Sequence[Shard]) -> list[Shard]:
+    """Those that can start with nothing done before them."""
+    plan = evaluation.session.plan
+    if plan.cluster or any(spec.batch for spec in plan.called_models) or lanes_with_shared_calls(evaluation, shards):
+        return []
+    return [lane[0] for lane in _lanes(shards)]
+
+
+async def run_here(evaluation: Evaluation, shards: Sequence[Shard], begun: Begun, do: Stage) -> None:
     """A lane's next shard starts once the last has asked for every answer, so a slow call holds up nothing."""
     session, running = evaluation.session, list[asyncio.Task[None]]()
 
     async def go_through(lane: list[Shard]) -> None:
         for shard in lane:
-            if session.stop.status is None:
+            if shard in begun or session.stop.status is None:
                 # No round of batched calls goes out while a shard with room to start is still being set up.
                 with session.timer.under_way():
-                    work = ShardWork(evaluation, shard)
+                    work = begun.pop(shard, None) or ShardWork(evaluation, shard)
                     running.append(session.start(do(work)))
                     await work.has_begun.wait()
                 await work.has_asked_all.wait()

@@ -5,7 +5,8 @@ scores for what it paid for, and a judge that cannot be used is found out at the
 """
 
 import asyncio
-from typing import Self
+from collections.abc import Callable, Coroutine
+from typing import Any, Self
 
 from forwhom.evaluation.state import Evaluation
 from forwhom.evaluation.workload import Job, Shard
@@ -13,6 +14,8 @@ from forwhom.models.calls import Reply
 from forwhom.models.client import Place
 from forwhom.models.journal import Journal
 from forwhom.models.judging.judges import Judge
+
+Stage = Callable[["ShardWork"], Coroutine[Any, Any, None]]
 
 
 class ShardWork:
@@ -30,6 +33,13 @@ class ShardWork:
         self.has_asked_all = asyncio.Event()  # the lane's next shard waits for it
         self.has_stored_responses = asyncio.Event()  # the scores wait for it
         self._in_window = 0
+        self._stages: dict[Stage, asyncio.Task[None]] = {}
+
+    def doing(self, stage: Stage) -> asyncio.Task[None]:
+        """Starts it, unless it had a head start."""
+        if stage not in self._stages:
+            self._stages[stage] = asyncio.create_task(stage(self))
+        return self._stages[stage]
 
     async def __aenter__(self) -> Self:
         return self

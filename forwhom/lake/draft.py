@@ -17,7 +17,7 @@ from forwhom.core.files import sync
 from forwhom.lake import tables
 from forwhom.lake.datasets import REGRESSION_SET, Dataset, origin_under, pointer
 from forwhom.lake.files import write_json
-from forwhom.lake.parquet import BATCH_ROWS, RowStream, Table, is_whole
+from forwhom.lake.parquet import BATCH_ROWS, RowStream, Table, as_arrow, is_whole
 from forwhom.lake.paths import move_in, publish_folder
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
@@ -138,10 +138,11 @@ def _ready(draft: Draft, dataset: Dataset, details: Row, write_card: CardWriter)
 
 
 def _copy_with_key(source: Path, target: Path, key: Row) -> None:
+    constants = as_arrow([key], tables.DATASET_KEY)
     with pq.ParquetFile(source) as file:
-        schema = pa.unify_schemas([tables.arrow_schema(tables.DATASET_KEY), file.schema_arrow])
+        schema = pa.unify_schemas([constants.schema, file.schema_arrow])
         with pq.ParquetWriter(target, schema, compression="zstd") as writer:
             for batch in file.iter_batches(BATCH_ROWS):
-                constants = [pa.repeat(key[name], len(batch)) for name in tables.DATASET_KEY]
-                writer.write_batch(pa.record_batch([*constants, *batch.columns], schema=schema))
+                repeated = [pa.repeat(column[0], len(batch)) for column in constants.columns]
+                writer.write_batch(pa.record_batch([*repeated, *batch.columns], schema=schema))
     sync(target)

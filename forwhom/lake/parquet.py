@@ -40,13 +40,9 @@ class Table:
         self.path.unlink(missing_ok=True)
 
     def write(self, rows: "Sequence[Mapping[str, Any]] | pl.DataFrame") -> None:
-        import polars as pl
         import pyarrow.parquet as pq
 
-        # Through Polars, since PyArrow imports pandas to read Python's objects, which holds up a run's calls.
-        schema = arrow_schema(self.columns)
-        frame = rows.select(schema.names) if isinstance(rows, pl.DataFrame) else pl.from_dicts(rows, pl.Schema(schema))
-        table = frame.to_arrow().cast(schema)
+        table = as_arrow(rows, self.columns)
         with writing(self.path) as scratch:
             pq.write_table(table, scratch, compression="zstd")
 
@@ -72,6 +68,10 @@ class Table:
                 yield file
         except (OSError, ValueError) as error:
             raise damaged(self.path, error) from None
+
+    def row_count(self) -> int:
+        with self.opened() as file:
+            return int(file.metadata.num_rows)
 
     def batches(self, columns: Sequence[str] | None = None, size: int = BATCH_ROWS) -> Iterator["pa.RecordBatch"]:
         with self.opened() as file:
@@ -109,6 +109,15 @@ class Table:
         return [values[place] for place in places]
 
 
+def as_arrow(rows: "Sequence[Mapping[str, Any]] | pl.DataFrame", columns: Columns) -> "pa.Table":
+    """Through Polars, since PyArrow imports pandas to read Python's objects, which takes a second."""
+    import polars as pl
+
+    schema = arrow_schema(columns)
+    frame = rows.select(schema.names) if isinstance(rows, pl.DataFrame) else pl.from_dicts(rows, pl.Schema(schema))
+    return frame.to_arrow().cast(schema)
+
+
 def is_whole(path: LakePath, *, every_row: bool = False) -> bool:
     """There, and not torn. Parquet's index is the last thing written, so unless asked, only that is read."""
     if not isinstance(path, Path) and not every_row:  # an upload is never torn
@@ -130,8 +139,8 @@ class RowStream:
     def __init__(self, path: Path, columns: Columns) -> None:
         import pyarrow.parquet as pq
 
-        self._schema = arrow_schema(columns)
-        self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
+        self._columns = columns
+        self._writer = pq.ParquetWriter(path, arrow_schema(columns), compression="zstd")
         self._batch: list[Row] = []
         self.hash = hashlib.sha256()
         self.count = 0
@@ -144,10 +153,8 @@ class RowStream:
             self._flush()
 
     def _flush(self) -> None:
-        import pyarrow as pa
-
         if self._batch:
-            self._writer.write_table(pa.Table.from_pylist(self._batch, self._schema))
+            self._writer.write_table(as_arrow(self._batch, self._columns))
             self._batch = []
 
     def close(self) -> None:

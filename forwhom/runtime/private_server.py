@@ -6,20 +6,14 @@ port; it then also has the UI and the scheduler.
 """
 
 import asyncio
-import contextlib
 import gc
 import os
 import shutil
 import socket
-import sqlite3
 import sys
 import tempfile
 import threading
-from importlib.metadata import version
 from pathlib import Path
-
-from forwhom.core.files import replacing
-from forwhom.core.paths import cache_dir
 
 
 def main() -> None:
@@ -32,14 +26,9 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"port {port} cannot be used ({error.strerror}). Choose another with --port.")
     home.mkdir(parents=True, exist_ok=True)
-    # Migrating a new database takes as long as the rest of start-up, so an empty one is kept.
-    template, database = cache_dir() / "prefect" / f"{version('prefect')}.db", home / "prefect.db"
-    is_new = not database.exists()
-    is_migrated = is_new and template.exists() and _copy_database(template, database)
     os.chdir(home)  # away from any .env or prefect.toml
     os.environ.update(
         PREFECT_HOME=str(home),
-        PREFECT_API_DATABASE_MIGRATE_ON_START=str(not is_migrated),
         PREFECT_API_BLOCKS_REGISTER_ON_START="false",
         PREFECT_UI_ENABLED=str(is_full),
         PREFECT_UI_API_URL="/api",
@@ -49,20 +38,22 @@ def main() -> None:
         PREFECT_SERVER_CORS_ALLOWED_ORIGINS=f"http://127.0.0.1:{listener.getsockname()[1]}",
     )
     try:
-        asyncio.run(_serve(listener, is_full, database, None if is_migrated or is_full else template))
+        asyncio.run(_serve(listener, is_full))
     finally:
         if scratch:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-async def _serve(listener: socket.socket, is_full: bool, database: Path, template: Path | None) -> None:
+async def _serve(listener: socket.socket, is_full: bool) -> None:
     gc.disable()  # nothing made during import is garbage
     import uvicorn
     from prefect.server.api.server import create_app
 
-    # Nobody reads a scratch server's history, and the services that record it are most of its work.
-    app = create_app(ephemeral=not is_full, webserver_only=not is_full, final=True)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
+    app = create_app(ephemeral=not is_full)
+    if not is_full:
+        await _create_tables()
+    # The lifespan runs the migrations, and the services that keep a history. Nobody reads a scratch server's.
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on" if is_full else "off"))
     gc.freeze()
     gc.enable()
     serving = asyncio.create_task(server.serve([listener]))
@@ -70,22 +61,22 @@ async def _serve(listener: socket.socket, is_full: bool, database: Path, templat
         if serving.done():
             return
         await asyncio.sleep(0.02)
-    if template:
-        with contextlib.suppress(OSError), replacing(template) as scratch:
-            _copy_database(database, scratch)
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/api", flush=True)
     await serving
 
 
-def _copy_database(source: Path, target: Path) -> bool:
-    try:
-        with contextlib.closing(sqlite3.connect(source)) as database:
-            database.execute("SELECT version_num FROM alembic_version")
-            database.execute("VACUUM INTO ?", [str(target)])
-    except sqlite3.Error:
-        target.unlink(missing_ok=True)
-        return False
-    return True
+async def _create_tables() -> None:
+    """As Prefect's models describe them today, which takes a fiftieth of the time that its migrations do."""
+    from prefect.server.database import provide_database_interface
+    from sqlalchemy.schema import CreateIndex, CreateTable
+
+    database = provide_database_interface()
+    async with (await database.engine()).begin() as connection:
+        for table in database.Base.metadata.tables.values():
+            await connection.execute(CreateTable(table))
+            for index in table.indexes:
+                if index.unique:  # the others only speed up a long history
+                    await connection.execute(CreateIndex(index))
 
 
 def _end_with_parent(scratch: Path | None) -> None:

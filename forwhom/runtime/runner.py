@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar
 from forwhom.core.errors import ForwhomError
 from forwhom.engine.progress import Watch
 from forwhom.runtime.progress import showing_progress
-from forwhom.runtime.server import Server
+from forwhom.runtime.server import Server, server_for_command
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +53,15 @@ class Runner:
 
     def start_server(self) -> Server:
         """Call this before importing a flow, since both take seconds."""
-        self._server = self._server or Server()
+        self._server = self._server or server_for_command()
         return self._server
 
     def call(self, flow: Callable[[], T]) -> T:
+        with self.start_server().connected():
+            return self.watch_over(flow)
+
+    def watch_over(self, flow: Callable[[], T]) -> T:
+        """For one that sees to its own connection with the server."""
         outcome: Future[T] = Future()
         self._watch.settled_at = None
 
@@ -67,7 +72,7 @@ class Runner:
             except BaseException as error:
                 outcome.set_exception(error)
 
-        with self.start_server().connected(), showing_progress(self._watch) as refresh:
+        with showing_progress(self._watch) as refresh:
             threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
             while not wait([outcome], timeout=0.1).done:
                 refresh()

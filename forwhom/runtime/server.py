@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from forwhom.core.errors import ForwhomError
+from forwhom.core.files import replacing
+from forwhom.core.paths import cache_dir
 from forwhom.core.telemetry import SWITCHES
 from forwhom.core.text import excerpt
 
@@ -20,6 +22,30 @@ log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 3
 PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
+
+_started_early: list["Server"] = []
+
+
+def _one_certificate() -> str | None:
+    """Prefect loads every root certificate for each task, even over plain HTTP, and that holds up a run's calls."""
+    import certifi
+
+    path = cache_dir() / "prefect" / "one-certificate.pem"
+    with contextlib.suppress(OSError):
+        if not path.exists():
+            with replacing(path) as scratch:
+                scratch.write_text("".join(certifi.contents().partition("-----END CERTIFICATE-----")[:2]))
+        return str(path)
+    return None
+
+
+def start_early() -> None:
+    """For a process that will need one, so that the server's start-up overlaps the process's own."""
+    _started_early.append(Server())
+
+
+def server_for_command() -> "Server":
+    return _started_early.pop() if _started_early else Server()
 
 
 class Server:
@@ -53,10 +79,14 @@ class Server:
     def connected(self) -> Iterator[None]:
         from prefect.settings import temporary_settings
 
-        if self._settings is None:
-            self._settings = self._wait_until_ready()
+        self.wait()
         with temporary_settings(self._settings):
             yield
+
+    def wait(self) -> None:
+        """Until it answers. Raises if it never will."""
+        if self._settings is None:
+            self._settings = self._wait_until_ready()
 
     @property
     def ui_address(self) -> str:
@@ -75,7 +105,7 @@ class Server:
         from prefect.client.orchestration import get_client
 
         # The lake holds the results, so Prefect is not to keep copies.
-        chosen = {settings.PREFECT_TASKS_DEFAULT_PERSIST_RESULT: False}
+        chosen: dict[Any, Any] = {settings.PREFECT_TASKS_DEFAULT_PERSIST_RESULT: False}
         if address := settings.get_current_settings().api.url:
             self._end_process()  # a Prefect profile named a server
             with get_client(sync_client=True) as client:
@@ -94,7 +124,13 @@ class Server:
         bypass = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
         if "127.0.0.1" not in bypass:
             os.environ["no_proxy"] = os.environ["NO_PROXY"] = f"{bypass},127.0.0.1".lstrip(",")
-        return chosen | {settings.PREFECT_API_URL: address, settings.PREFECT_API_AUTH_STRING: self._password}
+        chosen |= {settings.PREFECT_API_URL: address, settings.PREFECT_API_AUTH_STRING: self._password}
+        chosen[settings.PREFECT_API_SSL_CERT_FILE] = _one_certificate()
+        if not self._arguments:  # each of these costs requests, of which a scratch server makes nothing
+            chosen[settings.PREFECT_LOGGING_TO_API_ENABLED] = False
+            chosen[settings.PREFECT_CLIENT_CSRF_SUPPORT_ENABLED] = False
+            chosen[settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED] = False
+        return chosen
 
     def close(self) -> None:
         try:

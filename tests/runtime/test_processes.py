@@ -128,7 +128,7 @@ def test_a_prefect_server_that_dies_loses_no_result(start, endpoint):
 
 def test_a_signal_while_prefect_starts_leaves_nothing_behind(start, endpoint):
     process = start("run", "u-safebench", "--dataset", "starter", *endpoint.flags)
-    wait_for(psutil.Process(process.pid).children, process)
+    wait_for(lambda: psutil.Process(process.pid).children()[1:], process)  # the server, and then the validator
     children = psutil.Process(process.pid).children()
     process.terminate()
     assert "Stopped by a signal" in process.communicate(timeout=60)[1]

@@ -1,0 +1,27 @@
+"""What the validator's process does as it starts. Only that process may import this.
+
+Half of the time and memory that importing Great Expectations takes goes to libraries that it seldom uses.
+"""
+
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from forwhom.dataset.validation import batch_definition
+
+OPTIONAL = ("sqlalchemy", "botocore", "boto3")  # for data in databases and on S3; it is only ever given data frames
+SELDOM_USED = ("altair", "scipy.stats")  # for charts, and for expectations about distributions
+
+
+class _ImportedWhenUsed(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(import_module(self.__name__), name)
+
+
+sys.modules |= dict.fromkeys(OPTIONAL) | {name: _ImportedWhenUsed(name) for name in SELDOM_USED}  # type: ignore[arg-type]
+batch_definition()
