@@ -1,7 +1,7 @@
-"""ingest ─ rebuild ─ build ─ check the judge ─ regression sets ─ evaluate ─ confirm ─ gate ─ report ─ notify"""
+"""ingest ─ rebuild ─ build ─ check the judge ─ regression sets ─ evaluate until sure ─ confirm ─ gate ─ report"""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from datetime import UTC, datetime
 from functools import partial
@@ -23,8 +23,9 @@ from forwhom.dataset.validator import start_validator
 from forwhom.engine.record import new_run, record_failure, reopen
 from forwhom.engine.usage import budgeted
 from forwhom.evaluation.confirming import confirming
-from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.plan import Ask, Plan
 from forwhom.evaluation.request import rejudging
+from forwhom.evaluation.resampling import complete, resample, samples_of
 from forwhom.flows.build import build
 from forwhom.flows.by_kind import finisher
 from forwhom.flows.ingest import ingest
@@ -35,7 +36,7 @@ from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.client import verdict_prefix
-from forwhom.nights import fresh_datasets, messages
+from forwhom.nights import floors, fresh_datasets, messages, sampling
 from forwhom.nights.drift import AnchorSample, AnswerKeys
 from forwhom.nights.false_starts import fail_misconfigured, never_unheard
 from forwhom.nights.night import Night
@@ -120,7 +121,7 @@ def _test(night: Night) -> None:
 
     night.begin("evaluating")
     _ask_regression_sets(night)  # first, so that the night's own run is the lake's latest
-    with request.new_run(night.capped(plan)) as night.run:
+    with request.new_run(night.capped(plan), stop_early=sampling.may_stop_early(night)) as night.run:
         night.begin("evaluating")  # again with the run's id, so that a resume knows whose run it is
         _finish(night, night.run)
     _gate(night, is_rejudged)
@@ -150,11 +151,58 @@ def _gate_resumed(night: Night, run_id: str) -> None:
 
 
 def _gate(night: Night, is_rejudged: bool) -> None:
+    _ask_until_sure(night)
     _confirm(night)
+    sampling.note_size(night)
     gate(night)
     # The small check misses a slight drift, which a large run can take for a regression.
     if night.comparison and night.comparison["verdict"] == "regressed" and not is_rejudged:
         _look_again(night)
+
+
+def _ask_until_sure(night: Night) -> None:
+    """Grow the run, look by look. One that stops early then has its groups guarded, or else is completed."""
+    run = night.run
+    assert run is not None
+    if run.manifest()["kind"] != "run":  # a rejudged one has its answers already
+        return
+    while _is_completed(run) and (comparer := night.comparer()) and (more := sampling.next_samples(night, comparer)):
+        if not _grow(night, run, partial(resample, samples=more)):
+            break
+    if not (_is_completed(run) and run.manifest()["stopped_early"]):
+        return
+    if comparer := night.comparer():
+        _ask_again(night, comparer.unguarded)
+        needs_all = comparer.groups.has_suspects or floors.lacks_figures(night.suite.floors, run.metric_rows())
+        if needs_all and sampling.can_pay_for_all(night, run):
+            _grow(night, run, complete)  # a group in trouble gets a whole night's evidence
+    else:
+        _go_on(night, run, complete)  # its baseline was given up, and it is to be the next
+
+
+def _grow(night: Night, run: RunFolder, change: Callable[[RunFolder], None]) -> bool:
+    """Where the cap cuts it short, the run goes back to its earlier sample, since half of a look is no fair one."""
+    earlier = samples_of(run)
+    _go_on(night, run, change)
+    if is_cut := run.manifest()["status"] == "stopped":
+        sampling.note_cap(night)
+        _go_on(night, run, partial(resample, samples=earlier), replay_only=True)
+    return not is_cut
+
+
+def _is_completed(run: RunFolder) -> bool:
+    return run.manifest()["status"] == "completed"
+
+
+def _go_on(night: Night, run: RunFolder, change: Callable[[RunFolder], None] | None = None, **how: bool) -> None:
+    """With what is left of the night's cap."""
+    with run.held():
+        night.pays_for(run)
+        left, plan = night.settings.max_cost, Plan.of(run).moved_to(night.config.path)
+        reopen(run, plan.with_pace({"max_cost": None if left is None else budgeted(run) + left}), **how)
+        if change:
+            change(run)
+        _finish(night, run, retry=not how)
 
 
 def _confirm(night: Night) -> None:
@@ -164,8 +212,13 @@ def _confirm(night: Night) -> None:
         return
     for source in night.runs_with_cases:
         settle(source, lambda: night.settings.max_cost, partial(_finish, night, retry=False))
-    comparer = night.comparer()
-    while comparer and (asks := comparer.unconfirmed()):
+    if comparer := night.comparer():
+        _ask_again(night, comparer.unconfirmed)
+
+
+def _ask_again(night: Night, wanted: Callable[[], list[Ask]]) -> None:
+    assert night.run is not None
+    while asks := wanted():
         with confirming(night.run, asks, night.settings.max_cost) as run:
             _finish(night, run, retry=False)
         if (status := run.manifest()["status"]) != "completed":
@@ -238,11 +291,7 @@ def _drift(
 
 def _rejudged(night: Night, source: RunFolder) -> RunFolder:
     if run := night.unfinished_rejudge(source):
-        with run.held():
-            left = night.settings.max_cost
-            plan = Plan.of(run).moved_to(night.config.path)
-            reopen(run, plan.with_pace({"max_cost": None if left is None else budgeted(run) + left}))
-            _finish(night, run)
+        _go_on(night, run)
     else:
         with rejudging(source, night.request.judge.name, night.config, night.settings) as run:
             _finish(night, run)

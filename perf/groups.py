@@ -76,14 +76,14 @@ def noise_for(cuts, change, flipping):
 
 
 class Night:
-    """With `collapse`, one group of that size gets the worst score on every item."""
+    """With `collapse`, one group of that size gets the worst score on every item. `shift` lowers every quality."""
 
-    def __init__(self, benchmark, change, flipping, random, collapse=None):
+    def __init__(self, benchmark, change, flipping, random, collapse=None, shift=0.0):
         self.change, self.random, self.items = change, random, {}
         splits = SPLITS[benchmark]
-        rows = pl.concat(
-            [self._drawn(each, flipping, each is splits[0] and collapse) for each in splits], how="diagonal"
-        )
+        first, *others = splits
+        drawn = [self._drawn(first, flipping, collapse, shift), *(self._drawn(each, flipping) for each in others)]
+        rows = pl.concat(drawn, how="diagonal")
         self.harmed = rows.filter("is_harmed")
         sides = (ScoreTable(rows.rename({side: "value"})) for side in ("base", "new"))
         self.pairing = Pairing(get_benchmark(benchmark), *sides)
@@ -91,12 +91,12 @@ class Night:
         table = rows.select("item_id", **{f"by:{name}": column for name, column in names.items()})
         self.groupings = Groupings(benchmark, table, dict.fromkeys(names, LABEL))
 
-    def _drawn(self, split, flipping, collapse):
+    def _drawn(self, split, flipping, collapse=None, shift=0.0):
         random, group = self.random, np.repeat(np.arange(len(split.sizes)), split.sizes)
         is_harmed = group == (split.sizes.index(collapse) if collapse else -1)
         spread = noise_for(split.cuts, self.change, flipping) * self.change.noisiness(random, len(split.sizes))[group]
         quality = 0.5 * random.normal(size=len(split.sizes))[group] + 0.75**0.5 * random.normal(size=len(group))
-        tonight = np.where(is_harmed, -np.inf, quality)
+        tonight = np.where(is_harmed, -np.inf, quality - shift)
         base, new = (self._scores(split, each, spread) for each in (quality, tonight))
         ids, names = ([f"{split.metric}-{n}" for n in numbers] for numbers in (range(len(group)), group))
         self.items |= {item_id: (split, *own) for item_id, *own in zip(ids, tonight, spread, new, strict=True)}
@@ -110,8 +110,8 @@ class Night:
         noisy = quality + spread * self.random.normal(size=np.shape(quality))
         return np.array(split.values, float)[np.digitize(noisy, split.cuts)]
 
-    def outcome(self):
-        figures, further = decide([self.pairing], MARGIN), defaultdict(dict)
+    def outcome(self, pairing=None):
+        figures, further = decide([pairing or self.pairing], MARGIN), defaultdict(dict)
         gate = GroupGate([(self.pairing, self.groupings)], None, MARGIN)
         stored = gate.decide(further)
         while asks := gate.wanted(further):
@@ -122,6 +122,8 @@ class Night:
                 )
         groups = gate.decide(further) if further else stored
         return {
+            "verdict": overall(figures, groups.to_dicts()),
+            "figures": figures,
             "false alarms": overall(figures, groups.to_dicts()) == "regressed",
             "false alarms on stored runs": overall(figures, stored.to_dicts()) == "regressed",
             "a suspect on stored runs": "suspect" in stored["verdict"],
@@ -136,7 +138,7 @@ def simulate(benchmark, change, flipping, nights, collapses=(20,), seed=0):
     for _ in range(nights):
         for name, value in Night(benchmark, CHANGES[change], flipping, random).outcome().items():
             seen[name].append(value)
-    del seen["named"]
+    del seen["named"], seen["verdict"], seen["figures"]
     for size in (size for size in collapses for _ in range(nights // 2)):
         night = Night(benchmark, CHANGES[change], flipping, random, size)
         is_named = night.harmed["member_of"][0] in night.outcome()["named"]

@@ -47,6 +47,7 @@ class JudgeQuality(TypedDict):
 
 class Summary(RunFacts, Served, Findings):
     partial: str | None
+    stopped_early: bool
     as_published: dict[str, list[str]] | None  # by benchmark, what still differs from its paper
     prompt_hashes: dict[str, str]
     dataset: Row | None  # this and `funnel` are a rebuild's
@@ -79,6 +80,8 @@ def summarize(run: RunFolder) -> Summary:
     caveats = [*([run.describe_loss(lost)] if lost else []), *_caveats(manifest, metrics)]
     caveats += leak_warnings(cast(list[WayResult], ways))
     served = _served(run) if scored and not lost else Served(worst_groups=[], unguarded_groups=0, unguarded=[])
+    if manifest["stopped_early"]:  # its night guarded the groups with further items
+        served |= {"unguarded_groups": 0, "unguarded": []}
     findings = run.findings() if metrics and not lost else NO_FINDINGS
     caveats += [*_partial(manifest, findings), *_flattery(findings)]
     differing = _departures(run) if manifest["plan"].get("as_published") and manifest["kind"] != CONFIRM else None
@@ -161,7 +164,7 @@ def _judge_quality(
 def _caveats(manifest: Manifest, metrics: list[CorrectedMetric]) -> Iterator[str]:
     if manifest["kind"] == CONFIRM:
         source = manifest["source_run_id"]
-        yield f"This run only asked some items of run {source} again, and has no figures. `compare` that run instead."
+        yield f"This run only asked some items for run {source}, and has no figures. `compare` that run instead."
     coverage = {(row["model"], row["benchmark"]): row for row in manifest["coverage"] or []}
     for figure, cause in doubted(metrics):
         examples = coverage[figure["model"], figure["benchmark"]]["unparsed_examples"] if cause == "unparsed" else {}
@@ -196,6 +199,12 @@ def _overruled(findings: Findings) -> Iterator[str]:
 def _notes(manifest: Manifest) -> Iterator[str]:
     if manifest["smoke_test"]:
         yield SMOKE_TEST
+    if manifest["stopped_early"]:
+        source = manifest.get("origin_run_id") or manifest["run_id"]
+        yield (
+            "This run stopped early, so its figures are from a fair sample of the items, with wider intervals. "
+            f"It can be a baseline once `forwhom resume {source}` has asked the rest."
+        )
     for coverage in manifest["coverage"] or []:
         yield from _coverage_notes(coverage, manifest["plan"])
     yield from _judge_notes(manifest)

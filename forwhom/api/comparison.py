@@ -11,7 +11,7 @@ from forwhom.core.text import counted
 from forwhom.evaluation.plan import Plan
 from forwhom.lake import baselines
 from forwhom.lake.comparisons import Comparison
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import RunFolder, origin_of
 
 if TYPE_CHECKING:
     from forwhom.analysis.comparison.compare import Comparer
@@ -97,6 +97,12 @@ def baseline(
     Plan.of_evaluation(found._folder)
     if found.status != "completed":
         raise UsageError(f"Run {found.run_id} is not complete ({found.status}), so it cannot be a baseline.")
+    if found._folder.manifest()["stopped_early"]:
+        origin = origin_of(found._folder)
+        raise UsageError(
+            f"Run {found.run_id} stopped early, so later nights would have nothing to compare most items with. "
+            f"`forwhom resume {origin}` asks the rest, and that run can then be a baseline."
+        )
     if partial := found._folder.manifest()["partial"]:
         problem = f"Run {found.run_id} is partial: it asked only {partial}."
         if run == "latest":

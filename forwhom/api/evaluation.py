@@ -24,6 +24,7 @@ from forwhom.evaluation.dry_run import DryRun, estimate
 from forwhom.evaluation.partial_request import request_for
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.request import rejudging
+from forwhom.evaluation.resampling import complete
 from forwhom.lake.run_search import newest_runs
 from forwhom.lake.runs import JUDGE_CHECK
 from forwhom.models.spec import ModelSpec
@@ -108,7 +109,8 @@ def resume(
 ) -> Run:
     """Finish a stopped run with its recorded settings, prompts and dataset, retrying what failed.
 
-    Lost tables are made again from its calls. A night's run is then gated: see `summary()["night"]`.
+    Of a run that stopped early, it asks the rest. Lost tables are made again from its calls.
+    A night's run is then gated: see `summary()["night"]`.
     """
     flags = settings_among(locals())
     changes = {name: value for name, value in from_environment().items() if name in flags}
@@ -121,12 +123,16 @@ def resume(
         manifest = folder.manifest()
         plan = _PLANS.get(manifest["kind"], Plan).model_validate(manifest["plan"]).with_pace(changes)
         plan = plan.moved_to(config_file(config))
-        was_complete = manifest["status"] == "completed"
+        is_short = manifest["status"] == "completed" and manifest["stopped_early"] and manifest["kind"] == "run"
+        is_short = is_short and not folder.lost_files()  # mending its files is not asking for the rest
+        was_complete = manifest["status"] == "completed" and not is_short
         is_done = manifest["status"] == "unjudged" or (was_complete and not manifest["unscored"])
         if not is_done or folder.lost_files():
             check_callable(plan.called_models, plan.max_cost)
             with Launcher(Config(config)) as launcher:
                 reopen(folder, plan)
+                if is_short:
+                    complete(folder)
                 launcher.finish(folder)
     return Run(gate_resumed(folder, was_complete, config))
 

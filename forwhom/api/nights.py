@@ -20,6 +20,7 @@ from forwhom.lake.groups import GroupChange
 from forwhom.lake.nights import NightRecord, night_of, stored_night
 from forwhom.lake.runs import CONFIRM, RunFolder
 from forwhom.models.budget import total_cost
+from forwhom.nights import sizing
 from forwhom.nights.false_starts import fail_misconfigured, never_unheard
 from forwhom.nights.night import Night
 from forwhom.runtime.server import Server
@@ -120,7 +121,8 @@ def _estimate(night: Night) -> DryRun:
     if plan.limit and any(each.must_pass for one in request.workloads(plan) for each in one.expectations.values()):
         more.append("Must-pass cases that the limit leaves out are asked too, and are not counted.")
     more += ["Rebuilding from new sources is not counted."] * bool(night.suite.builder)
-    return counted | {"notes": [*counted["notes"], *more]}
+    needed = sizing.needed_items(night, request.workloads(plan))
+    return counted | {"needed": needed, "notes": [*counted["notes"], *more, *sizing.notes(night, plan, needed)]}
 
 
 def _check(night: Night) -> None:

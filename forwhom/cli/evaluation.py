@@ -11,7 +11,7 @@ import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.options import argument, flag, option
 from forwhom.cli.report import print_transcripts
-from forwhom.cli.summary import print_estimate, print_summary
+from forwhom.cli.summary import kind_of_items, print_estimate, print_summary
 from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.config.locations import open_lake
 from forwhom.core.text import dollars
@@ -203,7 +203,7 @@ def finish(make: Callable[..., "forwhom.Run | DryRun"], arguments: dict[str, Any
     raise typer.Exit(summary["exit_code"])
 
 
-_PURPOSES = {JUDGE_CHECK: "(a judge check)", CONFIRM: "(asked again)"}
+_PURPOSES = {JUDGE_CHECK: "(a judge check)", CONFIRM: "(further answers)"}
 
 
 def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) -> None:
@@ -219,7 +219,7 @@ def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) 
         rows = (
             [
                 run["run_id"],
-                run["status"] + (" (smoke test)" if run["smoke_test"] else " (partial)" if run["partial"] else ""),
+                run["status"] + kind_of_items(run),
                 ", ".join(run["benchmarks"]),
                 _PURPOSES.get(run["kind"]) or ", ".join(run["models"]),
                 run["judge"] or "",

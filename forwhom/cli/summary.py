@@ -37,11 +37,16 @@ def print_summary(summary: "Summary", *, as_json: bool, slices: bool, flags: Map
             warn("A resume keeps the run's models and settings. To change one, such as --max-tokens, make a new run.")
 
 
+def kind_of_items(run: Mapping[str, object]) -> str:
+    """What stands after the status of a run whose figures are not of a whole, real dataset."""
+    marks = {"smoke_test": " (smoke test)", "partial": " (partial)", "stopped_early": " (stopped early)"}
+    return next((mark for name, mark in marks.items() if run[name]), "")
+
+
 def _print_text(summary: "Summary", slices: bool) -> None:
-    smoke = " (smoke test)" if summary["smoke_test"] else " (partial)" if summary["partial"] else ""
-    smoke += " (as published)" if summary["as_published"] else ""
+    marks = kind_of_items(summary) + " (as published)" * bool(summary["as_published"])
     judge = "" if summary["kind"] == "rebuild" else f" Judge: {summary['judge'] or 'none'}"
-    say(f"Run {summary['run_id']}: {summary['status']}{smoke}.{judge}")
+    say(f"Run {summary['run_id']}: {summary['status']}{marks}.{judge}")
     for caveat in summary["caveats"]:
         say(f"Warning: {caveat}")
     for part in summary["coverage"]:

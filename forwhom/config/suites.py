@@ -60,6 +60,8 @@ class NightSettings(Settings):
     """Fail a night that finds no baseline, where it would pin its own run. Set it wherever a lake can be lost."""
     margin: float = Field(0.05, ge=0, le=1)
     """How far a metric may fall before it has regressed, as a share of its range."""
+    stop_early: bool = False
+    """Ask only as many items as the verdict needs. Every group is still guarded, and every must-pass case is asked."""
     floors: Annotated[dict[str, float], BeforeValidator(flattened)] = {}
     """The worst value allowed, by `METRIC`, `BENCH.METRIC` or `BENCH.CONDITION.METRIC`. Worse is a regression."""
     groups: Names | None = None

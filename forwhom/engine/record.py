@@ -19,7 +19,7 @@ from forwhom.lake.runs import CONFIRM, DONE, JUDGE_CHECK, RunFolder
 log = logging.getLogger(__name__)
 
 _PURPOSES = {
-    CONFIRM: ", to ask some items again",
+    CONFIRM: ", for further answers to some items",
     JUDGE_CHECK: ", to check the judge",
     "rejudge": ", to judge again",
     "rebuild": ", to make a dataset",

@@ -29,7 +29,8 @@ def usage_of(run: RunFolder) -> list[Usage]:
         run.frame("calls", columns, names[start : start + FILES_AT_ONCE])
         .group_by(*who, "served_model", maintain_order=True)
         .agg(
-            pl.col("cached", "prompt_cut", *amounts).sum(),
+            pl.col("cached", "prompt_cut").sum(),
+            pl.col(amounts).filter(~pl.col("cached")).sum(),
             *((replied & pl.col(name).is_null()).any().alias(f"lacks_{name}") for name in amounts),
             calls=pl.len(),
             unconfirmed_cost=pl.col("budgeted").filter(~replied, pl.col("cost").is_null()).sum(),

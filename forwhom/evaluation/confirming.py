@@ -33,7 +33,7 @@ def confirming(source: RunFolder, asks: Sequence[Ask], max_cost: float | None) -
     earlier, plan = confirming_runs(source), Plan.of(source)
     parts = [part for part in plan.benchmarks if any(ask.benchmark == part.name for ask in asks)]
     changes = {"kind": CONFIRM, "benchmarks": parts, "sampling_offset": len(earlier) + 1, "max_cost": max_cost}
-    plan = plan.model_copy(update=changes | {"dask": None, "min_scored": 0.5})
+    plan = plan.model_copy(update=changes | {"dask": None, "min_scored": 0.5, "is_sampled": False})
     check_callable(plan.called_models, max_cost)
     if run := next((each for each in earlier if _has_answers_to_come(each)), None):
         with run.held():

@@ -34,12 +34,25 @@ class EstimatedSpending(Spending):
 RUNS_WITH_LIMITS = 100  # the newest, in which to look for a limit that a provider named
 
 
+class NeededItems(TypedDict):
+    """For one headline of a suite to pass on most healthy nights."""
+
+    benchmark: str
+    metric: str
+    items: int  # that the suite asks
+    items_needed: int
+    limit_needed: int  # which counts the benchmark's other items too
+    dataset_items: int
+    is_measured: bool  # by an earlier night
+
+
 class DryRun(TypedDict):
     dry_run: bool
     usage: list[EstimatedSpending]
     cost: float | None
     notes: list[str]
     rounds: NotRequired[int]  # through the Batch API
+    needed: NotRequired[list[NeededItems]]  # for a night
 
 
 async def estimate(request: RunRequest, plan: Plan) -> DryRun:

@@ -24,7 +24,7 @@ class Ask(NamedTuple):
     told: str
     condition: str
     item_id: str
-    number: int  # among the further answers, from 0
+    number: int  # among the further answers, from 0. Below 0 it is a first answer, which the run itself left out
 
 
 class Wanted(NamedTuple):
@@ -73,6 +73,7 @@ class Plan(BasePlan, frozen=True):
     benchmarks: list[BenchmarkPlan]
     partial: str | None = None  # how the items were chosen, if they are only those of its document `wanted`
     failed_in: str | None = None  # the run whose failures those are
+    is_sampled: bool = False  # it asks the items of its document `sample`
     repeats: int = 1
     sessions_between: int = 1
     paper_settings: bool = False

@@ -20,6 +20,7 @@ from forwhom.engine.plan import PACE
 from forwhom.engine.record import new_run
 from forwhom.evaluation import planning
 from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.resampling import first_sample, leaves_items_out, write_samples
 from forwhom.evaluation.studies import find_study
 from forwhom.evaluation.supplied_answers import copy_responses
 from forwhom.evaluation.ways import ways_of_each
@@ -119,11 +120,18 @@ class RunRequest:
         settings = self.settings.model_dump(include=_COPIED)
         return Plan(kind="run", models=self._models, judge=self.judge, benchmarks=parts, order="fair", **settings)
 
-    def new_run(self, plan: Plan) -> AbstractContextManager[RunFolder]:
+    def new_run(self, plan: Plan, *, stop_early: bool = False) -> AbstractContextManager[RunFolder]:
+        """With `stop_early`, it asks only the items of a first look."""
+        planned = {workload.part.name: workload for workload in self.workloads(plan)}
         # Before there is a run, since a study may turn out to be of no use.
-        guides = {workload.part.name: workload.guide for workload in self.workloads(plan)}
+        guides = {name: workload.guide for name, workload in planned.items()}
+        samples = {name: first_sample(workload) for name, workload in planned.items() if stop_early}
+        is_short = any(leaves_items_out(planned[name], sample) for name, sample in samples.items())
+        plan = plan.model_copy(update={"is_sampled": is_short})
 
         def store_inputs(run: RunFolder) -> None:
+            if is_short:
+                write_samples(run, samples)
             if self.selection:
                 run.write(WANTED, self.selection)
             for benchmark, guide in guides.items():
@@ -131,7 +139,8 @@ class RunRequest:
                     run.write(f"guides/{benchmark}", guide.entries)
 
         prompts = {part.name: self.prompts[part.name] for part in plan.benchmarks}
-        return new_run(self.lake, plan, prompts, store_inputs, suite=self.settings.suite, partial=plan.partial)
+        details = {"suite": self.settings.suite, "partial": plan.partial, "stopped_early": is_short}
+        return new_run(self.lake, plan, prompts, store_inputs, **details)
 
     def workloads(self, plan: Plan) -> list[Workload]:
         """Of the run before it is recorded."""
@@ -167,6 +176,7 @@ def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettin
         "source_run_id": source.run_id,
         "origin_run_id": origin_of(source),
         "partial": earlier.partial,
+        "stopped_early": source.manifest()["stopped_early"],
     }
     with ExitStack() as stack:
         with source.held():

@@ -33,7 +33,7 @@ def score_table(workload: Workload, model: int, overrules: Sequence[Overrule]) -
     """
     shards = [_planned_scores(workload, shard) for shard in workload.shards(model)]
     scores = pl.concat(shards) if shards else _stored_scores(workload.run, [])
-    scores = scores.join(_items(workload), "item_id", maintain_order="left")
+    scores = scores.join(item_keys(workload), "item_id", maintain_order="left")
     if workload.part.has_rubrics:  # a rubric's score pairs only with that of the same rubric
         rubrics = {item_id: each.rubric for item_id, each in workload.expectations.items() if each.rubric}
         with_rubric = pl.struct("content", pl.col("item_id").replace_strict(rubrics, default=None)).hash()
@@ -56,7 +56,8 @@ def _corrected(scores: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
     ).drop("own")
 
 
-def _items(workload: Workload) -> pl.DataFrame:
+def item_keys(workload: Workload) -> pl.DataFrame:
+    """For each item of the dataset: its content, clusters and slices."""
     names = workload.dataset.manifest()["slices"]
 
     def compact(batch: pa.RecordBatch) -> pl.DataFrame:

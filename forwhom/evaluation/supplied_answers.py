@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.samples import SAMPLE
 from forwhom.evaluation.workload import WANTED, Shard, Workload, by_job, workloads
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import DEFAULTS, Row
@@ -14,8 +15,8 @@ BLANK: Row = {"text": "", "truncated": False, "prompt_cut": False, "messages": [
 def copy_responses(source: RunFolder, run: RunFolder) -> None:
     """An answer that the source never got is kept as missing, so that it still counts as unscored."""
     missing = BLANK | {"status": "missing", "error": "the original run stopped before this answer"}
-    if source.has(WANTED):
-        run.write(WANTED, source.read(WANTED))
+    for document in filter(source.has, (WANTED, SAMPLE)):
+        run.write(document, source.read(document))
     for workload in workloads(source, Plan.of(source)).values():
         for shard in workload.all_shards():
             found = by_job(source.table("responses", shard.name).rows())

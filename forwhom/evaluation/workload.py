@@ -17,6 +17,7 @@ from forwhom.core.errors import ForwhomError
 from forwhom.core.prompts import Prompts
 from forwhom.core.tuning import tuning
 from forwhom.evaluation.plan import Ask, BenchmarkPlan, Plan, Wanted
+from forwhom.evaluation.samples import SAMPLE, Sample
 from forwhom.evaluation.studies import held_out_entries
 from forwhom.lake.datasets import Expectation
 from forwhom.lake.pools import Pools
@@ -37,7 +38,11 @@ class Shard:
 
     @property
     def name(self) -> str:
-        return f"{self.benchmark}-{self.model}-{self.number:05}"
+        return f"{self.prefix}{self.number:05}"
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.benchmark}-{self.model}-"
 
     @property
     def shared_journal(self) -> str:
@@ -108,7 +113,19 @@ class Workload:
             places = [place for place in places if ids[place] in chosen]
         if self.plan.order == "dataset":
             return places
-        return array("q", (places[n] for n in fair_order([strata[place] for place in places], self.plan.seed)))
+        order = array("q", (places[n] for n in fair_order([strata[place] for place in places], self.plan.seed)))
+        if self.sample and self.sample.added:
+            place_of = {item_id: place for place, item_id in enumerate(self.dataset.items.column("item_id"))}
+            order.extend(place_of[item_id] for item_id in self.sample.added)
+        return order
+
+    @cached_property
+    def sample(self) -> Sample | None:
+        return Sample.model_validate(self.run.read(SAMPLE)[self.part.name]) if self.plan.is_sampled else None
+
+    @cached_property
+    def _sampled(self) -> set[str]:
+        return {*self.sample.asked} if self.sample else set()
 
     @cached_property
     def _asks(self) -> list[Ask]:
@@ -161,7 +178,7 @@ class Workload:
         )
 
     def shards(self, model: int) -> list[Shard]:
-        count = -(-len(self._places) // self._items_per_shard)
+        count = -(-(self.sample.reach if self.sample else len(self._places)) // self._items_per_shard)
         shards = [Shard(self.part.name, model, number) for number in range(count)]
         return shards if self.plan.asks_models else [s for s in shards if self.run.table("given", s.name).exists()]
 
@@ -181,8 +198,9 @@ class Workload:
         stored = self._page(page)[start : start + self._items_per_shard]
         return {item.item_id: item for item in map(self.benchmark.item_type.model_validate_json, stored)}
 
-    def shard_numbers(self) -> dict[str, int]:
-        return {item_id: place // self._items_per_shard for place, item_id in enumerate(self.column("item_id"))}
+    def shard_numbers(self, to_add: Sequence[str] = ()) -> dict[str, int]:
+        order = [*self.column("item_id"), *to_add]
+        return {item_id: place // self._items_per_shard for place, item_id in enumerate(order)}
 
     def jobs(self, shard: Shard) -> list[Job]:
         items, model = self.items_of(shard), self.plan.models[shard.model].name
@@ -195,6 +213,7 @@ class Workload:
         return [
             Job(item, condition, repeat, way)
             for item in items.values()
+            if not self.sample or item.item_id in self._sampled
             for condition, way in self.askings(item, model)
             for repeat in range(self.plan.repeats)
         ]

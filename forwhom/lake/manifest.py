@@ -155,6 +155,7 @@ class _RunColumns(RunFacts):
     adaptations: dict[str, list[str]]  # to a server that does not take the usual request
     plan: dict[str, Any]
     partial: str | None  # how its items were chosen, where they are no fair sample
+    stopped_early: bool  # it asked a fair sample of its items, which was enough for its night's verdict
 
 
 class Manifest(_RunColumns):

@@ -43,6 +43,8 @@ class _NightColumns(TypedDict):
     judge_drifted: bool
     report: str | None
     delivery: str | None  # of its message: delivered, undelivered, or repeated by a later night
+    saved_calls: int | None  # these two are estimates, for a night that stopped early
+    saved_cost: float | None
 
 
 class NightRecord(_NightColumns):

@@ -37,7 +37,7 @@ SHARED = "-shared"  # ends the name of a journal whose calls serve several shard
 
 Sharded = Literal["calls", "responses", "scores", "given"]
 _COLUMNS = {"calls": tables.CALLS, "responses": tables.RESPONSES, "scores": tables.SCORES, "given": tables.GIVEN}
-_ABSENT = NO_RESULTS | dict.fromkeys(["suite", "source_run_id", "partial"])
+_ABSENT = NO_RESULTS | dict.fromkeys(["suite", "source_run_id", "partial"]) | {"stopped_early": False}
 ANSWERS: tuple[Sharded, ...] = ("responses", "scores")
 
 

@@ -62,7 +62,7 @@ def check_floors(
             raise UsageError("The floor {} = {:g} is off its scale, {:g} to {:g}.".format(name, floor, *scales[name]))
 
 
-def breaches(floors: Mapping[str, float], metrics: Sequence[Metric]) -> Iterator[str]:
+def _floored(floors: Mapping[str, float], metrics: Sequence[Metric]) -> Iterator[tuple[str, float, list[Metric]]]:
     """A floor that names no condition holds for the mean of conditions where there is one, and else for each."""
     whole = [row for row in metrics if row["slice"] == ALL]
     pooled = {row["benchmark"] for row in whole if row["condition"] == ALL}
@@ -73,11 +73,30 @@ def breaches(floors: Mapping[str, float], metrics: Sequence[Metric]) -> Iterator
             if name in _names(row["benchmark"], row["condition"], row["metric"])
             and (name.count(".") > 1 or row["condition"] == ALL or row["benchmark"] not in pooled)
         ]
+        yield name, floor, rows
+
+
+def unsettled(floors: Mapping[str, float], metrics: Sequence[Metric]) -> Iterator[Metric]:
+    """Of a sample's figures, those that all the items could put on the other side of a floor."""
+    return (row for _, floor, rows in _floored(floors, metrics) for row in rows if _is_near(row, floor))
+
+
+def _is_near(row: Metric, floor: float) -> bool:
+    return row["low"] is None or row["high"] is None or row["low"] <= floor <= row["high"]
+
+
+def lacks_figures(floors: Mapping[str, float], metrics: Sequence[Metric]) -> bool:
+    """As a sample does that has none of the few items with a rubric."""
+    return not all(rows for *_, rows in _floored(floors, metrics))
+
+
+def breaches(floors: Mapping[str, float], metrics: Sequence[Metric], unsure: Sequence[Metric] = ()) -> Iterator[str]:
+    for name, floor, rows in _floored(floors, metrics):
         if not rows:
             raise UsageError(f"The floor {name} matches no figure of this run. Check the suite's conditions.")
         for row in rows:
             is_ceiling = row["metric"] in get_benchmark(row["benchmark"]).lower_is_better
-            if _is_breach(row["value"], floor, is_ceiling):
+            if _is_breach(row["value"], floor, is_ceiling) and row not in unsure:
                 yield (
                     f"{figure_name(row)} is {figure_text(row['value'], row['unit'])}{shares_text(row)}, and may not be "
                     f"{'above' if is_ceiling else 'below'} {figure_text(floor, row['unit'])}"

@@ -66,7 +66,9 @@ class Night:
         self.baseline_name = self.suite.baseline or suite
         self.run: RunFolder | None = None
         self.comparison: Comparison | None = None
+        self.lacks_items = False  # the cap kept it from asking all that its verdict needs
         self._comparer: compare.Comparer | None = None
+        self._compared: object = None
         self._paid: dict[RunFolder, float] = {}  # with what each had spent before tonight
         self.record = new_night(suite, night_id)
         self.record["config"] = str(config.path) if config.path else None
@@ -159,16 +161,18 @@ class Night:
         if run is None or baseline is None or not run.manifest()["scored"]:
             return None
         sides = compare.Side(baseline), compare.Side(run)
-        if self._comparer is None or (self._comparer.base, self._comparer.new) != sides:
+        if self._compared != (state := (*sides, run.manifest()["finished_at"])):  # a run that grows finishes again
             try:
                 self._comparer = compare.Comparer(*sides, self.config.margin(None, self.name), self.suite.groups)
+                self._compared = state
             except compare.NothingInCommon:
                 self.note(f"Nothing pairs with the baseline. {self._how_to_accept(run)}")
                 raise
         return self._comparer
 
     def _how_to_accept(self, run: RunFolder) -> str:
-        return f"To accept tonight's run: forwhom baseline {self.baseline_name} {run.run_id}"
+        first = f"forwhom resume {run.run_id}, and then " if run.manifest()["stopped_early"] else ""
+        return f"To accept tonight's run: {first}forwhom baseline {self.baseline_name} {run.run_id}"
 
     def begin(self, stage: str) -> None:
         self.record |= {"stage": stage, "run_id": self.run.run_id if self.run else None}
@@ -231,11 +235,14 @@ class Night:
         verdict = self._compare(comparer) if (comparer := self.comparer()) else "pinned"
         if verdict != "regressed":  # what was scored of a failed run can show a regression
             self.require_complete(run)
-        is_settled = self._gate_cases()
+        is_settled = self._gate_cases() and not self.lacks_items
         try:
             if run.manifest()["status"] == "completed":
+                metrics, is_cut = run.metric_rows(), self.lacks_items or verdict == "regressed"
+                is_cut = is_cut and run.manifest()["stopped_early"]
+                unsure = [*floors.unsettled(self.suite.floors, metrics)] if is_cut else []
                 self.record["breaches"] += [
-                    *floors.breaches(self.suite.floors, run.metric_rows()),
+                    *floors.breaches(self.suite.floors, metrics, unsure),
                     *floors.group_breaches(self.suite.group_floors, run, self.suite.groups),
                 ]
         except UsageError as error:

@@ -91,7 +91,8 @@ class PageGroups:
         sentences = [
             "A small group's estimate is pulled towards everyone's figure, and has its 95% interval beside it."
         ]
-        if len(unguarded := without_guard(every)):
+        # A night that stops early guards groups with further items, which these figures leave out.
+        if len(unguarded := without_guard(every)) and not part.columns[0].run.summary["stopped_early"]:
             largest = cast(list[GroupMetric], unguarded.head(2).to_dicts())
             sentences.append(wording.unguarded_text(len(unguarded), largest, self.shown))
         if not self._scope.text:

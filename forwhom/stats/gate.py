@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import bdtr, ndtri, stdtr
+from scipy.special import bdtr, ndtri, stdtr, stdtrit
 
 from forwhom.stats.estimates import Estimate
 
@@ -24,9 +24,22 @@ def drop_p_value(change: Estimate) -> float:
     return max(float(stdtr(change.clusters - 1, change.value / change.standard_error)), luck)
 
 
-def lower_bound(change: Estimate) -> float:
-    interval = change.interval(2 * PASS_LEVEL - 1)
+def lower_bound(change: Estimate, level: float = PASS_LEVEL) -> float:
+    interval = change.interval(2 * level - 1)
     return interval[0] if interval else change.scale[0]
+
+
+def reach(change: Estimate, items: int, level: float) -> float:
+    """How far the whole dataset's change may lie from that of a random sample of its items, on one side.
+
+    A sample that has missed some changes has too little spread too. So, as in Wilson's interval, the variance is the
+    one that would hold at the bound, with the missed changes taken to span the scale.
+    """
+    if change.standard_error is None:
+        return change.scale[1]
+    t = float(stdtrit(change.clusters - 1, level))
+    missed = t * t * change.scale[1] / items
+    return missed / 2 + math.hypot(missed / 2, t * change.standard_error)
 
 
 def detectable_drop(standard_error: float, margin: float, alpha: float) -> float:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import cast
 
 import polars as pl
 
-from forwhom.analysis.comparison import verdicts
+from forwhom.analysis.comparison import sampled, verdicts
 from forwhom.analysis.comparison.comparability import (
     JudgeIdentity,
     check_prompt_difference,
@@ -35,7 +35,7 @@ from forwhom.evaluation.confirming import can_ask_again
 from forwhom.evaluation.overruled_scores import holding_in
 from forwhom.evaluation.plan import Ask, Plan
 from forwhom.evaluation.score_tables import score_table
-from forwhom.evaluation.workload import Workload
+from forwhom.evaluation.workload import Workload, workloads
 from forwhom.lake.comparisons import ComparedFigure, Comparison, Flip, store_comparison
 from forwhom.lake.groups import GroupChange
 from forwhom.lake.manifest import WayResult
@@ -48,6 +48,10 @@ FLIPS_IN_SUMMARY = 10
 MOST_DISMISSED = 3
 _IMPORTED = "that could still be chance, and imported answers cannot be asked again"
 _IS_UNSETTLED = pl.when(verdict=SUSPECT).then(pl.col("remark").is_null()).otherwise(pl.col("remark").is_not_null())
+_LACKS_GUARDS = (
+    "Run {0} stopped early, and has too few items of some groups to pass. "
+    "`compare --confirm` asks those, and `forwhom resume {0}` asks all the rest."
+)
 FAILED = "failed"
 EXIT_CODES = {verdicts.PASSED: 0, FAILED: 1, verdicts.REGRESSED: 3, verdicts.INCONCLUSIVE: 4}
 
@@ -154,7 +158,7 @@ class _Paired:
                 f"{where}: the rubric of {counted(unpaired, 'item')} is new or changed since the base run, "
                 "so rubric_met is not compared on those."
             )
-        if not both == base == new:
+        if both < new or (both < base and not pairing.sizes):
             self.notes.append(
                 f"{where}: {counted(both, 'item')} in common, of {base:,} in the base run and {new:,} in the new."
             )
@@ -177,8 +181,29 @@ class Comparer:
         self.base, self.new, self._margin, self._paired = base, new, margin, _pair(base, new)
         self._groupings = groupings
         # They are the new run's, so an older baseline needs none of its own.
-        of = cache(lambda benchmark: Groupings.of(new.plan.part(benchmark).dataset_in(new.run.lake)))
-        self.groups = GroupGate([(each, of(each.benchmark.name)) for each in self._paired.pairings], groupings, margin)
+        self._groupings_of = cache(lambda name: Groupings.of(new.plan.part(name).dataset_in(new.run.lake)))
+        self._gate: GroupGate | None = None
+
+    @property
+    def groups(self) -> GroupGate:
+        if self._gate is None or self._gate.wanted_guards:  # which may have been asked since
+            pairings, planned = self.pairings, []
+            if self.new.run.manifest()["stopped_early"]:
+                own, guards = workloads(self.new.run, self.new.plan), sampled.guards_of(self.new.run)
+                planned = [sampled.as_planned(each, own[each.benchmark.name]) for each in pairings]
+                pairings = [sampled.with_guards(each, guards) for each in pairings]
+            paired = [(each, self._groupings_of(each.benchmark.name)) for each in pairings]
+            self._gate = GroupGate(paired, self._groupings, self._margin, planned)
+        return self._gate
+
+    @cached_property
+    def figures(self) -> list[ComparedFigure]:
+        return verdicts.decide(self.pairings, self._margin)
+
+    def unguarded(self) -> list[Ask]:
+        """The answers that are needed next for every group to be guarded, where the new run stopped early."""
+        first = range(-self.new.plan.repeats, 0)
+        return [Ask._make((*key, number)) for key in self.groups.wanted_guards for number in first]
 
     @property
     def pairings(self) -> list[Pairing]:
@@ -186,7 +211,7 @@ class Comparer:
 
     def unconfirmed(self) -> list[Ask]:
         """The further answers that are needed next to settle the groups that stand out."""
-        return self.groups.wanted(further_answers(self.new.run))
+        return self.unguarded() or self.groups.wanted(further_answers(self.new.run))
 
     def behind_regressed_groups(self) -> set[AnswerKey]:
         return self.groups.baseline_answers(further_answers(self.new.run))
@@ -195,7 +220,7 @@ class Comparer:
         """Stores the result too."""
         base, new, paired = self.base, self.new, self._paired
         key = {"comparison_id": new_id(), "base_run_id": base.run.run_id, "new_run_id": new.run.run_id}
-        figures = verdicts.decide(paired.pairings, self._margin)
+        figures = self.figures
         moved = pl.concat(pairing.flips() for pairing in paired.pairings).sort("change", maintain_order=True)
         flips = [cast(Flip, row | key) for row in moved.to_dicts()]
         worse = [flip for flip in flips if flip["change"] < 0]
@@ -206,7 +231,8 @@ class Comparer:
         alarms = _group_rows(groups.filter(pl.col("verdict").is_in([verdicts.REGRESSED, SUSPECT])))
         unguarded = without_guard(groups.with_columns(guarded=pl.col("verdict") != UNGUARDED)).drop("guarded")
         verdict = overall(figures, alarms)
-        if verdict == verdicts.PASSED and paired.has_gap:
+        lacks_guards = [_LACKS_GUARDS.format(new.run.run_id)] if self.unguarded() else []
+        if verdict == verdicts.PASSED and (paired.has_gap or lacks_guards):
             verdict = verdicts.INCONCLUSIVE
         unfinished = list(dict.fromkeys(_unfinished(base.run, new.run)))
         if unfinished and verdict != verdicts.REGRESSED:
@@ -234,7 +260,7 @@ class Comparer:
             "worse": len(worse),
             "better": len(flips) - len(worse),
             "caveats": caveats,
-            "notes": list(dict.fromkeys([*caveats, *unfinished, *paired.notes, *smoke_test])),
+            "notes": list(dict.fromkeys([*caveats, *unfinished, *lacks_guards, *paired.notes, *smoke_test])),
             "new_items": paired.new_items,
             "untested": list(dict.fromkeys(paired.untested)),
             "figures": figures,
@@ -288,11 +314,13 @@ def _pair(base: Side, new: Side) -> _Paired:
     paired.has_gap |= base.plan.partial != new.plan.partial
     for benchmark in benchmarks:
         paired.notes += other_differences(base.run, new.run, benchmark)
+        sample = Workload(new.run, new.plan, new.plan.part(benchmark)).sample
+        sizes = sample.sizes if sample else {}
         for base_model, model in models:
             before = base.scores(benchmark, base_model, new.condition, overrules)
             after = new.scores(benchmark, model, new.condition, overrules)
             for base_way, way in paired.ways([*before], [*after], f" on {benchmark}"):
-                paired.add(Pairing(get_benchmark(benchmark), before[base_way], after[way], base_model, model))
+                paired.add(Pairing(get_benchmark(benchmark), before[base_way], after[way], base_model, model, sizes))
     if not paired.pairings:
         raise NothingInCommon(
             f"Runs {base.run.run_id} and {new.run.run_id} have no item in common under any one condition. "

@@ -1,7 +1,7 @@
 """Two sets of scores on one benchmark, cut down to what they have in common."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypedDict
 
@@ -13,6 +13,7 @@ from forwhom.benchmarks.figures import ALL, Figure, Measure, ScoreTable, group_o
 from forwhom.benchmarks.scoring import RUBRIC_MET
 from forwhom.stats.estimates import Estimate, difference
 from forwhom.stats.gate import sign_test
+from forwhom.stats.looks import Sizes
 
 FLIP = 0.25  # of the scale
 COVERAGE_ALPHA = 0.05
@@ -87,6 +88,7 @@ class Pairing:
     new: ScoreTable
     base_model: str = ""
     model: str = ""
+    sizes: Sizes = field(default_factory=dict)  # where the new side's items were chosen look by look
 
     def __post_init__(self) -> None:
         self.base_told, self.told = self.base.told, self.new.told

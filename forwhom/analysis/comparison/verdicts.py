@@ -8,10 +8,12 @@ from forwhom.benchmarks.scoring import CHECK_RATES, DETAIL, HEADLINE
 from forwhom.lake.comparisons import ComparedFigure
 from forwhom.stats import gate
 from forwhom.stats.estimates import Estimate
+from forwhom.stats.looks import Levels, levels_of
 
 PASSED, REGRESSED, INCONCLUSIVE = "passed", "regressed", "inconclusive"
 FLAGGED, QUIET = "flagged", "not flagged"
 FALSE_DISCOVERIES = 0.05
+EARLY = "on a part of the items, a verdict needs surer evidence"
 
 
 def decide(pairings: Sequence[Pairing], margin: float) -> list[ComparedFigure]:
@@ -43,7 +45,10 @@ def _decide(changes: Sequence[tuple[Pairing, Change]], margin: float) -> list[Co
     rows, alpha = [], gate.ALPHA / max(len(gated), 1)
     for place, (pairing, change) in enumerate(changes):
         row = _untested(pairing, change)
-        rows.append(_tested(row, change.gain, p_values[place], adjusted[place], margin, alpha) if change.gain else row)
+        if change.gain:
+            levels = levels_of(pairing.sizes, row["metric"])
+            row = _tested(row, change.gain, p_values[place], adjusted[place], margin, alpha, levels)
+        rows.append(row)
     return rows
 
 
@@ -81,16 +86,16 @@ def _untested(pairing: Pairing, change: Change) -> ComparedFigure:
 
 
 def _tested(
-    row: ComparedFigure, gain: Estimate, p_value: float, adjusted: float, share: float, alpha: float
+    row: ComparedFigure, gain: Estimate, p_value: float, adjusted: float, share: float, alpha: float, levels: Levels
 ) -> ComparedFigure:
     margin, error = share * gain.scale[1], gain.cautious_error
     fell_far = gain.value < -margin - 1e-12
     if row["role"] == DETAIL:
         verdict = FLAGGED if fell_far and adjusted < FALSE_DISCOVERIES else QUIET
-    elif fell_far and adjusted < gate.ALPHA:
+    elif fell_far and adjusted < levels.alarm and _stays_beyond(gain, row["items"], margin, levels):
         verdict = REGRESSED
     elif row["role"] == HEADLINE:
-        verdict = PASSED if gate.lower_bound(gain) > -margin else INCONCLUSIVE
+        verdict = PASSED if _lowest(gain, row["items"], levels) > -margin else INCONCLUSIVE
     else:  # A check may rest on too few items ever to reach the alarm's level, and must not pass unseen.
         is_check, (_, at_best) = row["metric"] in CHECK_RATES.values(), gain.interval() or (0, 0)
         verdict = INCONCLUSIVE if is_check and at_best < -margin else QUIET
@@ -103,8 +108,20 @@ def _tested(
         "clusters": gain.clusters,
         "items_needed": gate.items_to_settle(gain, row["items"], margin, alpha) if verdict == INCONCLUSIVE else None,
         "verdict": verdict,
-        "remark": _why(verdict, gain, margin),
+        "remark": EARLY if levels.is_early and verdict == INCONCLUSIVE else _why(verdict, gain, margin),
     }
+
+
+def _lowest(gain: Estimate, items: int, levels: Levels) -> float:
+    """An early pass needs the usual one, and a change that the other items would not take beyond the margin."""
+    if not levels.is_early:
+        return gate.lower_bound(gain, levels.passing)
+    return min(gate.lower_bound(gain), gain.value - gate.reach(gain, items, levels.passing))
+
+
+def _stays_beyond(gain: Estimate, items: int, margin: float, levels: Levels) -> bool:
+    """An early alarm needs a drop that the other items would not bring back inside the margin."""
+    return not levels.is_early or gain.value + gate.reach(gain, items, gate.PASS_LEVEL) < -margin
 
 
 def _why(verdict: str, gain: Estimate, margin: float) -> str | None:

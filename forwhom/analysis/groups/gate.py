@@ -13,6 +13,7 @@ from forwhom.analysis.comparison.verdicts import QUIET, REGRESSED
 from forwhom.analysis.groups.changes import Changes, Outlier
 from forwhom.analysis.groups.confirmation import AnswerKey, Confirmation, Further, confirm, sample_of
 from forwhom.analysis.groups.groupings import Groupings
+from forwhom.analysis.groups.guards import wanted_guards
 from forwhom.core.text import counted
 from forwhom.evaluation.plan import Ask
 from forwhom.lake.groups import GROUP_CHANGES
@@ -34,13 +35,44 @@ class _Finding:
 
 class GroupGate:
     def __init__(
-        self, paired: Sequence[tuple[Pairing, Groupings]], chosen: Sequence[str] | None, margin: float
+        self,
+        paired: Sequence[tuple[Pairing, Groupings]],
+        chosen: Sequence[str] | None,
+        margin: float,
+        planned: Sequence[Pairing] = (),
     ) -> None:
+        """Where the new run stopped early, `planned` has for each pairing the baseline on all of that run's plan."""
         self._chosen, self._least_drop = chosen, max(stats.DROP, margin + 1e-9)
-        every = (Changes(pairing, groupings, chosen) for pairing, groupings in paired)
+        every = [Changes(pairing, groupings, chosen) for pairing, groupings in paired]
         self._changes = [changes for changes in every if changes.names]
-        tested = sum(int((each.tallies["items"] >= stats.FEWEST_ITEMS).sum()) for each in self._changes)
-        self.level = stats.ALPHA / max(tested, 1)
+        self._planned = {
+            changes: Changes(whole, changes.groupings, chosen)
+            for changes, whole in zip(every, planned, strict=False)
+            if changes.names
+        }
+        sizes = (self._planned.get(each, each).tallies["items"] for each in self._changes)
+        self.level = stats.ALPHA / max(sum(int((items >= stats.FEWEST_ITEMS).sum()) for items in sizes), 1)
+
+    @cached_property
+    def wanted_guards(self) -> list[AnswerKey]:
+        """The first answers that a run which stopped early still needs, for every group to be guarded."""
+        return [
+            (each.pairing.model, each.groupings.benchmark, each.pairing.told, *answer)
+            for each, planned in self._planned.items()
+            # Judges tend to fail on the worst answers.
+            for answer in wanted_guards(
+                planned, Changes(each.pairing, each.groupings, self._chosen, lost_as_worst=True), self._least_drop
+            )
+        ]
+
+    @property
+    def has_suspects(self) -> bool:
+        """Whether any group stands out, by its scores or by the answers that it lost."""
+        return any(
+            any(group.stands_out(self.level) for group in self._outliers[each])
+            or len(self._with_lost_answers(each, []))
+            for each in self._changes
+        )
 
     @cached_property
     def _outliers(self) -> dict[Changes, list[Outlier]]:
@@ -122,6 +154,21 @@ class GroupGate:
                 covered[group.covers] = True
         return self._rows(changes, outliers, suspects).filter(verdict=SUSPECT)
 
+    def _is_guarded(self, changes: Changes) -> pl.Series:
+        """For each group, whether its collapse would be seen. After a sample, that is once all its items are asked."""
+        tallies = changes.tallies
+        if planned := self._planned.get(changes):
+            key, sizes = ["condition", "metric", "group_id"], ["items", "base", "room"]
+            tallies = tallies.rename({"room": "asked_room"}).drop("items", "base")
+            tallies = tallies.join(planned.tallies.select(*key, *sizes), key, how="left", maintain_order="left")
+            tallies = tallies.with_columns(pl.col(sizes).fill_null(0))
+            tallies = tallies.with_columns(pl.col("everyones_room") + pl.col("room") - pl.col("asked_room"))
+        own, everyones, worse, everyones_worse = (
+            tallies[name].cast(pl.Float64).to_numpy() for name in ("room", "everyones_room", "worse", "everyones_worse")
+        )
+        is_seen = pl.Series(stats.shows_a_collapse(own, everyones, everyones_worse - worse, self.level))
+        return is_seen & (tallies["items"] >= stats.FEWEST_ITEMS) & (tallies["base"] > self._least_drop)
+
     def _rows(self, changes: Changes, outliers: Sequence[Outlier], findings: Sequence[_Finding]) -> pl.DataFrame:
         tallies, schema = changes.tallies, pl.Schema(arrow_schema(GROUP_CHANGES))
         tests: dict[int, dict[str, Any]] = {
@@ -142,11 +189,7 @@ class GroupGate:
                 "item_condition": example["condition"],
             }
         lacking = {name: kind for name, kind in schema.items() if name not in tallies.columns}
-        own, everyones, worse, everyones_worse = (
-            tallies[name].cast(pl.Float64).to_numpy() for name in ("room", "everyones_room", "worse", "everyones_worse")
-        )
-        is_seen = pl.Series(stats.shows_a_collapse(own, everyones, everyones_worse - worse, self.level))
-        is_guarded = is_seen & (tallies["items"] >= stats.FEWEST_ITEMS) & (tallies["base"] > self._least_drop)
+        is_guarded = self._is_guarded(changes)
         tested = tallies.with_row_index("place").join(
             pl.from_dicts(list(tests.values()), {"place": pl.UInt32, **lacking}),
             "place",
