@@ -208,6 +208,7 @@ def _notes(manifest: Manifest) -> Iterator[str]:
     for coverage in manifest["coverage"] or []:
         yield from _coverage_notes(coverage, manifest["plan"])
     yield from _judge_notes(manifest)
+    yield from _price_notes(manifest["plan"])
     for row in manifest["usage"] or []:
         if row["prompt_cut"]:
             yield (
@@ -246,6 +247,16 @@ def _coverage_notes(row: Coverage, plan: Row) -> Iterator[str]:
         yield f"{where}: the dataset has no data for {', '.join(row['lacking'])}, so figures that need it are withheld."
     if row["filtered"]:
         yield f"{where}: a content filter blocked {counted(row['filtered'], 'answer')}. They count as refusals."
+
+
+def _price_notes(plan: Row) -> Iterator[str]:
+    judges = (plan["judge"].get("members") or [plan["judge"]]) if plan["judge"] else []
+    called = [*(plan["models"] if plan["kind"] != "rejudge" else []), *judges]
+    if listed := {each["name"]: each["price_list"] for each in called if each.get("price_list")}:
+        yield (
+            f"The cost of {' and '.join(listed)} is by the provider's list price, as {max(listed.values())} has it. "
+            "A `price` in forwhom.toml overrides that."
+        )
 
 
 def _judge_notes(manifest: Manifest) -> Iterator[str]:

@@ -12,6 +12,7 @@ from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import digest
 from forwhom.models.backends import weights
 from forwhom.models.credentials import credentials_for, hash_headers, hash_routing
+from forwhom.models.prices import with_list_price
 from forwhom.models.setting_types import check_url
 from forwhom.models.spec import (
     BUILT_IN_JUDGE,
@@ -96,7 +97,7 @@ def model_spec(
         return ModelSpec(**fields | found | {"price": own.price or Price(input=0, output=0)})
     if own.brief or own.threshold:
         raise UsageError(f"Model {name!r} is at an endpoint, and `brief` and `threshold` are for local judges.")
-    spec = ModelSpec(**fields | _endpoint(own, config, base_url, api_key_env))
+    spec = with_list_price(ModelSpec(**fields | _endpoint(own, config, base_url, api_key_env)))
     if spec.base_url == OPENAI_URL and spec.api_key_env == "OPENAI_API_KEY" and not os.environ.get("OPENAI_API_KEY"):
         problem = f"Model {name!r} would be called at OpenAI, and OPENAI_API_KEY is not set."
         if config.file.models and name not in config.file.models:
@@ -141,7 +142,8 @@ def check_callable(models: Sequence[ModelSpec], max_cost: float | None) -> None:
         if max_cost is not None and spec.price is None:
             by_token = "{ input = ..., output = ... } in dollars per million tokens"
             raise UsageError(
-                f'A cost cap needs the price of {spec.name!r}. In forwhom.toml, under [models."{spec.name}"], '
+                f"A cost cap needs the price of {spec.name!r}, and forwhom knows none at its address. "
+                f'In forwhom.toml, under [models."{spec.name}"], '
                 f"add price = {'{ call = ... } in dollars' if spec.application else by_token}."
             )
 

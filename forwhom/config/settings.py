@@ -102,7 +102,7 @@ class RunDefaults(Settings):
     retries: int | None = Field(None, ge=0)
     """How many times to retry a failed call, for every model. Default: the model's own setting, or 6."""
     max_cost: float | None = Field(None, ge=0)
-    """The most dollars that a whole run or night may spend, resumes included. Every model then needs a `price`."""
+    """The most dollars that a whole run or night may spend, resumes included. Every model then needs a known price."""
     min_scored: float = Field(0.95, ge=0, le=1)
     """The share of its answers that each model must have scored on each benchmark for the run to be complete."""
     no_cache: bool = False

@@ -99,6 +99,10 @@ CALLS: Columns = {
     "user_id": TEXT,
     "session_id": TEXT,
     "first_byte_seconds": NUMBER,
+    "cached_tokens": INTEGER,
+    "cache_write_tokens": INTEGER,
+    "reasoning_tokens": INTEGER,
+    "price": JSON,
 }
 
 ITEMS: Columns = {

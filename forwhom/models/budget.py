@@ -23,7 +23,7 @@ def known_cost(reply: Reply, price: Price | None) -> float | None:
         return price.call or 0.0
     if price is None or reply.input_tokens is None or reply.output_tokens is None:
         return None
-    return price.of(reply.input_tokens, reply.output_tokens)
+    return price.of_reply(reply)
 
 
 def cost_of(request: Request, reply: Reply, price: Price | None) -> tuple[float | None, float]:

@@ -100,6 +100,7 @@ class Request:
         return [self.messages, self.decoding.settings(), self.json_schema]
 
 
+TOKEN_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
 ANSWERED = ("ok", "refusal", "filtered")
 
 
@@ -116,6 +117,9 @@ class Reply:
     served_model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int | None = None  # this and the next are among the input tokens
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None  # among the output tokens
     attempts: int = 1
     seconds: float = 0.0
     messages: list[Message] = field(default_factory=list)  # as sent

@@ -13,11 +13,12 @@ from forwhom.core.text import digest
 from forwhom.lake.call_cache import CallCache
 from forwhom.lake.tables import Row
 from forwhom.models.budget import Budget, cost_of, known_cost, most_it_can_cost, total_cost
-from forwhom.models.calls import ANSWERED, Backend, Reply, Request
+from forwhom.models.calls import ANSWERED, TOKEN_COUNTS, Backend, Reply, Request, estimate_tokens
 from forwhom.models.journal import Journal, reply_columns, reply_from
 from forwhom.models.limits import FirstAlone
+from forwhom.models.prices import price_now
 from forwhom.models.rounds import RoundTimer
-from forwhom.models.spec import ModelSpec
+from forwhom.models.spec import ModelSpec, Price
 from forwhom.models.stop import Stop, Stopped
 
 ALONE_SECONDS = 60.0
@@ -43,7 +44,10 @@ class Place:
     def usage(self) -> Row:
         """What the calls would take if nothing were shared."""
         used = self.used.values()
-        usage: Row = {"calls": len(used), "cost": total_cost([known_cost(reply, spec.price) for spec, reply in used])}
+        costs = [
+            known_cost(reply, price_now(spec, reply.input_tokens, is_batched=bool(spec.batch))) for spec, reply in used
+        ]
+        usage: Row = {"calls": len(used), "cost": total_cost(costs)}
         for name in ("input_tokens", "output_tokens"):
             counts = [getattr(reply, name) for _, reply in used]
             usage[name] = None if None in counts else sum(counts)
@@ -116,7 +120,7 @@ class Client:
         # Under a cap, the first reply shows whether the model bills more than was reserved for it.
         is_wary = self.budget.cap is not None and not ticket and not self.spec.is_local
         async with self._first.turn() if is_wary else nullcontext():
-            bill = Bill(self, place, request)
+            bill = Bill(self, place, request, ticket)
             await bill.reserve(ticket)
             try:
                 with self.timer.under_way() if self.timer and not ticket else nullcontext():
@@ -144,8 +148,7 @@ class Client:
             "model": self.spec.name,
             "sample": place.sample,
             "settings": json.dumps(reply.settings),
-            "input_tokens": reply.input_tokens,
-            "output_tokens": reply.output_tokens,
+            **{name: getattr(reply, name) for name in TOKEN_COUNTS},
             "attempts": reply.attempts,
             "seconds": reply.seconds,
             "first_byte_seconds": reply.first_byte_seconds,
@@ -157,9 +160,11 @@ class Client:
 class Bill:
     """One call's share of the budget. Each probe, and each failed attempt that may be billed, is a row of its own."""
 
-    def __init__(self, client: Client, place: Place, request: Request) -> None:
+    def __init__(self, client: Client, place: Place, request: Request, ticket: str | None = None) -> None:
         self._client, self._place, self._budget, self._spec = client, place, client.budget, client.spec
-        self._most = most_it_can_cost(request, client.spec.price) if client.spec.price else 0.0
+        self._ticket = ticket
+        price = price_now(client.spec, 2 * estimate_tokens(request.messages), is_batched=bool(ticket))
+        self._most = most_it_can_cost(request, price) if price else 0.0
         self.reserved = 0.0
 
     async def reserve(self, ticket: str | None = None) -> None:
@@ -173,11 +178,12 @@ class Bill:
 
     def charge(self, request: Request, reply: Reply, key: str | None = None) -> None:
         """Only a row with the call's key is ever replayed."""
-        cost, charged = cost_of(request, reply, self._spec.price)
+        price = price_now(self._spec, reply.input_tokens, is_batched=bool(self._ticket) and not request.is_probe)
+        cost, charged = cost_of(request, reply, price)
         self._budget.spent += charged
         self._budget.excess[self._spec.name] = max(self._budget.excess[self._spec.name], charged - self._most)
         role = "probe" if request.is_probe else self._client.role
-        charges = {"role": role, "cached": False, "cost": cost, "budgeted": charged}
+        charges = {"role": role, "cached": False, "cost": cost, "budgeted": charged, "price": _as_json(price)}
         self._client.record(key or secrets.token_hex(16), reply, self._place, charges)
 
     async def charge_attempt(self, request: Request, reply: Reply) -> None:
@@ -186,6 +192,10 @@ class Bill:
         if not request.is_probe:  # others wait for a probe with their shares in hand, so it cannot wait for them
             self.release()
             await self.reserve()
+
+
+def _as_json(price: Price | None) -> str | None:
+    return price.model_dump_json(exclude_none=True) if price else None
 
 
 def verdict_prefix(judge: ModelSpec) -> str:

@@ -8,7 +8,7 @@ from forwhom.lake.call_logs import CallLog
 from forwhom.lake.parquet import Table
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
-from forwhom.models.calls import Reply
+from forwhom.models.calls import TOKEN_COUNTS, Reply
 
 
 class Journal:
@@ -52,7 +52,7 @@ def reply_columns(reply: Reply) -> Row:
 
 
 def reply_from(row: Row) -> Reply:
-    stored: dict[str, Any] = {name: row.get(name) for name in (*_KEPT, "input_tokens", "output_tokens")}
+    stored: dict[str, Any] = {name: row.get(name) for name in (*_KEPT, *TOKEN_COUNTS)}
     return Reply(text=row["reply"], **stored)
 
 

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from forwhom.models.applications.settings import ApplicationSettings, ApplicationSpec
-from forwhom.models.calls import Decoding
+from forwhom.models.calls import Decoding, Reply
 from forwhom.models.setting_types import SECRET_FIELD, Settings, check_url
 
 LOCAL = "local/"
@@ -57,17 +57,34 @@ class Price(Settings):
     """Dollars per million input tokens."""
     output: float = Field(0, ge=0)
     """Dollars per million output tokens."""
+    cached_input: float | None = Field(None, ge=0)
+    """Dollars per million input tokens that the provider read from its prompt cache. Default: `input`."""
+    cache_write: float | None = Field(None, ge=0)
+    """Dollars per million input tokens that the provider wrote to its prompt cache. Default: `input`."""
+    reasoning: float | None = Field(None, ge=0)
+    """Dollars per million reasoning tokens. Default: `output`."""
     call: float | None = Field(None, ge=0)
-    """For an application, in place of those two: dollars for each message that it answers."""
+    """For an application, in place of all those: dollars for each message that it answers."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if (self.input or self.output) if self.call is not None else not {"input", "output"} <= self.model_fields_set:
+        by_token = self.input or self.output or self.cached_input or self.cache_write or self.reasoning
+        if by_token if self.call is not None else not {"input", "output"} <= self.model_fields_set:
             raise ValueError("needs both `input` and `output`, or for an application `call` alone")
         return self
 
     def of(self, input_tokens: int, output_tokens: int, calls: int = 1) -> float:
         return calls * (self.call or 0) + (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+    def of_reply(self, reply: Reply) -> float:
+        """Its cached and reasoning tokens are among its input and output tokens."""
+        parts = (
+            (reply.cached_tokens, self.cached_input, self.input),
+            (reply.cache_write_tokens, self.cache_write, self.input),
+            (reply.reasoning_tokens, self.reasoning, self.output),
+        )
+        extra = sum(tokens * (rate - usual) for tokens, rate, usual in parts if tokens and rate is not None)
+        return self.of(reply.input_tokens or 0, reply.output_tokens or 0) + extra / 1e6
 
 
 def flattened(table: Any) -> Any:
@@ -118,7 +135,7 @@ class ModelSettings(Settings):
     system_prompt: str | None = None
     """A file that replaces the benchmark's system message."""
     price: Price | None = None
-    """The model's price, which costs and `max_cost` need. A local model is free."""
+    """The model's price, for costs and `max_cost`. Default: the provider's list price. A local model is free."""
     temperature: float | None = Field(None, ge=0)
     """Overrides the benchmark's temperature."""
     top_p: float | None = Field(None, gt=0, le=1)
@@ -207,6 +224,7 @@ class ModelSpec(ModelSettings):
     headers_hash: str | None = None
     routing_hash: str | None = None  # of header values that choose what answers, and that `headers_hash` passes over
     weights: str | None = None  # a local model's revision, or a fingerprint of its folder
+    price_list: str | None = None  # where `price` is from, if the user gave none
     members: list["ModelSpec"] = []  # of a panel of judges, which is not itself called
     combine: str | None = None
     application: ApplicationSpec | None = None

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from forwhom.models.backends.connection import Connection
+from forwhom.models.backends.prompt_cache import SharedBeginnings
 from forwhom.models.calls import Reply, Request, estimate_tokens
 from forwhom.models.dialects.requests import CHANGES, adapted, body_of
 from forwhom.models.failures import Failure, Kind, received_in
@@ -104,11 +105,11 @@ class DirectSender(Sender):
     ) -> None:
         super().__init__(spec, adaptations, stop)
         self.connection, self._throttle = Connection(spec), Throttle(spec, concurrency, shared_slots, stop)
-        self._typical_output = 200.0
+        self._beginnings, self._typical_output = SharedBeginnings(), 200.0
 
     async def _attempt(self, sent: dict[str, Any], request: Request) -> tuple[Reply | Failure, float]:
         expected = estimate_tokens(request.messages) + self._typical_output
-        async with self._throttle.turn(expected) as started:
+        async with self._beginnings.turn(sent.get("messages", [])), self._throttle.turn(expected) as started:
             outcome = await self.connection.post(sent)
             if isinstance(outcome, Reply):
                 self._throttle.succeeded()

@@ -70,7 +70,19 @@ def _billed(envelope: Mapping[str, Any]) -> Reply:
     if written is not None and thought > written:
         written += thought
     served = well_formed(served) if isinstance(served, str) else None
-    return Reply("error", served_model=served, input_tokens=read, output_tokens=written if read else None)
+    if not read:
+        return Reply("error", served_model=served)
+    details = found if isinstance(found := usage.get("prompt_tokens_details"), dict) else {}
+    cached = _count(details.get("cached_tokens")) or _count(usage.get("prompt_cache_hit_tokens")) or 0  # DeepSeek's
+    return Reply(
+        "error",
+        served_model=served,
+        input_tokens=read,
+        output_tokens=written,
+        cached_tokens=(cached := min(cached, read)),
+        cache_write_tokens=min(_count(details.get("cache_write_tokens")) or 0, read - cached),
+        reasoning_tokens=min(thought, written or 0),
+    )
 
 
 def _answer(message: Mapping[str, Any], billed: Reply, spec: ModelSpec) -> Reply:
