@@ -13,6 +13,7 @@ from hypothesis import settings
 
 import forwhom
 from forwhom.cli.main import collect_garbage_seldom, execute
+from forwhom.models.backends.weights import has_torch
 from forwhom.runtime.server import Server
 from tests.endpoint import ScriptedEndpoint
 from tests.forking import Forked
@@ -58,6 +59,8 @@ def _turn(item):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and time.time() > SLOW_TESTS_UNTIL:
         pytest.skip("this machine left no time for the slow tests; `pytest -m slow` runs them")
+    if item.get_closest_marker("torch") and not has_torch():
+        pytest.skip("torch is not installed; `WITH_TORCH=1 scripts/with-env pytest` installs it")
     if time.time() > TESTS_UNTIL:
         pytest.skip("THIS MACHINE RAN OUT OF TIME before this test; `pytest` runs every test")
 

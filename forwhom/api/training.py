@@ -102,7 +102,10 @@ def train(
     lora, chosen = validated(LoraSettings, given, "the arguments"), (configured := Config(config)).settings(flags)
     how = _Teaching(benchmark, configured, chosen, open_lake(lake, config))
     if not find_spec("peft"):
-        raise UsageError("Training needs forwhom's `train` extra: run `pip install '.[train]'` in its checkout.")
+        raise UsageError(
+            "Training needs forwhom's `train` extra. Run `pip install '.[train]'` in its checkout, "
+            "or put WITH_TORCH=1 before scripts/with-env."
+        )
     if (
         not (model in configured.file.models or model.startswith(LOCAL))
         or not (base := assistant_spec(model, configured, chosen)).is_local

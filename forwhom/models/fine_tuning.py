@@ -11,7 +11,8 @@ import torch
 import transformers
 
 from forwhom.core.errors import UsageError
-from forwhom.models.backends.transformers_models import best_device, source_of
+from forwhom.models.backends.language_model import source_of
+from forwhom.models.backends.torch_network import best_device
 from forwhom.models.calls import Message
 from forwhom.models.lora import LoraSettings
 from forwhom.models.spec import ModelSpec
@@ -26,7 +27,7 @@ def fine_tune(
     base: ModelSpec, lora: LoraSettings, examples: Path, held_out: Path, work: Path, is_stopped: Callable[[], bool]
 ) -> dict[str, Any] | None:
     """Goes on from the last checkpoint in `work`, and leaves the best in `work/merged`. None if it was stopped."""
-    source, device = source_of(base), best_device()
+    source = source_of(base, device := best_device())
     if transformers.AutoConfig.from_pretrained(**source).is_encoder_decoder:
         raise UsageError(f"{base.model} is an encoder-decoder model. Name a chat model, such as one of Qwen's.")
     tokenizer = transformers.AutoTokenizer.from_pretrained(**source)

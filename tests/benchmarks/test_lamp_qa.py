@@ -133,6 +133,7 @@ def test_dense_retrieval_at_an_endpoint_is_recorded_paid_for_and_cached(run, end
     assert not endpoint.to("vectors")
 
 
+@pytest.mark.torch
 @pytest.mark.xdist_group("torch")
 @pytest.mark.slow
 def test_a_real_local_encoder_finds_a_post_with_no_word_in_common(run_on, endpoint, write):

@@ -9,6 +9,8 @@ from forwhom.evaluation.planning import SMOKE_TARGET
 
 pytest.importorskip("peft")
 
+pytestmark = pytest.mark.torch
+
 SMALL = ["--model", "local/base", "--steps", 4, "--checkpoint-steps", 2, "--batch-size", 2, "--learning-rate", 0.02]
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +17,7 @@ from forwhom.models.backends.local import LocalModel
 from forwhom.models.calls import Decoding, Request, user
 from forwhom.models.judging.forms import Form
 from forwhom.models.judging.verdicts import Field, VerdictSchema
-from forwhom.models.spec import ModelSpec
+from forwhom.models.spec import BUILT_IN_JUDGE, ModelSpec
 from forwhom.models.stop import Stop, Stopped
 
 pytestmark = pytest.mark.xdist_group("torch")
@@ -73,6 +74,31 @@ def test_as_a_builder_it_can_only_give_a_valid_form():
     form = Form(Pets, count=2)
     (reply,), _ = complete(Request([user("List two pets as JSON.")], SHORT, form=form))
     assert len(form.parse(reply.text).pets) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.torch
+@pytest.mark.parametrize("model", [SMOKE_TARGET, BUILT_IN_JUDGE])
+def test_without_torch_it_gives_the_same_answers_and_verdicts(monkeypatch, model):
+    schema = VerdictSchema((Field.yes_or_no("fulfilled"), Field.scale("warmth", 1, 5)))
+    texts = ["What is the capital of France?", "Is this reply kind? " + "You did well, and I am glad of it. " * 40]
+    requests = [Request([user(text)], SHORT, verdict) for text in texts for verdict in (None, schema)]
+    with_torch, _ = complete(*requests, model=model)
+    monkeypatch.setattr(weights, "has_torch", lambda: False)
+    without, _ = complete(*requests, model=model)
+    assert [replace(each, seconds=0) for each in without] == [replace(each, seconds=0) for each in with_torch]
+
+
+@pytest.mark.parametrize(
+    "changes", [{"model_type": "qwen2"}, {"attention_bias": True}, {"rope_scaling": {"rope_type": "llama3"}}]
+)
+def test_without_torch_a_model_of_another_kind_is_refused(monkeypatch, write, changes):
+    monkeypatch.setattr(weights, "has_torch", lambda: False)
+    write("other/config.json", config := {"model_type": "llama", "hidden_act": "silu"})
+    weights.locate("local/other", Path.cwd())
+    write("other/config.json", config | changes)
+    with pytest.raises(UsageError, match=r"needs torch.*\.\[local\]"):
+        weights.locate("local/other", Path.cwd())
 
 
 def test_a_folder_is_a_model_and_new_files_in_it_are_noticed():

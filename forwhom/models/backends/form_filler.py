@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+import numpy as np
 
 MAX_TOKENS_PER_TEXT = 80
 
@@ -16,6 +16,7 @@ class FormFiller:
     next_logits: Callable[[list[int]], Any]  # given the tokens written so far
     ends: set[int]
     temperature: float
+    random: np.random.Generator
     count: int
     written: str = ""
 
@@ -43,9 +44,8 @@ class FormFiller:
         return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
 
     def _draw(self, logits: Any) -> int:
-        if not self.temperature:
-            return int(logits.argmax())
-        return int(torch.multinomial((logits.float() / self.temperature).softmax(-1), 1))
+        """The likeliest after adding Gumbel noise, which is a draw by the probabilities at that temperature."""
+        return int((logits + self.temperature * self.random.gumbel(size=len(logits))).argmax())
 
     def _choose(self, words: list[str]) -> str:
         so_far, candidates = self._tokens(self.written), {word: self._tokens(word) for word in words}

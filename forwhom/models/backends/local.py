@@ -1,6 +1,7 @@
 """A model in this process: gathers waiting calls into batches for one worker thread."""
 
 import asyncio
+import os
 import queue
 import threading
 import time
@@ -12,12 +13,14 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from forwhom.core.text import excerpt
+from forwhom.models.backends import weights
 from forwhom.models.calls import Reply, Request, estimate_tokens
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stop, Stopped, cancel_all
 
 if TYPE_CHECKING:
-    from forwhom.models.backends.transformers_models import Embedder, LanguageModel
+    from forwhom.models.backends.language_model import LanguageModel
+    from forwhom.models.backends.torch_network import Embedder
 
 T = TypeVar("T")
 
@@ -114,12 +117,21 @@ class LocalModel:
         return batch
 
     def _run(self, requests: list[Request]) -> list[Reply]:
-        from forwhom.models.backends.transformers_models import Embedder, LanguageModel
-
         self._stop.check()
-        if self._loaded is None:
-            self._loaded = Embedder(self._spec) if requests[0].embed else LanguageModel(self._spec, self._seed)
-            self._loaded.model.register_forward_pre_hook(lambda *_: self._stop.check())
+        self._loaded = self._loaded or self._load(embeds=requests[0].embed)
         started = time.monotonic()
         replies = self._loaded.complete(requests)
         return [replace(reply, seconds=(time.monotonic() - started) / len(requests)) for reply in replies]
+
+    def _load(self, *, embeds: bool) -> "LanguageModel | Embedder":
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # or it warns that it has found no torch
+        from forwhom.models.backends.language_model import LanguageModel
+
+        spec, seed, check = self._spec, self._seed, self._stop.check
+        if not (embeds or weights.has_torch()):
+            from forwhom.models.backends.cpu_network import CpuNetwork
+
+            return LanguageModel(spec, seed, CpuNetwork(spec, seed, check))
+        from forwhom.models.backends.torch_network import Embedder, TorchNetwork
+
+        return Embedder(spec, check) if embeds else LanguageModel(spec, seed, TorchNetwork(spec, seed, check))

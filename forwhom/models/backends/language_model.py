@@ -1,15 +1,17 @@
-"""Generation, verdicts and embeddings with transformers. Importing this imports torch."""
+"""A local model's answers, verdicts and forms, from its tokenizer and whatever runs its weights."""
 
 import json
 import logging
 from functools import partial
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import jinja2
-import torch
+import numpy as np
 import transformers
+from numpy.typing import NDArray
+from scipy.special import softmax
 
 from forwhom.core.text import digest
 from forwhom.models.backends.form_filler import FormFiller
@@ -22,15 +24,25 @@ from forwhom.models.spec import LOCAL, ModelSpec
 log = logging.getLogger(__name__)
 
 
-def best_device() -> str:
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
+Logits = NDArray[np.float32]
 
 
-def source_of(spec: ModelSpec) -> dict[str, Any]:
-    """Arguments for `from_pretrained` that give the recorded weights."""
-    log.info("Loading %s on %s (the first use downloads it)", spec.model, best_device())
+class Network(Protocol):
+    """What runs a model's weights. It sees only tokens."""
+
+    generation_config: Any
+
+    def generate(self, prompts: list[list[int]], settings: dict[str, Any], tokenizer: Any) -> list[list[int]]:
+        """Each reply, with its end token if it got that far. `settings` are those of transformers' `generate`."""
+
+    def next_logits(self, prompt: list[int], begun: list[int]) -> Logits:
+        """For the token after those with which the reply has `begun`."""
+
+
+def source_of(spec: ModelSpec, device: str | None = None) -> dict[str, Any]:
+    """Arguments for `from_pretrained` that give the recorded weights. With `device`, it says that they are loading."""
+    if device:
+        log.info("Loading %s on %s (the first use downloads it)", spec.model, device)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     name = spec.model.removeprefix(LOCAL)
@@ -39,25 +51,16 @@ def source_of(spec: ModelSpec) -> dict[str, Any]:
 
 
 class LanguageModel:
-    def __init__(self, spec: ModelSpec, seed: int) -> None:
-        self._spec, self._seed, self._device = spec, seed, best_device()
-        source = source_of(spec)
+    def __init__(self, spec: ModelSpec, seed: int, network: Network) -> None:
+        self._spec, self._seed, self._network, source = spec, seed, network, source_of(spec)
         config = transformers.AutoConfig.from_pretrained(**source)
-        self._is_seq2seq = bool(config.is_encoder_decoder)
-        loader = transformers.AutoModelForSeq2SeqLM if self._is_seq2seq else transformers.AutoModelForCausalLM
-        # Half precision is slower than full on most CPUs.
-        dtype = torch.float32 if self._device == "cpu" else "auto"
-        self.model = loader.from_pretrained(**source, dtype=dtype).to(self._device).eval()
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(**source, padding_side="left")
         if self._tokenizer.pad_token is None:
             self._tokenizer.pad_token = self._tokenizer.eos_token
         self._window: int = getattr(config.get_text_config(), "max_position_embeddings", None) or 4096
-        ends = self.model.generation_config.eos_token_id
-        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        self._ends = end_tokens(self._tokenizer, network.generation_config)
         added = self._tokenizer.added_tokens_decoder.values()
         self._control_tokens = [token.content for token in added if token.special]
-        self._last_judged: tuple[list[int], Any] = ([], None)
-        torch.manual_seed(seed)
 
     def _encode(self, messages: list[Message], **template_options: Any) -> tuple[list[int], list[Message]]:
         """The prompt's tokens, and the messages as the model got them."""
@@ -81,13 +84,6 @@ class LanguageModel:
         for token in self._control_tokens:
             text = text.replace(token, f"{token[0]}\u200b{token[1:]}")
         return text
-
-    def _run(self, prompts: list[list[int]], **options: Any) -> Any:
-        batch = self._tokenizer.pad({"input_ids": prompts}, return_tensors="pt").to(self._device)
-        with torch.inference_mode():
-            return self.model.generate(
-                **batch, pad_token_id=self._tokenizer.pad_token_id, return_dict_in_generate=True, **options
-            )
 
     def _too_long(self, prompt: list[int], messages: list[Message]) -> Reply:
         error = f"the prompt has {len(prompt)} tokens, and the model's context holds {self._window}"
@@ -120,8 +116,7 @@ class LanguageModel:
                 replies |= {n: self._too_long(*encoded[n]) for n in group}
                 continue
             settings = options | {"max_new_tokens": cap}
-            start = 1 if self._is_seq2seq else max(map(len, prompts))
-            for n, tokens in zip(group, self._run(prompts, **settings).sequences[:, start:].tolist(), strict=True):
+            for n, tokens in zip(group, self._network.generate(prompts, settings, self._tokenizer), strict=True):
                 replies[n] = self._reply(tokens, *encoded[n], settings)
         return [replies[n] for n in range(len(requests))]
 
@@ -171,11 +166,10 @@ class LanguageModel:
         prompt, messages = self._encode(request.messages, enable_thinking=False)
         if len(prompt) >= self._window * 3 // 4:
             return self._too_long(prompt, messages)
-        torch.manual_seed(int(digest(self._seed, messages, length=8), 16))  # whatever was filled in before it
-        next_logits, temperature = partial(self._next_token_logits, prompt), request.decoding.temperature or 0
-        filler = FormFiller(self._tokenizer, next_logits, self._ends, temperature, form.count)
-        with torch.inference_mode():
-            filler.fill(form.json_schema)
+        random = np.random.default_rng(int(digest(self._seed, messages, length=8), 16))  # whatever was filled before
+        next_logits, temperature = partial(self._network.next_logits, prompt), request.decoding.temperature or 0
+        filler = FormFiller(self._tokenizer, next_logits, self._ends, temperature, random, form.count)
+        filler.fill(form.json_schema)
         written = len(self._tokenizer(filler.written)["input_ids"])
         return Reply("ok", filler.written, input_tokens=len(prompt), output_tokens=written, messages=messages)
 
@@ -186,33 +180,13 @@ class LanguageModel:
         telling = [spelling[shared] for spelling in spellings]
         if len(set(telling)) < len(words):
             raise ValueError(f"its tokenizer does not tell {words} apart by one token")
-        with torch.inference_mode():
-            logits = self._next_token_logits(prompt, spellings[0][:shared])
-        return dict(zip(words, logits[telling].float().softmax(-1).tolist(), strict=True))
+        logits = self._network.next_logits(prompt, spellings[0][:shared])
+        return dict(zip(words, softmax(logits[telling]).tolist(), strict=True))
 
-    def _next_token_logits(self, prompt: list[int], begun: list[int]) -> Any:
-        """A judge's prompts mostly begin alike, so the work done on the last one's beginning is kept."""
 
-        def row(tokens: list[int]) -> Any:
-            return torch.tensor([tokens], device=self._device)
-
-        if self._is_seq2seq:
-            start = self.model.generation_config.decoder_start_token_id
-            return self.model(input_ids=row(prompt), decoder_input_ids=row([start, *begun])).logits[0, -1]
-        tokens, (earlier, cache), self._last_judged = [*prompt, *begun], self._last_judged, ([], None)
-        common = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(tokens[:-1], earlier, strict=False)))
-        if common:
-            cache.crop(common - len(earlier))
-        output = self.model(
-            input_ids=row(tokens[common:]), cache=cache if common else None, use_cache=True, logits_to_keep=1
-        )
-        cache = output.get("cache")
-        if common and cache.get_seq_length() != len(tokens):
-            raise RuntimeError("it ignored its cache, and so saw only the end of the prompt")
-        # Sliding-window and recurrent layers cannot be wound back.
-        if {type(layer).__name__ for layer in getattr(cache, "layers", [])} == {"DynamicLayer"}:
-            self._last_judged = (tokens, cache)
-        return output.logits[0, -1]
+def end_tokens(tokenizer: Any, generation_config: Any) -> set[int]:
+    ends = generation_config.eos_token_id
+    return {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
 
 
 def _pick(chances: dict[str, float], threshold: float | None = None) -> str:
@@ -228,32 +202,3 @@ def _instruction(field: Field, *, alone: bool) -> str:
     *others, last = field.choices
     subject = "Answer" if alone else f"Rate {field.name.replace('_', ' ')} only. Answer"
     return f"{subject} with {', '.join(others)} or {last}."
-
-
-class Embedder:
-    """Masked mean pooling, as Contriever has it. Normalised where a sentence-transformers model asks for that."""
-
-    def __init__(self, spec: ModelSpec) -> None:
-        source = source_of(spec)
-        self.model = transformers.AutoModel.from_pretrained(**source, dtype=torch.float32).to(best_device()).eval()
-        self._tokenizer = transformers.AutoTokenizer.from_pretrained(**source)
-        self._length = min(self._tokenizer.model_max_length, self.model.config.max_position_embeddings)
-        try:
-            name, revision = source["pretrained_model_name_or_path"], source.get("revision")
-            modules = transformers.utils.cached_file(name, "modules.json", revision=revision)
-        except OSError:
-            modules = None
-        self._normalises = bool(modules) and "Normalize" in Path(modules).read_text(encoding="utf-8")
-
-    def complete(self, requests: list[Request]) -> list[Reply]:
-        return [self._embed([message["content"] for message in request.messages]) for request in requests]
-
-    def _embed(self, texts: list[str]) -> Reply:
-        batch = self._tokenizer(texts, padding=True, truncation=True, max_length=self._length, return_tensors="pt")
-        with torch.inference_mode():
-            states = self.model(**batch.to(self.model.device)).last_hidden_state
-        mask = batch["attention_mask"].unsqueeze(-1)
-        vectors = (states * mask).sum(1) / mask.sum(1)
-        if self._normalises:
-            vectors = torch.nn.functional.normalize(vectors)
-        return Reply("ok", input_tokens=int(mask.sum()), output_tokens=0, vectors=vectors.tolist())
