@@ -1,7 +1,6 @@
 """raw files ─ read, in parallel ─ merge ─ validate ─ publish"""
 
 import logging
-import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from forwhom.core.errors import UsageError
+from forwhom.core.process_pool import cores
 from forwhom.dataset.raw_batches import Ingested, drops_of, staged_tables
 from forwhom.dataset.raw_files import Source
 from forwhom.lake import raw
@@ -28,7 +28,13 @@ log = logging.getLogger(__name__)
 
 @flow(name="forwhom-ingest", flow_run_name="ingest-{kind}", persist_result=False)
 def ingest_flow(
-    lake_path: str, kind: str, paths: list[str], selection: Selection, expectations: Path | None, is_on_cluster: bool
+    lake_path: str,
+    kind: str,
+    paths: list[str],
+    selection: Selection,
+    expectations: Path | None,
+    is_on_cluster: bool,
+    workers: int | None = None,
 ) -> Ingested:
     lake = Lake.open(lake_path)
     if is_on_cluster:
@@ -36,7 +42,7 @@ def ingest_flow(
     with raw.staging(lake) as staging:
         earlier = [file for manifest in raw.batch_manifests(lake, kind) for file in manifest["files"]]
         unchanged = {file["fingerprint"]: file for file in earlier}
-        sources = [Source(kind, Path(path), selection, staging) for path in paths]
+        sources = [Source(kind, Path(path), selection, staging, workers) for path in paths]
         reading = {each: read_file.submit(each) for each in sources if each.fingerprint not in unchanged}
         files = [reading[each].result() if each in reading else unchanged[each.fingerprint] for each in sources]
         _warn(kind, files, earlier)
@@ -89,7 +95,7 @@ def ingest(
     if dask and lake.is_in_bucket:
         log.warning("Raw files are read on this machine, since the cluster's workers share no disk with it.")
         dask = None
-    threads: Any = ThreadPoolTaskRunner(max_workers=workers or min(os.cpu_count() or 1, 4))
+    threads: Any = ThreadPoolTaskRunner(max_workers=workers or cores())
     parallel = on_cluster(ingest_flow, dask) if dask else ingest_flow.with_options(task_runner=threads)
     named = [str(path.absolute() if dask else path) for path in paths]
-    return parallel(str(lake.path), kind, named, selection, expectations, bool(dask))
+    return parallel(str(lake.path), kind, named, selection, expectations, bool(dask), workers)

@@ -35,7 +35,7 @@ def ingest(
     category: Annotated[str | None, option("NAME", "The category of a site that is not in LaMP-QA's list.")] = None,
     source: Annotated[str | None, option("NAME", "What to call these queries' source.")] = None,
     encoding: o.Encoding = None,
-    workers: Annotated[int | None, option("N", "Files to read at once. Default: one per core, up to 4.")] = None,
+    workers: Annotated[int | None, option("N", "Processes that read at once. Default: one per core.")] = None,
     dask: o.Dask = None,
     mirror: o.Mirror = None,
     lake: o.Lake = None,

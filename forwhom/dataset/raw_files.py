@@ -2,22 +2,27 @@
 
 import json
 import shutil
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
-from forwhom.core.child_process import ChildProcess
 from forwhom.core.files import replacing
+from forwhom.core.process_pool import ProcessPool, cores
 from forwhom.core.text import counted, digest
 from forwhom.core.tuning import tuning
 from forwhom.dataset.raw_kinds import KINDS
-from forwhom.lake.parquet import RowStream
+from forwhom.lake.parquet import RowStream, as_arrow
 from forwhom.lake.raw import RawFile
-from forwhom.sources.raw_rows import Ledger, Selection
+from forwhom.sources.raw_rows import Ledger, Part, Selection
 from forwhom.sources.read_options import reading_as
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Source:
     path: Path
     selection: Selection
     staging: Path
+    processes: int | None = None  # that read files at once. By default, one for each core of the machine that reads
 
     @property
     def fingerprint(self) -> str:
@@ -45,18 +51,62 @@ def staged(source: Source) -> RawFile:
     summary = source.folder / "file.json"
     if not summary.exists():
         source.staging.mkdir(parents=True, exist_ok=True)
-        if source.path.stat().st_size < tuning().own_process_bytes:
-            _stage(source)
-        else:
-            killed = f"The process reading {source.path} was killed. If memory ran out, lower --workers."
-            with closing(ChildProcess(if_killed=killed)) as child:
-                child.call(_stage, source)
+        with _pool(source.processes or cores()).used() as pool:
+            if source.path.stat().st_size < tuning().own_process_bytes:
+                _stage(source)
+            elif KINDS[source.kind].in_parts(source.path):
+                _stage(source, pool)
+            else:
+                pool.call(_stage, source)
     return cast(RawFile, json.loads(summary.read_bytes()))
 
 
-def _stage(source: Source) -> None:
+@cache
+def _pool(size: int) -> ProcessPool:
+    return ProcessPool(size, "A process that reads raw files was killed. If memory ran out, lower --workers.")
+
+
+class _PartRead(NamedTuple):
+    tables: dict[str, tuple["pa.Table", bytes]]  # each with its content, as a RowStream hashes it
+    ledger: Ledger
+    warnings: list[str]
+
+
+def _read_part(source: Source, part: Part) -> _PartRead:
+    kind, read, rows = KINDS[source.kind], _PartRead({}, Ledger(source.path), []), defaultdict(list)
+    with reading_as(source.selection.encoding, read.warnings.append):
+        for name, row in part(read.ledger):
+            rows[name].append(row)
+    for name, own in rows.items():
+        content = "".join(f"{row!r}\n" for row in own).encode()
+        read.tables[name] = as_arrow(own, (kind.stored | kind.helping)[name]), content
+    return read
+
+
+def _read(
+    source: Source, outputs: dict[str, RowStream], ledger: Ledger, unpacked: Path, pool: ProcessPool | None
+) -> list[str]:
+    """Returns its warnings, since this may be another process or machine."""
+    warnings: list[str] = []
+
+    def parts() -> Iterator[Part]:
+        for each in KINDS[source.kind].read(source.path, source.selection, ledger, unpacked):
+            if isinstance(each, tuple):
+                outputs[each[0]].add(each[1], repr(each[1]))
+            else:
+                yield each
+
+    with reading_as(source.selection.encoding, warnings.append):
+        for read in (pool.map if pool else map)(partial(_read_part, source), parts()):
+            for name, (table, content) in read.tables.items():
+                outputs[name].add_table(table, content)
+            ledger.add(read.ledger)
+            warnings += [] if warnings else read.warnings  # each part would say the same of the encoding
+    return warnings
+
+
+def _stage(source: Source, pool: ProcessPool | None = None) -> None:
     kind, ledger, target = KINDS[source.kind], Ledger(source.path), source.folder
-    warnings: list[str] = []  # handed back, since this may be another process or machine
     with TemporaryDirectory(dir=source.staging, prefix=".reading-") as scratch:
         ready, unpacked = Path(scratch, "ready"), Path(scratch, "unpacked")
         ready.mkdir()
@@ -65,9 +115,7 @@ def _stage(source: Source) -> None:
             name: RowStream(ready / f"{name}.parquet", each) for name, each in (kind.stored | kind.helping).items()
         }
         try:
-            with reading_as(source.selection.encoding, warnings.append):
-                for name, row in kind.read(source.path, source.selection, ledger, unpacked):
-                    outputs[name].add(row, repr(row))
+            warnings = _read(source, outputs, ledger, unpacked, pool)
         finally:
             for output in outputs.values():
                 output.close()

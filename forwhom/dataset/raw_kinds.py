@@ -8,7 +8,7 @@ from forwhom.core.errors import UsageError
 from forwhom.lake import tables
 from forwhom.lake.tables import Row
 from forwhom.sources import queries, reddit, stackexchange
-from forwhom.sources.raw_rows import Ledger, Selection
+from forwhom.sources.raw_rows import Ledger, Part, Selection
 from forwhom.sources.tables import files_in
 
 
@@ -17,13 +17,14 @@ class Kind:
     """`read` gets a file, the selection, a ledger for rows that it leaves out, and a scratch folder.
 
     It yields each row with the name of its table. The main table is `rows`. Every stored table needs an `id` column,
-    by which duplicates are dropped.
+    by which duplicates are dropped. In place of rows it may yield parts, which `in_parts` has every core read.
     """
 
-    read: Callable[[Path, Selection, Ledger, Path], Iterator[tuple[str, Row]]]
+    read: Callable[[Path, Selection, Ledger, Path], Iterator[tuple[str, Row] | Part]]
     stored: dict[str, tables.Columns]
     flags: Sequence[str]  # of `ingest`, that apply to it
     files_in: Callable[[Path], list[Path]]  # a folder
+    in_parts: Callable[[Path], bool] = lambda path: False
     fields: Sequence[str] = ()  # that --column may name
     also_reads: Callable[[Path], Path | None] = lambda path: None
     helping: dict[str, tables.Columns] = field(default_factory=dict)  # read, and not stored
@@ -59,6 +60,7 @@ KINDS = {
         stored={"rows": tables.RAW_STACKEXCHANGE},
         flags=["since", "until", "site", "category", "encoding"],
         files_in=_dumps_in,
+        in_parts=lambda path: path.suffix.lower() != ".csv",
         also_reads=stackexchange.users_beside,
         helping={"answered": {"id": tables.TEXT}, "accounts": {"id": tables.TEXT, "account": tables.TEXT}},
         completed=_completed_questions,

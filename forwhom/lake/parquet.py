@@ -142,6 +142,7 @@ class RowStream:
         self._columns = columns
         self._writer = pq.ParquetWriter(path, arrow_schema(columns), compression="zstd")
         self._batch: list[Row] = []
+        self._tables: list[pa.Table] = []
         self.hash = hashlib.sha256()
         self.count = 0
 
@@ -152,10 +153,20 @@ class RowStream:
         if len(self._batch) == BATCH_ROWS:
             self._flush()
 
+    def add_table(self, table: "pa.Table", content: bytes) -> None:
+        """`content` is its rows', each on a line. A stream takes rows or tables, and not both."""
+        self.hash.update(content)
+        self.count += len(table)
+        self._tables.append(table)
+        if sum(map(len, self._tables)) >= BATCH_ROWS:
+            self._flush()
+
     def _flush(self) -> None:
-        if self._batch:
-            self._writer.write_table(as_arrow(self._batch, self._columns))
-            self._batch = []
+        import pyarrow as pa
+
+        if tables := [as_arrow(self._batch, self._columns)] if self._batch else self._tables:
+            self._writer.write_table(pa.concat_tables(tables))
+        self._batch, self._tables = [], []
 
     def close(self) -> None:
         self._flush()

@@ -3,13 +3,14 @@
 import html
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from forwhom.core.errors import UsageError
+from forwhom.lake.tables import Row
 
 
 def unescaped(text: str) -> str:
@@ -53,6 +54,10 @@ class Ledger:
         self.drops["damaged"] += 1
         self.first_damage = self.first_damage or str(problem)
 
+    def add(self, other: "Ledger") -> None:
+        self.drops.update(other.drops)
+        self.first_damage = self.first_damage or other.first_damage
+
     def check(self, kept: int) -> None:
         read = kept + self.drops.total()
         if not read:
@@ -62,6 +67,10 @@ class Ledger:
                 f"{self.path} is mostly damaged or of another kind: {self.drops['damaged']:,} of {read:,} rows "
                 f"cannot be read, the first because {self.first_damage}. Check the file."
             )
+
+
+# A piece of a file that can be read apart from the rest, even in another process. It yields rows as a reader does.
+Part = Callable[[Ledger], Iterator[tuple[str, Row]]]
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ import codecs
 import csv
 import html
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
@@ -17,7 +18,7 @@ from forwhom.sources import streams
 from forwhom.sources.encoding import decoded
 from forwhom.sources.limits import cut_short
 from forwhom.sources.masking import masked
-from forwhom.sources.raw_rows import Ledger, Selection, moment, unescaped
+from forwhom.sources.raw_rows import Ledger, Part, Selection, moment, unescaped
 from forwhom.sources.records import clean
 
 SUFFIXES = (".7z", ".xml", ".csv")
@@ -26,6 +27,7 @@ _OWN_DOMAINS = {"mathoverflow": "mathoverflow.net"} | {
 }
 # Older dumps state no licence. It follows from the date.
 _LICENCE_SINCE = {datetime(2018, 5, 2, tzinfo=UTC): "CC BY-SA 4.0", datetime(2011, 4, 8, tzinfo=UTC): "CC BY-SA 3.0"}
+_ANSWER = re.compile(rb' Id="\d+" PostTypeId="2" ')
 # XML forbids these, and dumps have them all the same.
 _FORBIDDEN = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#x0*(?:[0-8bcef]|1[0-9a-f]|d[89a-f][0-9a-f]{2}|fff[ef]);"
@@ -44,7 +46,7 @@ def users_beside(path: Path) -> Path | None:
     return next((file for file in path.parent.glob("*") if file.name.lower() == "users.xml"), None)
 
 
-def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Iterator[tuple[str, Row]]:
+def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Iterator[tuple[str, Row] | Part]:
     """Yields `rows`; and `answered` and `accounts`, by which they are completed once the file has been read."""
     if path.suffix.lower() == ".csv":
         yield from _se_pqa(path, selection, ledger)
@@ -52,7 +54,16 @@ def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Ite
     is_archive = path.suffix.lower() == ".7z"
     site = selection.site or _site_named(path.stem if is_archive else path.absolute().parent.name)
     posts = _unpack(path, scratch) if is_archive else path
-    for fields in _rows(posts, "posts", ledger, shown=path):
+    yield from (partial(_posts, block, path, site, selection) for block in _blocks(posts, "posts", shown=path))
+    if users := users_beside(posts):
+        shown = path if is_archive else users
+        yield from (partial(_accounts, block, shown, site) for block in _blocks(users, "users", shown))
+
+
+def _posts(
+    block: list[bytes], shown: Path, site: str, selection: Selection, ledger: Ledger
+) -> Iterator[tuple[str, Row]]:
+    for fields in _rows(map(_without_an_answers_body, block), shown, ledger):
         try:
             if fields["PostTypeId"] != "1":
                 if fields["PostTypeId"] == "2" and not fields.get("Score", "0").startswith("-"):
@@ -63,10 +74,20 @@ def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Ite
                 yield "rows", {"asker": f"{site}:{owner}" if owner.isdigit() else None, "answered": False} | question
         except (KeyError, ValueError) as problem:
             ledger.damaged(f"a row lacks {problem}" if isinstance(problem, KeyError) else problem)
-    if users := users_beside(posts):
-        for fields in _rows(users, "users", Ledger(users), shown=path if is_archive else users):
-            if fields.get("AccountId", "").isdigit():
-                yield "accounts", {"id": f"{site}:{fields.get('Id')}", "account": f"account:{fields['AccountId']}"}
+
+
+def _without_an_answers_body(row: bytes) -> bytes:
+    """Nothing reads it, and such bodies are half of a dump. XML has no quotes within a quoted value."""
+    if _ANSWER.match(row):
+        before, _, rest = row.partition(b' Body="')
+        return before + rest.partition(b'"')[2]
+    return row
+
+
+def _accounts(block: list[bytes], shown: Path, site: str, _: Ledger) -> Iterator[tuple[str, Row]]:
+    for fields in _rows(block, shown, Ledger(shown)):  # a damaged user is no lost post
+        if fields.get("AccountId", "").isdigit():
+            yield "accounts", {"id": f"{site}:{fields.get('Id')}", "account": f"account:{fields['AccountId']}"}
 
 
 def _site_named(name: str) -> str:
@@ -112,31 +133,38 @@ def html_to_text(markup: str) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.split("\n")))
 
 
-def _rows(path: Path, root: str, ledger: Ledger, shown: Path) -> Iterator[dict[str, str]]:
-    """Each row is parsed alone. So a bad one costs only itself, and no parser ever sees a DTD or an entity."""
+def _blocks(path: Path, root: str, shown: Path) -> Iterator[list[bytes]]:
+    """What follows each `<row`, a megabyte at a time."""
     stream = streams.chunks(path)
     head = next(stream, b"")
     stream = chain([head], stream)
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         decoder = codecs.getincrementaldecoder("utf-16")("replace")
         stream = (decoder.decode(chunk).encode() for chunk in stream)
-    pieces = chain.from_iterable(streams.pieces(shown, stream, lambda data: data.split(b"<row")))
-    last = next(pieces)
+    blocks = filter(None, streams.pieces(shown, stream, lambda data: data.split(b"<row")))
+    last, *first = next(blocks)
     if b"<!DOCTYPE" in last or b"<!ENTITY" in last:
         raise UsageError(f"{shown} declares a DTD or entities, which no StackExchange dump does. They are refused.")
     if f"<{root}".encode() not in last:
         raise UsageError(f"{shown} is not a StackExchange {root.capitalize()}.xml: it does not begin with <{root}>.")
-    for last in pieces:
+    for block in filter(None, chain([first], blocks)):
+        last = block[-1]
+        yield block
+    if f"</{root}>".encode() not in last:
+        raise cut_short(shown)
+
+
+def _rows(block: Iterable[bytes], shown: Path, ledger: Ledger) -> Iterator[dict[str, str]]:
+    """Each row is parsed alone. So a bad one costs only itself, and no parser ever sees a DTD or an entity."""
+    for row in block:
         try:
-            text = decoded(last[: last.rfind(b"/>") + 2], shown)
+            text = decoded(row[: row.rfind(b"/>") + 2], shown)
             try:
                 yield ElementTree.fromstring(f"<row{text}").attrib
             except ElementTree.ParseError:
                 yield ElementTree.fromstring(f"<row{_FORBIDDEN.sub('', text)}").attrib
         except (ElementTree.ParseError, UnicodeError) as problem:
             ledger.damaged(f"a row is not XML ({problem})")
-    if f"</{root}>".encode() not in last:
-        raise cut_short(shown)
 
 
 def _unpack(archive: Path, scratch: Path) -> Path:
