@@ -27,6 +27,10 @@ async def serve(wait):
             is_met = number % 3 > 0
             as_json = json.dumps({"reason": "It says so.", "fulfilled": is_met})
             text = as_json if "response_format" in body else f"It says so.\nGRADE: {'C' if is_met else 'I'}"
+        elif body["model"] == "rubric-grader":
+            text = json.dumps({"reason": "It says so.", "pass": True, "score": 1})
+        elif body["model"] == "locked":
+            return web.json_response({"error": {"message": "Wrong key.", "code": "invalid_api_key"}}, status=401)
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
         usage = {"prompt_tokens": len(raw) // 4, "completion_tokens": 70, "total_tokens": len(raw) // 4 + 70}
         now = time.monotonic()

@@ -1,19 +1,24 @@
-"""Speed and memory of `forwhom ingest` on generated dumps. Usage: python perf/ingest.py [speed|memory] [GIGABYTES]"""
+"""Speed and memory of `forwhom ingest`, on generated dumps.
+
+python -m perf.ingest speed GIGABYTES                        reading Reddit, against a json.loads loop
+python -m perf.ingest memory GIGABYTES                       whole commands, at two sizes
+python -m perf.ingest against GIGABYTES CHECKOUT [POSTS]     StackExchange, against the code in another checkout
+"""
 
 import io
 import json
+import os
 import random
-import subprocess
+import re
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import psutil
-
 from forwhom.dataset import raw_files
 from forwhom.dataset.raw_selection import selection_for
 from forwhom.sources.streams import zstd
+from perf.processes import measured
 
 BLOCK_ROWS = 5000
 draw = random.Random(0)
@@ -76,7 +81,7 @@ def speed(gigabytes: float) -> None:
         with io.TextIOWrapper(zstd.ZstdFile(path), encoding="utf-8") as text:
             wanted = sum(json.loads(line)["subreddit"].lower() in selection.subreddits for line in text)
         loop = time.process_time() - started
-        raw_files.OWN_PROCESS_BYTES = sys.maxsize
+        os.environ["FORWHOM_TUNING"] = json.dumps({"own_process_bytes": sys.maxsize})
         (small := Path(folder, "small.json")).write_text(reddit_line(0))
         raw_files.staged(raw_files.Source("reddit", small, selection, Path(folder, "staging")))  # start-up, set aside
         started = time.process_time()
@@ -86,36 +91,36 @@ def speed(gigabytes: float) -> None:
     print(f"{gigabytes:g} GB, {kept:,} wanted: json.loads {loop:.1f} CPU s, forwhom {ours:.1f}, {loop / ours:.1f}x")
 
 
-def memory(kind: str, gigabytes: float) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = generate(kind, folder, gigabytes)
-        flags = ["--lake", Path(folder, "lake"), *(["--site", "diy"] if kind == "stackexchange" else [])]
-        started, peak = time.perf_counter(), 0
-        command = psutil.Popen(
-            [sys.executable, "-m", "forwhom", "ingest", kind, path, *flags], stdout=subprocess.DEVNULL
-        )
-        while command.poll() is None:
-            try:
-                family = [command, *(c for c in command.children() if "private_server" not in " ".join(c.cmdline()))]
-                peak = max(peak, sum(process.memory_info().rss for process in family))
-            except psutil.Error:
-                pass
-            time.sleep(0.05)
-    assert command.returncode == 0
-    print(
-        f"{kind}, {gigabytes:g} GB: {time.perf_counter() - started:.0f} s, peak {peak >> 20} MB, Prefect's server aside"
-    )
+def whole_command(kind: str, path: Path, environment=None):
+    flags = ["--lake", tempfile.mkdtemp(dir=path.parent), *(["--site", "diy"] if kind == "stackexchange" else [])]
+    return measured([sys.executable, "-P", "-m", "forwhom", "ingest", kind, path, *flags], environment)
 
 
-def main() -> None:
-    gigabytes = float(sys.argv[2]) if len(sys.argv) > 2 else 2
-    if sys.argv[1:2] != ["memory"]:
-        speed(gigabytes)
-        return
+def memory(gigabytes: float) -> None:
     for kind, size in (("reddit", gigabytes), ("stackexchange", gigabytes / 10)):
-        memory(kind, size)
-        memory(kind, 10 * size)
+        for each in (size, 10 * size):
+            with tempfile.TemporaryDirectory() as folder:
+                print(f"{kind}, {each:g} GB: {whole_command(kind, generate(kind, folder, each))}")
+
+
+def against(gigabytes: float, checkout: str, posts: str | None = None) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = repeated(Path(posts), folder, gigabytes) if posts else generate("stackexchange", folder, gigabytes)
+        ours, theirs = (whole_command("stackexchange", path, env) for env in (None, {"PYTHONPATH": checkout}))
+    print(f"{checkout}: {theirs}\nThis code: {ours}\n{theirs.seconds / ours.seconds:.2f} times as fast")
+
+
+def repeated(posts: Path, folder: str, gigabytes: float) -> Path:
+    """A real site's rows again and again, under new ids."""
+    dump = posts.read_bytes()
+    rows = dump[dump.index(b"<row") : dump.rindex(b"</posts>")]
+    with (path := Path(folder, "Posts.xml")).open("wb") as file:
+        file.write(b"<posts>\n")
+        for copy in range(1, int(gigabytes * 1e9 / len(rows)) + 1):
+            file.write(re.sub(rb'( (?:Parent)?Id=")', rb"\g<1>%d000" % copy, rows))
+        file.write(b"</posts>")
+    return path
 
 
 if __name__ == "__main__":
-    main()
+    {"speed": speed, "memory": memory, "against": against}[sys.argv[1]](float(sys.argv[2]), *sys.argv[3:])
