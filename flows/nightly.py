@@ -144,9 +144,9 @@ def _gate_resumed(night: Night, run_id: str) -> None:
         night.record["set_run_ids"] = asked
     else:
         _ask_regression_sets(night)
-    night.run = RunFolder(night.lake, run_id)
+    night.takes_over(RunFolder(night.lake, run_id), earlier)
     night.begin("evaluating")
-    night.note(f"Run {run_id}, which an earlier night left unfinished, was resumed.")
+    night.note(f"Run {run_id}, of which an earlier night had asked only a part, was resumed.")
     _gate(night, is_rejudged=False)
 
 

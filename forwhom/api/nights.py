@@ -122,7 +122,10 @@ def _estimate(night: Night) -> DryRun:
         more.append("Must-pass cases that the limit leaves out are asked too, and are not counted.")
     more += ["Rebuilding from new sources is not counted."] * bool(night.suite.builder)
     needed = sizing.needed_items(night, request.workloads(plan))
-    return counted | {"needed": needed, "notes": [*counted["notes"], *more, *sizing.notes(night, plan, needed)]}
+    return counted | {
+        "needed": needed,
+        "notes": [*counted["notes"], *more, *sizing.notes(night, plan, needed, counted["cost"])],
+    }
 
 
 def _check(night: Night) -> None:

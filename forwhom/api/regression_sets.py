@@ -19,6 +19,7 @@ from forwhom.core.text import well_formed
 from forwhom.dataset.columns import MOST_RUBRIC_CHARACTERS
 from forwhom.dataset.regression_sets import RegressionSet, check_output
 from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.selections import warn_of_sample
 from forwhom.lake import datasets
 from forwhom.lake.locks import FOREVER
 from forwhom.lake.root import Lake
@@ -67,6 +68,8 @@ def keep(
         raise UsageError(f"--rubric takes at most {MOST_RUBRIC_CHARACTERS:,} characters.")
     source, base = (each and show(each, lake=str(store.path))._folder for each in (run, baseline))
     chosen = _chosen(source, item_ids, failed, base or None, benchmark) if source else {}
+    if source and not item_ids:
+        warn_of_sample(source)
     if output and not force and not (file and Path(file).resolve() == Path(output).resolve()):
         check_output(store, name, Path(output).expanduser())
     create_lake(store)

@@ -1,5 +1,6 @@
 """A run's calls, tokens and cost."""
 
+from datetime import datetime
 from typing import cast
 
 import polars as pl
@@ -18,6 +19,13 @@ def cost_of(usage: list[Usage]) -> float | None:
 def budgeted(run: RunFolder, journal: str | None = None) -> float:
     """What its stored calls count for against a cap."""
     return float(run.frame("calls", ["budgeted"], [journal] if journal else None)["budgeted"].sum())
+
+
+def cost_since(run: RunFolder, moment: datetime | None) -> float | None:
+    if run.manifest()["cost"] is None:
+        return None
+    calls = run.frame("calls", ["cost", "finished_at"])
+    return float((calls.filter(pl.col("finished_at") > moment) if moment else calls)["cost"].sum())
 
 
 def usage_of(run: RunFolder) -> list[Usage]:

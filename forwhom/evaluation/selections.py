@@ -14,7 +14,7 @@ from forwhom.evaluation.plan import Wanted
 from forwhom.evaluation.score_tables import score_tables
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.nights import cases_beside
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.lake.views import Views
 
 log = logging.getLogger(__name__)
@@ -22,9 +22,19 @@ log = logging.getLogger(__name__)
 _EXAMPLE = "such as \"risk = 'pregnancy'\""
 
 
+def warn_of_sample(run: RunFolder) -> None:
+    if run.manifest()["stopped_early"]:
+        log.warning(
+            "Run %s stopped early, so failures outside its sample are left out. `forwhom resume %s` asks the rest.",
+            run.run_id,
+            origin_of(run),
+        )
+
+
 def failures_of(run: RunFolder) -> dict[str, list[Wanted]]:
     """By benchmark. With must-pass cases that its night asked beyond its limit. Unscored is not failed."""
     found: dict[str, list[Wanted]] = {}
+    warn_of_sample(run)
     for workload, model, scores in score_tables(run):
         failed = by_case(outcomes(workload.benchmark, scores)).filter(passed=False)
         name = workload.plan.models[model].name

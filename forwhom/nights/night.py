@@ -25,7 +25,7 @@ from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError, UsageError, explain
 from forwhom.core.text import counted, dollars
 from forwhom.engine.session import PlanT
-from forwhom.engine.usage import budgeted
+from forwhom.engine.usage import budgeted, cost_since
 from forwhom.evaluation.partial_request import Choice, PartialRequest, of_regression_set
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.planning import judge_decoding
@@ -69,6 +69,7 @@ class Night:
         self.lacks_items = False  # the cap kept it from asking all that its verdict needs
         self._comparer: compare.Comparer | None = None
         self._compared: object = None
+        self._resumed_cost: float | None = 0.0
         self._paid: dict[RunFolder, float] = {}  # with what each had spent before tonight
         self.record = new_night(suite, night_id)
         self.record["config"] = str(config.path) if config.path else None
@@ -190,6 +191,12 @@ class Night:
 
     def pays_for(self, run: RunFolder) -> None:
         self._paid.setdefault(run, budgeted(run))
+
+    def takes_over(self, run: RunFolder, earlier: NightRecord | None) -> None:
+        """A run that was resumed. What it has cost since its last night ended is this one's."""
+        self.run = run
+        ended = earlier and earlier["finished_at"]
+        self._resumed_cost = cost_since(run, datetime.fromisoformat(ended) if ended else None)
 
     def require_complete(self, run: RunFolder) -> None:
         manifest = run.manifest()
@@ -320,7 +327,7 @@ class Night:
     def close(self) -> None:
         """Store the result, and only then tell of it."""
         cost = total_cost([run.manifest()["cost"] for run in self._paid])
-        cost = cost and cost - sum(self._paid.values())
+        cost = total_cost([cost and cost - sum(self._paid.values()), self._resumed_cost])
         self.record |= {"finished_at": now(), "cost": cost}
         self.record.setdefault("exit_code", EXIT_CODES[self.record["verdict"]])
         try:

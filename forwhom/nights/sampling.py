@@ -125,7 +125,8 @@ def note_size(night: Night) -> None:
     if None not in costs:
         night.record["saved_cost"] = max((costs[0] or 0) * whole - sum(filter(None, costs)), 0)
     money = f" and {dollars(night.record['saved_cost'])}" if night.record["saved_cost"] else ""
-    more = sum(row["items"] for each in manifests[1:] for row in each["coverage"] or [])
+    others = {row for each in parts[1:] for row in each.frame("responses", ["benchmark", "item_id"]).iter_rows()}
+    more = len(others - {(name, item_id) for name, sample in samples.items() for item_id in sample.asked})
     night.note(
         f"The night stopped early, after {_size(samples):,} of {counted(planned, 'item')}"
         f"{f' and {more:,} more for groups and must-pass cases' if more else ''}. "

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 
 from forwhom.benchmarks.scoring import HEADLINE
+from forwhom.core.text import dollars
 from forwhom.evaluation.dry_run import NeededItems
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.resampling import pools_of
@@ -62,20 +63,29 @@ def _last_headlines(night: Night) -> list[ComparedFigure]:
     return comparison["figures"] if comparison else []
 
 
-def notes(night: Night, plan: Plan, needs: Sequence[NeededItems]) -> Iterator[str]:
+def notes(night: Night, plan: Plan, needs: Sequence[NeededItems], cost: float | None) -> Iterator[str]:
+    """`cost` is that of the night as planned."""
     for need in needs:
         basis = "at the last night's noise" if need["is_measured"] else f"if {ASSUMED_FLIPS:.0%} of verdicts flip"
-        if need["items"] >= need["items_needed"]:
-            advice = ""
-        elif need["dataset_items"] >= need["items_needed"]:
-            advice = f" Set limit = {need['limit_needed']}, and pin a baseline of at least that size."
-        else:
-            advice = f" The dataset has {need['dataset_items']:,}, so add items or repeats, or raise the margin."
+        lack = f" The dataset has {need['dataset_items']:,}, so add items or repeats, or raise the margin."
         yield (
             f"To pass nine healthy nights in ten, {need['metric']} on {need['benchmark']} needs about "
-            f"{need['items_needed']:,} items {basis}. The suite asks {need['items']:,}.{advice}"
+            f"{need['items_needed']:,} items {basis}. The suite asks {need['items']:,}."
+            f"{lack if need['dataset_items'] < need['items_needed'] else ''}"
         )
-    if plan.limit and night.baseline:
-        yield "A night that cannot decide goes on past its limit, with the baseline's other items and within max_cost."
+    if plan.limit and any(need["items"] < min(need["items_needed"], need["dataset_items"]) for need in needs):
+        yield (
+            f"Set limit = {max(need['limit_needed'] for need in needs)}, and pin a baseline of at least that size. "
+            "Or remove the limit, and set stop_early = true."
+        )
+    planned, baseline = sum(need["items"] for need in needs), night.baseline
+    coverage = (baseline.manifest()["coverage"] or []) if baseline else []
+    if (
+        plan.limit
+        and planned
+        and (most := sum({row["benchmark"]: row["items"] for row in coverage}.values())) > planned
+    ):
+        money = f", for about {dollars(cost * most / planned)}" if cost else ""
+        yield f"A night that cannot decide goes on past its limit, to at most {most:,} items{money}, within max_cost."
     if night.suite.stop_early and any(need["items"] > FIRST_LOOK for need in needs):
         yield "These are the calls of a whole night. Once there is a baseline, stop_early makes most nights ask fewer."

@@ -4,16 +4,20 @@ import shutil
 
 import pytest
 
+from forwhom.models import prices
+from forwhom.models.spec import OPENAI_URL
 from tests.docs.pages import ROOT, commands, shows
 from tests.docs.reader import Reader, Servers
 
 GUIDE = ROOT / "docs" / "guide"
+LISTED = prices._model_at
 IN_ORDER = ["test-a-model", "test-your-own-users", "gate-a-release", "read-a-failure", "query", "rebuild"]
 
 
 @pytest.fixture
 def reader(cli, unvalidated, monkeypatch):
     servers = Servers()
+    monkeypatch.setattr(prices, "_model_at", lambda _, model: LISTED(OPENAI_URL, model))  # a server here stands for it
     yield Reader(cli, servers, monkeypatch.setenv)
     servers.close()
 

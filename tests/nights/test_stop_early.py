@@ -68,11 +68,14 @@ def test_a_healthy_night_asks_a_fair_sample_and_can_be_completed(pinned, cli, en
     assert rows("SELECT run_id FROM runs WHERE stopped_early") == [(run,)]
     assert "(stopped early)" in cli("show", "latest").out
     assert f"`forwhom resume {run}`" in cli("baseline", "nightly", run, code=2).err
-    assert cli("compare", "nightly", run, "--json").json["verdict"] == "passed"
+    assert "stopped early, so this compares a sample" in cli("compare", "nightly", run).out
+    assert "outside its sample" in cli("run", "--failed", run, "--dry-run").err
 
     summary = cli("resume", "latest", "--json").json
     assert len({*asked(endpoint)}) == ITEMS == len(asked(endpoint)) - 1  # the must-pass case was asked on its own too
     assert (summary["scored"], summary["stopped_early"], summary["night"]["verdict"]) == (ITEMS, False, "passed")
+    assert summary["night"]["cost"] > 0.2
+    assert rows("SELECT sum(cost) FROM nights")[0] == pytest.approx(rows("SELECT sum(cost) FROM calls")[0])
     scores = "SELECT item_id, score FROM results WHERE run_id = '{}' ORDER BY 1"
     assert rows(scores.format(run)) == rows(scores.format(night["baseline_run_id"]))
     cli("baseline", "nightly", run)

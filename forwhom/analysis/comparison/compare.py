@@ -52,6 +52,7 @@ _LACKS_GUARDS = (
     "Run {0} stopped early, and has too few items of some groups to pass. "
     "`compare --confirm` asks those, and `forwhom resume {0}` asks all the rest."
 )
+_SAMPLED = "Run {0} stopped early, so this compares a sample, and a few items of each group."
 FAILED = "failed"
 EXIT_CODES = {verdicts.PASSED: 0, FAILED: 1, verdicts.REGRESSED: 3, verdicts.INCONCLUSIVE: 4}
 
@@ -231,7 +232,9 @@ class Comparer:
         alarms = _group_rows(groups.filter(pl.col("verdict").is_in([verdicts.REGRESSED, SUSPECT])))
         unguarded = without_guard(groups.with_columns(guarded=pl.col("verdict") != UNGUARDED)).drop("guarded")
         verdict = overall(figures, alarms)
-        lacks_guards = [_LACKS_GUARDS.format(new.run.run_id)] if self.unguarded() else []
+        lacks_guards = bool(self.unguarded())
+        is_sample = new.run.manifest()["stopped_early"]
+        of_sample = [(_LACKS_GUARDS if lacks_guards else _SAMPLED).format(new.run.run_id)] * is_sample
         if verdict == verdicts.PASSED and (paired.has_gap or lacks_guards):
             verdict = verdicts.INCONCLUSIVE
         unfinished = list(dict.fromkeys(_unfinished(base.run, new.run)))
@@ -255,12 +258,12 @@ class Comparer:
             "groups": sorted(alarms, key=lambda group: group["verdict"] != verdicts.REGRESSED),
             "dismissed": _group_rows(dismissed.unique("group_id", maintain_order=True).head(MOST_DISMISSED)),
             "guarded_groups": groups["group_id"].n_unique() - len(unguarded),
-            "unguarded_groups": len(unguarded),
+            "unguarded_groups": len(unguarded) + (self.groups.never_asked if len(unguarded) else 0),
             "unguarded": _group_rows(unguarded.head(LARGEST_UNGUARDED)),
             "worse": len(worse),
             "better": len(flips) - len(worse),
             "caveats": caveats,
-            "notes": list(dict.fromkeys([*caveats, *unfinished, *lacks_guards, *paired.notes, *smoke_test])),
+            "notes": list(dict.fromkeys([*caveats, *unfinished, *of_sample, *paired.notes, *smoke_test])),
             "new_items": paired.new_items,
             "untested": list(dict.fromkeys(paired.untested)),
             "figures": figures,

@@ -66,6 +66,12 @@ class GroupGate:
         ]
 
     @property
+    def never_asked(self) -> int:
+        """How many groups a sample has no item of. They got no guards, as they are too small to guard."""
+        planned = {name for each in self._planned.values() for name in each.tallies["group_id"]}
+        return len(planned - {name for each in self._planned for name in each.tallies["group_id"]})
+
+    @property
     def has_suspects(self) -> bool:
         """Whether any group stands out, by its scores or by the answers that it lost."""
         return any(
