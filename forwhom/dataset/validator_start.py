@@ -3,6 +3,7 @@
 Half of the time and memory that importing Great Expectations takes goes to libraries that it seldom uses.
 """
 
+import os
 import sys
 from importlib import import_module
 from types import ModuleType
@@ -23,5 +24,6 @@ class _ImportedWhenUsed(ModuleType):
         return getattr(import_module(self.__name__), name)
 
 
+os.nice(5)  # nothing waits for it yet, while a run's calls and Prefect's server want the same cores
 sys.modules |= dict.fromkeys(OPTIONAL) | {name: _ImportedWhenUsed(name) for name in SELDOM_USED}  # type: ignore[arg-type]
 batch_definition()

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from xml.etree import ElementTree
+from xml.parsers import expat
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
@@ -27,7 +27,7 @@ _OWN_DOMAINS = {"mathoverflow": "mathoverflow.net"} | {
 }
 # Older dumps state no licence. It follows from the date.
 _LICENCE_SINCE = {datetime(2018, 5, 2, tzinfo=UTC): "CC BY-SA 4.0", datetime(2011, 4, 8, tzinfo=UTC): "CC BY-SA 3.0"}
-_ANSWER = re.compile(rb' Id="\d+" PostTypeId="2" ')
+_ANSWER = re.compile(rb' Id="\d+" PostTypeId="2" ParentId="(\d+)" CreationDate="[^"]*" Score="(-?\d+)" ')
 # XML forbids these, and dumps have them all the same.
 _FORBIDDEN = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#x0*(?:[0-8bcef]|1[0-9a-f]|d[89a-f][0-9a-f]{2}|fff[ef]);"
@@ -63,7 +63,7 @@ def read(path: Path, selection: Selection, ledger: Ledger, scratch: Path) -> Ite
 def _posts(
     block: list[bytes], shown: Path, site: str, selection: Selection, ledger: Ledger
 ) -> Iterator[tuple[str, Row]]:
-    for fields in _rows(map(_without_an_answers_body, block), shown, ledger):
+    for fields in _post_rows(block, shown, ledger):
         try:
             if fields["PostTypeId"] != "1":
                 if fields["PostTypeId"] == "2" and not fields.get("Score", "0").startswith("-"):
@@ -76,12 +76,13 @@ def _posts(
             ledger.damaged(f"a row lacks {problem}" if isinstance(problem, KeyError) else problem)
 
 
-def _without_an_answers_body(row: bytes) -> bytes:
-    """Nothing reads it, and such bodies are half of a dump. XML has no quotes within a quoted value."""
-    if _ANSWER.match(row):
-        before, _, rest = row.partition(b' Body="')
-        return before + rest.partition(b'"')[2]
-    return row
+def _post_rows(block: list[bytes], shown: Path, ledger: Ledger) -> Iterator[dict[str, str]]:
+    """Most of a dump is answers, of which only the first few fields matter. So a usual one is not parsed whole."""
+    for row in block:
+        if answer := _ANSWER.match(row):
+            yield {"PostTypeId": "2", "ParentId": answer[1].decode(), "Score": answer[2].decode()}
+        else:
+            yield from _rows([row], shown, ledger)
 
 
 def _accounts(block: list[bytes], shown: Path, site: str, _: Ledger) -> Iterator[tuple[str, Row]]:
@@ -130,7 +131,7 @@ def html_to_text(markup: str) -> str:
     text = re.sub(r"(?i)<br\s*/?>\n?|</tr>", "\n", re.sub(r"(?i)</t[dh]>\n?", " ", text))
     text = re.sub(r"(?i)</?(p|div|pre|blockquote|h\d|ul|ol|hr|table)\b[^<>]*>", "\n\n", text)
     text = clean(html.unescape(re.sub(r"<[a-zA-Z/!][^<>]*>", "", text)))
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.split("\n")))
+    return re.sub(r"\n\n\n+", "\n\n", "\n".join(line.rstrip() for line in text.split("\n")))
 
 
 def _blocks(path: Path, root: str, shown: Path) -> Iterator[list[bytes]]:
@@ -160,11 +161,18 @@ def _rows(block: Iterable[bytes], shown: Path, ledger: Ledger) -> Iterator[dict[
         try:
             text = decoded(row[: row.rfind(b"/>") + 2], shown)
             try:
-                yield ElementTree.fromstring(f"<row{text}").attrib
-            except ElementTree.ParseError:
-                yield ElementTree.fromstring(f"<row{_FORBIDDEN.sub('', text)}").attrib
-        except (ElementTree.ParseError, UnicodeError) as problem:
+                yield _attributes(text)
+            except expat.ExpatError:
+                yield _attributes(_FORBIDDEN.sub("", text))
+        except (expat.ExpatError, UnicodeError) as problem:
             ledger.damaged(f"a row is not XML ({problem})")
+
+
+def _attributes(row: str) -> dict[str, str]:
+    parser, found = expat.ParserCreate(), list[dict[str, str]]()
+    parser.StartElementHandler = lambda _, attributes: found.append(attributes)
+    parser.Parse(f"<row{row}", True)
+    return found[0]
 
 
 def _unpack(archive: Path, scratch: Path) -> Path:
