@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import polars as pl
 import pytest
 
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.dataset import validation
+from forwhom.dataset.validator import in_validator
 from forwhom.lake.views import connect
 
 
@@ -49,3 +52,17 @@ def test_what_passed_before_vouches_for_no_other_values_suite_or_condition(write
     only_b = suite("y", row_condition=is_b)
     assert problems(only_b, item_id=["a"], request=["x"]) == []
     assert problems(only_b, item_id=["b"], request=["x"])[0].status == "failed"
+
+
+def test_an_expectation_that_needs_scipy_runs_in_the_validator(write):
+    """The validator imports SciPy's statistics only once they are used."""
+
+    def status(weights):
+        expected = {"column": "kind", "partition_object": {"values": ["a", "b"], "weights": weights}, "threshold": 0.1}
+        suite = write(
+            "own.json", {"expectations": [{"type": "expect_column_kl_divergence_to_be_less_than", "kwargs": expected}]}
+        )
+        select = "SELECT range AS id, ['a', 'b'][range % 2 + 1] AS kind FROM range(100)"
+        return in_validator(validation._check_within_memory, select, [suite], Path.cwd())[0].status
+
+    assert (status([0.5, 0.5]), status([0.95, 0.05])) == ("passed", "failed")

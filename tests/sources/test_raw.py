@@ -259,6 +259,19 @@ def test_one_bad_row_costs_that_row(write):
     assert ([row["asker"] for row in rows], drops) == (["site:7", None], {"damaged": 3, "not a question": 1})
 
 
+def test_a_dump_that_several_processes_share_gives_what_one_does(write, tune):
+    usual = '  <row Id="{0}" PostTypeId="2" ParentId="{1}" CreationDate="2023-01-02" Score="{2}" Body="Yes" />\n'
+    rows = [question(n, Body="word " * 400) + usual.format(-n % 9999, n, n % 3 - 1) for n in range(1, 1501)]
+    rows[700] = rows[1400] = '  <row Id="broken />\n'
+    content, selection = dump(*rows), Selection(site="diy")
+    alone = [stage("stackexchange", write("a/Posts.xml", content), selection, table) for table in ("rows", "answered")]
+    assert [row["id"] for row in alone[0][0]] == [f"diy_{n}" for n in range(1, 1501) if n not in (701, 1401)]
+    assert (len(alone[1][0]), alone[1][1]) == (999, {"not a question": 1498, "damaged": 2})
+    tune(own_process_bytes=0)
+    shared = [stage("stackexchange", write("b/Posts.xml", content), selection, table) for table in ("rows", "answered")]
+    assert shared == alone
+
+
 def archive(name, files):
     with py7zr.SevenZipFile(name, "w") as packed:
         for member, content in files.items():
