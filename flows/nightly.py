@@ -1,7 +1,7 @@
 """ingest ─ rebuild ─ build ─ check the judge ─ regression sets ─ evaluate until sure ─ confirm ─ gate ─ report"""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import UTC, datetime
 from functools import partial
@@ -14,21 +14,17 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
 from forwhom.analysis.calibration.judge_check import CheckPlan, new_check, outcomes_of
-from forwhom.analysis.must_pass import settle
 from forwhom.analysis.wording import with_verdict
 from forwhom.config.settings import Config
 from forwhom.core.clock import new_id
 from forwhom.core.errors import UsageError
 from forwhom.dataset.validator import start_validator
-from forwhom.engine.record import new_run, record_failure, reopen
-from forwhom.engine.usage import budgeted
-from forwhom.evaluation.confirming import confirming
-from forwhom.evaluation.plan import Ask, Plan
+from forwhom.engine.record import new_run, reopen
+from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.request import rejudging
-from forwhom.evaluation.resampling import complete, resample, samples_of
 from forwhom.flows.build import build
-from forwhom.flows.by_kind import finisher
 from forwhom.flows.ingest import ingest
+from forwhom.flows.night_runs import ask_until_sure, confirm, finish, go_on
 from forwhom.lake import baselines
 from forwhom.lake.call_cache import StaleVerdicts, forget_verdicts
 from forwhom.lake.nights import night_of
@@ -36,7 +32,7 @@ from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.client import verdict_prefix
-from forwhom.nights import floors, fresh_datasets, messages, sampling
+from forwhom.nights import fresh_datasets, messages, sampling
 from forwhom.nights.drift import AnchorSample, AnswerKeys
 from forwhom.nights.false_starts import fail_misconfigured, never_unheard
 from forwhom.nights.night import Night
@@ -111,7 +107,7 @@ def _test(night: Night) -> None:
             night.note(f"New {kind} files could not be ingested, so earlier ones are used. See the log.", is_news=True)
     for rebuilding, prompts in fresh_datasets.rebuilds(night):
         with new_run(night.lake, night.capped(rebuilding), prompts, suite=night.name) as run:
-            _finish(night, run)
+            finish(night, run)
         night.require_complete(run)
     plan = request.plan(partial(build, expectations=expectations))
     night.check_plan(plan)
@@ -123,7 +119,7 @@ def _test(night: Night) -> None:
     _ask_regression_sets(night)  # first, so that the night's own run is the lake's latest
     with request.new_run(night.capped(plan), stop_early=sampling.may_stop_early(night)) as night.run:
         night.begin("evaluating")  # again with the run's id, so that a resume knows whose run it is
-        _finish(night, night.run)
+        finish(night, night.run)
     _gate(night, is_rejudged)
 
 
@@ -131,7 +127,7 @@ def _ask_regression_sets(night: Night) -> None:
     for request in night.set_requests:
         plan = request.plan(partial(build, expectations=night.config.own_expectations()))
         with request.new_run(night.capped(plan)) as run:
-            _finish(night, run, retry=False)
+            finish(night, run, retry=False)
         night.record["set_run_ids"].append(run.run_id)
         if run.manifest()["status"] in ("stopped", "interrupted"):
             night.require_complete(run)
@@ -151,81 +147,13 @@ def _gate_resumed(night: Night, run_id: str) -> None:
 
 
 def _gate(night: Night, is_rejudged: bool) -> None:
-    _ask_until_sure(night)
-    _confirm(night)
+    ask_until_sure(night)
+    confirm(night)
     sampling.note_size(night)
     gate(night)
     # The small check misses a slight drift, which a large run can take for a regression.
     if night.comparison and night.comparison["verdict"] == "regressed" and not is_rejudged:
         _look_again(night)
-
-
-def _ask_until_sure(night: Night) -> None:
-    """Grow the run, look by look. One that stops early then has its groups guarded, or else is completed."""
-    run = night.run
-    assert run is not None
-    if run.manifest()["kind"] != "run":  # a rejudged one has its answers already
-        return
-    while _is_completed(run) and (comparer := night.comparer()) and (more := sampling.next_samples(night, comparer)):
-        if not _grow(night, run, partial(resample, samples=more)):
-            break
-    if not (_is_completed(run) and run.manifest()["stopped_early"]):
-        return
-    if comparer := night.comparer():
-        _ask_again(night, comparer.unguarded)
-        needs_all = comparer.groups.has_suspects or floors.lacks_figures(night.suite.floors, run.metric_rows())
-        if needs_all and sampling.can_pay_for_all(night, run):
-            _grow(night, run, complete)  # a group in trouble gets a whole night's evidence
-    else:
-        _go_on(night, run, complete)  # its baseline was given up, and it is to be the next
-
-
-def _grow(night: Night, run: RunFolder, change: Callable[[RunFolder], None]) -> bool:
-    """Where the cap cuts it short, the run goes back to its earlier sample, since half of a look is no fair one."""
-    earlier = samples_of(run)
-    _go_on(night, run, change)
-    if is_cut := run.manifest()["status"] == "stopped":
-        sampling.note_cap(night)
-        _go_on(night, run, partial(resample, samples=earlier), replay_only=True)
-    return not is_cut
-
-
-def _is_completed(run: RunFolder) -> bool:
-    return run.manifest()["status"] == "completed"
-
-
-def _go_on(night: Night, run: RunFolder, change: Callable[[RunFolder], None] | None = None, **how: bool) -> None:
-    """With what is left of the night's cap."""
-    with run.held():
-        night.pays_for(run)
-        left, plan = night.settings.max_cost, Plan.of(run).moved_to(night.config.path)
-        reopen(run, plan.with_pace({"max_cost": None if left is None else budgeted(run) + left}), **how)
-        if change:
-            change(run)
-        _finish(night, run, retry=not how)
-
-
-def _confirm(night: Night) -> None:
-    """Ask again about failed must-pass cases and groups that stand out. Failing that, the gate uses what it has."""
-    assert night.run is not None
-    if night.run.manifest()["status"] != "completed":
-        return
-    for source in night.runs_with_cases:
-        settle(source, lambda: night.settings.max_cost, partial(_finish, night, retry=False))
-    if comparer := night.comparer():
-        _ask_again(night, comparer.unconfirmed)
-
-
-def _ask_again(night: Night, wanted: Callable[[], list[Ask]]) -> None:
-    assert night.run is not None
-    while asks := wanted():
-        with confirming(night.run, asks, night.settings.max_cost) as run:
-            _finish(night, run, retry=False)
-        if (status := run.manifest()["status"]) != "completed":
-            cause = "the night's cost cap was reached" if status == "stopped" else f"run {run.run_id} ended as {status}"
-            again = f"forwhom compare {night.baseline_name} {night.run.run_id} --confirm"
-            night.note(f"Asking again about a group was cut short, as {cause}. To go on: {again}", is_news=True)
-            return
 
 
 def _look_again(night: Night) -> None:
@@ -236,7 +164,7 @@ def _look_again(night: Night) -> None:
     try:
         if _mend_baseline(night, closely=True, among=None if is_general else comparer.behind_regressed_groups()):
             night.run = _rejudged(night, night.run)
-            _confirm(night)
+            confirm(night)
             gate(night)
     except StaleVerdicts:
         raise
@@ -252,7 +180,7 @@ def _mend_baseline(night: Night, *, closely: bool = False, among: AnswerKeys | N
     if baseline.lost_files():
         with baseline.held():
             reopen(baseline, Plan.of(baseline), replay_only=True)
-            _finish(night, baseline, retry=False)
+            finish(night, baseline, retry=False)
         night.require_complete(baseline)
         night.note("Some of the baseline's files were missing or damaged, and were made again.", is_news=True)
     if change := night.judge_change(baseline):
@@ -279,7 +207,7 @@ def _drift(
     plan = CheckPlan.for_judge(night.request.judge, afresh.benchmarks, afresh)
     details = {"suite": night.name, "source_run_id": baseline.run_id}
     with new_check(night.lake, plan, night.request.prompts, anchors.cases, **details) as run:
-        _finish(night, run, retry=False)
+        finish(night, run, retry=False)
     night.require_complete(run)
     outcomes = outcomes_of(run)
     if (drift := anchors.drift(outcomes)) or closely:
@@ -291,23 +219,9 @@ def _drift(
 
 def _rejudged(night: Night, source: RunFolder) -> RunFolder:
     if run := night.unfinished_rejudge(source):
-        _go_on(night, run)
+        go_on(night, run)
     else:
         with rejudging(source, night.request.judge.name, night.config, night.settings) as run:
-            _finish(night, run)
+            finish(night, run)
     night.require_complete(run)
     return run
-
-
-def _finish(night: Night, run: RunFolder, *, retry: bool = True) -> None:
-    """What is unscored gets one more try, since a gate is only as good as its coverage."""
-    night.pays_for(run)
-    try:
-        finisher(run, night.config.own_expectations(), with_report=False)()
-    except Exception as error:
-        night.log_fault(error)
-        record_failure(run, error)
-    manifest = run.manifest()
-    if retry and manifest["unscored"] and manifest["status"] in ("completed", "failed"):
-        reopen(run, Plan.of(run))
-        _finish(night, run, retry=False)
