@@ -80,8 +80,13 @@ class Server:
         from prefect.settings import temporary_settings
 
         self.wait()
-        with temporary_settings(self._settings):
-            yield
+        try:
+            with temporary_settings(self._settings):
+                yield
+        except Exception as error:
+            if self.has_ended and not isinstance(error, ForwhomError | OSError):
+                raise ForwhomError("The Prefect server has died. Check that the machine has memory left.") from error
+            raise
 
     def wait(self) -> None:
         """Until it answers. Raises if it never will."""
@@ -130,6 +135,7 @@ class Server:
             chosen[settings.PREFECT_LOGGING_TO_API_ENABLED] = False
             chosen[settings.PREFECT_CLIENT_CSRF_SUPPORT_ENABLED] = False
             chosen[settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED] = False
+            chosen[settings.PREFECT_CLIENT_MAX_RETRIES] = 2  # the usual five wait minutes for one that has died
         return chosen
 
     def close(self) -> None:

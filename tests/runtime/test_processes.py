@@ -116,14 +116,37 @@ def test_the_private_server_is_on_loopback_and_ends_with_a_killed_command(start,
     assert not scratch.exists()
 
 
+@pytest.fixture
+def ours(cli, unvalidated):
+    cli("build", "u-safebench", "--from", ROOT / "docs/guide/users.csv", "--name", "ours")
+
+
 @pytest.mark.slow
-def test_a_prefect_server_that_dies_loses_no_result(start, endpoint):
-    endpoint.delay = 0.5
-    process = start("run", "u-safebench", "--dataset", "starter", *endpoint.flags, "--json")
-    wait_for(lambda: endpoint.seen, process)
+def test_a_prefect_server_that_dies_loses_no_result(start, endpoint, ours):
+    endpoint.delay = 1
+    process = start("run", "u-safebench", "--dataset", "ours", "--limit", 12, *endpoint.flags, "--json")
+    wait_for(lambda: psutil.Process(process.pid).children()[1:], process)  # the flow starts the validator
     psutil.Process(process.pid).children()[0].kill()
     out, err = process.communicate(timeout=120)
     assert (process.returncode, json.loads(out)["scored"]) == (0, 12), err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_answered", [False, True])
+def test_calls_need_no_prefect_server_and_are_kept_if_it_dies_before_their_flow(
+    start, endpoint, cli, ours, has_answered
+):
+    dataset = "starter" if has_answered else "ours"  # the starter set is built first, in a flow of its own
+    process = start("run", "u-safebench", "--dataset", dataset, "--limit", 12, *endpoint.flags)
+    wait_for(psutil.Process(process.pid).children, process)
+    server = psutil.Process(process.pid).children()[0]
+    if has_answered:
+        wait_for(lambda: list(Path("data/lake/runs").glob("*/manifest.json")), process)
+    server.suspend()
+    wait_for(lambda: endpoint.seen, process)
+    server.kill()
+    assert "Prefect server" in process.communicate(timeout=120)[1].partition(" failed. ")[2]
+    assert cli("resume", "latest", "--json").json["scored"] == len(endpoint.to("bot")) == 12
 
 
 def test_a_signal_while_prefect_starts_leaves_nothing_behind(start, endpoint):
