@@ -25,7 +25,9 @@ CREATE OR REPLACE MACRO lake_json(pattern) AS TABLE
 CREATE OR REPLACE MACRO lake_json_rows(pattern) AS TABLE SELECT unnest(doc::JSON[]) AS doc FROM lake_json(pattern);
 
 -- Each of these gives one JSON object for each row of the view that it is named after.
-CREATE OR REPLACE MACRO lake_runs() AS TABLE FROM lake_json('runs/*/manifest.json');
+CREATE OR REPLACE MACRO lake_runs() AS TABLE
+    SELECT json_merge_patch(doc, json_object('stopped_early', coalesce((doc->>'stopped_early')::BOOLEAN, false))) AS doc
+    FROM lake_json('runs/*/manifest.json');
 CREATE OR REPLACE MACRO lake_nights() AS TABLE FROM lake_json('nights/*.json');
 CREATE OR REPLACE MACRO lake_must_pass_failures() AS TABLE
     SELECT json_merge_patch(json_object('night_id', doc->'night_id', 'suite', doc->'suite'), one) AS doc
