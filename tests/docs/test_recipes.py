@@ -29,7 +29,9 @@ def servers(write, cli, unvalidated, monkeypatch):
     servers = Servers()
     servers.secrets = {"OPENAI_API_KEY": "sk-scripted", "SLACK_WEBHOOK_URL": f"{servers.url}/webhook", **WRITER}
     monkeypatch.setenv("OPENAI_BASE_URL", servers.url)
-    write("forwhom.toml", recipe(GUIDE, "[models.candidate]").replace(MODEL_URL, servers.url))
+    config = recipe(GUIDE, "[models.candidate]").replace(MODEL_URL, servers.url)
+    # A loopback server stands for OpenAI, and no price list has its address.
+    write("forwhom.toml", config.replace("[models.grader]", "[models.grader]\nprice = { input = 2.5, output = 10 }"))
     write("system.txt", recipe(GUIDE, "a considerate assistant"))
     shutil.copy(GUIDE.with_name("users.csv"), ".")
     with monkeypatch.context() as patch:
