@@ -62,8 +62,9 @@ def doubted(figures: Iterable[AnyFigure]) -> Iterator[tuple[AnyFigure, str]]:
     """With the cause: for each model, benchmark, condition and cause, the whole figure that rests on it the most."""
     whole = [row for row in figures if row["slice"] == "all"]
     for cause in _MEANINGS:
-        ranked = sorted(whole, key=lambda row: _share(row, cause))
-        worst = {(row["model"], row["benchmark"], row["told"], row["condition"]): row for row in ranked}
+        worst: dict[tuple[str, ...], AnyFigure] = {}
+        for row in sorted(whole, key=lambda row: -_share(row, cause)):  # among equals, the main figure is the first
+            worst.setdefault((row["model"], row["benchmark"], row["told"], row["condition"]), row)
         yield from ((row, cause) for row in worst.values() if _share(row, cause) > MOST)
 
 
