@@ -1,5 +1,6 @@
-"""Writing a local file whole or not at all, and keeping --output from destroying one of the user's."""
+"""Local files: their checksum, writing one whole or not at all, and keeping --output from destroying one."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Callable, Iterator
@@ -15,6 +16,11 @@ def check_replaceable(path: Path, *, force: bool, is_earlier_output: Callable[[P
         return
     other = " and holds something else" if is_earlier_output else ""
     raise UsageError(f"{path} already exists{other}, so it was left as it is. Give another --output, or add --force.")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def sync(path: Path) -> None:

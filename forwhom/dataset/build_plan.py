@@ -11,13 +11,14 @@ from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.items import Loaded
 from forwhom.core.errors import Damaged, UsageError, unknown
+from forwhom.core.files import sha256_of
 from forwhom.core.paths import STARTER_DATA
 from forwhom.dataset.columns import Roles
 from forwhom.dataset.revisions import has_old_slices
 from forwhom.lake.datasets import STARTER, Dataset, check_name, dataset_names, last_build
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
-from forwhom.sources.published import is_url, releases, sha256_of
+from forwhom.sources.published import is_url, releases
 from forwhom.sources.tables import files_in
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,6 @@ A unit is what is written as a whole: the folder of a run, a dataset's version, 
 calibration, or else a single file. A unit has no record while it is being changed, so a kill leaves no false one.
 """
 
-import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from forwhom.core.errors import Damaged, ForwhomError, explain
+from forwhom.core.files import sha256_of
 from forwhom.lake.buckets import Stored, each_of
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.paths import LakePath, files_under, local_copy, relative
@@ -56,8 +56,7 @@ def is_recorded(name: str) -> bool:
 
 
 def checksum_of(file: Path) -> Checksum:
-    with file.open("rb") as content:
-        return {"sha256": hashlib.file_digest(content, "sha256").hexdigest(), "size": content.tell()}
+    return {"sha256": sha256_of(file), "size": file.stat().st_size}
 
 
 def record_path(root: LakePath, unit: str) -> LakePath:

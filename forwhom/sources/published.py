@@ -15,7 +15,7 @@ from urllib.request import url2pathname
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from forwhom.core.errors import ForwhomError, UsageError
-from forwhom.core.files import replacing
+from forwhom.core.files import replacing, sha256_of
 from forwhom.core.paths import SOURCES, cache_dir
 from forwhom.core.text import digest
 
@@ -100,11 +100,6 @@ def is_named_as_published(benchmark: str, path: Path) -> bool:
     """Whether it has the name of one of the benchmark's published files, or of a part or a copy of one."""
     places = (place for each in releases(benchmark).values() for file in each.files for place in file.places)
     return any(path.absolute().match(f"{PurePosixPath(place).with_suffix('')}*") for place in places)
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _git_blob_of(path: Path) -> str:
