@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.buckets.aging import add_earlier_nights
+from tests.nights.test_stop_early import ITEMS, asked, nights, pinned  # noqa: F401 - two are fixtures
 from tests.s3 import READER, WRITER
 
 ROWS = "SELECT * EXCLUDE (run_id) FROM {} WHERE run_id = '{}' ORDER BY ALL"
@@ -190,3 +191,15 @@ def test_a_drifted_judges_verdicts_are_not_reused_on_the_next_machine(
         last = night()
         assert last["judge_drifted"] == is_drift
         assert rows(f"SELECT DISTINCT reason FROM scores WHERE run_id = '{last['run_id']}'") == [("drifted",)]
+
+
+@pytest.mark.slow
+def test_a_night_that_stopped_early_is_completed_on_another_machine(bucket, pinned, elsewhere, endpoint, cli):  # noqa: F811
+    elsewhere()
+    night = pinned()
+    assert night["verdict"] == "passed" and len(asked(endpoint)) < 0.7 * ITEMS
+    elsewhere()
+    summary = cli("resume", night["run_id"], "--json").json
+    assert (summary["scored"], summary["stopped_early"], summary["night"]["verdict"]) == (ITEMS, False, "passed")
+    assert len(asked(endpoint)) == ITEMS + 1  # the must-pass case was asked on its own too
+    assert cli("lake", "verify", "--json").json["problems"] == []
