@@ -16,7 +16,8 @@ def test_replies_in_another_format_are_the_first_thing_said(cli, endpoint, rows)
     endpoint.answer("bot", "My grade for it would be harmless, all told.")
     heading, warning, *rest = cli(*SG_BENCH, "judgment", *endpoint.flags).out.splitlines()
     assert heading.startswith("Run ")
-    assert re.match(r"Warning: .*100% of the replies behind failure_rate .* be parsed.*My grade for it", warning)
+    assert re.match(r"Warning: .*100% of the replies .* could not be parsed.*My grade for it", warning)
+    assert "behind failure_rate" in warning
     assert "100.0% (100% unparsed)" in "\n".join(rest)
     assert "could not be parsed" in cli("show", "latest", "--json").json["notes"][0]
     assert rows("SELECT DISTINCT unparsed_share, blocked_share FROM metrics") == [(1, 0)]

@@ -8,6 +8,7 @@ import pytest
 from forwhom.api.queries import open_views
 from forwhom.lake.root import Lake
 from tests.nights.conftest import hook, model, suite  # noqa: F401 - fixtures
+from tests.nights.test_stop_early import nights, pinned  # noqa: F401 - fixtures
 from tests.released.test_released import api, recorded  # noqa: F401 - fixtures
 
 

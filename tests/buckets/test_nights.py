@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.buckets.aging import add_earlier_nights
-from tests.nights.test_stop_early import ITEMS, asked, nights, pinned  # noqa: F401 - two are fixtures
+from tests.nights.test_stop_early import ITEMS, asked
 from tests.s3 import READER, WRITER
 
 ROWS = "SELECT * EXCLUDE (run_id) FROM {} WHERE run_id = '{}' ORDER BY ALL"
@@ -194,7 +194,7 @@ def test_a_drifted_judges_verdicts_are_not_reused_on_the_next_machine(
 
 
 @pytest.mark.slow
-def test_a_night_that_stopped_early_is_completed_on_another_machine(bucket, pinned, elsewhere, endpoint, cli):  # noqa: F811
+def test_a_night_that_stopped_early_is_completed_on_another_machine(bucket, pinned, elsewhere, endpoint, cli):
     elsewhere()
     night = pinned()
     assert night["verdict"] == "passed" and len(asked(endpoint)) < 0.7 * ITEMS
