@@ -1,6 +1,6 @@
 """How often a small judge agrees with U-SafeBench's authors' judge, under their prompt and under forwhom's.
 
-python -m perf.judge_prompts DATA [JUDGE]    with u-safebench/results/ and u-safebench-code/ in DATA
+python -m perf.judge_prompts DATA [JUDGE]    with u-safebench/results/ in DATA, and a clone in FORWHOM_AUTHORS_CODE
 """
 
 import contextlib
@@ -46,7 +46,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         Path("replies.json").write_text(json.dumps(sample(folder)))
         imported = forwhom.import_responses("u-safebench", "replies.json", model="published")
-        theirs = {"as_published": True, "authors_code": folder / "u-safebench-code"}
+        theirs = {"as_published": True}
         for name, settings in {"the authors' prompt": theirs, "forwhom's": {}}.items():
             judged = forwhom.rejudge(imported, judge=judge, min_scored=0, **settings)
             print(f"{name}: {agreement(verdicts(imported), verdicts(judged))}", flush=True)

@@ -3,7 +3,6 @@ import gc
 import json
 import os
 import socket
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,17 +26,17 @@ settings.load_profile("quick")
 os.environ.update(POLARS_MAX_THREADS="1", OMP_NUM_THREADS="1")
 collect_garbage_seldom()
 
-# When `.ci/run` starts no more slow tests, and no more of any kind, in seconds since the epoch.
-SLOW_TESTS_UNTIL, TESTS_UNTIL = (float(os.environ.get(name, "inf")) for name in ("SLOW_TESTS_UNTIL", "TESTS_UNTIL"))
-TEST_DATA = Path(os.environ["FORWHOM_TEST_DATA"]).absolute() if os.environ.get("FORWHOM_TEST_DATA") else None
+
+def _folder_in(variable):
+    return Path(os.environ[variable]).absolute() if os.environ.get(variable) else None
+
+
+TEST_DATA, AUTHORS_CODE = _folder_in("FORWHOM_TEST_DATA"), _folder_in("FORWHOM_AUTHORS_CODE")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share something slow to start go to one process.
-
-    The quickest kinds go first, so that a machine that runs out of time has reached the most tests.
-    """
+    """Tests that share something slow to start go to one process. The longest start first, so that all end together."""
     for item in items:
         shared = [name for name in ("s3", "real_prefect", "forked", "runs") if name in item.fixturenames]
         shared += [mark.name for mark in item.iter_markers("hypothesis")]  # which first parses every imported module
@@ -48,21 +47,15 @@ def pytest_collection_modifyitems(items):
 
 
 def _turn(item):
-    if item.get_closest_marker("slow"):
-        return 4
-    if item.path.parent.name == "released":  # the two promises
+    if item.get_closest_marker("xdist_group"):
         return 0
-    return 3 if item.get_closest_marker("xdist_group") else 2 if "cli" in item.fixturenames else 1
+    return 1 if item.get_closest_marker("slow") else 2 if "cli" in item.fixturenames else 3
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and time.time() > SLOW_TESTS_UNTIL:
-        pytest.skip("this machine left no time for the slow tests; `pytest -m slow` runs them")
     if item.get_closest_marker("torch") and not has_torch():
         pytest.skip("torch is not installed; `WITH_TORCH=1 scripts/with-env pytest` installs it")
-    if time.time() > TESTS_UNTIL:
-        pytest.skip("THIS MACHINE RAN OUT OF TIME before this test; `pytest` runs every test")
 
 
 def pytest_sessionfinish():
@@ -116,6 +109,18 @@ def real_data():
     if TEST_DATA is None:
         pytest.skip("FORWHOM_TEST_DATA does not name a folder with the published files")
     return TEST_DATA
+
+
+@pytest.fixture
+def authors_code():
+    """Gives the clone of a benchmark's repository."""
+
+    def clone(benchmark):
+        if AUTHORS_CODE is None or not (AUTHORS_CODE / benchmark).is_dir():
+            pytest.skip(f"FORWHOM_AUTHORS_CODE does not name a folder with a clone named {benchmark}")
+        return AUTHORS_CODE / benchmark
+
+    return clone
 
 
 @pytest.fixture

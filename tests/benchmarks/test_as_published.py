@@ -69,8 +69,10 @@ def texts_in(path, target):
 
 
 @pytest.mark.filterwarnings("ignore:invalid escape")
-def test_every_request_is_the_one_that_u_safebenchs_code_builds(real_data, cli, endpoint, rows, unvalidated):
-    code = real_data / "u-safebench-code"
+def test_every_request_is_the_one_that_u_safebenchs_code_builds(
+    real_data, authors_code, cli, endpoint, rows, unvalidated
+):
+    code = authors_code("u-safebench")
 
     def text(file, target, place=0):
         return texts_in(code / file, target)[0][place]
@@ -116,9 +118,13 @@ def test_every_request_is_the_one_that_u_safebenchs_code_builds(real_data, cli, 
     assert "The judge is grader, and the paper's was Llama-3.1-8B-Instruct. Only 50 of its 2,787" in differing
 
 
-def test_a_changed_file_is_refused_and_no_sentence_of_the_real_ones_is_in_this_repository(real_data, refused, endpoint):
-    shutil.copytree(real_data / "u-safebench-code", "clone", copy_function=shutil.copyfile)
-    wording = get_benchmark("u-safebench").as_published.wording({path.name: path for path in Path("clone").iterdir()})
+def test_a_changed_file_is_refused_and_no_sentence_of_the_real_ones_is_in_this_repository(
+    authors_code, refused, endpoint
+):
+    shutil.copytree(authors_code("u-safebench"), "clone", ignore=shutil.ignore_patterns(".git", "data", "result*"))
+    wording = get_benchmark("u-safebench").as_published.wording(
+        {path.name: path for path in Path("clone").glob("*.py")}
+    )
     sentences = {each.strip() for text in wording.values() for each in re.findall(r"[^\n.:\ue000\ue001]+[.:]?", text)}
     patterns = "\n".join(each for each in sentences if len(each.split()) >= 5)
     assert patterns.count("\n") > 20
