@@ -56,8 +56,8 @@ class Mind:
 class ScriptedAssistant(ScriptedEndpoint):
     """It serves the judge too. `respond` gets each turn and the mind's answer, and may return another reply."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, port=0):
+        super().__init__(port)
         self.root = self.url.removesuffix("/v1")
         self.mind, self.turns, self.deleted = Mind(), [], []
         self.respond = lambda turn, answer: None
