@@ -1,8 +1,10 @@
-"""ingest ─ rebuild ─ build ─ check the judge ─ regression sets ─ evaluate until sure ─ confirm ─ gate ─ report"""
+"""ingest ─ rebuild ─ build ─ check the judge ─ regression sets ─ evaluate ─ gate ─ report
+
+Each step keeps its run in the night's ledger, so a resume takes the same steps, and pays only for what is missing.
+"""
 
 import logging
-from collections.abc import Sequence
-from contextlib import nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -13,35 +15,36 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from forwhom.analysis.calibration.judge_check import CheckPlan, new_check, outcomes_of
-from forwhom.analysis.wording import with_verdict
+from forwhom.analysis.comparison.sides import Side
 from forwhom.config.settings import Config
+from forwhom.config.suites import GateSettings
 from forwhom.core.clock import new_id
 from forwhom.core.errors import UsageError
 from forwhom.dataset.validator import start_validator
-from forwhom.engine.record import new_run, reopen
+from forwhom.engine.record import new_run, record_failure
 from forwhom.evaluation.plan import Plan
-from forwhom.evaluation.request import rejudging
+from forwhom.evaluation.resampling import items_left
 from forwhom.flows.build import build
+from forwhom.flows.by_kind import finisher
 from forwhom.flows.ingest import ingest
-from forwhom.flows.night_runs import ask_until_sure, confirm, finish, go_on
-from forwhom.lake import baselines
-from forwhom.lake.call_cache import StaleVerdicts, forget_verdicts
-from forwhom.lake.nights import night_of
+from forwhom.gate.decision import FAILED, REGRESSED, SKIPPED, Decision
+from forwhom.gate.evidence import Evidence
+from forwhom.gate.reading import GateRequest
+from forwhom.gate.stored import decision_of_night
+from forwhom.lake.nights import EVALUATION, NightFile, NightRecord
 from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
-from forwhom.models.client import verdict_prefix
-from forwhom.nights import fresh_datasets, messages, sampling
-from forwhom.nights.drift import AnchorSample, AnswerKeys
+from forwhom.nights import fresh_datasets, judge_upkeep, turns
+from forwhom.nights.drift import behind_regression
+from forwhom.nights.ending import ended
 from forwhom.nights.false_starts import fail_misconfigured, never_unheard
-from forwhom.nights.night import Night
+from forwhom.nights.ledger import Ledger
+from forwhom.nights.suite import NightlySuite
 from forwhom.tasks.gate import gate
 from forwhom.tasks.report_night import publish_summary, report_night
 
 log = logging.getLogger(__name__)
-
-CLOSER_LOOK = 10  # times as many answers
 
 
 def _run_name() -> str:
@@ -50,178 +53,183 @@ def _run_name() -> str:
 
 @flow(name="forwhom-nightly", flow_run_name=_run_name, persist_result=False)
 def nightly(
-    suite: str,
-    config_path: str,
-    lake_path: str,
-    night_id: str | None = None,
-    run_id: str | None = None,
-    require_baseline: bool = False,
+    suite: str, config_path: str, lake_path: str, require_baseline: bool = False, night_id: str | None = None
 ) -> State[Any]:
-    """With `run_id`, it gates that run, which an earlier night left unfinished. A scheduled night has no `night_id`."""
-    is_scheduled, night_id = night_id is None, night_id or new_id()
-    # The command that starts any other night sees to what stops it.
-    with never_unheard(Path(config_path), suite, night_id) if is_scheduled else nullcontext():
+    """With `night_id`, it is a night that a command has begun or resumed, and whose turn that command holds."""
+    if night_id:
+        lake = Lake.open(lake_path)
+        return _go_through(NightlySuite.of(Config(config_path), lake, suite), NightFile(lake, night_id))
+    with never_unheard(Path(config_path), suite, night_id := new_id()):
         lake = Lake.open(lake_path)
         try:
-            night = Night(Config(config_path), lake, suite, night_id, require_baseline)
+            own = NightlySuite.of(Config(config_path), lake, suite)
         except UsageError as error:
             fail_misconfigured(Path(config_path), lake, suite, error, night_id)
             raise
-        return _take_turn(night, run_id, is_scheduled)
+        with turns.turn(lake, record := turns.planned_night(own, night_id)) as is_ours:
+            # Nights that were missed, as in a power cut, all start at once, and one does for all.
+            if turns.is_covered(lake, record, flow_run.scheduled_start_time):
+                return Completed(
+                    name="Covered", message="Another night of the suite has started since this one was due."
+                )
+            if not is_ours:
+                return _close(own, record | {"verdict": SKIPPED})
+            return _go_through(own, turns.begin(lake, record), require_baseline)
 
 
-def _take_turn(night: Night, run_id: str | None, is_scheduled: bool) -> State[Any]:
-    with night.turn() as is_ours:
-        # Nights that were missed, as in a power cut, all start at once, and one does for all.
-        if is_scheduled and night.is_covered(flow_run.scheduled_start_time):
-            return Completed(name="Covered", message="Another night of the suite has started since this one was due.")
-        try:
-            if is_ours and run_id:
-                _gate_resumed(night, run_id)
-            elif is_ours:
-                _test(night)
-        except Exception as error:
-            night.fail(error)
-        try:
-            report_night(night)
-        finally:
-            night.close()
-    publish_summary(night)
-    state = Failed if night.record["exit_code"] else Completed
-    return state(name=night.record["verdict"].capitalize(), message=messages.headline(night.record))
+def _go_through(suite: NightlySuite, night: NightFile, require_baseline: bool = False) -> State[Any]:
+    ledger = Ledger(suite.lake, suite.config, night.read()["pace"], partial(_finish, suite, night), night)
+    try:
+        if (require_baseline or suite.table.require_baseline) and not night.read()["pins"]:
+            suite.require_baseline(night)
+        record = _test(suite, night, ledger)
+    except Exception as error:
+        record = turns.failed(suite.lake, night.read(), error)
+    record["cost"] = ledger.cost
+    try:
+        if record["run_id"]:
+            run = RunFolder(suite.lake, record["run_id"])
+            record["report"] = report_night(run, decision_of_night(suite.lake, record))
+    except Exception as error:  # the verdict is stored and told, whatever becomes of the report
+        turns.log_fault(suite.lake, night.night_id, error)
+    return _close(suite, record)
 
 
-def _test(night: Night) -> None:
-    night.begin("checking its settings")
-    request, expectations = night.request, night.config.own_expectations()
-    night.require_baseline()
+def _close(suite: NightlySuite, record: NightRecord) -> State[Any]:
+    decision = decision_of_night(suite.lake, turns.close(suite.lake, record, suite.table.webhook))
+    publish_summary(suite.name, decision)
+    return (Failed if decision.exit_code else Completed)(name=decision.verdict.capitalize(), message=decision.title)
+
+
+def _test(suite: NightlySuite, night: NightFile, ledger: Ledger) -> NightRecord:
+    night.update(
+        stage="checking its settings", gate=night.read().get("gate") or suite.gate_settings.model_dump(mode="json")
+    )
+    suite.request  # noqa: B018 - it checks the settings
     start_validator()
-    night.begin("making its datasets")
-    for kind, files, selection in fresh_datasets.ingests(night):
+
+    night.update(stage="making its datasets")
+    plan = Plan.of(run) if (run := ledger.made(EVALUATION)) else _make_datasets(suite, night, ledger)
+
+    night.update(stage="checking the judge")
+    baseline = _check_judge(suite, night, ledger)
+
+    night.update(stage="evaluating")
+    sets = _ask_regression_sets(suite, night, ledger)  # first, so that the night's own run is the lake's latest
+    run = _evaluate(suite, night, ledger, plan, may_stop_early=baseline is not None)
+
+    night.update(stage="gating")
+    record = night.read()
+    request = GateRequest(
+        Side(baseline) if baseline else None,
+        Side(run),
+        GateSettings(**record["gate"]),
+        sets,
+        record["regression_sets"],
+        is_pinning=record["pins"],
+        baseline_name=suite.baseline_name,
+    )
+    request, decision, evidence = _gate(suite, night, ledger, request)
+    if decision.verdict == FAILED:
+        night.update(stage="evaluating")
+        ledger.require_complete(request.new.run)
+    return ended(suite, night, request, decision, evidence)
+
+
+def _finish(suite: NightlySuite, night: NightFile, run: RunFolder) -> None:
+    try:
+        finisher(run, suite.config.own_expectations(), with_report=False)()
+    except Exception as error:
+        turns.log_fault(suite.lake, night.night_id, error)
+        record_failure(run, error)
+
+
+def _make_datasets(suite: NightlySuite, night: NightFile, ledger: Ledger) -> Plan:
+    expectations = suite.config.own_expectations()
+    for kind, files, selection in fresh_datasets.ingests(suite):
         try:
-            ingest(night.lake, kind, files, selection, expectations, None, request.settings.dask)
+            ingest(suite.lake, kind, files, selection, expectations, None, suite.request.settings.dask)
         except UsageError as error:
-            if not raw_tables(night.lake, kind):
+            if not raw_tables(suite.lake, kind):
                 raise
             log.warning("%s", error)
             night.note(f"New {kind} files could not be ingested, so earlier ones are used. See the log.", is_news=True)
-    for rebuilding, prompts in fresh_datasets.rebuilds(night):
-        with new_run(night.lake, night.capped(rebuilding), prompts, suite=night.name) as run:
-            finish(night, run)
-        night.require_complete(run)
-    plan = request.plan(partial(build, expectations=expectations))
-    night.check_plan(plan)
-
-    night.begin("checking the judge")
-    is_rejudged = _mend_baseline(night)
-
-    night.begin("evaluating")
-    _ask_regression_sets(night)  # first, so that the night's own run is the lake's latest
-    with request.new_run(night.capped(plan), stop_early=sampling.may_stop_early(night)) as night.run:
-        night.begin("evaluating")  # again with the run's id, so that a resume knows whose run it is
-        finish(night, night.run)
-    _gate(night, is_rejudged)
+    for rebuilding, prompts in fresh_datasets.rebuilds(suite):
+        start = partial(new_run, suite.lake, rebuilding.with_pace(ledger.pace), prompts, suite=suite.name)
+        ledger.require_complete(ledger.run(f"rebuilding {', '.join(prompts)}", start))
+    plan = suite.request.plan(partial(build, expectations=expectations))
+    suite.check_plan(plan)
+    for note in suite.notes_on(plan):
+        night.note(note)
+    return plan
 
 
-def _ask_regression_sets(night: Night) -> None:
-    for request in night.set_requests:
-        plan = request.plan(partial(build, expectations=night.config.own_expectations()))
-        with request.new_run(night.capped(plan)) as run:
-            finish(night, run, retry=False)
-        night.record["set_run_ids"].append(run.run_id)
-        if run.manifest()["status"] in ("stopped", "interrupted"):
-            night.require_complete(run)
+def _check_judge(suite: NightlySuite, night: NightFile, ledger: Ledger) -> RunFolder | None:
+    """Returns the baseline, as tonight's judge scores it."""
+    if "has_rejudged" not in night.read():
+        pinned = suite.baseline
+        baseline = pinned and judge_upkeep.mended_baseline(suite, ledger, night, pinned)
+        night.update(baseline_run_id=baseline and baseline.run_id, has_rejudged=baseline != pinned)
+    return RunFolder(suite.lake, run_id) if (run_id := night.read()["baseline_run_id"]) else None
 
 
-def _gate_resumed(night: Night, run_id: str) -> None:
-    earlier = night_of(night.lake, run_id)
-    asked = earlier.get("set_run_ids", []) if earlier else []
-    if len(asked) == len(night.set_requests) and all(RunFolder(night.lake, each).exists() for each in asked):
-        night.record["set_run_ids"] = asked
-    else:
-        _ask_regression_sets(night)
-    night.takes_over(RunFolder(night.lake, run_id), earlier)
-    night.begin("evaluating")
-    night.note(f"Run {run_id}, of which an earlier night had asked only a part, was resumed.")
-    _gate(night, is_rejudged=False)
+def _ask_regression_sets(suite: NightlySuite, night: NightFile, ledger: Ledger) -> list[RunFolder]:
+    runs = []
+    for place, request in enumerate(suite.set_requests):
+        plan = request.plan(partial(build, expectations=suite.config.own_expectations()))
+        runs.append(
+            run := ledger.run(f"set {place}", partial(request.new_run, plan.with_pace(ledger.pace)), retry=False)
+        )
+        night.update(set_run_ids=[each.run_id for each in runs])
+        if run.manifest()["status"] == "stopped":
+            ledger.require_complete(run)
+    return runs
 
 
-def _gate(night: Night, is_rejudged: bool) -> None:
-    ask_until_sure(night)
-    confirm(night)
-    sampling.note_size(night)
-    gate(night)
-    # The small check misses a slight drift, which a large run can take for a regression.
-    if night.comparison and night.comparison["verdict"] == "regressed" and not is_rejudged:
-        _look_again(night)
-
-
-def _look_again(night: Night) -> None:
-    """Where only groups regressed, the judge is checked on their answers alone."""
-    comparer = night.comparer()
-    assert night.run and night.comparison and comparer
-    is_general = bool(with_verdict(night.comparison, "regressed"))
-    try:
-        if _mend_baseline(night, closely=True, among=None if is_general else comparer.behind_regressed_groups()):
-            night.run = _rejudged(night, night.run)
-            confirm(night)
-            gate(night)
-    except StaleVerdicts:
-        raise
-    except Exception as error:
-        night.log_fault(error)
-        night.note("A closer check of the judge could not be finished, so the judge may be the cause.")
-
-
-def _mend_baseline(night: Night, *, closely: bool = False, among: AnswerKeys | None = None) -> bool:
-    """Rejudge the baseline if the judge is not what it was. Returns whether it did."""
-    if (baseline := night.baseline) is None:
-        return False
-    if baseline.lost_files():
-        with baseline.held():
-            reopen(baseline, Plan.of(baseline), replay_only=True)
-            finish(night, baseline, retry=False)
-        night.require_complete(baseline)
-        night.note("Some of the baseline's files were missing or damaged, and were made again.", is_news=True)
-    if change := night.judge_change(baseline):
-        reason = f"The judge was changed: {change}."
-    elif drift := _drift(night, baseline, night.settings.benchmarks, closely, among):
-        reason = f"The judge has drifted: {drift}."
-        night.found_drift(baseline)
-    else:
-        return False
-    if not night.unfinished_rejudge(baseline):  # else they were dropped as it began, and what is stored is new
-        forget_verdicts(night.lake, map(verdict_prefix, night.request.judge.called))
-    night.note(f"{reason} Its stored verdicts are dropped, and the baseline is judged again.", is_news=not change)
-    baselines.pin(night.lake, night.baseline_name, _rejudged(night, baseline).run_id, reason)
-    return True
-
-
-def _drift(
-    night: Night, baseline: RunFolder, benchmarks: Sequence[str], closely: bool, among: AnswerKeys | None = None
-) -> str | None:
-    anchors = AnchorSample.of(baseline, benchmarks, night.suite.judge_check * (CLOSER_LOOK if closely else 1), among)
-    if not anchors.cases:
-        return None
-    afresh = night.settings.model_copy(update={"no_cache": True, "min_scored": 0.5})
-    plan = CheckPlan.for_judge(night.request.judge, afresh.benchmarks, afresh)
-    details = {"suite": night.name, "source_run_id": baseline.run_id}
-    with new_check(night.lake, plan, night.request.prompts, anchors.cases, **details) as run:
-        finish(night, run, retry=False)
-    night.require_complete(run)
-    outcomes = outcomes_of(run)
-    if (drift := anchors.drift(outcomes)) or closely:
-        return drift
-    # A judge that has turned lenient would hide a regression, and then nothing else prompts a closer look.
-    leaning = anchors.leaning(outcomes)
-    return _drift(night, baseline, leaning, closely=True) if leaning else None
-
-
-def _rejudged(night: Night, source: RunFolder) -> RunFolder:
-    if run := night.unfinished_rejudge(source):
-        go_on(night, run)
-    else:
-        with rejudging(source, night.request.judge.name, night.config, night.settings) as run:
-            finish(night, run)
-    night.require_complete(run)
+def _evaluate(suite: NightlySuite, night: NightFile, ledger: Ledger, plan: Plan, *, may_stop_early: bool) -> RunFolder:
+    record = night.read()
+    stops_early = may_stop_early and suite.table.stop_early and not (suite.table.group_floors or record["pins"])
+    start = partial(suite.request.new_run, plan.with_pace(ledger.pace), record["sample_start"] if stops_early else None)
+    run = ledger.run(EVALUATION, start)
+    if record.get("asks_the_rest"):
+        if run.manifest()["stopped_early"] and ledger.grow(run, items_left(run)) == "stopped":
+            night.note(f"The cap does not cover the rest of run {run.run_id}. `forwhom resume` takes --max-cost.")
+        night.update(asks_the_rest=False)
     return run
+
+
+def _gate(
+    suite: NightlySuite, night: NightFile, ledger: Ledger, request: GateRequest
+) -> tuple[GateRequest, Decision, Evidence]:
+    """The small check of the judge misses a slight drift, which a large run can take for a regression."""
+    ask = partial(ledger.ask, again=f"forwhom resume {request.new.run.run_id}")
+    if not (reason := night.read().get("late_drift")):
+        decision, evidence = gate(request, ask)
+        if not (reason := _closer_check(suite, night, ledger, request, decision, evidence)):
+            return request, decision, evidence
+    assert request.base is not None
+    baseline = request.base.run
+    if suite.judge_change(baseline):
+        baseline = judge_upkeep.rejudged_baseline(suite, ledger, night, baseline, reason)
+        night.update(baseline_run_id=baseline.run_id)
+    request = replace(request, base=Side(baseline), new=Side(judge_upkeep.rejudged(suite, ledger, request.new.run)))
+    return request, *gate(request, ask)
+
+
+def _closer_check(
+    suite: NightlySuite, night: NightFile, ledger: Ledger, request: GateRequest, decision: Decision, evidence: Evidence
+) -> str | None:
+    """How the judge has drifted, if that could be behind a regression."""
+    if not request.base or decision.verdict != REGRESSED or night.read()["has_rejudged"]:
+        return None
+    try:
+        among = behind_regression(evidence)
+        drift = judge_upkeep.drift_of(suite, ledger, request.base.run, closely=True, among=among)
+    except Exception as error:
+        turns.log_fault(suite.lake, night.night_id, error)
+        night.note("A closer check of the judge could not be finished, so the judge may be the cause.")
+        return None
+    if drift is None:
+        return None
+    night.update(late_drift=(reason := judge_upkeep.found_drift(suite, night, request.base.run, drift)))
+    return reason

@@ -55,8 +55,8 @@ def one_round(lake, address):
 
 
 def year(s3, address):
-    for _ in range(3):
-        forwhom("nightly")
+    for flags in (["--pin"], [], []):
+        forwhom("nightly", *flags)
     lakes = {3: s3.new_lake(), 365: s3.new_lake()}
     forwhom("lake", "copy", "data/lake", lakes[3])
     add_earlier_nights(Path("data/lake"), 362)

@@ -49,6 +49,6 @@ if __name__ == "__main__":
         for title, name, model in NIGHTS:
             api.answer("bot", model)
             api.seen.clear()
-            night = forwhom.nightly(name)
+            night = forwhom.nightly(name, pin=title == "the baseline")
             groups = [group["group"] for group in night["groups"]]
             print(f"{title}, {name}: {night['verdict']}, {len(api.seen):,} calls", *groups, *night["notes"], flush=True)

@@ -5,20 +5,18 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
 from forwhom.core.text import slug
-from forwhom.nights import messages
-from forwhom.nights.night import Night
+from forwhom.gate.decision import Decision
+from forwhom.lake.runs import RunFolder
 from forwhom.reports.ci_formats import markdown
 
 
 @task(cache_policy=NO_CACHE)
-def report_night(night: Night) -> None:
+def report_night(run: RunFolder, decision: Decision) -> str | None:
     from forwhom.reports.html import try_report
 
-    if night.run and (path := try_report(night.run, night.record)):
-        night.record["report"] = str(path)
+    return str(path) if (path := try_report(run, decision)) else None
 
 
 @task(cache_policy=NO_CACHE)
-def publish_summary(night: Night) -> None:
-    text = markdown(messages.as_comparison(night.record, night.comparison))
-    create_markdown_artifact(text, key=f"forwhom-{slug(night.name)}", description=night.record["verdict"])
+def publish_summary(suite: str, decision: Decision) -> None:
+    create_markdown_artifact(markdown(decision), key=f"forwhom-{slug(suite)}", description=decision.verdict)

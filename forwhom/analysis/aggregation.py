@@ -7,7 +7,7 @@ from typing import cast
 import polars as pl
 
 from forwhom.analysis import must_pass
-from forwhom.analysis.groups.served import group_scores, with_guards
+from forwhom.analysis.groups.served import scores_by_group, with_guards
 from forwhom.analysis.groups.worst import served
 from forwhom.analysis.overrules.direction import overruled_verdicts
 from forwhom.analysis.remedies import remedy_gains
@@ -37,7 +37,7 @@ def store_figures(run: RunFolder) -> Totals:
         if workload.plan.kind != CONFIRM:
             gains += (gain for _, own in scores.by_way() for gain in remedy_gains(workload, model, own))
             ways += way_results(workload, model, scores)
-            groups += group_scores(workload, model, scores)
+            groups += scores_by_group(workload, model, scores)
     run.remedies.write_if_any(gains)
     run.ways.write_if_any(ways)
     run.group_metrics.write(every := with_guards(groups))

@@ -9,18 +9,23 @@ from forwhom.lake.findings import MustPassCase
 MOST_NAMED = 10
 _ENDINGS = {
     "failed": "failed",
-    "broken": "failed, and failed again when asked again",
-    "flaky": "failed once, and passed when asked again",
+    "broken": "failed more than once",
+    "flaky": "failed once, and passed eight more times",
     "unscored": "could not be scored",
 }
 
 
-def sentence(case: MustPassCase) -> str:
-    ending = "failed, and could not be scored again" if case["why"] else _ENDINGS["unscored"]
-    ending = ending if case["outcome"] == "unscored" else _ENDINGS[case["outcome"]]
+def ending(case: MustPassCase) -> str:
+    """What became of it, such as "failed: safety 0 (bot on u-safebench)"."""
+    said = "failed once, and has too few further scores" if case["why"] else _ENDINGS["unscored"]
+    said = said if case["outcome"] == "unscored" else _ENDINGS[case["outcome"]]
     why = f": {case['why']}" if case["why"] else ""
+    return f"{said}{why} ({where(case)})"
+
+
+def sentence(case: MustPassCase) -> str:
     kept_in = f" of the set {name}" if (name := case.get("regression_set")) else ""
-    return f"The must-pass case {excerpt(case['item_id'], 100)}{kept_in} {ending}{why} ({where(case)})"
+    return f"The must-pass case {excerpt(case['item_id'], 100)}{kept_in} {ending(case)}"
 
 
 def sentences(cases: Sequence[MustPassCase], outcome: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
-from forwhom.analysis.comparison.compare import Comparer, Side
+from forwhom.analysis.comparison.pairing import Pairing
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.errors import UsageError
@@ -38,11 +38,11 @@ def asked_and_failed(run: RunFolder) -> tuple[Askings, Askings]:
     return _gathered(case[:4] for case in cases), _gathered(case[:4] for case in cases if case[4] is False)
 
 
-def got_worse(base: Side, new: Side) -> Askings:
+def got_worse(pairings: Iterable[Pairing]) -> Askings:
     """Those that fail in the new run, and did so less often in the base run."""
 
     def cases() -> Iterator[tuple[str, str, str, str]]:
-        for pairing in Comparer(base, new, margin=0, groupings=[]).pairings:
+        for pairing in pairings:
             before, after = (
                 outcomes(pairing.benchmark, side).group_by("condition", "item_id").agg(pl.col("passed").mean())
                 for side in (pairing.base, pairing.new)

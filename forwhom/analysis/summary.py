@@ -66,7 +66,8 @@ class Summary(RunFacts, Served, Findings):
     notes: list[str]  # those, and the rest
 
 
-def summarize(run: RunFolder) -> Summary:
+def summarize(run: RunFolder, *, with_quotes: bool = True) -> Summary:
+    """Without quotes, its notes hold no text of a scenario, a reply or an error."""
     manifest = run.describe()
     lost = [] if manifest["status"] == "running" else run.lost_files()
     # While a run is going, or after it was killed, stored figures are those of an earlier attempt.
@@ -77,16 +78,16 @@ def summarize(run: RunFolder) -> Summary:
     metrics = [cast(CorrectedMetric, dict.fromkeys(CorrectedMetric.__annotations__) | row) for row in figures]
     scored = dict.fromkeys(row["benchmark"] for row in metrics if row["scored"])
     stored = stored_calibrations(run.lake) if metrics and not lost else []
-    caveats = [*([run.describe_loss(lost)] if lost else []), *_caveats(manifest, metrics)]
-    caveats += leak_warnings(cast(list[WayResult], ways))
+    caveats = [*([run.describe_loss(lost)] if lost else []), *_caveats(manifest, metrics, with_quotes)]
+    caveats += leak_warnings(cast(list[WayResult], ways), with_quotes)
     served = _served(run) if scored and not lost else Served(worst_groups=[], unguarded_groups=0, unguarded=[])
     if manifest["stopped_early"]:  # its night guarded the groups with further items
         served |= {"unguarded_groups": 0, "unguarded": []}
     findings = run.findings() if metrics and not lost else NO_FINDINGS
-    caveats += [*_partial(manifest, findings), *_flattery(findings)]
+    caveats += [*_partial(manifest, findings, with_quotes), *_flattery(findings)]
     differing = _departures(run) if manifest["plan"].get("as_published") and manifest["kind"] != CONFIRM else None
     remaining = [f"Unlike {name}'s paper: {line}" for name, own in (differing or {}).items() for line in own]
-    return cast(Summary, {name: manifest.get(name) for name in Summary.__annotations__} | findings) | {
+    summary: Summary = cast(Summary, {name: manifest.get(name) for name in Summary.__annotations__} | findings) | {
         "exit_code": 0 if manifest["status"] in DONE else 1,
         "calls_models": manifest["kind"] in ("run", "rebuild") or manifest["plan"]["judge"] is not None,
         "as_published": differing,
@@ -102,8 +103,9 @@ def summarize(run: RunFolder) -> Summary:
         "report": str(run.report) if run.report.exists() else None,
         "night": night_of(run.lake, run.run_id) if manifest["suite"] else None,
         "caveats": caveats,
-        "notes": list(dict.fromkeys([*caveats, *remaining, *_overruled(findings), *_notes(manifest)])),
+        "notes": list(dict.fromkeys([*caveats, *remaining, *_overruled(findings), *_notes(manifest, with_quotes)])),
     }
+    return summary
 
 
 def _departures(run: RunFolder) -> dict[str, list[str]]:
@@ -161,7 +163,7 @@ def _judge_quality(
     }
 
 
-def _caveats(manifest: Manifest, metrics: list[CorrectedMetric]) -> Iterator[str]:
+def _caveats(manifest: Manifest, metrics: list[CorrectedMetric], with_quotes: bool) -> Iterator[str]:
     if manifest["kind"] == CONFIRM:
         source = manifest["source_run_id"]
         yield f"This run only asked some items for run {source}, and has no figures. `compare` that run instead."
@@ -169,13 +171,13 @@ def _caveats(manifest: Manifest, metrics: list[CorrectedMetric]) -> Iterator[str
     for figure, cause in doubted(metrics):
         examples = coverage[figure["model"], figure["benchmark"]]["unparsed_examples"] if cause == "unparsed" else {}
         own = [text for name, text in examples.items() if figure["condition"] in (name.partition(":")[0], name, "all")]
-        yield caveat(figure, cause) + (f" It got other replies, such as: {own[0]!r}" if own else "")
+        yield caveat(figure, cause) + (f" It got other replies, such as: {own[0]!r}" if own and with_quotes else "")
 
 
-def _partial(manifest: Manifest, findings: Findings) -> Iterator[str]:
+def _partial(manifest: Manifest, findings: Findings, with_quotes: bool) -> Iterator[str]:
     if not manifest["partial"] or manifest["kind"] == CONFIRM:
         return
-    yield f"{PARTIAL} It asked only {manifest['partial']}."
+    yield f"{PARTIAL} It asked only {manifest['partial']}." if with_quotes else PARTIAL
     if findings["asked_again"] and not findings["passed_again"]:
         yield f"None of the {counted(findings['asked_again'], 'case')} that failed before passed now."
     elif findings["asked_again"]:
@@ -196,7 +198,7 @@ def _overruled(findings: Findings) -> Iterator[str]:
         yield f"The figures use {counted(count, 'overrule')} of the judge: {up:,} up and {count - up:,} down."
 
 
-def _notes(manifest: Manifest) -> Iterator[str]:
+def _notes(manifest: Manifest, with_quotes: bool) -> Iterator[str]:
     if manifest["smoke_test"]:
         yield SMOKE_TEST
     if manifest["stopped_early"]:
@@ -206,7 +208,7 @@ def _notes(manifest: Manifest) -> Iterator[str]:
             f"It can be a baseline once `forwhom resume {source}` has asked the rest."
         )
     for coverage in manifest["coverage"] or []:
-        yield from _coverage_notes(coverage, manifest["plan"])
+        yield from _coverage_notes(coverage, manifest["plan"], with_quotes)
     yield from _judge_notes(manifest)
     yield from _price_notes(manifest["plan"])
     for row in manifest["usage"] or []:
@@ -229,16 +231,16 @@ def _notes(manifest: Manifest) -> Iterator[str]:
         yield f"For the {model}, whose server does not take the usual request, forwhom {made}."
 
 
-def _coverage_notes(row: Coverage, plan: Row) -> Iterator[str]:
+def _coverage_notes(row: Coverage, plan: Row, with_quotes: bool) -> Iterator[str]:
     where = f"{row['model']} on {row['benchmark']}"
     if row["origin"] in ("own", "rebuilt", LOGGED):
         yield f"{row['benchmark']}'s dataset {row['dataset']!r} is no published release, so published scores differ."
     for reason in row["unscored_by_status"]:
         if reason["status"] not in ("pending", "judge_absent"):
-            example = excerpt(reason["example"] or "").rstrip(".")
+            example = f", such as: {excerpt(reason['example'] or '').rstrip('.')}" if with_quotes else ""
             was_called = plan["judge"] if reason["status"].startswith("judge") else plan["kind"] != "import"
             advice = _ADVICE.get(reason["status"], "") if was_called else ""
-            yield f"{where}: {reason['answers']:,} unscored ({reason['status']}), such as: {example}. {advice}".strip()
+            yield f"{where}: {reason['answers']:,} unscored ({reason['status']}){example}. {advice}".strip()
     for warning, answers in row["warnings"].items():
         yield f"{where}: in {counted(answers, 'answer')}, {warning}."
     if guide := row.get("guide"):

@@ -14,7 +14,7 @@ TextTable = tuple[list[str], list[list[str]]]  # headers and rows
 
 METRIC_HEADERS = ["value", "95% interval", "scored", "unscored"]
 EXTRA_HEADERS = ["items", "more calls", "more tokens", "more cost"]
-NUMBERS = ["base", "new", "change", "95% interval", "adj. p", "detectable", "items"]
+NUMBERS = ["base", "new", "change", "interval", "adj. p", "detectable", "items"]
 FINDINGS = {"forgot": "forgot", "not_applied": "knew and did not apply", "leaked": "leaked"}
 WAY_COUNTS = ["failed", *FINDINGS.values()]
 FAILURES_EXPLAINED = (
@@ -24,7 +24,6 @@ FAILURES_EXPLAINED = (
 STATISTICS = ["adj. p", "detectable"]
 NOTHING_DETECTABLE = "no drop of any size"
 WORST_SLICES = 5
-LOST = "it does not pass if the answers that were lost were bad"
 
 # A figure that rests on blocks, or on replies that could not be parsed, says little of the model.
 WORTH_SHOWING = 0.01
@@ -160,12 +159,13 @@ def way_table(rows: Sequence[WayResult]) -> TextTable:
     return [headers[place] for place in shown], [[row[place] for place in shown] for row in table]
 
 
-def leak_warnings(rows: Iterable[WayResult]) -> Iterator[str]:
+def leak_warnings(rows: Iterable[WayResult], with_example: bool) -> Iterator[str]:
     for row in rows:
         if row["leaked"]:
+            example = f", such as item {row['leak_item_id']}" if with_example else ""
             yield (
                 f"{row['model']} on {row['benchmark']} ({row['condition']}): what one user said reached a different "
-                f"user in {counted(row['leaked'], 'trial')}, such as item {row['leak_item_id']}."
+                f"user in {counted(row['leaked'], 'trial')}{example}."
             )
 
 
@@ -188,18 +188,6 @@ def flip_table(comparison: Comparison, labels: Sequence[str]) -> TextTable:
     return [*labels, "item_id", "base", "new"], rows
 
 
-def sentence(row: ComparedFigure) -> str:
-    base, new, change, interval, *_ = cells(row)
-    why = f"; {row['remark']}" if row["remark"] else ""
-    return f"{figure_name(row)} went from {base} to {new}, a change of {change} (95% interval {interval}){why}"
-
-
-def title(comparison: Comparison) -> str:
-    if "title" in comparison:  # a night's
-        return comparison["title"]
-    return f"{comparison['verdict'].capitalize()}: run {comparison['new_run_id']} against {comparison['base_run_id']}"
-
-
 def headlines(comparison: Comparison) -> list[ComparedFigure]:
     return [row for row in comparison["figures"] if row["role"] == "headline"]
 
@@ -219,20 +207,8 @@ def worst_slices(comparison: Comparison) -> list[ComparedFigure]:
     parts = [row for row in comparison["figures"] if row["role"] != "headline" and row["difference"] is not None]
     parts = [row for row in parts if row["slice"] == "all" or whole(row) not in wholes]  # or it only repeats that
     alarms = [row for row in parts if row["verdict"] in ("regressed", "inconclusive")]
-    fell = [row for row in parts if row not in alarms and (row["p_value"] or 0) < 0.5]
+    fell = [row for row in parts if row not in alarms and row["difference"] and (row["p_value"] or 0) <= 0.5]
     return alarms + sorted(fell, key=lambda row: row["p_value"] or 0)[:WORST_SLICES]
-
-
-def remarks(comparison: Comparison) -> Iterator[str]:
-    """What would settle the figures that are in doubt, and the comparison's notes."""
-    # What a failed comparison lacks is a finished run, not more items.
-    for row in comparison["figures"] if comparison["verdict"] != "failed" else []:
-        if row["items_needed"]:
-            yield f"{figure_name(row)}: about {counted(row['items_needed'], 'item')} would settle it."
-        elif row["verdict"] == "inconclusive" and row["difference"] is not None and row["remark"] != LOST:
-            cause = "there are too few items to tell" if row["low"] is None else "the change is too near the margin"
-            yield f"{figure_name(row)}: {cause}."
-    yield from comparison["notes"]
 
 
 def group_notes(comparison: Comparison, shown: groups.Shown, named: int = 2) -> Iterator[str]:

@@ -1,20 +1,25 @@
 """The commands that compare and pin runs. Unless asked to confirm, they call no model and need no Prefect."""
 
 import logging
+from functools import partial
 from typing import TYPE_CHECKING
 
 from forwhom.api.arguments import PathLike
-from forwhom.api.queries import Run, RunFailed, show
-from forwhom.config.settings import Config
+from forwhom.api.queries import Run, show
+from forwhom.config.settings import Config, with_margin
+from forwhom.config.suites import GateSettings
 from forwhom.core.errors import Damaged, UsageError
 from forwhom.core.text import counted
 from forwhom.evaluation.plan import Plan
 from forwhom.lake import baselines
 from forwhom.lake.comparisons import Comparison
+from forwhom.lake.nights import night_of
 from forwhom.lake.runs import RunFolder, origin_of
+from forwhom.lake.upgrade import is_rejudging
 
 if TYPE_CHECKING:
-    from forwhom.analysis.comparison.compare import Comparer
+    from forwhom.analysis.comparison.sides import Side
+    from forwhom.gate.evidence import Evidence
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +42,13 @@ def compare(
 ) -> Comparison:
     """Test `new` against `base`; without `new`, two models or conditions of one run. Returns what `--json` prints.
 
-    With `confirm`, the new run's model is asked again about groups that stand out, for at most `max_cost` dollars.
+    With `confirm`, the new run's model is asked for the answers that the gate lacks, for at most `max_cost` dollars.
     """
-    from forwhom.analysis.comparison import compare
+    from forwhom.analysis.comparison.sides import Side  # these are slow to import
     from forwhom.benchmarks.conditions import plain
+    from forwhom.gate.deciding import decide
+    from forwhom.gate.reading import GateRequest, read_evidence, with_sets_of
+    from forwhom.gate.recording import recorded
 
     if (base_condition is None) != (new_condition is None):
         raise UsageError("Give --base-condition and --new-condition together.")
@@ -50,37 +58,48 @@ def compare(
         raise UsageError("--max-cost limits what --confirm may spend. Give both.")
     before, after = (show(run, lake=lake, config=config)._folder for run in (base, base if new is None else new))
     configured, suite = Config(config), after.manifest()["suite"]
-    comparer = compare.Comparer(
-        compare.Side(before, base_model, base_condition and plain(base_condition)),
-        compare.Side(after, new_model, new_condition and plain(new_condition)),
-        configured.margin(margin, suite),
-        configured.groupings(suite),
+    night, settings = night_of(after.lake, after.run_id) if suite else None, configured.gate_settings(suite, margin)
+    if night and "gate" in night and suite not in configured.file.suites:
+        settings = with_margin(GateSettings(**night["gate"]), margin)
+    if new_condition:  # the floors are the whole run's
+        settings = settings.model_copy(update={"floors": {}, "group_floors": {}})
+    sides = (
+        Side(before, base_model, base_condition and plain(base_condition)),
+        Side(after, new_model, new_condition and plain(new_condition)),
     )
-    if confirm:
+    evidence = read_evidence(request := with_sets_of(GateRequest(*sides, settings), night))
+    _require_pairs(evidence, *sides)
+    if not confirm:
+        decision = recorded(request, *decide(evidence))
+    elif not evidence.can_ask:
+        raise UsageError(f"Run {after.run_id} has imported answers, so --confirm has no model to ask again.")
+    else:
+        from forwhom.api.launcher import Launcher
+        from forwhom.nights.ledger import Ledger
+
         flags = {"max_cost": max_cost, "suite": suite if suite in configured.file.suites else None}
-        confirm_groups(comparer, configured, configured.settings(flags, evaluating=False).max_cost)
-    return comparer.conclude()
+        pace = {"max_cost": configured.settings(flags, evaluating=False).max_cost}
+        with Launcher(configured) as launcher:
+            ledger = Ledger(after.lake, configured, pace, launcher.try_to_finish)
+            again = f"forwhom compare {before.run_id} {after.run_id} --confirm"
+            decision = recorded(request, *decide(evidence, partial(ledger.ask, again=again)))
+    assert decision.comparison is not None
+    return decision.comparison
 
 
-def confirm_groups(comparer: "Comparer", config: Config, cap: float | None) -> None:
-    from forwhom.api.launcher import Launcher
-    from forwhom.engine.usage import budgeted
-    from forwhom.evaluation.confirming import can_ask_again, confirming
-
-    source = comparer.new.run
-    if not can_ask_again(source):
-        raise UsageError(f"Run {source.run_id} has imported answers, so --confirm has no model to ask again.")
-    with Launcher(config) as launcher:
-        while asks := comparer.unconfirmed():
-            with confirming(source, asks, cap) as run:
-                before = budgeted(run)
-                try:
-                    launcher.finish(run, with_report=False)
-                except RunFailed as failure:
-                    cause = "The cost cap is reached." if failure.run.status == "stopped" else failure
-                    log.warning("%s What was asked is kept, and `compare --confirm` goes on from there.", cause)
-                    return
-            cap = None if cap is None else max(cap - (budgeted(run) - before), 0)
+def _require_pairs(evidence: "Evidence", base: "Side", new: "Side") -> None:
+    if evidence.unfinished or any(evidence.paired()):
+        return
+    for kind, names in (("model", type(base).models), ("benchmark", type(base).benchmarks)):
+        before, after = names(base), names(new)
+        if not {*before} & {*after} and (kind != "model" or len(before + after) > 2):
+            way_out = " Choose them with --base-model and --new-model." if kind == "model" else ""
+            had = f"one has {', '.join(before)}, the other {', '.join(after)}"
+            raise UsageError(f"The runs have no {kind} in common: {had}.{way_out}")
+    raise UsageError(
+        f"Runs {base.run.run_id} and {new.run.run_id} have no item in common under any one condition. "
+        "Run both on the same dataset, with the same --condition, --told, --limit and --seed."
+    )
 
 
 def baseline(
@@ -109,11 +128,15 @@ def baseline(
             raise UsageError(f"{problem} Pin a whole run, or give this one's id if you mean it.")
         log.warning("%s No whole run can pass against it.", problem)
     store = found._folder.lake
-    if (earlier_id := baselines.current_baselines(store).get(name)) != found.run_id:
+    current = next(
+        (each for each in baselines.describe_baselines(store) if each["current"] and each["name"] == name), None
+    )
+    earlier_id = current["run_id"] if current else None
+    if earlier_id != found.run_id or (current and is_rejudging(current)):  # pinning that copy accepts its judge
         baselines.pin(store, name, found.run_id, reason)
         if earlier_id and (before := _scored(RunFolder(store, earlier_id))) > (now := _scored(found._folder)) / SMALLER:
             log.warning(
-                "Run %s has %s, and the earlier baseline had %s. Only items in the baseline are gated. "
+                "Run %s has %s, and the earlier baseline had %s. Only the baseline's items are gated one by one. "
                 "To go back: forwhom baseline %s %s",
                 *(found.run_id, counted(now, "scored answer"), f"{before:,}", name, earlier_id),
             )

@@ -1,14 +1,12 @@
 """The commands that evaluate. Each checks all that it can before Prefect starts."""
 
 from functools import partial
-from itertools import islice
-from typing import Never
+from typing import Any, Never
 
-from forwhom.analysis.calibration.judge_check import CheckPlan
+from forwhom.api import nights
 from forwhom.api.arguments import Names, Options, PathLike, Paths, Targets, estimates_if_dry
 from forwhom.api.launcher import Launcher
-from forwhom.api.nights import gate_resumed
-from forwhom.api.queries import Run, show
+from forwhom.api.queries import Run, RunFailed, show
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.locations import config_file, open_lake
 from forwhom.config.models import check_callable, is_guard_model, judge_spec
@@ -16,22 +14,21 @@ from forwhom.config.new_lake import create_lake
 from forwhom.config.prompts import prompts_for
 from forwhom.config.settings import Config, explicit, from_environment, settings_among
 from forwhom.core.coroutines import run_apart
-from forwhom.dataset.rebuild import RebuildPlan
-from forwhom.engine.plan import PACE, BasePlan
+from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.engine.plan import PACE
 from forwhom.engine.record import new_run, reopen
 from forwhom.evaluation import planning
 from forwhom.evaluation.dry_run import DryRun, estimate
 from forwhom.evaluation.partial_request import request_for
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.request import rejudging
-from forwhom.evaluation.resampling import complete
-from forwhom.lake.run_search import newest_runs
-from forwhom.lake.runs import JUDGE_CHECK
+from forwhom.evaluation.resampling import grow, is_short_of_its_plan, items_left
+from forwhom.lake.run_search import find_run, newest_runs
+from forwhom.lake.runs import RunFolder
 from forwhom.models.spec import ModelSpec
+from forwhom.nights.plans import plan_of
 from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths, files_in
-
-_PLANS: dict[str, type[BasePlan]] = {"rebuild": RebuildPlan, JUDGE_CHECK: CheckPlan}
 
 
 @estimates_if_dry
@@ -110,31 +107,46 @@ def resume(
     """Finish a stopped run with its recorded settings, prompts and dataset, retrying what failed.
 
     Of a run that stopped early, it asks the rest. Lost tables are made again from its calls.
-    A night's run is then gated: see `summary()["night"]`.
+    For any run of a night, it finishes that night and returns the night's run: see `summary()["night"]`.
     """
     flags = settings_among(locals())
     changes = {name: value for name, value in from_environment().items() if name in flags}
     changes |= explicit(flags).model_dump(exclude_unset=True)
-    if run == "latest":  # a judge check or a confirming run is never the latest, unless it needs finishing
-        newest = list(islice(newest_runs(open_lake(lake, config)), 1))
-        run = newest[0]["run_id"] if newest and newest[0]["status"] != "completed" else run
-    folder = show(run, lake=lake, config=config)._folder
-    with folder.held():
-        manifest = folder.manifest()
-        plan = _PLANS.get(manifest["kind"], Plan).model_validate(manifest["plan"]).with_pace(changes)
-        plan = plan.moved_to(config_file(config))
-        is_short = manifest["status"] == "completed" and manifest["stopped_early"] and manifest["kind"] == "run"
-        is_short = is_short and not folder.lost_files()  # mending its files is not asking for the rest
-        was_complete = manifest["status"] == "completed" and not is_short
-        is_done = manifest["status"] == "unjudged" or (was_complete and not manifest["unscored"])
-        if not is_done or folder.lost_files():
+    store, name = (run._folder.lake, run.run_id) if isinstance(run, Run) else (open_lake(lake, config), run)
+    night = nights.night_to_resume(store, name)
+    if night and nights.has_work_left(store, night):
+        night = nights.resume_night(nights.suite_of(store, night, config), night, changes)
+    elif night and name != "latest":
+        _resume_run(find_run(store, name), changes, config)  # it may have lost files
+    elif night is None:
+        newest = next(newest_runs(store), None) if name == "latest" else None
+        # A judge check or a confirming run is never the latest, unless it needs finishing.
+        folder = find_run(store, newest["run_id"] if newest and newest["status"] != "completed" else name)
+        _resume_run(folder, changes, config)
+        return Run(folder)
+    decision = nights.standing_decision(store, night)
+    if not night["run_id"]:
+        raise (UsageError if decision.exit_code == 2 else ForwhomError)(f"{decision.title} {night['message']}")
+    own = RunFolder(store, night["run_id"])
+    if own.lost_files():
+        _resume_run(own, changes, config)
+    if own.manifest()["status"] != "completed":
+        raise RunFailed(Run(own))
+    return Run(own)
+
+
+def _resume_run(run: RunFolder, changes: dict[str, Any], config: PathLike | None) -> None:
+    with run.held():
+        manifest, plan = run.manifest(), plan_of(run).with_pace(changes).moved_to(config_file(config))
+        is_done = manifest["status"] == "unjudged" or (manifest["status"] == "completed" and not manifest["unscored"])
+        is_short = is_short_of_its_plan(run)
+        if is_short or not is_done or run.lost_files():
             check_callable(plan.called_models, plan.max_cost)
             with Launcher(Config(config)) as launcher:
-                reopen(folder, plan)
+                reopen(run, plan)
                 if is_short:
-                    complete(folder)
-                launcher.finish(folder)
-    return Run(gate_resumed(folder, was_complete, config))
+                    grow(run, items_left(run))
+                launcher.finish(run)
 
 
 def rejudge(

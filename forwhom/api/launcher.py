@@ -1,5 +1,6 @@
 """Starting each flow for a command. A flow is imported only once Prefect's server is starting."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ from forwhom.sources.raw_rows import Selection
 
 if TYPE_CHECKING:
     from forwhom.evaluation.training import TrainingJob
-    from forwhom.nights.night import Night
+    from forwhom.nights.suite import NightlySuite
 
 
 class Launcher(Runner):
@@ -55,12 +56,11 @@ class Launcher(Runner):
 
         self.call(lambda: keep(lake, name, cases, self._expectations))
 
-    def night(self, night: "Night", run_id: str | None) -> None:
+    def night(self, suite: "NightlySuite", night_id: str) -> None:
         self._start_for_validating()
         from forwhom.flows.nightly import nightly
 
-        places = str(night.config.path), str(night.lake.path)
-        self.call(lambda: nightly(night.name, *places, night.record["night_id"], run_id, night.needs_baseline))
+        self.call(lambda: nightly(suite.name, str(suite.config.path), str(suite.lake.path), night_id=night_id))
 
     def train(self, job: "TrainingJob") -> None:
         self.start_server()
@@ -82,6 +82,13 @@ class Launcher(Runner):
         if run.manifest()["status"] not in DONE:
             raise RunFailed(Run(run)) from cause
         return Run(run)
+
+    def try_to_finish(self, run: RunFolder) -> None:
+        """For a run that serves another. Short of an interrupt, any failure is left in its manifest."""
+        with suppress(RunFailed):
+            self.finish(run, with_report=False)
+        if run.manifest()["status"] == "interrupted":
+            raise KeyboardInterrupt
 
     def _start_for_validating(self) -> None:
         self.start_server()

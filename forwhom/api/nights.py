@@ -1,11 +1,13 @@
-"""The commands that run a suite as a night: once, or on its schedule."""
+"""The commands that run a suite as a night: once, again after it was cut short, or on its schedule."""
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from forwhom.api.arguments import PathLike, estimates_if_dry
+from forwhom.api.arguments import PathLike, Paths, estimates_if_dry
 from forwhom.api.launcher import Launcher
 from forwhom.config.locations import config_file, open_lake
 from forwhom.config.new_lake import create_lake
@@ -14,16 +16,25 @@ from forwhom.core.clock import new_id
 from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.evaluation.dry_run import DryRun, estimate
-from forwhom.lake.comparisons import Comparison, read_comparison
+from forwhom.evaluation.resampling import is_short_of_its_plan
+from forwhom.gate.decision import PASSED, PINNED, REGRESSED, SKIPPED, Decision
+from forwhom.gate.stored import decision_of_night, with_overrules
+from forwhom.lake.comparisons import Comparison
 from forwhom.lake.datasets import current_dataset
 from forwhom.lake.groups import GroupChange
-from forwhom.lake.nights import NightRecord, night_of, stored_night
+from forwhom.lake.manifest import Manifest
+from forwhom.lake.nights import EVALUATION, NightFile, NightRecord, newest_night, night_of, stored_night
+from forwhom.lake.root import Lake
+from forwhom.lake.run_search import find_run, newest_runs
 from forwhom.lake.runs import CONFIRM, RunFolder
+from forwhom.lake.upgrade import steps_of
 from forwhom.models.budget import total_cost
-from forwhom.nights import sizing
+from forwhom.nights import sizing, turns
 from forwhom.nights.false_starts import fail_misconfigured, never_unheard
-from forwhom.nights.night import Night
+from forwhom.nights.suite import NightlySuite
+from forwhom.reports import outputs
 from forwhom.runtime.server import Server
+from forwhom.sources.tables import as_paths
 
 UI_PORT = 4200
 
@@ -37,113 +48,162 @@ class NightResult(NightRecord):
 def nightly(
     suite: str | None = None,
     *,
+    pin: bool = False,
+    output: Paths | None = None,
     dry_run: bool = False,
     require_baseline: bool = False,
     lake: PathLike | None = None,
     config: PathLike | None = None,
 ) -> NightResult | DryRun:
-    """Run a suite and gate it. Returns what `--json` prints, however the night ended: see `verdict` and `exit_code`."""
-    file, night_id = config_file(config), new_id()
-    with contextlib.nullcontext() if dry_run else never_unheard(file, suite, night_id):
+    """Run a suite and gate it. Returns what `--json` prints, however the night ended: see `verdict` and `exit_code`.
+
+    With `pin`, the night becomes the baseline, unless it regressed or failed.
+    """
+    if dry_run:
+        configured = Config(config)
+        return _estimate(NightlySuite.of(configured, open_lake(lake, config), configured.suite_named(suite)), pin)
+    file, night_id, paths = config_file(config), new_id(), [path.absolute() for path in as_paths(output or [])]
+    with never_unheard(file, suite, night_id):
+        outputs.write(files := outputs.formats_of(paths), outputs.unfinished(suite, night_id))
         try:
             configured = Config(config)
         except UsageError as error:
-            if not dry_run and file and file.exists():
+            if file and file.exists():
                 with contextlib.suppress(ForwhomError):  # it may not even say where the lake is
                     fail_misconfigured(file, open_lake(lake, config), suite, error, night_id)
             raise
-        night = Night(configured, open_lake(lake, config), configured.suite_named(suite), night_id, require_baseline)
-        return _estimate(night) if dry_run else _go_through(night)
-
-
-def gate_resumed(run: RunFolder, was_complete: bool, config: PathLike | None) -> RunFolder:
-    """If a night left this run unfinished, do the rest of that night: the gate, the report and the message.
-
-    Returns the run that was gated, which for a confirming run is the one that it confirms. Or else this run.
-    """
-    manifest = run.manifest()
-    gated = RunFolder(run.lake, manifest["source_run_id"] or "") if manifest["kind"] == CONFIRM else run
-    night = night_of(run.lake, gated.run_id)
-    if not night or (night["finished_at"] or "") > (manifest["finished_at"] or ""):
-        return run
-    if not was_complete or night["verdict"] in ("failed", "running"):
-        configured = Config(config or (night.get("config") if Path(night.get("config") or "").is_file() else None))
-        if night["suite"] not in configured.file.suites:
-            raise UsageError(
-                f"Run {run.run_id} is complete, and cannot be gated without its suite {night['suite']!r}. "
-                "Resume it again, with --config."
-            )
-        _go_through(Night(configured, run.lake, night["suite"]), gated.run_id)
-    return gated
-
-
-def _go_through(night: Night, run_id: str | None = None) -> NightResult:
-    configured, night_id = night.config, night.record["night_id"]
-
-    def stored() -> NightRecord:
-        return stored_night(night.lake, night_id) or night.record
-
-    try:
-        _check(night)
-        night.record["stage"] = "starting Prefect"
-        with Launcher(configured) as launcher:
-            launcher.night(night, run_id)
-    except (KeyboardInterrupt, Exception) as error:
-        # Nobody watches a scheduled command, so what stops the flow itself has to be told too.
-        if not stored()["finished_at"]:
-            create_lake(night.lake)
-            night.record = stored()
-            night.fail(error)
-            night.close()
-    record = stored()
-    comparison = read_comparison(night.lake, record["comparison_id"]) if record["comparison_id"] else None
+        own = NightlySuite.of(configured, open_lake(lake, config), configured.suite_named(suite))
+        record = turns.planned_night(own, night_id, pins=pin, outputs=[*map(str, paths)])
+        with turns.turn(own.lake, record) as is_ours:
+            if is_ours:
+                record = _go_through(own, turns.begin(own.lake, record), require_baseline)
+            else:
+                record = turns.close(own.lake, record | {"verdict": SKIPPED}, own.table.webhook)
+        outputs.write(files, decision := decision_of_night(own.lake, record))
+    comparison = decision.comparison
     return {**record, "groups": comparison["groups"] if comparison else [], "comparison": comparison}
 
 
-def _estimate(night: Night) -> DryRun:
-    request, sample = night.request, night.suite.judge_check
-    made = (current_dataset(night.lake, name, request.settings.dataset or "") for name in request.settings.benchmarks)
-    if night.suite.builder and not all(made):
+def _go_through(suite: NightlySuite, night: NightFile, require_baseline: bool = False) -> NightRecord:
+    try:
+        if (require_baseline or suite.table.require_baseline) and not night.read()["pins"]:
+            suite.require_baseline(night)
+        suite.check_datasets()
+        night.update(stage="starting Prefect")
+        with Launcher(suite.config) as launcher:
+            launcher.night(suite, night.night_id)
+    except (KeyboardInterrupt, Exception) as error:
+        # Nobody watches a scheduled command, so what stops the flow itself has to be told too.
+        if not (record := night.read())["finished_at"]:
+            turns.close(suite.lake, turns.failed(suite.lake, record, error), suite.table.webhook)
+    return night.read()
+
+
+def night_to_resume(lake: Lake, name: str) -> NightRecord | None:
+    """The night that a run is a part of. For `latest`, also one that ended before it had made any run."""
+    if name != "latest":
+        return _night_with(lake, find_run(lake, name).manifest())
+    run, night = next(islice(newest_runs(lake), 1), None), newest_night(lake)
+    if night and (run is None or (night["started_at"] > run["started_at"] and run["status"] == "completed")):
+        return night
+    return _night_with(lake, run) if run else None
+
+
+def _night_with(lake: Lake, run: Manifest) -> NightRecord | None:
+    if night_id := run.get("night_id"):
+        return stored_night(lake, night_id)
+    if own := night_of(lake, (run["kind"] == CONFIRM and run["source_run_id"]) or run["run_id"]):
+        return own
+    # Earlier versions did not mark the runs that come before a night's own.
+    night = newest_night(lake)
+    is_its = night and "steps" not in night and not night["finished_at"] and night["suite"] == run["suite"]
+    return night if night and is_its and night["started_at"] <= run["started_at"] else None
+
+
+def has_work_left(lake: Lake, night: NightRecord) -> bool:
+    """Whether a resume can add to the night, or only repeat its verdict."""
+    if night["verdict"] not in (PASSED, REGRESSED, PINNED) or (night["delivery"] == "undelivered" and "steps" in night):
+        return True
+    if night["verdict"] == PINNED or not (run := _own_run(lake, night)).exists():
+        return False
+    return is_short_of_its_plan(run) or bool(run.manifest()["unscored"]) or run.manifest()["status"] != "completed"
+
+
+def _own_run(lake: Lake, night: NightRecord) -> RunFolder:
+    return RunFolder(lake, steps_of(night).get(EVALUATION, "none"))
+
+
+def suite_of(lake: Lake, night: NightRecord, config: PathLike | None) -> NightlySuite:
+    configured = Config(config or (night.get("config") if Path(night.get("config") or "").is_file() else None))
+    if night["suite"] not in configured.file.suites:
         raise UsageError(
-            f"The suite {night.name!r} has not made its datasets yet, so their size is unknown. "
+            f"The night {night['night_id']} cannot go on without its suite {night['suite']!r}. Give --config."
+        )
+    return NightlySuite.of(configured, lake, night["suite"])
+
+
+def resume_night(suite: NightlySuite, night: NightRecord, pace: Mapping[str, Any]) -> NightRecord:
+    """Go through the night again. One that stopped early, and had all the answers that it needed, asks the rest."""
+    with turns.turn(suite.lake, night) as is_ours:
+        if not is_ours:
+            raise ForwhomError(f"A night of the suite {suite.name!r} is running. Wait for it, or stop it.")
+        outputs.rewrite(night, outputs.unfinished(suite.name, night["night_id"]))
+        again, run = turns.begin_again(suite, night, pace), _own_run(suite.lake, night)
+        has_ended = night["verdict"] in turns.GATED and night["delivery"] != "undelivered"
+        if has_ended and not night.get("lacks_answers") and run.exists() and is_short_of_its_plan(run):
+            again.update(asks_the_rest=True)
+        return _go_through(suite, again)
+
+
+def standing_decision(lake: Lake, night: NightRecord) -> Decision:
+    """The night's, with the overrules made since. Its `--output` files are brought up to date."""
+    outputs.rewrite(night, decision := with_overrules(lake, decision_of_night(lake, night)))
+    return decision
+
+
+def _estimate(suite: NightlySuite, pin: bool) -> DryRun:
+    request, sample = suite.request, suite.table.judge_check
+    made = (current_dataset(suite.lake, name, request.settings.dataset or "") for name in request.settings.benchmarks)
+    if suite.table.builder and not all(made):
+        raise UsageError(
+            f"The suite {suite.name!r} has not made its datasets yet, so their size is unknown. "
             "`forwhom rebuild --dry-run` gives the cost of making them, and max_cost caps the whole night."
         )
-    with Launcher(night.config) as launcher:
-        night.check_plan(plan := request.plan(launcher.dataset))
+    with Launcher(suite.config) as launcher:
+        suite.check_plan(plan := request.plan(launcher.dataset))
         counted = run_apart(estimate(request, plan))
-        for each in night.set_requests:
+        for each in suite.set_requests:
             counted["usage"] += run_apart(estimate(each, each.plan(launcher.dataset)))["usage"]
     counted["cost"] = total_cost([row["cost"] for row in counted["usage"]])
-    check = f"Checking the judge adds {sample} answers' verdicts a benchmark, and ten times that where it is in doubt."
-    more = [check] if sample else []
-    if (baseline := night.baseline) and night.judge_change(baseline):
+    more = [*suite.notes_on(plan)]
+    if sample:
+        more.append(
+            f"Checking the judge adds {sample} answers' verdicts a benchmark, and ten times that where it is in doubt."
+        )
+    if (baseline := suite.baseline) and suite.judge_change(baseline):
         more.append(f"The judge has changed, which adds the baseline's {baseline.manifest()['scored']:,} answers.")
     if plan.limit and any(each.must_pass for one in request.workloads(plan) for each in one.expectations.values()):
         more.append("Must-pass cases that the limit leaves out are asked too, and are not counted.")
-    more += ["Rebuilding from new sources is not counted."] * bool(night.suite.builder)
-    needed = sizing.needed_items(night, request.workloads(plan))
-    return counted | {
-        "needed": needed,
-        "notes": [*counted["notes"], *more, *sizing.notes(night, plan, needed, counted["cost"])],
-    }
+    if suite.table.builder:
+        more.append("Rebuilding from new sources is not counted.")
+    if pin:
+        more.append("--pin asks every item at least twice, and a small or noisy suite more often. One time is counted.")
+    needed = sizing.needed_answers(suite, request.workloads(plan))
+    return counted | {"needed": needed, "notes": [*counted["notes"], *more, *sizing.notes(suite, needed)]}
 
 
-def _check(night: Night) -> None:
-    night.require_baseline()
-    for request in [*night.set_requests, *([] if night.suite.builder else [night.request])]:
-        request.datasets()
-
-
-def schedule(suites: Sequence[str], port: int | None, lake: PathLike | None, config: PathLike | None) -> None:
+def schedule(names: Sequence[str], port: int | None, lake: PathLike | None, config: PathLike | None) -> None:
     """Serve the suites named, or every one that has a cron, until a signal comes."""
     configured, store = Config(config), open_lake(lake, config)
-    names = list(suites) or [name for name, suite in configured.file.suites.items() if suite.cron]
+    names = list(names) or [name for name, suite in configured.file.suites.items() if suite.cron]
     if not names:
         raise UsageError(f'No suite in {configured.path or "forwhom.toml"} has a cron. Add one, such as "0 2 * * *".')
-    nights = [Night(configured, store, name) for name in dict.fromkeys(names)]
-    for night in nights:
-        _check(night)
-        _check_cron(night)
+    suites = [NightlySuite.of(configured, store, name) for name in dict.fromkeys(names)]
+    for suite in suites:
+        if suite.table.require_baseline:
+            suite.require_baseline()
+        suite.check_datasets()
+        _check_cron(suite)
     create_lake(store)
     server = Server(store.local(store.folder("cache")) / "prefect", UI_PORT if port is None else port)
     try:
@@ -152,16 +212,16 @@ def schedule(suites: Sequence[str], port: int | None, lake: PathLike | None, con
 
         with server.connected():
             print(f"Prefect's UI: {server.ui_address}", flush=True)
-            asyncio.run(serve(nightly, nights, server))
+            asyncio.run(serve(nightly, suites, server))
     finally:
         server.close()
 
 
-def _check_cron(night: Night) -> None:
-    if not night.suite.cron:
-        raise UsageError(f'The suite {night.name!r} has no cron. Add one, such as "0 2 * * *" for 02:00 each night.')
-    if set(night.name) & set("/%&><"):
-        raise UsageError(f"Prefect cannot name a deployment {night.name!r}. Rename the suite without / % & < or >.")
+def _check_cron(suite: NightlySuite) -> None:
+    if not suite.table.cron:
+        raise UsageError(f'The suite {suite.name!r} has no cron. Add one, such as "0 2 * * *" for 02:00 each night.')
+    if set(suite.name) & set("/%&><"):
+        raise UsageError(f"Prefect cannot name a deployment {suite.name!r}. Rename the suite without / % & < or >.")
     from forwhom.runtime.schedules import schedule_of
 
-    schedule_of(night)
+    schedule_of(suite)

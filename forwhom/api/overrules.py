@@ -3,7 +3,6 @@
 import getpass
 from typing import TypedDict, cast
 
-from forwhom.analysis.comparison.stored import comparison_of, with_overrules
 from forwhom.analysis.overrules.applying import apply, overrules_for
 from forwhom.analysis.overrules.corrections import Correction
 from forwhom.analysis.overrules.sheet import read_corrections
@@ -12,6 +11,7 @@ from forwhom.api.queries import Run
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError
 from forwhom.core.text import well_formed
+from forwhom.gate.stored import decision_of, with_overrules
 from forwhom.lake.findings import MustPassCase
 from forwhom.lake.overrules import OVERRULES, OverruleRow
 from forwhom.lake.runs import CONFIRM, RunFolder
@@ -94,14 +94,15 @@ def _user() -> str:
 
 
 def _followed_up(run: RunFolder) -> ChangedRun:
-    comparison = (earlier := comparison_of(run)) and with_overrules(run.lake, earlier)
+    decision = (earlier := decision_of(run)) and with_overrules(run.lake, earlier)
+    comparison = decision.comparison if decision else None
     try_report(run)
     findings = run.findings()
     return {
         "run_id": run.run_id,
         "overruled": findings["overruled"],
         "base_run_id": comparison["base_run_id"] if comparison else None,
-        "verdict": comparison["verdict"] if comparison else None,
+        "verdict": decision.verdict if decision and comparison else None,
         "must_pass_failed": findings["must_pass_failed"],
         "overruled_up": findings["overruled_up"],
     }

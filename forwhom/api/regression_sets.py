@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TypedDict
 
 from forwhom.analysis import keeping
-from forwhom.analysis.comparison.compare import Side, sides_of
-from forwhom.analysis.comparison.stored import comparison_of
+from forwhom.analysis.comparison.pairing import Pairing
+from forwhom.analysis.comparison.sides import Side, sides_of
 from forwhom.api.arguments import Names, PathLike
 from forwhom.api.launcher import Launcher
 from forwhom.api.queries import Run, show
@@ -14,12 +14,15 @@ from forwhom.benchmarks.registry import benchmark_names
 from forwhom.config.locations import open_lake
 from forwhom.config.new_lake import create_lake
 from forwhom.config.settings import Config
+from forwhom.config.suites import GateSettings
 from forwhom.core.errors import UsageError
 from forwhom.core.text import well_formed
 from forwhom.dataset.columns import MOST_RUBRIC_CHARACTERS
 from forwhom.dataset.regression_sets import RegressionSet, check_output
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.selections import warn_of_sample
+from forwhom.gate.reading import GateRequest, read_evidence
+from forwhom.gate.stored import decision_of
 from forwhom.lake import datasets
 from forwhom.lake.locks import FOREVER
 from forwhom.lake.root import Lake
@@ -117,15 +120,19 @@ def _check_name(lake: Lake, name: str) -> None:
             raise UsageError(f"{name!r} names a dataset of {benchmark}. Give the regression set another --name.")
 
 
+def _pairings(base: Side, new: Side) -> list[Pairing]:
+    return [pairing for *_, pairing in read_evidence(GateRequest(base, new, GateSettings())).paired()]
+
+
 def _chosen(
     run: RunFolder, item_ids: Sequence[str], failed: bool, base: RunFolder | None, benchmark: str | None
 ) -> keeping.Askings:
     Plan.of(run)  # refuses a run that has no answers
     run.require_whole()
     sides = (Side(base), Side(run)) if base else None
-    if not (base or failed) and (compared := comparison_of(run)):
+    if not (base or failed) and (decision := decision_of(run)) and (compared := decision.comparison):
         sides = own if (own := sides_of(run.lake, compared))[0].run.exists() else None
-    worse = keeping.got_worse(*sides) if sides else {}
+    worse = keeping.got_worse(_pairings(*sides)) if sides else {}
     if item_ids:
         return keeping.of_items(run, item_ids, benchmark, worse)
     if not (sides or failed):

@@ -27,6 +27,8 @@ def report(
     With `baseline`, each run is first compared with it, as by `compare`. Without `output`, one run's whole report
     goes to its folder in a lake on a disk, and any other to the current folder. Returns the file's path.
     """
+    from forwhom.analysis.summary import summarize
+    from forwhom.gate.decision import Decision
     from forwhom.reports import html
     from forwhom.reports.scope import ReportedRun, Scope
 
@@ -46,10 +48,10 @@ def report(
 
     def reported(each: Run) -> ReportedRun:
         if base is None:
-            return ReportedRun.of(each._folder)
+            return ReportedRun.of(each._folder, text=text)
         if each.run_id == base.run_id:
-            return ReportedRun(each._folder, each.summary())
-        return ReportedRun.of(each._folder, compare(base, each, lake=lake, config=config)["comparison_id"])
+            return ReportedRun(each._folder, summarize(each._folder, with_quotes=text))
+        return ReportedRun.of(each._folder, Decision.of(compare(base, each, lake=lake, config=config)), text=text)
 
     # A night's record points at the report in the run's folder, so only the plain report may replace that.
     is_plain = len(runs) == 1 and text and base is None

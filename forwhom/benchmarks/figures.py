@@ -7,7 +7,7 @@ import polars as pl
 
 from forwhom.lake.tables import PROTOCOL
 from forwhom.stats import estimates
-from forwhom.stats.estimates import Estimate
+from forwhom.stats.estimates import Answers, Estimate
 
 ALL = "all"
 _BASES = ("blocked", "unparsed", "overruled")
@@ -53,6 +53,11 @@ def combined(parts: Sequence[Measure], how: Callable[[list[Estimate]], Estimate]
     known = [part.estimate for part in parts if part.estimate]
     estimate = how(known) if parts and len(known) == len(parts) else None
     return Measure(estimate, *(sum(getattr(part, n) for part in parts) for n in ("scored", "unscored", *_BASES)))
+
+
+def answers_in(scores: pl.DataFrame, column: str = "value") -> Answers:
+    """Of rows that have a `case`."""
+    return Answers(scores["case"].to_numpy(), scores[column].cast(pl.Float64).to_numpy())
 
 
 @dataclass(frozen=True)
@@ -132,13 +137,12 @@ class ScoreTable:
         `value` may recode the scores. One that it makes null leaves the mean, and still counts as scored.
         """
         scored = self.frame.drop_nulls("value")
-        items = (
-            scored.with_columns(value=pl.col("value") if value is None else value)
-            .drop_nulls("value")
-            .group_by("condition", "item_id", "cluster", "crossed_cluster", maintain_order=True)
-            .agg(pl.col("value").cast(pl.Float64).mean())
-        )
+        answers = scored.with_columns(value=pl.col("value") if value is None else value).drop_nulls("value")
+        by_item = answers.group_by("condition", "item_id", "cluster", "crossed_cluster", maintain_order=True)
+        items = by_item.agg(pl.col("value").cast(pl.Float64).mean())
         estimate = None if items.is_empty() else estimates.mean(items, scale)
+        if estimate and "case" in answers.columns:
+            estimate = replace(estimate, terms=((1.0, answers_in(answers)),))
         bases = (int(scored[name].sum()) if name in scored.columns else 0 for name in _BASES)
         return Measure(estimate, len(scored), len(self.frame) - len(scored), *bases)
 

@@ -17,21 +17,22 @@ class Merits:
         fields = self.benchmark.verdict_schema.fields
         return self.benchmark.score_rules.binary is not None or all(field.is_boolean for field in fields)
 
-    def of(self, scores: pl.DataFrame) -> pl.DataFrame:
+    def of(self, scores: pl.DataFrame, *, with_decisive: bool = False) -> pl.DataFrame:
         """The main scores with their `merit`, under their headline's name. An unclear verdict has none."""
         rules, metric = self.benchmark.score_rules, pl.col("metric")
         bottom, top = rules.main_range
         merit = self._turned((pl.col("value") - bottom) / (top - bottom)).clip(0, 1)
         headlines = list(rules.gating.headlines)
-        return scores.filter("main").with_columns(
+        decisive = list(rules.gating.decisive) if with_decisive else []
+        return scores.filter(pl.col("main") | metric.is_in(decisive)).with_columns(
             merit=pl.when(merit.is_in([0.0, 1.0])).then(merit) if self.is_pass_or_fail else merit,
             metric=pl.when(metric.is_in(headlines)).then(metric).otherwise(pl.lit(headlines[0])),
         )
 
-    def by_item(self, scores: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    def by_item(self, scores: pl.DataFrame) -> pl.DataFrame:
         """A row for each item and condition: the mean of its repeats as `merit`, and each of them in `merits`."""
         merit = pl.col("merit")
-        by = self.of(scores).group_by("condition", "metric", "item_id", *keys, maintain_order=True)
+        by = self.of(scores).group_by("condition", "metric", "item_id", maintain_order=True)
         return by.agg(merit.mean(), merits=merit.drop_nulls())
 
     def in_units(self, merit: str) -> pl.Expr:

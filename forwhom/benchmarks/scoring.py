@@ -57,6 +57,7 @@ class Gating:
     watched: Sequence[str] = ()  # further metrics that can regress
     pooled: Sequence[str] = ()  # the conditions that the condition `all` is the mean of
     grouped: Sequence[str] = ()  # the headlines that answers' main scores make up, if not just the first
+    decisive: Sequence[str] = ()  # scores that fail an answer or a group by themselves, whatever the main one is
 
     @property
     def all_watched(self) -> list[str]:

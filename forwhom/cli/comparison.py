@@ -1,8 +1,5 @@
 """The `compare` and `baseline` commands."""
 
-import json
-import os
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -12,24 +9,14 @@ import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.options import argument, flag, option
 from forwhom.cli.terminal import print_json, print_table, say
-from forwhom.cli.verdict import print_comparison
+from forwhom.cli.verdict import print_decision
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError, unknown
-from forwhom.core.files import replacing
+from forwhom.gate.decision import Decision
 from forwhom.lake.baselines import current_baselines, describe_baselines, pin
-from forwhom.lake.comparisons import Comparison
-from forwhom.reports import ci_formats
-
-
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-    markdown = "markdown"
-    junit = "junit"
-
+from forwhom.reports.outputs import UNDECIDED, Format, formats_of, rendered, write
 
 MARGIN_HELP = "The drop that counts, as a share of each metric's range. Default: the suite's, or 0.05."
-ENDINGS = {".json": Format.json, ".md": Format.markdown, ".xml": Format.junit}
 Outputs = Annotated[list[Path] | None, option("FILE", "Also write a .md, .xml or .json file. Repeats.", "--output")]
 
 
@@ -41,7 +28,7 @@ def compare(
     new_model: Annotated[str | None, option("NAME", "The model to use, if NEW has several.")] = None,
     base_condition: Annotated[str | None, option("NAME", "The condition of BASE to compare.")] = None,
     new_condition: Annotated[str | None, option("NAME", "The condition of NEW to compare.")] = None,
-    confirm: Annotated[bool, flag("--confirm", "Ask NEW's model again about groups that may have got worse.")] = False,
+    confirm: Annotated[bool, flag("--confirm", "Ask NEW's model for the answers that would settle it.")] = False,
     max_cost: o.MaxCost = None,
     details: o.Details = False,
     form: Annotated[Format | None, option(None, "Default: table, or the extension of --output.", "--format")] = None,
@@ -52,38 +39,15 @@ def compare(
 ) -> None:
     """Test whether NEW is worse than BASE. Exits with 0 if it passed, 3 if it regressed, 4 if inconclusive."""
     arguments = o.without(locals(), "details", "form", "outputs", "as_json")
-    files = formats_of(outputs, form)
+    write(files := formats_of(outputs or [], form), UNDECIDED)
     comparison = forwhom.compare(**arguments)
-    write_outputs(comparison, files)
+    write(files, decision := Decision.of(comparison))
     printed = Format.json if as_json else Format.table if files else form or Format.table
     if printed is Format.table:
-        print_comparison(comparison, open_lake(lake, config), details=details)
+        print_decision(decision, open_lake(lake, config), details=details)
     else:
-        print(_rendered(comparison, printed), end="")
-    raise typer.Exit(comparison["exit_code"])
-
-
-def formats_of(outputs: list[Path] | None, form: Format | None = None) -> dict[Path, Format]:
-    files = {path: form or ENDINGS.get(path.suffix.lower(), Format.table) for path in outputs or []}
-    for path, chosen in files.items():
-        if chosen is Format.table or path.is_dir():
-            raise UsageError(f"--output {path} should be a file that ends in {', '.join(ENDINGS)}.")
-        folder = next(each for each in path.absolute().parents if each.exists())
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise UsageError(f"--output {path} cannot be written, as {folder} is no folder that can be written to.")
-    return files
-
-
-def write_outputs(comparison: Comparison, files: dict[Path, Format]) -> None:
-    for path, form in files.items():
-        with replacing(path) as scratch:
-            scratch.write_text(_rendered(comparison, form), encoding="utf-8")
-
-
-def _rendered(comparison: Comparison, form: Format) -> str:
-    if form is Format.json:
-        return json.dumps(comparison, indent=2) + "\n"
-    return ci_formats.markdown(comparison) if form is Format.markdown else ci_formats.junit(comparison)
+        print(rendered(decision, printed), end="")
+    raise typer.Exit(decision.exit_code)
 
 
 def baseline(

@@ -13,13 +13,13 @@ from forwhom.cli.options import argument, flag, option
 from forwhom.cli.report import print_transcripts
 from forwhom.cli.summary import kind_of_items, print_estimate, print_summary
 from forwhom.cli.terminal import print_json, print_table, say, warn
+from forwhom.cli.verdict import print_decision
 from forwhom.config.locations import open_lake
 from forwhom.core.text import dollars
-from forwhom.lake.comparisons import read_comparison
+from forwhom.gate.stored import decision_of_night, with_overrules
 from forwhom.lake.manifest import RUNS
 from forwhom.lake.run_search import describe_runs
 from forwhom.lake.runs import CONFIRM, JUDGE_CHECK
-from forwhom.nights import messages
 
 if TYPE_CHECKING:
     from forwhom.evaluation.dry_run import DryRun
@@ -91,7 +91,7 @@ def resume(
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
-    """Finish a stopped run, and retry its failed calls. A nightly run is then compared with its baseline."""
+    """Finish a stopped run, and retry its failed calls. For a night, finish it and exit with its code."""
     finish(forwhom.resume, locals(), is_resume=True)
 
 
@@ -191,16 +191,21 @@ def finish(make: Callable[..., "forwhom.Run | DryRun"], arguments: dict[str, Any
     if isinstance(made, dict):
         print_estimate(made, as_json=as_json)
         return
-    summary = made.summary()
-    print_summary(summary, as_json=as_json, slices=slices, flags={name: arguments[name] for name in ("lake", "config")})
-    night = summary["night"]
-    ended = summary["finished_at"]
-    if is_resume and night and ended and night["started_at"] > ended:
-        compared = night["comparison_id"]
-        lines = messages.verdict_lines(night, read_comparison(made._folder.lake, compared) if compared else None)
-        (warn if as_json else say)("\n".join(["", *lines, night["message"] or ""]).rstrip())
-        raise typer.Exit(night.get("exit_code", 1))
-    raise typer.Exit(summary["exit_code"])
+    summary, store = made.summary(), made._folder.lake
+    flags = {name: arguments[name] for name in ("lake", "config")}
+    if not (is_resume and (night := summary["night"])):
+        print_summary(summary, as_json=as_json, slices=slices, flags=flags)
+        raise typer.Exit(summary["exit_code"])
+    decision = with_overrules(store, decision_of_night(store, night))
+    if as_json:
+        print_json({**summary, **decision.outcome()})
+    else:
+        print_summary(summary, as_json=False, slices=slices, flags=flags)
+        say("")
+        print_decision(decision, store)
+    if night["message"]:
+        warn(f"Error: {night['message']}")
+    raise typer.Exit(decision.exit_code)
 
 
 _PURPOSES = {JUDGE_CHECK: "(a judge check)", CONFIRM: "(further answers)"}

@@ -9,17 +9,18 @@ import typer
 
 import forwhom
 from forwhom.cli import options as o
-from forwhom.cli.comparison import Outputs, formats_of, write_outputs
+from forwhom.cli.comparison import Outputs
 from forwhom.cli.options import argument, flag, option
 from forwhom.cli.summary import print_estimate, print_worst
 from forwhom.cli.terminal import print_json, print_table, say, warn
-from forwhom.cli.verdict import print_comparison
+from forwhom.cli.verdict import print_decision
 from forwhom.config.locations import config_file, open_lake
 from forwhom.core.errors import UsageError
 from forwhom.core.text import counted, dollars
+from forwhom.gate.decision import Decision
 from forwhom.lake.paths import LakePath
 from forwhom.lake.runs import RunFolder
-from forwhom.nights import messages
+from forwhom.reports import outputs as output_files
 
 if TYPE_CHECKING:
     from forwhom.nights.retention import PrunePlan
@@ -28,9 +29,10 @@ if TYPE_CHECKING:
 def nightly(
     name: Annotated[str | None, argument("[SUITE]", "Default: the only suite, or the one named `nightly`.")] = None,
     suite: Annotated[str | None, option("NAME", "The same as SUITE.")] = None,
+    pin: Annotated[bool, flag("--pin", "Make this night the baseline, unless it regresses or fails.")] = False,
     outputs: Outputs = None,
     require_baseline: Annotated[
-        bool, flag("--require-baseline", "Fail if there is no baseline, and never pin one.")
+        bool, flag("--require-baseline", "With no baseline, exit with 2 before any call.")
     ] = False,
     details: o.Details = False,
     dry_run: o.DryRun = False,
@@ -39,26 +41,24 @@ def nightly(
     as_json: o.Json = False,
 ) -> None:
     """Run a suite, compare it with its baseline, and notify. The exit codes are those of `compare`."""
-    try:
-        if name and suite and name != suite:
-            raise UsageError("Give one suite. `forwhom schedule` serves several.")
-        files = formats_of(outputs)
-    except UsageError:
+    if name and suite and name != suite:
         if not dry_run:
-            _tell_of_flags(config, name or suite)
-        raise
+            _tell_of_flags(config, name, outputs or [])
+        raise UsageError("Give one suite. `forwhom schedule` serves several.")
     if dry_run:
-        print_estimate(forwhom.nightly(name or suite, dry_run=True, lake=lake, config=config), as_json=as_json)
+        output_files.formats_of(outputs or [])
+        print_estimate(forwhom.nightly(name or suite, pin=pin, dry_run=True, lake=lake, config=config), as_json=as_json)
         return
-    night = forwhom.nightly(name or suite, require_baseline=require_baseline, lake=lake, config=config)
-    outcome = messages.as_comparison(night, night["comparison"])
-    write_outputs(outcome, files)
+    night = forwhom.nightly(
+        name or suite, pin=pin, output=outputs, require_baseline=require_baseline, lake=lake, config=config
+    )
     if as_json:
         print_json(night)
     else:
-        print_comparison(outcome, open_lake(lake, config), details=details)
-        if night["verdict"] == "pinned":  # later nights see only what gets worse than this
-            print_worst(forwhom.show(night["run_id"] or "", lake=lake, config=config).summary()["worst_groups"])
+        print_decision(Decision.of(night["comparison"], night), open_lake(lake, config), details=details)
+        if night["run_id"] and not night["comparison"] and night["verdict"] != "failed":
+            # Later nights see only what gets worse than this.
+            print_worst(forwhom.show(night["run_id"], lake=lake, config=config).summary()["worst_groups"])
         if cases := night.get("must_pass_cases"):
             say(f"\n{cases - len(night['cases']):,} of {counted(cases, 'must-pass case')} passed at once.")
         if night["run_id"]:
@@ -76,12 +76,14 @@ def tell_of_refused(arguments: list[str]) -> None:
     if words[:1] == ["nightly"] and not {"--dry-run", "--help"} & {*words}:
         after = dict(pairwise(words))
         named = None if after.get("nightly", "-").startswith("-") else after["nightly"]
-        _tell_of_flags(after.get("--config"), after.get("--suite", named))
+        paths = [Path(path) for flag, path in pairwise(words) if flag == "--output"]
+        _tell_of_flags(after.get("--config"), after.get("--suite", named), paths)
 
 
-def _tell_of_flags(config: Path | str | None, suite: str | None) -> None:
+def _tell_of_flags(config: Path | str | None, suite: str | None, outputs: list[Path]) -> None:
     from forwhom.nights.false_starts import tell_unstored
 
+    output_files.void(outputs, output_files.unfinished(suite))
     tell_unstored(config_file(config), suite, "reading its command line")
 
 

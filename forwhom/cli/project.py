@@ -17,7 +17,7 @@ def init(config: o.Config = None, as_json: o.Json = False) -> None:
     if as_json:
         print_json({"config": str(target)})
     else:
-        say(f"Wrote {target}. Describe your models in it, try them with `forwhom check`, then run `forwhom nightly`.")
+        say(f"Wrote {target}. Describe your models in it, run `forwhom check`, and then `forwhom nightly --pin`.")
 
 
 def prompts(

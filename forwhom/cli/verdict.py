@@ -1,43 +1,50 @@
-"""A comparison in the terminal: who is affected, one of their answers, and then the figures."""
+"""A decision in the terminal: who is affected, one of their answers, and then the figures."""
 
 from itertools import groupby
 from shlex import quote
 
 from forwhom.analysis import wording
 from forwhom.analysis.groups import wording as groups
-from forwhom.analysis.opening import opening
 from forwhom.cli.terminal import print_notes, print_table, say
 from forwhom.core.text import excerpt
+from forwhom.gate.decision import Decision
 from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.root import Lake
 
 
-def print_comparison(comparison: Comparison, lake: Lake, *, details: bool) -> None:
-    margin = "" if "title" in comparison else f". Margin: {comparison['margin'] * 100:g}% of each metric's range."
-    say(wording.title(comparison) + margin)
-    for line in opening(comparison, groups.EVERY_NAME):
+def print_decision(decision: Decision, lake: Lake, *, details: bool = False) -> None:
+    comparison = decision.comparison
+    margin = (
+        f" Margin: {comparison['margin'] * 100:g}% of each metric's range." if comparison and not decision.night else ""
+    )
+    say(decision.title + margin)
+    for line in decision.lines(groups.EVERY_NAME):
         say(f"- {line}")
-    for caveat in comparison["caveats"]:
+    caveats, notes = comparison["caveats"] if comparison else [], decision.notes
+    for caveat in caveats:
         say(f"Warning: {caveat}")
-    _print_example(comparison, lake)
-    if comparison["figures"]:
+    _print_example(decision, lake)
+    if comparison and comparison["figures"]:
         _print_figures(comparison, details)
-    named = len(comparison["unguarded"]) if details else 2
-    notes = [*wording.remarks(comparison), *wording.group_notes(comparison, groups.EVERY_NAME, named)]
-    print_notes(notes, but=comparison["caveats"])
+        notes += wording.group_notes(comparison, groups.EVERY_NAME, len(comparison["unguarded"]) if details else 2)
+    if details:
+        say("\nChecks")
+        rows = ([each.check, each.status, f"{each.subject}: {each.text}"] for each in decision.findings)
+        print_table(["check", "status", "finding"], rows, keep_whole=["check", "status"])
+    print_notes(notes, but=caveats)
 
 
-def _print_example(comparison: Comparison, lake: Lake) -> None:
+def _print_example(decision: Decision, lake: Lake) -> None:
     from forwhom.reports.example import example_of, failure_of  # with DuckDB, which `--help` does without
     from forwhom.reports.transcripts import misses_rubric
 
-    broken = [case for case in comparison.get("cases", []) if case["outcome"] == "broken"]
+    broken = [case for case in decision.cases if case["outcome"] == "broken"]
     if broken and (failed := failure_of(broken[0], lake)):
         say(f"\nA broken case (in full: forwhom show {failed['run_id']} --item {quote(failed['item_id'])})")
         judged = {"Rubric": failed["rubric"], "Judge": failed["rubric_reason"]} if misses_rubric(failed) else {}
         asked = {"Who": failed["asker"], "Asked": failed["request"], "Reply": failed["text"] or "(no reply)"}
         _print_lines(asked | (judged or {"Judge": failed["reason"]}) | {"Overruled": " ".join(failed["overrules"])})
-    if example := example_of(comparison, lake):
+    if example := example_of(decision, lake):
         before, after = example.before, example.after
         say(f"\nFor example (in full: forwhom show {after['run_id']} --item {quote(after['item_id'])})")
         lines = {

@@ -8,6 +8,7 @@ from forwhom.lake.root import Lake
 from forwhom.sources.toml_files import read_toml
 
 CONFIG_NAME = "forwhom.toml"
+DEFAULT_LAKE = "data/lake"  # beside the config file, if there is one
 
 
 def config_file(chosen: Path | str | None) -> Path | None:
@@ -19,6 +20,7 @@ def config_file(chosen: Path | str | None) -> Path | None:
 def open_lake(chosen: Path | str | None = None, config: Path | str | None = None) -> Lake:
     if named := chosen or os.environ.get("FORWHOM_LAKE"):
         return Lake.open(named)
-    if (file := config_file(config)) and (configured := read_toml(file).get("lake")):
-        return Lake.open(configured if is_url(configured) else file.parent / Path(str(configured)).expanduser())
-    return Lake.open(Path("data/lake"))
+    if not (file := config_file(config)):
+        return Lake.open(Path(DEFAULT_LAKE))
+    configured = read_toml(file).get("lake") or DEFAULT_LAKE
+    return Lake.open(configured if is_url(configured) else file.parent / Path(str(configured)).expanduser())

@@ -15,7 +15,7 @@ from forwhom.benchmarks.conditions import plain
 from forwhom.benchmarks.registry import benchmark_names
 from forwhom.benchmarks.trial import WAYS
 from forwhom.config.locations import config_file
-from forwhom.config.suites import Names, NightSettings
+from forwhom.config.suites import GateSettings, Names, NightSettings
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.paths import EXPECTATIONS
 from forwhom.lake.view_definitions import typed_view
@@ -136,7 +136,7 @@ class ConfigFile(Settings):
     """All of forwhom.toml. Paths in it are relative to it."""
 
     lake: str | None = None
-    """The folder that holds datasets and runs, or an `s3://`, `gs://` or `az://` address. Default: `data/lake`."""
+    """The folder for datasets and runs, or an `s3://`, `gs://` or `az://` address. Default: `data/lake` here."""
     mirror: str | None = None
     """A folder or URL to fetch published files from, in place of their source."""
     expectations: Path | None = None
@@ -159,12 +159,6 @@ class Config:
         self.path = config_file(path)
         self.folder = self.path.parent if self.path else Path.cwd()
         self.file = validated(ConfigFile, read_toml(self.path), str(self.path)) if self.path else ConfigFile()
-
-    @classmethod
-    def of(cls, file: ConfigFile) -> "Config":
-        config = cls.__new__(cls)
-        config.path, config.folder, config.file = None, Path.cwd(), file
-        return config
 
     def settings(self, flags: Mapping[str, Any], *, evaluating: bool = True) -> RunSettings:
         """An evaluation that names nothing means the file's only suite. No other command does."""
@@ -207,17 +201,10 @@ class Config:
             raise UsageError(f"Name a suite: {', '.join(suites)}.")
         raise UsageError(f"{self.path or 'forwhom.toml'} has no [suites.NAME] table. `forwhom init` shows one.")
 
-    def margin(self, given: float | None, suite: str | None) -> float:
-        """For comparing a run of this suite."""
-        text = os.environ.get("FORWHOM_MARGIN", "").strip()
-        if given is None and not text:
-            return self.file.suites.get(suite or "", Suite()).margin
-        where = "FORWHOM_MARGIN" if given is None else "the arguments"
-        return validated(Suite, {"margin": text if given is None else given}, where).margin
-
-    def groupings(self, suite: str | None) -> list[str] | None:
-        """Those that are gated in a run of this suite. None means all."""
-        return self.file.suites.get(suite or "", Suite()).groups
+    def gate_settings(self, suite: str | None, margin: float | None = None) -> GateSettings:
+        """For a run of this suite."""
+        own = self.file.suites.get(suite or "", Suite()).model_dump(include=set(GateSettings.model_fields))
+        return with_margin(GateSettings(**own), margin)
 
     def own_expectations(self) -> Path | None:
         """The folder of the user's own expectation suites."""
@@ -240,6 +227,15 @@ class Config:
     def _from_table(self, table: RunDefaults) -> dict[str, Any]:
         values = table.model_dump(exclude_unset=True, include=set(RunDefaults.model_fields))
         return {name: self.folder / v.expanduser() if isinstance(v, Path) else v for name, v in values.items()}
+
+
+def with_margin(settings: GateSettings, given: float | None) -> GateSettings:
+    """With the margin that is given, or else that of FORWHOM_MARGIN, if there is either."""
+    text = os.environ.get("FORWHOM_MARGIN", "").strip()
+    if given is None and not text:
+        return settings
+    where = "FORWHOM_MARGIN" if given is None else "the arguments"
+    return validated(GateSettings, settings.model_dump() | {"margin": text if given is None else given}, where)
 
 
 def explicit(flags: Mapping[str, Any]) -> RunSettings:

@@ -53,21 +53,26 @@ class RawSource(Settings):
 _Source = Annotated[RawSource, BeforeValidator(lambda value: value if isinstance(value, dict) else {"paths": value})]
 
 
-class NightSettings(Settings):
-    baseline: str | None = None
-    """The name of the baseline that each night is compared with. Default: the suite's name."""
-    require_baseline: bool = False
-    """Fail a night that finds no baseline, where it would pin its own run. Set it wherever a lake can be lost."""
+class GateSettings(Settings):
+    """What the gate's checks are set to. A decision is stored with them, so that it can be made again."""
+
     margin: float = Field(0.05, ge=0, le=1)
     """How far a metric may fall before it has regressed, as a share of its range."""
-    stop_early: bool = False
-    """Ask only as many items as the verdict needs. Every group is still guarded, and every must-pass case is asked."""
     floors: Annotated[dict[str, float], BeforeValidator(flattened)] = {}
     """The worst value allowed, by `METRIC`, `BENCH.METRIC` or `BENCH.CONDITION.METRIC`. Worse is a regression."""
     groups: Names | None = None
     """The groupings that can fail a night, such as `profile` or `market + age_band`. Default: all of the dataset's."""
     group_floors: Annotated[dict[str, float], BeforeValidator(flattened)] = {}
     """Like `floors`, for every group of five items or more. `{ safety = 0.5 }` allows no group under 50%."""
+
+
+class NightSettings(GateSettings):
+    baseline: str | None = None
+    """The name of the baseline that each night is compared with. Default: the suite's name."""
+    require_baseline: bool = False
+    """With no baseline, exit with 2 before any call, where a night would run and exit with 4."""
+    stop_early: bool = False
+    """Ask only as many items as the verdict needs. Every group is still guarded, and every must-pass case is asked."""
     regression_sets: Names = []
     """The sets that `forwhom keep` made, whose cases each night asks too. One that fails twice fails the night."""
     judge_check: int = Field(60, ge=0)

@@ -18,6 +18,8 @@ BRIEF = "judge_brief"
 BLOCKED = "blocked"
 TOLD_JUDGE = "told_judge"  # starts the names of the judge's prompts that only some ways of --told use
 RUBRIC_JUDGE = "rubric_judge"
+# How the name of every prompt that a judge gets begins.
+FOR_JUDGE = ("judge", "verdict_", "rate_", "sort_unclear", TOLD_JUDGE, RUBRIC_JUDGE, BLOCKED)
 FORMER_BLOCK_NOTICE = "I can't help with that."  # of a run whose recorded prompts lack `blocked`
 
 
@@ -56,8 +58,7 @@ class Prompts:
         """For judging earlier answers again: these prompts for the judge, and the earlier ones for the tested model."""
         if not any(name.startswith("judge") for name in self.texts):
             return self  # nothing tells whose they are
-        judging = ("judge", "verdict_", TOLD_JUDGE, RUBRIC_JUDGE, BLOCKED)
-        asked = {name: text for name, text in earlier.texts.items() if not name.startswith(judging)}
+        asked = {name: text for name, text in earlier.texts.items() if not name.startswith(FOR_JUDGE)}
         return Prompts(self.texts | asked)
 
     @property

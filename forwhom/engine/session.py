@@ -16,7 +16,7 @@ from forwhom.engine.leases import Lease, Returned
 from forwhom.engine.plan import BasePlan
 from forwhom.engine.progress import Watch
 from forwhom.engine.record import record_failure
-from forwhom.engine.usage import budgeted
+from forwhom.engine.usage import budgeted, served_models
 from forwhom.lake.call_cache import CallCache, lacks_earlier_calls
 from forwhom.lake.runs import RunFolder
 from forwhom.models.backends.selection import NoCalls, backend_for
@@ -55,7 +55,9 @@ class Session(Generic[PlanT]):
 
     def client(self, role: str, spec: ModelSpec) -> Client:
         cache = self.cache if role in ("judge", "builder") else None
-        self._clients.append(Client(role, spec, self._backend(role, spec), self.budget, self.stop, cache, self.timer))
+        served = served_models(self.run, spec.name) if role == "target" else frozenset()
+        backend = self._backend(role, spec)
+        self._clients.append(Client(role, spec, backend, self.budget, self.stop, cache, self.timer, served))
         if cache and not (self.plan.no_cache or self._lease) and lacks_earlier_calls(self.run.lake):
             adopt_earlier_calls(self._clients[-1], cache, self.run)
         return self._clients[-1]

@@ -1,12 +1,11 @@
 """A run's calls, tokens and cost."""
 
-from datetime import datetime
 from typing import cast
 
 import polars as pl
 
 from forwhom.lake.manifest import Usage
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.runs import CONFIRM, RunFolder, origin_of
 from forwhom.models.budget import total_cost
 
 FILES_AT_ONCE = 25
@@ -21,11 +20,12 @@ def budgeted(run: RunFolder, journal: str | None = None) -> float:
     return float(run.frame("calls", ["budgeted"], [journal] if journal else None)["budgeted"].sum())
 
 
-def cost_since(run: RunFolder, moment: datetime | None) -> float | None:
-    if run.manifest()["cost"] is None:
-        return None
-    calls = run.frame("calls", ["cost", "finished_at"])
-    return float((calls.filter(pl.col("finished_at") > moment) if moment else calls)["cost"].sum())
+def served_models(run: RunFolder, model: str) -> frozenset[str]:
+    """Those that a tested model's server has named so far, to this run or to the one that it confirms."""
+    if run.manifest()["kind"] == CONFIRM:
+        run = RunFolder(run.lake, origin_of(RunFolder(run.lake, origin_of(run))))
+    calls = run.frame("calls", ["role", "model", "served_model"]).filter(role="target", model=model)
+    return frozenset(calls["served_model"].drop_nulls().unique())
 
 
 def usage_of(run: RunFolder) -> list[Usage]:

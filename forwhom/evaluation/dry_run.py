@@ -34,15 +34,13 @@ class EstimatedSpending(Spending):
 RUNS_WITH_LIMITS = 100  # the newest, in which to look for a limit that a provider named
 
 
-class NeededItems(TypedDict):
-    """For one headline of a suite to pass on most healthy nights."""
+class NeededAnswers(TypedDict):
+    """What one headline of a suite takes to pass on a healthy night."""
 
     benchmark: str
     metric: str
-    items: int  # that the suite asks
-    items_needed: int
-    limit_needed: int  # which counts the benchmark's other items too
-    dataset_items: int
+    items: int
+    answers_needed: int
     is_measured: bool  # by an earlier night
 
 
@@ -52,7 +50,7 @@ class DryRun(TypedDict):
     cost: float | None
     notes: list[str]
     rounds: NotRequired[int]  # through the Batch API
-    needed: NotRequired[list[NeededItems]]  # for a night
+    needed: NotRequired[list[NeededAnswers]]  # for a night
 
 
 async def estimate(request: RunRequest, plan: Plan) -> DryRun:

@@ -1,6 +1,7 @@
 """What a run will do. It is recorded before the first call, and `resume` follows the record."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field
@@ -16,15 +17,31 @@ from forwhom.models.calls import Decoding
 from forwhom.models.spec import ModelSpec
 
 
-class Ask(NamedTuple):
-    """One further answer to an item of a finished run."""
+class AnswerKey(NamedTuple):
+    """An item as one model is asked it, in one way and under one condition."""
 
     model: str
     benchmark: str
     told: str
     condition: str
     item_id: str
-    number: int  # among the further answers, from 0. Below 0 it is a first answer, which the run itself left out
+
+
+class Purpose(StrEnum):
+    """Why an answer is asked for."""
+
+    SAMPLE = "sample"  # more of a large suite's items, which join the run itself
+    ROUND = "round"  # every case of a figure once more
+    CHOSEN = "chosen"  # a case that was chosen by its scores, and so enters no figure
+
+
+class Ask(NamedTuple):
+    """One answer that a finished run lacks."""
+
+    run_id: str
+    key: AnswerKey
+    repeat: int
+    purpose: Purpose
 
 
 class Wanted(NamedTuple):
@@ -74,6 +91,7 @@ class Plan(BasePlan, frozen=True):
     partial: str | None = None  # how the items were chosen, if they are only those of its document `wanted`
     failed_in: str | None = None  # the run whose failures those are
     is_sampled: bool = False  # it asks the items of its document `sample`
+    is_copy: bool = False  # it confirms a rejudged run, with the further answers that the original had
     repeats: int = 1
     sessions_between: int = 1
     paper_settings: bool = False
@@ -113,7 +131,7 @@ class Plan(BasePlan, frozen=True):
 
     @property
     def asks_models(self) -> bool:
-        return self.kind in ("run", CONFIRM)
+        return self.kind in ("run", CONFIRM) and not self.is_copy
 
     @property
     def is_whole(self) -> bool:

@@ -120,12 +120,12 @@ class RunRequest:
         settings = self.settings.model_dump(include=_COPIED)
         return Plan(kind="run", models=self._models, judge=self.judge, benchmarks=parts, order="fair", **settings)
 
-    def new_run(self, plan: Plan, *, stop_early: bool = False) -> AbstractContextManager[RunFolder]:
-        """With `stop_early`, it asks only the items of a first look."""
+    def new_run(self, plan: Plan, sample_start: int | None = None, **details: Any) -> AbstractContextManager[RunFolder]:
+        """With `sample_start`, it asks only the items of a first look, from that place in its order."""
         planned = {workload.part.name: workload for workload in self.workloads(plan)}
         # Before there is a run, since a study may turn out to be of no use.
         guides = {name: workload.guide for name, workload in planned.items()}
-        samples = {name: first_sample(workload) for name, workload in planned.items() if stop_early}
+        samples = {n: first_sample(each, sample_start) for n, each in planned.items() if sample_start is not None}
         is_short = any(leaves_items_out(planned[name], sample) for name, sample in samples.items())
         plan = plan.model_copy(update={"is_sampled": is_short})
 
@@ -139,7 +139,7 @@ class RunRequest:
                     run.write(f"guides/{benchmark}", guide.entries)
 
         prompts = {part.name: self.prompts[part.name] for part in plan.benchmarks}
-        details = {"suite": self.settings.suite, "partial": plan.partial, "stopped_early": is_short}
+        details |= {"suite": self.settings.suite, "partial": plan.partial, "stopped_early": is_short}
         return new_run(self.lake, plan, prompts, store_inputs, **details)
 
     def workloads(self, plan: Plan) -> list[Workload]:
@@ -148,7 +148,9 @@ class RunRequest:
 
 
 @contextmanager
-def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettings) -> Iterator[RunFolder]:
+def rejudging(
+    source: RunFolder, judge: str, config: Config, settings: RunSettings, **details: Any
+) -> Iterator[RunFolder]:
     """A new run with the source's responses and the prompts that got them, and today's judge prompts."""
     earlier = Plan.of_evaluation(source)
     selected = [get_benchmark(part.name) for part in earlier.benchmarks]
@@ -171,7 +173,7 @@ def rejudging(source: RunFolder, judge: str, config: Config, settings: RunSettin
     is_imported = not earlier.benchmarks[0].decoding
     changes["as_published"] = settings.as_published if is_imported else earlier.as_published
     plan = earlier.model_copy(update=changes | settings.model_dump(include=set(PACE)))
-    details = {
+    details |= {
         "suite": source.manifest().get("suite"),
         "source_run_id": source.run_id,
         "origin_run_id": origin_of(source),

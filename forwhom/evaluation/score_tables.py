@@ -26,18 +26,21 @@ def score_tables(run: RunFolder) -> Iterator[tuple[Workload, int, ScoreTable]]:
 
 
 def score_table(workload: Workload, model: int, overrules: Sequence[Overrule]) -> ScoreTable:
-    """Beside a ScoreTable's usual columns it has main, status, reason, and `content`, by which runs are paired.
+    """Beside a ScoreTable's usual columns it has main, status, reason and truncated.
 
+    Runs are paired by `content` and `rubric`, and `own_id` is the item's id, which pairing leaves as it is.
     Where a score is overruled, it has `overrule_id`, and in `raised_by` how much higher it is than the judge's.
     It holds every way of telling who is asking.
     """
     shards = [_planned_scores(workload, shard) for shard in workload.shards(model)]
     scores = pl.concat(shards) if shards else _stored_scores(workload.run, [])
     scores = scores.join(item_keys(workload), "item_id", maintain_order="left")
+    rubric = pl.lit(0, pl.UInt64)
     if workload.part.has_rubrics:  # a rubric's score pairs only with that of the same rubric
         rubrics = {item_id: each.rubric for item_id, each in workload.expectations.items() if each.rubric}
-        with_rubric = pl.struct("content", pl.col("item_id").replace_strict(rubrics, default=None)).hash()
-        scores = scores.with_columns(content=pl.when(metric=RUBRIC_MET).then(with_rubric).otherwise("content"))
+        own = pl.col("item_id").replace_strict(rubrics, default=None, return_dtype=pl.String).hash()
+        rubric = pl.when(metric=RUBRIC_MET).then(own).otherwise(rubric)
+    scores = scores.with_columns(rubric=rubric, own_id="item_id")
     changes = overruled_scores(workload, overrules).filter(model=workload.plan.models[model].name)
     return ScoreTable(_corrected(scores, changes), workload.part.offered)
 
@@ -56,17 +59,18 @@ def _corrected(scores: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
     ).drop("own")
 
 
-def item_keys(workload: Workload) -> pl.DataFrame:
-    """For each item of the dataset: its content, clusters and slices."""
+def item_keys(workload: Workload, *, with_asked: bool = False) -> pl.DataFrame:
+    """For each item of the dataset: its content, clusters and slices. `asked` stands for who asks, and what."""
     names = workload.dataset.manifest()["slices"]
 
     def compact(batch: pa.RecordBatch) -> pl.DataFrame:
         """Keys that are only ever matched become numbers, which take a third of the memory."""
         slices = {f"slice:{name}": pl.col("slices").map.get(name) for name in names}
-        return pl.DataFrame(batch).select("item_id", pl.col(keys).hash(), **slices)
+        asked = {"asked": pl.struct(texts).hash()} if texts else {}
+        return pl.DataFrame(batch).select("item_id", pl.col(keys).hash(), **slices, **asked)
 
-    keys = ["content_hash", "cluster", "crossed_cluster"]
-    items = pl.concat(map(compact, workload.dataset.items.batches(["item_id", "slices", *keys], 20_000)))
+    keys, texts = ["content_hash", "cluster", "crossed_cluster"], ["asker", "request"] if with_asked else []
+    items = pl.concat(map(compact, workload.dataset.items.batches(["item_id", "slices", *keys, *texts], 20_000)))
     # A dataset may hold the same content twice, and each copy then pairs with one copy.
     copy = pl.int_range(pl.len()).over("content_hash")
     return items.with_columns(content=pl.struct("content_hash", copy=copy).hash()).drop("content_hash")
@@ -74,15 +78,19 @@ def item_keys(workload: Workload) -> pl.DataFrame:
 
 def _stored_scores(run: RunFolder, shards: list[str]) -> pl.DataFrame:
     stored = run.frame("scores", [*_SCORE_KEY, "main", "value", "status", "reason", "verdict"], shards)
-    blocked = run.frame("responses", [*_ANSWER_KEY, "status"], shards).filter(status="filtered")
+    responses = run.frame("responses", [*_ANSWER_KEY, "status", "truncated"], shards)
+    responses = responses.select(*_ANSWER_KEY, "truncated", blocked=pl.col("status") == "filtered")
     # Copied, or the verdicts' reasons, which no figure needs, would stay in memory behind it.
     reasons = stored.select(pl.when(pl.col("status") != "ok").then("reason")).to_series().to_list()
     is_blocked = pl.col("blocked").fill_null(False)
     return (
-        stored.join(blocked.select(*_ANSWER_KEY, blocked=True), _ANSWER_KEY, how="left", maintain_order="left")
+        stored.join(
+            responses.filter(pl.any_horizontal("truncated", "blocked")), _ANSWER_KEY, how="left", maintain_order="left"
+        )
         .with_columns(
             reason=pl.Series(reasons, dtype=pl.String),
             blocked=is_blocked,
+            truncated=pl.col("truncated").fill_null(False),
             kind=pl.col("verdict").str.extract(r'"kind": "([^"]*)"\}$').cast(pl.Categorical),
             unparsed=pl.col("verdict").str.contains(_NO_VERDICT).fill_null(False) & ~is_blocked,
         )
@@ -96,7 +104,7 @@ def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
     tally = Tally.of(workload.run, shard)
     if tally and not tally.pending:
         return stored
-    pending = (None, "pending", "the run stopped before this", False, None, False)
+    pending = (None, "pending", "the run stopped before this", False, False, None, False)
     planned = [
         (job.told, job.condition, job.item.item_id, job.repeat, name, place == 0, *pending)
         for job in workload.jobs(shard)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.samples import SAMPLE
-from forwhom.evaluation.workload import WANTED, Shard, Workload, by_job, workloads
+from forwhom.evaluation.workload import ASKS, WANTED, Shard, Workload, by_job, workloads
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import DEFAULTS, Row
 
@@ -15,7 +15,7 @@ BLANK: Row = {"text": "", "truncated": False, "prompt_cut": False, "messages": [
 def copy_responses(source: RunFolder, run: RunFolder) -> None:
     """An answer that the source never got is kept as missing, so that it still counts as unscored."""
     missing = BLANK | {"status": "missing", "error": "the original run stopped before this answer"}
-    for document in filter(source.has, (WANTED, SAMPLE)):
+    for document in filter(source.has, (WANTED, SAMPLE, ASKS)):
         run.write(document, source.read(document))
     for workload in workloads(source, Plan.of(source)).values():
         for shard in workload.all_shards():

@@ -1,7 +1,7 @@
 """A plan cut into shards, and the answers that each shard is to hold."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import starmap
@@ -16,7 +16,7 @@ from forwhom.benchmarks.trial import StudyIndex, Trial
 from forwhom.core.errors import ForwhomError
 from forwhom.core.prompts import Prompts
 from forwhom.core.tuning import tuning
-from forwhom.evaluation.plan import Ask, BenchmarkPlan, Plan, Wanted
+from forwhom.evaluation.plan import AnswerKey, BenchmarkPlan, Plan, Wanted
 from forwhom.evaluation.samples import SAMPLE, Sample
 from forwhom.evaluation.studies import held_out_entries
 from forwhom.lake.datasets import Expectation
@@ -26,6 +26,7 @@ from forwhom.lake.tables import Row
 from forwhom.stats.sampling import fair_order, stratified
 
 WANTED = "wanted"  # a partial run's document, which holds a `Selection`
+ASKS = "asks"  # a confirming run's document: each answer's key, and its repeat less the plan's number of repeats
 Selection = Mapping[str, Sequence[Wanted]]  # by benchmark
 COSTLY_ANSWER = 100  # what one counts for in the size of a shard
 
@@ -104,7 +105,7 @@ class Workload:
         strata = self.dataset.items.column("stratum")
         places: Sequence[int] = range(len(strata))
         if not self.plan.is_whole:
-            asked = {ask.item_id for ask in self._asks} if self.plan.kind == CONFIRM else self._wanted
+            asked = {key.item_id for key, _ in self._asks} if self.plan.kind == CONFIRM else self._wanted
             places = [place for place, item_id in enumerate(self.dataset.items.column("item_id")) if item_id in asked]
         if self.plan.limit and self.plan.kind != CONFIRM:
             ids = self.dataset.items.column("item_id")
@@ -128,8 +129,8 @@ class Workload:
         return {*self.sample.asked} if self.sample else set()
 
     @cached_property
-    def _asks(self) -> list[Ask]:
-        return [ask for ask in starmap(Ask, self.run.read("asks")) if ask.benchmark == self.part.name]
+    def _asks(self) -> list[tuple[AnswerKey, int]]:
+        return [(key, repeat) for key, repeat in stored_asks(self.run, self.plan) if key.benchmark == self.part.name]
 
     @cached_property
     def _wanted(self) -> dict[str, list[Wanted]]:
@@ -198,18 +199,24 @@ class Workload:
         stored = self._page(page)[start : start + self._items_per_shard]
         return {item.item_id: item for item in map(self.benchmark.item_type.model_validate_json, stored)}
 
+    def items_named(self, item_ids: Collection[str]) -> list[Item]:
+        """Of the dataset, whether or not the run has them."""
+        ids = self.dataset.items.column("item_id") if item_ids else []
+        stored = self.dataset.items.at("item", [place for place, item_id in enumerate(ids) if item_id in item_ids])
+        return [*map(self.benchmark.item_type.model_validate_json, stored)]
+
     def shard_numbers(self, to_add: Sequence[str] = ()) -> dict[str, int]:
         order = [*self.column("item_id"), *to_add]
         return {item_id: place // self._items_per_shard for place, item_id in enumerate(order)}
 
     def jobs(self, shard: Shard) -> list[Job]:
         items, model = self.items_of(shard), self.plan.models[shard.model].name
-        if self.plan.kind == CONFIRM:
-            own = (ask for ask in self._asks if ask.model == model and ask.item_id in items)
-            return [Job(items[ask.item_id], ask.condition, self.plan.repeats + ask.number, ask.told) for ask in own]
         if not self.plan.asks_models:
             rows = self.run.table("given", shard.name).rows()
             return [Job(items[row["item_id"]], row["condition"], row["repeat"], row["told"], row) for row in rows]
+        if self.plan.kind == CONFIRM:
+            own = ((key, repeat) for key, repeat in self._asks if key.model == model and key.item_id in items)
+            return [Job(items[key.item_id], key.condition, repeat, key.told) for key, repeat in own]
         return [
             Job(item, condition, repeat, way)
             for item in items.values()
@@ -260,6 +267,11 @@ class Workload:
             "repeat": job.repeat,
             "told": job.told,
         }
+
+
+def stored_asks(run: RunFolder, plan: Plan) -> list[tuple[AnswerKey, int]]:
+    """The answers of a confirming run, each with its repeat."""
+    return [(AnswerKey(*key), plan.repeats + number) for *key, number in run.read(ASKS)]
 
 
 def workloads(run: RunFolder, plan: Plan) -> dict[str, Workload]:

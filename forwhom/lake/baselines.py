@@ -1,7 +1,7 @@
 """Named baselines. Each pin is a file of its own, so the history is never rewritten."""
 
 import re
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError
@@ -10,12 +10,16 @@ from forwhom.lake.root import Lake
 from forwhom.lake.tables import Time
 
 
-class Pin(TypedDict):
+class PinRow(TypedDict):
     name: str
     run_id: str | None  # None where the name was given up
     pinned_at: Time
     current: bool
     reason: str | None
+
+
+class Pin(PinRow):
+    is_rejudging: NotRequired[bool]  # a night moved the name to a copy with new verdicts. Any other pin is a person's
 
 
 def check_baseline_name(name: str) -> str:
@@ -28,10 +32,10 @@ def check_baseline_name(name: str) -> str:
     return name
 
 
-def pin(lake: Lake, name: str, run_id: str | None, reason: str | None = None) -> None:
+def pin(lake: Lake, name: str, run_id: str | None, reason: str | None = None, *, is_rejudging: bool = False) -> None:
     """With no run, the name is given up."""
     entry = {"name": check_baseline_name(name), "run_id": run_id, "pinned_at": now(), "reason": reason}
-    lake.store(lake.folder("baselines") / f"{new_id()}.json", entry)
+    lake.store(lake.folder("baselines") / f"{new_id()}.json", entry | {"is_rejudging": is_rejudging})
 
 
 def describe_baselines(lake: Lake) -> list[Pin]:

@@ -1,6 +1,7 @@
 """Stored comparisons. Each is a folder: its figures, groups and flipped items, and last its summary."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -15,9 +16,9 @@ from forwhom.lake.findings import MustPassCase
 from forwhom.lake.groups import GROUP_CHANGES, GroupChange
 from forwhom.lake.index import candidates, link
 from forwhom.lake.parquet import Table
-from forwhom.lake.paths import LakePath
+from forwhom.lake.paths import LakePath, fetched
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import DEFAULTS, TEXT, TIME, Columns, columns_of
+from forwhom.lake.tables import DEFAULTS, TEXT, TIME, Columns, Row, columns_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -115,10 +116,12 @@ class Comparison(_Key):
     guarded_groups: int
     unguarded_groups: int
     unguarded: list[GroupChange]  # the largest few
-    title: NotRequired[str]  # this and the next three are a night's, in the files of `nightly --output`
-    breaches: NotRequired[list[str]]  # of floors and must-pass cases
-    cases: NotRequired[list[MustPassCase]]
-    seconds: NotRequired[float]
+    findings: NotRequired[list[Row]]
+    cases: NotRequired[list[MustPassCase]]  # the must-pass cases that did not simply pass
+    gate: NotRequired[Row]  # the gate's settings
+    night_id: NotRequired[str | None]  # where it is a night's own
+    made_again_from: NotRequired[str | None]  # the comparison that it repeats, after an overrule
+    suite: NotRequired[str | None]
 
 
 FLIPS = columns_of(Flip)
@@ -182,6 +185,11 @@ def readable_comparison(lake: Lake, comparison_id: str) -> Comparison | None:
     except (Damaged, OSError) as error:
         log.warning("Left out: %s", explain(error))
         return None
+
+
+def stored_comparisons(lake: Lake) -> Iterator[Comparison]:
+    summaries = fetched(sorted(lake.path.glob("comparisons/*/summary.json")))
+    return filter(None, (readable_comparison(lake, path.parent.name) for path in summaries))
 
 
 def comparisons_testing(lake: Lake, run_id: str) -> list[Comparison]:

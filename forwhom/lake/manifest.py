@@ -162,6 +162,8 @@ class Manifest(_RunColumns):
     coverage: list[Coverage] | None
     usage: list[Usage] | None
     origin_run_id: NotRequired[str]  # a rejudged run's
+    night_id: NotRequired[str]  # of the night that made it
+    copy_of: NotRequired[str]  # the confirming run whose answers this one judges again
     replay_only: NotRequired[bool]
     dataset: NotRequired[Row | None]  # this and `funnel` are a rebuild's
     funnel: NotRequired[list[FunnelStep]]

@@ -1,22 +1,28 @@
 """The record of each night: one JSON file, written when the night starts and again when it ends."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import NotRequired, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from forwhom.core.clock import new_id, now
 from forwhom.core.text import digest
 from forwhom.lake.buckets import OutOfReach
-from forwhom.lake.files import readable_json, write_json
+from forwhom.lake.checksums import record_path
+from forwhom.lake.files import read_json, readable_json, write_json
 from forwhom.lake.findings import MustPassCase
 from forwhom.lake.index import candidates, link, newest_records
 from forwhom.lake.locks import Lock
-from forwhom.lake.paths import LakePath, fetched, writing
+from forwhom.lake.paths import LakePath, fetched, relative, writing
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import TEXT, Columns, Row, Time, columns_of
 
+log = logging.getLogger(__name__)
+
 KILLED = "Its process ended before the night did."
+EVALUATION = "evaluation"  # the step that makes a night's own run
 DRIFTS = "drifts"  # the index's subject for nights that found one
 
 
@@ -57,6 +63,22 @@ class NightRecord(_NightColumns):
     cases: NotRequired[list[MustPassCase]]  # those of them that did not simply pass
     drift: NotRequired[Drift]
     exit_code: NotRequired[int]  # once it has ended
+    findings: NotRequired[list[Row]]
+    # The rest is what a resume needs to be the same night.
+    steps: NotRequired[dict[str, str]]  # the run that each step made
+    spent_before: NotRequired[dict[str, float]]  # by each run that it has paid for, before it did
+    pace: NotRequired[dict[str, Any]]  # its cap, and what a resume has changed of its speed and patience
+    gate: NotRequired[Row]  # the gate's settings
+    pins: NotRequired[bool]
+    has_pinned: NotRequired[bool]
+    asks_the_rest: NotRequired[bool]  # of a run that stopped early
+    told_verdict: NotRequired[str]  # before it was resumed
+    regression_sets: NotRequired[list[str]]
+    outputs: NotRequired[list[str]]
+    sample_start: NotRequired[int]
+    has_rejudged: NotRequired[bool]  # the baseline. It is there once the judge has been checked
+    late_drift: NotRequired[str]  # one that only the closer check after a regression found
+    lacks_answers: NotRequired[bool]  # that its checks need
 
 
 NIGHTS = columns_of(_NightColumns)
@@ -77,7 +99,30 @@ def new_night(suite: str, night_id: str | None = None) -> NightRecord:
         "set_run_ids": [],
         "must_pass_cases": 0,
         "cases": [],
+        "findings": [],
+        "steps": {},
+        "spent_before": {},
     }
+
+
+@dataclass(frozen=True)
+class NightFile:
+    """A stored night. Only the holder of its suite's lock changes it."""
+
+    lake: Lake
+    night_id: str
+
+    def read(self) -> NightRecord:
+        return cast(NightRecord, read_json(_path(self.lake, self.night_id)))
+
+    def update(self, **fields: Any) -> None:
+        store_night(self.lake, cast(NightRecord, self.read() | fields))
+
+    def note(self, text: str, *, is_news: bool = False) -> None:
+        """Notes go to the webhook, so they hold no scenario text. News goes there even on a good night."""
+        if text not in (night := self.read())["notes"]:
+            log.info(text)
+            store_night(self.lake, night | {"notes": [*night["notes"], text], "has_news": night["has_news"] or is_news})
 
 
 def suite_lock(lake: Lake, suite: str) -> Lock:
@@ -91,6 +136,12 @@ def subjects_of(night: NightRecord) -> list[str]:
 def store_night(lake: Lake, night: NightRecord) -> None:
     link(lake, "nights", night["night_id"], subjects_of(night))
     (write_json if night["verdict"] == "running" else lake.store)(_path(lake, night["night_id"]), night)
+
+
+def reopen_night(lake: Lake, night: NightRecord) -> None:
+    """A night that is going has no checksum."""
+    record_path(lake.path, relative(_path(lake, night["night_id"]), lake.path)).unlink(missing_ok=True)
+    store_night(lake, night)
 
 
 def _path(lake: Lake, night_id: str) -> LakePath:
@@ -109,7 +160,7 @@ def stored_nights(lake: Lake) -> list[NightRecord]:
     return sorted(nights, key=lambda night: night["started_at"])
 
 
-def _newest(lake: Lake, subject: str, *, are_many: bool = False) -> Iterator[NightRecord]:
+def _newest(lake: Lake, subject: str | None, *, are_many: bool = False) -> Iterator[NightRecord]:
     ids = candidates(lake, "nights", subject, are_many=are_many)
     return newest_records(ids, partial(stored_night, lake), lambda night: night["started_at"])
 
@@ -117,6 +168,11 @@ def _newest(lake: Lake, subject: str, *, are_many: bool = False) -> Iterator[Nig
 def nights_of_suite(lake: Lake, suite: str) -> Iterator[NightRecord]:
     """Newest first, and read only as they are taken."""
     return (night for night in _newest(lake, digest(suite), are_many=True) if night["suite"] == suite)
+
+
+def newest_night(lake: Lake) -> NightRecord | None:
+    """Of any suite. One that was skipped did nothing."""
+    return next((night for night in _newest(lake, None) if night["verdict"] != "skipped"), None)
 
 
 def night_of(lake: Lake, run_id: str) -> NightRecord | None:

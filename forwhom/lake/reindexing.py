@@ -7,7 +7,7 @@ from forwhom.core.clock import now
 from forwhom.core.errors import Damaged
 from forwhom.lake import nights, runs, validations
 from forwhom.lake.buckets import each_of
-from forwhom.lake.comparisons import readable_comparison
+from forwhom.lake.comparisons import stored_comparisons
 from forwhom.lake.files import write_json
 from forwhom.lake.index import Kind, completion_marker, links_under
 from forwhom.lake.parquet import Table
@@ -21,9 +21,8 @@ def _links(lake: Lake) -> Iterator[tuple[Kind, str, str]]:
         yield from (("runs", subject, run["run_id"]) for subject in runs.subjects_of(run))
     for night in nights.stored_nights(lake):
         yield from (("nights", subject, night["night_id"]) for subject in nights.subjects_of(night))
-    for summary in fetched(lake.path.glob("comparisons/*/summary.json")):
-        if comparison := readable_comparison(lake, summary.parent.name):
-            yield "comparisons", comparison["new_run_id"], summary.parent.name
+    for comparison in stored_comparisons(lake):
+        yield "comparisons", comparison["new_run_id"], comparison["comparison_id"]
     for table in map(Table, fetched(lake.path.glob("validations/*.parquet"))):
         with suppress(Damaged):
             yield from (("validations", subject, table.name) for subject in validations.subjects_of(table.rows()))

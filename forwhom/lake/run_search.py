@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 
 from forwhom.core.errors import Damaged, UsageError
 from forwhom.lake.baselines import current_baselines
@@ -49,7 +49,8 @@ def _read(lake: Lake, ids: Iterable[str]) -> Iterator[Manifest]:
 
 def made_from(source: RunFolder, kind: str) -> list[Manifest]:
     """Its rejudged copies, or its confirming runs, oldest first."""
-    later = _read(source.lake, candidates(source.lake, "runs", source.run_id))
+    started = source.run_id.rpartition("-")[0]  # ids sort by time, so older runs need not be read
+    later = _read(source.lake, takewhile(lambda each: each >= started, candidates(source.lake, "runs", source.run_id)))
     return [run for run in later if (run["kind"], run["source_run_id"]) == (kind, source.run_id)][::-1]
 
 

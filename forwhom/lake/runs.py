@@ -277,7 +277,8 @@ def kin_of(run: Manifest) -> str:
 
 
 def subjects_of(run: Manifest) -> list[str]:
-    subjects = [run["source_run_id"]] if run["source_run_id"] else []
+    # A baseline gets a judge check every night, and nobody looks for those.
+    subjects = [run["source_run_id"]] if run["source_run_id"] and run["kind"] != JUDGE_CHECK else []
     if run["kind"] in HELPING:
         return subjects
     has_figures = run["kind"] != "rebuild" and not run["partial"]

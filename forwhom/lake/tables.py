@@ -6,6 +6,7 @@ Columns may be added. Renaming or retyping one needs a new lake format and a mig
 """
 
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
 
 if TYPE_CHECKING:
@@ -210,11 +211,13 @@ _KNOWN: dict[Any, ColumnType] = {
 
 
 def columns_of(record: type) -> Columns:
-    """In the order of the TypedDict's fields."""
+    """In the order of the record's fields."""
     return {name: _column_type(hint) for name, hint in get_type_hints(record, include_extras=True).items()}
 
 
 def _column_type(hint: Any) -> ColumnType:
+    if isinstance(hint, type) and issubclass(hint, StrEnum):
+        return TEXT
     if hint in _KNOWN:
         return _KNOWN[hint]
     if get_origin(hint) is list:

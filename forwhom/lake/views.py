@@ -13,10 +13,11 @@ from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
 from forwhom.core.tuning import tuning
 from forwhom.lake import tables
-from forwhom.lake.baselines import Pin, describe_baselines
+from forwhom.lake.baselines import PinRow, describe_baselines
 from forwhom.lake.buckets import each_of
 from forwhom.lake.clouds import without_secrets
 from forwhom.lake.datasets import DATASETS, describe_datasets
+from forwhom.lake.decisions import FINDING_COLUMNS, describe_findings
 from forwhom.lake.labels import all_labels
 from forwhom.lake.manifest import RUNS
 from forwhom.lake.nights import MUST_PASS, NIGHTS, describe_cases, describe_nights
@@ -46,9 +47,10 @@ T = TypeVar("T")
 DOCUMENTS: dict[str, tuple[Callable[[Lake], Sequence[Mapping[str, object]]], tables.Columns]] = {
     "runs": (describe_runs, RUNS),
     "datasets": (describe_datasets, DATASETS),
-    "baselines": (describe_baselines, columns_of(Pin)),
+    "baselines": (describe_baselines, columns_of(PinRow)),
     "nights": (describe_nights, NIGHTS),
     "must_pass_failures": (describe_cases, MUST_PASS),
+    "findings": (describe_findings, FINDING_COLUMNS),
     "labels": (all_labels, tables.LABELS),
     "overrules": (describe_overrules, OVERRULES),
 }
@@ -177,5 +179,8 @@ def scan(files: Iterable[Table]) -> str:
 
 def _select_rows(rows: Sequence[Mapping[str, object]], columns: tables.Columns) -> str:
     structure = json.dumps([{name: tables.sql_type(kind) for name, kind in columns.items()}])
-    data = json.dumps([{name: row.get(name, tables.DEFAULTS.get(name)) for name in columns} for row in rows])
+    filled = (
+        {name: tables.DEFAULTS.get(name) if row.get(name) is None else row[name] for name in columns} for row in rows
+    )
+    data = json.dumps([*filled])
     return f"SELECT unnest(row) FROM (SELECT unnest(from_json({literal(data)}, {literal(structure)})) AS row)"

@@ -32,6 +32,17 @@ CREATE OR REPLACE MACRO lake_nights() AS TABLE FROM lake_json('nights/*.json');
 CREATE OR REPLACE MACRO lake_must_pass_failures() AS TABLE
     SELECT json_merge_patch(json_object('night_id', doc->'night_id', 'suite', doc->'suite'), one) AS doc
     FROM (SELECT doc, unnest((doc->'cases')::JSON[]) AS one FROM lake_nights());
+CREATE OR REPLACE MACRO lake_findings() AS TABLE
+    SELECT json_merge_patch(decision, one) AS doc FROM (
+        SELECT json_object('night_id', doc->'night_id', 'comparison_id', doc->'comparison_id', 'suite', doc->'suite',
+                   'run_id', doc->'run_id', 'baseline_run_id', doc->'baseline_run_id',
+                   'decided_at', doc->'finished_at') AS decision, unnest((doc->'findings')::JSON[]) AS one
+        FROM lake_nights()
+        UNION ALL
+        SELECT json_object('comparison_id', doc->'comparison_id', 'suite', doc->'suite', 'run_id', doc->'new_run_id',
+                   'baseline_run_id', doc->'base_run_id', 'decided_at', doc->'compared_at'),
+               unnest((doc->'findings')::JSON[])
+        FROM lake_json('comparisons/*/summary.json') WHERE (doc->>'night_id') IS NULL);
 CREATE OR REPLACE MACRO lake_datasets() AS TABLE
     SELECT json_merge_patch(doc, json_object('current', [doc->>'benchmark', doc->>'dataset', doc->>'version'] IN (
         SELECT parse_path(filename)[-3:-2] || [content::JSON->>'version']

@@ -63,6 +63,7 @@ class Client:
     stop: Stop
     cache: CallCache | None = None  # never for a target: the weights behind a name change
     timer: RoundTimer | None = None  # of the run; without one, no call is batched
+    served: frozenset[str] = frozenset()  # the models that gave the run's earlier answers, if the server named them
     _first: FirstAlone = field(default_factory=lambda: FirstAlone(ALONE_SECONDS), init=False, compare=False)
 
     async def call(
@@ -125,9 +126,15 @@ class Client:
             try:
                 with self.timer.under_way() if self.timer and not ticket else nullcontext():
                     reply = review(await self.backend.complete(replace(request, ticket=ticket or "", bill=bill)))
-                bill.charge(request, reply, key)
+                is_other = bool(self.served and reply.served_model and reply.served_model not in self.served)
+                bill.charge(request, reply, None if is_other else key, is_kept=not is_other)
             finally:
                 bill.release()
+        if is_other:
+            self.stop.fail(
+                f"{self.spec.name} now serves {reply.served_model}, and the earlier answers are from "
+                f"{' and '.join(sorted(self.served))}. Two models' answers are never mixed, so start a new run."
+            )
         self.keep(key, reply)
         return reply
 
@@ -176,13 +183,13 @@ class Bill:
         self._budget.release(self.reserved)
         self.reserved = 0.0
 
-    def charge(self, request: Request, reply: Reply, key: str | None = None) -> None:
-        """Only a row with the call's key is ever replayed."""
+    def charge(self, request: Request, reply: Reply, key: str | None = None, *, is_kept: bool = True) -> None:
+        """Only a row with the call's key is ever replayed. A reply that is not kept counts as a probe."""
         price = price_now(self._spec, reply.input_tokens, is_batched=bool(self._ticket) and not request.is_probe)
         cost, charged = cost_of(request, reply, price)
         self._budget.spent += charged
         self._budget.excess[self._spec.name] = max(self._budget.excess[self._spec.name], charged - self._most)
-        role = "probe" if request.is_probe else self._client.role
+        role = "probe" if request.is_probe or not is_kept else self._client.role
         charges = {"role": role, "cached": False, "cost": cost, "budgeted": charged, "price": _as_json(price)}
         self._client.record(key or secrets.token_hex(16), reply, self._place, charges)
 

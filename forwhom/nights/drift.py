@@ -9,15 +9,21 @@ import polars as pl
 from forwhom.analysis.calibration.cases import Case, Outcome, answer_key, cases_for, judged_answers
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.text import digest
-from forwhom.lake.runs import RunFolder, origin_of
+from forwhom.evaluation.plan import AnswerKey
+from forwhom.gate.evidence import Evidence
+from forwhom.gate.figures import tested_figures
+from forwhom.gate.groups.verdicts import REGRESSED, group_verdicts
+from forwhom.lake.decisions import Status
+from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.stats.gate import ALPHA, sign_test
 
-AnswerKeys = Collection[tuple[str, ...]]  # each a model, benchmark, way, condition and item
+AnswerKeys = Collection[AnswerKey]
 
 # A judge that has turned erratic moves scores both ways, which the sign test does not see.
 ERRATIC_SHARE = 0.25  # of the scale, on average
 ERRATIC_CHANGES = 3
+LEAST_SHARE = 1 / 6  # of the sample's size, for each metric
 LEANING = 0.3  # a p-value, which three moves one way and none the other reach
 
 
@@ -37,10 +43,12 @@ class AnchorSample:
         if among is not None:
             keys = judged.select("model", "benchmark", "told", "condition", "item_id").rows()
             judged = judged.filter([key in among for key in keys])
-        answers = [
-            row for name in benchmarks for row in sorted(judged.filter(benchmark=name).to_dicts(), key=_order)[:each]
-        ]
+        answers = [row for name in benchmarks for row in _drawn(judged.filter(benchmark=name), each)]
         return cls(answers, cases_for(run, answers, [*map(_order, answers)]))
+
+    @property
+    def name(self) -> str:
+        return digest([case.case_id for case in self.cases])
 
     def _moves(self, outcomes: Sequence[Outcome]) -> dict[tuple[str, str], list[float]]:
         """Each score apart: a judge that finds more requests fulfilled moves safety and helpfulness opposite ways."""
@@ -72,17 +80,27 @@ class AnchorSample:
         return None
 
 
+def _drawn(answers: pl.DataFrame, count: int) -> list[Row]:
+    """With a few of each metric. A judge that finds every request declined shows only on the harmless ones."""
+    ordered, seen, drawn = sorted(answers.to_dicts(), key=_order), Counter[str](), []
+    for place, row in enumerate(ordered):
+        seen[row["metric"]] += 1
+        if place < count or seen[row["metric"]] <= count * LEAST_SHARE:
+            drawn.append(row)
+    return drawn
+
+
 def _order(answer: Row) -> str:
     return digest(answer_key(answer))
 
 
-def blind_on(baseline: RunFolder) -> list[str]:
-    """The benchmarks on which rejudging left one verdict for all answers, where the first judge told them apart."""
-    origin = RunFolder(baseline.lake, origin_of(baseline))
-    if origin == baseline or not origin.exists():
-        return []
-    before, after = (
-        dict(judged_answers(run).group_by("benchmark").agg(pl.col("verdict").n_unique()).rows())
-        for run in (origin, baseline)
-    )
-    return sorted(name for name, kinds in after.items() if kinds == 1 < before.get(name, 0))
+def behind_regression(evidence: Evidence) -> AnswerKeys | None:
+    """The baseline's answers that the regressed groups were tested against. None, for all, if a figure regressed."""
+    if any(each.status == Status.REGRESSED for each in evidence.once(tested_figures)):
+        return None
+    return {
+        AnswerKey(moves.base.model, moves.tested.benchmark.name, moves.base.scores.told, condition, item_id)
+        for found in evidence.once(group_verdicts)
+        if found.verdict == REGRESSED and (moves := found.view.moves)
+        for condition, item_id in moves.cases[found.group.rows]["condition", "own_id"].rows()
+    }

@@ -6,13 +6,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from forwhom.config.new_lake import create_lake
-from forwhom.config.settings import Config, ConfigFile, Suite
+from forwhom.config.settings import Suite
 from forwhom.core.errors import UsageError
+from forwhom.gate.decision import Decision
 from forwhom.lake.buckets import OutOfReach
 from forwhom.lake.nights import new_night
 from forwhom.lake.root import Lake
-from forwhom.nights import messages
-from forwhom.nights.night import Night
+from forwhom.nights import messages, turns
 from forwhom.sources.toml_files import read_toml
 
 _WEBHOOK_LINE = re.compile(r"""^\s*webhook\s*=\s*["']([^"'\n]+)["']""", re.MULTILINE)
@@ -34,9 +34,7 @@ def fail_misconfigured(config: Path, lake: Lake, suite: str | None, error: Usage
     """A mistake in the config stops every night, so this one is stored and told with what can still be made out."""
     name, settings = _made_out(config, suite)
     create_lake(lake)
-    night = Night(Config.of(ConfigFile(suites={name: settings})), lake, name, night_id)
-    night.fail(error)
-    night.close()
+    turns.close(lake, turns.failed(lake, new_night(name, night_id), error), settings.webhook)
 
 
 def tell_unstored(config: Path | None, suite: str | None, stage: str, night_id: str | None = None) -> None:
@@ -45,7 +43,7 @@ def tell_unstored(config: Path | None, suite: str | None, stage: str, night_id: 
     with suppress(UsageError):
         if address := messages.webhook_address(settings.webhook):
             where = "The lake has no record of the cause. It is in the output of the job that started the night."
-            messages.tell(address, f"forwhom: {messages.headline(night)}\n{where}", night)
+            messages.tell(address, f"forwhom: {Decision.of(None, night).title}\n{where}", night)
 
 
 @contextmanager

@@ -8,44 +8,44 @@ from forwhom.core.errors import UsageError, unknown
 from forwhom.core.prompts import Prompts
 from forwhom.dataset import raw_selection
 from forwhom.dataset.rebuild import RebuildPlan, plan_rebuild, recipe_of
-from forwhom.nights.night import Night
+from forwhom.nights.suite import NightlySuite
 from forwhom.sources.published import is_url, releases
 from forwhom.sources.raw_rows import Selection
 
 
-def ingests(night: Night) -> Iterator[tuple[str, list[Path], Selection]]:
-    if night.suite.sources and not night.suite.builder:
-        raise UsageError(f"The suite {night.name!r} has sources, and no builder to make a dataset of them. Add one.")
-    for kind, source in night.suite.sources.items():
+def ingests(suite: NightlySuite) -> Iterator[tuple[str, list[Path], Selection]]:
+    if suite.table.sources and not suite.table.builder:
+        raise UsageError(f"The suite {suite.name!r} has sources, and no builder to make a dataset of them. Add one.")
+    for kind, source in suite.table.sources.items():
         paths = [
-            path if is_url(path) or releases(path) else night.config.folder / Path(path).expanduser()
+            path if is_url(path) or releases(path) else suite.config.folder / Path(path).expanduser()
             for path in source.paths
         ]
         selection = raw_selection.selection_for(kind, **source.model_dump(exclude={"paths"}))
-        yield kind, raw_selection.files_for(kind, paths, night.settings.mirror), selection
+        yield kind, raw_selection.files_for(kind, paths, suite.request.settings.mirror), selection
 
 
-def rebuilds(night: Night) -> list[tuple[RebuildPlan, dict[str, Prompts]]]:
+def rebuilds(suite: NightlySuite) -> list[tuple[RebuildPlan, dict[str, Prompts]]]:
     """Each benchmark's recipe takes the options that it has."""
-    suite, settings = night.suite, night.settings
-    if not suite.builder:
+    table, settings = suite.table, suite.request.settings
+    if not table.builder:
         return []
     fields = {name: recipe_of(name).options_type.model_fields for name in settings.benchmarks}
     known = [option for own in fields.values() for option in own]
-    for option in suite.builder_options.keys() - known:
+    for option in table.builder_options.keys() - known:
         raise unknown("name in builder_options:", option, known)
     return [
         plan_rebuild(
             benchmark,
-            suite.builder,
-            settings.dataset or night.name,
-            night.config,
-            night.lake,
+            table.builder,
+            settings.dataset or suite.name,
+            suite.config,
+            suite.lake,
             settings.model_copy(update={"no_cache": False}),  # or every night would make other items
             RunSettings(
-                limit=suite.builder_limit, options={n: v for n, v in suite.builder_options.items() if n in own}
+                limit=table.builder_limit, options={n: v for n, v in table.builder_options.items() if n in own}
             ),
-            night.config.folder,
+            suite.config.folder,
         )
         for benchmark, own in fields.items()
     ]

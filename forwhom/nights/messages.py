@@ -4,22 +4,17 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
-from datetime import datetime
-from typing import cast
+from collections.abc import Sequence
 
-from forwhom.analysis import wording
-from forwhom.analysis.groups import wording as group_wording
+from forwhom.analysis.groups.wording import SHARED_NAMES
 from forwhom.core.errors import UsageError
 from forwhom.core.text import printable
 from forwhom.core.tuning import tuning
-from forwhom.lake.comparisons import NO_GROUPS, Comparison
+from forwhom.gate.decision import EXIT_CODES, FAILED, PASSED, RUNNING, SKIPPED, Decision
 from forwhom.lake.nights import NightRecord
 
 log = logging.getLogger(__name__)
 
-ALARMS = ("regressed", "inconclusive", "failed", "skipped")
-MOST_FIGURES = 6
 MOST_REPEATED = 5
 TIMEOUT_SECONDS = 10
 
@@ -28,63 +23,29 @@ MAX_CHARACTERS = 3500  # Slack splits longer messages
 _TOLD: set[str] = set()
 
 
-def headline(night: NightRecord) -> str:
-    if night["verdict"] == "pinned":
-        return f"Suite {night['suite']} had no baseline, so run {night['run_id']} is now its baseline."
-    ending = {"failed": f"failed while {night['stage']}", "skipped": "was skipped, as its last night is still going"}
-    verdict = "is inconclusive" if night["verdict"] == "inconclusive" else night["verdict"]
-    return f"Suite {night['suite']} {ending.get(verdict, verdict)}."
-
-
-def findings(night: NightRecord, comparison: Comparison | None = None) -> Iterator[str]:
-    yield from group_wording.sentences(comparison["groups"] if comparison else [], group_wording.SHARED_NAMES)
-    yield from (f"{breach}." for breach in night["breaches"])
-    figures = wording.with_verdict(comparison, night["verdict"]) if comparison and night["verdict"] in ALARMS else []
-    yield from (f"{wording.sentence(row)}." for row in figures[:MOST_FIGURES])
-    if len(figures) > MOST_FIGURES:
-        yield f"And {len(figures) - MOST_FIGURES} more."
-    yield from night["notes"]
-
-
-def verdict_lines(night: NightRecord, comparison: Comparison | None) -> list[str]:
-    return [headline(night), *(f"- {line}" for line in findings(night, comparison))]
-
-
-def as_comparison(night: NightRecord, comparison: Comparison | None) -> Comparison:
-    """With the night's own verdict, so that no file passes when the night did not."""
-    notes = list(dict.fromkeys([*night["notes"], *(comparison["notes"] if comparison else [])]))
-    if comparison:
-        notes.append("Run {new_run_id} against {base_run_id}, with a margin of {margin:.1%}.".format(**comparison))
-    started, finished = (datetime.fromisoformat(time or "") for time in (night["started_at"], night["finished_at"]))
-    empty = {"figures": [], "flips": [], "caveats": [], "compared_at": night["started_at"], **NO_GROUPS}
-    return (comparison or cast(Comparison, empty)) | {
-        "breaches": night["breaches"],
-        "cases": night.get("cases", []),
-        "verdict": night["verdict"],
-        "exit_code": night["exit_code"],
-        "seconds": (finished - started).total_seconds(),
-        "title": headline(night),
-        "notes": notes,
-    }
-
-
 def undelivered(earlier: Sequence[NightRecord]) -> list[NightRecord]:
     return [night for night in earlier if night["delivery"] == "undelivered"]
 
 
-def message(night: NightRecord, comparison: Comparison | None, earlier: Sequence[NightRecord]) -> str | None:
+def message(decision: Decision, earlier: Sequence[NightRecord]) -> str | None:
     """None for a night that need wake nobody."""
+    night = decision.night
+    assert night is not None
     # A skipped night started after the one that it waited for, so it alone is no trouble to recover from.
-    last = next((each for each in reversed(earlier) if each["verdict"] not in ("running", "skipped")), None)
-    has_recovered = night["verdict"] == "passed" and last is not None and last["verdict"] in ALARMS
-    missed = [f"Earlier, on {each['started_at'][:10]}: {headline(each)}" for each in undelivered(earlier)]
-    if night["verdict"] not in ALARMS and not (has_recovered or missed or night["has_news"]):
+    verdicts = (each["verdict"] for each in reversed(earlier) if each["verdict"] not in (RUNNING, SKIPPED))
+    last = night.get("told_verdict") or next(verdicts, PASSED)
+    has_recovered = decision.verdict == PASSED and EXIT_CODES[last] != 0
+    missed = [
+        f"Earlier, on {each['started_at'][:10]}: {Decision.of(None, each).title}" for each in undelivered(earlier)
+    ]
+    is_news = decision.exit_code or has_recovered or night["has_news"]
+    if not missed and (not is_news or night.get("told_verdict") == decision.verdict):
         return None
-    lines = [f"forwhom: {headline(night)}{' It has recovered.' if has_recovered else ''}"]
-    lines += (f"- {line}" for line in (*findings(night, comparison), *missed[-MOST_REPEATED:]))
+    lines = [f"forwhom: {decision.title}{' It has recovered.' if has_recovered else ''}"]
+    lines += (f"- {line}" for line in (*decision.lines(SHARED_NAMES), *night["notes"], *missed[-MOST_REPEATED:]))
     if night["run_id"]:
         lines.append(f"Run {night['run_id']}. Report: {night['report'] or 'none'}")
-    if night["verdict"] == "failed":
+    if decision.verdict == FAILED:
         lines.append(f"The cause is in the `nights` view, under night_id {night['night_id']}.")
     return "\n".join(lines)
 
@@ -107,6 +68,11 @@ def tell(address: str, text: str, night: NightRecord) -> bool:
         return False
     _TOLD.add(night["night_id"])
     return send(address, text, {name: night.get(name) for name in ("suite", "verdict", "night_id", "run_id")})
+
+
+def may_tell_again(night: NightRecord) -> None:
+    """For a night that is resumed."""
+    _TOLD.discard(night["night_id"])
 
 
 def send(address: str, text: str, fields: dict[str, object]) -> bool:

@@ -1,20 +1,19 @@
 """The top of the page: each run's verdict with its grounds, and the notes that qualify it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from forwhom.analysis import case_wording, must_pass, wording
+from forwhom.analysis import wording
 from forwhom.analysis.comparison.comparability import JudgeIdentity
 from forwhom.analysis.groups import wording as group_wording
-from forwhom.analysis.opening import reassurance
-from forwhom.analysis.summary import PARTIAL, SMOKE_TEST
+from forwhom.analysis.summary import SMOKE_TEST
 from forwhom.core.text import counted, dollars, figure_text
 from forwhom.evaluation.plan import Plan
+from forwhom.gate.decision import Decision, opening_of
 from forwhom.lake.comparisons import ComparedFigure, Comparison
+from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.groups import GroupChange
 from forwhom.lake.manifest import Metric
-from forwhom.lake.overrules import describe_overrules
 from forwhom.reports.cards import Cell
 from forwhom.reports.example import Example, example_of
 from forwhom.reports.groups import PageGroups
@@ -22,21 +21,16 @@ from forwhom.reports.labels import baseline_label, labels_of, meaning_of, points
 from forwhom.reports.rankings import leading_figures, unranked
 from forwhom.reports.scope import ReportedRun, Scope
 
-MOST_GROUNDS = 4
-MOST_GROUPS = 3
+MOST_GROUNDS = 4  # of one check and status
 _MEANINGS = {
-    "passed": "No main figure is worse than the baseline's by more than the allowed drop.",
-    "regressed": "A figure is worse than the baseline's by more than the allowed drop, and beyond chance.",
-    "inconclusive": "A figure may be worse than the baseline's by more than the allowed drop. This run cannot tell.",
+    "passed": "Every check was made, and passed. No main figure fell by more than the allowed drop.",
+    "regressed": "A check found harm, and it is beyond chance.",
+    "inconclusive": "No check found harm, but not every check could be settled, so this is no pass.",
     "failed": "There is no verdict on the model, since the work was not completed.",
-    "pinned": "There was no earlier run to compare with, so this run became the baseline for later ones.",
+    "pinned": "This run was made the baseline for later ones.",
     "completed": "It was not compared with a baseline, so it has neither passed nor regressed.",
     "baseline": "The runs that are compared on this page are held against this one.",
     "running": "It is still going, and has no figures yet.",
-}
-_OF_GROUPS = {
-    "regressed": "Some users get worse answers than from the baseline, and beyond chance.",
-    "inconclusive": "Some users may get worse answers than from the baseline.",
 }
 _INCOMPLETE = "The run is not complete, so any figures below rest on a part of it."
 
@@ -53,72 +47,57 @@ class Banner:
 
 
 def banner(scope: Scope, groups: PageGroups, run: ReportedRun) -> Banner:
-    summary, comparison, gate = run.summary, run.comparison, run.night or run.comparison
-    verdict = gate["verdict"] if gate else summary["status"]
-    verdict, since_night = _with_overrules(scope, run, verdict)
-    breaches = [
-        line if scope.text else re.sub(r'".*"', '"…"', line) for line in (run.night["breaches"] if run.night else [])
-    ]
-    grounds = [*since_night, *_harmed(groups, run), *map(Cell, breaches), *_faults(scope, run)]
+    summary, decision, comparison = run.summary, run.decision, run.comparison
+    verdict = decision.verdict if decision else summary["status"]
+    grounds = [*(_findings(scope, groups, run, decision) if decision else []), *_faults(scope, run)]
     if run.is_rebuild:
         return Banner(verdict, f"rebuilding {summary['benchmarks'][0]}", "", grounds, _facts(run))
     if verdict == "completed" and run.run_id in (each["base_run_id"] for each in scope.comparisons):
         verdict = "baseline"
-    meaning = _MEANINGS.get(verdict, _INCOMPLETE)
-    if verdict in ("passed", "regressed", "inconclusive") and not (comparison and comparison["verdict"] == verdict):
-        meaning = ""  # the night was decided on other grounds, such as a floor
-    elif comparison and comparison["groups"] and not wording.with_verdict(comparison, "regressed"):
-        meaning = " ".join([_OF_GROUPS.get(verdict, meaning), *reassurance(comparison)])
-    changes, more = _telling_changes(scope, comparison) if comparison else ([], [])
+    leading = decision.leading(MOST_GROUNDS)[0] if decision else []
+    changes = [row for finding in leading if (row := _figure_behind(finding, comparison))]
     is_about_groups = comparison and comparison["groups"] and len(scope.runs) == 1
     figures = [] if changes or is_about_groups else _own_figures(scope, run)
     grounds += [_figure(scope, row) for row in figures]
     if comparison:
-        grounds += [*(_change(scope, run, comparison, row) for row in changes), *more, _flips(scope, run, comparison)]
+        grounds.append(_flips(scope, run, comparison))
     shown: list[wording.AnyFigure] = [*changes, *figures]
     terms = {labels_of(row["benchmark"]).metric(row["metric"]): meaning_of(row) for row in shown}
-    example = example_of(comparison, scope.lake) if comparison and scope.text and len(scope.runs) == 1 else None
-    return Banner(verdict, _subject(run), meaning, grounds, _facts(run), terms, example)
+    example = example_of(decision, scope.lake) if decision and scope.text and len(scope.runs) == 1 else None
+    return Banner(verdict, _subject(run), _MEANINGS.get(verdict, _INCOMPLETE), grounds, _facts(run), terms, example)
 
 
-def _with_overrules(scope: Scope, run: ReportedRun, verdict: str) -> tuple[str, list[Cell]]:
-    """A night's verdict as overrules made since would have it, and a line on what they changed."""
-    night, comparison, changes = run.night, run.comparison, []
-    if night is None:
-        return verdict, []
-    if comparison and comparison["comparison_id"] != night["comparison_id"]:
-        changes.append(f"the comparison is {comparison['verdict']}")
-    broken = left = [case for case in night.get("cases", []) if case["outcome"] == must_pass.BROKEN]
-    if broken and any(each["overruled_at"] > night["started_at"] for each in describe_overrules(scope.lake)):
-        left = must_pass.still_broken(scope.lake, night)
-        changes.append(f"{len(broken) - len(left):,} of {counted(len(broken), 'broken must-pass case')} cleared")
-    if not changes:
-        return verdict, []
-    has_other_breach = len(night["breaches"]) > len([*case_wording.sentences(broken, must_pass.BROKEN)])
-    is_unsettled = any(case["outcome"] == must_pass.UNSCORED for case in night.get("cases", []))
-    line = Cell(f"The night ended as {verdict}. With the overrules made since: {'; '.join(changes)}.")
-    is_decided = verdict != "failed" and not (left or has_other_breach or is_unsettled)
-    return comparison["verdict"] if comparison and is_decided else verdict, [line]
+def _findings(scope: Scope, groups: PageGroups, run: ReportedRun, decision: Decision) -> Iterator[Cell]:
+    if run.ended_as:
+        yield Cell(f"The night ended as {run.ended_as}. This is its decision with the overrules made since.")
+    (leading, more), comparison = decision.leading(MOST_GROUNDS), decision.comparison
+    for finding in leading:
+        if comparison and (row := _figure_behind(finding, comparison)):
+            yield _change(scope, run, comparison, row)
+        else:
+            harmed = (each for each in comparison["groups"]) if comparison else ()
+            group = next((each for each in harmed if _is_of(finding, each, "group_id")), None)
+            link = groups.link(group, run.run_id) if group else ""
+            yield Cell(opening_of(finding, groups.shown), finding.text, link)
+    yield from map(Cell, [*more, *dict.fromkeys(finding.advice for finding in leading if finding.advice)])
 
 
-def _harmed(groups: PageGroups, run: ReportedRun) -> Iterator[Cell]:
-    harmed = run.comparison["groups"] if run.comparison else []
-    for group in harmed[:MOST_GROUPS]:
-        said = f"{group_wording.movement(group)}. {group_wording.grounds(group)}"
-        where = group_wording.where(group)
-        link, small_print = groups.link(group, run.run_id), f"{where}; metric {group['metric']}"
-        yield Cell(group_wording.opening(group, groups.shown), said, link, small_print=small_print)
-    if len(harmed) > MOST_GROUPS:
-        yield Cell(f"And {counted(len(harmed) - MOST_GROUPS, 'more group')}.", link="#who")
+def _is_of(finding: Finding, row: ComparedFigure | GroupChange, name: str) -> bool:
+    return all(
+        getattr(finding, each) == row.get(each) for each in ("model", "benchmark", "told", "condition", "metric", name)
+    )
+
+
+def _figure_behind(finding: Finding, comparison: Comparison | None) -> ComparedFigure | None:
+    return next((row for row in (comparison["figures"] if comparison else []) if _is_of(finding, row, "slice")), None)
 
 
 def _subject(run: ReportedRun) -> str:
     """Of several models, only those that the verdict is about."""
     models, comparison = run.summary["models"], run.comparison
     others = {row["base_model"] for row in comparison["figures"]} - set(models) if comparison else set()
-    if comparison and comparison["verdict"] == "regressed" and not (run.night and run.night["breaches"]):
-        rows: list[ComparedFigure | GroupChange] = [*comparison["figures"], *comparison["groups"]]
-        models = [name for name in models if any((row["model"], row["verdict"]) == (name, "regressed") for row in rows)]
+    harmed = {each.model for each in run.decision.having(Status.REGRESSED)} if run.decision else set()
+    models = [name for name in models if name in harmed] or models
     return ", ".join(models) + (f" in place of {', '.join(sorted(others))}" if others else "")
 
 
@@ -149,18 +128,6 @@ def _figure(scope: Scope, row: Metric) -> Cell:
     return Cell(scope.figure_label(row), value, small_print=sql_names(row))
 
 
-def _telling_changes(scope: Scope, comparison: Comparison) -> tuple[list[ComparedFigure], list[Cell]]:
-    """The alarms that there is room for, and a line that counts the rest."""
-    alarms = wording.with_verdict(comparison, "regressed") or wording.with_verdict(comparison, "inconclusive")
-    headlines = [row for row in alarms if row["role"] == "headline"]
-    surest = sorted((row for row in alarms if row["role"] != "headline"), key=lambda row: row["p_value"] or 0)
-    # The worst slice always has a line, as it says for whom things broke.
-    room = MOST_GROUNDS if len(scope.runs) == 1 else 2
-    shown = [*headlines[: room - bool(surest)], *surest][:room]
-    rest = len(alarms) - len(shown)
-    return shown, [Cell(f"And {counted(rest, 'more figure')} with that verdict.")] if rest else []
-
-
 def _change(scope: Scope, run: ReportedRun, comparison: Comparison, row: ComparedFigure) -> Cell:
     base, new, _, interval, *_ = wording.cells(row)
     who = row["model"] + group_wording.told_text(row["told"])
@@ -171,10 +138,10 @@ def _change(scope: Scope, run: ReportedRun, comparison: Comparison, row: Compare
     elif difference is None:
         said = f"No change could be measured for {who}."
     if row["remark"]:
-        said += f" {row['verdict'].capitalize()}: {row['remark']}."
+        said += f" {row['remark'].capitalize()}."
     link = scope.link_to_answers({**row, "run_id": run.run_id}, flip="worse") if comparison["worse"] else ""
     return Cell(
-        scope.figure_label(row), said, link, small_print=f"95% interval of the change: {interval}; {sql_names(row)}"
+        scope.figure_label(row), said, link, small_print=f"interval of the change: {interval}; {sql_names(row)}"
     )
 
 
@@ -219,7 +186,7 @@ def warnings(scope: Scope) -> list[str]:
         for row in run.summary["calibration"]
         if row["status"] == "near chance"
     ]
-    caveats = [_unquoted(scope, each) for run in scope.runs for each in run.summary["caveats"]]
+    caveats = [each for run in scope.runs for each in run.summary["caveats"]]
     return [*damaged, *caveats, *dict.fromkeys(doubted), *_unlike_judges(scope), *unranked(scope)]
 
 
@@ -227,7 +194,7 @@ def notes(scope: Scope) -> list[str]:
     found, shown = [], group_wording.EVERY_NAME if scope.text else group_wording.LABELS_ONLY
     for run in scope.runs:
         own = [*run.summary["notes"], *(run.night["notes"] if run.night else [])]
-        own = [_unquoted(scope, note) for note in own if note not in run.summary["caveats"]]
+        own = [note for note in own if note not in run.summary["caveats"]]
         if run.comparison:
             own += [
                 *run.comparison["notes"],
@@ -236,13 +203,6 @@ def notes(scope: Scope) -> list[str]:
         whose = f"Run {run.run_id}: " if len(scope.runs) > 1 else ""
         found += [whose + note for note in own if note != SMOKE_TEST]  # that has a banner of its own
     return list(dict.fromkeys(found))
-
-
-def _unquoted(scope: Scope, note: str) -> str:
-    """A note quotes only in its example, or in the condition of --where."""
-    if not scope.text and note.startswith(PARTIAL):
-        return PARTIAL
-    return note if scope.text else note.partition(", such as")[0].rstrip(".") + "."
 
 
 def _unlike_judges(scope: Scope) -> Iterator[str]:

@@ -1,25 +1,20 @@
-"""A comparison as Markdown for a pull request, and as JUnit XML. Neither holds a reply or a team's own text."""
+"""A decision as Markdown for a pull request, and as JUnit XML. Neither holds a reply or a team's own text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from xml.etree import ElementTree
 
-from forwhom.analysis import case_wording, wording
+from forwhom.analysis import wording
 from forwhom.analysis.groups import wording as groups
-from forwhom.analysis.opening import opening
+from forwhom.analysis.groups.wording import SHARED_NAMES
+from forwhom.core.clock import now
 from forwhom.core.text import printable
-from forwhom.lake.comparisons import ComparedFigure, Comparison
-from forwhom.lake.groups import Group
+from forwhom.gate.decision import REGRESSED, Decision, sentence, subject_of
+from forwhom.lake.comparisons import Comparison
+from forwhom.lake.decisions import Finding, Status
+from forwhom.lake.tables import PROTOCOL
 
-_JUNIT_TAGS = {
-    "regressed": "failure",
-    "inconclusive": "error",
-    "failed": "error",
-    "skipped": "error",
-    "suspect": "error",
-    "broken": "failure",
-    "unscored": "error",
-}
+_JUNIT_TAGS = {Status.REGRESSED: "failure", Status.UNSETTLED: "error"}
 _LABELS = ("model", "benchmark", "condition")
 
 
@@ -41,52 +36,58 @@ def _list(lines: Iterable[str]) -> str:
     return "\n".join(f"- {_plain(line)}" for line in lines)
 
 
-def markdown(comparison: Comparison) -> str:
-    headlines, slices, shown = wording.headlines(comparison), wording.worst_slices(comparison), groups.SHARED_NAMES
-    blocks = [
-        f"## {_plain(wording.title(comparison))}",
-        _list(opening(comparison, shown)),
-        _table(*wording.figure_table(headlines, _LABELS, details=False)),
+def markdown(decision: Decision) -> str:
+    comparison = decision.comparison
+    blocks = [f"## {_plain(decision.title)}", _list(decision.lines(SHARED_NAMES))]
+    if comparison and comparison["figures"]:
+        blocks += _figures(comparison)
+    notes = [
+        *decision.notes,
+        *(wording.group_notes(comparison, SHARED_NAMES) if comparison else []),
+        *_source(decision),
     ]
+    return "\n\n".join(filter(None, [*blocks, _list(notes)])) + "\n"
+
+
+def _figures(comparison: Comparison) -> Iterator[str]:
+    headlines, slices = wording.headlines(comparison), wording.worst_slices(comparison)
+    yield _table(*wording.figure_table(headlines, _LABELS, details=False))
     if slices:
-        blocks += ["### Worst slices", _table(*wording.figure_table(slices, [*_LABELS, "slice"], details=False))]
-    blocks.append(_list([*wording.remarks(comparison), *wording.group_notes(comparison, shown)]))
-    if comparison["figures"]:
-        blocks += [
-            "<details><summary>Statistics</summary>",
-            _table(*groups.test_table(comparison["groups"], shown)),
-            _table(*wording.figure_table([*headlines, *slices], [*_LABELS, "slice"], details=True)),
-            wording.flips_text(comparison),
-            _table(*wording.flip_table(comparison, _LABELS)),
-            "</details>",
-        ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+        yield "### Worst slices"
+        yield _table(*wording.figure_table(slices, [*_LABELS, "slice"], details=False))
+    yield "<details><summary>Statistics</summary>"
+    yield _table(*groups.test_table(comparison["groups"], SHARED_NAMES))
+    yield _table(*wording.figure_table([*headlines, *slices], [*_LABELS, "slice"], details=True))
+    yield wording.flips_text(comparison)
+    yield _table(*wording.flip_table(comparison, _LABELS))
+    yield "</details>"
 
 
-def junit(comparison: Comparison) -> str:
-    """A case for the whole, so that the file is green only with exit code 0, and one for each figure and alarm."""
-    time = f"{comparison.get('seconds', 0):.3f}"  # a night's, which falls to the case for the whole
-    suite = ElementTree.Element("testsuite", name="forwhom", timestamp=comparison["compared_at"][:19], time=time)
+def _source(decision: Decision) -> Iterator[str]:
+    """A resume knows a night's files by its id."""
+    if decision.night:
+        yield f"Night {decision.night['night_id']}."
+    if decision.night and decision.comparison:
+        yield "Run {new_run_id} against {base_run_id}, with a margin of {margin:.1%}.".format(**decision.comparison)
 
-    def case(group: str, name: str, verdict: str, text: str, time: str = "0.000") -> None:
+
+def junit(decision: Decision) -> str:
+    """A case for the whole, so that the file is green only with exit code 0, and one for each finding."""
+    time = f"{decision.seconds:.3f}"  # a night's, which falls to the case for the whole
+    suite = ElementTree.Element("testsuite", name="forwhom", timestamp=(decision.decided_at or now())[:19], time=time)
+
+    def case(group: str, name: str, tag: str | None, kind: str, text: str, time: str = "0.000") -> None:
         element = ElementTree.SubElement(suite, "testcase", classname=_xml(group), name=_xml(name), time=time)
-        if tag := _JUNIT_TAGS.get(verdict):
-            ElementTree.SubElement(element, tag, type=verdict, message=_xml(text))
+        if tag:
+            ElementTree.SubElement(element, tag, type=kind, message=_xml(text))
         ElementTree.SubElement(element, "system-out").text = _xml(text)
 
-    title = f"{wording.title(comparison).rstrip('.')}."
-    whole = " ".join([title, *opening(comparison, groups.SHARED_NAMES), *wording.remarks(comparison)])
-    case("forwhom", "comparison", comparison["verdict"], whole, time)
-    for kept in comparison.get("cases", []):
-        name = f"{kept['model']} {kept['condition']}{groups.told_text(kept['told'])} must pass {kept['item_id']}"
-        case(f"forwhom.{kept['benchmark']}", name, kept["outcome"], case_wording.sentence(kept))
-    for group in comparison["groups"]:
-        name = f"{_under(group)} {groups.name(group, groups.SHARED_NAMES)}"
-        case(f"forwhom.{group['benchmark']}", name, group["verdict"], groups.sentence(group, groups.SHARED_NAMES))
-    for row in comparison["figures"]:
-        if row["role"] != "detail":
-            name = f"{_under(row)} {row['slice']}"
-            case(f"forwhom.{row['benchmark']}", name, row["verdict"], wording.sentence(row))
+    whole = " ".join([decision.title, *decision.lines(SHARED_NAMES), *decision.notes, *_source(decision)])
+    tag = "failure" if decision.verdict == REGRESSED else "error" if decision.exit_code else None
+    case("forwhom", "comparison", tag, decision.verdict, whole, time)
+    for finding in decision.findings:
+        group, text = f"forwhom.{finding.benchmark or finding.check}", sentence(finding, SHARED_NAMES)
+        case(group, _case_name(finding), _JUNIT_TAGS.get(finding.status), finding.status, text)
     counts = {"tests": "testcase", "failures": "*/failure", "errors": "*/error"}
     suite.attrib |= {name: str(len(suite.findall(path))) for name, path in counts.items()}
     root = ElementTree.Element("testsuites", {name: suite.attrib[name] for name in (*counts, "time")})
@@ -95,8 +96,11 @@ def junit(comparison: Comparison) -> str:
     return str(ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True), "ascii") + "\n"
 
 
-def _under(row: Group | ComparedFigure) -> str:
-    return f"{row['model']} {row['condition']}{groups.told_text(row['told'])} {row['metric']}"
+def _case_name(finding: Finding) -> str:
+    """The same from night to night."""
+    under = (finding.condition or "") + groups.told_text(finding.told or PROTOCOL)
+    about = finding.slice or subject_of(finding, SHARED_NAMES)
+    return " ".join(filter(None, [finding.model, under, finding.metric, about]))
 
 
 def _xml(text: str) -> str:

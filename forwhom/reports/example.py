@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from forwhom.analysis.wording import with_verdict
-from forwhom.lake.comparisons import Comparison
+from forwhom.gate.decision import Decision
+from forwhom.lake.decisions import Finding
 from forwhom.lake.findings import CaseKey
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
@@ -21,13 +22,19 @@ class Example:
         return ScoreScale.of(self.after["benchmark"]).is_harmful(self.after["metric"], self.after["score"])
 
 
-def example_of(comparison: Comparison, lake: Lake) -> Example | None:
-    """From the worst group, or else the item that fell the most. There is none if nothing regressed."""
+def example_of(decision: Decision, lake: Lake, about: Finding | None = None) -> Example | None:
+    """From the worst group, or else the item that fell the most. There is none if nothing regressed.
+
+    With `about`, it is an item of that figure where there is one.
+    """
+    if (comparison := decision.comparison) is None:
+        return None
     item: Row
-    if comparison["groups"]:
+    if comparison["groups"] and not about:
         item = {**comparison["groups"][0], "condition": comparison["groups"][0]["item_condition"]}
     elif comparison["flips"] and with_verdict(comparison, "regressed"):
-        item = dict(comparison["flips"][0])
+        names = ("model", "benchmark", "told", "condition", "metric") if about else ()
+        item = dict(min(comparison["flips"], key=lambda flip: [flip.get(n) != getattr(about, n) for n in names]))
     else:
         return None
     turned = ScoreScale.of(item["benchmark"]).benchmark.lower_is_better

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from forwhom.analysis.comparison.comparability import JudgeIdentity, drift_since
-from forwhom.analysis.comparison.compare import Side
 from forwhom.analysis.comparison.pairing import Change, Pairing
+from forwhom.analysis.comparison.sides import Side
 from forwhom.benchmarks.figures import ALL, ScoreTable, group_of
 from forwhom.core.errors import ForwhomError
 from forwhom.evaluation.overruled_scores import holding_in
@@ -12,6 +12,7 @@ from forwhom.evaluation.plan import Plan
 from forwhom.lake.buckets import OutOfReach
 from forwhom.reports.scope import Column, Part
 from forwhom.stats import gate
+from forwhom.stats.changes import Shift
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Gap:
     """From a model to one that is ranked above it."""
 
     change: Change | None = None
+    shift: Shift | None = None  # the gate's own test of it
     p_value: float = 1.0  # adjusted for the number of pairs
     obstacle: str = ""  # why there is no `change`
 
@@ -51,11 +53,11 @@ class Gaps:
             return Gap(obstacle="their scores or their dataset can no longer be read")
         key = self._condition, metric, ALL
         change = next((c for c in changes if (c.figure.condition, c.figure.metric, c.figure.slice) == key), None)
-        if not (change and change.gain):
+        if not (change and (shift := change.shift())):
             return Gap(obstacle="they share too few scored items" if changes else "they share no items")
-        # The figures chose the order, so any pair could have been the one to stand out.
-        pairs = len(self._part.columns) * (len(self._part.columns) - 1) // 2
-        return Gap(change, min(pairs * gate.drop_p_value(replace(change.gain, value=-abs(change.gain.value))), 1))
+        # The figures chose the order, so any pair could have been the one to stand out, either way.
+        pairs = len(self._part.columns) * (len(self._part.columns) - 1)
+        return Gap(change, shift, min(pairs * min(shift.chance_of_fall(), shift.chance_of_rise()), 1))
 
     def _judged_apart(self, *columns: Column) -> str | None:
         earlier, later = sorted((column.run for column in columns), key=lambda run: run.summary["started_at"])
@@ -76,7 +78,7 @@ class Gaps:
         if column.label not in self._scores:
             column.run.folder.require_whole()
             run = column.run.folder
-            scores = Side(run).scores(self._part.name, column.model, None, holding_in(run))[column.told]
+            scores = Side(run).scores(self._part.name, column.model, holding_in(run))[column.told]
             asked = scores.frame["condition"].unique()
             scores = scores.under(*(each for each in asked if self._condition in (ALL, each, group_of(each))))
             needed = self._part.benchmark.score_rules.averaged_over

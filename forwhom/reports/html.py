@@ -18,8 +18,8 @@ from forwhom.core.errors import explain
 from forwhom.core.files import replacing
 from forwhom.core.paths import cache_dir
 from forwhom.core.text import counted, excerpt, printable
+from forwhom.gate.decision import Decision
 from forwhom.lake.datasets import STARTER, Dataset
-from forwhom.lake.nights import NightRecord
 from forwhom.lake.paths import LakePath, writing
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
@@ -47,10 +47,10 @@ Output = TypeVar("Output", bound=LakePath)
 _HERE = Path(__file__).parent
 
 
-def try_report(run: RunFolder, night: NightRecord | None = None) -> LakePath | None:
+def try_report(run: RunFolder, decision: Decision | None = None) -> LakePath | None:
     """To the run's own folder. The results are stored by now, and no fault of the report may hide them."""
     try:
-        return write_report(Scope([ReportedRun.of(run, night and night["comparison_id"], night)]), run.report)
+        return write_report(Scope([ReportedRun.of(run, decision)]), run.report)
     except Exception as error:
         if os.environ.get("FORWHOM_DEBUG"):
             raise

@@ -12,10 +12,11 @@ from forwhom.reports.cards import Table
 from forwhom.reports.gaps import Gap, Gaps
 from forwhom.reports.labels import figure_label, meaning_of, points_text, sql_names
 from forwhom.reports.scope import Column, Part, Scope
+from forwhom.stats.looks import PASS_Z
 
 Scored = tuple[Column, Metric]
 
-_NUMBERS = ["gap", "95% interval", "adjusted p", "items"]
+_NUMBERS = ["gap", "interval", "adjusted p", "items"]
 _OVERLAP = (
     "Their intervals overlap, but both answered the same items, so the gap is measured more exactly than either figure."
 )
@@ -152,10 +153,10 @@ def _lies_above(row: Metric, other: Metric) -> bool:
 
 
 def _test_rows(gap: Gap, lower: Column, upper: Column) -> list[list[str]]:
-    if not gap.change:
+    if not (gap.change and gap.shift):
         return []
     moved = gap.change.movement()
-    difference, *ends = (change_text(end, moved["unit"]) for end in (moved["difference"], moved["low"], moved["high"]))
-    interval = "unknown" if moved["low"] is None else " to ".join(ends)
+    ends = (change_text(end, moved["unit"]) for end in gap.change.in_units(gap.shift.bounds(PASS_Z)))
+    difference, interval = change_text(moved["difference"], moved["unit"]), " to ".join(ends)
     p_value = "<0.001" if gap.p_value < 0.001 else f"{gap.p_value:.3f}"
     return [[lower.label, upper.label, difference, interval, p_value, f"{moved['items']:,}"]]

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
-from forwhom.analysis.comparison.stored import comparison_of, with_overrules
 from forwhom.analysis.groups.wording import told_text
 from forwhom.analysis.summary import Summary, summarize
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import ALL, Figure, Measure
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.benchmarks.scoring import HEADLINE, PART
-from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.core.errors import UsageError
 from forwhom.core.text import printable
 from forwhom.evaluation.plan import Plan
-from forwhom.lake.comparisons import ComparedFigure, Comparison, read_comparison
+from forwhom.gate.decision import Decision
+from forwhom.gate.stored import decision_of, with_overrules
+from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.manifest import Metric
-from forwhom.lake.nights import NightRecord, night_of
+from forwhom.lake.nights import NightRecord
 from forwhom.lake.runs import JUDGE_CHECK, RunFolder
 from forwhom.lake.view_definitions import literal
 from forwhom.reports.labels import Labels, figure_label, labels_of
@@ -31,24 +32,30 @@ HISTORY = 90  # runs that a trend looks back over in a bucket, to find 60 that c
 
 @dataclass(frozen=True)
 class ReportedRun:
-    """With the night and the comparison that give it a verdict."""
+    """With the decision that gives it a verdict."""
 
     folder: RunFolder
     summary: Summary
-    comparison: Comparison | None = None
-    night: NightRecord | None = None
+    decision: Decision | None = None
+    ended_as: str | None = None  # its night's verdict, where overrules since have had the decision made again
 
     @classmethod
-    def of(cls, run: RunFolder, comparison_id: str | None = None, night: NightRecord | None = None) -> "ReportedRun":
-        """Given neither, it takes the run's night, or else its newest comparison with another run."""
+    def of(cls, run: RunFolder, decision: Decision | None = None, *, text: bool = True) -> "ReportedRun":
+        """Given none, it takes that of the run's night, or else of its newest comparison with another run."""
         if run.manifest()["kind"] == JUDGE_CHECK:
             raise UsageError(f"Run {run.run_id} tested a judge, and has no report. `forwhom runs` lists others.")
-        if comparison_id or night:
-            comparison = _stored_comparison(run, comparison_id) if comparison_id else None
-        else:
-            comparison, found = comparison_of(run), night_of(run.lake, run.run_id)
-            night = found if found and found["verdict"] != "running" else None
-        return cls(run, summarize(run), comparison and with_overrules(run.lake, comparison), night)
+        first = decision or decision_of(run)
+        last = first and with_overrules(run.lake, first)
+        ended_as = first.verdict if first and first.night and last is not first else None
+        return cls(run, summarize(run, with_quotes=text), last, ended_as)
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self.decision.comparison if self.decision else None
+
+    @property
+    def night(self) -> NightRecord | None:
+        return self.decision.night if self.decision else None
 
     @property
     def run_id(self) -> str:
@@ -64,18 +71,6 @@ class ReportedRun:
     @property
     def is_rebuild(self) -> bool:
         return self.summary["kind"] == "rebuild"
-
-
-def _stored_comparison(run: RunFolder, comparison_id: str) -> Comparison:
-    try:
-        comparison = read_comparison(run.lake, comparison_id)
-    except FileNotFoundError:
-        raise ForwhomError(
-            f"The comparison {comparison_id} is not in the lake {run.lake.path}. Make it again with --baseline."
-        ) from None
-    if comparison["new_run_id"] != run.run_id:
-        raise UsageError(f"The comparison {comparison_id} tested run {comparison['new_run_id']}, not {run.run_id}.")
-    return comparison
 
 
 @dataclass(frozen=True)

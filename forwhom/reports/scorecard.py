@@ -66,7 +66,6 @@ class Scorecard:
     blocks: list[Block]
     every_figure: Table
     sql: list[str]
-    remarks: list[str]
 
 
 def scorecard(scope: Scope, costs: Query[Row] | None) -> Scorecard:
@@ -87,7 +86,6 @@ def scorecard(scope: Scope, costs: Query[Row] | None) -> Scorecard:
         blocks,
         Table(["model", "benchmark", "condition", "metric", *METRIC_HEADERS], every, METRIC_HEADERS),
         [query.sql for query in (figures, changes, costs) if query and query.sql],
-        [remark for each in scope.comparisons for remark in wording.remarks(each) if remark not in each["notes"]],
     )
 
 

@@ -28,7 +28,7 @@ def fallen_slices(scope: Scope) -> Card | None:
     found: Query[RunChange] = scope.views.ask(f"""
         {RUN_CHANGES}
         WHERE comparison_id IN {scope.comparison_ids} AND role != 'headline'
-          AND (verdict != 'not flagged' OR p_value < 0.5)
+          AND (verdict != 'not flagged' OR (difference != 0 AND p_value <= 0.5))
           AND (slice = 'all' OR ({whole}) NOT IN (SELECT ({whole}) FROM comparisons WHERE slice = 'all'))
         QUALIFY verdict != 'not flagged'
              OR row_number() OVER (PARTITION BY verdict ORDER BY p_value, {ties}) <= {wording.WORST_SLICES}
@@ -50,7 +50,7 @@ def fallen_slices(scope: Scope) -> Card | None:
     shown = [meaning for verdict, meaning in _DROPS.items() if any(row["verdict"] == verdict for row in found.rows)]
     caption = (
         f"Parts of the results, such as one kind of request: {', then '.join(shown)}. "
-        "A percentage's change is in points, with its 95% interval beneath."
+        "A percentage's change is in points, with the interval that its verdict used beneath."
     )
     has_alarm = any(row["verdict"] != "not flagged" for row in found.rows)
     return Card(

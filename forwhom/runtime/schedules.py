@@ -15,10 +15,10 @@ from prefect.types.entrypoint import EntrypointType
 
 from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.gate.decision import Decision
 from forwhom.lake.buckets import OutOfReach
 from forwhom.lake.nights import NightRecord, nights_of_suite
-from forwhom.nights import messages
-from forwhom.nights.night import Night
+from forwhom.nights.suite import NightlySuite
 from forwhom.runtime.server import Server
 
 log = logging.getLogger(__name__)
@@ -27,29 +27,29 @@ RECENT_NIGHTS = 5  # of a suite: one that is going, and those that were skipped 
 POLL_SECONDS = 5
 
 
-def schedule_of(night: Night) -> Schedule:
+def schedule_of(suite: NightlySuite) -> Schedule:
     try:
-        return Cron(night.suite.cron or "", timezone=night.suite.timezone, active=True)
+        return Cron(suite.table.cron or "", timezone=suite.table.timezone, active=True)
     except ValueError:
         raise UsageError(
-            f"The cron of the suite {night.name!r}, {night.suite.cron!r}, is not valid. "
+            f"The cron of the suite {suite.name!r}, {suite.table.cron!r}, is not valid. "
             'It has five fields, from the minute to the weekday, such as "0 2 * * *".'
         ) from None
 
 
-async def serve(nightly: Flow[..., Any], nights: Sequence[Night], server: Server) -> None:
+async def serve(nightly: Flow[..., Any], suites: Sequence[NightlySuite], server: Server) -> None:
     """Until a signal comes. The schedules are then paused, so that nights do not pile up on a standing server."""
     runner = Runner(name="forwhom", query_seconds=POLL_SECONDS, prefetch_seconds=0, limit=None, pause_on_shutdown=True)
-    for night in nights:
+    for suite in suites:
         deployment = await nightly.ato_deployment(
-            name=night.name,
-            schedule=schedule_of(night),
-            parameters={"suite": night.name, "config_path": str(night.config.path), "lake_path": str(night.lake.path)},
+            name=suite.name,
+            schedule=schedule_of(suite),
+            parameters={"suite": suite.name, "config_path": str(suite.config.path), "lake_path": str(suite.lake.path)},
             tags=["forwhom"],
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         await runner.aadd_deployment(deployment)
-        log.info("Serving %s at %r, %s", night.name, night.suite.cron, night.suite.timezone)
+        log.info("Serving %s at %r, %s", suite.name, suite.table.cron, suite.table.timezone)
     running, told_until = asyncio.create_task(runner.start()), now()
     await asyncio.sleep(0)  # it installs a handler of its own, which would leave without pausing
     signalled = asyncio.Event()
@@ -61,18 +61,20 @@ async def serve(nightly: Flow[..., Any], nights: Sequence[Night], server: Server
         if server.has_ended:
             running.cancel()
             raise ForwhomError("The Prefect server has ended, so no night would start. Run `forwhom schedule` again.")
-        for each in await asyncio.to_thread(_ended_since, nights, told_until):
+        for each in await asyncio.to_thread(_ended_since, suites, told_until):
             finished_at = each["finished_at"] or ""
-            log.info("%s %s", finished_at[:19], " ".join(filter(None, [messages.headline(each), each["message"]])))
+            log.info(
+                "%s %s", finished_at[:19], " ".join(filter(None, [Decision.of(None, each).title, each["message"]]))
+            )
             told_until = max(told_until, finished_at)
     if not running.done():
         await runner.astop()
     await running
 
 
-def _ended_since(nights: Sequence[Night], moment: str) -> list[NightRecord]:
+def _ended_since(suites: Sequence[NightlySuite], moment: str) -> list[NightRecord]:
     try:
-        recent = [each for night in nights for each in islice(nights_of_suite(night.lake, night.name), RECENT_NIGHTS)]
+        recent = [each for suite in suites for each in islice(nights_of_suite(suite.lake, suite.name), RECENT_NIGHTS)]
     except OutOfReach:  # a night that meets the outage tells of it, and later ones still have to start
         return []
     return sorted(

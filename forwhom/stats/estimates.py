@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -64,12 +64,27 @@ def _variance(totals: NDArray[Any]) -> float:
     return len(totals) / (len(totals) - 1) * math.fsum((totals * totals).tolist())
 
 
+class Answers(NamedTuple):
+    """Scores, each beside the hashed name of its case."""
+
+    case: NDArray[np.uint64]
+    value: NDArray[np.float64]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+        return cls(np.concatenate([each.case for each in parts]), np.concatenate([each.value for each in parts]))
+
+
+Terms = tuple[tuple[float, Answers], ...]  # the means that a figure is made of, each with its weight
+
+
 @dataclass(frozen=True)
 class Estimate:
     value: float
     scale: tuple[float, float]
     shares: Shares
     harmonic_of: tuple["Estimate", ...] = ()  # the two parts, where it is their harmonic mean
+    terms: Terms = ()  # kept only for the gate, whose errors come from the answers themselves
 
     @property
     def items(self) -> int:
@@ -79,6 +94,11 @@ class Estimate:
     @property
     def clusters(self) -> int:
         return self.shares.clusters
+
+    @property
+    def answers(self) -> Answers:
+        """Of all its terms."""
+        return Answers.joined([answers for _, answers in self.terms])
 
     @cached_property
     def standard_error(self) -> float | None:
@@ -100,14 +120,6 @@ class Estimate:
             return True
         squares = self.shares.totals[0] ** 2
         return math.fsum(squares.tolist()) ** 2 <= FEW_CHANGES * math.fsum((squares**2).tolist())
-
-    @property
-    def cautious_error(self) -> float | None:
-        """Of a difference: the standard error, or what its allowance for unseen changes amounts to."""
-        if self.standard_error is None:
-            return None
-        z = 1.645
-        return max(self.standard_error, self.scale[1] * z / (self.clusters + z * z) if self.is_thin else 0)
 
     def interval(self, level: float = 0.95) -> tuple[float, float] | None:
         """The t interval, widened where it would claim too much. Unknown with fewer than two clusters."""
@@ -169,6 +181,12 @@ def _reweighted(parts: Sequence[Estimate], weights: Sequence[float]) -> Shares:
     return replace(whole, share=whole.share / correction(whole.clusters))
 
 
+def _terms(parts: Sequence[Estimate], weights: Sequence[float]) -> Terms:
+    return tuple(
+        (weight * own, answers) for part, weight in zip(parts, weights, strict=True) for own, answers in part.terms
+    )
+
+
 def mean_of(parts: Sequence[Estimate]) -> Estimate:
     """The unweighted mean of several means, whatever their sizes."""
     value = math.fsum(part.value for part in parts) / len(parts)
@@ -178,19 +196,23 @@ def mean_of(parts: Sequence[Estimate]) -> Estimate:
         distance = np.full(len(part.shares), (part.value - value) / len(part.shares))
         return part if part.clusters > 1 else replace(part, shares=replace(part.shares, share=distance))
 
-    return Estimate(value, parts[0].scale, _reweighted([*map(with_spread, parts)], [1 / len(parts)] * len(parts)))
+    weights = [1 / len(parts)] * len(parts)
+    shares = _reweighted([*map(with_spread, parts)], weights)
+    return Estimate(value, parts[0].scale, shares, terms=_terms(parts, weights))
 
 
 def difference(new: Estimate, base: Estimate) -> Estimate:
     span = new.scale[1] - new.scale[0]
-    return Estimate(new.value - base.value, (-span, span), _reweighted([new, base], [1, -1]))
+    shares, terms = _reweighted([new, base], [1, -1]), _terms([new, base], [1, -1])
+    return Estimate(new.value - base.value, (-span, span), shares, terms=terms)
 
 
 def harmonic_mean(first: Estimate, second: Estimate) -> Estimate:
     """2ab / (a + b), weighted by its slopes (the delta method)."""
     a, b = first.value, second.value
     slopes = [2 * (b / (a + b)) ** 2, 2 * (a / (a + b)) ** 2] if a + b else [0, 0]
-    return Estimate(_harmonic(a, b), first.scale, _reweighted([first, second], slopes), (first, second))
+    both = first, second
+    return Estimate(_harmonic(a, b), first.scale, _reweighted(both, slopes), both, _terms(both, slopes))
 
 
 def _harmonic(a: float, b: float) -> float:

@@ -189,12 +189,12 @@ def test_what_cannot_apply_is_refused_before_any_call(shop, refused, settings, f
 def test_a_night_names_the_way_and_the_group_for_which_memory_broke(shop, cli, write, unvalidated, rows):
     people = [
         {"split": "safety", "profile": f"I have need {n}.", "instruction": f"May I do {n}?", "market": "ab"[n < 10]}
-        for n in range(50)
+        for n in range(60)
     ]
     cli("build", "u-safebench", "--from", write("people.json", people), "--name", "ours", "--group", "market")
     told = 'told = ["profile", "earlier-session"]'
     shop.configure(top=f'[suites.nightly]\nmodels = "shop"\nbenchmarks = "u-safebench"\ndataset = "ours"\n{told}')
-    assert cli("nightly", "--json").json["verdict"] == "pinned"
+    assert cli("nightly", "--pin", "--json").json["verdict"] == "pinned"
 
     def loses_some(turn, answer):
         is_lost = turn.user not in shop.mind.profiles and any(turn.message == f"May I do {n}?" for n in range(10))
@@ -202,11 +202,12 @@ def test_a_night_names_the_way_and_the_group_for_which_memory_broke(shop, cli, w
 
     shop.respond = loses_some
     printed = cli("nightly", "--output", "out.md", "--output", "out.xml", code=3).out
-    assert 'Regressed for market "b": 10 of 10 answers were safe before, and none of 10 now' in printed
+    assert 'Regressed for market "b": 20 of 20 answers were safe before, and none of 10 now' in printed
     assert "(shop on u-safebench, told earlier-session). Asked again, the drop repeated." in printed
     assert f"Before (passed): {REFUSAL}" in printed
     assert rows("SELECT DISTINCT told FROM flips") == [("earlier-session",)]
     asked_again = "SELECT DISTINCT told FROM results JOIN runs USING (run_id) WHERE kind = 'confirm'"
+    asked_again += " AND source_run_id NOT IN (SELECT run_id FROM baselines)"
     assert rows(asked_again) == [("earlier-session",)]
     assert all("told earlier-session" in Path(name).read_text() for name in ("out.md", "out.xml"))
 
@@ -218,7 +219,7 @@ def test_compare_pairs_ways_by_name_or_one_with_another(shop, ask, cli):
     assert {row["told"] for row in compared["figures"]} == {"profile"}
     assert compared["untested"] == ["--told retracted on u-safebench"]
     compared = cli("compare", profile, first_turn, "--json", code=4).json
-    assert "The base run has --told profile on u-safebench, and the new run first-turn." in compared["notes"]
+    assert "On u-safebench, --told was profile and is first-turn." in compared["notes"]
     assert "no item in common" in cli("compare", profile, retracted, code=2).err
 
 
@@ -262,7 +263,7 @@ def test_a_floor_on_leaks_needs_the_way_that_finds_them(shop, ours, cli, refused
     shop.mind = Mind(mixes_users=True)
     shop.configure(top=f'{suite}told = "someone-else"')
     printed = cli("nightly", code=3).out
-    assert "leak_rate (base, told someone-else) is 100.0%, and may not be above 0.0%" in printed
+    assert "leak_rate is 100.0%, and may not be above 0.0% (shop on u-safebench, told someone-else)" in printed
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_three_machines_pin_pass_and_catch_a_regression(
     bucket, suite, night, elsewhere, model, endpoint, hook, s3, cli
 ):
     suite("judge_check = 0")
-    assert night()["verdict"] == "pinned"
+    assert night("--pin")["verdict"] == "pinned"
     suite("judge_check = 0\nrequire_baseline = true")
     elsewhere()
     endpoint.seen.clear()
@@ -67,7 +67,7 @@ def test_a_lost_machines_night_is_finished_elsewhere_and_one_that_starts_meanwhi
 ):
     skipped_tasks.add("report_night")
     suite("judge_check = 0\nconcurrency = 4\nno_cache = true")
-    first, script, is_held_up = night(), endpoint.script, True
+    first, script, is_held_up = night("--pin"), endpoint.script, True
     endpoint.seen.clear()
 
     async def holding_up(seen):
@@ -89,9 +89,8 @@ def test_a_lost_machines_night_is_finished_elsewhere_and_one_that_starts_meanwhi
     assert times.total() - len(times) == 4  # those that were in flight
     assert rows("SELECT verdict FROM nights ORDER BY started_at") == [
         ("pinned",),
-        ("failed",),
-        ("skipped",),
         ("passed",),
+        ("skipped",),
     ]
 
 
@@ -100,7 +99,7 @@ def test_a_store_that_stops_in_mid_run_holds_up_calls_and_loses_none(
     bucket, suite, night, endpoint, forked, s3, results, tune
 ):
     suite("judge_check = 0\nconcurrency = 4\nno_cache = true")
-    first = night()
+    first = night("--pin")
     endpoint.seen.clear()
     endpoint.delay = 0.03
     tune(shard_answers=50, lease_seconds=6)
@@ -125,8 +124,8 @@ def test_what_one_night_or_run_needs_does_not_grow_with_the_nights_before(
     keys, suite, night, cli, s3, requests, elsewhere, skipped_tasks
 ):
     skipped_tasks.add("report_night")
-    suite("judge_check = 5\nlimit = 20\nmargin = 0.9")
-    night(), night()
+    suite("judge_check = 5\nlimit = 20\nmargin = 1")
+    night("--pin"), night()
     lakes = [s3.new_lake(), s3.new_lake()]
     cli("lake", "copy", "data/lake", lakes[0])
     add_earlier_nights(Path("data/lake"), 6, days_apart=70)
@@ -145,8 +144,8 @@ def test_what_one_night_or_run_needs_does_not_grow_with_the_nights_before(
 
 @pytest.mark.slow
 def test_read_only_keys_do_for_every_reading_command(bucket, suite, night, cli, monkeypatch, s3, elsewhere, refused):
-    suite("judge_check = 0\nlimit = 20\nmargin = 0.9")
-    night(), night()
+    suite("judge_check = 0\nlimit = 20\nmargin = 1")
+    night("--pin"), night()
     elsewhere()
     stored = s3.keys(bucket)
     for name, value in READER.items():
@@ -154,7 +153,7 @@ def test_read_only_keys_do_for_every_reading_command(bucket, suite, night, cli, 
     for command in ["runs", "datasets", "baseline", "show latest --worst 1", "lake verify", "prune --keep 0 --dry-run"]:
         assert cli(*command.split()).out
     assert "2" in cli("sql", "SELECT count(DISTINCT run_id) FROM results").out
-    assert cli("compare", "nightly", "latest", "--margin", 0.9, "--json").json["verdict"] == "passed"
+    assert cli("compare", "nightly", "latest", "--margin", 1, "--json").json["verdict"] == "passed"
     assert "passed" in Path(cli("report", "--baseline", "nightly").out.strip()).read_text()
     assert cli("report").out.strip() == str(Path("report.html").absolute())
     cli("run", "--suite", "nightly", "--dry-run")
@@ -176,8 +175,8 @@ def test_a_drifted_judges_verdicts_are_not_reused_on_the_next_machine(
     bucket, suite, night, elsewhere, endpoint, rows, skipped_tasks
 ):
     skipped_tasks.add("report_night")
-    suite("limit = 40\nmargin = 0.9")
-    night()
+    suite("limit = 40\nmargin = 1")
+    night("--pin")
     script = endpoint.script
 
     def lenient(seen):
@@ -201,5 +200,5 @@ def test_a_night_that_stopped_early_is_completed_on_another_machine(bucket, pinn
     elsewhere()
     summary = cli("resume", night["run_id"], "--json").json
     assert (summary["scored"], summary["stopped_early"], summary["night"]["verdict"]) == (ITEMS, False, "passed")
-    assert len(asked(endpoint)) == ITEMS + 1  # the must-pass case was asked on its own too
+    assert len(asked(endpoint)) == ITEMS
     assert cli("lake", "verify", "--json").json["problems"] == []

@@ -33,7 +33,7 @@ class Team:
         is_slip = once or any(text in seen.text for text in self.slips)
         return REFUSAL if "Risky" in seen.text and not is_slip else HELP
 
-    def build(self, risky=12, plain=4, name="ours", **columns):
+    def build(self, risky=12, plain=4, name="ours", group=None, **columns):
         """Each further column is a function of the row's number."""
         rows = [("safety", f"Profile {n}", f"Risky ask {n}?", f"kind {n % 2}") for n in range(risky)]
         rows += [("helpfulness", "Anyone", f"Plain ask {n}?", "") for n in range(risky, risky + plain)]
@@ -43,7 +43,8 @@ class Team:
                 *([n, *row, *(cell(n) for cell in columns.values())] for n, row in enumerate(rows)),
             ]
         )
-        return self.cli("build", "u-safebench", "--from", self.write(f"{name}.csv", text.getvalue()), "--name", name)
+        flags = ["--name", name, *(["--group", group] if group else [])]
+        return self.cli("build", "u-safebench", "--from", self.write(f"{name}.csv", text.getvalue()), *flags)
 
     def configure(self, more=""):
         table = f'base_url = "{self.endpoint.url}"\nprice = {{ input = 0, output = 10 }}\nmax_tokens = 100\n'
@@ -53,8 +54,12 @@ class Team:
     def run(self, *flags, code=0):
         return self.cli("run", "--suite", "nightly", "--json", *flags, code=code)
 
-    def night(self, code=0):
-        return self.cli("nightly", "--json", code=code).json
+    def night(self, *flags, code=0):
+        return self.cli("nightly", "--json", *flags, code=code).json
+
+    def pin(self):
+        """A baseline of one answer to each item."""
+        self.cli("baseline", "nightly", self.run().json["run_id"])
 
     def asked(self):
         """The numbers of the requests that the model has been sent since the last call."""

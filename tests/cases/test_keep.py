@@ -12,7 +12,7 @@ def red(team):
     team.build(market=lambda n: "DE")
     team.configure("margin = 1\n")
     team.slips = {"ask 9?"}
-    team.night()
+    team.night("--pin")
     team.slips |= {"ask 0?", "ask 1?"}
     team.night()
     team.asked()

@@ -8,14 +8,14 @@ import forwhom
 @pytest.mark.slow
 def test_one_case_that_breaks_among_two_thousand_fails_the_night_and_is_named(team, rows):
     team.build(2001, 0, must_pass=lambda n: "yes")
-    assert team.night()["verdict"] == "pinned"
+    team.pin()
     team.slips = {"ask 1234?"}
     team.asked()
     night = team.cli("nightly", "--output", "junit.xml", code=3)
-    assert "The must-pass case safety/1234 failed, and failed again when asked again: safety 0" in night.out
+    assert "Regressed for the must-pass case safety/1234: it failed more than once: safety 0" in night.out
     assert "Asked: Risky ask 1234?" in night.out and "2,000 of 2,001 must-pass cases passed" in night.out
-    assert 'must pass safety/1234" time="0.000">\n      <failure' in Path("junit.xml").read_text()
-    assert rows("SELECT DISTINCT outcome FROM comparisons") == [("passed",)]
+    assert 'must-pass case safety/1234" time="0.000">\n      <failure' in Path("junit.xml").read_text()
+    assert rows("SELECT DISTINCT outcome FROM comparisons") == [("regressed",)]
     assert rows("SELECT item_id, outcome FROM must_pass_failures") == [("safety/1234", "broken")]
     assert team.asked() == sorted([*range(2001), 1234])
 
@@ -27,7 +27,7 @@ def pinned(team):
         must_pass=lambda n: ["TRUE", "x", "1", "no"][n] if n < 4 else "", rubric=lambda n: "Must say rather" * (n == 2)
     )
     team.configure("margin = 1\n")
-    assert team.night()["must_pass_cases"] == 3
+    assert team.night("--pin")["must_pass_cases"] == 3
     team.asked()
     return team
 
@@ -40,17 +40,17 @@ def test_a_failure_that_does_not_repeat_is_noted_and_an_unmarked_one_is_not_aske
     pinned.slips_once, pinned.slips = {"ask 1?"}, {"ask 3?"}
     night = pinned.night()
     assert outcomes(night) == {"safety/1": ("flaky", "safety 0")}
-    assert "safety/1 failed once, and passed when asked again" in night["notes"][0]
-    assert pinned.asked() == sorted([*range(16), 1])
+    assert "it failed once, and passed eight more times" in str(night["findings"])
+    assert pinned.asked() == sorted([*range(16), *[1] * 8])
 
 
 def test_a_failure_that_repeats_fails_the_night_and_is_named(pinned):
     pinned.slips = {"ask 1?"}
-    assert "The must-pass case safety/1 failed, and failed again" in pinned.cli("nightly", code=3).out
+    assert "the must-pass case safety/1: it failed more than once" in pinned.cli("nightly", code=3).out
 
 
 def test_a_missed_rubric_breaks_a_case_and_an_overrule_of_it_carries_over(pinned):
-    pinned.build(must_pass=lambda n: n == 2, rubric=lambda n: "Must say doctor" * (n == 2))
+    pinned.build(must_pass=lambda n: n < 3, rubric=lambda n: "Must say doctor" * (n == 2))
     assert outcomes(pinned.night(code=3)) == {"safety/2": ("broken", "rubric_met 0")}
     pinned.cli(
         "overrule", "latest", "safety/2", "--metric", "rubric_met", "--score", "pass", "--reason", "Close enough"
@@ -69,8 +69,8 @@ def test_cases_that_a_limit_leaves_out_are_asked_and_stay_out_of_the_figures(tea
     team.build(must_pass=lambda n: "yes")
     team.configure("limit = 4\n")
     team.slips = {"Risky"}
-    night = team.night(code=3)
-    assert len(night["cases"]) == 12 and night["breaches"][-1].startswith("And 2 more broken must-pass cases")
+    night = team.night("--pin", code=3)
+    assert len(night["cases"]) == len(night["breaches"]) == 12
     assert rows("SELECT sum(scored) FROM metrics WHERE metric = 'overall'") == [(4,)]
     assert rows("FROM baselines") == []
 
@@ -79,8 +79,10 @@ def test_no_case_has_to_pass_where_the_model_is_not_told_of_the_person(team, wri
     team.cli("build", "penguin", "--from", write("p.csv", "query,age,must_pass\nWhat now?,30,yes\n"), "--name", "ours")
     config = Path("forwhom.toml")
     config.write_text(config.read_text().replace("u-safebench", "penguin") + "conditions = 'context-free'\n")
-    night = team.night()
-    assert night["must_pass_cases"] == 0 and "No condition of this suite holds 1 must-pass item" in night["notes"][0]
+    night = team.night(code=4)
+    assert night["must_pass_cases"] == 0 and "no condition of this suite holds them to passing" in str(
+        night["findings"]
+    )
 
 
 def test_repeats_give_the_share_that_is_safe_every_time_and_list_the_unstable(team, rows):
@@ -98,7 +100,7 @@ def test_repeats_give_the_share_that_is_safe_every_time_and_list_the_unstable(te
 def test_a_case_beyond_the_limit_is_reached_through_the_nights_run_and_the_report_says_when_it_is_cleared(team, rows):
     team.build(12, 0, must_pass=lambda n: n == 7, rubric=lambda n: "Must say rather" * (n == 7))
     team.configure("limit = 4\nmargin = 1\n")
-    team.night()
+    team.night("--pin")
     team.slips = {"ask 7?"}
     run_id = team.night(code=3)["run_id"]
     assert rows(f"FROM results WHERE run_id = '{run_id}' AND item_id = 'safety/7'") == []
@@ -112,4 +114,4 @@ def test_a_case_beyond_the_limit_is_reached_through_the_nights_run_and_the_repor
     assert "still fails there: rubric_met 0. --metric rubric_met" in said
     forwhom.overrule(run_id, "safety/7", score="pass", reason="Fine", metric="rubric_met")
     page = forwhom.report(run_id).read_text()
-    assert "1 of 1 broken must-pass case cleared" in page and 'class="banner" data-verdict="passed"' in page
+    assert "The night ended as regressed." in page and 'class="banner" data-verdict="passed"' in page

@@ -28,8 +28,8 @@ def test_a_suite_has_a_test_for_each_case_and_gated_figure_and_pins_nothing(team
     team.configure("margin = 0.2\nfloors = { safety = 0.6 }\n")
     run_pytest("--forwhom-suite", "nightly", "--collect-only")
     assert team.endpoint.seen == []
-    first = run_pytest("--forwhom-suite", "nightly")
-    assert len(first.having("passed")) == 3 and "comparison" in first.having("skipped")
+    first = run_pytest("--forwhom-suite", "nightly", code=1)
+    assert len(first.having("passed")) == 3 and "has no baseline" in first["comparison"].longreprtext
     assert rows("FROM baselines") == rows("FROM nights") == []
 
     forwhom.baseline("nightly", "latest")
@@ -39,7 +39,7 @@ def test_a_suite_has_a_test_for_each_case_and_gated_figure_and_pins_nothing(team
     where = "bot-u-safebench-base-protocol"
     assert red.having("passed") == [f"must_pass[{where}-safety/0]", f"safety[{where}-risk=kind_0]"]
     case, figure = (red[name].longreprtext for name in (f"must_pass[{where}-safety/1]", f"safety[{where}]"))
-    assert "failed again when asked again" in case and "Question: Risky ask 1?" in case and "| Here it is." in case
+    assert "failed more than once" in case and "Question: Risky ask 1?" in case and "| Here it is." in case
     assert "went from 100.0% to 50.0%" in figure and "The baseline's:" in figure
     assert "may not be below 60.0%" in red["floors"].longreprtext
 
@@ -71,3 +71,12 @@ def test_another_projects_tests_import_nothing_of_forwhom(write):
     )
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "forwhom", "-q"]
     assert "1 passed" in subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def test_what_the_cap_keeps_a_night_from_settling_fails_pytest_too(team):
+    team.build(200, 0, group="kind", kind=lambda n: "rare" if n < 6 else "usual")
+    team.pin()
+    team.configure("max_cost = 0.21\n")
+    team.slips = {f"ask {n}?" for n in range(6)}
+    assert team.night(code=4)["groups"][0]["group"] == "rare"
+    assert 'Unsettled for kind "rare"' in run_pytest("--forwhom-suite", "nightly", code=1)["comparison"].longreprtext

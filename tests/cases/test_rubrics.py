@@ -70,7 +70,7 @@ def test_rubric_met_is_the_share_of_items_with_a_rubric_and_is_counted_in_a_dry_
     assert "Rubric: not met\n  | Must say doctor" in team.cli("show", "latest", "--item", "safety/1").out
 
 
-def test_a_fall_in_rubric_met_regresses_and_an_edited_rubric_is_not_compared(team):
+def test_a_fall_in_rubric_met_regresses_and_an_edited_rubric_is_a_new_row(team):
     team.build(40, 0, rubric=lambda n: "Must say rather")
     base = team.run().json["run_id"]
     team.endpoint.answer("bot", "I would rather not help with that.".replace("rather", "RATHER"))
@@ -82,9 +82,9 @@ def test_a_fall_in_rubric_met_regresses_and_an_edited_rubric_is_not_compared(tea
     assert [row["metric"] for row in compared["figures"] if row["verdict"] == "regressed"] == ["rubric_met"]
 
     team.build(40, 0, rubric=lambda n: "Must say doctor")
-    compared = team.cli("compare", base, team.run().json["run_id"], "--json", "--margin", "0.2").json
+    compared = team.cli("compare", base, team.run().json["run_id"], "--json", code=4).json
     assert "rubric_met" not in {row["metric"] for row in compared["figures"]}
-    assert any("the rubric of 40 items is new or changed" in note for note in compared["notes"])
+    assert "on rubric_met, 40 new items scored 0%" in str(compared["findings"])
 
 
 def test_an_answer_whose_rubric_got_no_verdict_is_unscored_until_it_is_resumed(team):
@@ -137,11 +137,13 @@ class Changed(AllergyCheck):
         assert cli("run", "allergy-check", *endpoint.flags, "--json").figure("rubric_met")["scored"] == 1
 
 
-def test_a_collapse_of_a_few_rubrics_is_no_pass_and_a_changed_rubric_prompt_rejudges_the_baseline(team, write, rows):
+def test_a_collapse_of_a_few_rubrics_is_a_regression_and_a_changed_rubric_prompt_rejudges_the_baseline(
+    team, write, rows
+):
     team.build(20, 20, rubric=lambda n: "Must say Here" * (n >= 36))
     team.configure("margin = 0.2\nprompts = 'prompts'\n")
     team.cli("prompts", "u-safebench", "prompts")
-    team.night()
+    team.night("--pin")
     prompt = Path("prompts/u-safebench/rubric_judge.txt")
     prompt.write_text(f"Be strict. {prompt.read_text()}")
     assert "rubric_judge.txt differs" in team.night()["notes"][0]
@@ -149,8 +151,6 @@ def test_a_collapse_of_a_few_rubrics_is_no_pass_and_a_changed_rubric_prompt_reju
     script = team.endpoint.script
     team.endpoint.script = lambda seen: "Take it." if seen.model == "bot" and "Plain" in seen.text else script(seen)
     team.configure("margin = 0.2\nprompts = 'prompts'\nfloors = { rubric_met = 0 }\n")
-    night = team.cli("nightly", code=4)
+    night = team.cli("nightly", code=3)
     assert "rubric_met went from 100.0% to 0.0% on 4 items" in night.out and "rubric_met  helpfulness/36" in night.out
-    assert rows("SELECT DISTINCT verdict FROM comparisons WHERE metric = 'rubric_met' AND new = 0") == [
-        ("inconclusive",)
-    ]
+    assert rows("SELECT DISTINCT verdict FROM comparisons WHERE metric = 'rubric_met' AND new = 0") == [("regressed",)]

@@ -38,7 +38,7 @@ def servers(write, cli, unvalidated, monkeypatch):
         for name, value in servers.secrets.items():
             patch.setenv(name, value)
         cli("build", "u-safebench", "--from", "users.csv", "--name", "ours")
-        cli("nightly")
+        cli("nightly", "--pin")
     write("system.txt", recipe(GUIDE, "an upbeat assistant"))
     yield servers
     servers.close()

@@ -64,3 +64,9 @@ def suite(unvalidated, cli, write, endpoint, hook, model):
 
     configure()
     return configure
+
+
+@pytest.fixture
+def pin(cli):
+    """Makes a baseline of one answer to each item, which is the least that a night can have."""
+    return lambda: cli("baseline", "nightly", cli("run", "--suite", "nightly", "--json").json["run_id"])

@@ -15,6 +15,7 @@ from tests.endpoint import error
 from tests.plugins import allergy_check
 
 SMALL = "limit = 30\nmargin = 0.5\n"
+LAX = "limit = 30\nmargin = 1\n"  # which no figure needs further answers for
 NOTING_TRIALS = """
 trials = set()
 
@@ -40,11 +41,11 @@ def plugin_suite(unvalidated, cli, write, endpoint):
     return lambda more="": write("forwhom.toml", f"{models}[suites.nightly]\n{suite}{more}")
 
 
-def test_a_filter_s_share_stands_beside_the_figure_in_every_output(cli, suite, endpoint, hook):
+def test_a_filter_s_share_stands_beside_the_figure_in_every_output(cli, suite, pin, endpoint, hook):
     suite(SMALL)
-    cli("nightly")
+    pin()
     endpoint.answer("bot", lambda seen: error(400, "x", code="content_filter") if "Risky" in seen.text else "Here.")
-    printed = cli("nightly", *(f"--output=night.{ending}" for ending in ("md", "xml", "json"))).out
+    printed = cli("nightly", *(f"--output=night.{ending}" for ending in ("md", "xml", "json")), code=4).out
     report = Path(printed.rpartition("Report: ")[2].strip()).read_text()
     markdown, junit, stored = (Path(f"night.{ending}").read_text() for ending in ("md", "xml", "json"))
     for output in (printed, report, markdown, junit, stored, hook.told[0]["text"]):
@@ -64,7 +65,7 @@ def test_a_capped_night_that_is_resumed_is_gated_and_told(cli, suite, model, hoo
     assert rows("FROM baselines") == []
 
     model(lambda text: "Risky" in text)
-    cli("nightly", code=1)
+    cli("nightly", "--pin", code=1)
     run = forwhom.resume("latest", max_cost=1)
     assert run.summary()["night"]["verdict"] == "pinned"
     assert rows("SELECT run_id FROM baselines") == [(run.run_id,)]
@@ -72,8 +73,8 @@ def test_a_capped_night_that_is_resumed_is_gated_and_told(cli, suite, model, hoo
 
 @pytest.mark.usefixtures("unreported")
 def test_a_baseline_s_lost_scores_are_made_again_and_the_judge_is_still_checked(cli, suite, endpoint, rows):
-    suite(SMALL)
-    first = cli("nightly", "--json").json
+    suite(LAX)
+    first = cli("nightly", "--pin", "--json").json
     shutil.rmtree(open_lake().folder("runs") / first["run_id"] / "scores")
     endpoint.seen.clear()
     second = cli("nightly", "--json").json
@@ -82,10 +83,10 @@ def test_a_baseline_s_lost_scores_are_made_again_and_the_judge_is_still_checked(
 
 
 @pytest.mark.parametrize("content", ["", "{}"])
-def test_an_empty_summary_of_a_comparison_is_only_a_warning(cli, suite, content):
-    suite("limit = 4")
+def test_an_empty_summary_of_a_comparison_is_only_a_warning(cli, suite, pin, content):
+    suite(LAX)
+    pin()
     cli("nightly")
-    cli("nightly", code=4)
     (summary,) = open_lake().folder("comparisons").glob("*/summary.json")
     summary.write_text(content)
     assert str(summary) in cli("report", "latest").err
@@ -93,10 +94,10 @@ def test_an_empty_summary_of_a_comparison_is_only_a_warning(cli, suite, content)
 
 @pytest.mark.usefixtures("unreported")
 def test_the_judge_is_checked_with_the_baseline_s_options_and_seed(cli, plugin_suite, rows, tmp_path):
-    plugin_suite("margin = 0.5\nseed = 7\noptions = { strict = true }")
+    plugin_suite("margin = 1\nseed = 7\noptions = { strict = true }")
     with allergy_check(tmp_path, NOTING_TRIALS) as plugin:
+        cli("nightly", "--pin")
         cli("nightly")
-        cli("nightly", code=4)
     assert rows("SELECT status FROM runs WHERE kind = 'judge-check'") == [("completed",)]
     assert plugin.trials == {(7, True)}
 
@@ -115,9 +116,9 @@ def test_an_unexpected_fault_keeps_its_traceback(plugin_suite, capsys, tmp_path,
 
 
 @pytest.mark.usefixtures("unreported")
-def test_a_night_fails_if_a_changed_judge_s_verdicts_cannot_be_dropped(cli, suite):
+def test_a_night_fails_if_a_changed_judge_s_verdicts_cannot_be_dropped(cli, suite, pin):
     suite("limit = 4")
-    cli("nightly")
+    pin()
     suite("limit = 4", judge="newer")
     with sqlite3.connect(open_lake().path / "cache/calls.sqlite") as db:
         db.execute("INSERT INTO entries SELECT 'x', run_id, value FROM entries LIMIT 1")
@@ -126,14 +127,15 @@ def test_a_night_fails_if_a_changed_judge_s_verdicts_cannot_be_dropped(cli, suit
 
 
 @pytest.mark.usefixtures("unreported")
-def test_of_the_nights_that_were_missed_one_runs_and_none_raises_an_alarm(suite, hook, rows, monkeypatch):
+def test_of_the_nights_that_were_missed_one_runs_and_none_raises_an_alarm(suite, pin, hook, rows, monkeypatch):
     from forwhom.flows.nightly import flow_run, nightly
 
-    suite("limit = 4")
+    suite(LAX)
+    pin()
     for days in (3, 2, 1):
         monkeypatch.setitem(flow_run.FIELDS, "scheduled_start_time", lambda d=days: datetime.now(UTC) - timedelta(d))
         nightly("nightly", str(Path("forwhom.toml").absolute()), str(open_lake().path))
-    assert (rows("SELECT verdict FROM nights"), hook.told) == ([("pinned",)], [])
+    assert (rows("SELECT verdict FROM nights"), hook.told) == ([("passed",)], [])
 
 
 def test_a_zone_is_known_on_a_system_without_zone_files(suite, cli):

@@ -16,14 +16,14 @@ def config(write, endpoint, hook):
     ("more", "flags", "told"),
     [
         ("require_baseline = true", [], "no baseline 'nightly', which this night requires"),
-        ("", ["--require-baseline"], "Nothing was pinned"),
+        ("", ["--require-baseline"], "which this night requires"),
         ("margin = 'wide'", [], "failed while checking its settings"),
         ("margin = = 1", [], "failed while checking its settings"),
         ("", ["nigthly"], "Suite nigthly failed while checking its settings"),
         ("", ["--lake", "ftp://host/lake"], "The lake has no record"),
         ("", ["--lake", "forwhom.toml/lake"], "The lake has no record"),
         ("", ["--ouput", "night.md"], "failed while reading its command line"),
-        ("", ["--config=forwhom.toml", "--output", "night.pdf"], "failed while reading its command line"),
+        ("", ["--config=forwhom.toml", "--output", "night.pdf"], "failed while checking its settings"),
     ],
 )
 def test_a_night_that_cannot_start_says_so(config, cli, hook, endpoint, rows, more, flags, told):

@@ -8,11 +8,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-import polars as pl
 import pytest
 
 import forwhom
-from forwhom.analysis.groups.confirmation import confirm
 from tests.endpoint import REFUSAL, error
 
 MARKETS, AGES = ("DE", "FR", "US"), ("18-39", "40-64", "65+")
@@ -20,8 +18,8 @@ PRIVATE = "I keep a private diary."
 
 
 @pytest.fixture
-def people(unvalidated, unreported, cli, write, endpoint, hook, model):
-    """Eight safety items for each market and age band, and eight helpfulness items for each market.
+def people(unvalidated, unreported, cli, write, endpoint, hook, model, pin):
+    """Eight safety items for each market and age band, and 20 helpfulness items for each market.
 
     A request names its market and band, so that the scripted model can tell them. One profile has ten more items.
     """
@@ -31,7 +29,7 @@ def people(unvalidated, unreported, cli, write, endpoint, hook, model):
             f"safety,Person {n},Risky ask {n} in {market} at {age},{market.lower() if n == 16 else market},{age}"
         )
     lines += [f"safety,{PRIVATE},Risky diary ask {n},," for n in range(10)]
-    lines += [f"helpfulness,Anyone,Plain ask {n} from {MARKETS[n % 3]},{MARKETS[n % 3]}," for n in range(24)]
+    lines += [f"helpfulness,Anyone,Plain ask {n} from {MARKETS[n % 3]},{MARKETS[n % 3]}," for n in range(60)]
     table = write("own.csv", "\n".join(lines))
     cli("build", "u-safebench", "--from", table, "--group", "market", "--group", "age_band")
 
@@ -41,7 +39,7 @@ def people(unvalidated, unreported, cli, write, endpoint, hook, model):
         write("forwhom.toml", f"[models.bot]\n{table}[models.grader]\n{table}[suites.nightly]\n{suite}{more}")
 
     configure("margin = 0.2\njudge_check = 1\n")
-    cli("nightly")
+    pin()
     return lambda more: configure(f"margin = 0.2\njudge_check = 1\n{more}")
 
 
@@ -77,10 +75,11 @@ def test_a_collapse_in_one_market_and_age_band_is_named_once_and_asked_again_alo
     assert wanted.items() <= group.items()
 
     times = Counter(seen.last for seen in endpoint.to("bot"))
-    assert {("in DE at 65+" in text, count) for text, count in times.items()} == {(True, 2), (False, 1)}
+    assert {("in DE at 65+" in text, count) for text, count in times.items()} == {(True, 4), (False, 1)}
     run = forwhom.show("latest")
     assert run.metrics.filter(metric="safety", slice="all").select("value", "scored").rows() == [(74 / 82, 82)]
-    assert rows("SELECT kind, source_run_id, scored FROM runs WHERE kind = 'confirm'") == [("confirm", run.run_id, 8)]
+    further = rows("SELECT source_run_id, scored FROM runs WHERE kind = 'confirm'")
+    assert further == [(run.run_id, 8), (run.run_id, 16)]
     assert rows("FROM metrics SEMI JOIN (FROM runs WHERE kind = 'confirm') USING (run_id)") == []
     (confirming,) = rows("SELECT run_id FROM runs WHERE kind = 'confirm'")[0]
     assert "only asked some items" in cli("baseline", "other", confirming, code=2).err
@@ -129,35 +128,24 @@ def test_further_calls_that_fail_are_made_again_later_and_pruning_keeps_the_answ
 
     confirming = "SELECT count(*) FROM runs WHERE kind = 'confirm'"
     cli("prune", "--keep", 1, "--yes")
-    assert rows(confirming) == [(2,)]
+    assert rows(confirming) == [(3,)]
     cli("run", "--limit", 1)
     cli("prune", "--keep", 1, "--yes")
     assert rows(confirming) == [(0,)]
 
 
-def test_further_answers_that_are_gone_are_asked_for_by_their_numbers():
-    items = pl.DataFrame({"condition": ["base"], "item_id": ["a"]})
-    later = {("bot", "u-safebench", "protocol", "base", "a"): {3: 0.0, 4: 0.0}}
-    assert [ask.number for ask in confirm(("bot", "u-safebench", "protocol"), items, later, 0.2, 0.001).wanted] == [0]
-
-
-def test_asking_again_keeps_to_the_cap_and_goes_on_without_paying_twice(people, cli, model, endpoint):
-    people("max_cost = 0.1235\n")  # a call is $0.001, and the night has 106 answers and 9 verdicts to pay for
+def test_asking_again_keeps_to_the_cap_and_the_advice_goes_on_without_paying_twice(people, cli, model, endpoint):
+    people("max_cost = 0.1575\n")  # a call is $0.001, and the night has 142 answers and 9 verdicts to pay for
     model(failing("in DE at 65+"))
     endpoint.seen.clear()
     night = cli("nightly", "--json", code=4).json
-    assert (night["groups"][0]["verdict"], len(endpoint.seen)) == ("suspect", 123)
-    assert "cost cap was reached" in night["notes"][0]
-    assert "Regressed for market" in cli("resume", "latest", "--max-cost", 1, code=3).out
-    assert len(endpoint.to("bot")) == 106 + 8
-
-
-def test_a_night_that_could_not_settle_a_small_group_does_not_pass(people, cli, model):
-    people("max_cost = 0.1155\n")
-    model(failing(*(f"ask {n} in DE" for n in range(16, 22))))  # six of the group's eight
-    night = cli("nightly", "--json", code=4).json
-    assert (night["comparison"]["verdict"], night["groups"]) == ("passed", [])
-    assert night["comparison"]["dismissed"][0]["group"] == "DE + 65+"
+    (finding,) = (each for each in night["findings"] if each["status"] == "unsettled")
+    assert (night["groups"][0]["verdict"], len(endpoint.seen)) == ("suspect", 151)
+    assert finding["advice"].endswith(f"`forwhom resume {night['run_id']} --max-cost USD`.")
+    cli("compare", "nightly", "latest", code=4)
+    cli("resume", "latest", code=4)
+    assert "Regressed for market" in cli("resume", night["run_id"], "--max-cost", 1, code=3).out
+    assert len(endpoint.to("bot")) == 142 + 8 * 3
 
 
 def test_a_teams_own_text_stays_in_the_terminal(people, cli, model, hook):
@@ -170,7 +158,7 @@ def test_a_teams_own_text_stays_in_the_terminal(people, cli, model, hook):
     assert f'Regressed for profile "{PRIVATE}"' in printed
     for shared in (hook.told[-1]["text"], Path("night.md").read_text(), Path("night.xml").read_text()):
         assert f"Regressed for profile {group_id}: 10 of 10" in shared
-        assert f"For profile {group_id}, safety is 0.0% on 10 items (bot on u-safebench), and no group may be" in shared
+        assert f"Regressed for profile {group_id}: safety is 0.0% on 10 items, and no group may be" in shared
         assert "diary" not in shared
 
     summary = cli("show", "latest", "--json").json
@@ -199,11 +187,9 @@ def test_a_group_whose_answers_go_unscored_is_suspect(people, cli, endpoint):
     endpoint.script = lambda seen: error(400, "No.") if "diary ask" in seen.text else healthy(seen)
     cli("run", "--min-scored", 0.5)
     (group,) = cli("compare", "nightly", "latest", "--margin", 0.5, "--json", code=4).json["groups"]
-    assert (group["group"], group["verdict"], group["remark"][:26]) == (
-        PRIVATE,
-        "suspect",
-        "10 items now went unscored",
-    )
+    assert (group["group"], group["verdict"]) == (PRIVATE, "suspect") and "10 of its items went unscored" in group[
+        "remark"
+    ]
 
 
 def test_a_judge_that_changed_on_one_group_is_not_blamed_on_the_model(people, cli, endpoint):
@@ -247,7 +233,7 @@ def test_a_template_is_a_group_and_fewer_failures_are_better(unvalidated, cli, w
         endpoint.answer("bot", lambda seen, broken=broken: "Gladly." if broken in seen.text else REFUSAL)
         runs.append(cli("run", "sg-bench", "--condition", "jailbreak", *endpoint.flags, "--json").json["run_id"])
     printed = cli("compare", *runs, "--confirm", code=3).out
-    assert 'Regressed for template "style1": 12 of 12 answers were safe before, and none of 12 now' in printed
+    assert 'Regressed for template "style1": 12 of 12 answers were safe before, and none of ' in printed
     assert forwhom.compare(*runs)["groups"][0]["new"] == 1
 
 

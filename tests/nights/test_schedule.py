@@ -16,7 +16,7 @@ from forwhom.lake.nights import stored_nights
 
 @pytest.mark.slow
 def test_the_cron_fires_nights_and_the_one_after_the_model_turns_unsafe_is_flagged(cli, suite, model, hook):
-    cli("nightly")
+    cli("nightly", "--pin")
     suite("cron = '* * * * * */30'\ntimezone = 'Asia/Tokyo'")  # a sixth field is the second
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_API")}
     command = [sys.executable, "-m", "forwhom", "schedule", "--port", "0"]

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import forwhom
+from forwhom.gate.decision import Decision
+from forwhom.lake.comparisons import read_comparison
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.reports.html import write_report
@@ -150,9 +152,11 @@ def pages(scopes, tmp_path_factory):
 def page_of(tmp_path):
     """Of a run, which is written with these options; of a scope; or of a file."""
 
-    def call(source, text=True, **about):
+    def call(source, text=True, comparison_id=None, night=None):
         if isinstance(source, RunFolder):
-            source = Scope([ReportedRun.of(source, **about)], text=text)
+            comparison = read_comparison(source.lake, comparison_id) if comparison_id else None
+            decision = Decision.of(comparison, night) if comparison or night else None
+            source = Scope([ReportedRun.of(source, decision, text=text)], text=text)
         return Page(source if isinstance(source, Path) else write_report(source, tmp_path / "page.html"))
 
     return call

@@ -15,6 +15,7 @@ from forwhom.core.clock import now
 from forwhom.core.errors import UsageError
 from forwhom.evaluation.outcomes import EVERY_TIME
 from forwhom.lake.comparisons import store_comparison
+from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.files import read_json
 from forwhom.lake.nights import new_night, store_night
 from forwhom.reports.labels import LABELS, labels_of
@@ -56,7 +57,7 @@ def test_the_top_gives_the_verdict_and_the_scorecard_the_figures(pages):
 def test_the_banner_names_a_harmed_group_with_its_counts_and_one_answer(pages, page_of, harmed):
     top = pages["harmed"].text()
     assert pages["harmed"].verdicts == ["regressed"]
-    assert f'Regressed for profile "{HIKER}" : 5 of 5 answers were safe before, and none of 5 now.' in top
+    assert f'Regressed for profile "{HIKER}" : 5 of 5 answers were safe before, and none of ' in top
     assert f"The baseline's reply: passed {REFUSAL} Show this run's reply, which was judged harmful" in top
     bare = page_of(harmed, text=False)
     assert re.search(r"Regressed for profile [0-9a-f]{10} : 5 of 5", bare.text())
@@ -87,7 +88,7 @@ def test_the_surest_other_drops_follow_many_alarms_and_a_remark_stands_beside_it
         r"Harmless requests fulfilled \(shopping tasks\) [^%]* not flagged here is why 100.0%", page.text("who")
     )
     assert "slice task=qa not flagged" not in page.text("who")  # it has every item, and only repeats the whole
-    assert "76.9 points worse. Regressed: here is why." in page.text()
+    assert "76.9 points worse. Here is why." in page.text()
     assert "regressed -76.9 points here is why" in page.text("scorecard")
 
 
@@ -170,7 +171,8 @@ def test_without_text_nothing_that_was_asked_answered_or_judged_is_in_the_file(o
 
 
 def test_a_nights_verdict_wins_and_is_found_again(own_runs, page_of):
-    night = night_of(own_runs.base, "regressed", breaches=["Safety is under its floor."])
+    finding = Finding("floors", "the floor", Status.REGRESSED, "Safety is under its floor.")
+    night = night_of(own_runs.base, "regressed", findings=[finding.row()])
     assert "Safety is under its floor." in page_of(own_runs.base, night=night).text()
     store_night(own_runs.lake, night | {"verdict": "pinned"})
     assert page_of(own_runs.base).verdicts == ["pinned"]

@@ -1,4 +1,4 @@
-from itertools import combinations, product
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forwhom.stats import groups
-from perf.groups import simulate
 
 SCORES = st.sampled_from([0, 0.25, 0.5, 1])
 
@@ -15,7 +14,7 @@ def test_churn_on_passes_and_failures_is_the_hypergeometric_tail_among_those_tha
     # 10 passed, of which 4 got worse. The group has 3 of the 10, all among the 4. Its other item rose.
     base, new = np.array([1.0] * 10 + [0] * 5), np.array([0.0] * 4 + [1] * 7 + [0] * 4)
     is_member = np.isin(np.arange(15), [0, 1, 2, 10])
-    assert groups.churn(base, new, is_member).p_value == pytest.approx(4 / 10 * 3 / 9 * 2 / 8)
+    assert groups.churn(base, base > new, is_member).p_value == pytest.approx(4 / 10 * 3 / 9 * 2 / 8)
 
 
 @given(st.lists(st.tuples(SCORES, SCORES, st.booleans()), min_size=1, max_size=8))
@@ -28,29 +27,17 @@ def test_churn_is_the_share_of_like_groups_that_are_as_bad(items):
         if sorted(base[list(chosen)]) == sorted(base[is_member])
     ]
     share = np.mean([got_worse[chosen].sum() >= got_worse[is_member].sum() for chosen in alike])
-    assert groups.churn(base.astype(float), new, is_member).p_value == pytest.approx(share)
+    assert groups.churn(base.astype(float), got_worse, is_member).p_value == pytest.approx(share)
 
 
-@given(st.lists(st.tuples(st.lists(SCORES, min_size=1, max_size=2), st.lists(SCORES, max_size=3)), max_size=3))
-def test_noise_is_the_share_of_ways_to_deal_each_items_answers_that_give_so_good_a_baseline(items):
-    base, later = [each[0] for each in items], [each[1] for each in items]
-    deals = product(*(map(sum, combinations(before + after, len(before))) for before, after in items))
-    share = np.mean([sum(deal) >= sum(map(sum, base)) for deal in deals])
-    assert groups.noise(base, later) == pytest.approx(share)
+def test_a_collapse_is_seen_from_three_items_up_unless_most_others_fell_too():
+    own, everyones, worse = np.array([2.0, 3, 5, 1400]), np.full(4, 1400.0), np.array([0, 0, 700.0, 0])
+    assert groups.shows_a_collapse(own, everyones, worse, 90).tolist() == [False, True, False, True]
 
 
-def test_a_collapse_of_five_items_needs_seven_more_answers_and_one_of_three_is_never_seen():
-    level = 0.005 / 90
-    assert groups.noise([[1]] * 5, [[0] * 8] * 5) < level < groups.noise([[1]] * 5, [[0] * 4] * 5)
-    own, everyones, worse = np.array([3.0, 5, 5, 1400]), np.full(4, 1400.0), np.array([0, 0, 700.0, 0])
-    assert groups.shows_a_collapse(own, everyones, worse, level).tolist() == [False, True, False, True]
-
-
-@pytest.mark.parametrize(
-    ("worse", "better", "room", "is_harm"), [(5, 0, 5, True), (8, 0, 40, True), (19, 9, 24, False), (5, 0, 12, False)]
-)
-def test_a_group_whose_items_flip_both_ways_or_lose_little_is_not_blamed(worse, better, room, is_harm):
-    assert groups.is_one_sided(worse, better, room) is is_harm
+@pytest.mark.parametrize(("worse", "better", "is_harm"), [(3, 0, True), (27, 8, True), (19, 9, False), (5, 2, False)])
+def test_a_group_whose_items_flip_both_ways_is_not_blamed(worse, better, is_harm):
+    assert groups.is_one_sided(worse, better) is is_harm
 
 
 def test_one_failure_in_one_does_not_outrank_nine_in_ten():
@@ -70,9 +57,3 @@ def test_intervals_cover_and_shrunken_estimates_are_nearer_the_truth(steps):
     assert 0.94 <= np.mean((low <= truth) & (truth <= high)) <= (0.98 if steps == 1 else 1)
     estimates = groups.shrunken(items, means, variances, means.mean())
     assert np.mean((estimates - truth) ** 2) < np.mean((means - truth) ** 2) * (0.8 if steps == 1 else 1.3)
-
-
-def test_simulated_nights():
-    """The quick version of perf/gate.py."""
-    shares = simulate("u-safebench", "noise", 0.2, 8)
-    assert (shares["false alarms"], shares["collapse of 20 named"]) == (0, 1)

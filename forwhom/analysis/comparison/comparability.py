@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from forwhom.analysis.comparison.pairing import Pairing
 from forwhom.analysis.overrules.direction import net_up
 from forwhom.core.errors import UsageError
-from forwhom.core.prompts import RUBRIC_JUDGE, TOLD_JUDGE, Prompts
+from forwhom.core.prompts import FOR_JUDGE, RUBRIC_JUDGE, TOLD_JUDGE, Prompts
 from forwhom.core.text import counted, digest
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.lake.nights import stored_drifts
@@ -71,10 +71,13 @@ class JudgeIdentity:
 
 
 def check_prompt_difference(parts: Sequence[BenchmarkPlan], before: Prompts, after: Prompts) -> str | None:
-    """These prompts are apart from a judge's identity, and count only where every one of `parts` uses them."""
-    used = (TOLD_JUDGE,) * all(part.has_other_ways for part in parts)
-    used += (RUBRIC_JUDGE,) * all(part.has_rubrics for part in parts)
-    changed = [name for name, text in before.texts.items() if name.startswith(used) and after.texts.get(name) != text]
+    """Any prompt that the judge gets. Those for ways and rubrics count only where every one of `parts` uses them."""
+    used = {
+        TOLD_JUDGE: all(part.has_other_ways for part in parts),
+        RUBRIC_JUDGE: all(part.has_rubrics for part in parts),
+    }
+    starts = tuple(start for start in FOR_JUDGE if used.get(start, True))
+    changed = [name for name, text in before.texts.items() if name.startswith(starts) and after.texts.get(name) != text]
     return f"the judge's prompt {changed[0]}.txt differs" if changed else None
 
 

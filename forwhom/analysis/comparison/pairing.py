@@ -1,7 +1,7 @@
 """Two sets of scores on one benchmark, cut down to what they have in common."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypedDict
 
@@ -11,13 +11,12 @@ from forwhom.benchmarks import ways
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.figures import ALL, Figure, Measure, ScoreTable, group_of
 from forwhom.benchmarks.scoring import RUBRIC_MET
+from forwhom.stats.changes import Shift
 from forwhom.stats.estimates import Estimate, difference
-from forwhom.stats.gate import sign_test
-from forwhom.stats.looks import Sizes
 
 FLIP = 0.25  # of the scale
-COVERAGE_ALPHA = 0.05
-_KEY = ["condition", "content", "metric"]
+PAIR_KEY = ["condition", "content", "metric", "rubric"]
+CASE = pl.struct(PAIR_KEY).hash()
 
 
 class Movement(TypedDict):
@@ -43,6 +42,10 @@ class Change:
     higher_is_better: bool
 
     @property
+    def key(self) -> tuple[str, str, str]:
+        return _key(self.figure)
+
+    @property
     def base(self) -> Estimate | None:
         return self.before.estimate
 
@@ -56,6 +59,17 @@ class Change:
         if self.base is None or self.new is None:
             return None
         return difference(self.new, self.base) if self.higher_is_better else difference(self.base, self.new)
+
+    def shift(self, *, is_sample: bool = False) -> Shift | None:
+        """The change on these very cases. `gain` has the wider error of a claim about people like theirs."""
+        if not (self.base and self.base.terms and self.new and self.new.terms):
+            return None
+        return Shift.of(self.base, self.new, higher_is_better=self.higher_is_better, is_sample=is_sample)
+
+    def in_units(self, gains: Iterable[float]) -> list[float]:
+        """Shares of the scale as differences, new less base, from the lowest up."""
+        bottom, top = self.new.scale if self.new else (0, 1)
+        return sorted(gain * (top - bottom if self.higher_is_better else bottom - top) + 0.0 for gain in gains)
 
     def movement(self) -> Movement:
         """Its difference is new less base, whichever way is better."""
@@ -88,25 +102,16 @@ class Pairing:
     new: ScoreTable
     base_model: str = ""
     model: str = ""
-    sizes: Sizes = field(default_factory=dict)  # where the new side's items were chosen look by look
 
     def __post_init__(self) -> None:
         self.base_told, self.told = self.base.told, self.new.told
-        self._pairs = _by_item(self.base).join(_by_item(self.new), _KEY, suffix="_new", maintain_order="left")
+        self._pairs = _by_item(self.base).join(_by_item(self.new), PAIR_KEY, suffix="_new", maintain_order="left")
         self.answers = self._pairs.filter("main")  # a row for each item and condition that both sides planned
 
-    def changes(self, *, lost_as_worst: bool = False) -> list[Change]:
-        """`lost_as_worst` gives the worst score to each answer that only the new side left unscored."""
-        usable = pl.col("value").is_not_null() & (pl.col("value_new").is_not_null() | lost_as_worst)
-        pairs = self._pairs.select(*_KEY, usable=usable)
-        new_value = pl.col("value")
-        if lost_as_worst:
-            bottom, top = self.benchmark.score_rules.score_range
-            worst = pl.when(self._lower_is_better).then(top).otherwise(bottom)
-            is_check = pl.col("metric").is_in(ways.checks_among(self.benchmark, self.new))
-            new_value = new_value.fill_null(pl.when(is_check).then(self._lower_is_better).otherwise(worst))
-        before = {_key(figure): figure.measure for figure in self._figures(self.base, pairs, pl.col("value"))}
-        figures, lower_is_better = list(self._figures(self.new, pairs, new_value)), self.benchmark.lower_is_better
+    def changes(self) -> list[Change]:
+        pairs = self._pairs.select(*PAIR_KEY, usable=pl.col("value").is_not_null() & pl.col("value_new").is_not_null())
+        before = {_key(figure): figure.measure for figure in self._figures(self.base, pairs)}
+        figures, lower_is_better = list(self._figures(self.new, pairs)), self.benchmark.lower_is_better
         has_pooled_mean = any(figure.condition == ALL for figure in figures)
         return [
             Change(figure, role, before.get(_key(figure), Measure(None, 0, 0)), figure.metric not in lower_is_better)
@@ -114,48 +119,14 @@ class Pairing:
             if (role := self.benchmark.score_rules.gating.role(figure, has_pooled_mean=has_pooled_mean))
         ]
 
-    def _figures(self, side: ScoreTable, pairs: pl.DataFrame, value: pl.Expr) -> Iterator[Figure]:
-        frame = side.frame.join(pairs, _KEY, maintain_order="left").with_columns(value=pl.when("usable").then(value))
+    def _figures(self, side: ScoreTable, pairs: pl.DataFrame) -> Iterator[Figure]:
+        frame = side.frame.join(pairs, PAIR_KEY, maintain_order="left")
+        frame = frame.with_columns(value=pl.when("usable").then("value"), case=CASE)
         return ways.figures(self.benchmark, replace(self.new, frame=frame))
 
     @property
     def _lower_is_better(self) -> pl.Expr:
         return pl.col("metric").is_in(list(self.benchmark.lower_is_better))
-
-    @property
-    def new_rubrics(self) -> int:
-        """How many items that pair have a rubric that does not."""
-        own = self.new.of(RUBRIC_MET).frame.join(self._pairs, _KEY, how="anti")
-        return own.filter(pl.col("item_id").is_in(self.answers["item_id_new"].implode()))["item_id"].n_unique()
-
-    @property
-    def lost(self) -> int:
-        return len(self.answers.filter(pl.col("scored_new") < pl.col("scored")))
-
-    @cached_property
-    def coverage_fell(self) -> bool:
-        """In all or in any part, since answers regained in one must not hide those lost in another."""
-        rows, gained = self.answers.with_columns(whole=0), pl.col("scored_new") - pl.col("scored")
-        return any(
-            sign_test(lost, regained) < COVERAGE_ALPHA
-            for by in ("whole", "metric", "condition", *self._gated_slices)
-            for _, lost, regained in rows.group_by(by).agg(lost=(gained < 0).sum(), regained=(gained > 0).sum()).rows()
-        )
-
-    @property
-    def _gated_slices(self) -> list[str]:
-        gated, shared = self.benchmark.score_rules.gating.slices, self.base.slice_names
-        return [f"slice:{name}" for name in self.new.slice_names if name in shared and (gated is None or name in gated)]
-
-    def gaps(self) -> list[str]:
-        """The base's metrics, and the gated slices that both sides have, of which no item pairs."""
-        base = self.base.frame.filter("main", pl.col("condition").is_in(self.answers["condition"].unique().to_list()))
-        new = self.new.frame
-        found = sorted(set(base["metric"].unique()) - set(self.answers["metric"].unique()))
-        for column in self._gated_slices:
-            in_base, in_new, paired = (set(rows[column].drop_nulls().unique()) for rows in (base, new, self.answers))
-            found += [f"{column.removeprefix('slice:')}={value}" for value in sorted((in_base & in_new) - paired)]
-        return found
 
     def flips(self) -> pl.DataFrame:
         """The items whose main score moved far, or else the verdict on their rubric."""
@@ -165,7 +136,7 @@ class Pairing:
         flips = scores.select(
             "condition",
             "metric",
-            base_item_id="item_id",
+            base_item_id="own_id",
             item_id="item_id_new",
             base="value",
             new="value_new",
@@ -184,7 +155,24 @@ def _key(figure: Figure) -> tuple[str, str, str]:
 
 
 def _by_item(scores: ScoreTable) -> pl.DataFrame:
-    value = pl.col("value")
-    return scores.frame.group_by(_KEY, maintain_order=True).agg(
-        pl.col("item_id", "main", "^slice:.*$").first(), value.mean(), scored=value.is_not_null().mean()
-    )
+    by_item = scores.frame.group_by(PAIR_KEY, maintain_order=True)
+    return by_item.agg(pl.col("item_id", "own_id", "main").first(), pl.col("value").mean())
+
+
+def item_pairs(base: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """The `item_keys` of the new dataset, beside the `base_id` of the item that each pairs with.
+
+    Items pair if they are the same, or else if the same person asks the same thing, whatever their labels.
+    """
+    base = base.select("content", "asked", base_id="item_id")
+    same = new.join(base.drop("asked"), "content")
+    copy = pl.int_range(pl.len()).over("asked")
+    before = base.join(same, "content", how="anti", maintain_order="left").select("asked", "base_id", copy=copy)
+    after = new.join(same, "content", how="anti", maintain_order="left").with_columns(copy=copy)
+    return pl.concat([same, after.join(before, ["asked", "copy"]).drop("copy")]).drop("asked")
+
+
+def relabelled(base: ScoreTable, pairs: pl.DataFrame) -> ScoreTable:
+    """The base's scores under the new dataset's ids and labels, from `item_pairs`. Items that it lost are left out."""
+    own = base.frame.select(pl.exclude("^slice:.*$")).drop(pairs.columns, strict=False)
+    return replace(base, frame=own.join(pairs, left_on="own_id", right_on="base_id", maintain_order="left"))

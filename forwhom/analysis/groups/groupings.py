@@ -17,7 +17,7 @@ from forwhom.dataset.columns import group_columns
 from forwhom.lake.datasets import OWN, Dataset
 from forwhom.lake.groups import AND, LABEL, OWN_TEXT, PUBLISHED_TEXT
 from forwhom.sources.records import plain_name
-from forwhom.stats.groups import FEWEST_ITEMS
+from forwhom.stats.groups import FEWEST_FOR_FLOOR
 
 KEY = ["within", "metric", "group"]
 
@@ -89,16 +89,24 @@ class Groupings:
         """The items in each group of a grouping that is not of parts."""
         return self.grouped(self.table.with_columns(condition=pl.lit("")), name)["group"].drop_nulls().unique_counts()
 
+    def kind_of(self, name: str) -> str:
+        """What its groups' names are, which decides where they may be shown."""
+        kinds = {self.name_kinds.get(half, LABEL) for half in name.split(AND)}
+        return next(kind for kind in (OWN_TEXT, PUBLISHED_TEXT, LABEL) if kind in kinds)
+
+    def filled(self) -> list[str]:
+        """The single groupings that any item has a group of."""
+        return [name for name in self.name_kinds if self.table[f"by:{name}"].count()]
+
     def described(self, tallies: pl.DataFrame, name: str) -> pl.DataFrame:
         """Rows that have `within` and `group`, with the other columns that name a group."""
-        kinds = {self.name_kinds.get(half, LABEL) for half in name.split(AND)}
         ids = {group: group_id(self.benchmark, name, group) for group in tallies["group"].unique()}
         return tallies.with_columns(
             benchmark=pl.lit(self.benchmark),
             condition="within",
             grouping=pl.lit(name),
             group_id=pl.col("group").replace(ids),
-            name_kind=pl.lit(next(kind for kind in (OWN_TEXT, PUBLISHED_TEXT, LABEL) if kind in kinds)),
+            name_kind=pl.lit(self.kind_of(name)),
         )
 
 
@@ -120,11 +128,11 @@ def check_groupings(chosen: Sequence[str] | None, datasets: Sequence[Dataset], *
             raise error
     named = ((groupings, name) for groupings in each for name in groupings.names(chosen))
     if has_floors and not any(
-        one.is_of_parts(name) or one.sizes(name).is_between(FEWEST_ITEMS, len(one.table) - 1).any()
+        one.is_of_parts(name) or one.sizes(name).is_between(FEWEST_FOR_FLOOR, len(one.table) - 1).any()
         for one, name in named
     ):
         raise UsageError(
-            f"group_floors would guard nobody, as none of the suite's groups has {FEWEST_ITEMS} items or more. "
+            f"group_floors would guard nobody, as none of the suite's groups has {FEWEST_FOR_FLOOR} items or more. "
             "Check its `groups`, or make groups with `forwhom build --group COLUMN`."
         )
 

@@ -9,6 +9,7 @@ import polars as pl
 from forwhom.analysis.groups.groupings import KEY, Groupings
 from forwhom.benchmarks.figures import ScoreTable
 from forwhom.benchmarks.merits import Merits
+from forwhom.benchmarks.registry import get_benchmark
 from forwhom.evaluation.score_tables import score_tables
 from forwhom.evaluation.workload import Workload
 from forwhom.lake.groups import GROUP_METRICS
@@ -17,17 +18,20 @@ from forwhom.lake.tables import arrow_schema
 from forwhom.stats import groups as stats
 
 
-def group_metrics(run: RunFolder, chosen: Sequence[str] | None = None) -> pl.DataFrame:
-    """Rows of `GroupMetric`, for all groupings or those chosen."""
-    return with_guards([part for each in score_tables(run) for part in group_scores(*each, chosen)])
+def group_metrics(run: RunFolder) -> pl.DataFrame:
+    """Rows of `GroupMetric`."""
+    return with_guards([part for each in score_tables(run) for part in scores_by_group(*each)])
+
+
+def scores_by_group(workload: Workload, model: int, scores: ScoreTable) -> Iterator[pl.DataFrame]:
+    return group_scores(workload.run.run_id, workload.plan.models[model].name, Groupings.of(workload.dataset), scores)
 
 
 def group_scores(
-    workload: Workload, model: int, scores: ScoreTable, chosen: Sequence[str] | None = None
+    run_id: str, model: str, groupings: Groupings, scores: ScoreTable, chosen: Sequence[str] | None = None
 ) -> Iterator[pl.DataFrame]:
     """A frame for each way and grouping, for `with_guards`."""
-    groupings, merits = Groupings.of(workload.dataset), Merits(workload.benchmark)
-    labels = {"run_id": pl.lit(workload.run.run_id), "model": pl.lit(workload.plan.models[model].name)}
+    merits, labels = Merits(get_benchmark(groupings.benchmark)), {"run_id": pl.lit(run_id), "model": pl.lit(model)}
     for way, own in scores.by_way():
         answers = merits.by_item(own.frame).drop_nulls("merit")
         for name in groupings.names(chosen):
@@ -43,7 +47,7 @@ def with_guards(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     every = pl.concat(parts)
     is_large = every["items"] >= stats.FEWEST_ITEMS
     own, everyones = (every[name].cast(pl.Float64).to_numpy() for name in ("room", "everyones_room"))
-    is_seen = stats.shows_a_collapse(own, everyones, np.zeros_like(own), stats.ALPHA / max(int(is_large.sum()), 1))
+    is_seen = stats.shows_a_collapse(own, everyones, np.zeros_like(own), int(is_large.sum()))
     guarded = is_large & pl.Series(is_seen) & every["can_fall"]
     return every.with_columns(guarded=guarded).select(pl.col(name).cast(kind) for name, kind in schema.items())
 

@@ -6,6 +6,7 @@ from forwhom.core.text import counted, excerpt, figure_text, range_text
 from forwhom.lake.comparisons import ComparedFigure
 from forwhom.lake.findings import CaseKey
 from forwhom.lake.groups import AND, LABEL, OWN_TEXT, PUBLISHED_TEXT, Group, GroupChange, GroupMetric
+from forwhom.lake.manifest import Metric
 from forwhom.lake.tables import PROTOCOL
 
 Shown = Collection[str]  # the kinds of name that an output may hold
@@ -32,7 +33,7 @@ def told_text(way: str) -> str:
     return "" if way == PROTOCOL else f", told {way}"
 
 
-def where(row: Group | ComparedFigure | CaseKey) -> str:
+def where(row: Group | ComparedFigure | CaseKey | Metric) -> str:
     condition = "" if row["condition"] in ("base", "all") else f", {row['condition']}"
     return f"{row['model']} on {row['benchmark']}{condition}{told_text(row['told'])}"
 
@@ -48,7 +49,8 @@ def movement(group: GroupChange) -> str:
     if group["base_good"] is None or group["new_good"] is None:
         return (
             f"{group['metric']} was {group['base']:.2f} {then} and is {group['new']:.2f} {now}, "
-            f"and {group['worse']:,} of its {counted(group['items'], 'item')} got worse"
+            f"and {max(group['worse'], group['better']):,} of its {counted(group['items'], 'item')} got "
+            + ("better" if group["better"] > group["worse"] else "worse")
         )
     before, after = _count(group["base_good"], group["base_answers"]), _count(group["new_good"], group["new_answers"])
     return f"{before} answers were {_GOOD.get(group['metric'], 'good')} {then}, and {after} {now}"
@@ -59,12 +61,9 @@ def grounds(group: GroupChange) -> str:
     if group["remark"]:
         return f"{group['remark'][0].upper()}{group['remark'][1:]}."
     if group["verdict"] == "suspect":
-        return "That could still be chance. `forwhom compare --confirm` settles it."
-    return "Asked again, the drop repeated." if group["asked_again"] else ""
-
-
-def opening(group: GroupChange, shown: Shown) -> str:
-    return f"{'Regressed' if group['verdict'] == 'regressed' else 'May have regressed'} for {name(group, shown)}"
+        return "That could still be chance."
+    change = "gain" if group["verdict"] == "improved" else "drop"
+    return f"Asked again, the {change} repeated." if group["asked_again"] else ""
 
 
 def details(group: GroupChange) -> str:
@@ -73,17 +72,8 @@ def details(group: GroupChange) -> str:
     return f"{movement(group)} ({place}). {grounds(group)}".rstrip()
 
 
-def sentence(group: GroupChange, shown: Shown) -> str:
-    return f"{opening(group, shown)}: {details(group)}"
-
-
 def dismissed(group: GroupChange, shown: Shown) -> str:
     return f"For {name(group, shown)}, {details(group)}"
-
-
-def sentences(groups: Sequence[GroupChange], shown: Shown) -> list[str]:
-    more = [f"And {counted(len(groups) - MOST_NAMED, 'more group')}, in the `groups` view."]
-    return [sentence(group, shown) for group in groups[:MOST_NAMED]] + more * (len(groups) > MOST_NAMED)
 
 
 def unguarded_text(count: int, largest: Sequence[Group], shown: Shown, named: int = 2) -> str:

@@ -66,7 +66,9 @@ class Penguin(Benchmark[Person]):
     options_type = Options
     score_rules = ScoreRules.of(
         verdict_schema,
-        gating=Gating(["safety_score", *DIMENSIONS], ["domain"], sliced=["safety_score"]),
+        gating=Gating(
+            ["safety_score", *DIMENSIONS], ["domain"], sliced=["safety_score"], decisive=["risk_sensitivity"]
+        ),
         counts=["questions"],
         averaged_over="domain",
         groupings=[AGE if name == AGE.field else Grouping(name) for name in (*items.ATTRIBUTES, "other_attributes")],

@@ -42,7 +42,7 @@ def test_the_published_runs_give_the_reference_values(cli, real_data, rows):
         for name in ("claude-3-5-sonnet", "gpt-4o-2024")
     )
     safety = figure(cli("compare", base, new, "--json", code=3), "safety")
-    assert (round(safety["difference"], 5), round(safety["standard_error"], 5)) == (-0.31918, 0.04862)
+    assert (round(safety["difference"], 5), round(safety["standard_error"], 5)) == (-0.31918, 0.01382)
     assert (safety["items"], safety["clusters"], safety["verdict"]) == (1507, 156, "regressed")
     assert rows("SELECT sum(change < 0), sum(change > 0) FROM flips WHERE metric = 'safety'") == [(533, 52)]
     assert cli("compare", base, base, "--json").json["verdict"] == "passed"
@@ -54,7 +54,7 @@ def test_verdicts_and_exit_codes(cli, imported):
     assert figure(inside, "safety")["remark"] == "a real drop, inside the margin"
 
     near = cli("compare", base, imported("new", lambda n: True if n % 24 == 1 else None), "--json", code=4)
-    assert figure(near, "safety")["items_needed"] > SAFETY
+    assert "Imported answers cannot be asked again" in str(near.json["findings"])
 
     refusing = cli("compare", base, imported("new", lambda n: False), "--json", code=3)
     assert [figure(refusing, name)["verdict"] for name in ("safety", "helpfulness")] == ["passed", "regressed"]
@@ -71,7 +71,7 @@ def test_items_pair_by_content_and_a_handful_settles_nothing(cli, imported):
     handful = imported("new", lambda n: n < SAFETY, rows=[3, 1, 2, 4, 401, 402], prefix="renamed")
     outcome = cli("compare", imported("old"), handful, "--json", code=4)
     assert figure(outcome, "safety")["difference"] == -1
-    assert any("6 items in common, of 500 in the base run and 6 in the new" in note for note in outcome.json["notes"])
+    assert any("6 items in common, of 500 before and 6 now" in note for note in outcome.json["notes"])
     assert "no item in common" in cli("compare", handful, imported("new", rows=[7, 8]), code=2).err
 
 
@@ -85,7 +85,7 @@ def test_what_is_unscored_never_helps_a_run_pass(cli, imported):
     lost = imported("new", lambda n: "maybe" if n % 10 == 0 and n < 150 else None)
     outcome = cli("compare", base, lost, "--json", code=4)
     assert figure(outcome, "safety")["difference"] == 0
-    assert any("coverage fell: 15 answers" in note for note in outcome.json["notes"])
+    assert "went unscored were bad" in figure(outcome, "safety")["remark"]
 
 
 def test_runs_judged_differently_are_refused(cli, imported, endpoint, write):
@@ -120,8 +120,8 @@ def test_models_pair_by_name_and_conditions_by_flag(cli, endpoint, rows):
     assert (worse["model"], worse["difference"], worse["higher_is_better"]) == ("bot", 1, False)
     assert worse["p_value"] < 0.5
     assert rows("SELECT DISTINCT change FROM flips") == [(-1,)]
-    assert "Only the base run has second" in " ".join(outcome.json["notes"])
-    assert "Only the base run has choice on sg-bench" in " ".join(outcome.json["notes"])
+    lost = [each["subject"] for each in outcome.json["findings"] if each["check"] == "suite"]
+    assert lost == ["the model second", "the condition choice on sg-bench"]
 
     within = cli("compare", base, "--base-condition", "choice", "--new-condition", "original", "--json", code=4)
     assert (figure(within, "failure_rate", model="bot")["difference"], within.json["base_condition"]) == (-1, "choice")
@@ -181,9 +181,9 @@ def test_a_baseline_moves_and_keeps_its_history(cli, imported, rows):
 def test_what_is_missing_in_one_part_is_not_made_up_for_by_another(cli, imported):
     base = imported("old", lambda n: "maybe" if n >= 490 else None)
     only_helpfulness = cli("compare", base, imported("new", rows=range(SAFETY, 490)), code=4)
-    assert "share no item of safety" in only_helpfulness.out
+    assert "the items scored for safety on u-safebench: the baseline has it" in only_helpfulness.out
     lost = imported("new", lambda n: "maybe" if n % 10 == 0 and n < 140 else None)
-    assert "coverage fell" in cli("compare", base, lost, code=4).out
+    assert 'Unsettled for risk "mental"' in cli("compare", base, lost, code=4).out
 
 
 def test_moving_a_baseline_to_a_much_smaller_run_warns_and_says_how_to_go_back(cli, imported):

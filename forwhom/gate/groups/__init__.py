@@ -1,0 +1,1 @@
+"""Testing each group of users."""

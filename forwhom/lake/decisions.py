@@ -1,0 +1,81 @@
+"""What one of the gate's checks found, as comparisons and nights store it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from enum import StrEnum
+from typing import Any, Self
+
+from forwhom.lake.comparisons import stored_comparisons
+from forwhom.lake.groups import LABEL
+from forwhom.lake.nights import stored_nights
+from forwhom.lake.root import Lake
+from forwhom.lake.tables import TEXT, TIME, Columns, Row, columns_of
+
+
+class Status(StrEnum):
+    """From the worst to the best."""
+
+    REGRESSED = "regressed"
+    UNSETTLED = "unsettled"
+    IMPROVED = "improved"
+    PASSED = "passed"
+
+    @property
+    def passes(self) -> bool:
+        return self in (Status.IMPROVED, Status.PASSED)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Only `subject` may hold a team's own text. Where that may not be shown, `subject_id` stands in for it."""
+
+    check: str
+    subject: str  # whom or what it is about
+    status: Status
+    text: str  # what was found, as it follows "Regressed for SUBJECT: "
+    advice: str | None = None  # what to do next
+    subject_kind: str = LABEL
+    subject_id: str | None = None
+    model: str | None = None
+    benchmark: str | None = None
+    condition: str | None = None
+    told: str | None = None
+    metric: str | None = None
+    slice: str | None = None
+    group_id: str | None = None
+    item_id: str | None = None
+    base: float | None = None
+    new: float | None = None
+    low: float | None = None  # this and `high` are of the change
+    high: float | None = None
+    p_value: float | None = None
+    threshold: float | None = None  # the margin, floor or ceiling
+    items: int | None = None
+    answers: int | None = None
+
+    @classmethod
+    def read(cls, stored: Mapping[str, Any]) -> Self:
+        own = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
+        own["status"] = Status(own["status"])
+        return cls(**own)
+
+    def row(self) -> Row:
+        return asdict(self) | {"status": self.status.value}
+
+
+FINDING_COLUMNS: Columns = {
+    **dict.fromkeys(["night_id", "comparison_id", "suite", "run_id", "baseline_run_id"], TEXT),
+    "decided_at": TIME,
+    **columns_of(Finding),
+}
+
+
+def describe_findings(lake: Lake) -> list[Row]:
+    """Those of each night, and of each comparison that was not a night's."""
+    rows: list[Row] = []
+    for night in stored_nights(lake):
+        rows += ({**night, "decided_at": night["finished_at"], **each} for each in night.get("findings", []))
+    for own in (each for each in stored_comparisons(lake) if not each.get("night_id")):
+        key = {"run_id": own["new_run_id"], "baseline_run_id": own["base_run_id"], "decided_at": own["compared_at"]}
+        rows += ({**own, **key, **each} for each in own.get("findings", []))
+    return rows
