@@ -107,12 +107,6 @@ def metric_text(row: ComparedFigure | Group) -> str:
     return row["metric"] + ("" if row["higher_is_better"] else " (lower is better)")
 
 
-def figure_name(row: AnyFigure) -> str:
-    part = "" if row["slice"] == "all" else f", {row['slice']}"
-    under = row["condition"] + groups.told_text(row["told"])
-    return f"{row['model']} on {row['benchmark']}: {row['metric']} ({under}{part})"
-
-
 def cells(row: ComparedFigure) -> list[str]:
     """Under NUMBERS, and then the verdict."""
     unit, p = row["unit"], row["adjusted_p"]
