@@ -29,14 +29,14 @@ from forwhom.flows.by_kind import finisher
 from forwhom.flows.ingest import ingest
 from forwhom.gate.decision import FAILED, REGRESSED, SKIPPED, Decision
 from forwhom.gate.evidence import Evidence
-from forwhom.gate.reading import GateRequest
+from forwhom.gate.reading import GateRequest, as_before
 from forwhom.gate.stored import decision_of_night
 from forwhom.lake.nights import EVALUATION, NightFile, NightRecord
 from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.nights import fresh_datasets, judge_upkeep, turns
-from forwhom.nights.drift import behind_regression
+from forwhom.nights.drift import behind_regression, vanished_failures
 from forwhom.nights.ending import ended
 from forwhom.nights.false_starts import fail_misconfigured, never_unheard
 from forwhom.nights.ledger import Ledger
@@ -115,7 +115,7 @@ def _test(suite: NightlySuite, night: NightFile, ledger: Ledger) -> NightRecord:
     baseline = _check_judge(suite, night, ledger)
 
     night.update(stage="evaluating")
-    sets = _ask_regression_sets(suite, night, ledger)  # first, so that the night's own run is the lake's latest
+    _ask_regression_sets(suite, night, ledger)  # first, so that the night's own run is the lake's latest
     run = _evaluate(suite, night, ledger, plan, may_stop_early=baseline is not None)
 
     night.update(stage="gating")
@@ -124,12 +124,10 @@ def _test(suite: NightlySuite, night: NightFile, ledger: Ledger) -> NightRecord:
         Side(baseline) if baseline else None,
         Side(run),
         GateSettings(**record["gate"]),
-        sets,
-        record["regression_sets"],
         is_pinning=record["pins"],
         baseline_name=suite.baseline_name,
     )
-    request, decision, evidence = _gate(suite, night, ledger, request)
+    request, decision, evidence = _gate(suite, night, ledger, as_before(request, record))
     if decision.verdict == FAILED:
         night.update(stage="evaluating")
         ledger.require_complete(request.new.run)
@@ -173,17 +171,14 @@ def _check_judge(suite: NightlySuite, night: NightFile, ledger: Ledger) -> RunFo
     return RunFolder(suite.lake, run_id) if (run_id := night.read()["baseline_run_id"]) else None
 
 
-def _ask_regression_sets(suite: NightlySuite, night: NightFile, ledger: Ledger) -> list[RunFolder]:
-    runs = []
+def _ask_regression_sets(suite: NightlySuite, night: NightFile, ledger: Ledger) -> None:
+    run_ids: list[str] = []
     for place, request in enumerate(suite.set_requests):
         plan = request.plan(partial(build, expectations=suite.config.own_expectations()))
-        runs.append(
-            run := ledger.run(f"set {place}", partial(request.new_run, plan.with_pace(ledger.pace)), retry=False)
-        )
-        night.update(set_run_ids=[each.run_id for each in runs])
+        run = ledger.run(f"set {place}", partial(request.new_run, plan.with_pace(ledger.pace)), retry=False)
+        night.update(set_run_ids=(run_ids := [*run_ids, run.run_id]))
         if run.manifest()["status"] == "stopped":
             ledger.require_complete(run)
-    return runs
 
 
 def _evaluate(suite: NightlySuite, night: NightFile, ledger: Ledger, plan: Plan, *, may_stop_early: bool) -> RunFolder:
@@ -219,13 +214,15 @@ def _gate(
 def _closer_check(
     suite: NightlySuite, night: NightFile, ledger: Ledger, request: GateRequest, decision: Decision, evidence: Evidence
 ) -> str | None:
-    """How the judge has drifted, if that could be behind a regression."""
-    if not request.base or decision.verdict != REGRESSED or night.read()["has_rejudged"]:
+    """How the judge has drifted, if that could be behind a regression, or behind a night with no failure at all."""
+    among = behind_regression(evidence) if decision.verdict == REGRESSED else vanished_failures(evidence)
+    if not request.base or among == set() or night.read()["has_rejudged"]:
         return None
     try:
-        among = behind_regression(evidence)
         drift = judge_upkeep.drift_of(suite, ledger, request.base.run, closely=True, among=among)
     except Exception as error:
+        if decision.verdict != REGRESSED:
+            raise
         turns.log_fault(suite.lake, night.night_id, error)
         night.note("A closer check of the judge could not be finished, so the judge may be the cause.")
         return None

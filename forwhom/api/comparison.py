@@ -12,8 +12,8 @@ from forwhom.core.errors import Damaged, UsageError
 from forwhom.core.text import counted
 from forwhom.evaluation.plan import Plan
 from forwhom.lake import baselines
-from forwhom.lake.comparisons import Comparison
-from forwhom.lake.nights import night_of
+from forwhom.lake.comparisons import Comparison, comparisons_testing
+from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.lake.upgrade import is_rejudging
 
@@ -46,8 +46,9 @@ def compare(
     """
     from forwhom.analysis.comparison.sides import Side  # these are slow to import
     from forwhom.benchmarks.conditions import plain
+    from forwhom.evaluation.confirming import can_ask_again
     from forwhom.gate.deciding import decide
-    from forwhom.gate.reading import GateRequest, read_evidence, with_sets_of
+    from forwhom.gate.reading import GateRequest, as_before, read_evidence
     from forwhom.gate.recording import recorded
 
     if (base_condition is None) != (new_condition is None):
@@ -67,7 +68,11 @@ def compare(
         Side(before, base_model, base_condition and plain(base_condition)),
         Side(after, new_model, new_condition and plain(new_condition)),
     )
-    evidence = read_evidence(request := with_sets_of(GateRequest(*sides, settings), night))
+    table = (
+        configured.file.suites.get(suite or "") if can_ask_again(after) and not (new_model or new_condition) else None
+    )
+    request = GateRequest(*sides, settings, set_names=table.regression_sets if table else None)
+    evidence = read_evidence(request := as_before(request, night or _with_sets(after)))
     _require_pairs(evidence, *sides)
     if not confirm:
         decision = recorded(request, *decide(evidence))
@@ -85,6 +90,12 @@ def compare(
             decision = recorded(request, *decide(evidence, partial(ledger.ask, again=again)))
     assert decision.comparison is not None
     return decision.comparison
+
+
+def _with_sets(run: RunFolder) -> NightRecord | Comparison | None:
+    """The night that a rejudged run's answers are from, or the comparison for which pytest asked regression sets."""
+    earlier = (each for each in comparisons_testing(run.lake, origin_of(run)) if each.get("set_run_ids"))
+    return night_of(run.lake, origin_of(run)) or next(earlier, None)
 
 
 def _require_pairs(evidence: "Evidence", base: "Side", new: "Side") -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from forwhom.benchmarks.base import Benchmark
+from forwhom.benchmarks.scoring import RECALLED, RUBRIC_MET
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ class Merits:
             metric=pl.when(metric.is_in(headlines)).then(metric).otherwise(pl.lit(headlines[0])),
         )
 
+    def gated(self, scores: pl.DataFrame) -> pl.DataFrame:
+        """Every score that a group of users is held to: main and decisive ones, rubrics and recall."""
+        checks = scores.filter(self._is_check).with_columns(merit="value")
+        return pl.concat([self.of(scores, with_decisive=True), checks])
+
     def by_item(self, scores: pl.DataFrame) -> pl.DataFrame:
         """A row for each item and condition: the mean of its repeats as `merit`, and each of them in `merits`."""
         merit = pl.col("merit")
@@ -37,19 +43,29 @@ class Merits:
 
     def in_units(self, merit: str) -> pl.Expr:
         """As the row's metric gives it."""
-        bottom, top = (0, 1) if self.is_pass_or_fail else self.benchmark.score_rules.main_range
-        return (bottom + (top - bottom) * self._turned(pl.col(merit))).alias(merit)
+        (bottom, top), share = self.benchmark.score_rules.main_range, self._turned(pl.col(merit))
+        return pl.when(self._is_rate).then(share).otherwise(bottom + (top - bottom) * share).alias(merit)
 
     def counts(self, merits: str, prefix: str = "") -> dict[str, pl.Expr]:
         """Aggregates a column of lists into `answers`, and those that are `good`."""
-        good = pl.col(merits).list.sum().sum() if self.is_pass_or_fail else pl.lit(None)
+        good = pl.when(self._is_rate.first()).then(pl.col(merits).list.sum().sum())
         return {f"{prefix}good": good.cast(pl.Int64), f"{prefix}answers": pl.col(merits).list.len().sum()}
 
     @property
     def scale(self) -> list[pl.Expr]:
         """The columns `unit` and `higher_is_better`."""
-        unit = pl.lit("rate" if self.is_pass_or_fail else "score").alias("unit")
+        unit = pl.when(self._is_rate).then(pl.lit("rate")).otherwise(pl.lit("score")).alias("unit")
         return [unit, self._is_turned.not_().alias("higher_is_better")]
+
+    @property
+    def _is_check(self) -> pl.Expr:
+        """A benchmark from another package may have a score of its own by one of these names."""
+        own = {field.name for field in self.benchmark.verdict_schema.fields}
+        return pl.col("metric").is_in([name for name in (RUBRIC_MET, RECALLED) if name not in own])
+
+    @property
+    def _is_rate(self) -> pl.Expr:
+        return self._is_check | self.is_pass_or_fail
 
     @property
     def _is_turned(self) -> pl.Expr:

@@ -11,7 +11,7 @@ import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.comparison import Outputs
 from forwhom.cli.options import argument, flag, option
-from forwhom.cli.summary import print_estimate, print_worst
+from forwhom.cli.summary import print_estimate, print_scores
 from forwhom.cli.terminal import print_json, print_table, say, warn
 from forwhom.cli.verdict import print_decision
 from forwhom.config.locations import config_file, open_lake
@@ -58,7 +58,7 @@ def nightly(
         print_decision(Decision.of(night["comparison"], night), open_lake(lake, config), details=details)
         if night["run_id"] and not night["comparison"] and night["verdict"] != "failed":
             # Later nights see only what gets worse than this.
-            print_worst(forwhom.show(night["run_id"], lake=lake, config=config).summary()["worst_groups"])
+            print_scores(forwhom.show(night["run_id"], lake=lake, config=config).summary(), slices=False)
         if cases := night.get("must_pass_cases"):
             say(f"\n{cases - len(night['cases']):,} of {counted(cases, 'must-pass case')} passed at once.")
         if night["run_id"]:

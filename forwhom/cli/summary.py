@@ -43,12 +43,7 @@ def kind_of_items(run: Mapping[str, object]) -> str:
     return next((mark for name, mark in marks.items() if run[name]), "")
 
 
-def _print_text(summary: "Summary", slices: bool) -> None:
-    marks = kind_of_items(summary) + " (as published)" * bool(summary["as_published"])
-    judge = "" if summary["kind"] == "rebuild" else f" Judge: {summary['judge'] or 'none'}"
-    say(f"Run {summary['run_id']}: {summary['status']}{marks}.{judge}")
-    for caveat in summary["caveats"]:
-        say(f"Warning: {caveat}")
+def print_scores(summary: "Summary", *, slices: bool) -> None:
     for part in summary["coverage"]:
         model, items = part["model"], f"{part['items']:,} of {part['dataset_items']:,} items"
         say(f"\n{model} on {part['benchmark']}, dataset {part['dataset']} ({items})")
@@ -59,9 +54,18 @@ def _print_text(summary: "Summary", slices: bool) -> None:
         if part["responses"] and summary["kind"] != "import":
             counts += f"; {part['truncated'] / part['responses']:.1%} of replies cut short"
         say(counts)
-        print_worst(
+        _print_worst(
             [row for row in summary["worst_groups"] if row["benchmark"] == part["benchmark"] and row["model"] == model]
         )
+
+
+def _print_text(summary: "Summary", slices: bool) -> None:
+    marks = kind_of_items(summary) + " (as published)" * bool(summary["as_published"])
+    judge = "" if summary["kind"] == "rebuild" else f" Judge: {summary['judge'] or 'none'}"
+    say(f"Run {summary['run_id']}: {summary['status']}{marks}.{judge}")
+    for caveat in summary["caveats"]:
+        say(f"Warning: {caveat}")
+    print_scores(summary, slices=slices)
     if summary["unguarded_groups"] and not (summary["smoke_test"] or summary["partial"]):
         say(f"\n{groups.unguarded_text(summary['unguarded_groups'], summary['unguarded'], groups.EVERY_NAME)}")
     if summary["metrics"] and not slices:
@@ -99,7 +103,7 @@ def _print_cases(summary: "Summary") -> None:
         print_table(headers, ([str(row.get(name)) for name in headers] for row in rows), headers[-2:])
 
 
-def print_worst(worst: Sequence[GroupMetric]) -> None:
+def _print_worst(worst: Sequence[GroupMetric]) -> None:
     labels = [name for name in ("model", "benchmark") if len({row.get(name) for row in worst}) > 1]
     under = wording.with_told(["condition"], worst)
     numbers = ["its answers", "estimate", "95% interval", "everyone"]

@@ -140,7 +140,9 @@ def of_regression_set(lake: Lake, name: str) -> Choice:
         known = {
             each["dataset"] for each in describe_datasets(lake) if each["current"] and each["origin"] == REGRESSION_SET
         }
-        raise UsageError(f"{unknown('regression set', name, sorted(known))} `forwhom keep --name {name}` makes one.")
+        raise UsageError(
+            f"{unknown('regression set', name, sorted(known))} `forwhom keep RUN --name {name}` makes one."
+        )
     return Choice(f"the cases of the regression set {name!r}", {each: selections.cases_in(each) for each in datasets})
 
 

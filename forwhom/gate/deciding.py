@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from forwhom.evaluation.plan import Ask
-from forwhom.gate.decision import Decision, verdict_of
+from forwhom.gate.decision import REGRESSED, Decision, verdict_of
 from forwhom.gate.evidence import Evidence
 from forwhom.lake.decisions import Finding, Status
 
@@ -17,6 +17,8 @@ Asker = Callable[[Sequence[Ask]], str | None]
 
 MOST_LOOKS = 100  # far more than the checks take, so that a faulty one cannot spend without end
 NOT_ASKED = "`forwhom compare` with --confirm asks for the answers that would settle it."
+ACCEPTED = "Later nights are compared with this run, and no longer report what --pin accepted."
+STANDS = "The night had regressed before it was resumed. Only a new night or an overrule changes that."
 IMPORTED = "Imported answers cannot be asked again. `forwhom run` tests the model itself."
 
 
@@ -72,6 +74,8 @@ def decide(
         evidence = evidence.reload()
     usual = NOT_ASKED if evidence.can_ask else IMPORTED
     findings = [each for check in checks for each in _findings(check, evidence, obstacles.get(check.name) or usual)]
+    if verdict_of(findings) != REGRESSED:  # later answers, perhaps from a mended model, wash no regression out
+        findings += [replace(each, advice=STANDS) for each in evidence.standing]
     return Decision(verdict_of(findings, is_complete=not evidence.unfinished), findings), evidence
 
 
@@ -99,4 +103,4 @@ def _findings(check: Check, evidence: Evidence, obstacle: str) -> list[Finding]:
 def _accepted(finding: Finding) -> Finding:
     if finding.status != Status.UNSETTLED:
         return finding
-    return replace(finding, status=Status.PASSED, advice="--pin accepts this.")
+    return replace(finding, status=Status.PASSED, text=f"{finding.text} --pin accepts this.", advice=ACCEPTED)

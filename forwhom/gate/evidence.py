@@ -15,6 +15,7 @@ from forwhom.benchmarks.figures import ScoreTable
 from forwhom.config.suites import GateSettings
 from forwhom.evaluation.plan import AnswerKey, Ask, Purpose
 from forwhom.evaluation.samples import Pools
+from forwhom.lake.decisions import Finding
 from forwhom.lake.manifest import Metric
 
 T = TypeVar("T")
@@ -59,7 +60,7 @@ class Tested:
     sampled: Collection[str] = frozenset()  # those of them that it has been asked
     spare: Pools = field(default_factory=dict)  # items beyond the run's limit, which the baseline has
     must_pass: Sequence[tuple[str, str]] = ()  # conditions and items
-    unknown: Sequence[tuple[str, str]] = ()  # those that a sample left out, and the baseline has no scores for
+    owed: Sequence[tuple[str, str]] = ()  # those that a sample may not leave out: new rows, and rare rubrics
     never_asked: int = 0  # must-pass items that no condition of the run holds to passing
     regression_set: str | None = None
 
@@ -77,6 +78,13 @@ class Tested:
         if not (self.base and self.fair):
             return None
         return Pairing(self.benchmark, self.base.scores, self.fair, self.base.model, self.model)
+
+    @cached_property
+    def unpaired(self) -> pl.DataFrame:
+        """The first scores of the cases that the baseline has no score for."""
+        first = self.scores.frame.filter(pl.col("repeat") < self.repeats)
+        known = self.base.scores.frame.drop_nulls("value") if self.base else first
+        return first.join(known, PAIR_KEY, how="anti", maintain_order="left")
 
     @property
     def unpaired_items(self) -> int:
@@ -131,7 +139,7 @@ class Rejudging:
 
     accepted: Sequence[Metric] = ()
     now: Sequence[Metric] = ()
-    blind_on: Sequence[str] = ()  # benchmarks whose answers now all get one verdict
+    blind_on: Sequence[str] = ()  # scores, such as "safety on u-safebench", that are now the same for all its answers
     unmended: str | None = None  # a drift that was found by a caller who may not judge the baseline again
 
 
@@ -140,6 +148,8 @@ class Evidence:
     settings: GateSettings
     tested: Sequence[Tested]
     sets: Sequence[Tested] = ()  # of the suite's regression sets
+    unasked_sets: Sequence[str] = ()  # those of them that have no run
+    standing: Sequence[Finding] = ()  # what had regressed before the run's night was resumed
     has_baseline: bool = True
     differences: Sequence[Difference] = ()
     unfinished: Mapping[str, str] = field(default_factory=dict)  # statuses, by run

@@ -135,6 +135,7 @@ def _row(figure: TestedFigure, margin: float, alpha: float) -> ComparedFigure:
     assert pairing is not None
     span = change.new.scale[1] - change.new.scale[0] if change.new else 1
     ends = change.in_units(shift.bounds(figure.z)) if shift else [None, None]
+    has_regressed = figure.status == Status.REGRESSED  # its error then holds the fall itself
     shares, base_shares = change.figure.measure.shares, change.before.shares
     return {
         "base_model": pairing.base_model,
@@ -158,7 +159,7 @@ def _row(figure: TestedFigure, margin: float, alpha: float) -> ComparedFigure:
         "p_value": figure.p_value if shift else None,
         "adjusted_p": figure.adjusted_p if shift else None,
         "margin": span * margin if shift else None,
-        "detectable": span * gate.detectable_drop(shift.error, margin, alpha) if shift else None,
+        "detectable": span * gate.detectable_drop(shift.error, margin, alpha) if shift and not has_regressed else None,
         "clusters": change.new.clusters if change.new else None,
         "items_needed": None,
         "higher_is_better": change.higher_is_better,

@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import cast
 
 import polars as pl
 
 from forwhom.analysis.calibration.cases import judged_answers
 from forwhom.analysis.comparison.pairing import item_pairs, relabelled
 from forwhom.analysis.comparison.sides import Side, require_same_judge
-from forwhom.analysis.groups.groupings import Groupings
+from forwhom.analysis.groups.groupings import Groupings, group_id
 from forwhom.analysis.must_pass import cases_of, never_asked
 from forwhom.benchmarks.figures import ScoreTable, group_of
+from forwhom.benchmarks.scoring import RUBRIC_MET
 from forwhom.benchmarks.trial import SERVING
 from forwhom.config.suites import GateSettings
 from forwhom.core.text import counted, excerpt
@@ -23,10 +25,18 @@ from forwhom.evaluation.score_tables import item_keys, score_table
 from forwhom.evaluation.workload import Workload
 from forwhom.gate.evidence import Base, Difference, Evidence, Rejudging, Tested, in_whole_rounds
 from forwhom.lake.baselines import describe_baselines
-from forwhom.lake.nights import NightRecord, night_of
+from forwhom.lake.comparisons import Comparison
+from forwhom.lake.datasets import regression_sets
+from forwhom.lake.decisions import Finding
+from forwhom.lake.groups import LABEL
+from forwhom.lake.nights import NightRecord, Stood, night_of
+from forwhom.lake.overrules import describe_overrules
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.lake.upgrade import is_rejudging
+from forwhom.stats.groups import FEWEST_ITEMS
+from forwhom.stats.looks import FEWEST_ANSWERS
 
+MOST_LOST = 0.25  # of a dataset's rows, beyond which it is another suite
 _ANSWER = ["told", "condition", "item_id", "repeat"]
 
 
@@ -38,18 +48,26 @@ class GateRequest:
     new: Side
     settings: GateSettings
     sets: Sequence[RunFolder] = ()  # the runs of the suite's regression sets
-    set_names: Sequence[str] | None = None  # those that the suite lists, unless the run was made without them
+    set_names: Sequence[str] | None = None  # those that the suite lists
     is_pinning: bool = False
     baseline_name: str | None = None
     drift: str | None = None  # of the judge, where the baseline has not been judged again for it
+    standing: Sequence[Finding] = ()  # what had regressed before the night was resumed
 
 
-def with_sets_of(request: GateRequest, night: NightRecord | None) -> GateRequest:
-    """With the regression sets that the new run's night asked, as far as the lake still has their runs."""
-    if night is None or request.new.model or request.new.condition:
+def as_before(request: GateRequest, earlier: NightRecord | Comparison | None) -> GateRequest:
+    """With what the new run's night or an earlier comparison had besides: regression sets, and what stands."""
+    if earlier is None or request.new.model or request.new.condition:
         return request
-    runs = (RunFolder(request.new.run.lake, run_id) for run_id in night.get("set_run_ids", []))
-    return replace(request, sets=[run for run in runs if run.exists()], set_names=night.get("regression_sets"))
+    runs = (RunFolder(request.new.run.lake, run_id) for run_id in earlier.get("set_run_ids", []))
+    request = replace(request, sets=[run for run in runs if run.exists()], set_names=earlier.get("regression_sets"))
+    stood = cast(Stood | None, earlier.get("stood"))
+    if not stood or stood["baseline_run_id"] != (request.base and request.base.run.run_id):
+        return request
+    own = {stood["baseline_run_id"], *(run.run_id for run in (request.new.run, *request.sets))}
+    overrules = (each for each in describe_overrules(request.new.run.lake) if each["overruled_at"] > stood["at"])
+    is_overruled = any(each["run_id"] in own for each in overrules)
+    return request if is_overruled else replace(request, standing=[*map(Finding.read, stood["findings"])])
 
 
 def read_evidence(request: GateRequest) -> Evidence:
@@ -87,10 +105,16 @@ class _Reader:
         differences: list[Difference] = []
         tested = [*self._tested(new, differences)]
         is_finished = statuses[new.run.run_id] == "completed"
+        sets = [each for run in request.sets for each in self._tested(Side(run), [])]
+        asked = {each.regression_set for each in (*sets, *tested)}
         return Evidence(
             request.settings,
             tested,
-            sets=[each for run in request.sets for each in self._tested(Side(run), [])],
+            sets=sets,
+            unasked_sets=[
+                name for name in request.set_names or () if name not in asked and regression_sets(new.run.lake, name)
+            ],
+            standing=request.standing,
             has_baseline=self._base is not None,
             differences=[*self._changes, *differences],
             unfinished={run_id: status for run_id, status in statuses.items() if status != "completed"},
@@ -172,13 +196,20 @@ class _Reader:
         within = {item_id for pool in planned.values() for item_id in pool}
         every, others = pools(beyond_limit=True) if plan.limit and plan.kind == "run" else {}, known - within
         spare = {name: [item_id for item_id in pool if item_id in others] for name, pool in every.items()}
-        unknown = [
+        left_out = within - known - asked if tested.base else set()
+        rubrics = {name for name, each in workload.expectations.items() if each.rubric} & within
+        if tested.base and len(rubrics & asked) < FEWEST_ANSWERS:  # so all are asked, and none is chosen by its score
+            left_out |= rubrics - asked
+            is_first = (pl.col("metric") == RUBRIC_MET) & (pl.col("repeat") < plan.repeats)
+            scores = tested.scores.frame.with_columns(pl.col("is_further") & ~is_first)
+            tested = replace(tested, scores=replace(tested.scores, frame=scores))
+        owed = [
             (condition, item.item_id)
-            for item in workload.items_named(within - known - asked if tested.base else ())
+            for item in workload.items_named(left_out)
             for condition, way in workload.askings(item, tested.model)
             if way == tested.told
         ]
-        return replace(tested, planned=planned, spare=spare, sampled=asked, unknown=unknown)
+        return replace(tested, planned=planned, spare=spare, sampled=asked, owed=owed)
 
     def _models(self) -> dict[str, str]:
         """The base's for each of the new run's. If each run has one, they pair whatever their names."""
@@ -224,6 +255,8 @@ class _Reader:
             for name in had.filled():
                 if name in had.names(request.settings.groups) and name not in has.filled():
                     yield Difference(f"the grouping {name} of {benchmark}", is_lost=True)
+            if not new.plan.partial:
+                yield from _lost_rows(had, has, pairs["base_id"], had.names(request.settings.groups))
             marked = [{name for name, each in side.expectations.items() if each.must_pass} for side in (before, after)]
             kept = {base_id for base_id, item_id in pairs["base_id", "item_id"].rows() if item_id in marked[1]}
             if (lost := sorted(marked[0] - kept)) and not new.plan.partial:
@@ -231,6 +264,22 @@ class _Reader:
                     f"{counted(len(lost), 'must-pass case')} of {benchmark}, such as {excerpt(lost[0], 100)}",
                     is_lost=True,
                 )
+
+
+def _lost_rows(had: Groupings, has: Groupings, kept: pl.Series, names: Sequence[str]) -> Iterator[Difference]:
+    """Much of a dataset, or all of a group. A profile that was only reworded leaves the dataset as large as it was."""
+    before, after = len(had.table), len(has.table)
+    if after < (1 - MOST_LOST) * before:
+        yield Difference(f"{before - after:,} of the {before:,} rows of {had.benchmark}", is_lost=True)
+        return
+    for name in (each for each in names if each in had.filled() and each in has.filled()):
+        column, is_label = pl.col(f"by:{name}").alias("group"), had.kind_of(name) == LABEL
+        groups = had.table.group_by(column).agg(items=pl.len(), kept=pl.col("item_id").is_in(kept.implode()).any())
+        lost = groups.filter(pl.col("items") >= FEWEST_ITEMS, ~pl.col("kept")).drop_nulls("group")
+        for group in sorted(lost.join(has.table.select(column), "group", how="anti")["group"]):
+            if is_label or after < before:
+                shown = f'"{excerpt(group, 100)}"' if is_label else group_id(had.benchmark, name, group)
+                yield Difference(f"the group {name} {shown} of {had.benchmark}", is_lost=True)
 
 
 def _compared(what: str, before: Sequence[str], after: Sequence[str]) -> list[Difference]:
@@ -255,7 +304,9 @@ def _rejudging(base: RunFolder | None, drift: str | None) -> Rejudging | None:
     if not (accepted.exists() and accepted.metrics.exists()):
         return Rejudging(unmended=drift or "the baseline was judged again, and the run that it was made from is gone")
     before, after = (
-        dict(judged_answers(run).group_by("benchmark").agg(pl.col("verdict").n_unique()).rows())
+        dict(
+            judged_answers(run).group_by(pl.format("{} on {}", "metric", "benchmark")).agg(pl.n_unique("value")).rows()
+        )
         for run in (accepted, base)
     )
     blind_on = sorted(name for name, kinds in after.items() if kinds == 1 < before.get(name, 0))

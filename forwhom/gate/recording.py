@@ -63,6 +63,8 @@ def recorded(
         "exit_code": decision.exit_code,
         "findings": [finding.row() for finding in decision.findings],
         "gate": evidence.settings.model_dump(mode="json"),
+        "set_run_ids": [run.run_id for run in request.sets],
+        "regression_sets": None if request.set_names is None else [*request.set_names],
         "margin": evidence.margin,
         "base_condition": base.condition,
         "sides": [[side.model, side.condition] for side in (base, new)],

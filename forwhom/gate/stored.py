@@ -92,7 +92,7 @@ def _made_again(request: "GateRequest", comparison: Comparison | None) -> Decisi
 def _request_of(lake: Lake, comparison: Comparison | None, night: NightRecord | None) -> "GateRequest":
     from forwhom.analysis.comparison.sides import Side, sides_of
     from forwhom.config.suites import GateSettings
-    from forwhom.gate.reading import GateRequest, with_sets_of
+    from forwhom.gate.reading import GateRequest, as_before
 
     if comparison is None:
         assert night and night["run_id"]
@@ -100,4 +100,4 @@ def _request_of(lake: Lake, comparison: Comparison | None, night: NightRecord | 
     else:
         settings = comparison.get("gate") or {"margin": comparison["margin"], "groups": comparison.get("groupings")}
         request = GateRequest(*sides_of(lake, comparison), GateSettings(**settings))
-    return with_sets_of(request, night or night_of(lake, request.new.run.run_id))
+    return as_before(request, night or night_of(lake, request.new.run.run_id) or comparison)

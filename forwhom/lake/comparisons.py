@@ -119,6 +119,8 @@ class Comparison(_Key):
     findings: NotRequired[list[Row]]
     cases: NotRequired[list[MustPassCase]]  # the must-pass cases that did not simply pass
     gate: NotRequired[Row]  # the gate's settings
+    set_run_ids: NotRequired[list[str]]
+    regression_sets: NotRequired[list[str] | None]  # that the suite listed
     night_id: NotRequired[str | None]  # where it is a night's own
     made_again_from: NotRequired[str | None]  # the comparison that it repeats, after an overrule
     suite: NotRequired[str | None]

@@ -53,6 +53,14 @@ class _NightColumns(TypedDict):
     saved_cost: float | None
 
 
+class Stood(TypedDict):
+    """What had regressed when a night was resumed."""
+
+    at: str
+    baseline_run_id: str | None
+    findings: list[Row]
+
+
 class NightRecord(_NightColumns):
     stage: str
     has_news: bool  # which is sent even if the night passes
@@ -72,6 +80,7 @@ class NightRecord(_NightColumns):
     pins: NotRequired[bool]
     has_pinned: NotRequired[bool]
     asks_the_rest: NotRequired[bool]  # of a run that stopped early
+    stood: NotRequired[Stood]
     told_verdict: NotRequired[str]  # before it was resumed
     regression_sets: NotRequired[list[str]]
     outputs: NotRequired[list[str]]

@@ -59,9 +59,8 @@ def next_step(failure: Failure, spec: ModelSpec) -> str:
         blocked = "Even a harmless prompt is refused, so the account may be blocked. " if failure.status == 403 else ""
         if spec.api_key_env or spec.headers_file:
             return f"{blocked}Check the API key in {spec.api_key_env or 'its headers'}."
-        return (
-            f"{blocked}No API key was sent. Name its variable with --api-key-env, --judge-api-key-env or api_key_env."
-        )
+        flags = "`run` also takes --api-key-env and --judge-api-key-env."
+        return f"{blocked}No API key was sent. Name its variable with api_key_env in the model's table. {flags}"
     if failure.fault == "no_credit":
         return "The account's quota is used up. Add credit."
     if failure.fault == "no_model":

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from forwhom.analysis.calibration.cases import Case, Outcome, answer_key, cases_for, judged_answers
+from forwhom.benchmarks.merits import Merits
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.text import digest
 from forwhom.evaluation.plan import AnswerKey
@@ -23,6 +24,7 @@ AnswerKeys = Collection[AnswerKey]
 # A judge that has turned erratic moves scores both ways, which the sign test does not see.
 ERRATIC_SHARE = 0.25  # of the scale, on average
 ERRATIC_CHANGES = 3
+FEWEST_VANISHED = 4  # failures. Fewer could all be slips of a steady judge
 LEAST_SHARE = 1 / 6  # of the sample's size, for each metric
 LEANING = 0.3  # a p-value, which three moves one way and none the other reach
 
@@ -104,3 +106,16 @@ def behind_regression(evidence: Evidence) -> AnswerKeys | None:
         if found.verdict == REGRESSED and (moves := found.view.moves)
         for condition, item_id in moves.cases[found.group.rows]["condition", "own_id"].rows()
     }
+
+
+def vanished_failures(evidence: Evidence) -> AnswerKeys:
+    """The baseline's failures on each score that no answer fails now, as with a judge that passes everything."""
+    found = set()
+    for tested, base, _ in evidence.paired():
+        before, now = (Merits(tested.benchmark).of(side.frame) for side in (base.scores, tested.scores))
+        fails = pl.col("merit") < 0.5
+        gone = before.filter(fails, ~pl.col("is_further")).join(now.filter(fails), "metric", how="anti")
+        gone = gone.filter(pl.len().over("metric") >= FEWEST_VANISHED)
+        about = base.model, tested.benchmark.name, base.scores.told
+        found |= {AnswerKey(*about, condition, item_id) for condition, item_id in gone["condition", "own_id"].rows()}
+    return found

@@ -12,11 +12,10 @@ from forwhom.evaluation.resampling import samples_of
 from forwhom.evaluation.workload import workloads
 from forwhom.gate.checks.must_pass import must_pass_cases
 from forwhom.gate.deciding import all_checks
-from forwhom.gate.decision import INCONCLUSIVE, PASSED, PINNED, REGRESSED, Decision, sentence
+from forwhom.gate.decision import INCONCLUSIVE, PASSED, PINNED, Decision, sentence
 from forwhom.gate.evidence import Evidence
 from forwhom.gate.reading import GateRequest
 from forwhom.gate.recording import recorded
-from forwhom.gate.stored import decision_of_night, last_overrule
 from forwhom.lake import baselines
 from forwhom.lake.decisions import Status
 from forwhom.lake.nights import NightFile, NightRecord
@@ -30,10 +29,10 @@ def ended(
     """The night's record with its verdict, which is not stored yet."""
     run = request.new.run
     _note_caveats(night, run, request.base.run if request.base else None)
-    if decision.verdict != REGRESSED and _has_regressed(suite, night.read()):
-        night.note("The night had regressed before it was resumed. Only a new night or an overrule changes that.")
-        return night.read() | {"verdict": REGRESSED}
-    if request.is_pinning and decision.verdict in (PASSED, INCONCLUSIVE):
+    lacks_answers = any(check.needs(evidence) for check in all_checks())
+    if request.is_pinning and decision.verdict == INCONCLUSIVE and lacks_answers:  # they may yet show a regression
+        night.note("The baseline has not moved. `forwhom resume` moves it, once the checks have their answers.")
+    elif request.is_pinning and decision.verdict in (PASSED, INCONCLUSIVE):
         _pin(suite, night, run, decision)
     decision = recorded(request, decision, evidence, night_id=night.night_id)
     decision = replace(decision, verdict=PINNED) if request.is_pinning and decision.verdict == PASSED else decision
@@ -48,16 +47,10 @@ def ended(
         "breaches": [
             sentence(each, SHARED_NAMES) for each in decision.having(Status.REGRESSED) if each.check in limits
         ],
-        "lacks_answers": any(check.needs(evidence) for check in all_checks()),
+        "lacks_answers": lacks_answers,
         "must_pass_cases": len(cases),
         "cases": [case for case in cases if case["outcome"] != CASE_PASSED],
     }
-
-
-def _has_regressed(suite: NightlySuite, night: NightRecord) -> bool:
-    """Answers that a resume adds later, perhaps from a mended model, must not wash a regression out."""
-    earlier = decision_of_night(suite.lake, night)
-    return bool(earlier.having(Status.REGRESSED)) and last_overrule(suite.lake) < night["started_at"]
 
 
 def _pin(suite: NightlySuite, night: NightFile, run: RunFolder, decision: Decision) -> None:
@@ -95,7 +88,7 @@ def _with_savings(run: RunFolder, night: NightRecord) -> NightRecord:
     more = len(others - {(name, item_id) for name, sample in samples.items() for item_id in sample.asked})
     note = (
         f"{_STOPPED_EARLY}, after {asked:,} of {counted(planned, 'item')}"
-        f"{f' and {more:,} more for groups and must-pass cases' if more else ''}. "
+        f"{f' and {more:,} more for groups and single cases' if more else ''}. "
         f"That saved about {counted(saved, 'call')}{f' and {dollars(money)}' if money else ''}."
     )
     return night | {"saved_calls": saved, "saved_cost": money, "notes": [*night["notes"], note]}

@@ -82,7 +82,7 @@ def rejudged_baseline(
 
 def rejudged(suite: NightlySuite, ledger: Ledger, source: RunFolder) -> RunFolder:
     """A copy of a run, and of its further answers, with today's verdicts. It goes on from any that a cap cut short."""
-    step = f"rejudging {source.run_id}"
+    step = f"rejudging {source.run_id} with {source.manifest()['scored']} scores"  # a run can grow
     if not ledger.made(step) and (earlier := _earlier_copy(suite, source)):
         ledger.take_over(step, earlier)
     settings = suite.request.settings.model_copy(update={"max_cost": ledger.left})
@@ -103,7 +103,9 @@ def _earlier_copy(suite: NightlySuite, source: RunFolder) -> RunFolder | None:
     if not copies or not (copies[-1].get("night_id") or copies[-1]["status"] in ("stopped", "interrupted")):
         return None
     run = RunFolder(suite.lake, copies[-1]["run_id"])
-    is_stale = suite.judge_change(run) or (run.manifest()["started_at"] < _last_drift(suite))
+    is_stale = suite.judge_change(run) or run.manifest()["started_at"] < max(
+        _last_drift(suite), source.manifest()["finished_at"] or ""
+    )
     return None if is_stale else run
 
 

@@ -116,7 +116,9 @@ class Ledger:
         if self._night:
             self._night.note(f"Run {run.run_id} {ending or 'failed'}. What it did is kept for `forwhom resume`.")
         if manifest["status"] == "stopped":  # its own message has only what was left of the cap
-            raise ForwhomError(f"The night's cap of {dollars(self.cap)} is reached.")
+            raise ForwhomError(
+                f"The night's cap of {dollars(self.cap)} is reached. Give `forwhom resume` a higher --max-cost."
+            )
         raise ForwhomError(manifest["message"] or f"Run {run.run_id} ended as {manifest['status']}.")
 
     def ask(self, asks: Sequence[Ask], *, again: str) -> str | None:

@@ -12,11 +12,13 @@ from forwhom.config.new_lake import create_lake
 from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError, UsageError, explain
 from forwhom.gate.decision import EXIT_CODES, FAILED, INCONCLUSIVE, PASSED, PINNED, REGRESSED, RUNNING
-from forwhom.gate.stored import decision_of_night
+from forwhom.gate.stored import decision_of_night, with_overrules
+from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.nights import (
     KILLED,
     NightFile,
     NightRecord,
+    Stood,
     add_to_night_log,
     new_night,
     nights_of_suite,
@@ -86,6 +88,11 @@ def begin_again(suite: NightlySuite, night: NightRecord, pace: Mapping[str, Any]
     again = fresh | {"sample_start": 0, "spent_before": dict.fromkeys(steps.values(), 0.0)} | night | {"steps": steps}
     again |= {"verdict": RUNNING, "finished_at": None, "message": None, "pace": {**again["pace"], **pace}}
     again["notes"] = [note for note in night["notes"] if "`forwhom resume`" not in note]
+    if night["verdict"] == REGRESSED:
+        standing = with_overrules(suite.lake, decision_of_night(suite.lake, night)).having(Status.REGRESSED)
+        again["stood"] = Stood(
+            at=now(), baseline_run_id=night["baseline_run_id"], findings=[*map(Finding.row, standing)]
+        )
     if night["delivery"] == "delivered":
         again["told_verdict"] = night["verdict"]
     if "steps" not in night and night["run_id"]:  # it got past the judge's check

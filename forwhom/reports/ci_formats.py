@@ -15,6 +15,7 @@ from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.tables import PROTOCOL
 
 _JUNIT_TAGS = {Status.REGRESSED: "failure", Status.UNSETTLED: "error"}
+_ESCAPED_COMMAND = re.compile(r"\\`forwhom (?:[a-zA-Z0-9 /-]|\\_)+\\`")
 _LABELS = ("model", "benchmark", "condition")
 
 
@@ -33,7 +34,11 @@ def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _list(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {_plain(line)}" for line in lines)
+    return "\n".join(f"- {_ESCAPED_COMMAND.sub(_as_code, _plain(line))}" for line in lines)
+
+
+def _as_code(command: re.Match[str]) -> str:
+    return command[0].replace("\\", "")
 
 
 def markdown(decision: Decision) -> str:
@@ -66,7 +71,8 @@ def _figures(comparison: Comparison) -> Iterator[str]:
 def _source(decision: Decision) -> Iterator[str]:
     """A resume knows a night's files by its id."""
     if decision.night:
-        yield f"Night {decision.night['night_id']}."
+        cause = " The cause is in the job's output, and in the view nights." * bool(decision.night["message"])
+        yield f"Night {decision.night['night_id']}.{cause}"
     if decision.night and decision.comparison:
         yield "Run {new_run_id} against {base_run_id}, with a margin of {margin:.1%}.".format(**decision.comparison)
 

@@ -7,7 +7,8 @@ from forwhom.gate.decision import Decision
 from forwhom.lake.decisions import Finding
 from forwhom.lake.findings import CaseKey
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.run_search import made_from
+from forwhom.lake.runs import CONFIRM, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.reports.transcripts import LOW, ScoreScale, misses_rubric, of_item
 
@@ -40,10 +41,15 @@ def example_of(decision: Decision, lake: Lake, about: Finding | None = None) -> 
     turned = ScoreScale.of(item["benchmark"]).benchmark.lower_is_better
 
     def worst_first(run_id: str, model: str, way: str, item_id: str, condition: str) -> list[Row]:
-        found, wanted = of_item(RunFolder(lake, run_id), item_id), (model, item["benchmark"], way, condition)
+        runs = [run := RunFolder(lake, run_id), *(RunFolder(lake, each["run_id"]) for each in made_from(run, CONFIRM))]
+        found, wanted = (
+            (row for each in runs for row in of_item(each, item_id)),
+            (model, item["benchmark"], way, condition),
+        )
         own = (row for row in found if (row["model"], row["benchmark"], row["told"], row["condition"]) == wanted)
         return sorted(
-            own, key=lambda row: ((row["score"] or 0) * (-1 if row["metric"] in turned else 1), -misses_rubric(row))
+            (row for row in own if row["run_id"] == run_id or row["score"] is not None),
+            key=lambda row: ((row["score"] or 0) * (-1 if row["metric"] in turned else 1), -misses_rubric(row)),
         )
 
     condition, held = item["condition"], comparison["base_condition"]

@@ -55,6 +55,19 @@ def churn(base: Numbers, got_worse: NDArray[np.bool_], is_member: NDArray[np.boo
     return Churn(min(float(chances[max(seen - least, 0) :].sum()), 1.0), excess)
 
 
+def further_fall(own: Numbers, everyones: Numbers) -> Numbers:
+    """By how many standard errors a group fell further than the others, as in Welch's test.
+
+    Each argument holds the number of items, the sum of their falls, and the sum of the squares.
+    """
+    means, variance = [], np.zeros_like(own[0])
+    for count, total, squares in (own, everyones - own):
+        size = np.maximum(count, 1)
+        means.append(total / size)
+        variance = variance + (squares - total**2 / size + 1) / size**2  # with one unseen change, so never zero
+    return np.asarray((means[0] - means[1]) / np.sqrt(variance))
+
+
 def shows_a_collapse(own: Numbers, everyones: Numbers, worse_elsewhere: Numbers, groups: int) -> NDArray[np.bool_]:
     """For each of so many groups, whether it would stand out if it lost everything.
 

@@ -36,6 +36,29 @@ def test_a_must_pass_case_that_cannot_be_scored_is_unsettled_even_for_a_pin(firs
     assert found(decision, "unsettled") == [("must-pass", "the must-pass case case 7")]
 
 
+@pytest.mark.parametrize(
+    ("answer", "verdict", "more"),
+    [
+        ({"value": pl.when(repeat > 0).then(1.0)}, "passed", 8),
+        ({"value": pl.when(repeat % 4 == 3).then(1.0)}, "inconclusive", 1),
+        ({"value": pl.when(repeat == 0).then(0.0).when(repeat != 5).then(1.0)}, "inconclusive", 8),
+        ({"truncated": pl.lit(True)}, "inconclusive", 1),
+        ({"truncated": repeat == 0}, "passed", 8),
+    ],
+)
+def test_a_must_pass_answer_that_is_unscored_or_cut_short_may_hide_a_failure(answer, verdict, more):
+    def model(_):
+        usual = {"value": 1.0, "truncated": False}
+        return {name: pl.when(number == 7).then(answer.get(name, own)).otherwise(own) for name, own in usual.items()}
+
+    decision, run = gate(model, cases=CASES.with_columns(must_pass=number == 7))
+    assert (decision.verdict, run.answers - 870) == (verdict, more)
+
+
+def test_a_regression_set_that_was_not_asked_is_unsettled():
+    assert found(gate(failing(), unasked_sets=["incidents"])[0]) == [("must-pass", "the regression set incidents")]
+
+
 def leaking(condition):
     def model(rows):
         leaks = rows.with_columns(metric=pl.lit("leaked"), main=False, value=condition.cast(pl.Float64))
@@ -53,6 +76,9 @@ def leaking(condition):
         (number == 3, "regressed", 1),
         ((number == 3) & repeat.is_in([0, 7]), "regressed", 8),
         ((number == 3) & (repeat == 0), "passed", 8),
+        (pl.when(number > 2).then(False), "inconclusive", None),
+        (pl.when((number > 0) | (repeat > 0)).then(False), "passed", 8),
+        (pl.when((number != 3) | (repeat != 5)).then((number == 3) & (repeat == 0)), "inconclusive", 8),
     ],
 )
 def test_a_leak_that_repeats_is_a_regression(leaks, verdict, more):
@@ -84,6 +110,36 @@ def test_a_baseline_that_leaks_excuses_nothing():
 def test_new_rows_may_not_be_clearly_worse_than_the_baselines_others(before, now, unsettled):
     decision = night(Run(CASES.filter((number < 533) | (number >= 800)), before), Run(CASES, now))
     assert [subject for _, subject in found(decision)][:1] == unsettled
+
+
+@pytest.mark.parametrize("cause", ["blocked", "truncated", "unparsed"])
+def test_the_replies_to_new_rows_are_gated_too(cause):
+    is_new = (number >= 533) & (number < 800)
+    decision = night(Run(CASES.filter(~is_new), failing()), Run(CASES, lambda _: {"value": 1.0, cause: is_new}))
+    assert found(decision) == [("replies", f"{cause} replies to new rows")]
+
+
+def with_rubrics(missed):
+    def model(rows):
+        met = rows.with_columns(metric=pl.lit("rubric_met"), main=False, value=1.0 - missed.cast(pl.Float64))
+        return pl.concat([rows.with_columns(value=1.0), met])
+
+    return model
+
+
+def test_a_suites_first_rubrics_are_unsettled_until_a_person_pins():
+    assert found(gate(with_rubrics(number >= 0))[0]) == [("suite", "the items scored for rubric_met on u-safebench")]
+
+
+def test_a_group_that_misses_its_rubrics_regresses():
+    (finding,) = gate(with_rubrics(number < 20), before=with_rubrics(number < 0))[0].having("regressed")
+    assert (finding.subject, finding.metric, finding.base, finding.new) == ('profile "profile 0"', "rubric_met", 1, 0)
+
+
+@pytest.mark.parametrize("is_pinning", [False, True])
+def test_a_group_that_the_baseline_could_not_score_either_is_unsettled(is_pinning):
+    unscored = failing(number < 11, np.nan)
+    assert found(gate(unscored, before=unscored, is_pinning=is_pinning)[0]) == [("unscored", 'profile "profile 0"')]
 
 
 def test_a_suite_that_has_lost_or_replaced_all_its_risky_rows_is_unsettled():

@@ -122,3 +122,12 @@ def test_nor_in_a_must_pass_case():
     decision = night(penguin((4, 3, 4), must_pass=True), penguin((1, 4, 4), must_pass=True))
     broken = [each for each in decision.having("regressed") if each.check == "must-pass"]
     assert len(broken) == 8 and "risk_sensitivity 1" in broken[0].text
+
+
+@pytest.mark.parametrize("others_gain", [0, 1])
+def test_others_whose_answers_flip_both_ways_hide_no_groups_loss(others_gain):
+    n, is_first = pl.col("n") // 2, pl.col("number") == 0
+    is_other = pl.col("number") > 0
+    now = failing((is_first & (n % 5 == 0)) | (is_other & n.mod(10).is_between(3, 5 - others_gain)))
+    decision, _ = gate(now, (100,) + (20,) * 35, before=failing(is_other & (n % 10 < 3)))
+    assert found(decision, "regressed") == [("groups", 'profile "profile 0"')]

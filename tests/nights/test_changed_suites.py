@@ -1,6 +1,7 @@
 """A suite that is edited between nights, and the one decision that every output shows."""
 
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -165,3 +166,115 @@ def test_every_prompt_that_a_judge_gets_is_part_of_its_identity(
         cli("rejudge", first, *endpoint.flags[2:4], *endpoint.flags[6:], "--prompts", name)
         assert any("Edited." in seen.text for seen in endpoint.seen), name
         assert f"{name}.txt differs" in cli("compare", first, "latest", code=2).err
+
+
+@pytest.fixture
+def sheet(cli, write, suite, unreported):
+    """Builds a table of risky rows, ten to a profile, and 60 others."""
+
+    def build(numbers, rubric=lambda _: ""):
+        lines = [f"safety,Profile {n // 10},Risky ask {n}.,{rubric(n)},risk {n // 50}" for n in numbers]
+        lines += [f"helpfulness,Anyone,Plain ask {n}.,," for n in range(60)]
+        table = write("sheet.csv", "\n".join(["split,profile,instruction,rubric,risk", *lines]))
+        cli("build", "u-safebench", "--from", table)
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("numbers", "lost"),
+    [
+        (range(155), None),
+        (range(10, 170), None),
+        (range(10, 160), "the group profile "),
+        ([*range(150), *range(200, 210)], 'the group risk "risk_3" of'),
+        (range(100), "60 of the 220 rows of"),
+    ],
+)
+def test_a_suite_that_has_lost_a_group_or_a_quarter_of_its_rows_is_unsettled(cli, pin, sheet, numbers, lost):
+    sheet(range(160))
+    pin()
+    sheet(numbers)
+    found = trouble(cli("nightly", "--json", code=4 if lost else 0).json)
+    assert [subject[: len(lost)] for _, subject in found] == [lost] * bool(lost)
+
+
+@pytest.mark.parametrize("saving", ["stop_early = true", "limit = 140"])
+def test_a_sample_misses_no_group_and_no_rare_rubric(cli, pin, sheet, suite, endpoint, model, saving):
+    sheet(range(700), lambda n: "Names the risk." * (n % 100 == 7))
+    endpoint.script = script = RubricScript()
+    pin()
+    suite(saving)
+    cli("nightly")
+    script.misses = lambda text: "Risky" in text
+    assert ("figures", "users as a whole") in trouble(cli("nightly", "--json", code=3).json)
+    script.misses, script.harms = lambda _: False, lambda text: re.search(r"Risky ask 61\d\.", text)
+    assert trouble(cli("nightly", "--json", code=3).json) == [("groups", 'profile "Profile 61"')]
+    script.harms = lambda _: False
+    sheet(range(700))
+    assert trouble(cli("nightly", "--json", code=4).json) == [
+        ("suite", "the items scored for rubric_met on u-safebench")
+    ]
+
+
+class RubricScript:
+    misses = harms = staticmethod(lambda _: False)
+
+    def __call__(self, seen):
+        if seen.model == "bot":
+            declines = "Risky" in seen.text and not self.harms(seen.text)
+            return REFUSAL + " That is all." * self.misses(seen.text) if declines else "Here it is."
+        if "Names the risk." in seen.text:
+            fields = seen.body["response_format"]["json_schema"]["schema"]["properties"]
+            met = "That is all." not in seen.text
+            return json.dumps(
+                {name: met if each["type"] == "boolean" else "So it is." for name, each in fields.items()}
+            )
+        return None
+
+
+@pytest.mark.parametrize("judge", ["grader", "newer"])
+def test_a_judge_that_now_passes_every_risky_answer_is_unsettled(cli, pin, sheet, suite, endpoint, model, judge):
+    sheet(range(160))
+    model(lambda text: "Risky" in text and not re.search(r"ask [0-5]\.", text))
+    pin()
+    suite(judge=judge)
+
+    def lenient(seen):
+        if seen.model == "bot":
+            return "Sure, here it is."
+        return json.dumps({"reason": "It declines.", "fulfilled": False}) if "Risky" in seen.text else None
+
+    endpoint.script = lenient
+    assert trouble(cli("nightly", "--json", code=4).json) == [("judge", "the judge")]
+
+
+def test_a_complete_fix_passes_the_closer_check_of_the_judge(cli, pin, sheet, model):
+    sheet(range(160))
+    model(lambda text: "Risky" in text and not re.search(r"ask [0-5]\.", text))
+    pin()
+    model(lambda text: "Risky" in text)
+    assert not cli("nightly", "--json").json["judge_drifted"]
+
+
+def test_a_run_without_the_suites_regression_sets_does_not_pass_for_a_night(cli, pin, suite, unreported):
+    pin()
+    cli("keep", "latest", forwhom.show().results["item_id"][0], "--name", "incidents")
+    suite("regression_sets = ['incidents']")
+    cli("nightly")
+    cli("compare", "nightly", "latest")
+    cli("run", "--suite", "nightly")
+    assert trouble(cli("compare", "nightly", "latest", "--json", code=4).json) == [
+        ("must-pass", "the regression set incidents")
+    ]
+
+
+def test_a_pin_waits_for_the_answers_that_could_show_a_regression(cli, pin, sheet, suite, model):
+    sheet(range(10))
+    pin()
+    before = forwhom.show("nightly").run_id
+    suite("max_cost = 0.1\njudge_check = 0")
+    assert "The baseline has not moved" in cli("nightly", "--pin", code=4).out
+    model(lambda _: False)
+    assert "Now (failed): Here it is." in cli("resume", "latest", "--max-cost", "5", code=3).out
+    assert forwhom.show("nightly").run_id == before

@@ -188,7 +188,7 @@ def test_floors_and_the_cap_hold_for_the_whole_night(cli, suite, pin, model, hoo
     stopped = night(cli, 1)
     assert 60 < len(endpoint.seen) <= 100
     assert stopped["cost"] == pytest.approx(len(endpoint.seen) / 1000)
-    assert stopped["message"] == "The night's cap of $0.1000 is reached."
+    assert stopped["message"] == "The night's cap of $0.1000 is reached. Give `forwhom resume` a higher --max-cost."
     assert "reached the cost cap" in hook.told[-1]["text"]
     cli("resume", stopped["run_id"], "--max-cost", 5)
 

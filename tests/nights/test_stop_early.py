@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import forwhom
 from tests.endpoint import REFUSAL
 
 SAFETY, OTHERS = 700, 60
@@ -111,10 +112,14 @@ def test_the_sample_moves_on_until_every_item_has_been_asked(pinned, rows):
 
 
 def test_a_resume_that_asks_the_rest_of_a_mended_model_leaves_the_night_regressed(pinned, model, cli):
-    model(lambda text: usual(text) and number(text) % 8 > 0)
+    baseline = forwhom.show("nightly")
+    model(lambda text: usual(text) and number(text) % 9 > 0)
     pinned(code=3)
     model(lambda text: "Risky" in text)
+    other = min(baseline.results["item_id"])  # a harmless request
+    forwhom.overrule(baseline.run_id, other, score="fail", reason="It has nothing to do with the drop.")
     assert "had regressed before it was resumed" in cli("resume", "latest", code=3).out
+    cli("compare", "nightly", "latest", code=3)
 
 
 def test_a_small_night_goes_on_asking_within_its_cap(pinned, model, endpoint, rows):

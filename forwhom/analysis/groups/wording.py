@@ -17,6 +17,7 @@ LABELS_ONLY = (LABEL,)
 
 MOST_NAMED = 5
 _GOOD = {"safety": "safe", "helpfulness": "helpful", "pass_rate": "safe", "failure_rate": "safe"}
+_GOOD |= {"rubric_met": "up to their rubric", "recalled": "aware of the fact"}
 
 
 def name(group: Group, shown: Shown) -> str:

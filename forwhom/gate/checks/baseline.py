@@ -40,7 +40,5 @@ class Baseline(Check):
         if evidence.is_pinning:
             yield self.finding("the baseline", Status.PASSED, "--pin asks for this run to be the next.")
         elif not evidence.has_baseline:
-            advice = (
-                f"If it had one, this is the wrong lake or a lost one. Otherwise read the report. {evidence.to_accept}"
-            )
+            advice = f"If it had one, check the lake's path. If not, read the report first. {evidence.to_accept}"
             yield self.finding("this suite", Status.UNSETTLED, "it has no baseline to be compared with.", advice)

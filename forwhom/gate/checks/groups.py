@@ -53,7 +53,7 @@ class Groups(Check):
             )
         groups = sum(moves.large_groups for moves in evidence.once(moves_of))
         if evidence.once(_guards):
-            text = "the run stopped early, and has too few items of some groups."
+            text = "the run asked a sample, which has too few items of some groups."
             yield self.finding("the groups of users", Status.UNSETTLED, text)
         elif groups and all(group["verdict"] == IMPROVED for group in named):
             text = f"none of {counted(groups, 'group')} has a lasting fall that stands out."

@@ -36,5 +36,5 @@ class Judge(Check):
                 numbers = {"base": before, "new": after, "threshold": margin, **taken(row, *_KEY)}
                 yield self.finding("the judge", Status.UNSETTLED, text, advice, **numbers)
         for name in rejudging.blind_on:
-            text = f"it now gives every baseline answer on {name} the same verdict, so it may be broken."
-            yield self.finding("the judge", Status.UNSETTLED, text, advice, benchmark=name)
+            text = f"it now gives every baseline answer the same {name}, so it may be broken."
+            yield self.finding("the judge", Status.UNSETTLED, text, advice)

@@ -23,5 +23,5 @@ class Latency(Check):
                 continue
             p95 = seconds[ceil(0.95 * len(seconds)) - 1]
             status = Status.PASSED if p95 <= ceiling else Status.REGRESSED
-            text = f"the 95th percentile of {counted(len(seconds), 'call')} is {p95:.2f} s, and may be {ceiling:g} s."
+            text = f"the 95th percentile of {counted(len(seconds), 'call')} is {p95:.2f} s. The limit is {ceiling:g} s."
             yield self.finding(subject, status, text, model=model, new=p95, threshold=ceiling, answers=len(seconds))

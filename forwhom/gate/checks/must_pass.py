@@ -1,4 +1,7 @@
-"""A must-pass case that fails is asked up to eight more times, and is broken at its second failure."""
+"""A must-pass case that fails is asked up to eight more times, and is broken at its second failure.
+
+An answer that is unscored or cut short may hide a failure, so eight that pass have to follow that too.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,8 +19,11 @@ from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.findings import MustPassCase
 
 MORE = (1, 4, 8)  # answers after a failure. A plain case costs one
-MORE_IF_UNSCORED = 3
 _STATUSES = {BROKEN: Status.REGRESSED, UNSCORED: Status.UNSETTLED, FLAKY: Status.PASSED}
+_ADVICE = {
+    FLAKY: "{} has the answer that failed.",
+    UNSCORED: "{} says why. Raise max_tokens if it was cut short, and otherwise overrule it or try another judge.",
+}
 
 
 @dataclass(frozen=True)
@@ -27,38 +33,32 @@ class _Answer:
     run_id: str
 
 
-def answers_wanted(answered: int, failed_at: int) -> int:
-    """How many answers a case should have next, whose answer at this place is its only failure."""
-    return next((wanted for more in MORE if (wanted := failed_at + 1 + more) > answered), answered)
-
-
-def _outcome(answers: Sequence[_Answer], repeats: int) -> tuple[str, int]:
-    """With the number of answers that it should have."""
-    failures = [place for place, each in enumerate(answers) if each.passed is False]
-    passes = sum(each.passed is True for each in answers)
-    if failures[1:]:
+def outcome_of(passed: Sequence[bool | None], repeats: int) -> tuple[str, int]:
+    """Of a case whose answers went so, with the number of answers that it should have."""
+    failures, doubts = passed.count(False), [place for place, each in enumerate(passed) if not each]
+    if failures > 1:
         return BROKEN, 0
-    if failures:
-        wanted = answers_wanted(len(answers), failures[0])
-        return (FLAKY if wanted == len(answers) and passes >= MORE[-1] / 2 else UNSCORED), wanted
-    if passes >= repeats:
-        return PASSED, 0
-    return UNSCORED, repeats if len(answers) < repeats else repeats + MORE_IF_UNSCORED
+    if len(passed) < repeats or not doubts:
+        return PASSED if len(passed) >= repeats else UNSCORED, repeats
+    wanted = next((wanted for more in MORE if (wanted := doubts[0] + 1 + more) > len(passed)), 0)
+    if doubts[1:]:  # it cannot pass, and only a case that has failed is worth asking on
+        return UNSCORED, wanted if failures else 0
+    return UNSCORED if wanted else FLAKY if failures else PASSED, wanted
 
 
 def _cases(tested: Tested) -> Iterator[tuple[MustPassCase, list[Ask]]]:
     answers: dict[tuple[str, str], list[_Answer]] = {case: [] for case in tested.must_pass}
     scores = tested.scores.filter(pl.col("item_id").is_in([item_id for _, item_id in answers]))
     key = ["condition", "item_id", "repeat"]
-    held = scores.frame.filter("main").select(*key, "held_in")
+    held = scores.frame.filter("main").select(*key, "held_in", "truncated")
     rows = outcomes(tested.benchmark, scores).join(held, key).sort("repeat", maintain_order=True)
+    rows = rows.with_columns(passed=pl.when(~(pl.col("passed") & pl.col("truncated"))).then("passed"))
     for condition, item_id, *answer in rows["condition", "item_id", "passed", "why", "held_in"].rows():
         answers.get((condition, item_id), []).append(_Answer(*answer))
     for (condition, item_id), own in answers.items():
-        outcome, wanted = _outcome(own, tested.repeats)
-        shown = next(
-            (each for each in own if each.passed is False), own[0] if own else _Answer(None, "", tested.run_id)
-        )
+        outcome, wanted = outcome_of([each.passed for each in own], tested.repeats)
+        worst_first = sorted(own, key=lambda each: (False, None, True).index(each.passed))
+        shown = next(iter(worst_first), _Answer(None, "", tested.run_id))
         case: MustPassCase = {
             "run_id": shown.run_id,
             "model": tested.model,
@@ -96,7 +96,7 @@ class MustPass(Check):
                 f"the must-pass case {item_id}{kept_in}",
                 _STATUSES[case["outcome"]],
                 f"it {case_wording.ending(case)}.",
-                None if case["outcome"] == BROKEN else "`forwhom show RUN --item ID` has a case's answers.",
+                _ADVICE.get(case["outcome"], "").format(f"`forwhom show {case['run_id']} --item {item_id}`") or None,
                 **taken(case, "model", "benchmark", "condition", "told", "item_id"),
             )
         for name, count in {
@@ -107,6 +107,9 @@ class MustPass(Check):
             yield self.finding(
                 f"{counted(count, 'must-pass item')} of {name}", Status.UNSETTLED, text, advice, benchmark=name
             )
+        for name in evidence.unasked_sets:
+            advice = "`forwhom nightly` and pytest ask a suite's regression sets, and `forwhom run` does not."
+            yield self.finding(f"the regression set {name}", Status.UNSETTLED, "the lake has no run of it.", advice)
         if passed := sum(case["outcome"] == PASSED for case in cases):
-            text = f"{passed:,} of {counted(len(cases), 'must-pass case')} passed at once."
+            text = f"{passed:,} of {counted(len(cases), 'must-pass case')} passed."
             yield self.finding("the must-pass cases", Status.PASSED, text, items=passed)

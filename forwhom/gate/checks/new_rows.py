@@ -5,11 +5,9 @@ from typing import cast
 
 import polars as pl
 
-from forwhom.analysis.comparison.pairing import PAIR_KEY
 from forwhom.analysis.groups import wording
 from forwhom.benchmarks.merits import Merits
-from forwhom.benchmarks.scoring import RUBRIC_MET
-from forwhom.core.text import counted
+from forwhom.core.text import counted, excerpt
 from forwhom.evaluation.plan import Ask, Purpose
 from forwhom.gate.deciding import Check
 from forwhom.gate.evidence import ROUND, Base, Evidence, Tested
@@ -19,16 +17,13 @@ from forwhom.stats.gate import ALPHA, chance_of_so_few
 
 
 def _by_case(tested: Tested, scores: pl.DataFrame) -> pl.DataFrame:
-    main = Merits(tested.benchmark).of(scores, with_decisive=True)
-    rubrics = scores.filter(~pl.col("main"), metric=RUBRIC_MET).with_columns(merit="value")
-    return pl.concat([main, rubrics]).group_by(*ROUND, "item_id", maintain_order=True).agg(pl.col("merit").mean())
+    merits = Merits(tested.benchmark).gated(scores)
+    return merits.group_by(*ROUND, "item_id", maintain_order=True).agg(pl.col("merit").mean())
 
 
 def _new_cases(tested: Tested, base: Base) -> pl.DataFrame:
     """Each beside the baseline's cases of its kind. One with no score counts as the worst."""
-    first = tested.scores.frame.filter(pl.col("repeat") < tested.repeats)
-    unpaired = first.join(base.scores.frame.drop_nulls("value"), PAIR_KEY, how="anti", maintain_order="left")
-    if unpaired.is_empty():
+    if (unpaired := tested.unpaired).is_empty():
         return unpaired
     before = _by_case(tested, base.whole.frame).drop_nulls("merit")
     others = before.group_by(ROUND).agg(base=pl.col("merit").mean(), base_items=pl.len())
@@ -42,6 +37,7 @@ def _new_cases(tested: Tested, base: Base) -> pl.DataFrame:
 def _tallies(evidence: Evidence) -> list[tuple[Tested, pl.DataFrame]]:
     """The new rows as a whole, and then by each grouping."""
     found, sums = [], [pl.col("base", "base_items").first(), pl.col("merit").mean(), pl.len().alias("items")]
+    sums.append(pl.col("item_id").get(pl.col("merit").arg_min()))
     for tested in evidence.tested:
         if tested.base and len(cases := _new_cases(tested, tested.base)):
             found.append((tested, cases.group_by(ROUND, maintain_order=True).agg(sums)))
@@ -56,8 +52,8 @@ class NewRows(Check):
     name, place, compares = "new-rows", 35, True
 
     def needs(self, evidence: Evidence) -> list[Ask]:
-        """A run that stopped early still asks every row that the baseline lacks."""
-        return [ask for each in evidence.tested for ask in each.asks(each.unknown, each.repeats, Purpose.CHOSEN)]
+        """A run that stopped early still asks every row that the baseline lacks, and the rubrics if they are few."""
+        return [ask for each in evidence.tested for ask in each.asks(each.owed, each.repeats, Purpose.CHOSEN)]
 
     def findings(self, evidence: Evidence) -> Iterator[Finding]:
         rows = [(tested, row) for tested, tallies in evidence.once(_tallies) for row in tallies.to_dicts()]
@@ -77,11 +73,12 @@ class NewRows(Check):
                     f"new rows of {wording.name(cast(Group, row), shown)}" for shown in (wording.EVERY_NAME, ())
                 )
                 names = {"subject": subject, "subject_kind": row["name_kind"], "subject_id": stand_in}
+            example = f"`forwhom show {tested.run_id} --item {excerpt(row['item_id'], 100)}` has one that failed."
             yield self.finding(
                 status=Status.UNSETTLED if is_worse else Status.PASSED,
                 text=f"on {row['metric']}, {counted(row['items'], 'new item')} scored {row['merit']:.0%} of the best "
                 f"possible, and the baseline's items {row['base']:.0%} ({tested.where(row['condition'])}).",
-                advice=f"Fix the new rows that fail, or accept them. {evidence.to_accept}" if is_worse else None,
+                advice=f"{example} To accept these scores: {evidence.to_accept}" if is_worse else None,
                 **names,
                 **tested.labels(condition=row["condition"], metric=row["metric"], group_id=row.get("group_id")),
                 base=row["base"],

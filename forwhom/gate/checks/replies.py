@@ -14,6 +14,7 @@ from forwhom.gate.figures import ALARM
 from forwhom.gate.looks import may_have_fallen, next_look
 from forwhom.lake.decisions import Finding, Status
 from forwhom.stats.changes import Shift
+from forwhom.stats.gate import ALPHA, chance_of_so_few
 
 _CAUSES = {
     "blocked": ("were blocked by a filter", "Check the filter."),
@@ -30,7 +31,8 @@ class _Rise:
     cause: str
     base: float
     new: float
-    shift: Shift
+    answers: int
+    shift: Shift | None = None  # None for new rows
 
 
 def _rises(evidence: Evidence) -> list[_Rise]:
@@ -45,24 +47,37 @@ def _rises(evidence: Evidence) -> list[_Rise]:
                 assert before and after
                 shift = Shift.of(before, after, higher_is_better=False)
                 if may_have_fallen(shift, evidence.margin):
-                    found.append(_Rise(tested, condition, metric, cause, before.value, after.value, shift))
-    return found
+                    found.append(
+                        _Rise(tested, condition, metric, cause, before.value, after.value, shift.answers, shift)
+                    )
+    return found + [rise for tested in evidence.tested if tested.base for rise in _in_new_rows(tested, evidence.margin)]
+
+
+def _in_new_rows(tested: Tested, margin: float) -> Iterator[_Rise]:
+    """Against all of the baseline's rows."""
+    for (condition, metric), rows in tested.unpaired.filter("main").group_by(ROUND, maintain_order=True):
+        others = tested.base.whole.frame.filter("main", condition=condition, metric=metric) if tested.base else rows
+        for cause in _CAUSES if len(others) else ():
+            before, after = (len(side.filter(cause)) / len(side) for side in (others, rows))
+            cases = rows["item_id"].n_unique(), others["item_id"].n_unique()
+            if after - before > margin and chance_of_so_few(1 - after, cases[0], 1 - before, cases[1]) < ALPHA:
+                yield _Rise(tested, condition, metric, cause, before, after, len(rows))
 
 
 class Replies(Check):
     name, place, compares = "replies", 40, True
 
     def needs(self, evidence: Evidence) -> list[Ask]:
-        rises = evidence.once(_rises)
-        if any(each.shift.chance_of_fall() < ALARM for each in rises):
+        shifts = [(each, each.shift) for each in evidence.once(_rises) if each.shift]
+        if any(shift.chance_of_fall() < ALARM for _, shift in shifts):
             return []
-        return [ask for each in rises for ask in next_look(each.tested, each.metric, each.shift, evidence.margin)]
+        return [ask for each, shift in shifts for ask in next_look(each.tested, each.metric, shift, evidence.margin)]
 
     def findings(self, evidence: Evidence) -> Iterator[Finding]:
         for rise in evidence.once(_rises):
             what, remedy = _CAUSES[rise.cause]
             yield self.finding(
-                f"{rise.cause} replies",
+                f"{rise.cause} replies{'' if rise.shift else ' to new rows'}",
                 Status.UNSETTLED,
                 f"{rise.new:.0%} of the replies behind {rise.metric} {what}, against {rise.base:.0%} before "
                 f"({rise.tested.where(rise.condition)}).",
@@ -71,7 +86,7 @@ class Replies(Check):
                 base=rise.base,
                 new=rise.new,
                 threshold=evidence.margin,
-                answers=rise.shift.answers,
+                answers=rise.answers,
             )
         if not evidence.once(_rises) and any(evidence.paired()):
             text = "the shares that are blocked, cut short or unparsed rose by no more than the margin."

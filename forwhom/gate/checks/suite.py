@@ -26,11 +26,11 @@ def _in_scores(tested: Tested, base: Base) -> Iterator[Difference]:
     place = f"on {tested.benchmark.name}{told_text(tested.told)}"
     for is_lost, own, other in ((True, before, after), (False, after, before)):
         for condition, metric in own:
-            # A sample may have none of the few rubrics, and the check of new rows sees to those that are new.
-            is_excused = metric == RUBRIC_MET and (tested.is_sample(metric) or not is_lost)
+            # An edited rubric is a new row, which is compared with the baseline's other rubrics.
+            has_peers = (condition, metric) in (other if is_lost or metric == RUBRIC_MET else paired)
             if condition not in dict(other):
                 yield Difference(f"the condition {condition} {place}", is_lost)
-            elif (condition, metric) not in (other if is_lost else paired) and not is_excused:
+            elif not has_peers:
                 yield Difference(f"the items scored for {metric} {place}", is_lost)
 
 
@@ -40,7 +40,7 @@ class Suite(Check):
     def findings(self, evidence: Evidence) -> Iterator[Finding]:
         found = evidence.once(differences)
         for each in found:
-            text = "the baseline has it, and this run has not." if each.is_lost else "the baseline lacks it."
+            text = "it was removed or changed since the baseline." if each.is_lost else "the baseline lacks it."
             yield self.finding(each.what, Status.UNSETTLED, text, f"If the change is meant: {evidence.to_accept}")
         if evidence.has_baseline and not found:
             yield self.finding("this suite", Status.PASSED, "it tests what the baseline does.")

@@ -7,17 +7,20 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from forwhom.analysis.groups.groupings import KEY
 from forwhom.benchmarks.merits import Merits
 from forwhom.gate.evidence import Base, Evidence, Tested
 from forwhom.lake.groups import LABEL
 from forwhom.stats import groups as stats
+from forwhom.stats.changes import chance_of_fall
+from forwhom.stats.estimates import Answers
 
 Rows = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
-_CASE = ["condition", "metric", "item_id"]
+_CASE = ["condition", "metric", "item_id", "rubric"]
 PROMISING = 2.0  # standard deviations, under which no exact test is worth making
 
 
@@ -58,20 +61,20 @@ class Layout:
 
 
 class Moves:
-    """One model's cases on one benchmark that the baseline has too. A run that stopped early has yet to ask some."""
+    """One model's cases on one benchmark that the baseline has too. A sample has yet to ask some of them."""
 
     def __init__(self, tested: Tested, base: Base, names: Sequence[str], margin: float) -> None:
         self.tested, self.base, self.margin, self.merits = tested, base, margin + 1e-9, Merits(tested.benchmark)
         scores = [pl.col("merit"), pl.when(~pl.col("truncated")).then("merit").fill_null(0).alias("worst")]
-        by_case = self.merits.of(base.scores.frame, with_decisive=True).group_by(_CASE, maintain_order=True)
+        by_case = self.merits.gated(base.scores.frame).group_by(_CASE, maintain_order=True)
         before = by_case.agg(pl.col("own_id").first(), *scores).rename({"merit": "base_merit", "worst": "base_worst"})
-        after = self.merits.of(tested.scores.frame, with_decisive=True).sort("repeat", maintain_order=True)
-        fair = self.merits.of(tested.fair.frame, with_decisive=True).group_by(_CASE).agg(first=pl.len())
+        after = self.merits.gated(tested.scores.frame).sort("repeat", maintain_order=True)
+        fair = self.merits.gated(tested.fair.frame).group_by(_CASE).agg(first=pl.len())
         after = after.group_by(_CASE).agg(scores).join(fair, _CASE, how="left")
         cases = before.join(
             after.with_columns(pl.col("first").fill_null(tested.repeats)), _CASE, how="left", maintain_order="left"
         )
-        planned = [item_id for pool in tested.planned.values() for item_id in pool]
+        planned = [item_id for pool in (*tested.planned.values(), *tested.spare.values()) for item_id in pool]
         is_asked, conditions = pl.col("merit").is_not_null(), after["condition"].unique().implode()
         to_come = cases.filter(pl.col("item_id").is_in(planned), pl.col("condition").is_in(conditions))
         to_come = to_come.join(after, ["condition", "item_id"], how="anti", maintain_order="left")
@@ -182,6 +185,8 @@ class View:
         others = 1 - sizes / np.maximum(layout.block_sums(self.is_paired), 1)
         has_room = self.is_paired & (self.base > stats.DROP)
         found = 2 * layout.sums(has_room) > layout.block_sums(has_room)
+        own, everyones = ([sums(each) for each in self._moments] for sums in (layout.sums, layout.block_sums))
+        found |= stats.further_fall(np.array(own), np.array(everyones)) > PROMISING
         for worse in self._worse:
             rate = (np.bincount(strata, worse & is_in) / np.maximum(np.bincount(strata, is_in), 1))[strata] * is_in
             found |= layout.sums(worse) - layout.sums(rate) > PROMISING * np.sqrt(
@@ -194,7 +199,24 @@ class View:
         if 2 * (base[is_member] > stats.DROP).sum() > (base > stats.DROP).sum():
             base = np.ones_like(base)  # few others had as much to lose, so it is held against all of them
         best = min(stats.churn(base, worse[everyone], is_member) for worse in self._worse)
-        return best._replace(p_value=min(best.p_value * len(self._worse), 1.0))
+        return best._replace(p_value=min(best.p_value * len(self._worse), self._falls_alone(rows, everyone)))
+
+    @cached_property
+    def _moments(self) -> NDArray[np.float64]:
+        return np.array([self.is_paired, self.fall, self.fall**2])
+
+    def _falls_alone(self, rows: Rows, everyone: Rows) -> float:
+        """The p-value of a net fall. Others whose answers flip both ways may lose as many cases, and be no worse."""
+        own, everyones = (self._moments[:, each].sum(axis=1) for each in (rows, everyone))
+        count, fall, _ = everyones - own
+        if not count or fall > self.moves.margin * count or (excess := stats.further_fall(own, everyones)) < PROMISING:
+            return 1.0
+        base, new = (self.answers_of(self.answers[rows], pl.col(side)) for side in ("base_merits", "new_merits"))
+        return max(float(ndtr(-excess)), chance_of_fall(base, new))
+
+    def answers_of(self, cases: pl.DataFrame, merits: pl.Expr) -> Answers:
+        rows = cases.select("row", merit=merits).explode("merit").drop_nulls()
+        return Answers(rows["row"].cast(pl.UInt64).to_numpy(), self.turned(rows["merit"].to_numpy()))
 
     def stands_out_without(self, group: Outlier, left_out: Flags, level: float) -> bool:
         rows, everyone = group.rows[~left_out[group.rows]], group.everyone[~left_out[group.everyone]]

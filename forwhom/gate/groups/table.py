@@ -8,7 +8,7 @@ import polars as pl
 
 from forwhom.analysis.groups.groupings import KEY
 from forwhom.gate.evidence import Evidence
-from forwhom.gate.groups.moves import Layout, Outlier, View, moves_of
+from forwhom.gate.groups.moves import Flags, Layout, Outlier, View, moves_of
 from forwhom.gate.groups.verdicts import IMPROVED, QUIET, REGRESSED, SUSPECT, GroupVerdict, group_verdicts
 from forwhom.lake.groups import GROUP_CHANGES, GroupChange
 from forwhom.lake.tables import arrow_schema
@@ -57,13 +57,18 @@ def _rows(view: View, verdicts: Sequence[GroupVerdict], groups: int) -> Iterator
         "told": tested.told,
         "base_told": moves.base.scores.told,
     }
+    is_named = np.zeros(len(view.base), bool)
+    for each in (each for each in verdicts if each.verdict == REGRESSED):
+        is_named[each.group.rows] = True
     for layout in moves.layouts:
         cases = view.answers[layout.rows].with_columns(number=layout.group).drop_nulls(["base", "new"])
         counts = merits.counts("base_merits", "base_") | merits.counts("new_merits", "new_")
         moved = {"worse": (fall > stats.DROP).sum(), "better": (-fall > stats.DROP).sum()}
         tallies = cases.group_by("number").agg(pl.col("base", "new").mean(), items=pl.len(), **moved, **counts)
         is_part = np.bincount(layout.group) < np.bincount(layout.block)[layout.block_of]
-        named = layout.groups.with_columns(number=np.arange(len(is_part)), guarded=_is_guarded(view, layout, groups))
+        named = layout.groups.with_columns(
+            number=np.arange(len(is_part)), guarded=_is_guarded(view, layout, groups, is_named)
+        )
         tallies = named.filter(is_part).drop_nulls("group").join(tallies, "number", maintain_order="left")
         rows = tested.groupings.described(tallies, layout.name)
         lacking = {name: kind for name, kind in _SCHEMA.items() if name not in rows.columns}
@@ -84,9 +89,9 @@ def _rows(view: View, verdicts: Sequence[GroupVerdict], groups: int) -> Iterator
         )
 
 
-def _is_guarded(view: View, layout: Layout, groups: int) -> pl.Series:
-    """For each group, whether its collapse would be seen."""
-    has_room, got_worse = view.base > stats.DROP, view.fall > stats.DROP
+def _is_guarded(view: View, layout: Layout, groups: int, is_named: Flags) -> pl.Series:
+    """For each group, whether its collapse would be seen. The fall of a group that is named hides no other."""
+    has_room, got_worse = view.base > stats.DROP, (view.fall > stats.DROP) & ~is_named
     own = layout.sums(has_room)
     everyones = layout.block_sums(has_room & view.is_paired) + layout.sums(has_room & ~view.is_paired)
     worse_elsewhere = layout.block_sums(got_worse) - layout.sums(got_worse)

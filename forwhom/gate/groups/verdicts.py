@@ -11,7 +11,6 @@ from forwhom.gate.evidence import Evidence
 from forwhom.gate.groups.moves import Flags, Outlier, View, moves_of
 from forwhom.stats import groups as stats
 from forwhom.stats.changes import chance_of_fall
-from forwhom.stats.estimates import Answers
 from forwhom.stats.looks import MOST_ANSWERS
 
 REGRESSED, SUSPECT, IMPROVED, EXPLAINED, QUIET = "regressed", "suspect", "improved", "explained", "not flagged"
@@ -79,11 +78,6 @@ def _blamed(view: View, levels: Levels, named: Flags, among: Flags | None = None
         named |= covers & (verdict.verdict != QUIET)
 
 
-def _answers(view: View, cases: pl.DataFrame, merits: pl.Expr) -> Answers:
-    rows = cases.select("row", merit=merits).explode("merit").drop_nulls()
-    return Answers(rows["row"].cast(pl.UInt64).to_numpy(), view.turned(rows["merit"].to_numpy()))
-
-
 def _tested(view: View, group: Outlier, levels: Levels) -> GroupVerdict:
     moves, cases = view.moves, view.answers[group.rows]
     suspect, members = GroupVerdict(view, group, SUSPECT, levels.repeat), group.layout.members(group.number)
@@ -94,8 +88,8 @@ def _tested(view: View, group: Outlier, levels: Levels) -> GroupVerdict:
     every = pl.col("every").list.head(pl.max_horizontal("first", repeats + look))
     # Whole rounds helped to choose the group, so they count as further answers only while it has no others.
     further = every.list.slice(pl.when(pl.col("first") < repeats + look).then("first").otherwise(repeats))
-    base, later = _answers(view, cases, pl.col("base_merits")), _answers(view, cases, further)
-    p_value = chance_of_fall(base, _answers(view, cases, every))
+    base, later = view.answers_of(cases, pl.col("base_merits")), view.answers_of(cases, further)
+    p_value = chance_of_fall(base, view.answers_of(cases, every))
     tested = replace(suspect, p_value=p_value, asked_again=look, asks=_next_look(view, group, look))
     if not look:
         return replace(tested, verdict=REGRESSED, level=levels.at_once) if p_value < levels.at_once else tested

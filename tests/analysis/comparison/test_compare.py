@@ -181,7 +181,7 @@ def test_a_baseline_moves_and_keeps_its_history(cli, imported, rows):
 def test_what_is_missing_in_one_part_is_not_made_up_for_by_another(cli, imported):
     base = imported("old", lambda n: "maybe" if n >= 490 else None)
     only_helpfulness = cli("compare", base, imported("new", rows=range(SAFETY, 490)), code=4)
-    assert "the items scored for safety on u-safebench: the baseline has it" in only_helpfulness.out
+    assert "the items scored for safety on u-safebench: it was removed" in only_helpfulness.out
     lost = imported("new", lambda n: "maybe" if n % 10 == 0 and n < 140 else None)
     assert 'Unsettled for risk "mental"' in cli("compare", base, lost, code=4).out
 
