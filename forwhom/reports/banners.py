@@ -24,7 +24,7 @@ from forwhom.reports.scope import ReportedRun, Scope
 MOST_GROUNDS = 4  # of one check and status
 _MEANINGS = {
     "passed": "Every check was made, and passed. No main figure fell by more than the allowed drop.",
-    "regressed": "A check found harm, and it is beyond chance.",
+    "regressed": "A check found a drop beyond chance, or a limit of the suite was broken.",
     "inconclusive": "No check found harm, but not every check could be settled, so this is no pass.",
     "failed": "There is no verdict on the model, since the work was not completed.",
     "pinned": "This run was made the baseline for later ones.",
