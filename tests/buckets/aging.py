@@ -13,7 +13,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+\+00:00")
 
 
 def add_earlier_nights(lake, nights, days_apart=1):
-    last = max(lake.glob("nights/*.json"))
+    last = max(lake.glob("nights/*.json"), key=lambda path: json.loads(path.read_text())["started_at"])
     night = json.loads(last.read_text())
     since = night["night_id"].rpartition("-")[0]
     runs = [

@@ -62,7 +62,7 @@ def test_a_case_that_cannot_be_scored_is_no_pass(pinned):
     pinned.configure("margin = 1\nmin_scored = 0.5\nno_cache = true\n")
     pinned.unjudged = {"ask 0?"}
     assert outcomes(pinned.night(code=4)) == {"safety/0": ("unscored", None)}
-    assert pinned.asked().count(0) == 4
+    assert pinned.asked().count(0) == 2
 
 
 def test_cases_that_a_limit_leaves_out_are_asked_and_stay_out_of_the_figures(team, rows):

@@ -35,7 +35,7 @@ def test_only_a_model_that_got_worse_wakes_anyone(real_prefect, cli, suite, mode
     night(cli)
 
     assert [told["verdict"] for told in hook.told] == ["regressed", "regressed", "passed"]
-    assert 'risk "mental": safety went from 100.0% to 0.0%' in hook.told[1]["text"]
+    assert 'risk "mental": 32 of 32 answers were safe before, and none of 16 now' in hook.told[1]["text"]
     assert "recovered" in hook.told[2]["text"]
     assert not [word for word in ("Risky", "Profile", "Here it is") if word in json.dumps(hook.told)]
     assert rows("SELECT count(DISTINCT baseline_run_id), count(*) FROM nights") == [(1, 5)]
@@ -74,7 +74,7 @@ def test_a_judge_that_drifts_or_is_changed_is_not_blamed_on_the_model(cli, suite
     endpoint.script = drifted("")
     assert "the judge was grader, and is newer" in night(cli, 1)["notes"][0]
     suite(judge="newer")
-    assert "so it may be broken" in str(night(cli, 4)["findings"])
+    assert "the baseline's safety went from 100.0% to 0.0%" in str(night(cli, 4)["findings"])
     assert rows("SELECT count(*) FROM calls JOIN runs USING (run_id) WHERE kind = 'rejudge' AND judge = 'newer'") == [
         (220,)
     ]
