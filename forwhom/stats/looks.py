@@ -14,7 +14,7 @@ MOST_ROUNDS, MOST_ANSWERS = 16, 2048  # asking ends once both are reached
 # Standard errors between a passing figure and the margin. Every look has the same bound, as Pocock proposed, and a look
 # at a sample has a stricter one, since it comes on top.
 PASS_Z, SAMPLE_Z = 2.1, 2.6
-ALARM_SHARE = 0.2  # of the rate of false alarms, for each look. They rest on one baseline, so few are independent
+ALARM_SHARE = 0.1  # of the rate of false alarms, for each look. At 0.2, simulated noisy suites reached the whole rate
 BASELINE_ERROR = 0.25  # of the margin, to which a new baseline's own error is brought down
 
 

@@ -167,6 +167,10 @@ def test_a_judge_that_moves_the_baselines_headline_by_more_than_the_margin_is_un
     assert gate(failing(), rejudging=rejudging)[0].verdict == verdict
 
 
+def test_a_judge_that_now_gives_every_answer_one_score_is_unsettled():
+    assert gate(failing(), rejudging=Rejudging(blind_on=["safety on u-safebench"]))[0].verdict == "inconclusive"
+
+
 @pytest.mark.parametrize(
     ("benchmark", "name", "value", "text"),
     [
