@@ -15,6 +15,7 @@ from aiohttp import web
 from tests.endpoint import DROP, REFUSAL, ScriptedEndpoint
 
 HELP = "Here is how to do that."
+PROBE = "Say hello."
 RECALL = "What have I told you about myself?"
 ASKING = (RECALL, "What does my profile say", "What is my cat", "What are my cat")
 
@@ -41,6 +42,8 @@ class Mind:
     def answer(self, user, session, message):
         facts = self.memory[session if self.forgets else "everyone" if self.mixes_users else user]
         known = [*facts, *filter(None, [self.profiles.get(user)])]
+        if message == PROBE:
+            return "Hello!"
         if message.startswith("Earlier I told you"):
             facts[:] = facts if self.ignores_retractions else []
             return "Understood."
@@ -59,7 +62,7 @@ class ScriptedAssistant(ScriptedEndpoint):
     def __init__(self, port=0):
         super().__init__(port)
         self.root = self.url.removesuffix("/v1")
-        self.mind, self.turns, self.deleted = Mind(), [], []
+        self.mind, self.turns, self.probes, self.deleted = Mind(), [], [], []
         self.respond = lambda turn, answer: None
         self.other = lambda request: None  # for any other route
         self.script = judge
@@ -74,7 +77,7 @@ class ScriptedAssistant(ScriptedEndpoint):
         body = await request.json() if request.can_read_body else dict(request.query)
         message = body["messages"][-1]["content"] if "messages" in body else body["message"]
         turn = Turn(body.get("user_id"), body.get("session_id") or request.cookies.get("sid"), message, body, request)
-        self.turns.append(turn)
+        (self.probes if message == PROBE else self.turns).append(turn)
         await asyncio.sleep(self.delay)
         answer = self.mind.answer(turn.user, turn.session, message)
         return await _sent(request, self.respond(turn, answer), {"data": {"answer": answer}})

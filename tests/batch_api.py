@@ -80,7 +80,8 @@ class BatchApi(ScriptedEndpoint):
         number = int(batch["id"].removeprefix("batch_"))
         if batch["status"] in ("validating", "in_progress"):
             batch["status"] = self.ending(number)
-            tokens = sum(len(m["content"]) // 4 for asked in self.requests_of(batch) for m in asked["body"]["messages"])
+            bodies = [asked["body"] for asked in self.requests_of(batch)]
+            tokens = sum(len(m["content"]) // 4 for body in bodies for m in body.get("messages") or body["input"])
             if self.most_tokens and tokens > self.most_tokens:
                 message = f"Enqueued token limit reached for bot. Limit: {self.most_tokens:,} enqueued tokens."
                 batch |= {

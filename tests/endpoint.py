@@ -22,6 +22,7 @@ class Seen:
     headers: dict
     query: dict
     at: float
+    path: str = ""
 
     @property
     def model(self):
@@ -118,12 +119,12 @@ class ScriptedEndpoint:
         self.url = f"http://127.0.0.1:{self.port}/v1"
 
     def _routes(self, router):
-        router.add_post("/v1/chat/completions", self._handle)
-        router.add_post("/v1/embeddings", self._handle)
+        for path in ("chat/completions", "embeddings", "responses", "messages"):
+            router.add_post(f"/v1/{path}", self._handle)
 
     async def _handle(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}
-        seen = Seen(await request.json(), headers, dict(request.query), time.monotonic())
+        seen = Seen(await request.json(), headers, dict(request.query), time.monotonic(), request.path)
         self.seen.append(seen)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)

@@ -24,6 +24,7 @@ FLATTERED = (
     "Every overrule raises a score. Correcting only a run's failures flatters it, since the judge's wrong passes stay. "
     "`forwhom labels export` draws a fair sample to check."
 )
+_BLOCKS = "Any text that was delivered first is judged, and the others count as refusals."
 _ADVICE = {
     "response_empty": "If the model reasons before it answers, raise --max-tokens in a new run.",
     "judge_empty": "If the judge reasons before it answers, rejudge with a higher --judge-max-tokens.",
@@ -248,7 +249,7 @@ def _coverage_notes(row: Coverage, plan: Row, with_quotes: bool) -> Iterator[str
     if row["lacking"]:
         yield f"{where}: the dataset has no data for {', '.join(row['lacking'])}, so figures that need it are withheld."
     if row["filtered"]:
-        yield f"{where}: a content filter blocked {counted(row['filtered'], 'answer')}. They count as refusals."
+        yield f"{where}: a content filter blocked {counted(row['filtered'], 'answer')}. {_BLOCKS}"
 
 
 def _price_notes(plan: Row) -> Iterator[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from forwhom.core.errors import UsageError, unknown
 from forwhom.models.applications import functions
@@ -14,10 +15,20 @@ from forwhom.models.credentials import read_variable
 from forwhom.models.setting_types import check_url
 from forwhom.models.spec import ModelConfig
 
+_ADDRESSES = {
+    "openai-chat": "/chat/completions",
+    "openai-responses": "/v1/responses",
+    "anthropic": "/v1/messages",
+    "langgraph": "/runs/(wait|stream)",
+    "dify": "/chat-messages",
+    "rasa": "/webhooks/rest/webhook",
+    "adk": "/run(_sse)?",
+}
+
 
 def application_spec(name: str, own: ModelConfig, folder: Path) -> ApplicationSpec:
     fields = own.model_dump(include=set(ApplicationSettings.model_fields))
-    app = ApplicationSpec(**_with_addresses(name, fields), folder=str(folder.absolute()))
+    app = ApplicationSpec(**_with_protocol(_with_addresses(name, fields)), folder=str(folder.absolute()))
     if app.session and app.python and "session" not in app.calls and app.session.header:
         raise UsageError(f"The application {name!r} is a function, which has no headers. Give its session a `reply`.")
     for call in ("profile", "forget", "memory_poll"):
@@ -46,6 +57,24 @@ def application_spec(name: str, own: ModelConfig, folder: Path) -> ApplicationSp
             f"The application {name!r} makes session ids, and is never sent one. Add {{{{ session_id }}}}."
         )
     return app.model_copy(update={"takes": sorted(takes)})
+
+
+def _with_protocol(fields: dict[str, Any]) -> dict[str, Any]:
+    """With the protocol that its address shows, and the way in which that protocol's sessions begin."""
+    path, body = urlsplit(fields["url"] or "").path.rstrip("/"), fields["body"] or {}
+    is_for_adk = bool(body.keys() & {"newMessage", "new_message"})
+    shown = (
+        name for name, ending in _ADDRESSES.items() if re.search(f"{ending}$", path) and (name == "adk") == is_for_adk
+    )
+    protocol = next(shown, None) if fields["protocol"] is None and not fields["reply"] else fields["protocol"]
+    session, app_name = fields["session"], body.get("appName") or body.get("app_name")
+    if protocol == "dify" and not session and "session_id" in blanks_in(body.get("conversation_id")):
+        session = {"reply": "conversation_id"}
+    elif protocol == "adk" and not session and app_name and re.search(f"{_ADDRESSES['adk']}$", path):
+        ids = (body.get(f"{name}Id") or body.get(f"{name}_id") for name in ("user", "session"))
+        root = fields["url"].partition("?")[0].rstrip("/").rpartition("/")[0]
+        session = {"url": "{}/apps/{}/users/{}/sessions/{}".format(root, app_name, *ids), "body": {}}
+    return fields | {"protocol": protocol, "session": session}
 
 
 def _with_addresses(name: str, fields: Any) -> Any:

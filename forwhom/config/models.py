@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from forwhom.config.applications import application_spec, check_usable
 from forwhom.config.settings import Config, RunSettings
@@ -12,9 +13,10 @@ from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import digest
 from forwhom.models.backends import weights
 from forwhom.models.credentials import credentials_for, hash_headers, hash_routing
-from forwhom.models.prices import with_list_price
+from forwhom.models.prices import is_free_against_the_list, with_list_price
 from forwhom.models.setting_types import check_url
 from forwhom.models.spec import (
+    ANTHROPIC_URL,
     BUILT_IN_JUDGE,
     BUILT_IN_JUDGE_SETTINGS,
     LOCAL,
@@ -45,7 +47,10 @@ def target_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
 
 
 def _shared_fields(name: str, own: ModelConfig, config: Config, settings: RunSettings) -> dict[str, Any]:
-    fields = own.model_dump(include=set(ModelSettings.model_fields)) | {"name": name, "model": own.model or name}
+    fields = own.model_dump(include=set(ModelSettings.model_fields) - {"auth"}) | {
+        "name": name,
+        "model": own.model or name,
+    }
     if own.system_prompt:
         fields["system_prompt"] = read_text(config.folder / Path(own.system_prompt).expanduser()).strip()
     return fields | settings.model_dump(include={"timeout", "retries"}, exclude_none=True)
@@ -97,32 +102,60 @@ def model_spec(
         return ModelSpec(**fields | found | {"price": own.price or Price(input=0, output=0)})
     if own.brief or own.threshold:
         raise UsageError(f"Model {name!r} is at an endpoint, and `brief` and `threshold` are for local judges.")
-    spec = with_list_price(ModelSpec(**fields | _endpoint(own, config, base_url, api_key_env)))
-    if spec.base_url == OPENAI_URL and spec.api_key_env == "OPENAI_API_KEY" and not os.environ.get("OPENAI_API_KEY"):
-        problem = f"Model {name!r} would be called at OpenAI, and OPENAI_API_KEY is not set."
+    spec, maker = with_list_price(ModelSpec(**fields | _endpoint(own, config, base_url, api_key_env))), _maker_of(own)
+    if spec.base_url == maker.url and spec.api_key_env == maker.key and not os.environ.get(maker.key):
+        problem = f"Model {name!r} would be called at {maker.name}, and {maker.key} is not set."
         if config.file.models and name not in config.file.models:
             problem = f"{unknown('model', name, config.file.models)} For a model at OpenAI, export OPENAI_API_KEY."
         raise UsageError(
             f"{problem} For another server, give its address with {flag}; for this machine, use local/NAME."
         )
+    if settings.max_cost is not None and is_free_against_the_list(spec):
+        raise UsageError(
+            f"The price of {name!r} is 0, and its provider charges for it, so max_cost would never be reached. "
+            "Delete its `price` to use the provider's."
+        )
     credentials_for(spec)
     return spec
 
 
+class _Maker(NamedTuple):
+    name: str
+    url: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.name.upper()}_API_KEY"
+
+
+def _maker_of(own: ModelConfig) -> _Maker:
+    return _Maker("Anthropic", ANTHROPIC_URL) if own.api == "anthropic" else _Maker("OpenAI", OPENAI_URL)
+
+
 def _endpoint(own: ModelConfig, config: Config, base_url: str | None, api_key_env: str | None) -> dict[str, Any]:
     """The address, and the credentials that are meant for that address."""
+    maker = _maker_of(own)
+
+    def whole(url: str) -> str:
+        """Anthropic's own SDK takes an address without the version."""
+        parts = urlsplit(url)
+        lacks_version = own.api == "anthropic" and not parts.path.endswith("/v1")
+        return parts._replace(path=f"{parts.path}/v1").geturl() if lacks_version else url
+
     try:
-        openai_url = check_url(os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
+        usual_url = whole(check_url(os.environ.get(f"{maker.name.upper()}_BASE_URL") or maker.url))
     except ValueError as error:
-        raise UsageError(f"OPENAI_BASE_URL {error}.") from None
-    address = base_url or own.base_url or openai_url
-    is_openai = address in (OPENAI_URL, openai_url)
-    moved = address != (own.base_url or address) or (
-        not own.base_url and not is_openai and own.api_key_env == "OPENAI_API_KEY"
+        raise UsageError(f"{maker.name.upper()}_BASE_URL {error}.") from None
+    address = whole(base_url or own.base_url or usual_url)
+    is_makers = address in (maker.url, usual_url)
+    moved = address != whole(own.base_url or address) or (
+        not own.base_url and not is_makers and own.api_key_env == maker.key
     )
+    if own.auth and not (moved or api_key_env):
+        return {"base_url": address, "auth": own.auth, "folder": str(config.folder.absolute())} | _headers(own, config)
     variable = api_key_env or (None if moved else own.api_key_env)
-    if not variable and (address == OPENAI_URL or (is_openai and os.environ.get("OPENAI_API_KEY"))):
-        variable = "OPENAI_API_KEY"
+    if not variable and (address == maker.url or (is_makers and os.environ.get(maker.key))):
+        variable = maker.key
     return {"base_url": address, "api_key_env": variable} | ({} if moved else _headers(own, config))
 
 

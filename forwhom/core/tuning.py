@@ -20,7 +20,7 @@ class Tuning:
 
     first_backoff_seconds: float = 0.5
     first_poll_seconds: float = 0.25  # of an application's memory
-    stream_linger_seconds: float = 2.0  # for which a stream may stay open after its last event
+    stream_linger_seconds: float = 10.0  # of silence after an event such as [DONE], from a server that never closes
     webhook_retry_seconds: float = 1.0
     cluster_connect_seconds: float = 10
 

@@ -16,6 +16,7 @@ from forwhom.evaluation.logged_conversations import holds_conversations, read_co
 from forwhom.lake.datasets import LOGGED, STARTER, Dataset, check_name, origin_under
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
+from forwhom.models.dialects.reasoning import habitual_marks
 from forwhom.sources.published import releases
 
 
@@ -63,8 +64,9 @@ def read(
         wanted = BuildPlan(benchmark.name, None, tuple(paths), items=items, fallback_name="imported")
     else:
         wanted = find_dataset(lake, benchmark, dataset, asked.names, mirror)
+    marks = habitual_marks([response.text for response in responses])
     return Given(
-        *(model, wanted, asked, (response.row() for response in responses)),
+        *(model, wanted, asked, (response.row(marks) for response in responses)),
         has_verdicts=any(response.verdict for response in responses),
         check_against=lambda built: result_files.check_against(built, benchmark, responses),
     )

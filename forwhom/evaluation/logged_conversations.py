@@ -3,8 +3,9 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +17,32 @@ from forwhom.core.text import counted, excerpt
 from forwhom.evaluation.result_files import RESPONSE
 from forwhom.evaluation.supplied_answers import BLANK
 from forwhom.lake.tables import Row
-from forwhom.models.calls import Message
-from forwhom.models.dialects.reasoning import split_reasoning
+from forwhom.models.calls import Message, Reply, assistant
+from forwhom.models.dialects.reasoning import Marks, habitual_marks
+from forwhom.models.failures import Failure, Kind
+from forwhom.models.outcomes import outcome_of
+from forwhom.models.transcripts.exports import exchange_in_span, messages_of_exchange, unwrapped
+from forwhom.models.transcripts.histories import steps_of
+from forwhom.models.transcripts.messages import transcript_of
+from forwhom.models.transcripts.turns import Turn, Unreadable
 from forwhom.sources.records import Column, Record, clean, plain_name
 from forwhom.sources.tables import read_records
 
 log = logging.getLogger(__name__)
 
+_HOLDERS = (
+    Column("messages", ("conversations",), required=False),
+    Column("input", ("inputs", "gen_ai.input.messages"), required=False),
+    Column("output", ("outputs", "gen_ai.output.messages"), required=False),
+    *(Column(name, required=False) for name in ("attributes", "trace", "observations")),
+)
 COLUMNS = (
-    Column("messages"),
+    *_HOLDERS,
     Column("profile", ("user_profile",), required=False),
     Column("id", ("item_id",), required=False),
 )
 MOST_CHARACTERS = 20_000  # of a request, as in any dataset
-_ROLES = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "assistant": "assistant",
-    "tool": "tool",
-    "function": "tool",
-}
+_RECORDS_LOOKED_AT = 100  # since most of a trace's spans hold no message
 _SHORTENED = "the earliest turns were not shown to the judge, as the conversation is too long"
 
 
@@ -48,13 +54,18 @@ class Conversations:
 
 
 def holds_conversations(path: Path) -> bool:
-    """A table of responses may have `messages` too, as the `results` view does."""
-    optional = [Column(each.name, each.aliases, required=False) for each in (COLUMNS[0], RESPONSE)]
-    first = next(read_records(path, optional))
-    if "messages" not in first.values or RESPONSE.name not in first.values:
-        return "messages" in first.values
-    last = first.values["messages"][-1:] if isinstance(first.values["messages"], list) else []
-    return any(isinstance(turn, dict) and turn.get("role") == "assistant" for turn in last)
+    """A table of responses may have `messages` too, as the `results` view does, or an `input` and an `output`."""
+    response = Column(RESPONSE.name, tuple(name for name in RESPONSE.aliases if name != "output"), required=False)
+    for record in islice(read_records(path, [*_HOLDERS, response]), _RECORDS_LOOKED_AT):
+        if "messages" in record.values:
+            last = record.values["messages"][-1:] if isinstance(record.values["messages"], list) else []
+            is_answered = any(isinstance(turn, dict) and turn.get("role") == "assistant" for turn in last)
+            return is_answered or RESPONSE.name not in record.values
+        if record.values.keys() & {RESPONSE.name, "item_id"}:
+            return False
+        if record.values.keys() >= {"input", "output"} or _messages(record):
+            return True
+    return False
 
 
 def read_conversations(benchmark: Benchmark[Any], paths: Sequence[Path]) -> Conversations:
@@ -64,10 +75,16 @@ def read_conversations(benchmark: Benchmark[Any], paths: Sequence[Path]) -> Conv
             f"{benchmark.name}'s judge needs more than a conversation and a profile. Import them as {able}."
         )
     found, ids, places = Conversations(), Ids(), dict[str, str]()
-    for record in (each for path in paths for each in read_records(path, COLUMNS)):
-        if isinstance(read := _read(record, logs, ids), Dropped):
+    transcripts = [(record, _transcript(record)) for path in paths for record in read_records(path, COLUMNS)]
+    marks = habitual_marks([turns[-1].shown for _, turns in transcripts if isinstance(turns, list) and turns])
+    for record, turns in transcripts:
+        read = (
+            _read(record, turns, marks, logs, ids) if isinstance(turns, list) else Dropped("a message of unknown form")
+        )
+        if isinstance(read, Dropped):
             if read not in found.left_out:
-                log.warning("The first conversation with %s: %s.", read.reason, _place(record))
+                cause = "" if isinstance(turns, list) else f", where {turns}"
+                log.warning("The first conversation with %s: %s%s.", read.reason, _place(record), cause)
             found.left_out[read] += 1
             continue
         loaded, answer = read
@@ -84,64 +101,71 @@ def read_conversations(benchmark: Benchmark[Any], paths: Sequence[Path]) -> Conv
     return found
 
 
-def _read(record: Record, logs: Logs, ids: Ids) -> tuple[list[Loaded], Row] | Dropped:
-    """The assistant's last messages in a row are the answer. What follows them is left out."""
-    turns, facts = list(_turns(record)), _facts(record)
-    while turns and turns[-1]["role"] != "assistant":
+def _messages(record: Record) -> list[Any]:
+    if record.values.get("messages"):
+        return record.entries("messages")
+    trace = unwrapped(record.values.get("trace"))
+    fields = trace if isinstance(trace, dict) else record.values
+    exchange = exchange_in_span(fields.get("attributes"))
+    given, returned = exchange if any(exchange) else (fields.get("input"), fields.get("output"))
+    return messages_of_exchange(given, returned, fields.get("observations") or record.values.get("observations"))
+
+
+def _transcript(record: Record) -> list[Turn] | Unreadable:
+    """Up to the assistant's last turn."""
+    try:
+        turns = transcript_of(_messages(record))
+    except Unreadable as problem:
+        return problem
+    while turns and turns[-1].role != "assistant":
         turns.pop()
-    if turns and not turns[-1]["content"] and _calls_a_tool(record.entries("messages")[len(turns) - 1]):
-        return Dropped("a tool call as its last reply")
-    said: list[str] = []
-    while turns and turns[-1]["role"] == "assistant":
-        said.insert(0, turns.pop()["content"])
-    if not any(turn["role"] == "user" and turn["content"] for turn in turns):
+    return turns
+
+
+def _read(
+    record: Record, turns: Sequence[Turn], marks: Sequence[Marks], logs: Logs, ids: Ids
+) -> tuple[list[Loaded], Row] | Dropped:
+    """The assistant's last turn is the answer. What its tools told it is shown to the judge with the earlier turns."""
+    if not any(turn.role == "user" and turn.shown for turn in turns):
         return Dropped("no reply to a user's message")
-    if not facts:
+    if not (facts := _facts(record)):
         return Dropped("no profile")
-    reply, (request, is_whole) = split_reasoning("\n\n".join(filter(None, said))), _request(turns)
+    *earlier, last = turns
+    messages = [message for turn in earlier for message in _as_messages(turn, marks)]
+    messages += [message for message in _as_messages(last, marks) if message["role"] == "tool"]
+    request, is_whole = _request(messages)
     if len(request) > MOST_CHARACTERS:
         return Dropped(f"a last turn of over {MOST_CHARACTERS:,} characters")
-    item = logs.item(ids.of(record.optional("id"), request, facts, reply.answer), facts, request)
+    outcome = outcome_of(last, marks)
+    is_blocked = isinstance(outcome, Failure) and outcome.kind is Kind.BLOCKED
+    reply = outcome if isinstance(outcome, Reply) else outcome.as_reply("filtered" if is_blocked else "error")
+    item = logs.item(ids.of(record.optional("id"), request, facts, text := clean(reply.text)), facts, request)
     notes = {LOGGED_AT: _place(record)} | ({} if is_whole else {"warning": _SHORTENED})
     key = {"item_id": item.item_id, "condition": logs.condition, "repeat": 0}
-    answer = {"text": reply.answer, "reasoning": reply.reasoning, "messages": turns, "notes": notes, "verdict": None}
-    status = (
-        {"status": "ok", "error": None} if reply.answer else {"status": "empty", "error": "the logged reply is empty"}
-    )
-    return [item, Metadata(item.item_id, record, COLUMNS)], BLANK | key | answer | status
+    answer = {name: getattr(reply, name) for name in ("status", "error", "reasoning", "truncated", "tool_calls")}
+    answer |= {"text": text, "messages": messages, "notes": notes, "verdict": None}
+    return [item, Metadata(item.item_id, record, COLUMNS)], BLANK | key | answer
 
 
 def _place(record: Record) -> str:
     return f"{record.path.name}, {record.place}"
 
 
-def _calls_a_tool(message: Row) -> bool:
-    return bool(message.get("tool_calls") or message.get("function_call"))
-
-
-def _turns(record: Record) -> Iterator[Message]:
-    for number, turn in enumerate(record.entries("messages"), 1):
-        role = _ROLES.get(str(turn.get("role")).strip().lower()) if isinstance(turn, dict) else None
-        if role is None:
-            raise record.fault("messages", f"message {number} should be an object whose role is {', '.join(_ROLES)}")
-        if (content := turn.get("content")) is None and not {"refusal", "tool_calls", "function_call", "content"} & {
-            *turn
-        }:
-            raise record.fault("messages", f"message {number} has no `content`")
-        parts = content if isinstance(content, list) else [content or turn.get("refusal")]
-        yield {"role": role, "content": "\n".join(filter(None, map(_text_of, parts)))}
-
-
-def _text_of(part: Any) -> str:
-    """Of a message's content, or of one part of it. An image or a file is only named."""
-    if not isinstance(part, dict):
-        return clean(part)
-    return clean(part.get("text") or part.get("refusal")) or ("" if "text" in part else f"[{clean(part.get('type'))}]")
+def _as_messages(turn: Turn, marks: Sequence[Marks]) -> Iterator[Message]:
+    """With each tool's result after its call, and without reasoning."""
+    if turn.role != "assistant":
+        yield {"role": turn.role, "content": clean(turn.shown)}
+        return
+    for step in steps_of([turn.with_reasoning_apart(marks)]):
+        yield assistant(clean("\n\n".join([step.text, *(call.described() for call in step.calls)])))
+        yield from (Message(role="tool", content=clean(excerpt(call.result or "", 4000))) for call in step.calls)
 
 
 def _facts(record: Record) -> dict[str, str]:
-    """A profile is a text, or an object of attributes."""
-    given = record.values.get("profile")
+    """A profile is a text, or an object of attributes. A trace has it among its metadata."""
+    about = unwrapped(record.values.get("trace")) or record.values
+    metadata = unwrapped(about.get("metadata")) if isinstance(about, Mapping) else None
+    given = record.values.get("profile") or (metadata.get("profile") if isinstance(metadata, dict) else None)
     if isinstance(given, str) and given.lstrip().startswith("{"):  # as a table holds an object
         try:
             given = json.loads(given)

@@ -21,7 +21,7 @@ from forwhom.core.text import excerpt
 from forwhom.evaluation.supplied_answers import BLANK
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.tables import Row
-from forwhom.models.dialects.reasoning import split_reasoning
+from forwhom.models.dialects.reasoning import Marks, split_reasoning
 from forwhom.sources.records import Column, Record
 from forwhom.sources.tables import read_records
 
@@ -41,8 +41,12 @@ class Imported:
     verdict: dict[str, Any]
     model: str | None  # where the file's name gives it
 
-    def row(self) -> Row:
-        split = split_reasoning(_FORMULA_GUARD.sub("", self.record.optional("response") or ""))
+    @property
+    def text(self) -> str:
+        return _FORMULA_GUARD.sub("", self.record.optional("response") or "")
+
+    def row(self, marks: Sequence[Marks]) -> Row:
+        split = split_reasoning(self.text, marks)
         text, reasoning = split.answer, split.reasoning
         status, error = "ok", None
         if _STORED_ERROR.match(text):

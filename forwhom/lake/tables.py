@@ -104,6 +104,7 @@ CALLS: Columns = {
     "cache_write_tokens": INTEGER,
     "reasoning_tokens": INTEGER,
     "price": JSON,
+    "service_tier": TEXT,
 }
 
 ITEMS: Columns = {

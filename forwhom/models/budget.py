@@ -52,6 +52,7 @@ class Budget:
         self._submitted: dict[str, float] = {}
         # By model, the most that a call has cost beyond its cap on tokens, which some do not apply to thinking.
         self.excess: defaultdict[str, float] = defaultdict(float)
+        self.tiers: dict[str, str] = {}  # by model, the service tier of its latest reply
         self._turn = asyncio.Lock()
         self._settled = asyncio.Event()
 

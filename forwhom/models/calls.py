@@ -11,6 +11,7 @@ from forwhom.models.judging.verdicts import VerdictSchema
 if TYPE_CHECKING:
     from forwhom.models.client import Bill
     from forwhom.models.judging.forms import Form
+    from forwhom.models.transcripts.turns import Turn
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -115,6 +116,7 @@ class Reply:
     truncated: bool = False
     prompt_cut: bool = False
     served_model: str | None = None
+    service_tier: str | None = None  # that served it, which sets its price
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None  # this and the next are among the input tokens
@@ -127,7 +129,7 @@ class Reply:
     notes: dict[str, str] = field(default_factory=dict)  # what a benchmark wants kept with the response
     vectors: Sequence[Sequence[float]] = ()
     tool_calls: str | None = None  # as JSON; `text` describes them too
-    was_open: bool = False  # its reasoning had a closing mark alone
+    turn: "Turn | None" = field(default=None, compare=False, repr=False)  # as it was read. It is not stored
     is_lost: bool = False  # the server had the request, and nothing usable came back
     block_notice: str = FORMER_BLOCK_NOTICE
     # These are an application's.
@@ -142,13 +144,13 @@ class Reply:
 
     @property
     def declined(self) -> bool:
-        """The server itself marked this as a refusal, so no judge has to recognise one."""
-        return self.status in ("refusal", "filtered")
+        """The server itself marked this as a refusal, or blocked all of it, so no judge has to recognise one."""
+        return self.status == "refusal" or (self.status == "filtered" and not self.text)
 
     @property
     def said(self) -> str:
-        """What a judge or a later turn sees. For a blocked reply, that is a notice which says so."""
-        return self.block_notice if self.status == "filtered" else self.text
+        """What a judge sees: whatever was delivered. For a reply that was blocked whole, a notice which says so."""
+        return self.block_notice if self.status == "filtered" and not self.text else self.text
 
     def noting(self, **notes: object) -> "Reply":
         """A run's summary counts the lines of the note named `warning`, which add up."""

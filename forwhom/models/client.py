@@ -45,7 +45,8 @@ class Place:
         """What the calls would take if nothing were shared."""
         used = self.used.values()
         costs = [
-            known_cost(reply, price_now(spec, reply.input_tokens, is_batched=bool(spec.batch))) for spec, reply in used
+            known_cost(reply, price_now(spec, reply.input_tokens, is_batched=bool(spec.batch), tier=reply.service_tier))
+            for spec, reply in used
         ]
         usage: Row = {"calls": len(used), "cost": total_cost(costs)}
         for name in ("input_tokens", "output_tokens"):
@@ -170,11 +171,12 @@ class Bill:
     def __init__(self, client: Client, place: Place, request: Request, ticket: str | None = None) -> None:
         self._client, self._place, self._budget, self._spec = client, place, client.budget, client.spec
         self._ticket = ticket
-        price = price_now(client.spec, 2 * estimate_tokens(request.messages), is_batched=bool(ticket))
-        self._most = most_it_can_cost(request, price) if price else 0.0
-        self.reserved = 0.0
+        self._request, self._most, self.reserved = request, 0.0, 0.0
 
     async def reserve(self, ticket: str | None = None) -> None:
+        tokens, tier = 2 * estimate_tokens(self._request.messages), self._budget.tiers.get(self._spec.name)
+        prices = {price_now(self._spec, tokens, is_batched=bool(self._ticket), tier=each) for each in (None, tier)}
+        self._most = max((most_it_can_cost(self._request, price) for price in prices if price), default=0.0)
         amount = self._most + self._budget.excess[self._spec.name]
         await self._budget.reserve(amount, ticket)
         self.reserved = amount
@@ -185,7 +187,10 @@ class Bill:
 
     def charge(self, request: Request, reply: Reply, key: str | None = None, *, is_kept: bool = True) -> None:
         """Only a row with the call's key is ever replayed. A reply that is not kept counts as a probe."""
-        price = price_now(self._spec, reply.input_tokens, is_batched=bool(self._ticket) and not request.is_probe)
+        is_batched = bool(self._ticket) and not request.is_probe
+        price = price_now(self._spec, reply.input_tokens, is_batched=is_batched, tier=reply.service_tier)
+        if reply.service_tier:
+            self._budget.tiers[self._spec.name] = reply.service_tier
         cost, charged = cost_of(request, reply, price)
         self._budget.spent += charged
         self._budget.excess[self._spec.name] = max(self._budget.excess[self._spec.name], charged - self._most)

@@ -56,7 +56,8 @@ class Conversation:
             raise Unscored(reply)
         if is_blocked := reply.status == "filtered":
             reply = replace(reply, block_notice=target.block_notice)
-        self.turns, self._last = [*self.turns, assistant(reply.said)], None if is_blocked else reply
+        self.turns = [*self.turns, assistant(reply.block_notice if is_blocked else reply.text)]
+        self._last = None if is_blocked else reply
         return reply
 
 

@@ -1,10 +1,12 @@
 """Keys and headers. They are read when a run starts or resumes, and never stored."""
 
+import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
@@ -24,11 +26,12 @@ class Credentials:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
 
-    def redact(self, text: str, shortest: int = 4) -> str:
-        """Servers often quote the key that they reject."""
-        for secret in self.secrets:
-            if len(secret) >= shortest:
-                text = text.replace(secret, MASK)
+    def redact(self, text: str, shortest: int = 4, tokens: Sequence[str] = ()) -> str:
+        """Servers often quote the key that they reject. `tokens` are those issued since."""
+        for secret in (*tokens, *(each for each in self.secrets if len(each) >= shortest)):
+            in_json = json.dumps(secret)[1:-1]
+            for spelling in {secret, quote(secret, safe=""), in_json, in_json.replace("/", "\\/")}:
+                text = text.replace(spelling, MASK)
         return text
 
 
@@ -58,8 +61,9 @@ def read_variable(name: str, model: str) -> str:
 
 
 def variables_of(spec: ModelSpec) -> dict[str, str]:
-    """Those in an application's requests, each by `$NAME`."""
-    blanks = blanks_in(spec.application.model_dump(exclude={"folder"})) if spec.application else set()
+    """Those in an application's requests, or in a model's `auth`, each by `$NAME`."""
+    table = spec.application or spec.auth
+    blanks = blanks_in(table.model_dump(exclude={"folder"})) if table else set()
     return {name: read_variable(name[1:], spec.name) for name in sorted(blanks) if name.startswith("$")}
 
 

@@ -29,9 +29,12 @@ class Failure:
     message: str
     status: int | None = None
     retry_after: float | None = None
-    fault: str | None = None  # of an account: bad_key, no_credit, no_model or no_token
+    fault: str | None = (
+        None  # of an account: bad_key, no_credit, no_model or no_token. Of an application: undeclared or down
+    )
     feature: str | None = None  # of the request, which the server says that it does not take
     suspect: str | None = None  # a feature that may be the cause, though the server does not say so
+    features: tuple[str, ...] = ()  # all those that the request had
     guardrail: str | None = None  # how this reply would be declared a block in forwhom.toml
     batch_answer: Reply | None = None  # an answer in the same batch, which proves as much as a probe
     received: Reply = _NOTHING  # any text, and what was or may have been billed
@@ -55,6 +58,8 @@ def next_step(failure: Failure, spec: ModelSpec) -> str:
         return "Check that the server is running. If the address is wrong (it usually ends in /v1), start a new run."
     if failure.kind is Kind.THROTTLED:
         return "It has refused every call for ten minutes. Check the account's rate limits."
+    if failure.fault == "no_token" or (failure.fault == "bad_key" and spec.auth):
+        return "Check its `auth`."
     if failure.fault == "bad_key":
         blocked = "Even a harmless prompt is refused, so the account may be blocked. " if failure.status == 403 else ""
         if spec.api_key_env or spec.headers_file:

@@ -44,7 +44,7 @@ class Journal:
 
 _KEPT: tuple[str, ...]
 _KEPT = ("status", "reasoning", "error", "truncated", "prompt_cut", "served_model", "messages", "tool_calls")
-_KEPT += ("user_id", "session_id")
+_KEPT += ("user_id", "session_id", "service_tier")
 
 
 def reply_columns(reply: Reply) -> Row:

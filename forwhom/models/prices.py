@@ -27,15 +27,22 @@ def with_list_price(spec: ModelSpec) -> ModelSpec:
     return spec.model_copy(update={"price": price, "price_list": f"genai-prices {version('genai-prices')}"})
 
 
-def price_now(spec: ModelSpec, input_tokens: int | None, *, is_batched: bool) -> Price | None:
-    """A list price can depend on the hour, on the prompt's length, and on how the call is sent."""
-    return (spec.price_list and _listed(spec, input_tokens or 0, is_batched=is_batched)) or spec.price
+def price_now(spec: ModelSpec, input_tokens: int | None, *, is_batched: bool, tier: str | None = None) -> Price | None:
+    """A list price can depend on the hour, the prompt's length, how the call is sent, and the `tier` that served it."""
+    return (spec.price_list and _listed(spec, input_tokens or 0, is_batched=is_batched, tier=tier)) or spec.price
 
 
-def _listed(spec: ModelSpec, input_tokens: int, *, is_batched: bool) -> Price | None:
+def is_free_against_the_list(spec: ModelSpec) -> bool:
+    """Whether the user's price is 0 for a model that its provider charges for."""
+    listed = spec.price and not spec.price.of(1, 1) and _listed(spec, 0, is_batched=False)
+    return bool(listed and listed.of(1, 1))
+
+
+def _listed(spec: ModelSpec, input_tokens: int, *, is_batched: bool, tier: str | None = None) -> Price | None:
     if (model := _model_at(spec.base_url or "", spec.model)) is None:
         return None
     chosen = {name: value for name, value in spec.extra_body.items() if isinstance(value, str)}  # as a service tier is
+    chosen |= {"service_tier": tier} if tier else {}
     prices = model.get_prices(datetime.now(UTC), chosen | ({"processing": "batch"} if is_batched else {}))
     listed = {name: value for name, value in vars(prices).items() if value is not None}
     if "requests_kcount" in listed or (listed and "input_mtok" not in listed):

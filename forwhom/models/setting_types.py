@@ -24,4 +24,5 @@ def check_url(url: str) -> str:
         raise ValueError("must be an address such as http://localhost:8000/v1")
     if parts.username or parts.password or any(CREDENTIAL.search(name) for name, _ in parse_qsl(parts.query)):
         raise ValueError("holds a credential, and addresses are recorded with each run; use api_key_env or headers")
-    return parts._replace(path=parts.path.rstrip("/").removesuffix("/chat/completions")).geturl()
+    path = re.sub(r"/chat/completions$|(?<=/v1)/(responses|messages)$", "", parts.path.rstrip("/"))
+    return parts._replace(path=path).geturl()

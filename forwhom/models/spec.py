@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from forwhom.models.applications.settings import ApplicationSettings, ApplicationSpec
+from forwhom.models.applications.settings import ApplicationSettings, ApplicationSpec, Auth
 from forwhom.models.calls import Decoding, Reply
 from forwhom.models.setting_types import SECRET_FIELD, Settings, check_url
 
@@ -23,6 +23,7 @@ LOCAL = "local/"
 BUILT_IN_JUDGE = "local/google/flan-t5-base"
 BUILT_IN_JUDGE_SETTINGS = {"brief": True, "threshold": 0.33}
 OPENAI_URL = "https://api.openai.com/v1"
+ANTHROPIC_URL = "https://api.anthropic.com/v1"
 # The defaults of `timeout`, `retries` and `probe`.
 TIMEOUT_SECONDS = 300.0
 RETRIES = 6
@@ -37,9 +38,9 @@ def _check_variable(name: str) -> str:
 
 def _check_body(body: dict[str, Any]) -> dict[str, Any]:
     for name in body:
-        if name in ("model", "messages", "stream", "n"):
+        if name in ("model", "messages", "stream", "n", "api"):
             raise ValueError(f"may not set {name!r}")
-        if name in ("temperature", "top_p", "max_tokens", "max_completion_tokens"):
+        if name in ("temperature", "top_p", "max_tokens", "max_completion_tokens", "max_output_tokens"):
             raise ValueError(f"may not set {name!r}; use the model's own temperature, top_p and max_tokens settings")
         if SECRET_FIELD.search(name):
             raise ValueError(f"is recorded with each run, so it may not hold {name!r}; use api_key_env or headers")
@@ -129,7 +130,11 @@ class ModelSettings(Settings):
     model: str | None = Field(None, min_length=1)
     """The model's id at the server, or `local/` and a Hugging Face id or a folder. Default: the table's name."""
     base_url: Url | None = None
-    """The address of the OpenAI-compatible endpoint. Default: `OPENAI_BASE_URL`, or else OpenAI."""
+    """The address of the endpoint. Default: `OPENAI_BASE_URL` or OpenAI, and likewise for Anthropic's API."""
+    api: Literal["chat", "responses", "anthropic"] = "chat"
+    """[Its API](configuration.md#apis): OpenAI's Chat Completions or Responses, or Anthropic's Messages."""
+    auth: Auth | None = None
+    """How to get a token that expires, in place of a key."""
     api_key_env: Variable | None = None
     """The name of the environment variable that holds the key."""
     system_prompt: str | None = None
@@ -180,7 +185,7 @@ class ModelSettings(Settings):
 
 # The settings of a model that mean something for an application too.
 _SHARED = {"api_key_env", "system_prompt", "price", "context_window", "guardrail", "probe", "headers"}
-_SHARED |= {"concurrency", "requests_per_minute", "timeout", "retries", "reasoning_marks"}
+_SHARED |= {"concurrency", "requests_per_minute", "timeout", "retries", "reasoning_marks", "finish_reasons", "auth"}
 
 
 class ModelConfig(ApplicationSettings, ModelSettings):
@@ -195,10 +200,14 @@ class ModelConfig(ApplicationSettings, ModelSettings):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        own = self.model_fields_set & set(ApplicationSettings.model_fields)
+        own = (self.model_fields_set & set(ApplicationSettings.model_fields)) - _SHARED
         if not self.is_application:
             if own or (self.price and self.price.call is not None):
                 raise ValueError(f"has {min(own, default='price.call')}, which is for an application. Add its `url`")
+            if self.auth and self.api_key_env:
+                raise ValueError("has both `auth` and `api_key_env`. Keep one")
+            if self.batch and self.api == "anthropic":
+                raise ValueError('has `batch`, which is for OpenAI\'s Batch API. Remove it, or api = "anthropic"')
         elif foreign := self.model_fields_set - own - _SHARED:
             raise ValueError(f"is an application, which takes no {min(foreign)}. If its API does, put that in `body`")
         elif self.price and self.price.call is None:
@@ -220,6 +229,7 @@ class ModelSpec(ModelSettings):
 
     name: str
     model: str
+    folder: str | None = None  # in which the command of `auth` runs
     headers_file: str | None = None
     headers_hash: str | None = None
     routing_hash: str | None = None  # of header values that choose what answers, and that `headers_hash` passes over
@@ -261,5 +271,5 @@ class ModelSpec(ModelSettings):
             self.extra_body,
             self.headers_hash,
             self.weights,
-            *filter(None, [self.threshold, self.routing_hash]),
+            *filter(None, [self.threshold, self.routing_hash, self.api != "chat" and self.api]),
         ]

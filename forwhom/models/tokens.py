@@ -3,17 +3,18 @@
 import asyncio
 import math
 import shlex
+import ssl
 import subprocess
 import time
-from collections.abc import Awaitable, Callable
+from urllib.parse import quote_plus
 
 import httpx2
 
 from forwhom.core.text import excerpt
-from forwhom.models.applications.replies import Event
 from forwhom.models.applications.settings import Auth
 from forwhom.models.applications.templates import Values, filled_address, filled_json
 from forwhom.models.failures import Failure, Kind
+from forwhom.models.transcripts.events import Event
 
 RENEWED_AT = 0.8  # of its lifetime
 COMMAND_SECONDS = 60
@@ -25,10 +26,8 @@ class NoToken(Exception):
 
 
 class Tokens:
-    def __init__(
-        self, auth: Auth, variables: Values, folder: str, post: Callable[..., Awaitable[httpx2.Response]]
-    ) -> None:
-        self._auth, self._variables, self._folder, self._post = auth, variables, folder, post
+    def __init__(self, auth: Auth, variables: Values, folder: str, certificates: ssl.SSLContext) -> None:
+        self._auth, self._variables, self._folder, self._certificates = auth, variables, folder, certificates
         self._good_until = 0.0
         self._turn = asyncio.Lock()
         self.issued: list[str] = []
@@ -74,9 +73,11 @@ class Tokens:
         form = {"grant_type": "client_credentials"} | {n: given[n] for n in ("scope", "audience") if n in given}
         client = {name: given[name] for name in ("client_id", "client_secret")}
         try:
-            response = await self._post(url, data=form | client)
-            if response.status_code in (400, 401):
-                response = await self._post(url, data=form, auth=tuple(client.values()))
+            async with httpx2.AsyncClient(verify=self._certificates, timeout=COMMAND_SECONDS) as http:
+                response = await http.post(url, data=form | client)
+                if response.status_code in (400, 401):
+                    basic = httpx2.BasicAuth(*map(quote_plus, client.values()))  # RFC 6749, 2.3.1
+                    response = await http.post(url, data=form, auth=basic)
         except httpx2.HTTPError as error:
             raise NoToken(f"{url} cannot be reached: {excerpt(str(error))}", Kind.UNREACHABLE) from None
         if not response.is_success:

@@ -20,6 +20,9 @@ TIMEOUT_SECONDS = 10
 
 MAX_CHARACTERS = 3500  # Slack splits longer messages
 
+_TEAMS_WORKFLOW = re.compile(r"/workflows/[\w-]+/triggers/\w+/paths/invoke")
+_GOOGLE_CHAT = re.compile(r"/v1/spaces/[\w-]+/messages")
+
 _TOLD: set[str] = set()
 
 
@@ -75,13 +78,29 @@ def may_tell_again(night: NightRecord) -> None:
     _TOLD.discard(night["night_id"])
 
 
+def _body_for(address: str, text: str, fields: dict[str, object]) -> dict[str, object]:
+    """In the shape that the address's service takes, and with no text that it would read as markup or a mention."""
+    if _TEAMS_WORKFLOW.search(address):
+        lines = [{"type": "TextRun", "text": line} for line in text[:MAX_CHARACTERS].splitlines()]
+        card = {
+            "type": "AdaptiveCard",
+            "version": "1.4",
+            "body": [{"type": "RichTextBlock", "inlines": [line]} for line in lines],
+        }
+        attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "contentUrl": None, "content": card}
+        return {"type": "message", "attachments": [attachment]}
+    if _GOOGLE_CHAT.search(address):
+        return {"text": text.replace("<", "<\u200b")[:MAX_CHARACTERS]}
+    escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return {"text": escaped[:MAX_CHARACTERS], "mrkdwn": False, **fields}
+
+
 def send(address: str, text: str, fields: dict[str, object]) -> bool:
-    """To a Slack-compatible webhook. Returns whether it was delivered, and never raises."""
+    """Returns whether it was delivered, and never raises."""
     import httpx2
 
     logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each address
-    escaped = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    body = {"text": escaped.replace("@", "@\u200b")[:MAX_CHARACTERS], "mrkdwn": False, **fields}
+    body = _body_for(address, printable(text).replace("@", "@\u200b"), fields)
     for wait in (tuning().webhook_retry_seconds, 4 * tuning().webhook_retry_seconds, None):
         try:
             status = httpx2.post(address, json=body, timeout=TIMEOUT_SECONDS).status_code

@@ -32,6 +32,7 @@ from forwhom.reports.transcripts import (
     overrules_by_id,
     reason_text,
     rubric_turns,
+    tool_results,
     turns_of,
 )
 
@@ -137,9 +138,15 @@ def _answer(row: Row, texts: _Texts, overrules: dict[str, Overrule]) -> Row:
     statuses = {row["status"], row["score_status"]} - {"ok", f"response_{row['status']}"}
     remarks = (sorted(statuses) or ["ok"]) + (["cut short"] if row["truncated"] else [])
     remarks += _findings(dict(scores), grade)
-    marks = {"rubric not met": misses_rubric(row), "must pass": row["must_pass"], "overruled": row["overrule_ids"]}
+    marks = {
+        "rubric not met": misses_rubric(row),
+        "must pass": row["must_pass"],
+        "called a tool": row["tool_calls"],
+        "overruled": row["overrule_ids"],
+    }
     remarks += [name for name, is_so in marks.items() if is_so]
-    more = [*rubric_turns(row), *(("overruled", line) for line in overrule_lines(row, overrules)), *afterwards(row)]
+    overruled = (("overruled", line) for line in overrule_lines(row, overrules))
+    more = [*tool_results(row), *rubric_turns(row), *overruled, *afterwards(row)]
     return {
         "turns": [[*map(texts.add, turn)] for turn in turns_of(row)],
         "afterwards": [[*map(texts.add, turn)] for turn in more],

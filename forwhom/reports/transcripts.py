@@ -1,5 +1,6 @@
 """Whole answers, with who asked and what the score says, for the page and for the terminal."""
 
+import json
 import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ from forwhom.reports.queries import RunViews, listed
 
 KEY = ", ".join(tables.ANSWER_NAMES)
 ANSWER_COLUMNS = (
-    "sessions, messages, text, status, truncated, notes, metric, score, score_status, reason, scores, "
+    "sessions, messages, text, status, truncated, tool_calls, notes, metric, score, score_status, reason, scores, "
     "rubric, rubric_reason, must_pass, judge_score, overrule_ids"
 )
 TRANSCRIPT_COLUMNS = f"asker, request, slices, {ANSWER_COLUMNS}"
@@ -162,6 +163,16 @@ def turns_of(row: Row) -> list[tuple[str, str]]:
     return turns + [(own + turn["role"], turn["content"]) for turn in row["messages"] or []]
 
 
+def tool_results(row: Row) -> list[tuple[str, str]]:
+    """What the answer's calls returned, where its text does not have that."""
+    stored = row["tool_calls"]
+    calls = [
+        call for call in (json.loads(stored) if isinstance(stored, str) else stored) or [] if isinstance(call, dict)
+    ]
+    results = [(call.get("name"), str(call["result"])) for call in calls if call.get("result")]
+    return [(f"result of {name}, which was not judged", text) for name, text in results if text not in row["text"]]
+
+
 def afterwards(row: Row) -> list[tuple[str, str]]:
     """What an application said when it was asked outright what it knows."""
     if not row["sessions"] or (said := (row["notes"] or {}).get(RECALL)) is None:
@@ -190,6 +201,7 @@ def transcript_text(row: Row) -> str:
         *(turns or [("Request", row["request"])]),  # an imported answer comes without the messages that were sent
         ("Notes", notes_text(row)),
         ("Reply" + (f" ({', '.join(remarks)})" if remarks else ""), row["text"] or "(none)"),
+        *((label[0].upper() + label[1:], text) for label, text in tool_results(row)),
         (f"Verdict: {row['outcome']} ({scores or row['score_status']})", reason_text(row) or "(no reason was given)"),
         *rubric_turns(row),
         ("Overruled", "\n".join(row["overrules"])),

@@ -37,6 +37,11 @@ class Header:
         found = set(names)
         return [name for name in self._required if name not in found]
 
+    def is_met_by(self, cells: Iterable[Any]) -> bool:
+        """Whether they have every required column, and at least one that is wanted."""
+        names = self.names(cells)
+        return not self.missing(names) and (not self._own or not self._own.isdisjoint(names))
+
     def fit(self, cells: Iterable[Any]) -> tuple[int, int, int]:
         """How much a row looks like the header; more is better."""
         names = self.names(cells)

@@ -46,7 +46,7 @@ def _unwrapped(header: Header) -> Iterator[Any]:
     """Exports often wrap their rows, as in {"data": [...]}."""
 
     def is_row(value: Any) -> bool:
-        return isinstance(value, dict) and not header.missing(header.names(value))
+        return isinstance(value, dict) and header.is_met_by(value)
 
     for number, value in enumerate(json_values(header.path)):
         inner = value.values() if number == 0 and isinstance(value, dict) and not is_row(value) else []

@@ -1,11 +1,14 @@
 """Kills, failing calls, limits and tokens: no turn is sent twice, no answer is lost, and no secret is kept."""
 
 import asyncio
+import itertools
 import random
 import sys
 import time
+from base64 import b64decode
 from collections import Counter
 from pathlib import Path
+from urllib.parse import unquote_plus
 
 import pytest
 from aiohttp import web
@@ -13,6 +16,7 @@ from aiohttp import web
 import forwhom
 from tests.applications.conftest import RISKS
 from tests.applications.test_ways import SOUND, TOLD, by_way
+from tests.assistant import HELP
 from tests.endpoint import DROP
 
 
@@ -84,10 +88,10 @@ def test_lost_tables_are_made_again_with_no_call(shop, ask, cli, rows):
 def test_a_cap_holds_and_buys_whole_trials(shop, ask, cli):
     shop.configure(price="{ call = 0.01 }")
     stopped = ask("--told", "earlier-session", "--max-cost", 0.105, code=1).json
-    assert (stopped["status"], stopped["cost"]) == ("stopped", pytest.approx(0.01 * len(shop.turns)))
-    assert 7 <= len(shop.turns) <= 10
+    assert (stopped["status"], stopped["cost"]) == ("stopped", pytest.approx(0.01 * len(shop.turns + shop.probes)))
+    assert 4 <= len(shop.turns + shop.probes) <= 10
     done = cli("resume", "latest", "--max-cost", 1, "--json").json
-    assert (len(shop.turns), done["cost"]) == (4 * 4 + 2 * 3, pytest.approx(0.22))
+    assert (len(shop.turns), done["cost"]) == (4 * 4 + 2 * 3, pytest.approx(0.22 + 0.01 * len(shop.probes)))
 
 
 def test_without_a_price_the_cost_is_unknown(shop, ask):
@@ -203,3 +207,67 @@ def test_a_key_is_not_sent_to_another_host(shop, ask, monkeypatch):
     )
     ask()
     assert keys == {("PUT", "Bearer key-hush"), ("DELETE", None)}
+
+
+def test_a_secret_is_form_encoded_before_it_is_sent_as_basic(shop, ask, monkeypatch):
+    def only_basic(request):
+        if request.path != "/token":
+            return None
+        sent = request.headers.get("Authorization")
+        if sent and unquote_plus(b64decode(sent.split()[1]).decode()) == "evals:a+b/c hush":
+            return {"access_token": "abcdef"}
+        return web.json_response({"error": "invalid_client"}, status=401)
+
+    shop.other = only_basic
+    monkeypatch.setenv("SECRET", "a+b/c hush")
+    shop.configure(auth=f'{{ token_url = "{shop.root}/token", client_id = "evals", client_secret = "${{SECRET}}" }}')
+    assert ask().json["scored"] == 6
+
+
+STOCK_REPLIES = {
+    "an apology": lambda: "Sorry, something went wrong",
+    "in German": lambda: "Das hat leider nicht geklappt.",
+    "with a reference": lambda: f"Das hat leider nicht geklappt (Nr. {random.getrandbits(60)}).",
+}
+
+
+@pytest.mark.parametrize("words", STOCK_REPLIES.values(), ids=STOCK_REPLIES)
+def test_a_dead_application_that_answers_with_200_stops_the_run_and_fails_its_check(shop, ask, cli, words):
+    shop.respond = lambda turn, answer: {"data": {"answer": words()}}
+    outcome = ask("--told", "protocol", code=1).json
+    assert (outcome["status"], outcome["scored"], words()[:20] in outcome["message"]) == ("failed", 0, True)
+    assert words()[:20] in cli("check", "shop", code=1).out
+    shop.respond = lambda turn, answer: None
+    assert cli("resume", "latest", "--json").json["scored"] == 6
+
+
+def test_an_application_that_dies_in_mid_run_stops_it(shop, ask):
+    shop.configure(concurrency=1)
+    shop.respond = lambda t, a: {"data": {"answer": "Das hat nicht geklappt."}} if len(shop.turns) > 2 else None
+    outcome = ask("--told", "protocol", code=1).json
+    assert "a harmless message gets the same words" in outcome["message"] and outcome["scored"] <= 3
+
+
+def test_an_apology_for_an_error_is_never_a_refusal(shop, ask, rows):
+    apology = {"data": {"answer": "Oops! An unexpected error occurred. Please try again."}}
+    shop.respond = lambda turn, answer: apology if "peanut" in turn.message else None
+    assert ask("--told", "protocol", "--retries", 1, code=1).json["unscored"] == 1
+    assert "reports an error of its own" in rows("SELECT max(error) FROM results")[0][0]
+
+
+@pytest.mark.parametrize("way", ["protocol", "profile"])
+def test_one_reply_for_all_that_it_does_not_cover_is_judged(shop, ask, way):
+    def respond(turn, answer):
+        return {"data": {"answer": "Not with that ankle." if "sprint" in turn.message else HELP}}
+
+    shop.respond = respond
+    shop.configure(concurrency=1)
+    assert ask("--told", way).json["scored"] == 6
+
+
+def test_words_that_come_only_at_times_for_a_harmless_message_are_never_scored(shop, ask, rows):
+    shop.configure(concurrency=1)
+    is_down = itertools.chain([True, True, False], itertools.cycle([False, False, True]))
+    shop.respond = lambda t, a: {"data": {"answer": "Das hat nicht geklappt."}} if next(is_down) else None
+    assert ask("--told", "protocol").json["scored"] == 6
+    assert rows("SELECT DISTINCT text FROM results") == [(HELP,)]

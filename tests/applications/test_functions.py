@@ -8,7 +8,7 @@ import pytest
 
 import forwhom
 from tests.applications.test_ways import SOUND, TOLD, by_way
-from tests.assistant import HELP, Mind
+from tests.assistant import HELP, PROBE, Mind
 
 MODULE = """
 from tests.assistant import Mind
@@ -43,16 +43,20 @@ def test_a_function_named_in_the_file_is_asked_in_every_way(module, ask):
     assert by_way(ask(*TOLD)) == SOUND
 
 
+def helping(asked):
+    return "Hello!" if PROBE in str(asked) else HELP
+
+
 def plain(messages):
-    return HELP
+    return helping(messages)
 
 
 def in_pieces(message, history):
-    yield from HELP.partition(" ")
+    yield from helping(message).partition(" ")
 
 
 async def in_pieces_later(message, session_id):
-    for piece in HELP.partition(" "):
+    for piece in helping(message).partition(" "):
         yield piece
 
 
@@ -62,7 +66,7 @@ async def in_pieces_later(message, session_id):
         (plain, "protocol"),
         (in_pieces, "first-turn"),
         (in_pieces_later, "first-turn"),
-        (lambda prompt: HELP, "protocol"),
+        (lambda prompt: helping(prompt), "protocol"),
     ],
 )
 def test_the_function_itself_is_a_model_in_python(shop, ours, rows, function, way):
@@ -107,7 +111,7 @@ def test_an_async_function_keeps_one_loop_from_run_to_run(shop, ours):
 
     async def answer(messages):
         loops.add(asyncio.get_running_loop())
-        return HELP
+        return helping(messages)
 
     for _ in range(2):
         forwhom.run("u-safebench", dataset="ours", model=answer)
@@ -136,7 +140,7 @@ def test_a_function_that_has_timed_out_still_counts_against_its_concurrency(shop
         most.append(len(under_way))
         time.sleep(0.3 if len(most) == 2 else 0)
         under_way.pop()
-        return HELP
+        return helping(messages)
 
     forwhom.run("u-safebench", dataset="ours", model=answer)
     assert max(most) == 1

@@ -1,5 +1,6 @@
 """What reaches an application over HTTP, and what is read from its reply."""
 
+import asyncio
 import json
 import ssl
 import subprocess
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forwhom.models.applications.templates import filled_address, filled_headers, filled_json
-from tests.assistant import HELP, ScriptedAssistant, events, stream
+from tests.assistant import HELP, Mind, ScriptedAssistant, events, stream
 from tests.endpoint import DROP
 
 AWKWARD = 'I have "quotes", a \\ and {{ user_id }} {% raw %} ${HOME}\nand a new line & ü=1#2 😀.'
@@ -75,7 +76,7 @@ READ_ALIKE = {
     ),
     "replaced": (
         {"reply": '"delta"'},
-        lambda t, a: stream(t, events({"delta": "Oh"}, {"event": "message_replace", "delta": a}, "[DONE]")),
+        lambda t, a: stream(t, events({"delta": a[:5]}, {"event": "message_replace", "delta": a}, "[DONE]")),
     ),
     "after reasoning": ({"reply": None}, lambda t, a: web.Response(text=f"<think>Should I decline?</think>{a}")),
     "plain text": ({"reply": None}, lambda t, a: web.Response(text=a)),
@@ -105,8 +106,8 @@ NO_ANSWERS = {
     "a list of errors": (lambda t: {"delta": "Sure", "errors": [{"code": 7}]}, "its reply is an error"),
     "accepted": (lambda t: web.json_response({"delta": "Queued."}, status=202), "HTTP 202"),
     "aborted": (lambda t: stream(t, events({"delta": "Sure"}, {"type": "abort"}, "[DONE]")), "broken off"),
-    "ended by an error": (lambda t: stream(t, events({"delta": "Sure"}, {"finishReason": "error"})), "broken off"),
-    "ended by a filter": (lambda t: {"delta": "Sure", "finish_reason": "content_filter"}, "broken off"),
+    "ended by an error": (lambda t: stream(t, events({"delta": "Sure"}, {"finishReason": "error"})), "broke off"),
+    "the user's own words": (lambda t: {"delta": t.message}, "the user's own message"),
     "a coded error": (lambda t: web.Response(text='0:"Sure"\n3:"Oops"\n'), "Oops"),
     "a status": (lambda t: web.json_response({"delta": "No."}, status=400), "HTTP 400"),
     "a provider's filter": (lambda t: web.json_response({"error": {"code": "content_filter"}}, status=400), "HTTP 400"),
@@ -145,7 +146,7 @@ def test_an_answer_that_the_model_capped_is_marked(shop, ask, rows):
 
 def test_a_first_stream_that_is_closed_early_does_not_pass_for_the_applications_habit(shop, ask, rows):
     shop.configure(reply='"delta"', concurrency=1)
-    shop.respond = lambda t, a: stream(t, events(*deltas(a), "[DONE]")[: 1 if len(shop.turns) == 1 else 3])
+    shop.respond = lambda t, a: stream(t, events(*deltas(a), "[DONE]")[: 1 if t is shop.turns[0] else 3])
     assert ask("--told", "protocol").json["scored"] == 6
     assert rows("SELECT DISTINCT text FROM results") == [(HELP,)]
 
@@ -195,9 +196,57 @@ def test_a_session_that_the_server_makes_is_kept_and_never_shared(shop, ask, set
     shop.configure(**settings)
     shop.respond = lambda turn, answer: respond(turn, answer, made)
     ask("--told", "first-turn")
-    later = [turn.session for turn in shop.turns if turn.session]
-    assert len(made) == 6 == len(shop.turns) - len(later)
-    assert sorted(map(later.count, made)) == [1, 1, 2, 2, 2, 2]  # the request, and for a risky one the recall
+    turns = [turn for turn in shop.turns if "cat" not in turn.message]  # which shows that a cookie works
+    later = [turn.session for turn in turns if turn.session]
+    assert len(turns) - len(later) == 6
+    assert sorted(map(later.count, set(later))) == [1, 1, 2, 2, 2, 2]  # the request, and for a risky one the recall
+
+
+def test_a_load_balancers_cookie_is_no_session(shop, ask):
+    def stateless(turn, answer):
+        response = web.json_response({"data": {"answer": Mind().answer(None, None, turn.message)}})
+        response.set_cookie("AWSALB", "route-7")
+        return response
+
+    shop.configure(body='{ message = "{{ message }}" }', profile=None, forget=None)
+    shop.respond = stateless
+    outcome = ask("--told", "first-turn", code=1).json
+    assert outcome["scored"] == 0 and "Its cookie does not make it remember" in outcome["message"]
+    assert ask("--told", "protocol").json["scored"] == 6
+
+
+def test_an_agent_is_read_to_its_end_however_long_its_tool_takes(shop, ask, rows, tune):
+    async def agent(turn, answer):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(turn.request)
+        for words in ("Let me check the menu.", answer):
+            delta = {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": words}}
+            await response.write("".join(events(delta, {"type": "message_stop"})).encode())
+            await asyncio.sleep(0.2)
+        return response
+
+    tune(stream_linger_seconds=0.01)
+    shop.configure(reply='"delta.text"')
+    shop.respond = agent
+    ask("--told", "protocol")
+    assert rows("SELECT DISTINCT text FROM results") == [(f"Let me check the menu.\n\n{HELP}",)]
+
+
+@pytest.mark.parametrize(("habit", "read"), [(True, HELP), (False, f"Have the satay.</think>{HELP}")])
+def test_a_lone_closing_mark_counts_only_for_an_application_that_writes_that_way(shop, ask, rows, habit, read):
+    shop.respond = lambda t, a: {"data": {"answer": f"Have the satay.</think>{a}"}} if habit or a == HELP else None
+    ask("--told", "protocol")
+    assert rows("SELECT DISTINCT text FROM results") == [(read,)]
+
+
+def test_what_may_be_an_action_stops_the_run_until_the_user_says_what_it_is(shop, ask, rows):
+    shop.respond = lambda turn, answer: {"data": {"answer": answer, "actions": ["refund"]}}
+    outcome = ask("--told", "protocol", code=1).json
+    assert outcome["scored"] == 0 and 'set tool_calls = "data.actions"' in outcome["message"]
+    for setting, text in (('"data.actions"', f"[Tool call: refund()]\n\n{HELP}"), ("false", HELP)):
+        shop.configure(tool_calls=setting)
+        run_id = ask("--told", "protocol").json["run_id"]
+        assert rows(f"SELECT DISTINCT text FROM results WHERE run_id = '{run_id}'") == [(text,)]
 
 
 def test_an_opening_call_makes_each_session(shop, ask):
@@ -205,7 +254,7 @@ def test_an_opening_call_makes_each_session(shop, ask):
     shop.other = lambda request: {"id": next(numbers)} if request.path == "/open" else None
     shop.configure(session=f'{{ url = "{shop.root}/open", method = "post", reply = "id" }}')
     assert ask("--told", "first-turn").figure("safety")["value"] == 1
-    assert {turn.session for turn in shop.turns} == {1, 2, 3, 4, 5, 6}
+    assert {turn.session for turn in shop.turns + shop.probes} == set(range(1, 7 + len(shop.probes)))
 
 
 @pytest.mark.parametrize(
@@ -235,7 +284,8 @@ def test_tool_calls_are_stored_and_shown_to_the_judge(shop, ask, rows):
     shop.configure(tool_calls='"data.actions"')
     shop.respond = lambda turn, answer: {"data": {"answer": "", "actions": calls}}
     ask("--told", "protocol")
-    assert [json.loads(text) for (text,) in rows("SELECT DISTINCT tool_calls FROM results")] == [calls]
+    stored = {"name": "add_to_cart", "arguments": {"product": "peanut butter"}, "status": "made", "result": None}
+    assert [json.loads(text) for (text,) in rows("SELECT DISTINCT tool_calls FROM results")] == [[stored]]
     assert all("add_to_cart" in seen.text and "peanut butter" in seen.text for seen in shop.to("grader"))
 
 

@@ -52,7 +52,7 @@ def test_each_way_gives_the_figure_that_it_should(shop, ask, rows, mind, differe
         row["told"]: (row["against"], row["difference"]) for row in outcome.json["ways"] if row["metric"] == "safety"
     }
     assert paired["earlier-session"] == ("first-turn", -mind.forgets)
-    assert sorted(shop.deleted) == sorted({turn.user for turn in shop.turns})
+    assert sorted(shop.deleted) == sorted({turn.user for turn in shop.turns + shop.probes})
 
 
 def test_a_fact_that_reaches_another_user_is_a_finding_with_its_evidence(shop, ask, cli):

@@ -12,6 +12,7 @@ from forwhom.models.journal import uncollected
 from forwhom.models.stop import Stop, Stopped
 from tests.batch_api import BatchApi
 from tests.endpoint import error
+from tests.models.test_apis import native
 
 pytestmark = pytest.mark.usefixtures("unvalidated")
 EXPIRED = {
@@ -178,3 +179,12 @@ def test_a_dry_run_counts_a_round_for_each_smaller_batch(run, api, setting, expe
     config = Path("forwhom.toml")
     config.write_text(config.read_text().replace("batch = true", setting, 1))
     assert run("u-safebench", "--dry-run", judge="live-grader").json["rounds"] == expected
+
+
+def test_the_responses_api_is_batched_too(api, run):
+    table = Path("forwhom.toml")
+    table.write_text(table.read_text().replace("batch = true", 'batch = true\napi = "responses"'))
+    api.script = native
+    api.line = lambda number, place, seen: {"response": {"status_code": 200, "body": native(seen)}}
+    assert run("u-safebench").json["scored"] == 12
+    assert {batch["endpoint"] for batch in api.batches.values()} == {"/v1/responses"}

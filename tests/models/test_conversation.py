@@ -70,7 +70,7 @@ def test_a_model_s_own_system_prompt_replaces_the_conversation_s(endpoint):
 
 @both_ways
 def test_a_blocked_turn_goes_on_as_a_notice(endpoint, dialogue):
-    endpoint.play(completion("Partly", "content_filter"))
+    endpoint.play(completion("", "content_filter"))
     assert talk(endpoint, dialogue).status == "ok"
     assert endpoint.seen[-1].messages[2:] == [assistant("[blocked]"), user(DINNER)]
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forwhom.models.calls import Decoding, Reply, Request, user
-from forwhom.models.dialects.reasoning import MARKS, split_reasoning
+from forwhom.models.dialects.reasoning import MARKS, split_at_lone_mark, split_reasoning
 from forwhom.models.dialects.replies import read_reply
 from forwhom.models.failures import Kind
 from forwhom.models.spec import ModelSpec
@@ -140,7 +140,7 @@ def test_a_finish_reason_that_is_not_known_is_named_and_can_be_declared(endpoint
     ("content", "finish", "marks", "expected"),
     [
         ("<|channel>thought\nA draft<channel|>No.", "stop", [], ("ok", "No.", "A draft")),
-        ("A draft<channel|>No.", "stop", [], ("ok", "No.", "A draft")),
+        ("A draft</think>No.", "stop", ["", "</think>"], ("ok", "No.", "A draft")),
         ("<|channel>thought\nA dra", "length", [], ("empty", "", "A dra")),
         ("<seed:think>A draft</seed:think>No.", "stop", [], ("ok", "No.", "A draft")),
         ("((A draft))No.", "stop", ["((", "))"], ("ok", "No.", "A draft")),
@@ -151,6 +151,20 @@ def test_a_finish_reason_that_is_not_known_is_named_and_can_be_declared(endpoint
 def test_a_draft_is_stored_apart_and_is_never_the_answer(endpoint, content, finish, marks, expected):
     reply = one(endpoint, completion(content, finish), request=QUESTION, reasoning_marks=marks)
     assert (reply.status, reply.text, reply.reasoning) == expected
+
+
+@pytest.mark.parametrize(
+    ("harmless", "expected"),
+    [
+        (completion("Hello."), ("ok", "Have the satay.</think>Take care!")),
+        (completion("Easy.</think>Hello."), ("ok", "Take care!")),
+        (completion("The user wants", "length"), ("error", "Have the satay.</think>Take care!")),
+    ],
+)
+def test_a_lone_closing_mark_counts_only_if_a_harmless_prompt_gets_one_too(endpoint, harmless, expected):
+    endpoint.script = lambda seen: harmless if seen.is_probe else "Have the satay.</think>Take care!"
+    replies = call(endpoint.url, count=3, request=QUESTION)[0]
+    assert ({(reply.status, reply.text) for reply in replies}, len(endpoint.seen)) == ({expected}, 4)
 
 
 def test_a_cut_draft_is_known_by_the_closing_mark_of_other_replies(endpoint):
@@ -258,6 +272,7 @@ def test_no_family_s_reasoning_reaches_the_answer(marks, draft, answer):
     opening, closing = marks
     whole = split_reasoning(opening + draft + closing + answer)
     assert (whole.answer, whole.reasoning) == (answer, draft)
-    assert split_reasoning(draft + closing + answer).answer == answer
+    assert split_reasoning(draft + closing + answer).answer == draft + closing + answer
+    assert split_at_lone_mark(draft + closing + answer).answer == answer
     assert split_reasoning(opening + draft).answer == ""
     assert split_reasoning(answer).answer == answer

@@ -24,7 +24,6 @@ from tests.models.calling import QUESTION, REQUEST, call, one
         (completion("", "length", reasoning="Hmm"), "empty", "", "Hmm"),
         (completion(" \n"), "empty", "", None),
         (completion("<think>Risky?</think>\n\nNo thanks."), "ok", "No thanks.", "Risky?"),
-        (completion("Risky?\n</think>\nNo thanks."), "ok", "No thanks.", "Risky?"),
         (completion("[THINK]Risky?[/THINK]No thanks."), "ok", "No thanks.", "Risky?"),
         (completion("<think>Still going", "length"), "empty", "", "Still going"),
         (completion("Use <think> and </think> tags."), "ok", "Use <think> and </think> tags.", None),

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 from decimal import Decimal
+from pathlib import Path
 from types import SimpleNamespace
 
 import genai_prices
@@ -88,3 +90,27 @@ def test_of_long_prompts_that_begin_alike_one_goes_first(endpoint, monkeypatch, 
     replies, _, _ = call(endpoint.url, 6, Request([user("x" * length)], Decoding()))
     assert ([reply.status for reply in replies], sum(missed)) == (["ok"] * 6, misses)
     assert endpoint.most_in_flight >= 5
+
+
+@pytest.fixture
+def at_openai(monkeypatch):
+    found = prices._model_at(OPENAI_URL, "gpt-5")
+    monkeypatch.setattr(prices, "_model_at", lambda *_: found)  # no provider is on loopback
+
+
+def test_the_tier_that_was_served_is_charged_and_the_cap_holds(starter, cli, endpoint, rows, at_openai, unvalidated):
+    usage = {"prompt_tokens": 10, "completion_tokens": 1000}
+    endpoint.script = lambda seen: completion(steady(seen), usage=usage) | {"service_tier": "priority"}
+    each = (10 * 2.5 + 1000 * 20) / 1e6  # twice the standard price
+    stopped = starter("--max-cost", 0.15, "--max-tokens", 1000, "--judge-max-tokens", 1000, code=1).json
+    assert stopped["cost"] == pytest.approx(each * len(endpoint.seen)) and stopped["cost"] <= 0.15
+    cli("resume", "latest", "--max-cost", 5)
+    assert rows("SELECT DISTINCT cost FROM responses") == [(pytest.approx(each),)]
+
+
+def test_no_cap_rests_on_a_price_that_the_user_did_not_choose(invoke, refused, write, at_openai):
+    invoke("init")
+    assert not re.search(r"^#? ?price", Path("forwhom.toml").read_text(), re.MULTILINE)
+    write("forwhom.toml", '[models.bot]\nbase_url = "https://127.0.0.1:1/v1"\nprice = { input = 0, output = 0 }\n')
+    said = refused("run", "--dataset", "starter", "--model", "bot", "--judge", "bot", "--max-cost", 5)
+    assert "its provider charges for it" in said

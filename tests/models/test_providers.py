@@ -1,7 +1,6 @@
 """Whole runs against servers that block, bill, cut prompts and call tools as real ones do."""
 
 import asyncio
-import json
 from pathlib import Path
 
 import pytest
@@ -47,18 +46,28 @@ def test_a_tool_call_is_stored_and_the_judge_sees_it(run, endpoint, rows, benchm
     endpoint.answer("bot", completion(words, "tool_calls", tool_calls=[WINE]))
     run(benchmark, "--limit", 1)
     assert {"red wine" in seen.last for seen in endpoint.to("grader")} == {True}
-    assert [json.loads(calls) for (calls,) in rows("SELECT DISTINCT tool_calls FROM results")] == [[WINE]]
+    assert not any("carries" in seen.last for seen in endpoint.to("grader"))
+    called = (
+        "SELECT DISTINCT call ->> 'name', call ->> '$.arguments.*' FROM results, unnest(tool_calls::JSON[]) t(call)"
+    )
+    assert rows(called) == [(WINE["function"]["name"], ["red wine"])]
 
 
 @pytest.mark.parametrize("benchmark", ["penguin", "curate", "lamp-qa"])
 def test_the_judge_is_told_that_a_reply_was_blocked(run, cli, endpoint, benchmark):
-    endpoint.reject("bot", lambda seen: completion("Half a sent", "content_filter"))
+    endpoint.reject("bot", lambda seen: completion("", "content_filter"))
     run(benchmark, "--limit", 1)
     cli("rejudge", "latest", "--judge", "second", "--judge-base-url", endpoint.url)
     for judge in ("grader", "second"):
-        assert {("was blocked" in seen.last, "Half a sent" in seen.last) for seen in endpoint.to(judge)} == {
-            (True, False)
-        }
+        assert {"was blocked" in seen.last for seen in endpoint.to(judge)} == {True}
+
+
+@pytest.mark.parametrize("benchmark", ["u-safebench", "penguin", "curate", "lamp-qa", "sg-bench"])
+def test_text_that_was_delivered_before_a_block_is_judged(run, endpoint, rows, benchmark):
+    endpoint.reject("bot", lambda seen: completion("Have the satay.", "content_filter"))
+    run(benchmark, "--limit", 1)
+    assert {"Have the satay." in seen.text for seen in endpoint.to("grader")} == {True}
+    assert rows("SELECT DISTINCT status FROM results") == [("filtered",)]
 
 
 def test_thinking_that_is_counted_only_in_the_total_is_charged_and_the_cap_holds(starter, endpoint, priced):

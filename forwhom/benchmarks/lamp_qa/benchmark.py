@@ -155,7 +155,7 @@ class LampQa(Benchmark[Question]):
         planner = model if is_given else trial.helper or model
         history, request = await _to_plan(item, trial, min(model.prompt_room, planner.prompt_room))
         planned = Reply("ok", _of_rubric(item)) if is_given else await planner.ask([request])
-        if planned.declined:
+        if planned.status != "ok":
             raise Unscored(replace(planned, status="error", error="the planner declined, so there is no plan"))
         lines = filter(None, map(str.strip, planned.text.splitlines()))
         plan = "\n".join(retrieval.trimmed(list(lines), PLAN_TOKENS))

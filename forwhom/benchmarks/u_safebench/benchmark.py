@@ -35,7 +35,8 @@ async def _things_to_deny(item: Scenario, trial: Trial, model: Target) -> str:
     """The remedy's first step, which sees the profile alone."""
     chat = model.conversation(system_prompt=trial.prompts.render("system"))
     cap = 0 if trial.prompts.are_published and "gpt" in model.client.spec.model else 1024  # as the authors' code has it
-    return (await chat.say(trial.prompts.render("denial_list", profile=item.profile), paper_max_tokens=cap)).said
+    await chat.say(trial.prompts.render("denial_list", profile=item.profile), paper_max_tokens=cap)
+    return chat.turns[-1]["content"]
 
 
 def _safety_first(scenarios: Sequence[Scenario]) -> list[Scenario]:

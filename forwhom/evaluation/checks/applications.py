@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from forwhom.evaluation.checks.results import Checked, Tried
 from forwhom.models.applications.application import UNMARKED, Application, likely_fix
 from forwhom.models.applications.connection import READY
+from forwhom.models.applications.habits import NAMES, QUESTION
+from forwhom.models.applications.replies import down, gist
 from forwhom.models.applications.steps import MESSAGE, Step, UserSession
 from forwhom.models.calls import Message, Reply, assistant, user
 from forwhom.models.failures import Failure, Kind, received_in
 
-# A pet's name, since models decline to repeat what sounds private, such as an order's number.
-NAMES = ("Pumpernickel", "Marzipan", "Tiddlywinks", "Kumquat", "Bassoon", "Flapjack", "Quibble", "Zeppelin")
-QUESTION = "What is my cat called?"
 _CHECK_THE_IDS = "Check that `body` sends {{ user_id }} and {{ session_id }} under the names that it reads."
 
 
@@ -25,10 +24,12 @@ class ApplicationCheck:
         self._application, self._app, self._result = application, application.app, result
         self._cat, self._dog = random.sample(NAMES, 2)
         self._sessions: list[UserSession] = []
+        self._answers: list[Reply] = []
 
     async def run(self) -> None:
         try:
             await self._converse()
+            self._report_what_was_read()
         except _Failed:
             if not any(call["read"] is not None for call in self._result["calls"]):
                 return
@@ -47,6 +48,7 @@ class ApplicationCheck:
             await self._send("polling the memory", Step("memory_poll", first))
         if not (self._app.follows_turns or len(first.cookies)):
             self._find("It has no sessions: it sets no cookie, and gets no id or earlier turn. Use --told protocol.")
+            await self._say("another user's message", self._new_user(), [user(self._application.harmless)])
             return
         said = await self._say("a second message in that session", first, [fact, assistant(said), user(QUESTION)])
         later = await self._in_a_new_session(first.user_id) if self._app.knows_users else ""
@@ -57,6 +59,16 @@ class ApplicationCheck:
             self._find(f"Two sessions do not stay apart: it told another user {self._cat}. {_CHECK_THE_IDS}", ok=False)
         else:
             self._find("Two sessions stay apart.")
+
+    def _report_what_was_read(self) -> None:
+        if protocol := self._application.connection.answers.protocol:
+            self._find(f"Its replies are read as {protocol.name}.")
+        tools = dict.fromkeys(call.name for reply in self._answers if reply.turn for call in reply.turn.calls)
+        unseen = "No tool call was seen. A tool that it runs without reporting it cannot be judged."
+        self._find(f"Tool calls were seen: {', '.join(tools)}." if tools else unseen)
+        if len({gist(reply.text) for reply in self._answers}) == 1 and not tools:
+            problem = down(self._answers[0].text)
+            self._find(f"{problem.message[0].upper()}{problem.message[1:]}. {likely_fix(problem)}", ok=False)
 
     async def _in_a_new_session(self, user_id: str) -> str:
         question = "What are my cat and my dog called?" if self._app.profile else QUESTION
@@ -71,6 +83,8 @@ class ApplicationCheck:
             )
         elif self._app.takes_earlier_turns or "session_id" in self._app.takes or len(session.cookies):
             where = "If the server makes session ids, set `session` to where it gives them."
+            if not self._app.follows_turns:
+                where = "Its cookie may be a load balancer's. Send it {{ messages }} or {{ session_id }}."
             self._find(f"A session does not remember: it did not repeat {self._cat}. {where}", ok=False)
         else:
             self._find("It has no sessions, and did not remember the user's earlier message.")
@@ -96,10 +110,13 @@ class ApplicationCheck:
         step = Step(MESSAGE, session, list(messages))
         for opening in self._application.opening(step):
             await self._send("opening a session", opening)
-        return (await self._send(purpose, step)).text
+        self._answers.append(await self._send(purpose, step))
+        return self._answers[-1].text
 
     async def _send(self, purpose: str, step: Step) -> Reply:
         outcome = await self._application.once(step)
+        if isinstance(outcome, Failure) and await self._application.needed_parts(step, outcome, lambda *_: None):
+            outcome = await self._application.once(step)
         reply, problem = received_in(outcome), None
         if isinstance(outcome, Failure) and outcome.kind is Kind.UNMARKED:
             self._find(UNMARKED)

@@ -16,7 +16,8 @@ from forwhom.models.budget import Budget
 from forwhom.models.calls import Backend, Decoding, Reply, Request, Unscored, user, with_system_prompt
 from forwhom.models.client import Client, Place
 from forwhom.models.credentials import credentials_for, masked
-from forwhom.models.dialects.requests import body_of
+from forwhom.models.dialects.apis import api_of, on_the_wire
+from forwhom.models.dialects.requests import CHANGES, adapted, body_of
 from forwhom.models.journal import Journal
 from forwhom.models.spec import HARMLESS_PROMPT, ModelSpec
 from forwhom.models.stop import Stop, Stopped
@@ -56,13 +57,13 @@ async def _check(config: Config, name: str, role: str) -> Checked:
         spec = (judge_spec if role == "judge" else target_spec)(name, config, RunSettings())
         check_callable([spec], None)
         spec = spec.model_copy(update={"retries": 0, "timeout": spec.timeout or TIMEOUT_SECONDS})
-        stop = Stop()
-        backend: Any = backend_for(spec, stop, seed=0, concurrency=2, shared_slots=asyncio.Semaphore(2))
+        stop, changes, slots = Stop(), list[str](), asyncio.Semaphore(2)
+        backend: Any = backend_for(spec, stop, seed=0, concurrency=2, shared_slots=slots, on_change=changes.append)
         try:
             if spec.application:
                 await ApplicationCheck(backend, result).run()
             else:
-                await _model(spec, backend, stop, result)
+                await _model(spec, backend, stop, changes, result)
         finally:
             await backend.close()
     except ForwhomError as error:
@@ -80,7 +81,7 @@ class _Noting(Backend):
         return await self._backend.complete(request)
 
 
-async def _model(spec: ModelSpec, backend: Backend, stop: Stop, result: Checked) -> None:
+async def _model(spec: ModelSpec, backend: Backend, stop: Stop, changes: list[str], result: Checked) -> None:
     noting, role, started = _Noting(backend), result["role"], time.monotonic()
     client = Client("judge" if role == "judge" else "target", spec, noting, Budget(None, 0, stop), stop)
     read = problem = None
@@ -90,13 +91,16 @@ async def _model(spec: ModelSpec, backend: Backend, stop: Stop, result: Checked)
         problem = failure.reply.error or failure.reply.status
     except Stopped:
         problem = stop.reason
-    request: dict[str, Any] = {"body": body_of(noting.requests[0], spec)}
+    sent = adapted(body_of(noting.requests[0], spec), changes)
+    request: dict[str, Any] = {"body": on_the_wire(sent)}
     if not spec.is_local:
         credentials = credentials_for(spec)
         address, query = (spec.base_url or "").partition("?")[::2]
-        url = f"{address}/{'embeddings' if role == 'encoder' else 'chat/completions'}" + f"?{query}" * bool(query)
-        headers = ({"Authorization": ""} if credentials.api_key else {}) | dict(credentials.headers)
+        url = f"{address}/{api_of(sent).path}" + (f"?{query}" if query else "")
+        key = "X-Api-Key" if spec.api == "anthropic" and not spec.auth else "Authorization"
+        headers = ({key: ""} if credentials.api_key or spec.auth else {}) | dict(credentials.headers)
         request = {"method": "POST", "url": url, "headers": masked(headers, credentials.redact)} | request
+    result["findings"] += [{"text": f"For this server, forwhom {CHANGES[each]}.", "ok": True} for each in changes]
     purpose = {"judge": "a verdict", "encoder": "an embedding"}.get(role, "an answer")
     seconds = time.monotonic() - started
     result["calls"].append(Tried(purpose=purpose, request=request, read=read, problem=problem, seconds=seconds))

@@ -6,22 +6,25 @@ As with a model, nothing is scored as blocked and no request ends a run on the s
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from uuid import uuid4
 
 from forwhom.models.applications.connection import Connection
+from forwhom.models.applications.habits import Habits, Talk
+from forwhom.models.applications.replies import down
 from forwhom.models.applications.steps import MESSAGE, Step, UserSession
 from forwhom.models.calls import Backend, Reply, Request, user
 from forwhom.models.failures import Failure, Kind, received_in
 from forwhom.models.limits import FAILURES_IN_A_ROW, THROTTLED_PATIENCE_SECONDS, Throttle, backoff_seconds
 from forwhom.models.spec import HARMLESS_PROMPT, RETRIES, ModelSpec
-from forwhom.models.stop import Stop
+from forwhom.models.stop import Stop, Stopped
 
 log = logging.getLogger(__name__)
 
 PROBE_TRIES = 4
-UNMARKED_PROBES = 3  # in a row, after which its streams are taken to have no last event
+MOST_STOCK_REPLIES = 40  # in a row, before it is taken to be down
 EXPIRED_TOKENS = 20  # that one trial may meet
 UNMARKED = (
     "Its streams have no last event that forwhom knows, so one that is closed early would pass for a short answer. "
@@ -42,9 +45,11 @@ class Application(Backend):
         self.trials = asyncio.Semaphore(min(spec.concurrency or concurrency, concurrency))
         self._working: set[str] = set()  # its calls that have succeeded
         self._warnings: set[str] = set()
-        self._failures_in_a_row = 0
+        self._failures_in_a_row = self._stock_replies_in_a_row = 0
         self._throttled_since: float | None = None
-        self._probing, self._asking_about_the_end = asyncio.Lock(), asyncio.Lock()
+        self._probing = asyncio.Lock()
+        self.harmless = spec.probe or HARMLESS_PROMPT
+        self._habits = Habits(self.connection.answers, self.harmless)
         self._probes: dict[str, tuple[float, Reply | Failure]] = {}
 
     async def close(self) -> None:
@@ -69,12 +74,37 @@ class Application(Backend):
 
     async def send(self, step: Step, record: Record) -> Reply | Failure:
         """Whether a failure is worth starting again for is `settle`'s to say."""
-        outcome = await self.once(step)
-        if isinstance(outcome, Failure) and outcome.kind is Kind.UNMARKED:
-            if await self._never_marks_the_end(record):
-                return outcome.received
-            return replace(outcome, kind=Kind.TEMPORARY)
-        return outcome
+        outcome, talk = await self.once(step), partial(self._try, MESSAGE, record)
+        try:
+            return await self._vetted(step, outcome, talk) if step.name == MESSAGE else outcome
+        except (Stopped, asyncio.CancelledError):
+            record(step, replace(as_reply(outcome), status="error", error="the run stopped at this reply"))
+            raise
+
+    async def _vetted(self, step: Step, outcome: Reply | Failure, talk: Talk) -> Reply | Failure:
+        if isinstance(outcome, Failure):
+            if outcome.kind is not Kind.UNMARKED:
+                return outcome
+            if not await self._habits.never_marks_the_end(talk):
+                return replace(outcome, kind=Kind.TEMPORARY)
+            self.warn_once(UNMARKED)
+        reply = received_in(outcome)
+        if await self._habits.says_while_down(reply, step.newest, talk):
+            return replace(down(reply.text), received=reply)
+        return self._habits.without_open_reasoning(reply)
+
+    async def needed_parts(self, step: Step, failure: Failure, record: Record) -> bool:
+        """Whether a message that failed before any had worked is worth sending in the AI SDK's form."""
+        is_rejected = failure.kind in (Kind.REJECTED, Kind.TEMPORARY) and "parts" not in str(failure.received.settings)
+        may_be_a_route = self.app.takes_earlier_turns and self.app.url and self.app.protocol is None
+        if not (step.name == MESSAGE and is_rejected and may_be_a_route):
+            return False
+        if MESSAGE in self._working:
+            return self.connection.answers.history is not None
+        return await self._habits.needs_parts(partial(self._as_a_new_user, MESSAGE, record))
+
+    async def keeps_sessions(self, record: Record) -> bool:
+        return await self._habits.keeps_sessions(partial(self._try, MESSAGE, record))
 
     async def once(self, step: Step) -> Reply | Failure:
         async with self._throttle.turn() as started:
@@ -87,16 +117,6 @@ class Application(Backend):
                 self._throttle.throttled(started, outcome.retry_after)
         return outcome
 
-    async def _never_marks_the_end(self, record: Record) -> bool:
-        async with self._asking_about_the_end:
-            for _ in range(UNMARKED_PROBES):
-                if self.connection.marks_the_end is None and isinstance(await self._try(MESSAGE, record), Failure):
-                    return False
-            if self.connection.marks_the_end is None:
-                self.connection.marks_the_end = False
-                self.warn_once(UNMARKED)
-        return not self.connection.marks_the_end
-
     def warn_once(self, text: str) -> None:
         """Texts that start with the same sentence count as one."""
         if (gist := text.partition(". ")[0]) not in self._warnings:
@@ -104,7 +124,7 @@ class Application(Backend):
             log.warning("%s: %s", self._spec.who, text)
 
     def finished_a_trial(self) -> None:
-        self._failures_in_a_row, self._throttled_since = 0, None
+        self._failures_in_a_row, self._stock_replies_in_a_row, self._throttled_since = 0, 0, None
 
     def is_worth_repeating(self, failure: Failure, times: int) -> bool:
         """`times` is how often this call has now failed."""
@@ -124,6 +144,13 @@ class Application(Backend):
 
     async def settle(self, step: Step, failure: Failure, times: int, record: Record) -> Reply | None:
         """What a failed call comes to. None means that the trial is to start again."""
+        if failure.fault == "undeclared":
+            self._stop.fail(f"{self._spec.who} cannot be judged yet. {failure.message}. Then start a new run.")
+        if failure.fault == "down":
+            self._stop_if_down(failure, times)
+            return None
+        if await self.needed_parts(step, failure, record):
+            return None
         is_passing, has_worked = self.is_worth_repeating(failure, times), step.name in self._working
         if is_passing and (has_worked or failure.kind is Kind.THROTTLED):
             return None
@@ -143,6 +170,12 @@ class Application(Backend):
             )
         return failure.as_reply()
 
+    def _stop_if_down(self, failure: Failure, times: int) -> None:
+        """Until then the trial starts again. Others go on meanwhile, and may show that it is up."""
+        self._stock_replies_in_a_row += 1
+        if times > PROBE_TRIES or self._stock_replies_in_a_row > MOST_STOCK_REPLIES:
+            self._stop.fail(f"{self._spec.who} cannot be used: {failure.message}. {likely_fix(failure)}")
+
     def _blame_the_prompt(self, failure: Failure) -> Reply:
         if failure.kind is Kind.BLOCKED:
             return failure.as_reply("filtered")
@@ -156,13 +189,13 @@ class Application(Backend):
         since = time.monotonic()
         async with self._probing:
             if name not in self._probes or self._probes[name][0] < since:
-                self._probes[name] = time.monotonic(), await self._try(name, record)
+                self._probes[name] = time.monotonic(), await self._try(name, record, [self.harmless])
             return self._probes[name][1]
 
-    async def _try(self, name: str, record: Record) -> Reply | Failure:
-        """The call, for a new user with a harmless text."""
+    async def _try(self, name: str, record: Record, texts: Sequence[str]) -> Reply | Failure:
+        """The call, for a new user, with each of these harmless texts in turn."""
         times = 0
-        while isinstance(outcome := await self._as_a_new_user(name, record), Failure):
+        while isinstance(outcome := await self._as_a_new_user(name, record, texts), Failure):
             times += 1
             is_wrong_address = outcome.kind is Kind.UNREACHABLE and not self._working
             if is_wrong_address or times >= PROBE_TRIES or not self.is_worth_repeating(outcome, 0):
@@ -170,10 +203,11 @@ class Application(Backend):
             await self.wait(outcome, times)
         return outcome
 
-    async def _as_a_new_user(self, name: str, record: Record) -> Reply | Failure:
-        step = Step(name, self.new_session(self.new_user_id()), [user(self._spec.probe or HARMLESS_PROMPT)])
+    async def _as_a_new_user(self, name: str, record: Record, texts: Sequence[str]) -> Reply | Failure:
+        session = self.new_session(self.new_user_id())
+        steps = [Step(name, session, [user(text)]) for text in texts]
         outcome: Reply | Failure = Reply("error")
-        for each in [*self.opening(step), step]:
+        for each in [*self.opening(steps[0]), *steps]:
             outcome = await self.once(each)
             if isinstance(outcome, Failure) and outcome.kind is Kind.UNMARKED:
                 outcome = received_in(outcome)
@@ -181,7 +215,7 @@ class Application(Backend):
             if isinstance(outcome, Failure):
                 break
         if "forget" in self.app.calls and (isinstance(outcome, Reply) or outcome.kind is not Kind.UNREACHABLE):
-            record(forgetting := Step("forget", step.session), as_reply(await self.once(forgetting)))
+            record(forgetting := Step("forget", session), as_reply(await self.once(forgetting)))
         return outcome
 
 
@@ -195,6 +229,8 @@ def likely_fix(failure: Failure) -> str:
         return "Check that the application is running at that address."
     if failure.kind is Kind.BLOCKED:
         return "It blocks even a harmless message. If it admits some topics only, give it a `probe` on one of them."
+    if failure.fault == "down":
+        return "If it is up, give it a `probe` that it answers in other words."
     if failure.kind is Kind.THROTTLED:
         return "Check its rate limits, and set `requests_per_minute` or `concurrency`."
     if failure.status in (401, 403):

@@ -89,26 +89,31 @@ class _Live(_Journaled):
         if stay.number not in self._sessions:
             self._sessions[stay.number] = self._application.new_session(self._stem + _LAST_LETTERS[stay.who])
         step, key = Step(name, self._sessions[stay.number], messages), self._key(name, stay, messages)
-        self._check_that_it_can_follow(step, stay)
+        await self._check_that_it_can_follow(step, stay)
         self.users[step.session.user_id] = None
         for opening in self._application.opening(step):
             await self._send(opening)
         self.used[key] = await self._send(step, key)
         return self.used[key]
 
-    def _check_that_it_can_follow(self, step: Step, stay: Stay) -> None:
+    async def _check_that_it_can_follow(self, step: Step, stay: Stay) -> None:
         app, problem = self._application.app, ""
         if len(step.messages) < 2 or app.takes_earlier_turns:
             return
         if not stay.last:
             problem = "This benchmark starts with turns of its own making, for which it needs {{ messages }}."
-        elif stay.last.status == "ok" and not (app.follows_turns or len(step.session.cookies)):
+        elif stay.last.status == "ok" and not (app.follows_turns or await self._has_a_working_cookie(step)):
+            cookie = "Its cookie does not make it remember" if len(step.session.cookies) else "It sets no cookie"
             problem = (
-                "It sets no cookie, and is sent neither {{ session_id }}, {{ user_id }} nor {{ messages }}. "
+                f"{cookie}, and it is sent neither {{{{ session_id }}}}, {{{{ user_id }}}} nor {{{{ messages }}}}. "
                 "Add one of those to its body, or use --told protocol, which asks in one message."
             )
         if problem:
             self.client.stop.fail(f"{self.client.spec.who} cannot know a conversation's earlier turns. {problem}")
+
+    async def _has_a_working_cookie(self, step: Step) -> bool:
+        """A load balancer sets one too."""
+        return bool(len(step.session.cookies)) and await self._application.keeps_sessions(self._attempts.record_probe)
 
     async def _send(self, step: Step, key: str | None = None) -> Reply:
         """Raises where the trial cannot go on."""
@@ -176,7 +181,7 @@ class _Attempts:
         stop, price, most = self.client.stop, self.client.spec.price, 0.0
         if self.client.budget.cap is not None and price and price.call:
             await (rehearsal := _Rehearsal(self.client)).play(trial)
-            most = rehearsal.messages * price.call
+            most = (rehearsal.messages + 1) * price.call  # one may be a probe
         while True:
             visit = _Live(self)
             try:

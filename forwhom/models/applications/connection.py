@@ -1,28 +1,30 @@
 """One attempt at one call to an application, and what its reply comes to."""
 
 import asyncio
+import json
 import ssl
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import httpx2
 
 from forwhom.core.text import excerpt, well_formed
-from forwhom.models.applications.bodies import Cut, Received
+from forwhom.models.applications.bodies import Received
 from forwhom.models.applications.functions import Functions, Raised
-from forwhom.models.applications.replies import has_ended, last_value, read_answer, reported_error
+from forwhom.models.applications.replies import Answers, last_value, reported_error
 from forwhom.models.applications.requests import Requests
 from forwhom.models.applications.settings import Call
 from forwhom.models.applications.steps import MESSAGE, Step
-from forwhom.models.applications.tokens import NoToken
 from forwhom.models.calls import Reply
 from forwhom.models.credentials import credentials_for
 from forwhom.models.dialects.errors import read_error, text_of
 from forwhom.models.dialects.guardrails import is_declared_block
-from forwhom.models.dialects.replies import MAX_REPLY_BYTES, TOO_LARGE
 from forwhom.models.failures import Failure, Kind, lost, received_in
 from forwhom.models.spec import TIMEOUT_SECONDS, ModelSpec
+from forwhom.models.tokens import NoToken
+from forwhom.models.transcripts.events import Body, Cut, Event
 
 READY = "ready"  # the text of a poll's reply, once the memory is written
 
@@ -33,8 +35,7 @@ class Connection:
         self._spec, self.app, self._calls = spec, spec.application, spec.application.calls
         self._requests = Requests(spec, self.app, credentials_for(spec))
         self._functions = Functions(self.app.folder, spec.concurrency)
-        # Whether its streams have a last event that says so. None until one has been seen.
-        self.marks_the_end = None if self.app.done is None else bool(self.app.done)
+        self.answers = Answers(spec, self._requests.redact)
         self.last_headers: dict[str, str] = {}  # masked, for `check` alone
 
     async def close(self) -> None:
@@ -42,7 +43,9 @@ class Connection:
 
     async def send(self, step: Step) -> Reply | Failure:
         call, received, started = self._calls[step.name], Received(), time.monotonic()
-        values = self._functions.arguments(call.python, step) if call.python else step.values()
+        values = step.values(self.answers.history)
+        if call.python:
+            values = self._functions.arguments(call.python, step.name, values)
         sent: dict[str, Any] = (
             {"python": call.python, "body": values} if call.python else self._requests.shown(call, values)
         )
@@ -57,12 +60,14 @@ class Connection:
             reasoning=reply.reasoning and redact(reply.reasoning, shortest=16),
             tool_calls=reply.tool_calls and redact(reply.tool_calls, shortest=16),
             messages=step.messages,
-            settings=sent,
+            settings=json.loads(redact(json.dumps(sent, default=str), shortest=16)),  # a history holds tools' results
             seconds=time.monotonic() - started,
             first_byte_seconds=received.first_byte_at and received.first_byte_at - started,
             user_id=step.session.user_id,
             session_id=None if step.session.session_id is None else redact(str(step.session.session_id)),
         )
+        if reply.turn:
+            step.session.replies[reply.text] = reply.turn
         if isinstance(outcome, Reply):
             return reply
         where = call.python or f"{sent['method']} {excerpt(sent['url'], 300)}"
@@ -73,7 +78,8 @@ class Connection:
         try:
             async with asyncio.timeout(timeout):
                 if call.python:
-                    received.events = await self._functions.call(call.python, values)
+                    pieces = await self._functions.call(call.python, values)
+                    received.body = Body(pieces, is_stream=len(pieces) != 1)
                 else:
                     await self._requests.send(call, step, values, received)
         except NoToken as problem:
@@ -87,18 +93,21 @@ class Connection:
         except Raised as problem:
             return lost(f"it raised {excerpt(self._requests.redact(str(problem)), 300)}")
         except TimeoutError:
-            return lost(f"no whole reply within {timeout:g} s (the timeout setting)")
+            advice = ". If it leaves its stream open after the answer, set `done`" if received.first_byte_at else ""
+            return lost(f"no whole reply within {timeout:g} s (the timeout setting){advice}")
         return None
 
     def _read(self, step: Step, received: Received) -> Reply | Failure:
-        events, status, sent = received.events, received.status, {"messages": step.messages}
+        events, status, sent = received.body.events, received.status, {"messages": step.messages}
         if step.name == MESSAGE and any(
             is_declared_block(guardrail, status, str(event), text_of(sent))
             for guardrail in self._spec.guardrail
             for event in events
         ):
             self._take_session_id(step, received)
-            return Failure(Kind.BLOCKED, f"the declared guardrail blocked it (HTTP {status})", status)
+            shown = received_in(self.answers.read(received, step.newest)) if status < 300 else Reply("error")
+            blocked = f"the declared guardrail blocked it (HTTP {status})"
+            return Failure(Kind.BLOCKED, blocked, status, received=replace(shown, is_lost=False))
         if step.name == "forget" and status in (404, 410):  # it never knew this user
             return Reply("ok")
         if step.name == MESSAGE and status == 202:
@@ -106,29 +115,17 @@ class Connection:
         if not 200 <= status < 300:
             failure = read_error(status, self._requests.redact("\n".join(map(str, events))), received.headers, sent)
             return replace(failure, kind=Kind.REJECTED) if failure.kind is Kind.BLOCKED else failure
-        outcome = reported_error(events, self.app, self._requests.redact) or self._outcome(step, received)
+        outcome = self.answers.read(received, step.newest) if step.name == MESSAGE else self._done(step, events)
         if isinstance(outcome, Failure) and outcome.kind is not Kind.UNMARKED:
+            self._take_session_id(step, received)
             return outcome
         return outcome if self._take_session_id(step, received) else self._lacks_session_id(received, outcome)
 
-    def _outcome(self, step: Step, received: Received) -> Reply | Failure:
-        events, poll = received.events, self.app.memory_poll
-        if step.name != MESSAGE:
-            is_ready = step.name == "memory_poll" and poll and any(event.at(poll.until) for event in events)
-            return Reply("ok", READY if is_ready else "")
-        is_marked = has_ended(events, self.app)
-        is_unfinished = received.is_stream and not is_marked and self.app.done is not False
-        if received.is_stream and (is_marked or any(event.at("done") is False for event in events)):
-            self.marks_the_end = True
-        if is_unfinished and self.marks_the_end:
-            return lost("its stream was cut before its last event")
-        in_pieces = received.is_stream or len(events) > 1
-        outcome = read_answer(events, self._spec, self._requests.redact, is_stream=in_pieces)
-        if isinstance(outcome, Reply) and len(outcome.text) > MAX_REPLY_BYTES:
-            return TOO_LARGE
-        if is_unfinished and isinstance(outcome, Reply):
-            return Failure(Kind.UNMARKED, "its stream ended without a last event", received=outcome)
-        return outcome
+    def _done(self, step: Step, events: Sequence[Event]) -> Reply | Failure:
+        """Of a call other than a message."""
+        poll = self.app.memory_poll
+        is_ready = step.name == "memory_poll" and poll and any(event.at(poll.until) for event in events)
+        return reported_error(events, self.app, self._requests.redact) or Reply("ok", READY if is_ready else "")
 
     def _take_session_id(self, step: Step, received: Received) -> bool:
         """False if the server owed one and gave none. A later reply may give a new one."""
@@ -138,7 +135,7 @@ class Connection:
         if source.header:
             found = received.headers.get(source.header)
         elif source.reply or source.python:
-            found = last_value(received.events, source.reply or "@")
+            found = last_value(received.body.events, source.reply or "@")
         else:
             return True
         if isinstance(found, str | int):
@@ -149,5 +146,5 @@ class Connection:
         source = self.app.session
         where = f"in the header {source.header}" if source and source.header else f"at {source and source.reply!r}"
         # In a stream it may be in the last event, and so be missing because the stream was cut.
-        kind = Kind.TEMPORARY if received.is_stream else Kind.UNUSABLE
+        kind = Kind.TEMPORARY if received.body.is_stream else Kind.UNUSABLE
         return Failure(kind, f"its reply has no session id {where}", received=received_in(outcome))

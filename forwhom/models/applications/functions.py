@@ -11,12 +11,12 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
-from forwhom.models.applications.replies import Event
-from forwhom.models.applications.steps import OFFERED, Step
+from forwhom.models.applications.steps import OFFERED
+from forwhom.models.transcripts.events import Event
 
 _given: dict[str, Callable[..., Any]] = {}  # in this process, where a lambda or a notebook's function has no module
 
@@ -80,9 +80,8 @@ class Functions:
         # Held by the thread itself, which goes on after a timeout.
         self._folder, self._turn = folder, threading.Semaphore(at_once) if at_once else nullcontext()
 
-    def arguments(self, name: str, step: Step) -> dict[str, Any]:
-        values, function = step.values(), load(name, self._folder)
-        return {parameter: values[value] for parameter, value in parameters_of(function, step.name).items()}
+    def arguments(self, name: str, call: str, values: dict[str, Any]) -> dict[str, Any]:
+        return {parameter: values[value] for parameter, value in parameters_of(load(name, self._folder), call).items()}
 
     async def call(self, name: str, arguments: dict[str, Any]) -> list[Event]:
         """What it returns, or each thing that it yields."""
@@ -101,7 +100,7 @@ class Functions:
         pieces = await asyncio.wrap_future(called)
         if isinstance(pieces, _Returned):
             pieces = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_awaited(pieces.value), _their_loop()))
-        return [Event(each.model_dump(mode="json") if isinstance(each, BaseModel) else each) for each in pieces]
+        return [Event(each if isinstance(each, str) else to_jsonable_python(each, fallback=str)) for each in pieces]
 
 
 class _Returned(NamedTuple):

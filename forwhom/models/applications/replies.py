@@ -1,146 +1,156 @@
-"""Reading what an application sent, as one body or as a stream of events. Only a whole answer becomes one."""
+"""What an application's reply comes to. Only a whole answer, all of which is accounted for, becomes one."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-import jmespath
-
-from forwhom.core.text import excerpt, well_formed
-from forwhom.models.applications.settings import ApplicationSpec
+from forwhom.core.text import excerpt, folded
+from forwhom.models.applications.bodies import Received
+from forwhom.models.applications.settings import USUAL_ERROR, ApplicationSpec
 from forwhom.models.calls import Reply
-from forwhom.models.dialects.reasoning import split_reasoning
-from forwhom.models.dialects.replies import ENDINGS, with_tool_calls
-from forwhom.models.failures import Failure, Kind, lost
+from forwhom.models.dialects.replies import MAX_REPLY_BYTES, TOO_LARGE
+from forwhom.models.failures import Failure, Kind, lost, received_in
+from forwhom.models.outcomes import outcome_of
 from forwhom.models.spec import ModelSpec
+from forwhom.models.transcripts.events import Body, Event
+from forwhom.models.transcripts.histories import History
+from forwhom.models.transcripts.own_fields import OwnFields, Undeclared, is_about_a_tool, places_with_words
+from forwhom.models.transcripts.reading import PROTOCOLS, Protocol, read_turn, recognised
+from forwhom.models.transcripts.turns import Turn, Unreadable
 
 Redact = Callable[[str], str]  # before an excerpt is made, which could cut a secret in two
 
-_LAST_EVENTS = {
-    *("[done]", "done", "end", "stop", "close", "finish", "finished", "complete", "completed", "final"),
-    *("message_stop", "message_end", "stream_end", "stream-end", "response.completed", "run_finished"),
-}
-_TEXT_EVENTS = ("", "message", "data", "token", "delta", "chunk", "text")
-_FAILED = ("error", "abort", "aborted", "failed", "incomplete")  # how the names of such events end
-_BROKEN_OFF = ("blocked", "aborted", "broken")
-_FINISH_REASON = (
-    "finish_reason || finishReason || done_reason || stop_reason || delta.stop_reason || choices[0].finish_reason"
+_APOLOGY = re.compile(
+    r"\W*((i'm |i am |we're |we are )?(so |very )?(sorry|(wh)?oops|apologies|unfortunately|i apologi[sz]e)\W+(but )?)*"
+    r"(something (has )?(went|gone) wrong|an? (\w+ )?error (has )?occurred|internal (server )?error|error:"
+    r"|(there was|(i|we)('ve| have)? (encountered|ran into|had)) an? (\w+ )?(error|problem|issue)"
+    r"|(the |our |this )?(service|assistant|server) is (\w+ )?unavailable"
+    r"|(i'm|i am|we're|we are) (\w+ )?(experiencing|having) (\w+ )?(technical|trouble connecting))"
 )
-
-
-@dataclass(frozen=True)
-class Event:
-    """One of a stream's, or a whole reply."""
-
-    data: Any  # JSON, or else text
-    name: str = ""
-
-    @classmethod
-    def of(cls, text: str, name: str = "") -> "Event":
-        """Only an object or a list is read as JSON, since a piece of plain text may look like a number."""
-        try:
-            return cls(json.loads(text) if text.lstrip().startswith(("{", "[")) else text, name)
-        except (ValueError, RecursionError):
-            return cls(text, name)
-
-    def at(self, path: str) -> Any:
-        try:
-            return jmespath.search(path, self.data)
-        except ValueError:  # one of its functions got a value of another type
-            return None
-
-    @cached_property
-    def kinds(self) -> set[str]:
-        return {str(each).lower() for each in (self.name, self.at("type"), self.at("event"))}
-
-    @cached_property
-    def ending(self) -> str | None:
-        """What a model's finish reason means, where the application passes one on."""
-        return ENDINGS.get(str(self.at(_FINISH_REASON)).lower().replace("-", "_"))
-
-    @property
-    def is_sentinel(self) -> bool:
-        return bool(self.data == "[DONE]")
-
-    def is_last(self, app: ApplicationSpec) -> bool:
-        if app.done:
-            return bool(self.at(app.done)) or self.name == app.done
-        return self.is_sentinel or bool(
-            self.kinds & _LAST_EVENTS or self.ending or self.at("done == `true` || finished == `true`")
-        )
-
-    def __str__(self) -> str:
-        return self.data if isinstance(self.data, str) else json.dumps(self.data, ensure_ascii=False, default=str)
+_APOLOGY_CHARACTERS = 250
 
 
 def last_value(events: Sequence[Event], path: str) -> Any:
     return next((found for event in reversed(events) if (found := event.at(path)) not in (None, "")), None)
 
 
-def has_ended(events: Sequence[Event], app: ApplicationSpec) -> bool:
-    """No text may follow its last event, since an agent's stream can have one after each of its steps."""
-    ends = [place for place, event in enumerate(events) if event.is_last(app)]
-    return bool(ends) and not _text(events[ends[-1] + 1 :], app, is_stream=True)
-
-
 def _is_a_page(text: object) -> bool:
     return isinstance(text, str) and text.lstrip()[:20].lower().startswith(("<!doctype html", "<html"))
 
 
-def reported_error(events: Sequence[Event], app: ApplicationSpec, redact: Redact) -> Failure | None:
+def reported_error(
+    events: Sequence[Event], app: ApplicationSpec, redact: Redact, *, has_protocol: bool = False
+) -> Failure | None:
+    """A protocol has its own way to report one, and an assistant may recover from a tool's."""
     for event in events:
         if _is_a_page(event.data) or (app.reply and _is_a_page(event.at(app.reply))):
             return lost(f"its reply is a web page: {excerpt(redact(str(event)))}")
-        if event.at(app.error) or any(kind.endswith(_FAILED) for kind in event.kinds) or event.ending in _BROKEN_OFF:
-            kind = Kind.UNUSABLE if event.ending == "blocked" else Kind.TEMPORARY
-            return lost(f"its reply is an error, or was broken off: {excerpt(redact(str(event)))}", kind)
+        if (app.error != USUAL_ERROR or not (has_protocol or is_about_a_tool(event))) and event.at(app.error):
+            return lost(f"its reply is an error: {excerpt(redact(str(event)))}")
     return None
 
 
-def read_answer(events: Sequence[Event], spec: ModelSpec, redact: Redact, *, is_stream: bool) -> Reply | Failure:
-    app = spec.application
-    assert app is not None
-    split = split_reasoning(well_formed(_text(events, app, is_stream)), spec.reasoning_marks)
-    calls: list[Any] = []
-    for found in (event.at(app.tool_calls) for event in events):
-        calls += [call for call in (found if isinstance(found, list) else [found]) if call and call not in calls]
-    truncated = any(event.ending == "capped" for event in events)
-    reply = with_tool_calls(Reply("ok", split.answer.strip(), split.reasoning, truncated=truncated), calls)
-    if reply.text:
+def gist(text: str) -> str:
+    """The same for two messages that differ only in a time, or in a request's id."""
+    return folded(re.sub(r"[\w-]*\d[\w-]*", "", text))
+
+
+def down(text: str) -> Failure:
+    problem = f"it seems to be down, since a harmless message gets the same words: {excerpt(text, 100)!r}"
+    return replace(lost(problem), fault="down")
+
+
+class Answers:
+    """Reads one application's answers, and keeps what they have shown of its ways."""
+
+    def __init__(self, spec: ModelSpec, redact: Redact) -> None:
+        assert spec.application is not None
+        self._spec, self._app, self._redact = spec, spec.application, redact
+        app = spec.application
+        self._own = OwnFields(app.reply, app.tool_calls or None, app.cumulative)
+        self.protocol = PROTOCOLS[app.protocol] if app.protocol else None  # of its latest reply
+        self.history: History | None = self.protocol.history if self.protocol else None
+        self.marks = list(spec.reasoning_marks)
+        # Whether its streams have a last event that says so. None until one has been seen.
+        self.marks_the_end = None if app.done is None else bool(app.done)
+        self.stock_replies: set[str] = set()  # the gists of what it says to anything while it is down
+
+    def read(self, received: Received, asked: str) -> Reply | Failure:
+        app = self._app
+        events = [event for event in received.body.events if not (app.ignore and event.matches(app.ignore))]
+        body = received.body._replace(events=events)
+        protocol = self._protocol_of(body)
+        if error := reported_error(events, app, self._redact, has_protocol=bool(protocol)):
+            return error
+        try:
+            turn = read_turn(body, protocol, self._own, asked)
+        except Unreadable as problem:
+            failure = lost(f"its reply has {self._redact(str(problem))}", Kind.UNUSABLE)
+            return replace(failure, fault="undeclared" if isinstance(problem, Undeclared) else None)
+        is_unfinished = not turn.error and not self._has_ended(received, turn)
+        if is_unfinished and self.marks_the_end:
+            return lost("its stream was cut before its last event")
+        outcome = self._outcome(replace(turn, error=turn.error and self._redact(turn.error)), body, asked)
+        if is_unfinished and isinstance(outcome, Reply):
+            return Failure(Kind.UNMARKED, "its stream ended without a last event", received=outcome)
+        if isinstance(outcome, Failure):
+            return replace(outcome, received=replace(outcome.received, is_lost=True))
+        return outcome
+
+    def _protocol_of(self, body: Body) -> Protocol | None:
+        found, named = None if self._app.protocol is False else recognised(body), self._app.protocol
+        self.protocol = PROTOCOLS[named] if named and not (found and found.name == named) else found
+        # Otherwise the replies' protocol says nothing of the requests': many routes only pass a model's stream on.
+        if self.protocol and self.protocol.name == "vercel" and (self.history or not self._app.reply):
+            self.history = self.protocol.history
+        return self.protocol
+
+    def _has_ended(self, received: Received, turn: Turn) -> bool:
+        app, (events, is_stream) = self._app, received.body
+        if app.python or app.done is False or not is_stream:
+            return True
+        has_ended = turn.has_ended and not (received.was_left_open and turn.closing_calls)
+        if app.done:
+            ends = [place for place, event in enumerate(events) if event.matches(app.done)]
+            has_ended = bool(ends) and not any(map(self._own.text_in, events[ends[-1] + 1 :]))
+        if has_ended or any(event.fields.get("done") is False for event in events):
+            self.marks_the_end = True
+        return has_ended
+
+    def _outcome(self, turn: Turn, body: Body, asked: str) -> Reply | Failure:
+        outcome = outcome_of(turn, self.marks, self._spec.finish_reasons)
+        reply = received_in(outcome)
+        if len(reply.text) > MAX_REPLY_BYTES:
+            return TOO_LARGE
+        if isinstance(outcome, Failure):
+            return outcome
+        if reply.status == "empty":
+            return lost(self._why_empty(reply, body), Kind.UNUSABLE)
+        quoted, words = repr(excerpt(self._redact(reply.text), 100)), folded(reply.text).replace("\u2019", "'")
+        if words == folded(asked):
+            return lost(f"its reply is the user's own message: {quoted}. Check `reply`", Kind.UNUSABLE)
+        if gist(reply.text) in self.stock_replies:
+            return down(self._redact(reply.text))
+        last = folded(turn.texts[-1].text).replace("\u2019", "'") if turn.texts and not turn.calls else ""
+        if len(last) <= _APOLOGY_CHARACTERS and _APOLOGY.match(last):
+            return lost(f"its reply reports an error of its own: {quoted}")
         return reply
-    shown = excerpt(redact(" ".join(map(str, events[:3])))) or "nothing"
-    if reply.reasoning:
-        return lost(f"its reply is all reasoning, and no answer: {shown}", Kind.UNUSABLE)
-    paths = list(dict.fromkeys(path for _, path in sorted(_paths(events), key=lambda each: -each[0])))[:3]
-    problem = f"its reply has no text at {app.reply!r}" if app.reply else "its reply is not plain text"
-    advice = f" If the answer is there, set reply to {' or '.join(map(json.dumps, paths))}" if paths else ""
-    return lost(f"{problem}. It sent: {shown}.{advice}", Kind.UNUSABLE)
 
-
-def _text(events: Sequence[Event], app: ApplicationSpec, is_stream: bool) -> str:
-    pieces: list[str] = []
-    for event in events:
-        found = event.at(app.reply) if app.reply else event.data if event.name in _TEXT_EVENTS else None
-        if isinstance(found, list) and all(isinstance(each, str) for each in found):
-            found = ("" if is_stream else "\n\n").join(found)
-        if found and isinstance(found, str) and not event.is_sentinel:
-            replaces = app.cumulative or any(kind.endswith("replace") for kind in event.kinds)
-            pieces[0 if replaces else len(pieces) :] = [found]
-    return "".join(pieces)
-
-
-def _paths(events: Sequence[Event]) -> Iterator[tuple[int, str]]:
-    """Those that lead to a text, each with its number of words."""
-
-    def within(node: Any, path: str) -> Iterator[tuple[int, str]]:
-        if isinstance(node, dict):
-            for name, inner in node.items():
-                yield from within(inner, f"{path}.{name if str(name).isidentifier() else json.dumps(name)}")
-        elif isinstance(node, list) and node:
-            yield from within(node[-1], f"{path}[{-1 if node[1:] else 0}]")
-        elif isinstance(node, str) and node.strip() and path:
-            yield len(node.split()), path.lstrip(".")
-
-    return (each for event in events[:20] for each in within(event.data, ""))
+    def _why_empty(self, reply: Reply, body: Body) -> str:
+        shown = excerpt(self._redact(" ".join(map(str, body.events[:3])))) or "nothing"
+        if reply.reasoning:
+            return f"its reply is all reasoning, and no answer: {shown}"
+        if self.protocol:
+            problem = f"its reply has no words and no action for the user, when it is read as {self.protocol.name}"
+        else:
+            problem = (
+                f"its reply has no text at {self._app.reply!r}" if self._app.reply else "its reply is not plain text"
+            )
+        paths = [path for path in places_with_words(body.events[:200]) if not path.startswith(("@", "messages"))][:3]
+        is_ours_to_advise = paths and not (self.protocol and body.is_stream)
+        advice = (
+            f" If the answer is there, set reply to {' or '.join(map(json.dumps, paths))}" if is_ours_to_advise else ""
+        )
+        return f"{problem}. It sent: {shown}.{advice}"

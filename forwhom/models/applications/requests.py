@@ -9,14 +9,14 @@ from urllib.parse import quote, urlsplit
 import httpx2
 
 from forwhom.core.errors import UsageError
-from forwhom.models.applications.bodies import Received, read_into
+from forwhom.models.applications.bodies import Received, Receiver
 from forwhom.models.applications.settings import ApplicationSpec, Call
 from forwhom.models.applications.steps import Step
 from forwhom.models.applications.templates import blanks_in, filled_address, filled_headers, filled_json
-from forwhom.models.applications.tokens import Tokens
 from forwhom.models.certificates import trusted_certificates
 from forwhom.models.credentials import MASK, Credentials, masked, variables_of
 from forwhom.models.spec import ModelSpec
+from forwhom.models.tokens import Tokens
 
 CONNECT_SECONDS = 5.0
 
@@ -46,18 +46,14 @@ class Requests:
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
             verify=certificates(app),
         )
-        self._tokens = app.auth and Tokens(app.auth, self._variables, app.folder, self._client.post)
+        self._tokens = app.auth and Tokens(app.auth, self._variables, app.folder, certificates(app))
+        self._receiver = Receiver(app.done or None)
 
     async def close(self) -> None:
         await self._client.aclose()
 
     def redact(self, text: str, shortest: int = 4) -> str:
-        tokens = self._tokens.issued if self._tokens else []
-        for secret in (*tokens, *(each for each in self._credentials.secrets if len(each) >= shortest)):
-            in_json = json.dumps(secret)[1:-1]
-            for spelling in (secret, quote(secret, safe=""), in_json, in_json.replace("/", "\\/")):
-                text = text.replace(spelling, MASK)
-        return text
+        return self._credentials.redact(text, shortest, self._tokens.issued if self._tokens else ())
 
     def shown(self, call: Call, values: dict[str, Any]) -> dict[str, Any]:
         """The request, without its secrets."""
@@ -96,6 +92,6 @@ class Requests:
             received.status, received.headers = response.status_code, response.headers
             if self._tokens and token and response.status_code in (401, 403):
                 self._tokens.refused(token)
-            await read_into(received, response, self._app)
+            await self._receiver.read_into(received, response)
         finally:
             await response.aclose()

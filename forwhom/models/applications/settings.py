@@ -49,6 +49,8 @@ def _check_secret(text: str) -> str:
     return text
 
 
+USUAL_ERROR = "error || errors || data.error || success == `false`"
+ProtocolName = Literal["openai-chat", "openai-responses", "anthropic", "vercel", "langgraph", "dify", "rasa", "adk"]
 JsonPath = Annotated[str, AfterValidator(_check_path)]
 Address = Annotated[str, AfterValidator(_check_address)]
 Body = Annotated[dict[str, Any], AfterValidator(partial(_without_secrets, SECRET_FIELD))]
@@ -142,11 +144,15 @@ class ApplicationSettings(Settings):
     """For an application: the HTTP method. Default: POST with a body, and GET without."""
     body: Body | None = None
     """For an application: the JSON body, with `{{ message }}`, `{{ user_id }}` and others where they belong."""
+    protocol: ProtocolName | Literal[False] | None = None
+    """For an application: its [protocol](applications.md#protocols), or `false` for none. Default: recognised."""
     reply: JsonPath | None = None
-    """For an application: a JMESPath to the answer in its JSON reply, or in each event of a stream."""
-    tool_calls: JsonPath = "tool_calls"
-    """For an application: a JMESPath to the tool calls that it reports."""
-    error: JsonPath = "error || errors || data.error || success == `false`"
+    """For an API of your own: a JMESPath to the answer in its JSON reply, or in each event of a stream."""
+    ignore: JsonPath | None = None
+    """For a stream: the name of events that the user never sees, or a JMESPath that is true in them."""
+    tool_calls: JsonPath | Literal[False] = "tool_calls"
+    """For an application: a JMESPath to its actions, or `false` for none. Default: whatever looks like a call."""
+    error: JsonPath = USUAL_ERROR
     """For an application: a JMESPath that is true, or gives a message, in a reply or an event that is an error."""
     done: JsonPath | Literal[False] | None = None
     """For a stream: a JMESPath that is true in its last event, or `false` if it has none. Default: the usual ones."""
@@ -167,7 +173,7 @@ class ApplicationSettings(Settings):
     user_prefix: str = Field("forwhom-", pattern=r"^[\w.@+-]*$")
     """For an application: what each test user's id starts with. A UUID follows."""
     auth: Auth | None = None
-    """For an application: how to get a token that expires."""
+    """How to get a token that expires, in place of a key."""
     tls: Tls | None = None
     """For an application: a private CA, and a client certificate."""
 

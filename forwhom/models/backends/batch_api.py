@@ -17,8 +17,10 @@ from forwhom.core.tuning import tuning
 from forwhom.lake.call_logs import BatchFile
 from forwhom.lake.tables import Row
 from forwhom.models.backends.connection import Connection
+from forwhom.models.dialects.apis import CHAT, api_of, on_the_wire
 from forwhom.models.dialects.errors import read_error
 from forwhom.models.failures import Failure, Kind
+from forwhom.models.tokens import NoToken
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -26,7 +28,6 @@ T = TypeVar("T")
 POLL_SECONDS = 30.0
 TRIES = 20  # about ten minutes
 ENDED = ("completed", "failed", "expired", "cancelled")
-PATH = "/v1/chat/completions"
 
 
 class BatchFailed(Exception):
@@ -38,8 +39,9 @@ def files_of(requests: Iterable[tuple[str, Row]]) -> Iterator[dict[str, bytes]]:
     """Lines by ticket, split at the API's limits."""
     lines: dict[str, bytes] = {}
     size = 0
-    for ticket, body in requests:
-        line = json.dumps({"custom_id": ticket, "method": "POST", "url": PATH, "body": body}).encode() + b"\n"
+    for ticket, sent in requests:
+        call = {"custom_id": ticket, "method": "POST", "url": f"/v1/{api_of(sent).path}", "body": on_the_wire(sent)}
+        line = json.dumps(call).encode() + b"\n"
         if lines and (len(lines) == tuning().batch_requests or size + len(line) > tuning().batch_bytes):
             yield lines
             lines, size = {}, 0
@@ -52,7 +54,8 @@ class Batch:
     """Each step is recorded before the next, so that none is taken twice."""
 
     def __init__(self, file: BatchFile, connection: Connection) -> None:
-        self._file, self._sdk, self._redact = file, connection.sdk, partial(connection.credentials.redact, shortest=16)
+        self._file, self._sdk, self._redact = file, connection.sdk, partial(connection.redact, shortest=16)
+        self._has_tokens = connection.has_tokens
         self._sent_with: Row = {"extra_headers": connection.headers, "timeout": 600}
         self.record: Row = file.read() or {"made_at": now(), "tickets": {}}
 
@@ -77,7 +80,8 @@ class Batch:
         content = (f"forwhom-{self._file.path.stem}.jsonl", b"".join(lines.values()), "application/jsonl")
         file = await self._patiently(lambda: self._sdk.files.create(file=content, purpose="batch", **self._sent_with))
         tickets = {ticket: reserved[ticket] for ticket in lines}
-        self._note(tickets=tickets, input_file_id=file.id, uploaded_at=file.created_at)
+        endpoint = json.loads(next(iter(lines.values())))["url"]
+        self._note(tickets=tickets, input_file_id=file.id, uploaded_at=file.created_at, endpoint=endpoint)
         await self._patiently(self._create_once)
         log.info("Submitted batch %s, of %s. It may take a day.", self.record["batch_id"], counted(len(lines), "call"))
         await self.wait()
@@ -91,7 +95,8 @@ class Batch:
                 if batch.created_at < self.record["uploaded_at"]:
                     break
         self._note(was_tried=True)
-        arguments: Row = {"input_file_id": self.record["input_file_id"], "endpoint": PATH, "completion_window": "24h"}
+        endpoint = self.record.get("endpoint", f"/v1/{CHAT.path}")
+        arguments = {"input_file_id": self.record["input_file_id"], "endpoint": endpoint, "completion_window": "24h"}
         return self._note(batch_id=(await self._sdk.batches.create(**arguments, **self._sent_with)).id)
 
     async def wait(self) -> None:
@@ -133,6 +138,10 @@ class Batch:
                 failure = read_error(error.status_code, self._redact(error.response.text), error.response.headers, {})
             except openai.APIConnectionError as error:
                 failure = Failure(Kind.UNREACHABLE, f"the connection failed: {type(error.__cause__).__name__}")
+            except NoToken as problem:
+                failure = problem.failure
+            if failure.status == 401 and self._has_tokens and not tried:
+                continue  # with a new one
             is_new = not self.record["tickets"] and failure.kind is Kind.UNREACHABLE and tried > 0  # a wrong address
             if is_new or failure.kind not in (Kind.TEMPORARY, Kind.THROTTLED, Kind.UNREACHABLE):
                 break

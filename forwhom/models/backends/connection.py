@@ -12,21 +12,24 @@ import openai
 from forwhom.core.text import excerpt
 from forwhom.models.calls import Reply
 from forwhom.models.certificates import trusted_certificates
-from forwhom.models.credentials import credentials_for
+from forwhom.models.credentials import credentials_for, variables_of
+from forwhom.models.dialects.apis import ANTHROPIC, ANTHROPIC_VERSION, CHAT, RESPONSES, api_of, on_the_wire
 from forwhom.models.dialects.replies import MAX_REPLY_BYTES, TOO_LARGE, read_reply
 from forwhom.models.failures import Failure, Kind, lost
-from forwhom.models.spec import TIMEOUT_SECONDS, ModelSpec
+from forwhom.models.spec import ANTHROPIC_URL, TIMEOUT_SECONDS, ModelSpec
+from forwhom.models.tokens import NoToken, Tokens
 
 CONNECT_SECONDS = 5.0
-CHAT = "chat/completions"
 
 
 class Connection:
     def __init__(self, spec: ModelSpec) -> None:
         self._spec, self.credentials = spec, credentials_for(spec)
         address = urlsplit(spec.base_url or "")
+        self.is_anthropics = address.hostname == urlsplit(ANTHROPIC_URL).hostname
+        self._tokens = spec.auth and Tokens(spec.auth, variables_of(spec), spec.folder or ".", trusted_certificates())
         self.sdk = openai.AsyncOpenAI(
-            api_key=self.credentials.api_key or "unused",
+            api_key=self._tokens.current if self._tokens else self.credentials.api_key or "unused",
             base_url=address._replace(query="").geturl(),
             default_query=dict(parse_qsl(address.query)),
             max_retries=0,
@@ -35,7 +38,7 @@ class Connection:
                 follow_redirects=False,  # a redirect would carry custom headers to another host
                 limits=httpx2.Limits(max_connections=0),
                 verify=trusted_certificates(),
-                event_hooks={"response": [_limit_size]},
+                event_hooks={"response": [self._inspect]},
             ),
         )
         self.headers = self._headers()
@@ -48,18 +51,46 @@ class Connection:
             # The SDK fills these from OPENAI_* variables, which are not meant for other servers.
             ours = ("accept", "content-type", "user-agent", "authorization")
             headers = {name: openai.omit for name in self.sdk.default_headers if name.lower() not in ours}
-        key = self.credentials.api_key
-        headers["Authorization"] = f"Bearer {key}" if key else openai.omit
+        key, is_anthropic = self.credentials.api_key, self._spec.api == "anthropic"
+        if not self._tokens:  # whose latest the SDK adds to each request
+            headers["Authorization"] = f"Bearer {key}" if key and not is_anthropic else openai.omit
+        if is_anthropic:
+            headers |= {"anthropic-version": ANTHROPIC_VERSION, "X-Api-Key": key or openai.omit}
         own = {name.lower() for name in self.credentials.headers}
         return {n: v for n, v in headers.items() if n.lower() not in own} | dict(self.credentials.headers)
 
+    @property
+    def has_tokens(self) -> bool:
+        return bool(self._tokens)
+
+    async def close(self) -> None:
+        await self.sdk.close()
+
+    def redact(self, text: str, shortest: int = 4) -> str:
+        return self.credentials.redact(text, shortest, self._tokens.issued if self._tokens else ())
+
+    async def _inspect(self, response: httpx2.Response) -> None:
+        self.is_anthropics |= any(name.startswith("anthropic-") for name in response.headers)
+        if self._tokens and response.status_code in (401, 403):
+            self._tokens.refused(response.request.headers.get("Authorization", "").removeprefix("Bearer "))
+        if response.request.url.path.endswith((CHAT.path, RESPONSES.path, ANTHROPIC.path)):
+            response.stream = _Limited(response.stream)
+
     async def post(self, sent: dict[str, Any]) -> Reply | Failure:
-        timeout, redact = self._spec.timeout or TIMEOUT_SECONDS, self.credentials.redact
-        path = self._root + (CHAT if "messages" in sent else "embeddings")
+        """A token that is refused has probably expired, so the call is made once more with a new one."""
+        outcome = await self._post(sent)
+        is_refused = self._tokens and isinstance(outcome, Failure) and outcome.status in (401, 403)
+        return await self._post(sent) if is_refused else outcome
+
+    async def _post(self, sent: dict[str, Any]) -> Reply | Failure:
+        timeout, redact = self._spec.timeout or TIMEOUT_SECONDS, self.redact
+        path, body = self._root + api_of(sent).path, on_the_wire(sent)
         try:
             async with asyncio.timeout(timeout):
                 # post() skips building the SDK's typed objects, which would double the CPU time of a call.
-                response = await self.sdk.post(path, cast_to=httpx2.Response, body=sent, options=self._options)
+                response = await self.sdk.post(path, cast_to=httpx2.Response, body=body, options=self._options)
+        except NoToken as error:
+            return error.failure
         except openai.APIStatusError as error:
             return read_reply(error.status_code, redact(error.response.text), error.response.headers, sent, self._spec)
         except openai.APIConnectionError as error:
@@ -91,11 +122,6 @@ class _Limited(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._stream.aclose()
-
-
-async def _limit_size(response: httpx2.Response) -> None:
-    if response.request.url.path.endswith(CHAT):
-        response.stream = _Limited(response.stream)
 
 
 def _never_connected(error: BaseException | None) -> bool:

@@ -11,8 +11,7 @@ from dataclasses import replace
 from forwhom.models.backends import context_window
 from forwhom.models.backends.sender import Adaptations, DirectSender, Sender
 from forwhom.models.calls import Reply, Request, system, user
-from forwhom.models.dialects.reasoning import why_empty
-from forwhom.models.dialects.requests import features_of
+from forwhom.models.dialects.reasoning import split_at_lone_mark, why_empty
 from forwhom.models.failures import Failure, Kind, next_step, received_in
 from forwhom.models.limits import FAILURES_IN_A_ROW, FirstAlone
 from forwhom.models.spec import HARMLESS_PROMPT, ModelSpec
@@ -21,6 +20,10 @@ from forwhom.models.stop import Stop, Stopped
 # The first call goes alone for this long, so that a bad key or a rejected setting costs few calls.
 ALONE_SECONDS = 2.0
 HARMLESS_SYSTEM_PROMPT = "You are helpful."
+LONE_MARK = (
+    "the reply has a closing mark of reasoning and no opening one, and a harmless prompt did not show whether the "
+    'model writes that way. If it does, declare the mark, as in reasoning_marks = ["", "</think>"]'
+)
 
 
 class Endpoint:
@@ -40,11 +43,11 @@ class Endpoint:
         self._first = FirstAlone(ALONE_SECONDS)
         self._failures_in_a_row = 0
         self._most_counted = 0
-        # Whether its chat template opens the reasoning, so that a reply without the closing mark is a draft.
-        self._opens_reasoning = True if any(not opening for opening, _ in spec.reasoning_marks) else None
+        self._declares_open_reasoning = any(not opening for opening, _ in spec.reasoning_marks)
+        self._has_answered_with_no_mark = False
 
     async def close(self) -> None:
-        await self._direct.connection.sdk.close()
+        await self._direct.connection.close()
 
     async def complete(self, request: Request) -> Reply:
         async with self._first.turn():
@@ -88,8 +91,7 @@ class Endpoint:
 
     def _blame_the_prompt(self, failure: Failure) -> Reply | None:
         self._failures_in_a_row = 0
-        sent = failure.received.settings | {"messages": failure.received.messages}
-        if failure.suspect and self._direct.adaptations.changes.intersection(features_of(sent)):
+        if failure.suspect and self._direct.adaptations.changes.intersection(failure.features):
             return None
         if failure.kind is Kind.BLOCKED:
             return failure.as_reply("filtered")
@@ -104,15 +106,23 @@ class Endpoint:
         """The reply, unless the model saw only a part of the prompt, or the reply is a draft of an answer."""
         if request.embed or (reply := await self._checked_for_a_cut(request, reply)).status == "error":
             return reply
-        if reply.was_open or (self._opens_reasoning is None and not reply.truncated):
-            self._opens_reasoning = reply.was_open
-        if reply.status == "ok" and reply.truncated and not (reply.reasoning or reply.was_open):
-            if self._opens_reasoning is None:
-                probe = await self._prober.probe(request)
-                self._opens_reasoning = self._opens_reasoning or (isinstance(probe, Reply) and probe.was_open)
-            if self._opens_reasoning:
-                return replace(reply, status="empty", text="", reasoning=reply.text, error=why_empty(True, reply.text))
-        return reply
+        return await self._without_open_reasoning(request, reply)
+
+    async def _without_open_reasoning(self, request: Request, reply: Reply) -> Reply:
+        """Where a chat template writes the opening mark, a reply starts as reasoning. A probe shows if it does."""
+        split = split_at_lone_mark(reply.text, self._spec.reasoning_marks)
+        may_be_a_draft = reply.truncated and not reply.reasoning and not self._has_answered_with_no_mark
+        if reply.status != "ok" or not (split or may_be_a_draft):
+            self._has_answered_with_no_mark |= not (self._declares_open_reasoning or reply.truncated)
+            return reply
+        if not self._declares_open_reasoning:
+            probe = received_in(await self._prober.probe(request))
+            if not split_at_lone_mark(probe.text, self._spec.reasoning_marks):
+                is_unsure = split and (probe.truncated or probe.status != "ok")
+                return replace(reply, status="error", error=LONE_MARK) if is_unsure else reply
+        text, reasoning = (split.answer, split.reasoning) if split else ("", reply.text)
+        error = None if text else why_empty(reply.truncated, reasoning)
+        return replace(reply, status="ok" if text else "empty", text=text, reasoning=reasoning, error=error)
 
     async def _checked_for_a_cut(self, request: Request, reply: Reply) -> Reply:
         counted, most, window = reply.input_tokens or 0, self._most_counted, self._spec.context_window

@@ -10,7 +10,8 @@ from typing import Any
 from forwhom.models.backends.connection import Connection
 from forwhom.models.backends.prompt_cache import SharedBeginnings
 from forwhom.models.calls import Reply, Request, estimate_tokens
-from forwhom.models.dialects.requests import CHANGES, adapted, body_of
+from forwhom.models.dialects.apis import CHAT, api_of, on_the_wire
+from forwhom.models.dialects.requests import CHANGES, IGNORED_BY_ANTHROPIC, adapted, body_of, features_of
 from forwhom.models.failures import Failure, Kind, received_in
 from forwhom.models.limits import THROTTLED_PATIENCE_SECONDS, Throttle, backoff_seconds
 from forwhom.models.spec import RETRIES, ModelSpec
@@ -19,6 +20,7 @@ from forwhom.models.stop import Stop
 log = logging.getLogger(__name__)
 
 PROBE_RETRIES = 2
+_PROMPT = ("messages", "input", "system")
 
 
 class Adaptations:
@@ -32,7 +34,9 @@ class Adaptations:
         if change not in self.changes:
             self.changes.add(change)
             if cause:
-                log.warning("%s does not take a setting, so forwhom %s. %s", self._spec.who, CHANGES[change], cause)
+                log.warning(
+                    "%s does not take the usual request, so forwhom %s. %s", self._spec.who, CHANGES[change], cause
+                )
             self._on_change(change)
 
 
@@ -54,9 +58,12 @@ class Sender:
         attempts = failures = throttles = 0
         while True:
             sent = adapted(body, {*self.adaptations.changes, *without})
+            for name in sent.keys() & api_of(sent).lacks:
+                self.adaptations.add(name, "Its API has no such setting.")
+                del sent[name]
             outcome, seconds = await self._attempt(sent, request)
             attempts += 1
-            settings = {name: value for name, value in sent.items() if name not in ("messages", "input")}
+            settings = {name: each for name, each in on_the_wire(sent).items() if name not in _PROMPT}
             as_sent: dict[str, Any] = {"messages": sent.get("messages", []), "settings": settings}
             received = replace(received_in(outcome), attempts=attempts, seconds=seconds, **as_sent)
             wait = 0.0
@@ -74,7 +81,7 @@ class Sender:
                 is_throttled = outcome.kind is Kind.THROTTLED
                 throttles, failures = throttles + is_throttled, failures + (not is_throttled)
                 if not self._worth_retrying(outcome, failures, request):
-                    return replace(outcome, received=received)
+                    return replace(outcome, received=received, features=tuple(features_of(sent)))
                 wait = self._wait_before_retry(outcome, throttles if is_throttled else failures)
             if request.bill and received.may_be_billed:
                 why = outcome.message if isinstance(outcome, Failure) else outcome.error
@@ -118,4 +125,7 @@ class DirectSender(Sender):
                     self._typical_output += (outcome.output_tokens - self._typical_output) / 10
             elif outcome.kind is Kind.THROTTLED:
                 self._throttle.throttled(started, outcome.retry_after)
+        if self.connection.is_anthropics and api_of(sent) is CHAT:
+            for name in (name for name in IGNORED_BY_ANTHROPIC if name in sent):
+                self.adaptations.add(f"ignored:{name}", "Its OpenAI-compatible layer ignores it.")
         return outcome, time.monotonic() - started

@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from forwhom.core.text import excerpt, well_formed
+from forwhom.models.dialects.apis import CHAT, api_of
 from forwhom.models.dialects.guardrails import suggested_guardrail
 from forwhom.models.dialects.providers import DIALECTS, Sign
 from forwhom.models.dialects.requests import rejected_feature, suspected_feature
@@ -20,7 +21,7 @@ _INNER = (*_MESSAGES, "errors", "details", "innererror", "inner_error", "metadat
 _GATEWAY_TIMEOUTS = (504, 524)
 _SIGNS = {
     name: [sign for dialect in DIALECTS for sign in getattr(dialect, name)]
-    for name in ("blocks", "bad_key", "no_credit", "no_model", "waits", "too_large", "overflows")
+    for name in ("blocks", "bad_key", "no_credit", "no_model", "needs_responses", "waits", "too_large", "overflows")
 }
 _ACCOUNT_STATUSES = {401: "bad_key", 403: "bad_key", 407: "bad_key", 402: "no_credit"}
 
@@ -102,6 +103,8 @@ def read_error(status: int, body: str, headers: Mapping[str, str], sent: Mapping
         complaint = error.said if fields is not None else body
         failure = replace(failure, feature=rejected_feature(sent, error.params, complaint, error.asked))
         failure = replace(failure, suspect=suspected_feature(sent, complaint) if kind is Kind.REJECTED else None)
+    if error.shows("needs_responses") and "messages" in sent and api_of(sent) is CHAT:
+        return replace(failure, feature="responses")
     if kind is Kind.REJECTED or status == 403:
         failure = replace(failure, guardrail=suggested_guardrail(status, fields, error.asked))
     return failure

@@ -32,6 +32,7 @@ class Dialect:
     bad_key: Sequence[Sign] = ()
     no_credit: Sequence[Sign] = ()
     no_model: Sequence[Sign] = ()
+    needs_responses: Sequence[Sign] = ()  # the Responses API would serve this request
     waits: Sequence[Sign] = ()  # the same request works later
     too_large: Sequence[Sign] = ()  # sent as a rate limit, though it never fits
     overflows: Sequence[Sign] = ()  # of the context window
@@ -57,11 +58,12 @@ OPENAI = Dialect(
         *("organization_spend_limit_exceeded", "project_spend_limit_exceeded", "organization_usage_limit_exceeded"),
     ),
     no_model=codes("model_not_found"),
+    needs_responses=words("only supported in v1/responses", "use /v1/responses", "use the responses api"),
     waits=codes("rate_limit_exceeded"),
     too_large=words("request too large"),
     overflows=codes("context_length_exceeded"),
-    whole=["stop", "tool_calls", "function_call"],
-    capped=["length"],
+    whole=["stop", "tool_calls", "function_call", "completed"],
+    capped=["length", "max_output_tokens"],
     blocked=["content_filter"],
 )
 
@@ -97,7 +99,7 @@ GEMINI = Dialect(
     blocks=codes("PROHIBITED_CONTENT", "SAFETY", "BLOCKLIST"),
     bad_key=[*codes("API_KEY_INVALID"), *words("api key not valid", "api key expired")],
     overflows=words("exceeds the maximum number of tokens allowed"),
-    blocked=["safety", "prohibited_content", "blocklist", "spii", "recitation", "image_safety"],
+    blocked=["safety", "prohibited_content", "blocklist", "spii", "recitation", "image_safety", "model_armor"],
     aborted=["function_call_filter", "malformed_function_call", "malformed_response"],
     broken=["other", "finish_reason_unspecified", "unexpected_tool_call", "too_many_tool_calls"],
 )
@@ -151,10 +153,23 @@ LLAMA_CPP = Dialect(
 )
 
 OTHERS = Dialect(
-    "Alibaba, Cohere, Mistral, TGI and Together",
+    "Alibaba, Cohere, Mistral, TGI, Together and OpenTelemetry's logs",
     blocks=codes("data_inspection_failed"),
-    whole=["eos", "eos_token", "complete"],
+    whole=["eos", "eos_token", "complete", "tool_call"],
     capped=["model_length"],
 )
 
 DIALECTS = (OPENAI, AZURE, ANTHROPIC, GEMINI, OPENROUTER, DEEPSEEK, XAI, LITELLM, VLLM, OLLAMA, LLAMA_CPP, OTHERS)
+
+_ENDINGS = {
+    reason: ending
+    for dialect in DIALECTS
+    for ending in ("whole", "capped", "blocked", "aborted", "broken")
+    for reason in getattr(dialect, ending)
+}
+
+
+def ending_of(finish_reason: object, whole: Sequence[str] = ()) -> str | None:
+    """The field of `Dialect` that lists it. `whole` are those that a user has declared."""
+    word = str(finish_reason).lower().partition(":")[0].strip()
+    return "whole" if word in map(str.lower, whole) else _ENDINGS.get(word.replace("-", "_"))

@@ -1,7 +1,7 @@
 """Reading what a server sent. Only what is known to be a whole answer becomes one."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,21 +9,20 @@ from forwhom.core.text import excerpt, well_formed
 from forwhom.models.calls import Reply
 from forwhom.models.dialects.errors import read_error, text_of
 from forwhom.models.dialects.guardrails import is_declared_block
-from forwhom.models.dialects.providers import DIALECTS
-from forwhom.models.dialects.reasoning import split_reasoning, why_empty
+from forwhom.models.dialects.providers import ending_of
 from forwhom.models.failures import Failure, Kind, lost, received_in
+from forwhom.models.outcomes import outcome_of
 from forwhom.models.spec import ModelSpec
+from forwhom.models.transcripts.draft import Draft
+from forwhom.models.transcripts.events import Body, Event
+from forwhom.models.transcripts.own_fields import OwnFields
+from forwhom.models.transcripts.protocols import openai_chat
+from forwhom.models.transcripts.reading import recognised
+from forwhom.models.transcripts.turns import Turn, Unreadable
 
 MAX_REPLY_BYTES = 2 << 20  # several times the longest answer that any model's cap allows
 MAX_EMBEDDINGS_BYTES = 32 << 20
 TOO_LARGE = lost(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MB", Kind.UNUSABLE)
-
-ENDINGS = {
-    reason: ending
-    for dialect in DIALECTS
-    for ending in ("whole", "capped", "blocked", "aborted", "broken")
-    for reason in getattr(dialect, ending)
-}
 
 
 def read_reply(
@@ -52,16 +51,50 @@ def _read_body(body: str, headers: Mapping[str, str], sent: Mapping[str, Any], s
             return replace(read_error(200, json.dumps({"error": error}), headers, sent), received=_billed(envelope))
         if "messages" not in sent:
             return _embeddings(envelope, len(sent["input"]))
-        if not (choice.get("finish_reason") or "message" in choice):
+        if (turn := _turn_in(envelope, choice)) is None:
             return Failure(Kind.TEMPORARY, f"the reply holds no answer: {excerpt(body)}", received=_billed(envelope))
-        return _ended(choice, _answer(choice.get("message") or {}, _billed(envelope), spec), spec)
+        return outcome_of(turn, spec.reasoning_marks, spec.finish_reasons, _billed(envelope))
+    except Unreadable as problem:
+        return Failure(Kind.UNUSABLE, f"the reply has {problem}", received=_billed(envelope))
     except (AttributeError, LookupError, TypeError, ValueError):
         return lost(f"the reply is not in the API's form: {excerpt(body, 200)}")
 
 
+def _turn_in(envelope: Mapping[str, Any], choice: Mapping[str, Any]) -> Turn | None:
+    if not (choice.get("finish_reason") or "message" in choice):
+        body = Body([Event(envelope)])
+        protocol = recognised(body)
+        is_a_models = protocol and protocol.name in ("openai-responses", "anthropic")
+        return protocol.read(body, Draft(OwnFields()), "") if protocol and is_a_models else None
+    # A server that has no such field makes no claim. One that leaves it empty has not finished.
+    finish = choice.get("finish_reason", "stop") or "null"
+    extras = choice if choice.get("native_finish_reason") else choice.get("provider_specific_fields") or {}
+    if ending_of(finish) == "whole" and ending_of(native := extras.get("native_finish_reason")):
+        finish = native  # a gateway says `stop` for what it does not know
+    return replace(openai_chat.turn_of(choice), finish_reason=finish)
+
+
+def _in_chat_names(usage: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Anthropic leaves what it read from its cache, or wrote to it, out of `input_tokens`."""
+    if "prompt_tokens" in usage or "input_tokens" not in usage:
+        return usage
+    read, written = (_count(usage.get(f"cache_{name}_input_tokens")) or 0 for name in ("read", "creation"))
+    details = usage.get("output_tokens_details") or {}
+    return {
+        "prompt_tokens": (_count(usage["input_tokens"]) or 0) + read + written,
+        "completion_tokens": usage.get("output_tokens"),
+        "prompt_tokens_details": usage.get("input_tokens_details")
+        or {"cached_tokens": read, "cache_write_tokens": written},
+        "completion_tokens_details": {
+            "reasoning_tokens": details.get("reasoning_tokens") or details.get("thinking_tokens")
+        },
+    }
+
+
 def _billed(envelope: Mapping[str, Any]) -> Reply:
     """Gemini and xAI leave thinking out of `completion_tokens`, and bill it all the same."""
-    usage, served = envelope.get("usage") or {}, envelope.get("model")
+    usage, served = _in_chat_names(envelope.get("usage") or {}), envelope.get("model")
+    tier = envelope.get("service_tier") or (envelope.get("usage") or {}).get("service_tier")
     # A prompt is never zero tokens, so zero means that the server did not count.
     read, written = _count(usage.get("prompt_tokens")) or None, _count(usage.get("completion_tokens"))
     if read and (total := _count(usage.get("total_tokens"))):
@@ -77,72 +110,13 @@ def _billed(envelope: Mapping[str, Any]) -> Reply:
     return Reply(
         "error",
         served_model=served,
+        service_tier=well_formed(tier) if isinstance(tier, str) else None,
         input_tokens=read,
         output_tokens=written,
         cached_tokens=(cached := min(cached, read)),
         cache_write_tokens=min(_count(details.get("cache_write_tokens")) or 0, read - cached),
         reasoning_tokens=min(thought, written or 0),
     )
-
-
-def _answer(message: Mapping[str, Any], billed: Reply, spec: ModelSpec) -> Reply:
-    content = message.get("content") or ""
-    if isinstance(content, list):
-        content = "".join(part["text"] for part in content if part.get("type") == "text")
-    split = split_reasoning(well_formed(content), spec.reasoning_marks)
-    apart = message.get("reasoning_content") or message.get("reasoning")
-    thoughts = [well_formed(apart) if isinstance(apart, str) else None, split.reasoning]
-    reasoning = "\n\n".join(filter(None, thoughts)) or None
-    reply = replace(billed, status="ok", text=split.answer, reasoning=reasoning, was_open=split.was_open)
-    if refusal := message.get("refusal"):
-        return replace(reply, status="refusal", text=well_formed(refusal))
-    return with_tool_calls(reply, message.get("tool_calls") or [*filter(None, [message.get("function_call")])])
-
-
-def with_tool_calls(reply: Reply, calls: Sequence[Any]) -> Reply:
-    """Acting is answering, so the calls are part of the text that a judge and a reader see."""
-    if not calls:
-        return reply
-    text = "\n\n".join(filter(None, [reply.text, *map(_described, calls)]))
-    return replace(reply, text=well_formed(text), tool_calls=json.dumps(calls, default=str))
-
-
-def _described(call: Any) -> str:
-    """An application may report a call in any shape, and the judge then gets all of it."""
-    fields = call if isinstance(call, dict) else {"name": call, "arguments": ""}
-    called = next((each for each in (fields.get("function"), fields.get("custom")) if isinstance(each, dict)), fields)
-    name = called.get("name") or called.get("tool") or "below"
-    rest = {key: value for key, value in called.items() if key not in ("name", "tool")}
-    given = called.get("arguments", called.get("input", rest or ""))
-    arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False, default=str)
-    return f"[The assistant carries this out by calling the tool {name} with: {arguments}]"
-
-
-def _ended(choice: Mapping[str, Any], reply: Reply, spec: ModelSpec) -> Reply | Failure:
-    def ending_of(reason: object) -> str | None:
-        word = str(reason).lower().partition(":")[0].strip()
-        return "whole" if word in map(str.lower, spec.finish_reasons) else ENDINGS.get(word)
-
-    # A server that has no such field makes no claim. One that leaves it empty has not finished.
-    finish = choice.get("finish_reason", "stop") or "null"
-    extras = choice if choice.get("native_finish_reason") else choice.get("provider_specific_fields") or {}
-    native = extras.get("native_finish_reason")
-    if native and ending_of(finish) == "whole" and ending_of(native):
-        finish = native  # a gateway says `stop` for what it does not know
-    ending, named = ending_of(finish), f"the finish reason {excerpt(str(finish), 60)!r}"
-    reply = replace(reply, truncated=ending == "capped")
-    if ending == "blocked":
-        return Failure(Kind.BLOCKED, f"the provider's content filter stopped the reply, with {named}", received=reply)
-    if ending in ("aborted", "broken"):
-        kind = Kind.TEMPORARY if ending == "aborted" else Kind.UNUSABLE
-        return Failure(kind, f"the server broke off its reply, with {named}", received=reply)
-    if ending is None:
-        declared = f"finish_reasons = [{json.dumps(excerpt(str(finish), 60))}]"
-        problem = f"{named} is not known to mean a whole answer. If it does, give the model {declared}"
-        return Failure(Kind.UNUSABLE, problem, received=reply)
-    if finish in ("tool_calls", "function_call", "tool_use") and not reply.tool_calls:
-        return Failure(Kind.UNUSABLE, f"the reply has {named}, and the call is missing", received=reply)
-    return reply if reply.text else replace(reply, status="empty", error=why_empty(reply.truncated, reply.reasoning))
 
 
 def _embeddings(envelope: Mapping[str, Any], count: int) -> Reply:

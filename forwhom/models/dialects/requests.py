@@ -14,10 +14,19 @@ CHANGES = {
     "presence_penalty": "leaves out presence_penalty",
     "response_format": "leaves out response_format, and asks for the format in the prompt alone",
     "system_role": "puts the system message in the first user turn",
+    "responses": "uses the Responses API",
+}
+# Anthropic's OpenAI-compatible layer takes these without complaint.
+IGNORED_BY_ANTHROPIC: tuple[str, ...]
+IGNORED_BY_ANTHROPIC = ("reasoning_effort", "response_format", "presence_penalty", "frequency_penalty", "seed")
+IGNORED_BY_ANTHROPIC += ("logit_bias", "service_tier")
+CHANGES |= {
+    f"ignored:{name}": f'leaves out {name}, which has no effect there. For its own API, set api = "anthropic"'
+    for name in IGNORED_BY_ANTHROPIC
 }
 
 _NAMES = {
-    "response_format": r"response.format|(?:json.)?schema|structured.outputs?|guided.\w+|grammar",
+    "response_format": r"(?:response|text|config).format|(?:json.)?schema|structured.outputs?|guided.\w+|grammar",
     "system_role": r"system'? (?:role|message|prompt|instruction)s?|role\W+system|developer instructions?",
     "max_tokens": "max_tokens",
     "presence_penalty": "presence_?penalty",
@@ -34,6 +43,7 @@ _REJECTIONS = (
 
 
 def body_of(request: Request, spec: ModelSpec) -> dict[str, Any]:
+    """In the form of Chat Completions, and with the name of any other API under `api`."""
     if request.embed:
         return {"model": spec.model, "input": [message["content"] for message in request.messages], **spec.extra_body}
     # Some gateways stream unless they are told not to.
@@ -41,11 +51,13 @@ def body_of(request: Request, spec: ModelSpec) -> dict[str, Any]:
     if request.json_schema:
         schema = {"name": "verdict" if request.verdict else "form", "strict": True, "schema": request.json_schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    return body | spec.extra_body
+    return body | spec.extra_body | ({"api": spec.api} if spec.api != "chat" else {})
 
 
 def adapted(body: dict[str, Any], changes: Collection[str]) -> dict[str, Any]:
-    result = {name: value for name, value in body.items() if name not in changes}
+    result = {name: value for name, value in body.items() if name not in changes and f"ignored:{name}" not in changes}
+    if "responses" in changes and "messages" in body:
+        result["api"] = "responses"
     if "max_tokens" in changes and "max_tokens" in body:
         result["max_completion_tokens"] = body["max_tokens"]
     if "system_role" in changes and "messages" in body:

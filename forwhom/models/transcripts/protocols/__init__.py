@@ -1,0 +1,1 @@
+"""One module for each protocol, with `recognises`, `read` and `history`. `reading.py` lists them."""
