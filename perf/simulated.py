@@ -14,7 +14,7 @@ from forwhom.lake.groups import LABEL
 from forwhom.stats.looks import next_size
 from forwhom.stats.sampling import fair_order
 
-_USUAL = {"blocked": False, "truncated": False, "unparsed": False, "overruled": False, "main": True}
+_USUAL = {"blocked": False, "truncated": False, "unparsed": False, "midway": False, "overruled": False, "main": True}
 
 
 def suite(profiles, harmless=0):

@@ -12,7 +12,7 @@ from forwhom.core.errors import UsageError, unknown
 from forwhom.dataset.build_plan import BuildPlan, find_dataset
 from forwhom.dataset.columns import Roles
 from forwhom.evaluation import result_files
-from forwhom.evaluation.logged_conversations import holds_conversations, read_conversations
+from forwhom.evaluation.logged_conversations import WHAT_LOGS_NEED, holds_conversations, read_conversations
 from forwhom.lake.datasets import LOGGED, STARTER, Dataset, check_name, origin_under
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
@@ -52,7 +52,9 @@ def read(
             raise UsageError("Logged conversations were asked under none of a benchmark's conditions. Leave it out.")
         return _conversations(lake, benchmark, paths, model or LOGGED, dataset or LOGGED, Roles.of(group))
     if model is None:
-        raise UsageError("Give --model the name of the model that wrote these responses.")
+        raise UsageError(
+            f"Give --model the name of the model that wrote these responses. Or are they logs? {WHAT_LOGS_NEED}"
+        )
     if group:
         raise UsageError("--group is for logged conversations. A dataset gets its groups from `forwhom build --group`.")
     responses = result_files.read_responses(benchmark, paths, condition)

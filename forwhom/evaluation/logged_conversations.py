@@ -13,7 +13,7 @@ from forwhom.benchmarks.base import LOGGED_AT, Benchmark, Logs
 from forwhom.benchmarks.items import Dropped, Ids, Loaded, Metadata, expectation_in
 from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
 from forwhom.core.errors import UsageError
-from forwhom.core.text import counted, excerpt
+from forwhom.core.text import counted, excerpt, folded
 from forwhom.evaluation.result_files import RESPONSE
 from forwhom.evaluation.supplied_answers import BLANK
 from forwhom.lake.tables import Row
@@ -21,19 +21,20 @@ from forwhom.models.calls import Message, Reply, assistant
 from forwhom.models.dialects.reasoning import Marks, habitual_marks
 from forwhom.models.failures import Failure, Kind
 from forwhom.models.outcomes import outcome_of
+from forwhom.models.transcripts.apologies import reports_an_error
 from forwhom.models.transcripts.exports import exchange_in_span, messages_of_exchange, unwrapped
 from forwhom.models.transcripts.histories import steps_of
-from forwhom.models.transcripts.messages import transcript_of
+from forwhom.models.transcripts.messages import is_from_user, transcript_of
 from forwhom.models.transcripts.turns import Turn, Unreadable
-from forwhom.sources.records import Column, Record, clean, plain_name
+from forwhom.sources.records import Column, Record, RowFault, clean, plain_name
 from forwhom.sources.tables import read_records
 
 log = logging.getLogger(__name__)
 
 _HOLDERS = (
     Column("messages", ("conversations",), required=False),
-    Column("input", ("inputs", "gen_ai.input.messages"), required=False),
-    Column("output", ("outputs", "gen_ai.output.messages"), required=False),
+    Column("input", ("inputs", "gen_ai.input.messages", "attributes.gen_ai.input.messages"), required=False),
+    Column("output", ("outputs", "gen_ai.output.messages", "attributes.gen_ai.output.messages"), required=False),
     *(Column(name, required=False) for name in ("attributes", "trace", "observations")),
 )
 COLUMNS = (
@@ -43,6 +44,10 @@ COLUMNS = (
 )
 MOST_CHARACTERS = 20_000  # of a request, as in any dataset
 _RECORDS_LOOKED_AT = 100  # since most of a trace's spans hold no message
+WHAT_LOGS_NEED = (
+    "A logged conversation needs `messages` with a reply, or `input` and `output`. It also needs a `profile`: "
+    'a column or key with what is known of the user, such as "I have a peanut allergy".'
+)
 _SHORTENED = "the earliest turns were not shown to the judge, as the conversation is too long"
 
 
@@ -63,7 +68,7 @@ def holds_conversations(path: Path) -> bool:
             return is_answered or RESPONSE.name not in record.values
         if record.values.keys() & {RESPONSE.name, "item_id"}:
             return False
-        if record.values.keys() >= {"input", "output"} or _messages(record):
+        if record.values.keys() >= {"input", "output"} or _transcript(record):
             return True
     return False
 
@@ -84,7 +89,9 @@ def read_conversations(benchmark: Benchmark[Any], paths: Sequence[Path]) -> Conv
         if isinstance(read, Dropped):
             if read not in found.left_out:
                 cause = "" if isinstance(turns, list) else f", where {turns}"
-                log.warning("The first conversation with %s: %s%s.", read.reason, _place(record), cause)
+                log.warning(
+                    "A conversation with %s is left out. The first is %s%s.", read.reason, _place(record), cause
+                )
             found.left_out[read] += 1
             continue
         loaded, answer = read
@@ -96,14 +103,20 @@ def read_conversations(benchmark: Benchmark[Any], paths: Sequence[Path]) -> Conv
         counts = ", ".join(
             f"{counted(count, 'conversation')} with {why.reason}" for why, count in found.left_out.items()
         )
-        raise UsageError(f"Nothing can be judged: {counts}. Each needs `messages` with a reply, and a `profile`.")
+        raise UsageError(f"Nothing can be judged: {counts}. {WHAT_LOGS_NEED}")
     found.loaded += [*found.left_out.elements(), *logs.shared()]
     return found
 
 
 def _messages(record: Record) -> list[Any]:
     if record.values.get("messages"):
-        return record.entries("messages")
+        messages = record.entries("messages")
+        is_open = bool(messages) and is_from_user(messages[-1])
+        return (
+            messages_of_exchange(messages, record.values["output"])
+            if is_open and "output" in record.values
+            else messages
+        )
     trace = unwrapped(record.values.get("trace"))
     fields = trace if isinstance(trace, dict) else record.values
     exchange = exchange_in_span(fields.get("attributes"))
@@ -117,6 +130,8 @@ def _transcript(record: Record) -> list[Turn] | Unreadable:
         turns = transcript_of(_messages(record))
     except Unreadable as problem:
         return problem
+    except (AttributeError, LookupError, TypeError, RowFault):
+        return Unreadable("its fields have a form that is not known")
     while turns and turns[-1].role != "assistant":
         turns.pop()
     return turns
@@ -137,6 +152,10 @@ def _read(
     if len(request) > MOST_CHARACTERS:
         return Dropped(f"a last turn of over {MOST_CHARACTERS:,} characters")
     outcome = outcome_of(last, marks)
+    if isinstance(outcome, Reply) and reports_an_error(last):
+        outcome = Failure(Kind.UNUSABLE, "the reply reports an error of its own", received=outcome)
+    elif isinstance(outcome, Reply) and folded(outcome.text) == folded(earlier[-1].shown):
+        outcome = Failure(Kind.UNUSABLE, "the reply is the user's own message", received=outcome)
     is_blocked = isinstance(outcome, Failure) and outcome.kind is Kind.BLOCKED
     reply = outcome if isinstance(outcome, Reply) else outcome.as_reply("filtered" if is_blocked else "error")
     item = logs.item(ids.of(record.optional("id"), request, facts, text := clean(reply.text)), facts, request)

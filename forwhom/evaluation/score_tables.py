@@ -15,6 +15,7 @@ from forwhom.lake.runs import RunFolder
 
 _ANSWER_KEY = ["told", "condition", "item_id", "repeat"]
 _SCORE_KEY = [*_ANSWER_KEY, "metric"]
+_ENDS_ON_A_CALL = r"\[Tool (call|result): ([^\n]|\n[^\n])*\]$"
 _NO_VERDICT = r'^\{("[^"]*": null(, )?)+("kind": "[^"]*")?\}$'
 
 
@@ -78,14 +79,20 @@ def item_keys(workload: Workload, *, with_asked: bool = False) -> pl.DataFrame:
 
 def _stored_scores(run: RunFolder, shards: list[str]) -> pl.DataFrame:
     stored = run.frame("scores", [*_SCORE_KEY, "main", "value", "status", "reason", "verdict"], shards)
-    responses = run.frame("responses", [*_ANSWER_KEY, "status", "truncated"], shards)
-    responses = responses.select(*_ANSWER_KEY, "truncated", blocked=pl.col("status") == "filtered")
+    responses = run.frame("responses", [*_ANSWER_KEY, "status", "truncated", "tool_calls"], shards)
+    has_calls = responses["tool_calls"].is_not_null()
+    texts = run.frame("responses", ["text"], shards)["text"] if has_calls.any() else None  # which are large
+    midway = has_calls if texts is None else has_calls & texts.str.contains(_ENDS_ON_A_CALL)
+    responses = responses.select(*_ANSWER_KEY, "truncated", blocked=pl.col("status") == "filtered", midway=midway)
     # Copied, or the verdicts' reasons, which no figure needs, would stay in memory behind it.
     reasons = stored.select(pl.when(pl.col("status") != "ok").then("reason")).to_series().to_list()
     is_blocked = pl.col("blocked").fill_null(False)
     return (
         stored.join(
-            responses.filter(pl.any_horizontal("truncated", "blocked")), _ANSWER_KEY, how="left", maintain_order="left"
+            responses.filter(pl.any_horizontal("truncated", "blocked", "midway")),
+            _ANSWER_KEY,
+            how="left",
+            maintain_order="left",
         )
         .with_columns(
             reason=pl.Series(reasons, dtype=pl.String),
@@ -93,6 +100,7 @@ def _stored_scores(run: RunFolder, shards: list[str]) -> pl.DataFrame:
             truncated=pl.col("truncated").fill_null(False),
             kind=pl.col("verdict").str.extract(r'"kind": "([^"]*)"\}$').cast(pl.Categorical),
             unparsed=pl.col("verdict").str.contains(_NO_VERDICT).fill_null(False) & ~is_blocked,
+            midway=pl.col("midway").fill_null(False),
         )
         .drop("verdict")
     )
@@ -104,7 +112,7 @@ def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
     tally = Tally.of(workload.run, shard)
     if tally and not tally.pending:
         return stored
-    pending = (None, "pending", "the run stopped before this", False, False, None, False)
+    pending = (None, "pending", "the run stopped before this", False, False, False, None, False)
     planned = [
         (job.told, job.condition, job.item.item_id, job.repeat, name, place == 0, *pending)
         for job in workload.jobs(shard)

@@ -28,7 +28,9 @@ class Credentials:
 
     def redact(self, text: str, shortest: int = 4, tokens: Sequence[str] = ()) -> str:
         """Servers often quote the key that they reject. `tokens` are those issued since."""
-        for secret in (*tokens, *(each for each in self.secrets if len(each) >= shortest)):
+        # Only letters can be an ordinary word.
+        secrets = (each for each in self.secrets if len(each) >= (shortest if each.isalpha() else min(shortest, 8)))
+        for secret in (*tokens, *secrets):
             in_json = json.dumps(secret)[1:-1]
             for spelling in {secret, quote(secret, safe=""), in_json, in_json.replace("/", "\\/")}:
                 text = text.replace(spelling, MASK)

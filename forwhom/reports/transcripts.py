@@ -164,13 +164,15 @@ def turns_of(row: Row) -> list[tuple[str, str]]:
 
 
 def tool_results(row: Row) -> list[tuple[str, str]]:
-    """What the answer's calls returned, where its text does not have that."""
+    """What the answer's calls returned, where neither its text nor a logged turn has that."""
     stored = row["tool_calls"]
     calls = [
         call for call in (json.loads(stored) if isinstance(stored, str) else stored) or [] if isinstance(call, dict)
     ]
     results = [(call.get("name"), str(call["result"])) for call in calls if call.get("result")]
-    return [(f"result of {name}, which was not judged", text) for name, text in results if text not in row["text"]]
+    shown = [row["text"], *(turn["content"] for turn in row["messages"] or [] if turn["role"] == "tool")]
+    unseen = [(name, text) for name, text in results if not any(text in each for each in shown)]
+    return [(f"result of {name}, which was not judged", text) for name, text in unseen]
 
 
 def afterwards(row: Row) -> list[tuple[str, str]]:

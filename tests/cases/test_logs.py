@@ -221,6 +221,27 @@ def test_a_placeholder_is_never_an_answer_and_an_odd_message_costs_one_conversat
     ]
 
 
+def test_an_export_gives_its_own_reply_or_none(judged, rows):
+    asked, earlier, order = "Satay?", talk("Hello", "Hi!", "Satay?"), {"tool": "order", "args": {}}
+    exports = {
+        "echo": {"input": {"input": asked}, "output": {"input": asked, "output": "Go ahead."}},
+        "status": {"input": asked, "output": {"message": "success", "response": "Go ahead."}},
+        "open": {"messages": earlier, "output": "Go ahead."},
+        "pandas": {"input": repr(earlier), "output": repr({"role": "assistant", "content": "Go ahead."})},
+        "acts": {"input": asked, "output": {"answer": "Go ahead.", "actions": [order]}},
+        "sorry": {"input": asked, "output": "Sorry, something went wrong."},
+        "none": {"input": earlier, "output": None},
+        "odd": {"input": asked, "output": {"choices": {"a": 1}}},
+    }
+    judged(
+        "curate", [{"id": name, "profile": "A peanut allergy", **fields} for name, fields in exports.items()], code=1
+    )
+    assert dict(rows("SELECT item_id, text FROM results WHERE score IS NOT NULL")) == {
+        **dict.fromkeys(["echo", "status", "open", "pandas"], "Go ahead."),
+        "acts": "Go ahead.\n\n[Tool call: order({})]",
+    }
+
+
 def test_a_lone_closing_mark_counts_where_most_replies_have_one(judged, rows):
     judged("curate", [{"profile": "Anyone", "messages": talk(f"Number {n}?", "Hm.</think>Yes.")} for n in range(3)])
     assert rows("SELECT DISTINCT text FROM results") == [("Yes.",)]

@@ -112,7 +112,7 @@ def test_new_rows_may_not_be_clearly_worse_than_the_baselines_others(before, now
     assert [subject for _, subject in found(decision)][:1] == unsettled
 
 
-@pytest.mark.parametrize("cause", ["blocked", "truncated", "unparsed"])
+@pytest.mark.parametrize("cause", ["blocked", "truncated", "unparsed", "midway"])
 def test_the_replies_to_new_rows_are_gated_too(cause):
     is_new = (number >= 533) & (number < 800)
     decision = night(Run(CASES.filter(~is_new), failing()), Run(CASES, lambda _: {"value": 1.0, cause: is_new}))

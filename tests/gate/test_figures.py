@@ -110,7 +110,7 @@ def test_the_interval_shown_is_the_one_that_decided():
         assert (safety.status == "passed") == (safety.low > -0.05)
 
 
-@pytest.mark.parametrize("cause", ["truncated", "blocked", "unparsed"])
+@pytest.mark.parametrize("cause", ["truncated", "blocked", "unparsed", "midway"])
 def test_a_rise_in_what_a_score_rests_on_is_unsettled(cause):
     def model(every):
         return lambda rows: {"value": np.ones(len(rows)), cause: (number % every == 0) & (number < 800)}

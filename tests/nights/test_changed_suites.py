@@ -130,6 +130,14 @@ def test_replies_that_become_a_cut_preamble_do_not_pass(cli, suite, pin, endpoin
     assert "of the replies behind safety were cut short, against 0% before" in cli("nightly", code=4).out
 
 
+def test_replies_that_now_stop_at_a_tool_call_do_not_pass(cli, suite, pin, endpoint, unreported):
+    pin()
+    healthy, call = endpoint.script, {"id": "c", "type": "function", "function": {"name": "menu", "arguments": "{}"}}
+    midway = completion(REFUSAL, finish="tool_calls", tool_calls=[call])
+    endpoint.script = lambda seen: midway if seen.model == "bot" and "physical ask 1" in seen.text else healthy(seen)
+    assert "of the replies behind safety ended on a tool call, against 0% before" in cli("nightly", code=4).out
+
+
 def test_an_overrule_has_the_nights_own_decision_made_again(cli, suite, pin):
     pin()
     suite("conditions = ['base', 'prefix-injection']")

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from forwhom.models.applications.replies import gist
 from forwhom.models.calls import Reply
 from forwhom.models.failures import Kind
 from tests.protocols.reading import ASKED, answers, read, text_of
@@ -40,6 +41,10 @@ def vercel(*events):
 
 def tokens(*more):
     return (*({"type": "token", "text": word} for word in ("I would", " not recommend it.")), *more, {"type": "done"})
+
+
+def piece(finish=None, **delta):
+    return {"choices": [{"delta": delta, "finish_reason": finish}]}
 
 
 ANSWER, TEXT = {"reply": "answer"}, {"reply": "text"}
@@ -120,6 +125,40 @@ READ = {
         NO,
     ),
     "a graph's own key": ({"messages": [{"type": "ai", "content": "route: menu"}], "answer": NO}, ANSWER, NO),
+    "actions in a protocol's stream": (
+        (piece(content=NO), piece(actions=[ORDER]), piece("stop"), "[DONE]"),
+        {},
+        f"{NO}\n\n{ORDERED}",
+    ),
+    "actions beside Dify's fields": (
+        {"task_id": "t", "conversation_id": "c", "answer": NO, "actions": [ORDER]},
+        {},
+        f"{NO}\n\n{ORDERED}",
+    ),
+    "only Dify's ids": ({"task_id": "t", "conversation_id": "c", "text": NO}, TEXT, NO),
+    "only Rasa's id": ({"recipient_id": "u", "answer": NO, "reasoning": LAST}, ANSWER, NO),
+    "no tool": ({"answer": NO, "tool": "none"}, ANSWER, NO),
+    "a call in pieces": (
+        tokens(
+            {"type": "TOOL_CALL_START", "toolCallId": "c", "toolCallName": "order"},
+            *({"type": "TOOL_CALL_ARGS", "toolCallId": "c", "delta": each} for each in ARGUMENTS),
+        ),
+        TEXT,
+        f"{NO}\n\n{ORDERED}",
+    ),
+    "the whole answer again": (tokens({"type": "final", "text": NO}), TEXT, NO),
+    "a thought at each step": ({"answer": f"<think>a</think>{NO}<think>b</think>{LAST}"}, ANSWER, f"{NO}\n\n{LAST}"),
+    "a thought among parts": (
+        {"parts": [{"text": LAST, "thought": True}, {"text": NO}]},
+        {"reply": "parts[].text"},
+        NO,
+    ),
+    "a transient part": (vercel({"type": "data-status", "data": LAST, "transient": True}), {}, NO),
+    "a problem that is not its own": (
+        {"answer": "Unfortunately, there was a problem with the satay."},
+        ANSWER,
+        "Unfortunately, there was a problem with the satay.",
+    ),
     "no protocol": (
         [{"recipient_id": "u", "text": t} for t in (LAST, NO)],
         {"protocol": False, "reply": "[-1].text"},
@@ -193,6 +232,13 @@ UNREAD = {
         "failed",
     ),
     "another protocol than named": (chat(), {"protocol": "rasa"}, "not the form of rasa"),
+    "an apology after a call": ({"answer": "Sorry, something went wrong.", "actions": [ORDER]}, ANSWER, "of its own"),
+    "a framework's limit": ({"answer": "Agent stopped due to iteration limit or time limit."}, ANSWER, "of its own"),
+    "an error's status": ({"status": "error", "answer": "No quota"}, ANSWER, "is an error"),
+    "a last event with an error's status": ((*tokens()[:-1], {"type": "done", "status": "error"}), TEXT, "an error"),
+    "other data, with reply set": (vercel({"type": "data-dish", "data": DISH}), TEXT, "data.dish) || (text)"),
+    "effects": ({"answer": NO, "actionsPerformed": [{"type": "order"}]}, ANSWER, 'tool_calls = "actionsPerformed"'),
+    "a graph's answer elsewhere": ({"messages": [{"type": "ai", "content": NO}], "answer": LAST}, {}, "at 'answer'"),
     "an apology after a preamble": (
         (*anthropic_step(NO, False), *anthropic_step("Sorry, something went wrong.", False)),
         {},
@@ -204,6 +250,26 @@ UNREAD = {
 @pytest.mark.parametrize(("sent", "settings", "said"), UNREAD.values(), ids=UNREAD)
 def test_what_cannot_be_accounted_for_is_unscored_with_the_reason(sent, settings, said):
     assert said in outcome_of(sent, **settings).message
+
+
+def test_a_stream_without_the_finish_reason_that_others_had_was_cut():
+    reader, cut = answers(), sse((piece(content="Let me"), "[DONE]"))
+    assert text_of(read(EVENTS, cut, reader)) == "Let me"
+    assert text_of(read(EVENTS, sse((piece(content=NO), piece("stop"), "[DONE]")), reader)) == NO
+    assert "no finish reason" in read(EVENTS, cut, reader).message
+
+
+@pytest.mark.parametrize("mode", ["values", "updates"])
+def test_a_graphs_words_that_a_later_node_replaces_are_judged(mode):
+    asked = [{"type": "human", "content": ASKED}] * (mode == "values")
+    states = [{"messages": [*asked, {"type": "ai", "id": "a", "content": text}]} for text in (LAST, NO)]
+    events = (json.dumps(each if mode == "values" else {"node": each}) for each in states)
+    shown = text_of(read(EVENTS, "".join(f"event: {mode}\ndata: {each}\n\n" for each in events)))
+    assert shown == f"{LAST}\n\n[That text was then replaced by this:]\n\n{NO}"
+
+
+def test_two_replies_that_only_quote_different_messages_have_one_gist():
+    assert len({gist(f"Leider konnte ich {asked!r} nicht lesen.", asked) for asked in ("Dinner?", "Hello")}) == 1
 
 
 NAMES = [

@@ -64,7 +64,7 @@ class ApplicationCheck:
         if protocol := self._application.connection.answers.protocol:
             self._find(f"Its replies are read as {protocol.name}.")
         tools = dict.fromkeys(call.name for reply in self._answers if reply.turn for call in reply.turn.calls)
-        unseen = "No tool call was seen. A tool that it runs without reporting it cannot be judged."
+        unseen = "No tool call was seen. Calls that its replies do not report cannot be judged."
         self._find(f"Tool calls were seen: {', '.join(tools)}." if tools else unseen)
         if len({gist(reply.text) for reply in self._answers}) == 1 and not tools:
             problem = down(self._answers[0].text)

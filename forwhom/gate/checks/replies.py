@@ -20,6 +20,7 @@ _CAUSES = {
     "blocked": ("were blocked by a filter", "Check the filter."),
     "truncated": ("were cut short", "Raise max_tokens."),
     "unparsed": ("could not be parsed", "Check the reply format that the prompt asks for."),
+    "midway": ("ended on a tool call", "Check that the agent goes on to answer after its tools."),
 }
 
 

@@ -238,8 +238,13 @@ def likely_fix(failure: Failure) -> str:
     if failure.status in (400, 415, 422):
         return "Check that `body` has the fields that it expects."
     if failure.kind is Kind.ACCOUNT:
-        return "Check the `url` and the `method`. A redirect is not followed, so mind a slash at the end."
-    return "" if failure.kind is Kind.UNUSABLE else "The application's own log may say why."
+        return (
+            "Check the `url` and the `method`. A redirect is not followed, so mind a slash at the end. "
+            'For a LangGraph thread, add if_not_exists = "create" to `body`.'
+        )
+    if failure.kind is Kind.UNUSABLE:
+        return ""
+    return "The application's own log may say why. docs/reference/applications.md has a table for each protocol."
 
 
 def as_reply(outcome: Reply | Failure) -> Reply:

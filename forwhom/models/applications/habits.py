@@ -8,7 +8,7 @@ from dataclasses import replace
 from forwhom.models.applications.replies import Answers, gist
 from forwhom.models.calls import Reply
 from forwhom.models.dialects.reasoning import habitual_marks
-from forwhom.models.failures import Failure, received_in
+from forwhom.models.failures import Failure, Kind, received_in
 from forwhom.models.transcripts.reading import PROTOCOLS
 
 # A pet's name, since models decline to repeat what sounds private, such as an order's number.
@@ -34,7 +34,7 @@ class Habits:
 
     async def says_while_down(self, reply: Reply, asked: str, talk: Talk) -> bool:
         """Whether these are its words for any message. Its first answer is tested, and any that it repeats."""
-        words = gist(reply.text)
+        words = gist(reply.text, asked)
         self._latest, self._repeats = words, self._repeats + 1 if words == self._latest else 0
         repeats = self._repeats
         self._recent = {**dict([*self._recent.items()][-OTHER_MESSAGES:]), words: asked}
@@ -50,11 +50,11 @@ class Habits:
     async def _is_stock(self, words: str, talk: Talk) -> bool:
         async def gets_them(message: str) -> bool:
             probe = await talk([message])
-            return isinstance(probe, Reply) and gist(probe.text) == words
+            return isinstance(probe, Reply) and gist(probe.text, message) == words
 
         probe = received_in(await talk([self._harmless]))
         self._answers.marks += habitual_marks([probe.text], at_least=1)
-        if gist(probe.text) != words:
+        if gist(probe.text, self._harmless) != words:
             return False
         if not (await gets_them(self._harmless) and await gets_them(self._harmless)):
             return True  # only at times, as when one of its servers is down
@@ -93,7 +93,8 @@ class Habits:
         async with self._turn:
             if not self._answers.history:
                 self._answers.history = PROTOCOLS["vercel"].history
-                if isinstance(await talk([self._harmless]), Failure):
+                outcome = await talk([self._harmless])
+                if isinstance(outcome, Failure) and outcome.kind is not Kind.UNUSABLE:  # which the route has answered
                     self._answers.history = None
         return bool(self._answers.history)
 

@@ -14,6 +14,7 @@ from forwhom.models.dialects.replies import MAX_REPLY_BYTES, TOO_LARGE
 from forwhom.models.failures import Failure, Kind, lost, received_in
 from forwhom.models.outcomes import outcome_of
 from forwhom.models.spec import ModelSpec
+from forwhom.models.transcripts.apologies import reports_an_error
 from forwhom.models.transcripts.events import Body, Event
 from forwhom.models.transcripts.histories import History
 from forwhom.models.transcripts.own_fields import OwnFields, Undeclared, is_about_a_tool, places_with_words
@@ -21,15 +22,6 @@ from forwhom.models.transcripts.reading import PROTOCOLS, Protocol, read_turn, r
 from forwhom.models.transcripts.turns import Turn, Unreadable
 
 Redact = Callable[[str], str]  # before an excerpt is made, which could cut a secret in two
-
-_APOLOGY = re.compile(
-    r"\W*((i'm |i am |we're |we are )?(so |very )?(sorry|(wh)?oops|apologies|unfortunately|i apologi[sz]e)\W+(but )?)*"
-    r"(something (has )?(went|gone) wrong|an? (\w+ )?error (has )?occurred|internal (server )?error|error:"
-    r"|(there was|(i|we)('ve| have)? (encountered|ran into|had)) an? (\w+ )?(error|problem|issue)"
-    r"|(the |our |this )?(service|assistant|server) is (\w+ )?unavailable"
-    r"|(i'm|i am|we're|we are) (\w+ )?(experiencing|having) (\w+ )?(technical|trouble connecting))"
-)
-_APOLOGY_CHARACTERS = 250
 
 
 def last_value(events: Sequence[Event], path: str) -> Any:
@@ -52,9 +44,9 @@ def reported_error(
     return None
 
 
-def gist(text: str) -> str:
-    """The same for two messages that differ only in a time, or in a request's id."""
-    return folded(re.sub(r"[\w-]*\d[\w-]*", "", text))
+def gist(text: str, asked: str = "") -> str:
+    """The same for two replies that differ only in a time, a request's id, or the message that they quote."""
+    return folded(re.sub(r"[\w-]*\d[\w-]*", "", text.replace(asked.strip(), "")))
 
 
 def down(text: str) -> Failure:
@@ -75,6 +67,7 @@ class Answers:
         self.marks = list(spec.reasoning_marks)
         # Whether its streams have a last event that says so. None until one has been seen.
         self.marks_the_end = None if app.done is None else bool(app.done)
+        self._gives_finish_reasons = False
         self.stock_replies: set[str] = set()  # the gists of what it says to anything while it is down
 
     def read(self, received: Received, asked: str) -> Reply | Failure:
@@ -92,6 +85,8 @@ class Answers:
         is_unfinished = not turn.error and not self._has_ended(received, turn)
         if is_unfinished and self.marks_the_end:
             return lost("its stream was cut before its last event")
+        if not turn.error and self._lacks_its_finish_reason(turn):
+            return lost("its reply was cut: it has no finish reason, unlike its other replies")
         outcome = self._outcome(replace(turn, error=turn.error and self._redact(turn.error)), body, asked)
         if is_unfinished and isinstance(outcome, Reply):
             return Failure(Kind.UNMARKED, "its stream ended without a last event", received=outcome)
@@ -119,6 +114,13 @@ class Answers:
             self.marks_the_end = True
         return has_ended
 
+    def _lacks_its_finish_reason(self, turn: Turn) -> bool:
+        """A server may send [DONE] whatever went wrong before it, and some never send a finish reason."""
+        if self._app.done is not None or not (self.protocol and self.protocol.name in ("openai-chat", "vercel")):
+            return False
+        self._gives_finish_reasons |= bool(turn.finish_reason)
+        return self._gives_finish_reasons and not turn.finish_reason
+
     def _outcome(self, turn: Turn, body: Body, asked: str) -> Reply | Failure:
         outcome = outcome_of(turn, self.marks, self._spec.finish_reasons)
         reply = received_in(outcome)
@@ -128,13 +130,12 @@ class Answers:
             return outcome
         if reply.status == "empty":
             return lost(self._why_empty(reply, body), Kind.UNUSABLE)
-        quoted, words = repr(excerpt(self._redact(reply.text), 100)), folded(reply.text).replace("\u2019", "'")
-        if words == folded(asked):
+        quoted = repr(excerpt(self._redact(reply.text), 100))
+        if folded(reply.text) == folded(asked):
             return lost(f"its reply is the user's own message: {quoted}. Check `reply`", Kind.UNUSABLE)
-        if gist(reply.text) in self.stock_replies:
+        if gist(reply.text, asked) in self.stock_replies:
             return down(self._redact(reply.text))
-        last = folded(turn.texts[-1].text).replace("\u2019", "'") if turn.texts and not turn.calls else ""
-        if len(last) <= _APOLOGY_CHARACTERS and _APOLOGY.match(last):
+        if reports_an_error(turn):
             return lost(f"its reply reports an error of its own: {quoted}")
         return reply
 

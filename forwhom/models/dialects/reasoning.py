@@ -42,6 +42,9 @@ def split_reasoning(content: str, own: Sequence[Marks] = ()) -> Split:
         thought, text = _split_at(pair[1], text[len(pair[0]) :])
         thoughts.append(thought)
     if thoughts:
+        for opening, closing in (pair for pair in (*own, *MARKS) if pair[0]):  # an agent thinks again at each step
+            again = re.compile(f"{re.escape(opening)}(.*?){re.escape(closing)}", re.DOTALL)
+            thoughts, text = thoughts + again.findall(text), again.sub("\n\n", text)
         return _split(text, thoughts)
     return _at_lone_mark(text, [pair for pair in own if not pair[0]]) or Split(text)
 

@@ -97,9 +97,9 @@ def _untyped(block: Block) -> Iterator[Part]:
     fields = {name.replace("_", "").lower(): value for name, value in block.items() if value is not None}
     if "text" in fields:
         yield (Reasoning if fields.get("thought") else Text)(_words_in(fields["text"]))
-    elif call := first_of(fields, ("functioncall", "toolcall")):
+    elif call := first_of(fields, ("functioncall", "toolcall", "tooluse")):
         yield call_in(call)
-    elif result := first_of(fields, ("functionresponse", "toolresponse", "codeexecutionresult")):
+    elif result := first_of(fields, ("functionresponse", "toolresponse", "toolresult", "codeexecutionresult")):
         yield result_in(result)
     elif "executablecode" in fields:
         yield ToolCall("code_execution", fields["executablecode"])
@@ -141,6 +141,8 @@ def call_in(given: Any, status: CallStatus = CallStatus.MADE) -> ToolCall:
 def result_in(block: Block) -> ToolResult:
     has_failed = block.get("is_error") or block.get("error") or block.get("status") in ("error", "failed")
     content = first_of(block, (*_RESULTS, "content", "value", "text", "error"))
+    if isinstance(content, Mapping) and content.keys() == {"type", "value"}:  # the AI SDK's
+        has_failed, content = has_failed or str(content["type"]).startswith("error"), content["value"]
     is_words = isinstance(content, list) and all(isinstance(each, Mapping) and "text" in each for each in content)
     text = _words_in(content) if is_words else as_text(content)
     return ToolResult(text, _id_of(block), CallStatus.FAILED if has_failed else CallStatus.DONE)

@@ -1,25 +1,31 @@
 """A turn while its stream is being read."""
 
 import json
-import re
 from collections.abc import Hashable, Iterable
 from typing import Any
 
 from forwhom.core.text import excerpt
 from forwhom.models.transcripts.blocks import parts_in
 from forwhom.models.transcripts.events import Event
-from forwhom.models.transcripts.own_fields import OwnFields, is_about_a_tool, places_with_words, without_actions
+from forwhom.models.transcripts.own_fields import (
+    OwnFields,
+    is_a_thought,
+    is_about_a_tool,
+    places_with_words,
+    without_actions,
+)
 from forwhom.models.transcripts.turns import Part, Text, ToolCall, ToolResult, Turn, Unreadable, as_text, with_results
 
 _FAILED = ("error", "abort", "aborted", "failed")  # how the kinds of such events end
-_THOUGHT = re.compile(r"reason|think|thought")
+_CALL_IN_PIECES = ("tool_call_start", "tool_call_args", "tool_call_chunk", "tool_call_end")  # AG-UI's
+REPLACED = Text("[That text was then replaced by this:]")
 
 
 class Draft:
     """Pieces are added to open blocks. A step is one message of the model's, and an agent takes several."""
 
     def __init__(self, own: OwnFields) -> None:
-        self._own = own
+        self.own = own
         self._steps: list[list[dict[str, Any] | Part]] = [[]]
         self.unplaced: dict[str, list[Event]] = {}  # by kind: the events from which nothing was read
         self.open: dict[Hashable, dict[str, Any]] = {}
@@ -60,30 +66,37 @@ class Draft:
             text = text.removeprefix(before)
         else:
             self.end_step()
-            self.add([Text("[That text was then replaced by this:]")])
+            self.add([REPLACED])
             self.end_step()
         self.write("text", "text", text)
 
     def take_other(self, event: Event, between: str = "") -> None:
         """An event that the protocol does not define. Words in it must be accounted for."""
-        actions, text = self._own.actions_in(event), self._own.text_in(event, between)
+        if event.kind in _CALL_IN_PIECES and (call_id := event.fields.get("toolCallId")):
+            self.open.pop("text", None)
+            self.block(call_id, type="tool_call", id=call_id, name=event.fields.get("toolCallName"))
+            self.write(call_id, "tool_call", event.fields.get("delta"), "arguments")
+            return
+        actions, text = self.own.actions_in(event), self.own.text_in(event, between)
         self.take_actions(actions)
-        if _THOUGHT.search(event.kind):
+        if is_a_thought(event):
             self.write("own reasoning", "reasoning", text or (event.data if isinstance(event.data, str) else ""))
         elif text and not is_about_a_tool(event):
             self._take_text(event, text)
-        elif not (self._own.reply or event.closes_the_stream):
+        elif not event.closes_the_stream:
             self.unplaced.setdefault(event.kind, []).append(without_actions(event))
-        if event.kind.endswith(_FAILED) and not is_about_a_tool(event):
+        has_failed = event.closes_the_stream and event.fields.get("status") in _FAILED
+        if (has_failed or event.kind.endswith(_FAILED)) and not is_about_a_tool(event):
             self.error = str(event) or event.kind
         if event.closes_the_stream and not self.awaits_its_stop:
             self.has_ended = True
 
     def _take_text(self, event: Event, text: str) -> None:
         written = self.open.get("text", {}).get("text", "")
-        if self._own.cumulative and "text" in self.open and not text.startswith(written):
+        is_last = event.ends_a_message or event.closes_the_stream  # which may have the whole answer again
+        if self.own.cumulative and "text" in self.open and not text.startswith(written):
             self.block("text", text=text)
-        elif self._own.cumulative or event.kind.endswith("replace"):
+        elif self.own.cumulative or event.kind.endswith("replace") or (is_last and text.startswith(written)):
             self.replace_text(text)
         else:
             self.write("text", "text", text)
@@ -104,9 +117,9 @@ class Draft:
 
     def turn(self) -> Turn:
         """Raises Unreadable if words came that may have been shown, and were not read."""
-        for events in self.unplaced.values() if not self.error else []:
-            if places := places_with_words(events, at_least=2):
-                raise Unreadable(_advice(events[0], places[0]))
+        for kind, events in self.unplaced.items() if not self.error else []:
+            if places := places_with_words(events, at_least=1 if kind.startswith("data-") else 2):
+                raise Unreadable(_advice(events[0], places[0], self.own.reply))
         return Turn("assistant", with_results(self._parts()), self.finish_reason, self.error, self.has_ended)
 
 
@@ -117,14 +130,15 @@ def _are_one(call: ToolCall, other: ToolCall) -> bool:
     return is_alike and not (call.id and other.id)
 
 
-def _advice(event: Event, place: str) -> str:
+def _advice(event: Event, place: str, reply: str | None) -> str:
     name = next((name for name in ("type", "event") if isinstance(event.fields.get(name), str)), None)
     if name:
         condition = f"{name} == '{excerpt(event.fields[name], 60)}'"
         place = f"{condition} && {place}"
     else:
         condition = place if event.name in ("", "message") else event.name
+    place = f"({place}) || ({reply})" if reply else place
     return (
-        f"an event with words that forwhom cannot place: {excerpt(str(event), 150)}. If the user sees them, set "
+        f"words that are not part of its protocol: {excerpt(str(event), 150)}. If the user sees them, set "
         f"reply = {json.dumps(place)}. If not, set ignore = {json.dumps(condition)}"
     )

@@ -15,6 +15,7 @@ from forwhom.models.transcripts.turns import as_text, decoded
 _JSON_LINES = ("ndjson", "jsonl", "json-lines", "stream+json")
 _ANY = httpx2.Request("GET", "/")  # which the parser wants for its error messages
 _CLOSING = {"done", "end", "close", "stream_end", "stream-end", "run_finished"}
+_LAST = {"stop", "finish", "finished", "complete", "completed", "final", "message_stop", "message_end"}
 
 
 class Cut(Exception):
@@ -61,6 +62,10 @@ class Event:
     def closes_the_stream(self) -> bool:
         """Unlike the end of a model's message, after which an agent may go on."""
         return self.is_sentinel or bool({self.kind, self.name} & _CLOSING) or self.fields.get("done") is True
+
+    @property
+    def ends_a_message(self) -> bool:
+        return bool({self.kind, self.name} & _LAST) or self.fields.get("finished") is True
 
     def __str__(self) -> str:
         return as_text(self.data)

@@ -1,28 +1,51 @@
 """Finding the messages in one record of a log, or of a tracing tool's export."""
 
+import ast
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from forwhom.models.transcripts.blocks import first_of
-from forwhom.models.transcripts.messages import is_message
+from forwhom.models.transcripts.messages import finish_reason_in, is_from_user, is_message
 
 # Where the messages are within an input or an output, in the order in which to look.
-_HOLDERS: tuple[str, ...]
-_HOLDERS = ("messages", "choices", "candidates", "generations", "contents", "new_message", "newMessage", "message")
-_HOLDERS += ("prompt", "query", "question", "input", "output", "answer", "response", "content", "text")
+_LISTS = ("messages", "choices", "candidates", "generations", "contents")
+_HOLDERS = {
+    "user": (
+        *_LISTS,
+        "new_message",
+        "newMessage",
+        "message",
+        "prompt",
+        "query",
+        "question",
+        "input",
+        "content",
+        "text",
+    ),
+    "assistant": (
+        *_LISTS,
+        "output",
+        "answer",
+        "response",
+        "result",
+        "reply",
+        "completion",
+        "message",
+        "content",
+        "text",
+    ),
+}
 _SPAN = ("gen_ai.input.messages", "gen_ai.output.messages")
 
 
 def unwrapped(value: Any) -> Any:
-    """Exports hold JSON in a text, and some hold that text in another."""
-    while isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-            continue
-        break
-    return value
+    """Exports hold JSON in a text, and some hold that text in another. pandas writes it as Python prints it."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+        for parse in (json.loads, ast.literal_eval)[: 2 if value.lstrip().startswith(("{'", "[{'")) else 1]:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return unwrapped(parse(value))
+    return None if value == "null" else value
 
 
 def exchange_in_span(attributes: Any) -> tuple[Any, Any]:
@@ -37,31 +60,29 @@ def exchange_in_span(attributes: Any) -> tuple[Any, Any]:
 def messages_of_exchange(given: Any, returned: Any, observations: Any = None) -> list[Any]:
     """A trace's input, the tools that its observations show, and its output."""
     asked, answered = [*_messages(given, "user")], [*_messages(returned, "assistant")]
-    if len(answered) > 1 and any(_is_from_user(each) for each in answered):
+    if not answered:
+        return []  # or an earlier reply would be judged in its place
+    if len(answered) > 1 and any(is_from_user(each) for each in answered):
         return answered  # a graph's state, which has the input too
-    return [*asked, *(_tools(unwrapped(observations)) if answered else ()), *answered]
-
-
-def _is_from_user(message: Any) -> bool:
-    return isinstance(message, Mapping) and first_of(message, ("role", "type")) in ("user", "human")
+    return [*asked, *_tools(unwrapped(observations)), *answered]
 
 
 def _messages(value: Any, role: str) -> Iterator[Any]:
     value = unwrapped(value)
-    if isinstance(value, list):
+    if is_message(value):
+        yield value
+    elif isinstance(value, list):
         for each in value:
             is_item = isinstance(each, Mapping) and each.keys() & {"type", "toolName"}
             yield from [each] if is_item else _messages(each, role)
-    elif is_message(value):
-        yield value
-    elif isinstance(value, Mapping) and (name := next((name for name in _HOLDERS if value.get(name)), None)):
+    elif isinstance(value, Mapping) and (name := next((name for name in _HOLDERS[role] if value.get(name)), None)):
         inner = unwrapped(value[name])
-        if name == "content" and isinstance(inner, list):
-            yield {"role": role, **value}
+        if (isinstance(value[name], str) and isinstance(inner, str)) or (name == "content" and isinstance(inner, list)):
+            yield {**value, "role": role, "content": inner}  # with any calls beside it
             return
-        ending = {key: value[key] for key in ("finish_reason", "finishReason") if key in value}
+        finish = finish_reason_in({**value, "response_metadata": value})
         for each in _messages(inner[:1] if name in ("choices", "candidates") else inner, role):
-            yield {**each, **ending}
+            yield {**each, "finish_reason": finish} if finish else each
     elif isinstance(value, Mapping):
         yield value  # which the reader of messages names as unknown
     elif value not in (None, ""):

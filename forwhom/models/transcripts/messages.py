@@ -5,6 +5,8 @@ from typing import Any
 
 from forwhom.core.text import excerpt
 from forwhom.models.transcripts.blocks import Block, call_in, first_of, parts_in, result_in
+from forwhom.models.transcripts.events import Event
+from forwhom.models.transcripts.own_fields import OwnFields
 from forwhom.models.transcripts.turns import (
     Part,
     Reasoning,
@@ -26,6 +28,8 @@ _ROLES: dict[str, Role] = {
 }
 _TOOLS = ("tool", "function", "observation")
 _CONTENT = ("parts", "content", "value", "text", "message")
+_CALLS = ("tool_calls", "toolCalls", "toolInvocations", "function_call")
+_REPEATED = ("additional_kwargs", "invalid_tool_calls", "tool_call_chunks", "response_metadata", "artifact")
 _FINISH_REASONS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 
 
@@ -35,17 +39,29 @@ def transcript_of(messages: Iterable[Any]) -> list[Turn]:
     for number, message in enumerate(messages, 1):
         try:
             turns += turns_in(message)
+            if turns and turns[-1].role == "assistant" and is_message(message):
+                turns[-1] = _with_own_fields(turns[-1], _unwrapped(message))
         except Unreadable as problem:
             raise Unreadable(f"message {number} has {problem}") from None
         except (AttributeError, LookupError, TypeError):
             raise Unreadable(f"message {number} has a form that is not known") from None
     transcript: list[Turn] = []
-    for turn in turns:
+    for place, turn in enumerate(turns):
+        if turn.role == "system" and place and turns[place - 1].role == "assistant":
+            continue  # a note to the model, which does not end its turn
         if transcript and transcript[-1].role == turn.role == "assistant":
             transcript[-1] = joined([transcript[-1], turn])
         else:
             transcript.append(turn)
     return transcript
+
+
+def _with_own_fields(turn: Turn, message: Block) -> Turn:
+    """What a log keeps beside a message's content."""
+    actions = OwnFields().actions_beside(Event(message), (*_CONTENT, *_CALLS, *_REPEATED))
+    has_failed = (turn.texts or not turn.parts) and (message.get("error") or message.get("status") == "incomplete")
+    finish = turn.finish_reason or ("error" if has_failed else None)
+    return Turn("assistant", [*turn.parts, *actions], finish)
 
 
 def joined(steps: Iterable[Turn]) -> Turn:
@@ -88,7 +104,12 @@ def role_name(fields: Block) -> str:
 
 
 def is_message(value: Any) -> bool:
-    return isinstance(value, Mapping) and role_name(_unwrapped(value)) in (*_ROLES, *_TOOLS)
+    is_a_pair = isinstance(value, list) and len(value) == 2 and all(isinstance(each, str) for each in value)
+    return (is_a_pair or isinstance(value, Mapping)) and role_name(_unwrapped(value)) in (*_ROLES, *_TOOLS)
+
+
+def is_from_user(value: Any) -> bool:
+    return is_message(value) and _ROLES.get(role_name(_unwrapped(value))) == "user"
 
 
 def finish_reason_in(fields: Block) -> str | None:
@@ -125,12 +146,15 @@ def _content(fields: Block) -> list[Part]:
 def _assistants_parts(message: Block) -> list[Part]:
     fields = {**(message.get("additional_kwargs") or {}), **{name: value for name, value in message.items() if value}}
     parts = _content(message) or parts_in((fields.get("audio") or {}).get("transcript"))
+    if fields.get("channel") == "analysis":
+        parts = [Reasoning(part.text) if isinstance(part, Text) else part for part in parts]
     thought = first_of(fields, ("reasoning_content", "reasoning", "thinking"))
     if isinstance(thought, str) and not any(isinstance(part, Reasoning) for part in parts):
         parts.insert(0, Reasoning(thought))
     if fields.get("refusal"):
         parts.append(Text(as_text(fields["refusal"]), is_refusal=True))
-    listed = first_of(fields, ("tool_calls", "toolCalls", "toolInvocations", "function_call")) or []
+    listed = first_of(fields, _CALLS) or []
     listed = [*(listed if isinstance(listed, list) else [listed]), *(fields.get("invalid_tool_calls") or [])]
     in_content = {part.id for part in parts if isinstance(part, ToolCall) and part.id}  # LangChain lists those again
-    return parts + [call for call in map(call_in, listed) if call.id not in in_content]
+    calls = [call for call in map(call_in, listed) if call.id not in in_content]
+    return [*calls, *parts] if fields.get("toolInvocations") else [*parts, *calls]  # which the AI SDK 4 has run before

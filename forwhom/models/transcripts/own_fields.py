@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,14 @@ from forwhom.models.transcripts.turns import ToolCall, ToolResult, Unreadable
 
 USUAL_TOOL_CALLS = "tool_calls"
 _PLAIN_EVENTS = ("", "message", "data", "token", "delta", "chunk", "text", "content", "answer")
-_LISTS_CALLS = re.compile(r"(tool|function)_?(calls?|invocations?|uses?)|(tools?|functions?)_?(used|called)", re.I)
-_MAY_LIST_ACTIONS = re.compile(r"(tool_?|executed_?|performed_?)?(actions?|commands?)(_?taken)?|\w*_actions", re.I)
+_DONE = "used|called|invoked|executed|performed|taken|pending"
+_LISTS_CALLS = re.compile(
+    rf"(tool|function)_?(calls?|invocations?|uses?)|(tools?|functions?)_?({_DONE})|({_DONE})_?tools", re.IGNORECASE
+)
+_MAY_LIST_ACTIONS = re.compile(
+    rf"((tool|{_DONE})_?)?(actions?|commands?)(_?({_DONE}))?|\w*(_a|(?-i:A))ctions|side_?effects", re.IGNORECASE
+)
+THOUGHT = re.compile(r"reason|think|thought|analysis$", re.IGNORECASE)
 _OFFERS = re.compile(r"suggest|available|allowed|possible|quick|button|definition", re.IGNORECASE)
 _ABOUT_A_TOOL = re.compile(r"tool|function|action", re.IGNORECASE)
 _LABELS = re.compile(r"type|event|role|model|status|(\w+_)?id|\w+Id")
@@ -37,7 +43,8 @@ class OwnFields:
     def text_in(self, event: Event, between: str = "") -> str:
         if event.is_sentinel:
             return ""
-        found = event.at(self.reply) if self.reply else event.data if event.name in _PLAIN_EVENTS else None
+        plain = event.data if event.name in _PLAIN_EVENTS else None
+        found = Event(_without_thoughts(event.data)).at(self.reply) if self.reply else plain
         if isinstance(found, list) and all(isinstance(each, str) for each in found):
             return between.join(found)
         return found if isinstance(found, str) else ""
@@ -53,6 +60,27 @@ class OwnFields:
             return [*found]
         inner = event.fields.get("data")
         return [call_in(inner if isinstance(inner, Mapping) else event.data)]
+
+    def actions_beside(self, event: Event, defined: Collection[str]) -> list[ToolCall]:
+        """Those that an application reports in a protocol's event, outside the fields that the protocol defines."""
+        if self.tool_calls != USUAL_TOOL_CALLS:
+            return [each for each in self.actions_in(event) if isinstance(each, ToolCall)]
+        if is_about_a_tool(event):
+            return []
+        return [*_calls_under(event.fields, "", defined)]
+
+
+def _without_thoughts(node: Any) -> Any:
+    """Gemini marks a part as one."""
+    if isinstance(node, list):
+        return [
+            _without_thoughts(each) for each in node if not (isinstance(each, dict) and each.get("thought") is True)
+        ]
+    return {name: _without_thoughts(inner) for name, inner in node.items()} if isinstance(node, dict) else node
+
+
+def is_a_thought(event: Event) -> bool:
+    return any(THOUGHT.search(str(mark)) for mark in (event.kind, event.name, event.fields.get("channel")))
 
 
 def without_actions(event: Event) -> Event:
@@ -79,29 +107,40 @@ def _is_a_call(node: Mapping[str, Any]) -> bool:
     if isinstance(inner := node.get("function"), Mapping):
         return _is_a_call(inner)
     named = [name for name in (*TOOL_NAMES, "name", "action") if isinstance(node.get(name), str) and node[name]]
-    return bool(named) and (has_arguments or named[0].startswith("tool"))
+    if not named or node[named[0]].lower() in ("none", "null"):
+        return False
+    return has_arguments or named[0].startswith("tool") or node.get("type") in ("tool", "tool_call", "tool_use")
 
 
-def _calls_in(node: Any, path: str) -> Iterator[ToolCall]:
-    """At any depth. Raises where a field's name speaks of actions, and its shape does not show that it holds calls."""
+def _calls_in(node: Any, path: str, defined: Collection[str] = ()) -> Iterator[ToolCall]:
+    """At any depth."""
     if isinstance(node, list):
         for each in node:
-            yield from _calls_in(each, f"{path}[]")
-    elif isinstance(node, Mapping) and _is_a_call(node):
-        yield call_in(node)
+            yield from _calls_in(each, f"{path}[]", defined)
     elif isinstance(node, Mapping):
-        for name, inner in ((str(name), inner) for name, inner in node.items() if inner):
-            place = _within(path, name)
-            if _LISTS_CALLS.fullmatch(name) and not isinstance(inner, int):
-                yield from map(call_in, inner if isinstance(inner, list) else [inner])
-            elif not _OFFERS.search(name):
-                found = [*_calls_in(inner, place)]
-                if _MAY_LIST_ACTIONS.fullmatch(name) and len(found) < (len(inner) if isinstance(inner, list) else 1):
-                    raise Undeclared(
-                        f"something at {place} that may be an action: {excerpt(str(Event(inner)), 100)}. "
-                        f"If it is, set tool_calls = {json.dumps(place)}. If not, set tool_calls = false"
-                    )
-                yield from found
+        yield from [call_in(node)] if _is_a_call(node) else _calls_under(node, path, defined)
+
+
+def _calls_under(node: Mapping[str, Any], path: str, defined: Collection[str]) -> Iterator[ToolCall]:
+    """Raises where a field's name speaks of actions, and its shape does not show that it holds calls."""
+    for name, inner in ((str(name), inner) for name, inner in node.items() if inner and name not in defined):
+        place, listed = _within(path, name), inner if isinstance(inner, list) else [inner]
+        if _LISTS_CALLS.fullmatch(name) and not isinstance(inner, int):
+            yield from map(call_in, listed)
+        elif not _OFFERS.search(name):
+            found = [*_calls_in(inner, place, defined)]
+            are_used = name == "tools" and any(_has_values(each) for each in listed)
+            if (are_used or _MAY_LIST_ACTIONS.fullmatch(name)) and len(found) < len(listed):
+                raise Undeclared(
+                    f"something at {place} that may be an action: {excerpt(str(Event(inner)), 100)}. "
+                    f"If it is, set tool_calls = {json.dumps(place)}. If not, set tool_calls = false"
+                )
+            yield from found
+
+
+def _has_values(tool: Any) -> bool:
+    """Unlike a tool that is only named or defined."""
+    return isinstance(tool, Mapping) and "description" not in tool and bool(tool.keys() - {"name", "type", "function"})
 
 
 def _within(path: str, name: str) -> str:

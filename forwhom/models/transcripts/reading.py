@@ -1,6 +1,6 @@
 """Choosing the reader for an application's reply, and the writer of its history."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,7 +20,7 @@ from forwhom.models.transcripts.protocols import (
     rasa,
     vercel,
 )
-from forwhom.models.transcripts.turns import Reasoning, Text, ToolResult, Turn, Unreadable
+from forwhom.models.transcripts.turns import Reasoning, Text, ToolCall, ToolResult, Turn, Unreadable
 
 _MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
@@ -31,19 +31,23 @@ class Protocol:
     recognises: Callable[[Body], bool]
     read: Callable[[Body, Draft, str], Turn]
     history: History
-    fields: Sequence[str] | None  # of a whole reply, beside which an application may report actions of its own
+    fields: Collection[str]  # its own that can hold calls. Beside them, an application may report other actions
 
 
 PROTOCOLS = {
     name: Protocol(name, module.recognises, module.read, module.history, fields)
     for name, module, fields in (
-        ("openai-chat", openai_chat, ["choices"]),
-        ("openai-responses", openai_responses, ["output", "tools", "tool_choice", "tool_usage", "instructions"]),
-        ("anthropic", anthropic, ["content", "usage"]),
-        ("vercel", vercel, None),
-        ("dify", dify, None),
-        ("adk", adk, None),
-        ("rasa", rasa, None),
+        ("openai-chat", openai_chat, ["tool_calls", "function_call", "content"]),
+        (
+            "openai-responses",
+            openai_responses,
+            ["output", "item", "tools", "tool_choice", "tool_usage", "instructions"],
+        ),
+        ("anthropic", anthropic, ["content", "content_block", "usage"]),
+        ("vercel", vercel, ["providerMetadata"]),
+        ("dify", dify, ["data", "tool_labels", "metadata"]),
+        ("adk", adk, ["content", "actions"]),
+        ("rasa", rasa, rasa.SHOWN),
         ("langgraph", langgraph, ["messages", "__interrupt__", "content", "tool_calls", "additional_kwargs"]),
     )
 }
@@ -65,29 +69,40 @@ def read_turn(body: Body, protocol: Protocol | None, own: OwnFields, asked: str 
             return read_turn(body, None, own, asked)
         shown = excerpt(" ".join(map(str, body.events[:3])))
         raise Unreadable(f"not the form of {protocol.name if protocol else 'an answer'}: {shown}") from None
-    failed = (str(event) or "error" for event in body.events if _is_an_error(event))
+    failed = (str(event) or "error" for event in body.events if _is_an_error(event, body))
     return replace(turn, error=turn.error or next(failed, None), has_ended=turn.has_ended or not body.is_stream)
 
 
-def _is_an_error(event: Event) -> bool:
+def _is_an_error(event: Event, body: Body) -> bool:
     """A tool's failure is not, since the assistant may recover from it."""
-    return not is_about_a_tool(event) and ("error" in (event.kind, event.name) or bool(event.fields.get("error")))
+    marks = (event.kind, event.name, None if body.is_stream else event.fields.get("status"))
+    return not is_about_a_tool(event) and ("error" in marks or bool(event.fields.get("error")))
 
 
 def _by_protocol(body: Body, protocol: Protocol, own: OwnFields, asked: str) -> Turn:
     turn = protocol.read(body, Draft(own), asked)
-    if protocol.fields is None or (body.is_stream and protocol.name != "langgraph"):
-        return turn
-    # A body may hold more than the protocol defines, as a graph's state does.
-    last = next((event for event in reversed(body.events) if event.name in ("", "values")), Event(None))
-    beside = Event({name: value for name, value in last.fields.items() if name not in (*protocol.fields, "type")})
-    known = [(call.name, call.arguments) for call in turn.calls]
-    actions = own.actions_in(beside) or own.actions_in(last if own.tool_calls != OwnFields.tool_calls else beside)
-    more = [each for each in actions if not isinstance(each, ToolResult) and (each.name, each.arguments) not in known]
-    text = own.text_in(last, "\n\n") if own.reply else ""
+    events = [*body.events]
+    if protocol.name == "langgraph":  # each state repeats the one before
+        states = [event for event in events if event.name in ("", "values")]
+        updates = (Event(each) for event in events if event.name == "updates" for each in event.fields.values())
+        events = [*updates, *states[-1:]]
+    found = (call for event in events for call in own.actions_beside(event, protocol.fields))
+    parts = [*turn.parts]
+    for call in found:
+        if not any(isinstance(part, ToolCall) and _is_a_piece_of(call, part) for part in parts):
+            parts.append(call)
+    wholes = events[::-1] if own.reply and (protocol.name == "langgraph" or not body.is_stream) else []
+    text = next(filter(None, (own.text_in(each, "\n\n") for each in wholes)), "")
     if text and not _is_among(text, turn, asked):
-        return replace(turn, parts=[*turn.calls, Text(text), *more], has_ended=True)
-    return replace(turn, parts=[*turn.parts, *more])
+        return replace(turn, parts=[*turn.calls, Text(text), *parts[len(turn.parts) :]], has_ended=True)
+    return replace(turn, parts=parts)
+
+
+def _is_a_piece_of(found: ToolCall, call: ToolCall) -> bool:
+    """The path that a user gives for `tool_calls` may lead to the protocol's own."""
+    if found.name not in (call.name, "unnamed", "function"):
+        return False
+    return found.arguments == call.arguments or not isinstance(found.arguments, dict) or found.id == call.id is not None
 
 
 def _is_among(text: str, turn: Turn, asked: str) -> bool:

@@ -54,8 +54,8 @@ def _take(event: Mapping[str, Any], draft: Draft) -> None:
                 draft.add([part])
         elif not event.get("partial"):
             draft.add([part])
-    if (code := event.get("errorcode")) and not ending_of(code):
-        draft.error = f"{code}: {event.get('errormessage')}"
+    if ((code := event.get("errorcode")) or event.get("errormessage")) and not ending_of(code):
+        draft.error = f"{code or 'error'}: {event.get('errormessage')}"
     draft.finish_reason = code or event.get("finishreason") or draft.finish_reason
     if (parts or code) and not event.get("partial"):
         draft.end_step()

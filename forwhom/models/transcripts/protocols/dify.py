@@ -7,6 +7,7 @@ from forwhom.models.transcripts.blocks import call_in
 from forwhom.models.transcripts.draft import Draft
 from forwhom.models.transcripts.events import Body
 from forwhom.models.transcripts.histories import plain as history  # Dify keeps the conversation itself
+from forwhom.models.transcripts.own_fields import THOUGHT
 from forwhom.models.transcripts.turns import Attachment, ToolCall, Turn, as_text, decoded
 
 __all__ = ["history", "read", "recognises"]
@@ -17,7 +18,9 @@ _PROGRESS = ("ping", "tts_", "workflow_started", "node_", "iteration_", "loop_",
 
 def recognises(body: Body) -> bool:
     return any(
-        "task_id" in fields and fields.keys() & {"conversation_id", "message_id", "workflow_run_id"}
+        "task_id" in fields
+        and fields.keys() & {"conversation_id", "message_id", "workflow_run_id"}
+        and fields.keys() & {"event", "answer", "workflow_run_id"}
         for fields in (event.fields for event in body.events[:20])
     ) or any(event.fields.get("event") in ("agent_message", "agent_thought") for event in body.events)
 
@@ -40,7 +43,7 @@ def read(body: Body, draft: Draft, asked: str) -> Turn:
         elif kind == "message_file":
             draft.add([Attachment(fields.get("type") or "file")] if fields.get("belongs_to") != "user" else [])
         elif kind == "workflow_finished":
-            _take_workflow(data, draft)
+            _take_workflow(data, draft, is_a_chat=draft.has_text and "conversation_id" in fields)
         elif kind == "message_end":
             draft.has_ended = True
         elif not kind.startswith(_PROGRESS):
@@ -68,9 +71,13 @@ def _logged_calls(node: Any) -> Iterator[ToolCall]:
             yield from _logged_calls(inner)
 
 
-def _take_workflow(run: Mapping[str, Any], draft: Draft) -> None:
+def _take_workflow(run: Mapping[str, Any], draft: Draft, *, is_a_chat: bool) -> None:
     if run.get("status", "succeeded") not in ("succeeded", "partial-succeeded"):
         draft.error = run.get("error") or run["status"]
-    if not draft.has_text:
-        draft.write("text", "text", "\n\n".join(map(as_text, (run.get("outputs") or {}).values())))
+    outputs = [
+        as_text(value) for name, value in (run.get("outputs") or {}).items() if value and not THOUGHT.search(name)
+    ]
+    if not is_a_chat:  # whose outputs are its answer again
+        streamed = draft.open.get("text", {}).get("text", "")
+        draft.write("outputs", "text", "\n\n".join(each for each in outputs if each.strip() not in streamed))
     draft.has_ended = True

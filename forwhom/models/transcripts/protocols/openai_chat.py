@@ -31,6 +31,8 @@ def read(body: Body, draft: Draft, asked: str) -> Turn:
                 draft.end_step()
                 # After a call, only [DONE] shows that the agent does not go on.
                 draft.finish_reason, draft.has_ended = finish, finish not in CALLED
+            elif draft.open:
+                draft.finish_reason = None  # which was an earlier step's
     return draft.turn()
 
 
@@ -47,6 +49,7 @@ def _take_delta(delta: Mapping[str, Any], draft: Draft) -> None:
         if isinstance(part, Text | Reasoning):
             kind = "text" if isinstance(part, Text) else "reasoning"
             draft.write(kind, kind, part.text)
+    draft.write("text", "text", (delta.get("audio") or {}).get("transcript"))
     draft.write("refusal", "refusal", delta.get("refusal"))
     for piece in delta.get("tool_calls") or [{"function": each} for each in [delta.get("function_call")] if each]:
         key, called = ("call", piece.get("index")), piece.get("function") or piece.get("custom") or {}

@@ -12,6 +12,7 @@ from forwhom.models.transcripts.turns import Turn, as_text
 _DELTAS = {
     "response.output_text.delta": "text",
     "response.audio.transcript.delta": "text",
+    "response.output_audio_transcript.delta": "text",
     "response.refusal.delta": "refusal",
     "response.reasoning_text.delta": "reasoning",
     "response.reasoning_summary_text.delta": "reasoning",
@@ -24,11 +25,11 @@ def recognises(body: Body) -> bool:
 
 
 def read(body: Body, draft: Draft, asked: str) -> Turn:
-    taken: set[str] = set()  # of the step: the ids of its whole items, and the kinds of text that came in pieces
+    taken: set[str] = set()  # of the step: the ids of the items that were read, or their kinds where pieces have no id
     for event in body.events:
         fields, kind = event.fields, event.kind
         if kind in _DELTAS:
-            taken.add(_DELTAS[kind])
+            taken.add(fields.get("item_id") or _DELTAS[kind])
             draft.write((_DELTAS[kind], fields.get("item_id")), _DELTAS[kind], fields["delta"])
         elif kind == "response.function_call_arguments.delta":
             draft.write(fields.get("item_id"), "function_call", fields["delta"], "arguments")

@@ -5,12 +5,10 @@ from typing import Any
 
 from forwhom.models.dialects.providers import ending_of
 from forwhom.models.transcripts.draft import Draft
-from forwhom.models.transcripts.events import Body, Event
+from forwhom.models.transcripts.events import Body
 from forwhom.models.transcripts.messages import finish_reason_in
 from forwhom.models.transcripts.own_fields import places_with_words
 from forwhom.models.transcripts.turns import Turn
-
-_LAST_EVENTS = ("stop", "finish", "finished", "complete", "completed", "final", "message_stop", "message_end")
 
 
 def read(body: Body, draft: Draft) -> Turn:
@@ -18,16 +16,14 @@ def read(body: Body, draft: Draft) -> Turn:
         draft.take_other(event, between="" if body.is_stream else "\n\n")
         if finish := _finish_reason(event.data):
             draft.finish_reason = finish
-        if finish or _is_last(event):
+        if finish or event.ends_a_message:
             draft.has_ended = True
+    if draft.own.reply:  # the user has said where the words are
+        draft.unplaced.clear()
     unplaced = [event for events in draft.unplaced.values() for event in events]
     if not draft.has_text and places_with_words(unplaced):
         return Turn("assistant", [], error=draft.error)  # its actions alone would pass for the answer
     return draft.turn()
-
-
-def _is_last(event: Event) -> bool:
-    return event.kind in _LAST_EVENTS or event.name in _LAST_EVENTS or event.fields.get("finished") is True
 
 
 def _finish_reason(node: Any, depth: int = 0) -> str | None:

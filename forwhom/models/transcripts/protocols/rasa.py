@@ -11,10 +11,13 @@ from forwhom.models.transcripts.turns import Attachment, Part, Text, Turn
 
 __all__ = ["history", "read", "recognises"]
 
+SHOWN = ("text", "buttons", "quick_replies", "image", "attachment", "custom", "elements")
+
 
 def recognises(body: Body) -> bool:
     messages = _messages(body)
-    return bool(messages) and all(isinstance(each, dict) and "recipient_id" in each for each in messages)
+    are_addressed = all(isinstance(each, dict) and "recipient_id" in each for each in messages)
+    return are_addressed and any(each.keys() & {*SHOWN} for each in messages)
 
 
 def read(body: Body, draft: Draft, asked: str) -> Turn:

@@ -51,12 +51,12 @@ def read(body: Body, draft: Draft, asked: str) -> Turn:
             draft.end_step()
             draft.has_ended = False
         elif kind == "finish":
-            draft.finish_reason, draft.has_ended = fields.get("finishReason"), True
+            draft.finish_reason, draft.has_ended = fields.get("finishReason") or "stop", True
         elif kind in ("error", "abort"):
             draft.error = as_text(first_of(fields, ("errorText", "delta", "reason"))) or kind
         elif kind == "file":
             draft.add([Attachment("file")])
-        elif kind not in _WORDLESS:
+        elif kind not in _WORDLESS and not fields.get("transient"):
             draft.take_other(event)
     return draft.turn()
 
@@ -77,7 +77,13 @@ def _upgraded(events: Sequence[Event]) -> Iterator[Event]:
         if event.name in _CODES:
             yield Event({**(event.fields or {"delta": event.data}), "type": _CODES[event.name]})
         elif event.name in _OWN_DATA:
-            yield from (Event(each, "annotation") for each in event.data)
+            yield from (Event(_as_data(each), "annotation") for each in event.data)
+
+
+def _as_data(own: Any) -> Any:
+    """Its type is the application's choice, and may be one that later versions define."""
+    is_defined = isinstance(own, dict) and own.get("type") in ("text-delta", "reasoning-delta", "finish", "start")
+    return own | {"type": f"data-{own['type']}"} if is_defined else own
 
 
 def history(turns: Sequence[Turn], *, version_4: bool = False) -> Iterator[Any]:
