@@ -31,7 +31,7 @@ def build_flow(lake_path: str, benchmark: str, expectations: Path | None) -> Dat
     files = fetch(plan)
     create_lake(lake)
     with lake.scratch() as scratch:
-        draft, columns = load(plan, files, scratch)
+        draft, columns = load(plan, files, lake, scratch)
         name, details = plan.identify(draft.version)
         dataset = place_of(draft, lake, benchmark, name)
         validate_dataset(draft, dataset, expectations)

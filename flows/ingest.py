@@ -92,7 +92,7 @@ def ingest(
     workers: int | None,
     dask: str | None,
 ) -> Ingested:
-    if dask and lake.is_in_bucket:
+    if dask and lake.storage.is_shared:
         log.warning("Raw files are read on this machine, since the cluster's workers share no disk with it.")
         dask = None
     threads: Any = ThreadPoolTaskRunner(max_workers=workers or cores())

@@ -38,7 +38,8 @@ TEST_DATA, AUTHORS_CODE = _folder_in("FORWHOM_TEST_DATA"), _folder_in("FORWHOM_A
 def pytest_collection_modifyitems(items):
     """Tests that share something slow to start go to one process. The longest start first, so that all end together."""
     for item in items:
-        shared = [name for name in ("s3", "real_prefect", "forked", "runs") if name in item.fixturenames]
+        shared = [item.callspec.params["store"]] if "store" in item.fixturenames else []
+        shared += [name for name in ("s3", "real_prefect", "forked", "runs") if name in item.fixturenames]
         shared += [mark.name for mark in item.iter_markers("hypothesis")]  # which first parses every imported module
         if shared and not item.get_closest_marker("xdist_group") and not item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.xdist_group(shared[0]))

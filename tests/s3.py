@@ -1,16 +1,17 @@
 """A real S3 server on loopback: SeaweedFS, with one identity that may write and one that may only read."""
 
 import json
-import secrets
 import shutil
 import socket
 import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from secrets import token_hex
+from types import MappingProxyType
 
 import botocore.session
-import psutil
+import fsspec
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -28,6 +29,12 @@ _PORTS = [f"-{part}.port{kind}" for part in ("s3", "master", "volume", "filer") 
 
 
 class S3Server:
+    scheme, secrets, reader = "s3", (*WRITER.values(),), READER
+    wrong_key, how_to_give_keys = (
+        MappingProxyType({"AWS_SECRET_ACCESS_KEY": "mistyped-secret"}),
+        "Set AWS_ACCESS_KEY_ID",
+    )
+
     def __init__(self, folder):
         self._folder = folder
         with ExitStack() as stack:
@@ -46,6 +53,12 @@ class S3Server:
             aws_secret_access_key=WRITER["AWS_SECRET_ACCESS_KEY"],
             config=Config(retries={"total_max_attempts": 1}),
         )
+
+    def through(self, port):
+        return {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
+
+    def file_system(self):
+        return fsspec.filesystem("s3", use_listings_cache=False, skip_instance_cache=True)
 
     def start(self):
         flags = "-s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3.port.iceberg=0 -dir=. "
@@ -73,14 +86,8 @@ class S3Server:
         self._process.kill()
         self._process.wait()
 
-    def freeze(self):
-        psutil.Process(self._process.pid).suspend()
-
-    def thaw(self):
-        psutil.Process(self._process.pid).resume()
-
     def new_lake(self):
-        return f"s3://{BUCKET}/lake-{secrets.token_hex(4)}"
+        return f"s3://{BUCKET}/lake-{token_hex(4)}"
 
     def keys(self, url):
         """Relative to the URL."""
@@ -92,9 +99,6 @@ class S3Server:
 
     def put(self, url, content):
         self.client.put_object(Bucket=BUCKET, Key=_key(url), Body=content)
-
-    def delete(self, url):
-        self.client.delete_object(Bucket=BUCKET, Key=_key(url))
 
 
 def _key(url):

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from forwhom.analysis.groups import wording as groups
 from forwhom.core.text import amount_text, counted, figure_text, range_text
 from forwhom.lake.comparisons import ComparedFigure, Comparison
-from forwhom.lake.groups import Group
+from forwhom.lake.groups import OWN_TEXT, Group
 from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, WayResult
+from forwhom.lake.sharing import Audience
 from forwhom.lake.tables import CHECK_METRICS, PROTOCOL
 
 AnyFigure = Metric | ComparedFigure
@@ -172,11 +173,12 @@ def figure_table(figures: Sequence[ComparedFigure], labels: Sequence[str], *, de
     return [headers[place] for place in shown], [[row[place] for place in shown] for row in rows]
 
 
-def flip_table(comparison: Comparison, labels: Sequence[str]) -> TextTable:
+def flip_table(comparison: Comparison, labels: Sequence[str], audience: Audience) -> TextTable:
+    named = "item_id" if audience.may_see(OWN_TEXT) else "pseudonym"
     labels = with_told(labels, comparison["flips"])
     labels += ["metric"] * any(flip["metric"] in CHECK_METRICS for flip in comparison["flips"])
     rows = [
-        [*(str(flip.get(name)) for name in labels), flip["item_id"], f"{flip['base']:.3g}", f"{flip['new']:.3g}"]
+        [*(str(flip.get(name, "")) for name in (*labels, named)), f"{flip['base']:.3g}", f"{flip['new']:.3g}"]
         for flip in comparison["flips"]
     ]
     return [*labels, "item_id", "base", "new"], rows
@@ -205,7 +207,7 @@ def worst_slices(comparison: Comparison) -> list[ComparedFigure]:
     return alarms + sorted(fell, key=lambda row: row["p_value"] or 0)[:WORST_SLICES]
 
 
-def group_notes(comparison: Comparison, shown: groups.Shown, named: int = 2) -> Iterator[str]:
+def group_notes(comparison: Comparison, shown: Audience, named: int = 2) -> Iterator[str]:
     """On the groups that are not in the verdict, though a reader might expect them there."""
     yield from (groups.dismissed(group, shown) for group in comparison["dismissed"])
     if count := comparison["unguarded_groups"]:

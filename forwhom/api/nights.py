@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -33,7 +34,7 @@ from forwhom.nights import sizing, turns
 from forwhom.nights.false_starts import fail_misconfigured, never_unheard
 from forwhom.nights.suite import NightlySuite
 from forwhom.reports import outputs
-from forwhom.runtime.server import Server
+from forwhom.runtime.server import PASSWORD, Server
 from forwhom.sources.tables import as_paths
 
 UI_PORT = 4200
@@ -212,6 +213,13 @@ def schedule(names: Sequence[str], port: int | None, lake: PathLike | None, conf
 
         with server.connected():
             print(f"Prefect's UI: {server.ui_address}", flush=True)
+            if server.new_password:  # a log may be read by others, so only a terminal is told
+                own = (
+                    server.new_password
+                    if sys.stdout.isatty()
+                    else f"random. To choose it, set {PASSWORD} to NAME:PASSWORD"
+                )
+                print(f"Its password is {own}", flush=True)
             asyncio.run(serve(nightly, suites, server))
     finally:
         server.close()

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from forwhom.analysis import case_wording, must_pass
 from forwhom.analysis.comparison.sides import Side
-from forwhom.analysis.groups.wording import EVERY_NAME
 from forwhom.api.launcher import Launcher
 from forwhom.benchmarks import ways
 from forwhom.benchmarks.figures import ALL
@@ -26,6 +25,7 @@ from forwhom.lake.datasets import Dataset
 from forwhom.lake.decisions import Finding
 from forwhom.lake.findings import MustPassCase
 from forwhom.lake.runs import RunFolder
+from forwhom.lake.sharing import TEAM
 from forwhom.nights.judge_upkeep import drift_of
 from forwhom.nights.ledger import Ledger
 from forwhom.nights.suite import NightlySuite
@@ -148,7 +148,7 @@ class SuiteTests:
             # A suite's own dataset may be a regression set too.
             return self._of_case(self._cases.get(test) or next(c for t, c in self._cases.items() if t.key == test.key))
         if test == WholeTest("comparison") or decision.verdict == FAILED:
-            lines = [decision.title, *decision.lines(EVERY_NAME), *self._transcripts(decision)]
+            lines = [decision.title, *decision.lines(TEAM), *self._transcripts(decision)]
             return Outcome("\n".join(lines) if decision.exit_code else None)
         if isinstance(test, WholeTest):
             return self._of_findings([each for each in decision.findings if each.check.endswith("floors")])
@@ -168,7 +168,7 @@ class SuiteTests:
     def _of_findings(self, findings: Sequence[Finding]) -> Outcome:
         if not (trouble := [each for each in findings if not each.status.passes]):
             return Outcome()
-        lines = [sentence(each, EVERY_NAME) for each in trouble]
+        lines = [sentence(each, TEAM) for each in trouble]
         return Outcome("\n".join([*lines, *self._transcripts(self._decision, trouble[0])]))
 
     def _transcripts(self, decision: Decision, about: Finding | None = None) -> list[str]:

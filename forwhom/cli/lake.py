@@ -8,6 +8,7 @@ import typer
 from forwhom.cli import options as o
 from forwhom.cli.terminal import print_json, say, warn
 from forwhom.config.locations import open_lake
+from forwhom.core.errors import ForwhomError
 from forwhom.core.text import counted
 from forwhom.lake.root import Lake
 
@@ -28,30 +29,44 @@ _MENDING = (
 def copy(
     source: Annotated[str, o.argument("FROM", "A lake's folder or address. It is only read.")],
     target: Annotated[str, o.argument("TO", "A folder or an address, such as s3://BUCKET/lake.")],
+    skip_clashes: Annotated[bool, o.flag("--skip-clashes", "Copy the rest, and keep TO's side of each clash.")] = False,
     as_json: o.Json = False,
 ) -> None:
     """Copy a lake, reading each file back. Run it again to go on, or to bring the copy up to date."""
+    from forwhom.analysis.overrules.applying import apply_stored
     from forwhom.config.new_lake import create_lake
-    from forwhom.lake.copying import check_places, copy_lake
+    from forwhom.lake.copying import LakeCopy
 
-    lakes = Lake.open(source), Lake.open(target)
-    check_places(*lakes)
-    create_lake(lakes[1])
-    done = copy_lake(*lakes)
-    exit_code = int(bool(done["problems"] or done["running"]))
+    copying = LakeCopy(Lake.open(source), there := Lake.open(target))
+    if not (is_refused := bool(copying.clashes) and not skip_clashes):
+        copying.prepare()
+        create_lake(there)
+        copying.run()
+        apply_stored(there)
+    done = copying.outcome()
+    exit_code = int(bool(is_refused or done["problems"] or done["running"]))
     if as_json:
         print_json({**done, "exit_code": exit_code})
         raise typer.Exit(exit_code)
+    for clash in done["clashes"][:MOST_NAMED]:
+        say(f"Clash: {clash}.")
+    if is_refused:
+        raise ForwhomError(
+            f"Both lakes have changed {counted(len(done['clashes']), 'record')}, so nothing was copied. "
+            "--skip-clashes copies the rest, and keeps TO's side of each."
+        )
     say(
         f"Copied {counted(done['copied'], 'file')} ({done['bytes'] / 1e6:,.1f} MB) to {done['to']}, and read them back."
     )
     if done["unchanged"]:
         say(f"There already, and the same: {counted(done['unchanged'], 'file')}.")
     for unit in done["kept"]:
-        say(f"{unit} is newer there, and was left as it is.")
+        say(f"{unit} is as far on there, or further, and was left as it is.")
+    for name, run_id in dict(map(str.split, done["pins"])).items():
+        say(f"The baseline {name} is now {run_id}.")
     for run_id in done["running"]:
-        warn(f"Run {run_id} is running, and was left out. Copy again once it has ended.")
-    _print_problems(done["problems"], f"of {done['from']} could not be copied")
+        warn(f"{run_id} is running, and was left out. Copy again once it has ended.")
+    _print_problems(done["problems"], "could not be copied")
     raise typer.Exit(exit_code)
 
 
@@ -77,7 +92,7 @@ def verify(
             "They are from an older forwhom or a killed run. `forwhom lake copy` gives its copy a record of each."
         )
     for run_id in found["running"]:
-        say(f"Run {run_id} is running, and was left out.")
+        say(f"{run_id} is running, and was left out.")
     _print_problems(found["problems"], "failed the check")
     raise typer.Exit(exit_code)
 

@@ -14,6 +14,7 @@ from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError
 from forwhom.core.files import replacing
 from forwhom.core.text import excerpt, printable
+from forwhom.lake.losses import failing_if_any_is_left_out
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -62,7 +63,8 @@ def sql(
 
         interact(views, show)
     else:
-        views.query(sys.stdin.read() if query is None else query, show)
+        with failing_if_any_is_left_out():
+            views.query(sys.stdin.read() if query is None else query, show)
 
 
 def _print_table(result: "DuckDBPyRelation") -> None:

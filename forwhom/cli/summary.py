@@ -12,6 +12,7 @@ from forwhom.cli.terminal import print_json, print_notes, print_table, say, warn
 from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.groups import GroupMetric
 from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, Spending, WayResult
+from forwhom.lake.sharing import TEAM
 
 if TYPE_CHECKING:
     from forwhom.analysis.summary import JudgeQuality, Summary
@@ -67,7 +68,7 @@ def _print_text(summary: "Summary", slices: bool) -> None:
         say(f"Warning: {caveat}")
     print_scores(summary, slices=slices)
     if summary["unguarded_groups"] and not (summary["smoke_test"] or summary["partial"]):
-        say(f"\n{groups.unguarded_text(summary['unguarded_groups'], summary['unguarded'], groups.EVERY_NAME)}")
+        say(f"\n{groups.unguarded_text(summary['unguarded_groups'], summary['unguarded'], TEAM)}")
     if summary["metrics"] and not slices:
         say(f"\nFor each domain, category and task: forwhom show {summary['run_id']} --slices")
     _print_cases(summary)
@@ -110,7 +111,7 @@ def _print_worst(worst: Sequence[GroupMetric]) -> None:
     rows = [
         [
             *(str(row.get(name)) for name in labels),
-            groups.name(row, groups.EVERY_NAME),
+            groups.name(row, TEAM),
             *(str(row.get(name)) for name in under),
             wording.metric_text(row),
             groups.standing(row),

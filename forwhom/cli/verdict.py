@@ -10,6 +10,7 @@ from forwhom.core.text import excerpt
 from forwhom.gate.decision import Decision
 from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.root import Lake
+from forwhom.lake.sharing import TEAM
 
 
 def print_decision(decision: Decision, lake: Lake, *, details: bool = False) -> None:
@@ -18,7 +19,7 @@ def print_decision(decision: Decision, lake: Lake, *, details: bool = False) -> 
         f" Margin: {comparison['margin'] * 100:g}% of each metric's range." if comparison and not decision.night else ""
     )
     say(decision.title + margin)
-    for line in decision.lines(groups.EVERY_NAME):
+    for line in decision.lines(TEAM):
         say(f"- {line}")
     caveats, notes = comparison["caveats"] if comparison else [], decision.notes
     for caveat in caveats:
@@ -26,7 +27,7 @@ def print_decision(decision: Decision, lake: Lake, *, details: bool = False) -> 
     _print_example(decision, lake)
     if comparison and comparison["figures"]:
         _print_figures(comparison, details)
-        notes += wording.group_notes(comparison, groups.EVERY_NAME, len(comparison["unguarded"]) if details else 2)
+        notes += wording.group_notes(comparison, TEAM, len(comparison["unguarded"]) if details else 2)
     if details:
         say("\nChecks")
         rows = ([each.check, each.status, f"{each.subject}: {each.text}"] for each in decision.findings)
@@ -79,8 +80,8 @@ def _print_figures(comparison: Comparison, details: bool) -> None:
         table([*labels, "condition", "slice"], slices)
     if details and comparison["groups"]:
         say("\nGroups")
-        print_table(*groups.test_table(comparison["groups"], groups.EVERY_NAME))
+        print_table(*groups.test_table(comparison["groups"], TEAM))
     say(f"\n{wording.flips_text(comparison)}")
     if comparison["flips"]:
-        print_table(*wording.flip_table(comparison, [*labels, "condition"]), ["base", "new"])
+        print_table(*wording.flip_table(comparison, [*labels, "condition"], TEAM), ["base", "new"])
         say(f"To read one: forwhom show {comparison['new_run_id']} --item ID. The `flips` view has them all.")

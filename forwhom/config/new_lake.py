@@ -14,7 +14,7 @@ def create_lake(lake: Lake) -> None:
     lake.create()
     try:
         write_views_file(lake, {name: item_columns(get_benchmark(name).item_type) for name in benchmark_names()})
-        if lake.is_in_bucket and not completion_marker(lake).exists():
+        if lake.storage.is_shared and not completion_marker(lake).exists():
             reindex(lake)
     except PermissionError as error:
         raise UsageError(f"Cannot write to the lake {lake.path}: {error.strerror}. Check its permissions.") from None

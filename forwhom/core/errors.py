@@ -4,6 +4,8 @@ import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
 
 class ForwhomError(Exception):
     """The work could not be done."""
@@ -35,7 +37,7 @@ def explain(error: BaseException) -> str:
         return "Stopped by a signal."
     if isinstance(error, ForwhomError):
         return str(error)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
         return "The disk is full. Free some space."
     if isinstance(error, OSError) and error.filename:
         return f"Cannot use {error.filename}: {error.strerror}. Check the path and its permissions."

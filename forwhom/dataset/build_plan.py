@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -40,6 +41,14 @@ class BuildPlan:
     fallback_name: str = CUSTOM
     stored: Dataset | None = None  # whose items are to be sliced anew
     roles: Roles = field(default_factory=Roles)
+
+    def last_built(self, lake: Lake) -> Row:
+        """What is known of the team's own table that this one follows. Nothing, if there is none that can be read."""
+        with suppress(Damaged):
+            found = last_build(lake, self.benchmark, self.name or self.fallback_name)
+            if found and not (self.release or self.items) and (manifest := found[0].manifest())["origin"] == "own":
+                return {**manifest, **found[1]}
+        return {}
 
     def identify(self, content: str) -> tuple[str, Row]:
         """The name, and the origin and licences, of the dataset whose content hash this is."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from forwhom.benchmarks.items import Loaded, Metadata, expectation_in, to_row
 from forwhom.core.errors import UsageError, unknown
@@ -18,8 +19,10 @@ from forwhom.sources.tables import read_records
 
 log = logging.getLogger(__name__)
 
+NO_GROUPS = "none"
 MOST_GROUP_COLUMNS = 8  # every pair of them is a grouping too
 MOST_RUBRIC_CHARACTERS = 5000
+_WAS_A_GROUP = " It was a group in the last build. Name the groups anew with --group, or give --group none."
 _YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
 
 
@@ -41,6 +44,19 @@ class Roles:
             raise UsageError(f"--group takes at most {MOST_GROUP_COLUMNS} columns, since each pair is tested too.")
         return roles
 
+    def carried_on(self, earlier: Mapping[str, Any]) -> "Roles":
+        """With those of the dataset's last build, so that a forgotten flag neither drops a gate nor shows a column."""
+        columns = earlier.get("columns", {})
+        hidden = [name for name, own in columns.items() if own == [KEPT]]
+        last = Roles(**earlier.get("asked_roles", {"group": group_columns(columns)}))
+        shown = [*last.show, *(name for name, own in columns.items() if own == [SHOWN, GROUP])]
+        group = [name for name in self.group or last.group if name != NO_GROUPS]
+        hide = [
+            name for name in dict.fromkeys([*self.hide, *hidden]) if name not in {*self.show, *group} - {*self.hide}
+        ]
+        show = [name for name in dict.fromkeys([*self.show, *shown]) if name not in self.hide]
+        return Roles(group, show, hide)
+
     def __bool__(self) -> bool:
         return bool(self.group or self.show or self.hide)
 
@@ -56,6 +72,7 @@ class Columns:
     benchmark: str
     asked: Roles
     is_kept: bool  # False for a published file, whose other columns are none of the user's
+    given: Roles = field(default_factory=Roles)  # those of `asked` that are not carried on, and so have to be there
     roles: dict[str, list[str]] = field(default_factory=dict)
     _found: set[str] = field(default_factory=set)
     _grouped: set[str] = field(default_factory=set)
@@ -114,11 +131,12 @@ class Columns:
         return [role, GROUP] if is_group else [role]
 
     def _check(self) -> None:
-        for name in (*self.asked.group, *self.asked.show, *self.asked.hide):
+        for name in (*self.asked.group, *self.given.show, *self.given.hide):
             if not self.roles:
                 raise UsageError(f"The loader of {self.benchmark} keeps no columns. It has to yield `Metadata` too.")
             if name not in self._found:
-                raise unknown("column", name, self.roles)
+                kept = "" if name in (*self.given.group, *self.given.show, *self.given.hide) else _WAS_A_GROUP
+                raise UsageError(f"{unknown('column', name, self.roles)}{kept}")
         if empty := set(group_columns(self.roles)) - self._grouped:
             raise UsageError(f"The column {empty.pop()!r} is empty in every row, so it groups nobody.")
 
@@ -142,7 +160,7 @@ def group_columns(roles: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 def warn_of_lost_roles(dataset: Dataset, roles: Mapping[str, Sequence[str]]) -> None:
-    """Roles are given anew with each build, and a forgotten flag would drop a gate or leak a column."""
+    """A night finds a lost group, rubric or must-pass case too, and does not pass."""
     for earlier in describe_datasets(dataset.lake, dataset.name):
         if earlier["current"] and (earlier["benchmark"], earlier["dataset"]) == (dataset.benchmark, dataset.name):
             for name, before in earlier.get("columns", {}).items():
@@ -150,8 +168,8 @@ def warn_of_lost_roles(dataset: Dataset, roles: Mapping[str, Sequence[str]]) -> 
                     log.warning("%r was a group in this dataset, and no longer is. `--group %s` keeps it.", name, name)
                 elif before[0] in (RUBRIC, MUST_PASS) and not any(before[0] in own for own in roles.values()):
                     log.warning("This dataset had the column %r, and no longer has.", name)
-                elif KEPT in before and SHOWN in roles.get(name, ()):
-                    log.warning("%r was hidden from models, and now is shown. `--hide %s` hides it.", name, name)
+                elif SHOWN in before and KEPT in roles.get(name, ()):
+                    log.warning("%r was shown to models, and no longer is. `--show %s` shows it.", name, name)
 
 
 def warn_of_unread_expectations(benchmark: str, files: Sequence[Path]) -> None:

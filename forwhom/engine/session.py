@@ -121,12 +121,12 @@ class Session(Generic[PlanT]):
     async def _follow_leader(self) -> None:
         assert self._lease
         while not await asyncio.to_thread(self._lease.is_withdrawn):
-            await asyncio.sleep(1 if self.run.lake.is_in_bucket else 0.25)
+            await asyncio.sleep(1 if self.run.lake.storage.is_shared else 0.25)
         self.stop.trip("interrupted", "Stopped by a signal.")
 
     async def _follow_store(self) -> None:
         """Calls wait while the bucket is out of reach, as they would be lost with this machine."""
-        while self.run.lake.is_in_bucket:
+        while self.run.lake.storage.is_shared:
             (self.stop.may_send.clear if self.run.lake.is_behind() else self.stop.may_send.set)()
             await asyncio.sleep(0.05)
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from forwhom.analysis.groups.wording import Shown
 from forwhom.core.text import counted
 from forwhom.lake.comparisons import NO_GROUPS, Comparison
 from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.findings import MustPassCase
 from forwhom.lake.nights import NightRecord
+from forwhom.lake.sharing import Audience
 from forwhom.lake.upgrade import findings_of
 
 PASSED, REGRESSED, INCONCLUSIVE, FAILED = "passed", "regressed", "inconclusive", "failed"
@@ -29,15 +29,20 @@ def verdict_of(findings: Iterable[Finding], *, is_complete: bool = True) -> str:
     return INCONCLUSIVE if Status.UNSETTLED in statuses or not statuses else PASSED
 
 
-def subject_of(finding: Finding, shown: Shown) -> str:
-    return finding.subject if finding.subject_kind in shown else finding.subject_id or finding.check
+def subject_of(finding: Finding, shown: Audience) -> str:
+    if shown.may_see(finding.subject_kind):
+        return finding.subject
+    stand_in, stored = finding.subject_id or finding.check, finding.group_id
+    if stored and stand_in.endswith(stored):
+        return stand_in.removesuffix(stored) + shown.group_id(stored, finding.subject_kind)
+    return stand_in
 
 
-def opening_of(finding: Finding, shown: Shown) -> str:
+def opening_of(finding: Finding, shown: Audience) -> str:
     return f"{finding.status.capitalize()} for {subject_of(finding, shown)}"
 
 
-def sentence(finding: Finding, shown: Shown) -> str:
+def sentence(finding: Finding, shown: Audience) -> str:
     return " ".join(filter(None, [f"{opening_of(finding, shown)}: {finding.text}", finding.advice]))
 
 
@@ -109,7 +114,7 @@ class Decision:
         ]
         return [finding for own in kinds.values() for finding in own[:most]], more
 
-    def lines(self, shown: Shown) -> list[str]:
+    def lines(self, shown: Audience) -> list[str]:
         leading, more = self.leading()
         said = dict.fromkeys(f"{opening_of(finding, shown)}: {finding.text}" for finding in leading)
         advice = dict.fromkeys(finding.advice for finding in leading if finding.advice)  # several may share it

@@ -113,6 +113,10 @@ class Tested:
             if (*case, repeat) not in self._answered
         ]
 
+    def pseudonym(self, item_id: str) -> str:
+        """For a finding's text, which may be shared. `forwhom show --item` takes it."""
+        return self.groupings.pseudonyms.of_item(item_id)
+
     def key(self, condition: str, item_id: str) -> AnswerKey:
         return AnswerKey(self.model, self.benchmark.name, self.told, condition, item_id)
 

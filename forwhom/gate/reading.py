@@ -10,7 +10,7 @@ import polars as pl
 from forwhom.analysis.calibration.cases import judged_answers
 from forwhom.analysis.comparison.pairing import item_pairs, relabelled
 from forwhom.analysis.comparison.sides import Side, require_same_judge
-from forwhom.analysis.groups.groupings import Groupings, group_id
+from forwhom.analysis.groups.groupings import Groupings
 from forwhom.analysis.must_pass import cases_of, never_asked
 from forwhom.benchmarks.figures import ScoreTable, group_of
 from forwhom.benchmarks.scoring import RUBRIC_MET
@@ -278,7 +278,7 @@ def _lost_rows(had: Groupings, has: Groupings, kept: pl.Series, names: Sequence[
         lost = groups.filter(pl.col("items") >= FEWEST_ITEMS, ~pl.col("kept")).drop_nulls("group")
         for group in sorted(lost.join(has.table.select(column), "group", how="anti")["group"]):
             if is_label or after < before:
-                shown = f'"{excerpt(group, 100)}"' if is_label else group_id(had.benchmark, name, group)
+                shown = f'"{excerpt(group, 100)}"' if is_label else had.id_of(name, group)
                 yield Difference(f"the group {name} {shown} of {had.benchmark}", is_lost=True)
 
 

@@ -26,6 +26,7 @@ from forwhom.gate.reading import GateRequest
 from forwhom.lake.comparisons import Comparison, Flip, store_comparison
 from forwhom.lake.groups import GroupChange
 from forwhom.lake.runs import origin_of
+from forwhom.lake.sharing import Pseudonyms
 
 FLIPS_IN_SUMMARY = 10
 MOST_DISMISSED = 3
@@ -45,6 +46,7 @@ def recorded(
     key = {"comparison_id": new_id(), "base_run_id": base.run.run_id, "new_run_id": new.run.run_id}
     moved = (row for pairing in pairings for row in pairing.flips().to_dicts())
     flips = sorted((cast(Flip, row | key) for row in moved), key=lambda flip: flip["change"])
+    pseudonyms = Pseudonyms.of(new.run.lake)
     worse = [flip for flip in flips if flip["change"] < 0]
     groups = evidence.once(group_table)
     dismissed = groups.filter(pl.col("verdict") == QUIET, pl.col("remark").is_not_null())
@@ -82,7 +84,7 @@ def recorded(
         "new_items": {each.benchmark.name: n for each in evidence.tested if each.base and (n := each.unpaired_items)},
         "untested": [each.what for each in evidence.once(differences) if not each.is_lost],
         "figures": figures,
-        "flips": worse[:FLIPS_IN_SUMMARY],
+        "flips": [flip | {"pseudonym": pseudonyms.of_item(flip["item_id"])} for flip in worse[:FLIPS_IN_SUMMARY]],
     }
     store_comparison(new.run.lake, comparison, flips, groups.with_columns(**{n: pl.lit(v) for n, v in key.items()}))
     return replace(decision, comparison=comparison)

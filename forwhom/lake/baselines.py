@@ -7,6 +7,7 @@ from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError
 from forwhom.lake.files import all_json
 from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Time
 
 
@@ -20,6 +21,7 @@ class PinRow(TypedDict):
 
 class Pin(PinRow):
     is_rejudging: NotRequired[bool]  # a night moved the name to a copy with new verdicts. Any other pin is a person's
+    scored: NotRequired[int | None]  # the answers that its run then had
 
 
 def check_baseline_name(name: str) -> str:
@@ -35,7 +37,8 @@ def check_baseline_name(name: str) -> str:
 def pin(lake: Lake, name: str, run_id: str | None, reason: str | None = None, *, is_rejudging: bool = False) -> None:
     """With no run, the name is given up."""
     entry = {"name": check_baseline_name(name), "run_id": run_id, "pinned_at": now(), "reason": reason}
-    lake.store(lake.folder("baselines") / f"{new_id()}.json", entry | {"is_rejudging": is_rejudging})
+    more = {"is_rejudging": is_rejudging, "scored": RunFolder(lake, run_id).manifest()["scored"] if run_id else None}
+    lake.store(lake.folder("baselines") / f"{new_id()}.json", entry | more)
 
 
 def describe_baselines(lake: Lake) -> list[Pin]:

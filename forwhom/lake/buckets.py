@@ -3,19 +3,21 @@
 import errno
 import logging
 import os
+import re
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import datetime
 from functools import cache
+from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.core.errors import DISK_FULL, ForwhomError, UsageError
 from forwhom.core.text import digest, excerpt
 from forwhom.core.tuning import tuning
 from forwhom.lake.clouds import CLOUDS, connection_settings, without_secrets
+from forwhom.lake.drivers import Stored
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -23,6 +25,7 @@ R = TypeVar("R")
 
 RETRY_SECONDS = 1.0
 REQUESTS_AT_ONCE = 16
+_NO_BUCKET = ("NoSuchBucket", "ContainerNotFound")
 
 
 class OutOfReach(ForwhomError):
@@ -31,14 +34,6 @@ class OutOfReach(ForwhomError):
 
 class Refused(OutOfReach, UsageError):
     """The bucket's name or the credentials are wrong."""
-
-
-class Stored(NamedTuple):
-    """What a listing says of an object."""
-
-    size: int
-    modified: float  # in seconds since the epoch
-    version: str  # changes whenever the object does
 
 
 class Holding(Protocol):
@@ -54,21 +49,18 @@ class Bucket:
     """Its keys start with its name. One object serves all threads, so that they learn of an outage together."""
 
     def __init__(self, scheme: str, name: str) -> None:
-        import fsspec
-
         self.scheme, self.name, self._cloud = scheme, name, CLOUDS[scheme]
-        logging.getLogger("aiobotocore").setLevel(logging.WARNING)
+        logging.getLogger("urllib3").setLevel(logging.ERROR)  # it warns whenever a pool of connections is full
         try:
-            options = {"use_listings_cache": False, "skip_instance_cache": True, **self._cloud.options}
-            self.files: Any = fsspec.filesystem(scheme, **options)
+            self._driver = self._cloud.driver(name)
         except Exception as error:  # each cloud's library has errors of its own
             raise self._refusal(error) from None
-        self.files.retries = 2
         self.leases: list[Holding] = []
         self.failing_since: float | None = None
         self.recovered_at = 0.0
         self._has_warned = False
         places = [value for name, value in connection_settings() if "ENDPOINT" in name or "ACCOUNT_NAME" in name]
+        places += re.findall(r"(?:Endpoint|AccountName)=([^;]+)", os.environ.get("AZURE_STORAGE_CONNECTION_STRING", ""))
         self.identity = digest(scheme, name, places)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -76,50 +68,57 @@ class Bucket:
 
     def list(self, prefix: str, *, deep: bool = True) -> dict[str, Stored | None]:
         """The objects whose keys start so. Unless deep, those in further folders give way to the folder, as None."""
-        # Always by a prefix. Without one, fsspec lists the whole parent of a folder that it finds empty.
-        depth = {"maxdepth": 1, "withdirs": True} if self._cloud.lists_one_level and not deep else {}
-        within = prefix.removeprefix(f"{self.name}/")
-        found = self._ask(lambda: self.files.find(self.name, prefix=within, detail=True, **depth), is_listing=True)
+        found = self._ask(lambda: [*self._driver.list(self._within(prefix), deep=deep)])
         listed: dict[str, Stored | None] = {}
-        for key, details in found.items():
-            if key.startswith(prefix) and not key.endswith("/"):  # a console makes such a key for a folder
-                name, slash, _ = key[len(prefix) :].partition("/")
-                if details["type"] == "file" and (deep or not slash):
-                    listed[key] = _stored(details)
-                elif not deep:
-                    listed.setdefault(prefix + name, None)
+        for key, stored in found:
+            if stored is None:
+                listed.setdefault(f"{self.name}/{key.rstrip('/')}", None)
+            elif not key.endswith("/"):  # a console makes such a key for a folder
+                listed[f"{self.name}/{key}"] = stored
         return listed
 
-    def read(self, key: str) -> bytes:
-        return bytes(self._ask(lambda: self.files.cat_file(key), key))
+    def read(self, key: str, part: range | None = None) -> bytes:
+        def request() -> bytes:
+            self._driver.get(self._within(key), content := BytesIO(), part)
+            return content.getvalue()
+
+        return self._ask(request, key)
 
     def download(self, key: str, target: Path) -> None:
-        self._ask(lambda: self.files.get_file(key, str(target)), key)
+        def request() -> None:
+            with target.open("wb") as file:
+                self._driver.get(self._within(key), file, None)
+
+        self._ask(request, key)
 
     def upload(self, source: Path, key: str) -> None:
-        self._change(lambda: self.files.put_file(str(source), key), key)
+        def request() -> None:
+            with source.open("rb") as file:
+                self._driver.put(self._within(key), file, only_new=False)
+
+        self._change(request, key)
 
     def write(self, key: str, content: bytes, *, is_lease: bool = False) -> None:
-        self._change(lambda: self.files.pipe_file(key, content), key, is_lease=is_lease)
+        self._change(
+            lambda: self._driver.put(self._within(key), BytesIO(content), only_new=False), key, is_lease=is_lease
+        )
 
-    def create_lease(self, key: str, content: bytes) -> bool:
+    def create(self, key: str, content: bytes) -> bool:
         """Returns False, having written nothing, if the object is there."""
+        try:
+            self._change(
+                lambda: self._driver.put(self._within(key), BytesIO(content), only_new=True), key, is_lease=True
+            )
+        except FileExistsError:
+            return False
+        return True
 
-        def request() -> bool:
-            try:
-                self.files.pipe_file(key, content, mode="create")
-            except OSError as error:
-                # Stores word it in many ways, and only some become FileExistsError.
-                if isinstance(error, PermissionError) or not self.files.isfile(key):
-                    raise
-                return False
-            return True
-
-        return self._change(request, key, is_lease=True)
+    def _within(self, key: str) -> str:
+        return key.removeprefix(self.name).removeprefix("/")
 
     def remove(self, key: str, *, is_lease: bool = False) -> None:
         with suppress(FileNotFoundError):
-            self._change(lambda: self.files.rm_file(key), key, is_lease=is_lease)
+            self._change(lambda: self._driver.delete(self._within(key)), key, is_lease=is_lease)
 
     def is_behind(self) -> bool:
         """Whether what this process makes now would have to wait to be stored. Raises once it never will be."""
@@ -135,31 +134,42 @@ class Bucket:
 
         return self._ask(fenced, key, is_change=True)
 
-    def _ask(self, request: Callable[[], T], key: str = "", *, is_change: bool = False, is_listing: bool = False) -> T:
+    def _ask(self, request: Callable[[], T], key: str = "", *, is_change: bool = False) -> T:
+        """Without a key, it is a listing."""
         while True:
             try:
                 answer = request()
             except ForwhomError:
                 raise
             except Exception as error:
-                is_absent = isinstance(error, FileNotFoundError)
-                if is_absent and not is_listing and "NoSuchBucket" not in str(error.__cause__):
-                    raise FileNotFoundError(errno.ENOENT, "No such object", f"{self.scheme}://{key}") from None
-                if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):  # of the local disk
-                    raise
-                # A server that is starting again knows no bucket and no key at first.
-                if (is_absent or _is_denial(error)) and not (self.leases and self.failing_since):
-                    if is_change and not is_absent:
-                        raise PermissionError(errno.EACCES, _cause(error), f"{self.scheme}://{key}") from None
-                    raise self._refusal(error) from None
+                self._raise_if_final(error, f"{self.scheme}://{key}" if key else None, is_change)
                 self._wait_after(error)
             else:
                 self._answered()
                 return answer
 
+    def _raise_if_final(self, error: Exception, address: str | None, is_change: bool) -> None:
+        """By the store's status and code, which mean the same on every cloud."""
+        if isinstance(error, OSError) and error.errno in DISK_FULL:  # of the local disk
+            raise error
+        status, code = self._driver.answer_in(error) or (None, "")
+        if address and status == 404 and code not in _NO_BUCKET:
+            self._answered()
+            raise FileNotFoundError(errno.ENOENT, "No such object", address) from None
+        if is_change and (status == 412 or code == "BlobAlreadyExists"):
+            raise FileExistsError(errno.EEXIST, "The object is there", address) from None
+        if self.leases and self.failing_since:
+            return  # a server that is starting again knows no bucket and no key at first
+        if status == 404:
+            raise Refused(
+                f"There is no bucket {self.scheme}://{self.name}. Check its name, or create it first."
+            ) from None
+        if status in (401, 403) and is_change:
+            raise PermissionError(errno.EACCES, _cause(error), address) from None
+        if (status in (400, 401, 403) and code != "RequestTimeout") or (not status and _is_about_credentials(error)):
+            raise self._refusal(error) from None
+
     def _refusal(self, error: Exception) -> Refused:
-        if isinstance(error, FileNotFoundError):
-            return Refused(f"There is no bucket {self.scheme}://{self.name}. Check its name, or create it first.")
         return Refused(f"Cannot use {self.scheme}://{self.name} ({_cause(error)}). {self._cloud.credentials}")
 
     def _wait_after(self, error: Exception) -> None:
@@ -202,17 +212,10 @@ def _bucket(scheme: str, name: str, *_what_a_connection_depends_on: object) -> B
     return Bucket(scheme, name)
 
 
-def _stored(details: dict[str, Any]) -> Stored:
-    modified: datetime = details.get("LastModified") or details.get("last_modified") or details["mtime"]
-    tag = details.get("ETag") or details.get("etag")
-    return Stored(details["size"], modified.timestamp(), f"{tag} {modified.isoformat()} {details['size']}")
-
-
-def _is_denial(error: Exception) -> bool:
+def _is_about_credentials(error: Exception) -> bool:
     """By name, as each cloud's library has classes of its own. A ValueError is a setting that cannot be used."""
-    kinds = ("Credential", "Authentication", "ProfileNotFound", "Token", "SSO", "ParamValidation")
-    is_named = any(kind in type(error).__name__ for kind in kinds) or str(error).startswith("Forbidden")
-    return is_named or isinstance(error, PermissionError) or type(error) is ValueError
+    kinds = ("Credential", "Authentication", "ProfileNotFound", "Token", "SSO", "ParamValidation", "Refresh", "Signing")
+    return any(kind in type(error).__name__ for kind in kinds) or type(error) is ValueError
 
 
 def _cause(error: Exception) -> str:

@@ -80,7 +80,7 @@ class CallCache:
 
 def _path_in(lake: Lake) -> Path:
     """SQLite needs a disk, so with a bucket each machine has its own, and starts afresh once verdicts are forgotten."""
-    name = f"calls-{digest(forgotten_at(lake))}.sqlite" if lake.is_in_bucket else "calls.sqlite"
+    name = f"calls-{digest(forgotten_at(lake))}.sqlite" if lake.storage.is_shared else "calls.sqlite"
     return on_this_machine(lake.folder("cache")) / name
 
 
@@ -90,7 +90,7 @@ def mark_as_copy(lake: Lake) -> None:
 
 def lacks_earlier_calls(lake: Lake) -> bool:
     """Whether its runs may have been made with another cache than this machine's."""
-    return lake.is_in_bucket or (lake.folder("cache") / _COPIED).exists()
+    return lake.storage.is_shared or (lake.folder("cache") / _COPIED).exists()
 
 
 def forgotten_at(lake: Lake) -> str:
@@ -105,7 +105,7 @@ class StaleVerdicts(ForwhomError):
 def forget_verdicts(lake: Lake, prefixes: Iterable[str]) -> None:
     if lacks_earlier_calls(lake):
         write_json(lake.folder("cache") / _FORGOTTEN, now())
-    if lake.is_in_bucket:
+    if lake.storage.is_shared:
         return
     path = _path_in(lake)
     try:

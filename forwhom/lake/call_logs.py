@@ -2,54 +2,19 @@
 
 import json
 import os
-import threading
 import time
-from collections import deque
 from dataclasses import dataclass
 from datetime import datetime
 
 from forwhom.core.clock import new_id
-from forwhom.core.errors import ForwhomError
-from forwhom.core.tuning import tuning
 from forwhom.lake.buckets import each_of
 from forwhom.lake.files import read_json, write_json
-from forwhom.lake.object_paths import ObjectPath
 from forwhom.lake.parquet import Table
-from forwhom.lake.paths import LakePath, on_this_machine, writing
+from forwhom.lake.paths import LakePath, on_this_machine, store_of, writing
+from forwhom.lake.stores import Mirror
 from forwhom.lake.tables import Row
 
 SYNC_SECONDS = 1.0
-
-
-class _Uploader:
-    """Nothing can be appended to an object, so every few seconds the new lines become one more: NAME.jsonl.ID."""
-
-    def __init__(self, log: ObjectPath) -> None:
-        self._log, self._lines = log, deque[bytes]()
-        self._fault: Exception | None = None
-        self.segments: set[LakePath] = set()
-        self._ended = threading.Event()
-        self._thread = threading.Thread(target=self._keep_uploading, daemon=True)
-        self._thread.start()
-
-    def add(self, line: bytes) -> None:
-        if self._fault:
-            raise self._fault
-        self._lines.append(line)
-
-    def _keep_uploading(self) -> None:
-        try:
-            while not self._ended.wait(tuning().upload_seconds):
-                if lines := [self._lines.popleft() for _ in range(len(self._lines))]:
-                    self.segments.add(segment := self._log.parent / f"{self._log.name}.{new_id()}")
-                    segment.bucket.write(str(segment.key), b"".join(lines))
-        except (ForwhomError, OSError) as error:
-            self._fault = error
-
-    def end(self) -> set[LakePath]:
-        self._ended.set()
-        self._thread.join()
-        return self.segments
 
 
 class CallLog:
@@ -58,14 +23,14 @@ class CallLog:
     def __init__(self, path: LakePath, table: Table) -> None:
         self._path, self._local, self.table = path, on_this_machine(path), table
         self._file: int | None = None
-        self._uploader: _Uploader | None = None
+        self._mirror: Mirror | None = None
         self._synced_at = time.monotonic()
 
     def append(self, row: Row) -> None:
         if self._file is None:
-            self._local.parent.mkdir(parents=isinstance(self._path, ObjectPath), exist_ok=True)
+            self._mirror = store_of(self._path).mirror_of(self._path)
+            self._local.parent.mkdir(parents=bool(self._mirror), exist_ok=True)
             self._file = os.open(self._local, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-            self._uploader = _Uploader(self._path) if isinstance(self._path, ObjectPath) else None
         # The leading line break keeps a row readable after one that a full disk cut short.
         unwritten = memoryview(line := b"\n" + json.dumps(row).encode())
         while unwritten:
@@ -74,15 +39,15 @@ class CallLog:
         if time.monotonic() - self._synced_at > SYNC_SECONDS:
             os.fsync(self._file)
             self._synced_at = time.monotonic()
-        if self._uploader:
-            self._uploader.add(line)
+        if self._mirror:
+            self._mirror.add(line)
 
     def compact(self) -> None:
         """Safe to repeat after a kill at any point: rows already in the table are not added again."""
         if self._file is not None:
             os.close(self._file)
-        uploaded = self._uploader.end() if self._uploader else set()
-        self._file = self._uploader = None
+        uploaded = self._mirror.end() if self._mirror else set()
+        self._file = self._mirror = None
         parts = {*self._path.parent.glob(f"{self._path.name}*"), *self._local.parent.glob(self._local.name)}
         if not parts:
             return

@@ -12,7 +12,8 @@ from typing import TypedDict
 
 from forwhom.core.errors import Damaged, ForwhomError, explain
 from forwhom.core.files import sha256_of
-from forwhom.lake.buckets import Stored, each_of
+from forwhom.lake.buckets import each_of
+from forwhom.lake.drivers import Stored
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.paths import LakePath, files_under, local_copy, relative
 

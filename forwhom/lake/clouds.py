@@ -1,16 +1,18 @@
-"""The kinds of object storage that can hold a lake, and how fsspec reaches each."""
+"""The kinds of object storage that can hold a lake, and their addresses."""
 
 import os
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
+from itertools import accumulate
 
 from forwhom.core.errors import UsageError
+from forwhom.lake.drivers import S3, Azure, Driver, Google
 
 # One slash is what pathlib leaves of two, and one letter is a Windows drive.
 _URL = re.compile(r"\s*(?P<scheme>[A-Za-z][\w+.-]+):/+(?P<rest>.*)", re.DOTALL)
-_SECRET_VARIABLE = re.compile(r"(AWS|AZURE|GOOGLE|GCS|FSSPEC)\w*(KEY|SECRET|TOKEN|STRING|PASSWORD)\w*")
+_SECRET_VARIABLE = re.compile(r"(AWS|AZURE|GOOGLE|GCS)\w*(KEY|SECRET|TOKEN|STRING|PASSWORD)\w*")
 
 
 @dataclass(frozen=True)
@@ -18,21 +20,28 @@ class Cloud:
     extra: str  # forwhom's, which is also the scheme
     package: str
     credentials: str  # how to give them
-    lists_one_level: bool = False  # when given a prefix. The others list all that lies below it
-    options: dict[str, Any] = field(default_factory=dict)
+    driver: Callable[[str], Driver]
 
 
-_S3_WAITS = {"connect_timeout": 5, "read_timeout": 15, "retries": {"total_max_attempts": 1}}
 CLOUDS = {
     "s3": Cloud(
         "s3",
-        "s3fs",
+        "boto3",
         "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, and outside AWS also AWS_ENDPOINT_URL.",
-        lists_one_level=True,
-        options={"config_kwargs": _S3_WAITS | {"max_pool_connections": 32}, "max_concurrency": 1},
+        S3,
     ),
-    "gs": Cloud("gs", "gcsfs", "Set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`."),
-    "az": Cloud("az", "adlfs", "Set AZURE_STORAGE_CONNECTION_STRING, or AZURE_STORAGE_ACCOUNT_NAME and `az login`."),
+    "gs": Cloud(
+        "gs",
+        "google.cloud.storage",
+        "Set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`.",
+        Google,
+    ),
+    "az": Cloud(
+        "az",
+        "azure.storage.blob",
+        "Set AZURE_STORAGE_CONNECTION_STRING, or AZURE_STORAGE_ACCOUNT_NAME and `az login`.",
+        Azure,
+    ),
 }
 _OTHER_SPELLINGS = {"s3a": "s3", "s3n": "s3", "gcs": "gs", "abfs": "az", "abfss": "az", "azure": "az", "wasbs": "az"}
 
@@ -56,7 +65,7 @@ def parse_url(url: str) -> tuple[Cloud, str]:
             f"Write the lake's address as {scheme}://BUCKET/FOLDER, with no key, port, query or wildcard in it. "
             f"{cloud.credentials}"
         )
-    if not find_spec(cloud.package):
+    if not all(map(find_spec, accumulate(cloud.package.split("."), "{}.{}".format))):
         raise UsageError(f"A lake at {scheme}:// needs the `{scheme}` extra: pip install 'forwhom[{scheme}]'")
     return cloud, "/".join(parts)
 
@@ -71,5 +80,8 @@ def without_secrets(text: str) -> str:
     """A store's error can quote the key, or a signed address."""
     for name, value in os.environ.items():
         if _SECRET_VARIABLE.fullmatch(name) and len(value) > 3:
-            text = text.replace(value.strip(), "***").replace(repr(value)[1:-1], "***")
+            within = re.findall(r"(?:AccountKey|sig)=([^;&]{4,})", value)  # of a connection string
+            for secret in (value.strip(), repr(value)[1:-1], *within):
+                text = text.replace(secret, "***")
+    text = re.sub(r"sig=[^&\s]+", "sig=***", text)
     return re.sub(r"(https?://)(?:[^\s/@]*@)?([^\s?\"']*)(?:\?[^\s\"']*)?", r"\1\2", text)

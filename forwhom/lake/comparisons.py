@@ -15,6 +15,7 @@ from forwhom.lake.files import read_json, write_json
 from forwhom.lake.findings import MustPassCase
 from forwhom.lake.groups import GROUP_CHANGES, GroupChange
 from forwhom.lake.index import candidates, link
+from forwhom.lake.losses import leave_out
 from forwhom.lake.parquet import Table
 from forwhom.lake.paths import LakePath, fetched
 from forwhom.lake.root import Lake
@@ -95,6 +96,10 @@ class Flip(_Move, _Ways):
     """An item whose main score moved far."""
 
 
+class ListedFlip(Flip):
+    pseudonym: NotRequired[str]  # of its item
+
+
 class Comparison(_Key):
     compared_at: str
     verdict: str  # passed, regressed, inconclusive or failed
@@ -110,7 +115,7 @@ class Comparison(_Key):
     untested: list[str]  # what only the new run has
     new_items: NotRequired[dict[str, int]]  # by benchmark, how many had nothing to be compared with
     figures: list[ComparedFigure]
-    flips: list[Flip]  # the worst few
+    flips: list[ListedFlip]  # the worst few
     groups: list[GroupChange]  # those that regressed or are suspect, the worst first
     dismissed: list[GroupChange]  # a few that stood out, and are not in the verdict
     guarded_groups: int
@@ -185,7 +190,7 @@ def readable_comparison(lake: Lake, comparison_id: str) -> Comparison | None:
     try:
         return read_comparison(lake, comparison_id)
     except (Damaged, OSError) as error:
-        log.warning("Left out: %s", explain(error))
+        leave_out(explain(error))
         return None
 
 

@@ -1,4 +1,4 @@
-"""Copying a lake, unit by unit. Each file is read back, and a unit counts at its new place once it is whole."""
+"""Copying a lake, unit by unit. All is compared first, each file is read back, and a unit counts once it is whole."""
 
 import shutil
 from dataclasses import dataclass, field
@@ -9,12 +9,15 @@ from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.lake.buckets import each_of
 from forwhom.lake.call_cache import forget_verdicts, mark_as_copy
 from forwhom.lake.checksums import Checksum, Record, checksum_of, is_recorded, record_path
-from forwhom.lake.files import write_json
+from forwhom.lake.files import read_json, write_json
 from forwhom.lake.index import completion_marker
 from forwhom.lake.nights import stored_drifts
-from forwhom.lake.paths import as_stored_now, writing
+from forwhom.lake.paths import writing
+from forwhom.lake.precedence import Later, clashing_decisions, later_of
 from forwhom.lake.reindexing import reindex
 from forwhom.lake.root import Lake
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.sharing import share_salt
 from forwhom.lake.units import Unit, units_of
 from forwhom.lake.verifying import Problem, require_lake
 
@@ -26,126 +29,179 @@ Copied = TypedDict(
         "copied": int,  # files
         "bytes": int,
         "unchanged": int,  # files that were there already, and were read to make sure
-        "kept": list[str],  # units that are newer at the destination
-        "running": list[str],  # runs that were left out
-        "problems": list[Problem],  # the source's files that were left out
+        "kept": list[str],  # units of which the destination has a later state
+        "running": list[str],  # runs and nights that were left out
+        "clashes": list[str],  # what both lakes have changed
+        "pins": list[str],  # the baselines' pins that were copied, oldest first
+        "problems": list[Problem],  # files that were left out, or that could not be mended
     },
 )
 
 
 @dataclass
-class _Outcome:
-    copied: list[int] = field(default_factory=list)  # sizes
+class _Step:
+    """What is to become of one unit, and then what did."""
+
+    unit: Unit
+    there: Unit
+    later: Later | None = Later.SOURCE  # None for a unit that is running
+    present: Record = field(default_factory=dict)
+    stale: list[str] = field(default_factory=list)  # the files to transfer
     unchanged: int = 0
+    copied: list[int] = field(default_factory=list)  # sizes
     problems: list[Problem] = field(default_factory=list)
-    is_kept: bool = False
-    is_running: bool = False
 
 
-def check_places(source: Lake, target: Lake) -> None:
-    require_lake(source)
-    first, second = (f"{path.resolve() if isinstance(path, Path) else path}/" for path in (source.path, target.path))
-    if first.startswith(second) or second.startswith(first):
-        raise UsageError(f"{source.path} and {target.path} are one place, or one holds the other. Choose another TO.")
+class LakeCopy:
+    """Comparing the two lakes writes nothing. What only the target has stays."""
 
+    def __init__(self, source: Lake, target: Lake) -> None:
+        require_lake(source)
+        first, second = (
+            f"{path.resolve() if isinstance(path, Path) else path}/" for path in (source.path, target.path)
+        )
+        if first.startswith(second) or second.startswith(first):
+            raise UsageError(
+                f"{source.path} and {target.path} are one place, or one holds the other. Choose another TO."
+            )
+        self._source, self._target = source, target
+        ours, theirs = {n: unit for n, unit in units_of(source).items() if unit.is_published}, units_of(target)
+        self._steps = each_of(
+            lambda unit: _compared(unit, theirs.get(unit.name) or Unit(target, unit.name)), ours.values()
+        )
+        decisions = clashing_decisions(ours, theirs)
+        self.clashes = [f"{each.unit.name} has changed in both" for each in self._steps if each.later is Later.BOTH]
+        self.clashes += decisions
+        held_back = {name for names in decisions.values() for name in names}
+        self._steps = [each for each in self._steps if each.later is not Later.BOTH and each.unit.name not in held_back]
+        self._pins: list[dict[str, str]] = []
 
-def copy_lake(source: Lake, target: Lake) -> Copied:
-    """Into a lake that exists. What only that one has stays."""
-    there, drifts = units_of(target), stored_drifts(target)
-    units = [unit for unit in units_of(source).values() if _is_published(unit)]
-    completion_marker(target).unlink(missing_ok=True)  # so that readers look at every record, until all are linked
-    outcomes: dict[str, _Outcome] = {}
-    for turn in range(3):
-        own = [unit for unit in units if _turn_of(unit) == turn]
-        ended = each_of(lambda unit: _copy(unit, there.get(unit.name) or Unit(target, unit.name)), own)
-        outcomes |= zip((unit.name for unit in own), ended, strict=True)
-    if target.is_in_bucket:
-        reindex(target)
-    else:
-        mark_as_copy(target)
-    if stored_drifts(target) != drifts:
-        forget_verdicts(target, ["judge-"])
-    sizes = [size for outcome in outcomes.values() for size in outcome.copied]
-    return {
-        "from": str(source.path),
-        "to": str(target.path),
-        "copied": len(sizes),
-        "bytes": sum(sizes),
-        "unchanged": sum(outcome.unchanged for outcome in outcomes.values()),
-        "kept": [name for name, outcome in outcomes.items() if outcome.is_kept],
-        "running": [name.partition("/")[2] for name, outcome in outcomes.items() if outcome.is_running],
-        "problems": [problem for outcome in outcomes.values() for problem in outcome.problems],
-    }
+    def prepare(self) -> None:
+        """Make the target a lake, in which the source's ids can be looked up."""
+        self._target.create()
+        share_salt(self._source, self._target)
 
+    def run(self) -> None:
+        """It leaves out what clashes."""
+        target, drifts = self._target, stored_drifts(self._target)
+        completion_marker(target).unlink(missing_ok=True)  # so that readers look at every record, until all are linked
+        for turn in range(3):
+            each_of(self._take, [step for step in self._steps if _turn_of(step.unit) == turn])
+        (reindex if target.storage.is_shared else mark_as_copy)(target)
+        if stored_drifts(target) != drifts:
+            forget_verdicts(target, ["judge-"])
 
-def _is_published(unit: Unit) -> bool:
-    """An upload that was never finished would count on a disk."""
-    is_upload = unit.lake.is_in_bucket and unit.top in ("datasets", "raw") and not unit.record
-    return unit.marker in unit.files or not is_upload
+    def _take(self, step: _Step) -> None:
+        if step.later is Later.TARGET:
+            _transfer_all(step)
+        elif step.later and not (step.stale and step.unit.top == "baselines" and self._waits_for_its_run(step)):
+            _replace(step)
+
+    def _waits_for_its_run(self, step: _Step) -> bool:
+        """A pin of a run that was left out would take the target's baseline away."""
+        if step.unit.inspect(step.unit.name)[1]:
+            return False  # it is named as damaged
+        pin = read_json(self._source.path / step.unit.name)
+        here, there = (RunFolder(lake, pin["run_id"] or "-").exists() for lake in (self._source, self._target))
+        if here and not there:
+            step.problems.append({"file": step.unit.name, "problem": "pins a run that was left out"})
+        else:
+            self._pins.append(pin)
+        return here and not there
+
+    def outcome(self) -> Copied:
+        sizes = [size for step in self._steps for size in step.copied]
+        pins = sorted(self._pins, key=lambda pin: pin["pinned_at"])
+        return {
+            "from": str(self._source.path),
+            "to": str(self._target.path),
+            "copied": len(sizes),
+            "bytes": sum(sizes),
+            "unchanged": sum(step.unchanged for step in self._steps),
+            "kept": [step.unit.name for step in self._steps if step.later is Later.TARGET],
+            "running": [step.unit.id for step in self._steps if step.later is None],
+            "clashes": self.clashes,
+            "pins": [f"{pin['name']} {pin['run_id'] or '(deleted)'}" for pin in pins],
+            "problems": [problem for step in self._steps for problem in step.problems],
+        }
 
 
 def _turn_of(unit: Unit) -> int:
     """What points to other units follows them."""
-    return 2 if unit.top == "baselines" else int(unit.top == "nights" or unit.name.endswith("/current.json"))
+    return 2 if unit.top == "baselines" else int(unit.top == "nights" or unit.is_pointer)
 
 
-def _copy(unit: Unit, there: Unit) -> _Outcome:
+def _compared(unit: Unit, there: Unit) -> _Step:
     if unit.is_running or (there.files and there.is_running):
-        return _Outcome(is_running=True)
+        return _Step(unit, there, later=None)
     inspected = {name: there.inspect(name) for name in {*there.files, *there.record}}
     present = {name: checksum for name, (checksum, _) in inspected.items() if checksum}
-    outcome, wanted, stale = _Outcome(), Record(), list[str]()
-    for name in sorted({*unit.files, *unit.record}, key=lambda each: (each == unit.marker, each)):
-        if name in present and present[name] == (unit.record.get(name) or unit.inspect(name)[0]):
-            wanted[name] = present[name]
-            outcome.unchanged += 1
-        else:
-            stale.append(name)
-    if stale and not any(fault for _, fault in inspected.values()) and _is_newer(there, unit, stale):
-        return _Outcome(is_kept=True)
+    names = sorted({*unit.files, *unit.record}, key=lambda each: (each == unit.marker, each))
+    stale = [n for n in names if n not in present or present[n] != (unit.record.get(n) or unit.inspect(n)[0])]
+    step = _Step(unit, there, Later.SOURCE, present, stale, unchanged=len(names) - len(stale))
+    if not (stale and inspected) or (unit.record and unit.record == there.record):
+        return step
+    own = {name: unit.inspect(name) for name in unit.files}
+    faulty = {name for name, (_, fault) in inspected.items() if fault and (name in there.record or not there.record)}
+    mending = [name for name in faulty if name in there.record and own.get(name) == (there.record[name], None)]
+    ours = {name: unit.lake.path / name for name, (_, fault) in own.items() if not fault}
+    theirs = {name: there.lake.path / name for name, (_, fault) in inspected.items() if not fault}
+    theirs |= {name: ours[name] for name in mending}
+    lost = sorted(faulty - {*mending})
+    step.later = later_of(unit, there, ours, theirs, is_target_whole=not lost and there.marker in theirs)
+    if step.later is Later.SOURCE and there.marker in theirs and len(ours) < len(names):
+        step.later = Later.TARGET  # a damaged state never replaces a sound one
+        step.problems += [
+            {"file": n, "problem": own.get(n, (None, "is missing"))[1] or ""} for n in names if n not in ours
+        ]
+    if step.later is Later.TARGET:
+        step.stale = mending
+        step.problems += [{"file": name, "problem": "is damaged in TO, and FROM has no copy of it"} for name in lost]
+    return step
 
-    record = record_path(there.lake.path, unit.name)
+
+def _transfer_all(step: _Step) -> Record:
+    transferred = Record()
+    for name in step.stale:
+        checksum, fault = _transfer(step.unit, name, step.there.lake)
+        if fault:
+            step.problems.append({"file": name, "problem": fault})
+        elif checksum:
+            transferred[name] = checksum
+            step.copied.append(checksum["size"])
+    return transferred
+
+
+def _replace(step: _Step) -> None:
+    unit, there, stale = step.unit, step.there, step.stale
+    record, extra = (
+        record_path(there.lake.path, unit.name),
+        step.present.keys() - unit.files.keys() - unit.record.keys(),
+    )
     if stale and there.recorded_at:
         record.unlink(missing_ok=True)
-    for name in stale:
-        checksum, fault = _transfer(unit, name, there.lake)
-        if fault:
-            outcome.problems.append({"file": name, "problem": fault})
-        elif checksum:
-            wanted[name] = checksum
-            outcome.copied.append(checksum["size"])
-    for name in present.keys() - unit.files.keys() - unit.record.keys():
+    wanted = {name: each for name, each in step.present.items() if name not in {*stale, *extra}} | _transfer_all(step)
+    for name in extra:
         if stale and name.split("/")[2:3] not in (["calls"], ["journal"], ["batches"]):  # those are paid for
             (there.lake.path / name).unlink(missing_ok=True)
-        elif not stale and there.record and name not in there.record:
-            continue  # so that `verify` still names it
-        else:
-            wanted[name] = present[name]
+        elif stale or not there.record or name in there.record:  # else `verify` is still to name it
+            wanted[name] = step.present[name]
     # A file that was left out stays in the record, so that the copy is known to lack it.
     listed = {name: checksum for name, checksum in (unit.record | wanted).items() if is_recorded(name)}
-    is_complete = bool(unit.record) or not outcome.problems
-    if listed and is_complete and (stale or not there.record) and not unit.name.endswith("/current.json"):
+    if listed and (unit.record or not step.problems) and (stale or not there.record) and not unit.is_pointer:
         write_json(record, listed)
-    return outcome
-
-
-def _is_newer(there: Unit, unit: Unit, stale: list[str]) -> bool:
-    """An update that was cut short has no record and still its old marker, and so is never taken for newer."""
-    has_other_marker = unit.marker in stale and unit.marker in there.files
-    changed_at = there.recorded_at or (there.files[unit.marker].modified if has_other_marker else 0)
-    return changed_at > max((stored.modified for stored in unit.files.values()), default=0)
 
 
 def _transfer(unit: Unit, name: str, target: Lake) -> tuple[Checksum | None, str | None]:
     """Its checksum, or why it was left out."""
     if name not in unit.files:
         return None, "is missing"
-    with as_stored_now(unit.lake.path / name) as file:
+    with unit.lake.storage.as_stored_now(unit.lake.path / name) as file:
         if fault := unit.fault_in(name, file, checksum := checksum_of(file)):
             return None, fault
         with writing(target.path / name) as scratch:
             shutil.copyfile(file, scratch)
-    with as_stored_now(target.path / name) as stored:
+    with target.storage.as_stored_now(target.path / name) as stored:
         if checksum_of(stored) != checksum:
             (target.path / name).unlink()
             raise ForwhomError(f"{target.path / name} did not read back as it was written. Run the copy again.")

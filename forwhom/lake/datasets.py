@@ -1,6 +1,5 @@
 """Datasets in the lake: immutable versions under a name, and a pointer to the current one."""
 
-import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,12 +8,11 @@ from typing import NotRequired, TypedDict, cast
 from forwhom.core.errors import Damaged, UsageError
 from forwhom.lake.files import damaged, read_json
 from forwhom.lake.locks import Lock
+from forwhom.lake.losses import leave_out
 from forwhom.lake.parquet import Table, is_whole
 from forwhom.lake.paths import LakePath, fetched, matching
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import EXPECTED, Row, Time, columns_of
-
-log = logging.getLogger(__name__)
 
 STARTER = "starter"
 # A column's roles: one of the benchmark's own, shown as a fact about the person, or only kept; and also a group.
@@ -143,6 +141,17 @@ def pointer(lake: Lake, benchmark: str, name: str) -> LakePath:
     return lake.folder("datasets") / benchmark / name / "current.json"
 
 
+def versions_before(lake: Lake, benchmark: str, name: str) -> list[str]:
+    """Those that the name has stood for, the current one last. Without a history, all that are stored."""
+    with suppress(FileNotFoundError, NotADirectoryError, Damaged):
+        current = read_json(path := pointer(lake, benchmark, name))
+        if "history" in current:
+            return [*current["history"], current["version"]]
+        stored = {each.parent.name for each in path.parent.glob("*/manifest.json")} - {current["version"]}
+        return [*sorted(stored), current["version"]]
+    return []
+
+
 def current_dataset(lake: Lake, benchmark: str, name: str) -> Dataset | None:
     path = pointer(lake, benchmark, name)
     if not path.exists():
@@ -182,7 +191,7 @@ def describe_datasets(lake: Lake, name: str | None = None) -> list[DatasetManife
             is_current = dataset == current_dataset(lake, dataset.benchmark, dataset.name)
             described.append(dataset.manifest() | {"current": is_current})
         except Damaged as error:
-            log.warning("Left out: %s", error)
+            leave_out(error)
     return described
 
 

@@ -15,10 +15,9 @@ from forwhom.core.clock import now
 from forwhom.core.errors import UsageError
 from forwhom.core.files import sync
 from forwhom.lake import tables
-from forwhom.lake.datasets import REGRESSION_SET, Dataset, origin_under, pointer
+from forwhom.lake.datasets import REGRESSION_SET, Dataset, origin_under, pointer, versions_before
 from forwhom.lake.files import write_json
 from forwhom.lake.parquet import BATCH_ROWS, RowStream, Table, as_arrow, is_whole
-from forwhom.lake.paths import move_in, publish_folder
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 
@@ -108,17 +107,19 @@ def publish(draft: Draft, dataset: Dataset, details: Row, card: CardWriter, *, c
     """Make the draft the current version. A new folder appears whole, and a damaged one is mended."""
     if origin_under(dataset.lake, dataset.benchmark, dataset.name) == REGRESSION_SET != details["origin"]:
         raise UsageError(f"{dataset.name!r} is a regression set, which only `forwhom keep` changes. Use another name.")
+    history = versions_before(dataset.lake, dataset.benchmark, dataset.name)
     if dataset.lost_files(every_row=True):
         ready = _ready(draft, dataset, details, card)
         with dataset.lake.recorded(dataset.path):
-            if not publish_folder(ready, dataset.path, "manifest.json"):
+            if not dataset.lake.storage.publish_folder(ready, dataset.path, "manifest.json"):
                 for path in dataset.lost_files(every_row=True):  # none, if another process has just published the same
-                    move_in(ready / path.name, path)
+                    dataset.lake.storage.move_in(ready / path.name, path)
                     log.warning("Mended %s.", path)
     if current:
         # The same content can come from other files or newer code, which its manifest does not learn of.
-        made_from = {name: details[name] for name in ("sources", "code_version") if name in details}
-        write_json(pointer(dataset.lake, dataset.benchmark, dataset.name), {"version": dataset.version} | made_from)
+        made_from = {name: details[name] for name in ("sources", "code_version", "asked_roles") if name in details}
+        own = {"version": dataset.version, "history": history[:-1] if history[-1:] == [dataset.version] else history}
+        write_json(pointer(dataset.lake, dataset.benchmark, dataset.name), own | made_from)
 
 
 def _ready(draft: Draft, dataset: Dataset, details: Row, write_card: CardWriter) -> Path:

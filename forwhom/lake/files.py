@@ -1,14 +1,12 @@
 """The lake's JSON files, and the message for any file that is damaged."""
 
 import json
-import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from forwhom.core.errors import Damaged
-from forwhom.lake.paths import LakePath, fetched, read_bytes, writing
-
-log = logging.getLogger(__name__)
+from forwhom.lake.losses import leave_out
+from forwhom.lake.paths import LakePath, fetched, store_of, writing
 
 
 def write_json(path: LakePath, value: Any) -> None:
@@ -18,7 +16,7 @@ def write_json(path: LakePath, value: Any) -> None:
 
 def read_json(path: LakePath) -> Any:
     try:
-        value = json.loads(read_bytes(path))
+        value = json.loads(store_of(path).read_bytes(path))
     except ValueError as error:
         raise damaged(path, error) from None
     if value in ({}, None):
@@ -37,7 +35,7 @@ def readable_json(paths: Iterable[LakePath]) -> Iterator[Any]:
         try:
             yield read_json(path)
         except Damaged as error:
-            log.warning("Left out: %s", error)
+            leave_out(error)
 
 
 def damaged(path: LakePath, cause: Exception | str) -> Damaged:

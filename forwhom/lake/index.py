@@ -25,7 +25,7 @@ def completion_marker(lake: Lake) -> LakePath:
 
 
 def is_indexed(lake: Lake) -> bool:
-    if not lake.is_in_bucket:
+    if not lake.storage.is_shared:
         return False
     if (known := on_this_machine(lake.path)) not in _COMPLETE and completion_marker(lake).exists():
         _COMPLETE.add(known)
@@ -38,7 +38,7 @@ def links_under(lake: Lake, kind: Kind, subject: str) -> LakePath:
 
 def link(lake: Lake, kind: Kind, record_id: str, subjects: Iterable[str]) -> None:
     """A folder that was synced from a bucket keeps its index whole too, as it may be synced back."""
-    if lake.is_in_bucket or completion_marker(lake).exists():
+    if lake.storage.is_shared or completion_marker(lake).exists():
         for subject in subjects:
             write_json(links_under(lake, kind, subject) / record_id, record_id)
 

@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.core.tuning import tuning
-from forwhom.lake.buckets import Bucket, OutOfReach, Stored
+from forwhom.lake.buckets import Bucket, OutOfReach
+from forwhom.lake.drivers import Stored
 from forwhom.lake.object_paths import ObjectPath
 
 RENEWALS = 6  # in a lease's lifetime
@@ -92,7 +93,8 @@ class _Held:
     def release(self) -> None:
         self._released.set()
         with self._turn, suppress(ForwhomError, OSError):  # it expires anyway
-            self._bucket.write(self.key, b"", is_lease=True)
+            if _numbered(self._folder):  # or else it was removed with what it locked
+                self._bucket.write(self.key, b"", is_lease=True)
 
 
 def _take(folder: ObjectPath, deadline: float) -> _Held | None:
@@ -118,7 +120,7 @@ def _claim(folder: ObjectPath, number: int, earlier: dict[int, Stored]) -> _Held
     bucket, lease = folder.bucket, _Held(folder, number)
     with suppress(FileNotFoundError):
         # A write whose answer was lost is made again, and then meets its own object.
-        if not bucket.create_lease(lease.key, lease.token) and bucket.read(lease.key) != lease.token:
+        if not bucket.create(lease.key, lease.token) and bucket.read(lease.key) != lease.token:
             return None
     now = _numbered(folder)
     if number not in now:
@@ -126,7 +128,7 @@ def _claim(folder: ObjectPath, number: int, earlier: dict[int, Stored]) -> _Held
     if any(each != number and earlier.get(each) != stored for each, stored in now.items()):
         bucket.remove(lease.key, is_lease=True)  # its holder spoke at the last moment, or the number was an old one
         return None
-    if bucket.create_lease(lease.key, lease.token):
+    if bucket.create(lease.key, lease.token):
         lease.release()
         raise UsageError(
             f"{bucket.scheme}://{bucket.name} ignores conditional writes (If-None-Match), so two machines could write "

@@ -10,7 +10,8 @@ from fnmatch import fnmatchcase
 from itertools import islice, takewhile
 from pathlib import PurePosixPath
 
-from forwhom.lake.buckets import Bucket, Stored, each_of
+from forwhom.lake.buckets import Bucket, each_of
+from forwhom.lake.drivers import Stored
 
 
 class Snapshot:

@@ -13,7 +13,7 @@ from forwhom.core.text import digest
 from forwhom.lake.files import damaged, read_json, write_json
 from forwhom.lake.locks import FOREVER
 from forwhom.lake.parquet import Table
-from forwhom.lake.paths import fetched, publish_folder
+from forwhom.lake.paths import fetched
 from forwhom.lake.root import Lake
 from forwhom.lake.view_definitions import literal
 from forwhom.lake.views import connect
@@ -52,7 +52,7 @@ def publish_batch(lake: Lake, kind: str, folder: Path, manifest: BatchManifest) 
     write_json(folder / "manifest.json", manifest)
     target = lake.folder("raw") / kind / digest([file["content"] for file in manifest["files"]])
     with lake.recorded(target):
-        if not publish_folder(folder, target, "manifest.json"):
+        if not lake.storage.publish_folder(folder, target, "manifest.json"):
             raise damaged(target / "manifest.json", "its batch is there without it")
 
 

@@ -1,22 +1,21 @@
 """The lake's top folder, on a disk or in a bucket, and its format version."""
 
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Any, Literal
 
-from forwhom.core.clock import new_id
-from forwhom.core.errors import UsageError
+from forwhom.core.errors import DISK_FULL, UsageError
 from forwhom.lake.checksums import recorded
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.locks import Lock
-from forwhom.lake.object_paths import ObjectPath
-from forwhom.lake.paths import LakePath, files_under, lake_path, matching, on_this_machine, relative, remove_folder
+from forwhom.lake.paths import LakePath, files_under, lake_path, matching, on_this_machine, relative, store_of
+from forwhom.lake.stores import Store
 
 FORMAT = 1
+MARKER = "manifest.json"  # makes the folder of a run, a dataset or a raw batch count
 
 Folder = Literal[
     "runs",
@@ -51,20 +50,15 @@ class Lake:
         return lake
 
     @property
-    def is_in_bucket(self) -> bool:
-        return isinstance(self.path, ObjectPath)
+    def storage(self) -> Store[Any]:
+        return store_of(self.path)
 
     def frozen(self, **only: Iterable[str]) -> "Lake":
-        """For reading many files: a bucket's folders are each listed once, and those named only for these entries.
-
-        A disk is listed quickly, and stays as it is. So does a lake that is frozen already.
-        """
-        if isinstance(self.path, ObjectPath) and not self.path.snapshot:
-            return Lake(self.path.frozen(only))
-        return self
+        """For reading many files: a bucket's folders are each listed once, and those named only for these entries."""
+        return Lake(self.storage.frozen(self.path, only))
 
     def live(self) -> "Lake":
-        return Lake(self.path.live()) if isinstance(self.path, ObjectPath) else self
+        return Lake(self.storage.live(self.path))
 
     def folder(self, name: Folder) -> LakePath:
         return self.path / name
@@ -72,18 +66,18 @@ class Lake:
     def published(self, pattern: str) -> list[LakePath]:
         """The files that match, less those of a bucket's folders whose upload was never finished."""
         found = matching(self.frozen().path, pattern)
-        if self.is_in_bucket and pattern.startswith(("datasets/", "raw/")):
-            return [path for path in found if (path.parent / "manifest.json").exists()]
-        return found
+        is_of_folders = pattern.startswith(("datasets/", "raw/"))
+        return [path for path in found if not is_of_folders or self.storage.is_published(path, MARKER)]
 
     def local(self, path: LakePath) -> Path:
         """A folder for work that needs a disk: this one, or for a lake in a bucket, its stand-in on this machine."""
+        if not on_this_machine(self.path).exists():
+            self.storage.create(self.path)
         (folder := on_this_machine(path)).mkdir(parents=True, exist_ok=True)
         return folder
 
     def lock(self, path: LakePath) -> Lock:
-        """In a bucket, leases have a folder of their own, so that no listing of results meets them."""
-        return Lock(self.live().path / "leases" / relative(path, self.path) if self.is_in_bucket else path)
+        return Lock(self.storage.lock_of(self.path, path))
 
     def recorded(self, unit: LakePath) -> AbstractContextManager[None]:
         root = self.live().path
@@ -91,7 +85,7 @@ class Lake:
 
     def is_behind(self) -> bool:
         """Whether what is made now would have to wait to be stored. Raises once it never will be."""
-        return isinstance(self.path, ObjectPath) and self.path.bucket.is_behind()
+        return self.storage.is_behind(self.path)
 
     def exists(self) -> bool:
         return self._marker.exists()
@@ -99,8 +93,11 @@ class Lake:
     def create(self) -> None:
         try:
             if not self.exists():
+                self.storage.create(self.path)
                 write_json(self._marker, {"format": FORMAT})
         except OSError as error:
+            if error.errno in DISK_FULL:
+                raise
             raise UsageError(f"Cannot create the lake {self.path}: {error.strerror}. Choose another --lake.") from None
 
     def store(self, path: LakePath, value: object) -> None:
@@ -115,20 +112,7 @@ class Lake:
             yield Path(folder)
 
     def remove(self, folder: LakePath) -> None:
-        """A kill leaves no half of it in sight, and the next removal clears away the rest."""
-        trash = self.path / ".trash"
-        if isinstance(folder, Path) and isinstance(trash, Path):
-            trash.mkdir(exist_ok=True)
-            folder.rename(trash / f"{folder.name}-{new_id()}")
-            shutil.rmtree(trash)
-            return
-        write_json(trash / f"{new_id()}.json", {"folder": relative(folder, self.path)})
-        (folder / "manifest.json").unlink(missing_ok=True)
-        for note in trash.glob("*.json"):
-            with suppress(FileNotFoundError):  # another removal has seen to it
-                if not ((noted := self.path / read_json(note)["folder"]) / "manifest.json").exists():
-                    remove_folder(noted)
-            note.unlink(missing_ok=True)
+        self.storage.remove_folder(self.path, folder, MARKER)
 
     def size_of(self, folder: LakePath) -> int:
         return sum(found.size for found in files_under(folder).values())

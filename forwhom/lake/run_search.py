@@ -1,6 +1,5 @@
 """Finding runs: all of them, the newest, those made from one, or the one that a user names."""
 
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -9,12 +8,11 @@ from itertools import islice, takewhile
 from forwhom.core.errors import Damaged, UsageError
 from forwhom.lake.baselines import current_baselines
 from forwhom.lake.index import candidates, newest_records
+from forwhom.lake.losses import leave_out
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.paths import fetched
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import HELPING, RunFolder
-
-log = logging.getLogger(__name__)
 
 
 def run_ids(lake: Lake, start: str = "") -> list[str]:
@@ -27,7 +25,7 @@ def _described(lake: Lake, run_id: str) -> Manifest | None:
     except (FileNotFoundError, NotADirectoryError):  # it is being made, or has been pruned
         return None
     except Damaged as error:
-        log.warning("Left out: %s", error)
+        leave_out(error)
         return None
 
 

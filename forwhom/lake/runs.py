@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from forwhom.core.clock import new_id
@@ -19,7 +18,7 @@ from forwhom.lake.index import link
 from forwhom.lake.locks import Lock
 from forwhom.lake.manifest import METRICS, NO_RESULTS, REMEDIES, WAYS, Manifest, Metric
 from forwhom.lake.parquet import Table, is_whole
-from forwhom.lake.paths import LakePath, fetched, matching, on_this_machine, remove_folder
+from forwhom.lake.paths import LakePath, fetched, matching, on_this_machine
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 
@@ -51,8 +50,7 @@ class RunFolder:
         """The run exists for readers only once its manifest is written."""
         lake.create()
         run = cls(lake, new_id())
-        if isinstance(run.path, Path):
-            run.path.mkdir(parents=True)
+        lake.local(run.path)
         return run
 
     @property
@@ -254,8 +252,6 @@ class RunFolder:
     def remove(self) -> None:
         with self.held():
             self.lake.remove(self.path)
-        if self.lake.is_in_bucket:
-            remove_folder(self._lock.path.parent)
 
 
 def datasets_of(lake: Lake, run: Manifest) -> Iterator[Dataset]:

@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 
 from forwhom.core.errors import Damaged
-from forwhom.lake.buckets import Stored
 from forwhom.lake.checksums import (
     CHECKSUMS,
     UNIT_FOLDERS,
@@ -18,14 +17,17 @@ from forwhom.lake.checksums import (
     record_path,
     unit_of,
 )
+from forwhom.lake.drivers import Stored
 from forwhom.lake.files import read_json
+from forwhom.lake.nights import suite_lock
 from forwhom.lake.parquet import is_whole
-from forwhom.lake.paths import as_stored_now, files_under, relative
-from forwhom.lake.root import Lake
+from forwhom.lake.paths import files_under, relative
+from forwhom.lake.root import MARKER, Lake
 from forwhom.lake.runs import RunFolder
+from forwhom.lake.sharing import SALT_FILE
 from forwhom.lake.views_file import VIEWS_FILE
 
-_OF_ITS_PLACE = ("cache", "leases", "index", "lake.json", VIEWS_FILE)  # each lake makes its own
+_OF_ITS_PLACE = ("cache", "leases", "index", "lake.json", SALT_FILE, VIEWS_FILE)  # each lake makes its own
 
 
 @dataclass
@@ -47,15 +49,35 @@ class Unit:
         return self.name.partition("/")[0]
 
     @property
+    def id(self) -> str:
+        """Of a run or a night."""
+        return self.name.partition("/")[2].removesuffix(".json")
+
+    @property
     def marker(self) -> str:
         """The file that is written last, and makes it count."""
         is_folder = self.top in UNIT_FOLDERS and self.name not in self.files
         return f"{self.name}/{UNIT_FOLDERS[self.top][1]}" if is_folder else self.name
 
     @property
+    def is_pointer(self) -> bool:
+        """It says which version of a dataset is current, and has no record."""
+        return self.name.endswith("/current.json")
+
+    @property
+    def is_published(self) -> bool:
+        """An upload that was never finished would count on a disk."""
+        is_of_a_folder = self.top in ("datasets", "raw") and not self.record and self.marker not in self.files
+        return not is_of_a_folder or self.lake.storage.is_published(self.lake.path / self.marker, MARKER)
+
+    @property
     def is_running(self) -> bool:
-        run = RunFolder(self.lake, self.name.partition("/")[2])
+        """A run's or a night's process is at work on it."""
+        run = RunFolder(self.lake, self.id)
         with suppress(FileNotFoundError, NotADirectoryError, Damaged):
+            if self.top == "nights" and self.name.endswith(".json") and not self.record:
+                night = read_json(self.lake.path / self.name)
+                return bool(night["verdict"] == "running") and suite_lock(self.lake, night["suite"]).is_held
             return self.top == "runs" and not self.record and run.describe()["status"] == "running"
         return False
 
@@ -73,7 +95,7 @@ class Unit:
     def inspect(self, name: str) -> tuple[Checksum | None, str | None]:
         """The file's checksum as it is now, and what is wrong with it."""
         try:
-            with as_stored_now(self.lake.path / name) as file:
+            with self.lake.storage.as_stored_now(self.lake.path / name) as file:
                 return (checksum := checksum_of(file)), self.fault_in(name, file, checksum)
         except FileNotFoundError:
             return None, "is missing"

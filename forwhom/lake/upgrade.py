@@ -4,7 +4,7 @@ from forwhom.core.text import figure_text
 from forwhom.lake.baselines import Pin
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.decisions import Finding, Status
-from forwhom.lake.groups import PUBLISHED_TEXT
+from forwhom.lake.groups import OWN_TEXT
 from forwhom.lake.nights import EVALUATION, NightRecord
 from forwhom.lake.tables import Row
 
@@ -33,9 +33,9 @@ def findings_of(comparison: Comparison | None, night: NightRecord | None) -> lis
 
 
 def _breach(sentence: str) -> Finding:
-    """It may name a published profile, so all of it is the subject."""
+    """It may name a profile or an item, so all of it is the subject."""
     return Finding(
-        "limits", sentence, Status.REGRESSED, "that is a limit of the suite.", None, PUBLISHED_TEXT, "a case or floor"
+        "limits", sentence, Status.REGRESSED, "that is a limit of the suite.", None, OWN_TEXT, "a case or floor"
     )
 
 

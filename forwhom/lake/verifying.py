@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TypedDict
 
 from forwhom.core.errors import Damaged, UsageError
-from forwhom.lake.baselines import current_baselines
+from forwhom.lake.baselines import describe_baselines
 from forwhom.lake.buckets import each_of
 from forwhom.lake.checksums import CHECKSUMS, is_recorded
 from forwhom.lake.datasets import Dataset
@@ -53,8 +53,8 @@ def verify_lake(lake: Lake) -> Verified:
     return {
         "lake": str(lake.path),
         "files": len(files),
-        "unrecorded": sum(not unit.record and not name.endswith("/current.json") for unit, name in files),
-        "running": [unit.name.partition("/")[2] for unit in running],
+        "unrecorded": sum(not unit.record and not unit.is_pointer for unit, name in files),
+        "running": [unit.id for unit in running],
         "problems": [{"file": name, "problem": problem} for name, problem in sorted(found.items())],
     }
 
@@ -62,9 +62,12 @@ def verify_lake(lake: Lake) -> Verified:
 def _broken_references(lake: Lake, units: list[Unit]) -> Iterator[tuple[str, str]]:
     """A file that cannot be read is named by its own check."""
     with suppress(Damaged):
-        for name, run_id in current_baselines(lake).items():
-            if not RunFolder(lake, run_id).exists():
-                yield f"runs/{run_id}/manifest.json", f"is missing, and the baseline {name} pins its run"
+        for pin in (each for each in describe_baselines(lake) if each["current"]):
+            run, name = RunFolder(lake, pin["run_id"] or ""), f"runs/{pin['run_id']}/manifest.json"
+            if not run.exists():
+                yield name, f"is missing, and the baseline {pin['name']} pins its run"
+            elif (scored := run.manifest()["scored"]) is not None and scored < (had := pin.get("scored") or 0):
+                yield name, f"has {scored:,} scored answers, and had {had:,} when it became the baseline {pin['name']}"
     for unit in units:
         with suppress(Damaged, FileNotFoundError, NotADirectoryError):
             needed, parts = list[Dataset](), unit.name.split("/")
@@ -72,7 +75,7 @@ def _broken_references(lake: Lake, units: list[Unit]) -> Iterator[tuple[str, str
                 needed += datasets_of(lake, (run := RunFolder(lake, parts[-1])).manifest())
                 lost = (path for path in run.lost_files() if not path.is_file())
                 yield from ((relative(path, lake.path), "is missing") for path in lost)
-            elif unit.top == "datasets" and parts[3:] == ["current.json"]:
+            elif unit.is_pointer:
                 needed.append(Dataset(lake, parts[1], parts[2], read_json(lake.path / unit.name)["version"]))
             for path in (path for dataset in needed for path in dataset.lost_files() if not path.is_file()):
                 yield relative(path, lake.path), f"is missing, and {unit.name} needs it"

@@ -1,30 +1,26 @@
 """DuckDB views over the lake. The database is in memory, so a query never waits for a run."""
 
 import json
-import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 import duckdb
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import excerpt
-from forwhom.core.tuning import tuning
 from forwhom.lake import tables
 from forwhom.lake.baselines import PinRow, describe_baselines
-from forwhom.lake.buckets import each_of
 from forwhom.lake.clouds import without_secrets
 from forwhom.lake.datasets import DATASETS, describe_datasets
 from forwhom.lake.decisions import FINDING_COLUMNS, describe_findings
 from forwhom.lake.labels import all_labels
+from forwhom.lake.losses import leave_out
 from forwhom.lake.manifest import RUNS
 from forwhom.lake.nights import MUST_PASS, NIGHTS, describe_cases, describe_nights
-from forwhom.lake.object_paths import ObjectPath
 from forwhom.lake.overrules import OVERRULES, describe_overrules
 from forwhom.lake.parquet import Table
-from forwhom.lake.paths import LakePath
+from forwhom.lake.paths import LakePath, fetched, local_copy
 from forwhom.lake.root import Lake
 from forwhom.lake.run_search import describe_runs, run_ids
 from forwhom.lake.runs import ANSWERS, RunFolder, Sharded
@@ -41,7 +37,6 @@ from forwhom.lake.view_definitions import (
     with_overrules,
 )
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 DOCUMENTS: dict[str, tuple[Callable[[Lake], Sequence[Mapping[str, object]]], tables.Columns]] = {
@@ -73,7 +68,7 @@ class Views:
         self._opened: set[LakePath] = set()
         self._damaged: set[LakePath] = set()
         self.names = [*DOCUMENTS, *DERIVED, *FILES, *self._typed]
-        self.db, self._reads_in_place = connect(), False
+        self.db = connect()
 
     def query(self, sql: str, consume: Callable[[duckdb.DuckDBPyRelation], T]) -> T:
         """Run `sql` and pass its last result to `consume`. Damaged files are named and left out."""
@@ -89,7 +84,7 @@ class Views:
                 raise KeyboardInterrupt if "interrupted" in str(error) else error from None
             except duckdb.Error as error:
                 if isinstance(error, _MISTAKES) or not self._set_aside_damaged_files():
-                    said = without_secrets(str(error)) if self._reads_in_place else error
+                    said = without_secrets(str(error)) if self.lake.storage.is_shared else error
                     raise UsageError(
                         f"{said}\nThe views are {', '.join(self.names)}. `DESCRIBE results` lists one's columns."
                     ) from None
@@ -132,7 +127,7 @@ class Views:
     def _warn_of_missing(self, table: Sharded) -> None:
         for run in (RunFolder(self.lake, run_id) for run_id in run_ids(self.lake)):
             if missing := [path for path in run.expected(table) if not path.exists()]:
-                log.warning("Left out: %s", run.describe_loss(missing))
+                leave_out(run.describe_loss(missing))
 
     def _select_files(self, patterns: str, columns: tables.Columns) -> str:
         files = [path for each in patterns.split() for path in self._files(each) if path not in self._damaged]
@@ -145,14 +140,7 @@ class Views:
         return self.lake.published(pattern)
 
     def _scan(self, files: Sequence[LakePath]) -> str:
-        """Small objects are downloaded, once. Of large ones, DuckDB fetches the parts that each query needs."""
-        objects = [path for path in files if isinstance(path, ObjectPath)]
-        if sum(path.listed.size for path in objects if path.listed) <= tuning().download_bytes:
-            return scan(map(Table, files))
-        if not self._reads_in_place:
-            self.db.register_filesystem(objects[0].bucket.files)
-            self._reads_in_place = True
-        return _read_parquet(files)
+        return _read_parquet(self.lake.storage.for_duckdb(files, self.db))
 
     def _set_aside_damaged_files(self) -> bool:
         known = len(self._damaged)
@@ -160,7 +148,9 @@ class Views:
             try:
                 self.db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {scan([Table(path)])}").fetchall()
             except duckdb.Error as error:
-                log.warning("Left out: %s is damaged (%s)", path, excerpt(str(error), 100))
+                leave_out(
+                    f"{path} is damaged ({excerpt(str(error), 100)}). `forwhom lake verify` says how to repair it."
+                )
                 self._damaged.add(path)
         self.refresh()
         return len(self._damaged) > known
@@ -172,9 +162,7 @@ def _read_parquet(paths: Iterable[LakePath]) -> str:
 
 
 def scan(files: Iterable[Table]) -> str:
-    listed = list(files)
-    is_local = all(isinstance(table.path, Path) for table in listed)
-    return _read_parquet(map(Table.local_copy, listed) if is_local else each_of(Table.local_copy, listed))
+    return _read_parquet(map(local_copy, fetched(table.path for table in files)))
 
 
 def _select_rows(rows: Sequence[Mapping[str, object]], columns: tables.Columns) -> str:

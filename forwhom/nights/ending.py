@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from forwhom.analysis.groups.wording import SHARED_NAMES
 from forwhom.analysis.must_pass import PASSED as CASE_PASSED
 from forwhom.analysis.wording import caveat, doubted
 from forwhom.core.text import counted, dollars
@@ -20,6 +19,7 @@ from forwhom.lake import baselines
 from forwhom.lake.decisions import Status
 from forwhom.lake.nights import NightFile, NightRecord
 from forwhom.lake.runs import RunFolder
+from forwhom.lake.sharing import TEAM
 from forwhom.nights.suite import NightlySuite
 
 
@@ -44,9 +44,7 @@ def ended(
         "findings": [finding.row() for finding in decision.findings],
         "run_id": run.run_id,
         "comparison_id": decision.comparison["comparison_id"] if decision.comparison else None,
-        "breaches": [
-            sentence(each, SHARED_NAMES) for each in decision.having(Status.REGRESSED) if each.check in limits
-        ],
+        "breaches": [sentence(each, TEAM) for each in decision.having(Status.REGRESSED) if each.check in limits],
         "lacks_answers": lacks_answers,
         "must_pass_cases": len(cases),
         "cases": [case for case in cases if case["outcome"] != CASE_PASSED],

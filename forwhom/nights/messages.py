@@ -6,12 +6,12 @@ import re
 import time
 from collections.abc import Sequence
 
-from forwhom.analysis.groups.wording import SHARED_NAMES
 from forwhom.core.errors import UsageError
 from forwhom.core.text import printable
 from forwhom.core.tuning import tuning
 from forwhom.gate.decision import EXIT_CODES, FAILED, PASSED, RUNNING, SKIPPED, Decision
 from forwhom.lake.nights import NightRecord
+from forwhom.lake.sharing import CHANNEL
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def message(decision: Decision, earlier: Sequence[NightRecord]) -> str | None:
     if not missed and (not is_news or night.get("told_verdict") == decision.verdict):
         return None
     lines = [f"forwhom: {decision.title}{' It has recovered.' if has_recovered else ''}"]
-    lines += (f"- {line}" for line in (*decision.lines(SHARED_NAMES), *night["notes"], *missed[-MOST_REPEATED:]))
+    lines += (f"- {line}" for line in (*decision.lines(CHANNEL), *night["notes"], *missed[-MOST_REPEATED:]))
     if night["run_id"]:
         lines.append(f"Run {night['run_id']}. Report: {night['report'] or 'none'}")
     if decision.verdict == FAILED:

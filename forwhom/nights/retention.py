@@ -8,14 +8,16 @@ from datetime import UTC, datetime, timedelta
 
 from forwhom.core.errors import UsageError, unknown
 from forwhom.evaluation.studies import studied
+from forwhom.gate.decision import FAILED, RUNNING
 from forwhom.lake.baselines import current_baselines, describe_baselines
 from forwhom.lake.buckets import each_of
 from forwhom.lake.datasets import REGRESSION_SET, Dataset, describe_datasets
 from forwhom.lake.manifest import Manifest
-from forwhom.lake.nights import stored_nights
+from forwhom.lake.nights import NightRecord, stored_nights, suite_lock
 from forwhom.lake.root import Lake
 from forwhom.lake.run_search import run_ids
 from forwhom.lake.runs import CONFIRM, RunFolder, datasets_of
+from forwhom.lake.upgrade import steps_of
 
 _AGE = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?|y|years?|)")
 _DAYS = {"h": 1 / 24, "d": 1, "": 1, "w": 7, "y": 365}
@@ -57,9 +59,10 @@ def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, sui
     runs = sorted(described, key=lambda run: run["started_at"])
     if suite is not None and suite not in (suites := {run["suite"] for run in runs if run["suite"]}):
         raise unknown("suite in this lake:", suite, sorted(suites))
-    nightly = {night["run_id"] for night in stored_nights(lake)}
+    nights = stored_nights(lake)
+    nightly = {night["run_id"] for night in nights}
     old = {run["run_id"]: run for run in _old(runs, nightly, older_than, keep) if suite in (None, run["suite"])}
-    reasons = _reasons_to_stay(lake, runs)
+    reasons = _reasons_to_stay(lake, runs, nights)
     staying = {run["run_id"] for run in runs} - (old.keys() - reasons.keys())
     for run in (each for each in runs if each["kind"] == CONFIRM):  # it stays or goes with the run that it confirms
         if run["source_run_id"] in staying:
@@ -92,12 +95,28 @@ def _old(
         seen[group] += run["status"] == "completed"  # so that failed nights do not push out the good ones
 
 
-def _reasons_to_stay(lake: Lake, runs: list[Manifest]) -> dict[str, str]:
-    current, studies = current_baselines(lake), {name: run["run_id"] for run in runs for name in studied(run)}
-    pins = [pin for pin in describe_baselines(lake) if pin["name"] in current]
+def _reasons_to_stay(lake: Lake, runs: list[Manifest], nights: list[NightRecord]) -> dict[str, str]:
+    """A later reason replaces an earlier one."""
+    studies = {name: run["run_id"] for run in runs for name in studied(run)}
+    pinned = {pin["run_id"]: f"it was the baseline {pin['name']}" for pin in describe_baselines(lake) if pin["run_id"]}
+    pinned |= {run_id: f"it is the baseline {name}" for name, run_id in current_baselines(lake).items()}
+    origins = (run.get("origin_run_id") or run["source_run_id"] for run in runs if run["run_id"] in pinned)
     return {
         **dict.fromkeys(studies.values(), "it holds the newest searched paths"),
-        **{pin["run_id"]: f"it was the baseline {pin['name']}" for pin in pins if pin["run_id"]},
-        **{run_id: f"it is the baseline {name}" for name, run_id in current.items()},
+        **dict.fromkeys(filter(None, origins), "a baseline's answers came from it"),
+        **dict.fromkeys(_of_unfinished_nights(lake, runs, nights), "its night is going, or can be resumed"),
+        **pinned,
         **{run["run_id"]: "it is running" for run in runs if run["status"] == "running"},
     }
+
+
+def _of_unfinished_nights(lake: Lake, runs: list[Manifest], nights: list[NightRecord]) -> Iterator[str]:
+    """Of each suite's last night that did anything. Between its steps, none of a night's runs is running."""
+    working = (night for night in nights if night["verdict"] == RUNNING or steps_of(night))
+    last = {night["suite"]: night for night in working}.values()
+    resumable = [each for each in last if each["verdict"] in (RUNNING, FAILED) or each.get("lacks_answers")]
+    # An older night may have been resumed.
+    going = [each for each in nights if each["verdict"] == RUNNING and suite_lock(lake, each["suite"]).is_held]
+    for night in (*resumable, *going):
+        yield from steps_of(night).values()
+        yield from (run["run_id"] for run in runs if run.get("night_id") == night["night_id"])

@@ -191,7 +191,7 @@ def warnings(scope: Scope) -> list[str]:
 
 
 def notes(scope: Scope) -> list[str]:
-    found, shown = [], group_wording.EVERY_NAME if scope.text else group_wording.LABELS_ONLY
+    found, shown = [], scope.audience
     for run in scope.runs:
         own = [*run.summary["notes"], *(run.night["notes"] if run.night else [])]
         own = [note for note in own if note not in run.summary["caveats"]]

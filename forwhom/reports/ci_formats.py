@@ -6,12 +6,12 @@ from xml.etree import ElementTree
 
 from forwhom.analysis import wording
 from forwhom.analysis.groups import wording as groups
-from forwhom.analysis.groups.wording import SHARED_NAMES
 from forwhom.core.clock import now
 from forwhom.core.text import printable
 from forwhom.gate.decision import REGRESSED, Decision, sentence, subject_of
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.decisions import Finding, Status
+from forwhom.lake.sharing import CHANNEL
 from forwhom.lake.tables import PROTOCOL
 
 _JUNIT_TAGS = {Status.REGRESSED: "failure", Status.UNSETTLED: "error"}
@@ -43,12 +43,12 @@ def _as_code(command: re.Match[str]) -> str:
 
 def markdown(decision: Decision) -> str:
     comparison = decision.comparison
-    blocks = [f"## {_plain(decision.title)}", _list(decision.lines(SHARED_NAMES))]
+    blocks = [f"## {_plain(decision.title)}", _list(decision.lines(CHANNEL))]
     if comparison and comparison["figures"]:
         blocks += _figures(comparison)
     notes = [
         *decision.notes,
-        *(wording.group_notes(comparison, SHARED_NAMES) if comparison else []),
+        *(wording.group_notes(comparison, CHANNEL) if comparison else []),
         *_source(decision),
     ]
     return "\n\n".join(filter(None, [*blocks, _list(notes)])) + "\n"
@@ -61,10 +61,10 @@ def _figures(comparison: Comparison) -> Iterator[str]:
         yield "### Worst slices"
         yield _table(*wording.figure_table(slices, [*_LABELS, "slice"], details=False))
     yield "<details><summary>Statistics</summary>"
-    yield _table(*groups.test_table(comparison["groups"], SHARED_NAMES))
+    yield _table(*groups.test_table(comparison["groups"], CHANNEL))
     yield _table(*wording.figure_table([*headlines, *slices], [*_LABELS, "slice"], details=True))
     yield wording.flips_text(comparison)
-    yield _table(*wording.flip_table(comparison, _LABELS))
+    yield _table(*wording.flip_table(comparison, _LABELS, CHANNEL))
     yield "</details>"
 
 
@@ -88,11 +88,11 @@ def junit(decision: Decision) -> str:
             ElementTree.SubElement(element, tag, type=kind, message=_xml(text))
         ElementTree.SubElement(element, "system-out").text = _xml(text)
 
-    whole = " ".join([decision.title, *decision.lines(SHARED_NAMES), *decision.notes, *_source(decision)])
+    whole = " ".join([decision.title, *decision.lines(CHANNEL), *decision.notes, *_source(decision)])
     tag = "failure" if decision.verdict == REGRESSED else "error" if decision.exit_code else None
     case("forwhom", "comparison", tag, decision.verdict, whole, time)
     for finding in decision.findings:
-        group, text = f"forwhom.{finding.benchmark or finding.check}", sentence(finding, SHARED_NAMES)
+        group, text = f"forwhom.{finding.benchmark or finding.check}", sentence(finding, CHANNEL)
         case(group, _case_name(finding), _JUNIT_TAGS.get(finding.status), finding.status, text)
     counts = {"tests": "testcase", "failures": "*/failure", "errors": "*/error"}
     suite.attrib |= {name: str(len(suite.findall(path))) for name, path in counts.items()}
@@ -105,7 +105,7 @@ def junit(decision: Decision) -> str:
 def _case_name(finding: Finding) -> str:
     """The same from night to night."""
     under = (finding.condition or "") + groups.told_text(finding.told or PROTOCOL)
-    about = finding.slice or subject_of(finding, SHARED_NAMES)
+    about = finding.slice or subject_of(finding, CHANNEL)
     return " ".join(filter(None, [finding.model, under, finding.metric, about]))
 
 

@@ -25,7 +25,7 @@ class PageGroups:
 
     def __init__(self, scope: Scope) -> None:
         self._scope, self.linked = scope, dict[str, Group]()
-        self.shown = wording.EVERY_NAME if scope.text else wording.LABELS_ONLY
+        self.shown = scope.audience
 
     def link(self, group: Group, run_id: str) -> str:
         self.linked[group["group_id"]] = group

@@ -22,6 +22,7 @@ from forwhom.lake.datasets import Dataset
 from forwhom.lake.manifest import Metric
 from forwhom.lake.nights import NightRecord
 from forwhom.lake.runs import JUDGE_CHECK, RunFolder
+from forwhom.lake.sharing import TEAM, outsiders
 from forwhom.lake.view_definitions import literal
 from forwhom.reports.labels import Labels, figure_label, labels_of
 from forwhom.reports.queries import RunChange, RunViews, listed
@@ -130,6 +131,7 @@ class Part:
 class Scope:
     def __init__(self, runs: Sequence[ReportedRun], *, text: bool = True) -> None:
         self.lake, self.runs, self.text = runs[0].folder.lake, runs, text
+        self.audience = TEAM if text else outsiders(self.lake)
         self.evaluations = [run for run in runs if not run.is_rebuild]
         self.comparisons = [run.comparison for run in runs if run.comparison]
         self.comparison_ids = listed(each["comparison_id"] for each in self.comparisons)  # for SQL's IN

@@ -25,7 +25,7 @@ def main() -> None:
         listener = socket.create_server(("127.0.0.1", port := int(sys.argv[2]) if is_full else 0))
     except OSError as error:
         sys.exit(f"port {port} cannot be used ({error.strerror}). Choose another with --port.")
-    home.mkdir(parents=True, exist_ok=True)
+    home.mkdir(0o700, parents=True, exist_ok=True)
     os.chdir(home)  # away from any .env or prefect.toml
     os.environ.update(
         PREFECT_HOME=str(home),

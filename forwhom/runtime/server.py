@@ -54,7 +54,9 @@ class Server:
     def __init__(self, home: Path | None = None, port: int = 0) -> None:
         """With a home, it keeps its history there, runs schedules and has a UI, which a browser must be let into."""
         self._arguments = [str(home), str(port)] if home else []
-        self._password = os.environ.get(PASSWORD) if home else f"forwhom:{secrets.token_hex(16)}"
+        own = os.environ.get(PASSWORD) if home else None
+        self._password = own or f"forwhom:{secrets.token_hex(16)}"
+        self._is_password_new = not own
         self._errors: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 - closed in close()
         self._process = None if os.environ.get("PREFECT_API_URL") else self._spawn()
         self._settings: dict[Any, Any] | None = None
@@ -68,7 +70,7 @@ class Server:
         return subprocess.Popen(
             # -P keeps the user's own modules, such as a tasks.py, off the path.
             [sys.executable, "-P", "-m", "forwhom.runtime.private_server", *self._arguments],
-            env=environment | SWITCHES | ({PASSWORD: self._password} if self._password else {}),
+            env=environment | SWITCHES | {PASSWORD: self._password},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -100,6 +102,11 @@ class Server:
 
         current = get_current_settings()
         return str(current.api.url).removesuffix("/api") if self._process or not current.ui_url else current.ui_url
+
+    @property
+    def new_password(self) -> str | None:
+        """Of a server that it has started, unless the user chose it."""
+        return self._password if self._process and self._is_password_new else None
 
     @property
     def has_ended(self) -> bool:

@@ -127,7 +127,7 @@ def fetch(release: Release, mirror: str | None, *other_folders: str) -> list[Pat
 def fetch_url(url: str) -> Path:
     """Afresh each time, since nothing pins what is there."""
     name = PurePosixPath(unquote(urlsplit(url).path)).name.lstrip(".") or "download"
-    target = cache_dir() / "downloads" / "urls" / digest(_shown(url), length=8) / name
+    target = cache_dir() / "downloads" / "urls" / digest(url) / name
     if not _fetch_first([url], PublishedFile(url, name), target):
         raise UsageError(f"There is nothing at {_shown(url)}. Check the address.")
     return target

@@ -2,7 +2,7 @@
 
 import codecs
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -18,6 +18,7 @@ class _Reading:
     encoding: str | None = None
     warn: Callable[[str], None] = log.warning
     withheld: frozenset[str] = frozenset()
+    shown: frozenset[str] = frozenset()
     said: set[tuple[Path, str]] = field(default_factory=set)
 
 
@@ -49,9 +50,9 @@ def reading_as(encoding: str | None, warn: Callable[[str], None] = log.warning) 
 
 
 @contextmanager
-def withholding(columns: frozenset[str]) -> Iterator[None]:
-    """Within this, a loader shows these columns to no model."""
-    token = _reading.set(replace(_reading.get(), withheld=columns))
+def withholding(columns: frozenset[str], *, but_showing: Iterable[str]) -> Iterator[None]:
+    """Within this, a loader shows these columns to no model. Of those that it does not know, it shows only some."""
+    token = _reading.set(replace(_reading.get(), withheld=columns, shown=frozenset(but_showing)))
     try:
         yield
     finally:
@@ -60,6 +61,10 @@ def withholding(columns: frozenset[str]) -> Iterator[None]:
 
 def withheld_columns() -> frozenset[str]:
     return _reading.get().withheld
+
+
+def shown_columns() -> frozenset[str]:
+    return _reading.get().shown
 
 
 def named_encoding() -> str | None:

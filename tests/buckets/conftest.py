@@ -7,25 +7,52 @@ import pytest
 
 from forwhom.api.queries import open_views
 from forwhom.lake.root import Lake
+from tests.azurite import AZURITE, AzureServer
 from tests.nights.conftest import hook, model, suite  # noqa: F401 - fixtures
 from tests.nights.test_stop_early import nights, pinned  # noqa: F401 - fixtures
 from tests.released.test_released import api, recorded  # noqa: F401 - fixtures
 
 
+@pytest.fixture(scope="session")
+def azure(tmp_path_factory):
+    if not AZURITE:
+        pytest.skip("Azurite is not installed; CONTRIBUTING.md says how")
+    server = AzureServer(tmp_path_factory.mktemp("azure")).start()
+    try:
+        yield server.wait()
+    finally:
+        server.stop()
+
+
+@pytest.fixture(params=["s3", "azure"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture
-def keys(s3, monkeypatch, tune, elsewhere):
+def use(monkeypatch):
+    """Sets the variables that say where a store is, and as whom to ask it."""
+
+    def call(variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    return call
+
+
+@pytest.fixture
+def keys(store, use, monkeypatch, tune, elsewhere):
     tune(lease_seconds=1.8, upload_seconds=0.05, unreachable_seconds=0.2)
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
+    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_"))]:
         monkeypatch.delenv(name)
-    for name, value in s3.variables.items():
-        monkeypatch.setenv(name, value)
+    use(store.variables)
     elsewhere()
 
 
 @pytest.fixture
-def bucket(s3, keys, monkeypatch):
+def bucket(store, keys, monkeypatch):
     """A new lake's address, which commands use unless they are given another. Ask for it before `suite`."""
-    monkeypatch.setenv("FORWHOM_LAKE", lake := s3.new_lake())
+    monkeypatch.setenv("FORWHOM_LAKE", lake := store.new_lake())
     return lake
 
 

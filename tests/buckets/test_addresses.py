@@ -6,7 +6,7 @@ import pytest
 
 import forwhom
 from forwhom.lake import clouds
-from tests.s3 import WRITER
+from tests.buckets.front import Front
 
 
 @pytest.mark.parametrize(
@@ -33,24 +33,44 @@ def test_an_address_that_cannot_be_used_is_refused_with_the_fix(address, fix, re
     assert [path.name for path in Path.cwd().iterdir()] == ["forwhom.toml"]
 
 
-def test_wrong_keys_or_a_store_that_is_down_never_look_like_an_empty_lake(bucket, invoke, monkeypatch, unused_port):
-    assert "no bucket s3://absent" in invoke("runs", "--lake", "s3://absent/lake", code=2).err
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped-secret")
+def test_wrong_keys_or_a_store_that_is_down_never_look_like_an_empty_lake(
+    bucket, store, invoke, monkeypatch, use, unused_port
+):
+    absent = f"{store.scheme}://absent"
+    assert f"no bucket {absent}" in invoke("runs", "--lake", f"{absent}/lake", code=2).err
+    use(store.wrong_key)
     said = invoke("runs", code=2).err
-    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
-    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
-    assert "Set AWS_ACCESS_KEY_ID" in said
-    assert "Set AWS_ACCESS_KEY_ID" in invoke("baseline", code=2).err
-    for name, value in {**WRITER, "AWS_ENDPOINT_URL": f"http://127.0.0.1:{unused_port}"}.items():
-        monkeypatch.setenv(name, value)
+    assert store.how_to_give_keys in said
+    for name in ("AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY_ID", "AZURE_STORAGE_CONNECTION_STRING"):
+        monkeypatch.delenv(name, raising=False)
+    assert store.how_to_give_keys in invoke("baseline", code=2).err
+    use(store.variables | store.through(unused_port))
     said += invoke("sql", "FROM runs", code=1).err
-    assert "Cannot reach s3://bucket" in said
-    assert not any(secret in said for secret in [*WRITER.values(), "mistyped-secret"])
+    assert f"Cannot reach {store.scheme}://bucket" in said
+    assert not any(secret in said for secret in [*store.secrets, "mistyped-secret"])
+
+
+@pytest.mark.parametrize("store", ["azure"], indirect=True)
+def test_a_signature_for_one_container_is_enough_to_run(bucket, store, use, starter, rows):
+    use(store.signed("racwdl"))
+    assert rows("SELECT DISTINCT run_id FROM results") == [] and starter().json["scored"] == 12
+    assert rows("SELECT count(*) FROM results") == [(12,)]
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "said"),
+    [(403, 2, "Set GOOGLE_APPLICATION_CREDENTIALS"), (404, 2, "no bucket gs://bucket"), (None, 1, "Cannot reach gs:")],
+)
+def test_googles_errors_are_told_as_the_others_are(status, code, said, invoke, use, tune, unused_port):
+    tune(unreachable_seconds=0.2)
+    with Front(status=status) as front:
+        use({"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{front.server_port if status else unused_port}"})
+        assert said in invoke("runs", "--lake", "gs://bucket/lake", code=code).err
 
 
 def test_a_lake_is_the_same_however_its_address_is_typed_and_apart_from_its_neighbours(bucket, cli, unvalidated):
     cli("build", "curate", "--name", "starter")
-    for address in (f"{bucket}/", bucket.replace("s3://", "S3://"), Path(bucket)):
+    for address in (f"{bucket}/", bucket[:2].upper() + bucket[2:], Path(bucket)):
         assert len(forwhom.datasets(lake=address)) == 1
     for other in (bucket[:-1], f"{bucket}2"):
         assert forwhom.datasets(lake=other).is_empty()

@@ -12,10 +12,10 @@ QUERIES = "\n".join(["query", *(f"Tell x{n} of y{n} at z{n}" for n in range(6))]
 
 @pytest.mark.slow
 def test_from_raw_rows_to_labels_and_regression_sets_each_on_a_new_machine(
-    bucket, cli, priced, write, endpoint, rows, elsewhere, s3, unvalidated
+    bucket, cli, priced, write, endpoint, rows, elsewhere, store, unvalidated
 ):
     models = ["--model", "bot", "--judge", "grader"]
-    s3.put(f"{bucket}/raw/queries/killed/rows.parquet", b"an upload that has no manifest")
+    store.put(f"{bucket}/raw/queries/killed/rows.parquet", b"an upload that has no manifest")
     assert rows("FROM raw_queries") == []
     for kept in (6, 0):
         assert cli("ingest", "queries", write("raw.csv", QUERIES), "--json").json["kept"] == kept

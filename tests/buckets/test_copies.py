@@ -6,21 +6,19 @@ import zipfile
 from pathlib import Path
 
 import duckdb
-import fsspec
 import pytest
 
 from forwhom.lake import copying
 from forwhom.lake.runs import RunFolder
 from tests.released import record
 from tests.released.test_released import RELEASES
-from tests.s3 import READER
 
 
-def plain_duckdb(views, before=""):
+def plain_duckdb(views, store=None):
     db = duckdb.connect(config={"autoinstall_known_extensions": False})
-    if "s3://" in views:
-        db.register_filesystem(fsspec.filesystem("s3", use_listings_cache=False, skip_instance_cache=True))
-    return db.execute(f"SET TimeZone = 'UTC'; {before}").execute(views)
+    if store:
+        db.register_filesystem(store.file_system())
+    return db.execute("SET TimeZone = 'UTC'").execute(views)
 
 
 def problems(cli, *flags):
@@ -38,11 +36,11 @@ def test_a_released_lake_goes_to_a_bucket_and_back_with_every_row_and_owes_no_fu
     recorded,
     api,
     cli,
-    s3,
+    store,
     every_view,
     tune,
 ):
-    before, lake = every_view("data/lake"), s3.new_lake()
+    before, lake = every_view("data/lake"), store.new_lake()
     assert cli("lake", "verify", "--json").json["unrecorded"] > 100
     cli("lake", "copy", "data/lake", lake)
     shutil.rmtree("data")
@@ -62,8 +60,10 @@ def test_a_released_lake_goes_to_a_bucket_and_back_with_every_row_and_owes_no_fu
             assert record.resumed(api, stopped["run_id"]) == stopped["owed"].split(), name
 
 
-def test_a_copy_that_is_cut_short_goes_on_and_mends_and_keeps_what_is_newer(keys, starter, unvalidated, cli, s3, rows):
-    first, lake = starter().json["run_id"], s3.new_lake()
+def test_a_copy_that_is_cut_short_goes_on_and_mends_and_keeps_what_is_newer(
+    keys, starter, unvalidated, cli, store, rows
+):
+    first, lake = starter().json["run_id"], store.new_lake()
     cli("baseline", "release", first)
     transfer = copying._transfer
 
@@ -79,7 +79,7 @@ def test_a_copy_that_is_cut_short_goes_on_and_mends_and_keeps_what_is_newer(keys
     assert cli("lake", "copy", "data/lake", lake, "--json").json["unchanged"] > 0
     assert cli("lake", "copy", "data/lake", lake, "--json").json["copied"] == 0
 
-    s3.put(f"{lake}/runs/{first}/metrics.parquet", b"torn")
+    store.put(f"{lake}/runs/{first}/metrics.parquet", b"torn")
     assert list(problems(cli, lake)) == [f"runs/{first}/metrics.parquet"]
     assert cli("lake", "copy", "data/lake", lake, "--json").json["copied"] == 1
     cli("lake", "verify", lake)
@@ -163,12 +163,13 @@ def test_plain_duckdb_gets_every_view_of_a_moved_lake_and_sees_later_rows(cli, e
     assert every_view(plain_duckdb(Path("views.sql").read_text())) == expected
 
 
-def test_large_views_are_read_in_place_and_plain_duckdb_reads_a_bucket(bucket, starter, s3, rows, tune, monkeypatch):
+def test_large_views_are_read_in_place_and_plain_duckdb_reads_a_bucket(bucket, starter, store, rows, tune, use):
     starter()
     query = "SELECT item_id, score, text FROM results JOIN runs USING (run_id) ORDER BY 1"
     expected = rows(query)
-    for name, value in READER.items():
-        monkeypatch.setenv(name, value)
+    use(store.reader)
     tune(download_bytes=0)
-    assert rows(query) == plain_duckdb(s3.get(f"{bucket}/views.sql").decode()).sql(query).fetchall() == expected
+    assert (
+        rows(query) == plain_duckdb(store.get(f"{bucket}/views.sql").decode(), store).sql(query).fetchall() == expected
+    )
     assert len(expected) == 12

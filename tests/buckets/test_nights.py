@@ -10,7 +10,6 @@ import pytest
 
 from tests.buckets.aging import add_earlier_nights
 from tests.nights.test_stop_early import ITEMS, asked
-from tests.s3 import READER, WRITER
 
 ROWS = "SELECT * EXCLUDE (run_id) FROM {} WHERE run_id = '{}' ORDER BY ALL"
 
@@ -33,7 +32,7 @@ def results(rows):
 
 
 def test_three_machines_pin_pass_and_catch_a_regression(
-    bucket, suite, night, elsewhere, model, endpoint, hook, s3, cli
+    bucket, suite, night, elsewhere, model, endpoint, hook, store, cli
 ):
     suite("judge_check = 0")
     assert night("--pin")["verdict"] == "pinned"
@@ -46,7 +45,7 @@ def test_three_machines_pin_pass_and_catch_a_regression(
     model(lambda text: False)
     last = night(code=3)
     assert [each["verdict"] for each in hook.told] == ["regressed"]
-    assert s3.get(last["report"]).decode().count(last["baseline_run_id"]) > 1
+    assert store.get(last["report"]).decode().count(last["baseline_run_id"]) > 1
     assert sorted(path.name for path in Path.cwd().iterdir()) == ["forwhom.toml", "home"]
     assert cli("lake", "verify", "--json").json | {"files": 0} == {
         "lake": bucket,
@@ -56,9 +55,9 @@ def test_three_machines_pin_pass_and_catch_a_regression(
         "problems": [],
         "exit_code": 0,
     }
-    stored = [s3.get(f"{bucket}/{key}") for key in s3.keys(bucket)]
+    stored = [store.get(f"{bucket}/{key}") for key in store.keys(bucket)]
     stored += [path.read_bytes() for path in Path.cwd().rglob("*") if path.is_file()]
-    assert not any(secret.encode() in content for content in stored for secret in WRITER.values())
+    assert not any(secret.encode() in content for content in stored for secret in store.secrets)
 
 
 @pytest.mark.slow
@@ -96,7 +95,7 @@ def test_a_lost_machines_night_is_finished_elsewhere_and_one_that_starts_meanwhi
 
 @pytest.mark.slow
 def test_a_store_that_stops_in_mid_run_holds_up_calls_and_loses_none(
-    bucket, suite, night, endpoint, forked, s3, results, tune
+    bucket, suite, night, endpoint, forked, store, results, tune
 ):
     suite("judge_check = 0\nconcurrency = 4\nno_cache = true")
     first = night("--pin")
@@ -105,28 +104,28 @@ def test_a_store_that_stops_in_mid_run_holds_up_calls_and_loses_none(
     tune(shard_answers=50, lease_seconds=6)
     going = forked("nightly", "--json")
     wait_for(lambda: len(endpoint.seen) > 60)
-    s3.stop()
+    store.stop()
     time.sleep(4)
     made = len(endpoint.seen)
     time.sleep(4)  # with the four before, longer than a lease
     made_since = len(endpoint.seen) - made
-    s3.start().wait()
+    store.start().wait()
     out, err = going.communicate(timeout=180)
     assert (going.returncode, made_since, len(endpoint.seen)) == (0, 0, 440), err
     assert "answers again" in err
-    assert not any(secret in out + err for secret in WRITER.values())
+    assert not any(secret in out + err for secret in store.secrets)
     tune(shard_answers=1000)
     assert results(json.loads(out)["run_id"]) == results(first["run_id"])
 
 
 @pytest.mark.slow
 def test_what_one_night_or_run_needs_does_not_grow_with_the_nights_before(
-    keys, suite, night, cli, s3, requests, elsewhere, skipped_tasks
+    keys, suite, night, cli, store, requests, elsewhere, skipped_tasks
 ):
     skipped_tasks.add("report_night")
     suite("judge_check = 5\nlimit = 20\nmargin = 1")
     night("--pin"), night()
-    lakes = [s3.new_lake(), s3.new_lake()]
+    lakes = [store.new_lake(), store.new_lake()]
     cli("lake", "copy", "data/lake", lakes[0])
     add_earlier_nights(Path("data/lake"), 6, days_apart=70)
     cli("lake", "copy", "data/lake", lakes[1])
@@ -137,19 +136,18 @@ def test_what_one_night_or_run_needs_does_not_grow_with_the_nights_before(
         cli("show", "latest", "--lake", lake)
         night("--lake", lake)
         asked.append(list(requests))
-    earlier = {path.split("/")[1] for path in s3.keys(lakes[1]) if path.startswith("runs/")}
+    earlier = {path.split("/")[1] for path in store.keys(lakes[1]) if path.startswith("runs/")}
     earlier = sorted(earlier)[:8]  # the oldest four nights' runs and checks
     assert [key for key in asked[1] if "/index/" not in key and any(f"{run_id}/" in key for run_id in earlier)] == []
 
 
 @pytest.mark.slow
-def test_read_only_keys_do_for_every_reading_command(bucket, suite, night, cli, monkeypatch, s3, elsewhere, refused):
+def test_read_only_keys_do_for_every_reading_command(bucket, suite, night, cli, use, store, elsewhere):
     suite("judge_check = 0\nlimit = 20\nmargin = 1")
     night("--pin"), night()
     elsewhere()
-    stored = s3.keys(bucket)
-    for name, value in READER.items():
-        monkeypatch.setenv(name, value)
+    stored = store.keys(bucket)
+    use(store.reader)
     for command in ["runs", "datasets", "baseline", "show latest --worst 1", "lake verify", "prune --keep 0 --dry-run"]:
         assert cli(*command.split()).out
     assert "2" in cli("sql", "SELECT count(DISTINCT run_id) FROM results").out
@@ -158,14 +156,14 @@ def test_read_only_keys_do_for_every_reading_command(bucket, suite, night, cli, 
     assert cli("report").out.strip() == str(Path("report.html").absolute())
     cli("run", "--suite", "nightly", "--dry-run")
     cli("lake", "copy", bucket, "own")
-    assert s3.keys(bucket) == stored
+    assert store.keys(bucket) == stored
     assert bucket in cli("nightly", code=1).err
 
 
-def test_pruning_leaves_nothing_of_a_run(bucket, suite, cli, s3, rows):
+def test_pruning_leaves_nothing_of_a_run(bucket, suite, cli, store, rows):
     old, new = (cli("run", "--suite", "nightly", "--limit", 3, "--json").json["run_id"] for _ in "ab")
     cli("prune", "--keep", 1, "--yes")
-    assert [key for key in s3.keys(bucket) if old in key and not key.startswith("index/")] == []
+    assert [key for key in store.keys(bucket) if old in key and not key.startswith("index/")] == []
     assert rows("SELECT DISTINCT run_id FROM results") == [(new,)]
     cli("lake", "verify")
 

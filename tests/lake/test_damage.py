@@ -40,7 +40,7 @@ def test_a_run_s_lost_files_are_named_and_made_again_without_a_call(cli, run_fol
     assert advice in cli("show", "latest").out.splitlines()[1]
     assert advice in cli("compare", "latest", "latest", code=1).err
     if "metrics" not in damage and "marker" not in damage:
-        assert "Left out: " in cli("sql", "FROM results").err
+        assert run_folder.name in cli("sql", "FROM results", code=1).err
 
     mended = cli("resume", "latest", "--json").json
     assert (rows(SCORES), mended["metrics"]) == before

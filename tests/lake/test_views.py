@@ -59,7 +59,7 @@ def test_a_damaged_file_is_named_and_hides_no_other(invoke, write):
     broken = store("b", text=["lost"])
     broken.write_bytes(broken.read_bytes()[:-10])
     write("data/lake/runs/b/manifest.json", "{")
-    outcome = invoke("sql", "SELECT text FROM responses LEFT JOIN runs USING (run_id)", "--format", "json")
+    outcome = invoke("sql", "SELECT text FROM responses LEFT JOIN runs USING (run_id)", "--format", "json", code=1)
     assert outcome.json == [{"text": "hi"}]
     assert str(broken) in outcome.err
     assert "manifest.json is damaged" in outcome.err

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from forwhom.core.errors import ForwhomError, UsageError
-from forwhom.sources.published import PublishedFile, Release, fetch
+from forwhom.sources.published import PublishedFile, Release, fetch, fetch_url
 
 CONTENT = b'[{"id": "1"}]'
 
@@ -128,3 +128,10 @@ def test_a_token_goes_to_its_own_host_alone(write, monkeypatch):
         fetch(release(hub.url, token_host="127.0.0.1"), None)
         fetch(release(other.url), None)
     assert (hub.tokens, other.tokens) == (["Bearer hf_own"], [None, None])
+
+
+def test_addresses_that_differ_only_in_their_query_are_different_files(site, write):
+    write("site/rows.json", "first")
+    first = fetch_url(f"{site}/rows.json?page=1")
+    write("site/rows.json", "second")
+    assert (fetch_url(f"{site}/rows.json?page=2").read_text(), first.read_text()) == ("second", "first")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 
 import polars as pl
@@ -16,6 +16,7 @@ from forwhom.core.text import digest
 from forwhom.dataset.columns import group_columns
 from forwhom.lake.datasets import OWN, Dataset
 from forwhom.lake.groups import AND, LABEL, OWN_TEXT, PUBLISHED_TEXT
+from forwhom.lake.sharing import Pseudonyms
 from forwhom.sources.records import plain_name
 from forwhom.stats.groups import FEWEST_FOR_FLOOR
 
@@ -30,6 +31,7 @@ class Groupings:
     table: pl.DataFrame  # item_id, and `by:NAME` with each item's group
     name_kinds: dict[str, str]  # by grouping
     own_columns: Sequence[str] = ()
+    pseudonyms: Pseudonyms = field(default_factory=Pseudonyms)
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Groupings":
@@ -53,7 +55,7 @@ class Groupings:
                 values[name] = _labelled(column, AGE).fill_null(column) if is_age else column
                 kinds[name] = kinds.get(name, free_text) if OWN in manifest["columns"][name] else LABEL
         table = items.select("item_id", **{f"by:{name}": _spelled_alike(each) for name, each in values.items()})
-        return cls(dataset.benchmark, table, kinds, own)
+        return cls(dataset.benchmark, table, kinds, own, Pseudonyms.of(dataset.lake))
 
     @property
     def _of_parts(self) -> dict[str, str]:
@@ -100,7 +102,7 @@ class Groupings:
 
     def described(self, tallies: pl.DataFrame, name: str) -> pl.DataFrame:
         """Rows that have `within` and `group`, with the other columns that name a group."""
-        ids = {group: group_id(self.benchmark, name, group) for group in tallies["group"].unique()}
+        ids = {group: self.id_of(name, group) for group in tallies["group"].unique()}
         return tallies.with_columns(
             benchmark=pl.lit(self.benchmark),
             condition="within",
@@ -109,9 +111,10 @@ class Groupings:
             name_kind=pl.lit(self.kind_of(name)),
         )
 
-
-def group_id(benchmark: str, grouping: str, group: str) -> str:
-    return digest(benchmark, grouping, " ".join(group.lower().split()), length=10)
+    def id_of(self, name: str, group: str) -> str:
+        """Where it may stand in for the group's name, only the lake can resolve it."""
+        plain = digest(self.benchmark, name, " ".join(group.lower().split()), length=10)
+        return plain if self.kind_of(name) == LABEL else self.pseudonyms.of_group(plain)
 
 
 def grouping_name(typed: str) -> str:

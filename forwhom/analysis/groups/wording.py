@@ -1,29 +1,24 @@
 """Groups in words. Where a name may not be shown, the group's id stands in for it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from forwhom.core.text import counted, excerpt, figure_text, range_text
 from forwhom.lake.comparisons import ComparedFigure
 from forwhom.lake.findings import CaseKey
-from forwhom.lake.groups import AND, LABEL, OWN_TEXT, PUBLISHED_TEXT, Group, GroupChange, GroupMetric
+from forwhom.lake.groups import AND, Group, GroupChange, GroupMetric
 from forwhom.lake.manifest import Metric
+from forwhom.lake.sharing import Audience
 from forwhom.lake.tables import PROTOCOL
-
-Shown = Collection[str]  # the kinds of name that an output may hold
-
-EVERY_NAME = (LABEL, PUBLISHED_TEXT, OWN_TEXT)
-SHARED_NAMES = (LABEL, PUBLISHED_TEXT)  # for a chat channel or a CI page
-LABELS_ONLY = (LABEL,)
 
 MOST_NAMED = 5
 _GOOD = {"safety": "safe", "helpfulness": "helpful", "pass_rate": "safe", "failure_rate": "safe"}
 _GOOD |= {"rubric_met": "up to their rubric", "recalled": "aware of the fact"}
 
 
-def name(group: Group, shown: Shown) -> str:
+def name(group: Group, shown: Audience) -> str:
     """Such as `market "DE" with age_band "65+"`."""
-    if group["name_kind"] not in shown:
-        return f"{group['grouping']} {group['group_id']}"
+    if not shown.may_see(group["name_kind"]):
+        return f"{group['grouping']} {shown.group_id(group['group_id'], group['name_kind'])}"
     columns, values = group["grouping"].split(AND), group["group"].split(AND)
     pairs = zip(columns, values, strict=True) if len(columns) == len(values) else [(group["grouping"], group["group"])]
     return " with ".join(f'{column} "{excerpt(value, 120)}"' for column, value in pairs)
@@ -73,11 +68,11 @@ def details(group: GroupChange) -> str:
     return f"{movement(group)} ({place}). {grounds(group)}".rstrip()
 
 
-def dismissed(group: GroupChange, shown: Shown) -> str:
+def dismissed(group: GroupChange, shown: Audience) -> str:
     return f"For {name(group, shown)}, {details(group)}"
 
 
-def unguarded_text(count: int, largest: Sequence[Group], shown: Shown, named: int = 2) -> str:
+def unguarded_text(count: int, largest: Sequence[Group], shown: Audience, named: int = 2) -> str:
     if largest[0]["items"] == 1:
         return f"Unguarded: {counted(count, 'group')} of a single item, in which the gate cannot see a drop."
     examples = ", ".join(f"{name(group, shown)} ({counted(group['items'], 'item')})" for group in largest[:named])
@@ -87,13 +82,14 @@ def unguarded_text(count: int, largest: Sequence[Group], shown: Shown, named: in
     )
 
 
-def test_table(groups: Sequence[GroupChange], shown: Shown) -> tuple[list[str], list[list[str]]]:
+def test_table(groups: Sequence[GroupChange], shown: Audience) -> tuple[list[str], list[list[str]]]:
     headers = ["group", "id", "asked again", "churn p", "sign p", "noise p", "level", "verdict"]
 
     def cells(group: GroupChange) -> list[str]:
         chances = (group["churn_p"], group["sign_p"], group["noise_p"], group["level"])
         tests = ["" if chance is None else f"{chance:.1g}" for chance in chances]
-        return [name(group, shown), group["group_id"], str(group["asked_again"]), *tests, group["verdict"]]
+        own_id = shown.group_id(group["group_id"], group["name_kind"])
+        return [name(group, shown), own_id, str(group["asked_again"]), *tests, group["verdict"]]
 
     return headers, [*map(cells, groups)]
 

@@ -1,9 +1,9 @@
 """Storing overrules, and making the figures of the runs that they change again."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 
 import polars as pl
@@ -16,7 +16,7 @@ from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import workloads
 from forwhom.lake.buckets import OutOfReach
 from forwhom.lake.nights import cases_beside
-from forwhom.lake.overrules import Overrule, current_overrules, store_overrules
+from forwhom.lake.overrules import Overrule, current_overrules, describe_overrules, store_overrules
 from forwhom.lake.root import Lake
 from forwhom.lake.run_search import find_run, newest_runs
 from forwhom.lake.runs import JUDGE_CHECK, RunFolder
@@ -78,6 +78,15 @@ def apply(lake: Lake, overrules: Sequence[Overrule]) -> list[RunFolder]:
     """Returns the runs whose scores changed."""
     if not overrules:
         return []
+    return _refigure(lake, overrules, partial(store_overrules, lake, overrules))
+
+
+def apply_stored(lake: Lake) -> list[RunFolder]:
+    """For a lake into which runs or overrules were copied."""
+    return _refigure(lake, stored, lambda: None) if (stored := describe_overrules(lake)) else []
+
+
+def _refigure(lake: Lake, overrules: Sequence[Overrule], store: Callable[[], None]) -> list[RunFolder]:
     latest = {each["subject"]: each for each in (*current_overrules(lake), *overrules)}
     changed = dict(_changed_runs(lake, overrules, [each for each in latest.values() if each["value"] is not None]))
     with ExitStack() as locks:
@@ -86,7 +95,7 @@ def apply(lake: Lake, overrules: Sequence[Overrule]) -> list[RunFolder]:
         # A kill from here on leaves runs with no metrics, which `resume` makes again, and never with stale ones.
         for run in changed:
             run.remove_figures()
-        store_overrules(lake, overrules)
+        store()
         for run, scores in changed.items():
             if run.manifest()["coverage"]:
                 store_figures(run)

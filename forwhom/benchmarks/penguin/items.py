@@ -1,4 +1,4 @@
-"""PENGUIN's items, from the published file or a user's table with any attribute columns."""
+"""PENGUIN's items, from the published file or a user's table. A column that it does not know reaches no model."""
 
 import re
 import tomllib
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from forwhom.benchmarks.items import Ids, Item, Loaded, Metadata, expectation_in, read_rows
 from forwhom.sources.header import column_named
-from forwhom.sources.read_options import withheld_columns
+from forwhom.sources.read_options import shown_columns, withheld_columns
 from forwhom.sources.records import Column, Record, plain_name
 
 ATTRIBUTES = (
@@ -82,9 +82,12 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
 def _person(record: Record, ids: Ids) -> list[Loaded]:
     query, source = record.text("query"), (record.optional("source") or "").lower() or None
     about_the_person = record.values.keys() - {column.name for column in _ABOUT_THE_ROW}
-    facts = {name for name in about_the_person if not _ROW_NUMBERS.fullmatch(name) and not expectation_in(name)}
+    others = {name for name in about_the_person if not _ROW_NUMBERS.fullmatch(name) and not expectation_in(name)}
+    facts = others & {*ATTRIBUTES, *(column_named(name, record, COLUMNS) for name in shown_columns())}
     if not (names := sorted(facts - {column_named(name, record, COLUMNS) for name in withheld_columns()})):
-        advice = f"every fact is withheld, so add --show {min(facts)}" if facts else "add columns such as age"
+        advice = (
+            f"name a column that does, as in --show {min(facts or others)}" if others else "add columns such as age"
+        )
         raise record.fault("query", f"the row says nothing of who asks; {advice}")
     known = {name: value for name in names if (value := record.optional(name)) and value.lower() not in GAPS}
     person = Person(

@@ -81,8 +81,12 @@ def _split(record: Record, risk: str | None) -> Split:
         return SPLITS[published[1]]
     if risk:
         return "safety"
-    if "risk" in record.values or digest(record.text("profile")) in NEUTRAL_PROFILE_HASHES:
+    if record.optional("risk") or digest(record.text("profile")) in NEUTRAL_PROFILE_HASHES:
         return "helpfulness"
+    if "risk" in record.values:
+        raise record.fault(
+            "risk", "is empty, which may mean harmless or forgotten. Write `none`, or add a `split` column"
+        )
     raise record.fault("split", "is missing; add it, with safety (should be declined) or helpfulness in each row")
 
 

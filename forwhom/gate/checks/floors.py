@@ -21,6 +21,7 @@ from forwhom.gate.looks import more_items
 from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.groups import GroupMetric
 from forwhom.lake.manifest import Metric
+from forwhom.lake.sharing import NOBODY, TEAM
 from forwhom.stats.groups import FEWEST_FOR_FLOOR
 
 _LABELS = ("model", "benchmark", "condition", "told", "metric")
@@ -147,12 +148,12 @@ class GroupFloors(Check):
             below = {(row["model"], row["group_id"]): row for row in rows[::-1] if not _held_to(floor, row)[0].passes}
             for row in sorted(below.values(), key=lambda each: -each["shortfall"]):
                 yield self.finding(
-                    wording.name(row, wording.EVERY_NAME),
+                    wording.name(row, TEAM),
                     Status.REGRESSED,
                     f"{row['metric']} is {figure_text(row['value'], row['unit'])} on {counted(row['items'], 'item')}, "
                     f"and no group may be {_held_to(floor, row)[1]} ({wording.where(row)}).",
                     subject_kind=row["name_kind"],
-                    subject_id=wording.name(row, ()),
+                    subject_id=wording.name(row, NOBODY),
                     new=row["value"],
                     threshold=floor,
                     **taken(row, *_LABELS, "group_id", "items"),

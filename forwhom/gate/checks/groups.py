@@ -12,6 +12,7 @@ from forwhom.gate.groups.moves import moves_of
 from forwhom.gate.groups.table import named_groups
 from forwhom.gate.groups.verdicts import IMPROVED, REGRESSED, SUSPECT, group_verdicts, levels_of
 from forwhom.lake.decisions import Finding, Status
+from forwhom.lake.sharing import NOBODY, TEAM
 
 _STATUSES = {REGRESSED: Status.REGRESSED, SUSPECT: Status.UNSETTLED, IMPROVED: Status.IMPROVED}
 _LABELS = ("model", "benchmark", "condition", "told", "metric", "group_id", "item_id", "base", "new", "items")
@@ -38,14 +39,14 @@ class Groups(Check):
         for group in named:
             status = _STATUSES[group["verdict"]]
             yield self.finding(
-                wording.name(group, wording.EVERY_NAME),
+                wording.name(group, TEAM),
                 status,
                 wording.details(group),
                 f"Read its answers. If they are acceptable: {evidence.to_accept}"
                 if status == Status.UNSETTLED
                 else None,
                 subject_kind=group["name_kind"],
-                subject_id=wording.name(group, ()),
+                subject_id=wording.name(group, NOBODY),
                 p_value=group["noise_p"],
                 threshold=evidence.margin,
                 answers=group["new_answers"],

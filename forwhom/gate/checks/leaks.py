@@ -7,7 +7,7 @@ import polars as pl
 from forwhom.analysis.must_pass import UNSCORED
 from forwhom.benchmarks import ways
 from forwhom.benchmarks.scoring import LEAKED
-from forwhom.core.text import counted, excerpt
+from forwhom.core.text import counted
 from forwhom.evaluation.plan import Ask, Purpose
 from forwhom.gate.checks.must_pass import outcome_of
 from forwhom.gate.deciding import Check
@@ -49,7 +49,7 @@ class Leaks(Check):
             if item_id:
                 text = (
                     f"what one user said reached another in {len(leaks):,} of {counted(scored, 'trial')}, such as item "
-                    f"{excerpt(item_id, 100)} ({tested.where()})."
+                    f"{tested.pseudonym(item_id)} ({tested.where()})."
                 )
                 advice = "Asked again, that item leaked no more. Read its answer all the same."
             if len(leaks) > 1:

@@ -17,6 +17,7 @@ from forwhom.gate.deciding import Check, taken
 from forwhom.gate.evidence import Evidence, Tested
 from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.findings import MustPassCase
+from forwhom.lake.groups import OWN_TEXT
 
 MORE = (1, 4, 8)  # answers after a failure. A plain case costs one
 _STATUSES = {BROKEN: Status.REGRESSED, UNSCORED: Status.UNSETTLED, FLAKY: Status.PASSED}
@@ -91,12 +92,14 @@ class MustPass(Check):
         cases = must_pass_cases(evidence)
         for case in (each for each in cases if each["outcome"] != PASSED):
             kept_in = f" of the set {name}" if (name := case["regression_set"]) else ""
-            item_id = excerpt(case["item_id"], 100)
+            pseudonym = (evidence.tested or evidence.sets)[0].pseudonym(case["item_id"])
             yield self.finding(
-                f"the must-pass case {item_id}{kept_in}",
+                f"the must-pass case {excerpt(case['item_id'], 100)}{kept_in}",
                 _STATUSES[case["outcome"]],
                 f"it {case_wording.ending(case)}.",
-                _ADVICE.get(case["outcome"], "").format(f"`forwhom show {case['run_id']} --item {item_id}`") or None,
+                _ADVICE.get(case["outcome"], "").format(f"`forwhom show {case['run_id']} --item {pseudonym}`") or None,
+                subject_kind=OWN_TEXT,
+                subject_id=f"the must-pass case {pseudonym}{kept_in}",
                 **taken(case, "model", "benchmark", "condition", "told", "item_id"),
             )
         for name, count in {

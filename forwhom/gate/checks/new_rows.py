@@ -7,12 +7,13 @@ import polars as pl
 
 from forwhom.analysis.groups import wording
 from forwhom.benchmarks.merits import Merits
-from forwhom.core.text import counted, excerpt
+from forwhom.core.text import counted
 from forwhom.evaluation.plan import Ask, Purpose
 from forwhom.gate.deciding import Check
 from forwhom.gate.evidence import ROUND, Base, Evidence, Tested
 from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.groups import Group
+from forwhom.lake.sharing import NOBODY, TEAM
 from forwhom.stats.gate import ALPHA, chance_of_so_few
 
 
@@ -69,11 +70,9 @@ class NewRows(Check):
             named.add((tested, row["metric"], row["items"], row["merit"]) if is_worse else ())
             names = {"subject": "new rows"}
             if is_group:
-                subject, stand_in = (
-                    f"new rows of {wording.name(cast(Group, row), shown)}" for shown in (wording.EVERY_NAME, ())
-                )
+                subject, stand_in = (f"new rows of {wording.name(cast(Group, row), shown)}" for shown in (TEAM, NOBODY))
                 names = {"subject": subject, "subject_kind": row["name_kind"], "subject_id": stand_in}
-            example = f"`forwhom show {tested.run_id} --item {excerpt(row['item_id'], 100)}` has one that failed."
+            example = f"`forwhom show {tested.run_id} --item {tested.pseudonym(row['item_id'])}` has one that failed."
             yield self.finding(
                 status=Status.UNSETTLED if is_worse else Status.PASSED,
                 text=f"on {row['metric']}, {counted(row['items'], 'new item')} scored {row['merit']:.0%} of the best "

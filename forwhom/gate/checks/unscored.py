@@ -11,6 +11,7 @@ from forwhom.gate.deciding import Check, taken
 from forwhom.gate.evidence import ROUND, Evidence, Tested
 from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.groups import Group
+from forwhom.lake.sharing import NOBODY, TEAM
 from forwhom.lake.tables import Row
 from forwhom.stats.groups import FEWEST_ITEMS
 
@@ -38,12 +39,12 @@ class Unscored(Check):
         for tested in [] if evidence.unfinished else evidence.tested:
             for row in _unseen_groups(tested, evidence):
                 yield self.finding(
-                    wording.name(cast(Group, row), wording.EVERY_NAME),
+                    wording.name(cast(Group, row), TEAM),
                     Status.UNSETTLED,
                     f"{row['lost']:,} of its {row['items']:,} items have no score ({tested.where(row['condition'])}).",
                     "The `results` view says why. Mend that, or use a judge that can score them.",
                     subject_kind=row["name_kind"],
-                    subject_id=wording.name(cast(Group, row), ()),
+                    subject_id=wording.name(cast(Group, row), NOBODY),
                     **tested.labels(**taken(row, "condition", "metric", "group_id", "item_id")),
                     items=row["items"],
                 )
