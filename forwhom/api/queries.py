@@ -8,7 +8,7 @@ from forwhom.api.arguments import PathLike
 from forwhom.benchmarks.registry import benchmark_names, get_benchmark
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import ForwhomError
-from forwhom.lake.losses import failing_if_any_is_left_out
+from forwhom.lake.losses import noting_losses
 from forwhom.lake.narrowing import narrowed
 from forwhom.lake.root import Lake
 from forwhom.lake.run_search import find_run
@@ -94,8 +94,11 @@ def export(
 
 def sql(query: str, *, lake: PathLike | None = None, config: PathLike | None = None) -> "pl.DataFrame":
     """Query the lake's views."""
-    with failing_if_any_is_left_out():
-        return open_views(open_lake(lake, config)).query(query, _as_frame)
+    with noting_losses() as losses:
+        result = open_views(open_lake(lake, config)).query(query, _as_frame)
+    if losses:
+        raise ForwhomError(f"The result would be incomplete. {losses[0]}")
+    return result
 
 
 def _as_frame(result: "DuckDBPyRelation") -> "pl.DataFrame":

@@ -7,6 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
 from forwhom.cli import options as o
 from forwhom.cli.options import argument, flag, option
 from forwhom.cli.terminal import print_table, say, warn
@@ -14,7 +16,7 @@ from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError
 from forwhom.core.files import replacing
 from forwhom.core.text import excerpt, printable
-from forwhom.lake.losses import failing_if_any_is_left_out
+from forwhom.lake.losses import noting_losses
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -63,8 +65,11 @@ def sql(
 
         interact(views, show)
     else:
-        with failing_if_any_is_left_out():
+        with noting_losses() as losses:
             views.query(sys.stdin.read() if query is None else query, show)
+        if losses:
+            warn("Error: The result is incomplete.")
+            raise typer.Exit(1)
 
 
 def _print_table(result: "DuckDBPyRelation") -> None:

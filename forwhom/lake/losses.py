@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from forwhom.core.errors import ForwhomError
-
 log = logging.getLogger(__name__)
 _left_out: ContextVar[list[str]] = ContextVar("left_out")
 
@@ -17,12 +15,11 @@ def leave_out(reason: object) -> None:
 
 
 @contextmanager
-def failing_if_any_is_left_out() -> Iterator[None]:
-    """It fails at its end, once the rest has been shown."""
-    token = _left_out.set(reasons := [])
+def noting_losses() -> Iterator[list[str]]:
+    """Yields the reasons for what is left out within it."""
+    reasons: list[str] = []
+    token = _left_out.set(reasons)
     try:
-        yield
+        yield reasons
     finally:
         _left_out.reset(token)
-    if reasons:
-        raise ForwhomError(f"The result is incomplete. {reasons[0]}")
