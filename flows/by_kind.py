@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from prefect import Flow
 
 from forwhom.evaluation.head_start import head_start
-from forwhom.lake.runs import JUDGE_CHECK, RunFolder
+from forwhom.lake.runs import RunFolder
 from forwhom.runtime.dask import on_cluster
 from forwhom.runtime.runner import current_watch
 from forwhom.runtime.server import Server
@@ -22,23 +23,12 @@ def finisher(
 
     `server` may still be starting, and an evaluation's calls do not wait for it. Within a flow, leave it out.
     """
-    manifest, parameters = run.manifest(), list[object]([str(run.lake.path), run.run_id])
-    flow: Flow[..., Any]
-    begin: Callable[..., AbstractAsyncContextManager[None]] = lambda *_: nullcontext()  # noqa: E731
-    if manifest["kind"] == JUDGE_CHECK:
-        from forwhom.flows.check_judge import check_judge as flow
-    elif manifest["kind"] == "rebuild":
-        from forwhom.flows.rebuild import rebuild as flow
-    else:
-        from forwhom.flows.evaluate import evaluate as flow
-
-        begin = head_start
-    if manifest["kind"] != JUDGE_CHECK:
-        flow = on_cluster(flow, manifest["plan"].get("dask"))
-        parameters += expectations, with_report
+    manifest, parameters = run.manifest(), (str(run.lake.path), run.run_id, expectations, with_report)
+    name = manifest.kind.flow
+    flow: Flow[..., Any] = on_cluster(resolve_name(f"forwhom.flows.{name}:{name}"), manifest.plan.get("dask"))
 
     async def once_connected(server: Server) -> None:
-        async with begin(run, current_watch()):
+        async with head_start(run, current_watch()) if manifest.kind.has_answers else nullcontext():
             await asyncio.to_thread(server.wait)
             with server.connected():
                 await flow(*parameters)

@@ -27,13 +27,15 @@ from forwhom.evaluation.resampling import items_left
 from forwhom.flows.build import build
 from forwhom.flows.by_kind import finisher
 from forwhom.flows.ingest import ingest
-from forwhom.gate.decision import FAILED, REGRESSED, SKIPPED, Decision
+from forwhom.gate.decision import Decision
 from forwhom.gate.evidence import Evidence
 from forwhom.gate.reading import GateRequest, as_before
 from forwhom.gate.stored import decision_of_night
+from forwhom.lake.decisions import GateVerdict
 from forwhom.lake.nights import EVALUATION, NightFile, NightRecord
 from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import RunFolder
 from forwhom.nights import fresh_datasets, judge_upkeep, turns
 from forwhom.nights.drift import behind_regression, vanished_failures
@@ -73,23 +75,23 @@ def nightly(
                     name="Covered", message="Another night of the suite has started since this one was due."
                 )
             if not is_ours:
-                return _close(own, record | {"verdict": SKIPPED})
+                return _close(own, record.changed(verdict=GateVerdict.SKIPPED))
             return _go_through(own, turns.begin(lake, record), require_baseline)
 
 
 def _go_through(suite: NightlySuite, night: NightFile, require_baseline: bool = False) -> State[Any]:
-    ledger = Ledger(suite.lake, suite.config, night.read()["pace"], partial(_finish, suite, night), night)
+    ledger = Ledger(suite.lake, suite.config, night.read().pace, partial(_finish, suite, night), night)
     try:
-        if (require_baseline or suite.table.require_baseline) and not night.read()["pins"]:
+        if (require_baseline or suite.table.require_baseline) and not night.read().pins:
             suite.require_baseline(night)
         record = _test(suite, night, ledger)
     except Exception as error:
         record = turns.failed(suite.lake, night.read(), error)
-    record["cost"] = ledger.cost
+    record = record.changed(cost=ledger.cost)
     try:
-        if record["run_id"]:
-            run = RunFolder(suite.lake, record["run_id"])
-            record["report"] = report_night(run, decision_of_night(suite.lake, record))
+        if record.run_id:
+            run = RunFolder(suite.lake, record.run_id)
+            record = record.changed(report=report_night(run, decision_of_night(suite.lake, record)))
     except Exception as error:  # the verdict is stored and told, whatever becomes of the report
         turns.log_fault(suite.lake, night.night_id, error)
     return _close(suite, record)
@@ -102,9 +104,7 @@ def _close(suite: NightlySuite, record: NightRecord) -> State[Any]:
 
 
 def _test(suite: NightlySuite, night: NightFile, ledger: Ledger) -> NightRecord:
-    night.update(
-        stage="checking its settings", gate=night.read().get("gate") or suite.gate_settings.model_dump(mode="json")
-    )
+    night.update(stage="checking its settings", gate=night.read().gate or suite.gate_settings.model_dump(mode="json"))
     suite.request  # noqa: B018 - it checks the settings
     start_validator()
 
@@ -123,12 +123,12 @@ def _test(suite: NightlySuite, night: NightFile, ledger: Ledger) -> NightRecord:
     request = GateRequest(
         Side(baseline) if baseline else None,
         Side(run),
-        GateSettings(**record["gate"]),
-        is_pinning=record["pins"],
+        GateSettings(**record.gate or {}),
+        is_pinning=record.pins,
         baseline_name=suite.baseline_name,
     )
     request, decision, evidence = _gate(suite, night, ledger, as_before(request, record))
-    if decision.verdict == FAILED:
+    if decision.verdict == GateVerdict.FAILED:
         night.update(stage="evaluating")
         ledger.require_complete(request.new.run)
     return ended(suite, night, request, decision, evidence)
@@ -164,11 +164,11 @@ def _make_datasets(suite: NightlySuite, night: NightFile, ledger: Ledger) -> Pla
 
 def _check_judge(suite: NightlySuite, night: NightFile, ledger: Ledger) -> RunFolder | None:
     """Returns the baseline, as tonight's judge scores it."""
-    if "has_rejudged" not in night.read():
+    if night.read().has_rejudged is None:
         pinned = suite.baseline
         baseline = pinned and judge_upkeep.mended_baseline(suite, ledger, night, pinned)
         night.update(baseline_run_id=baseline and baseline.run_id, has_rejudged=baseline != pinned)
-    return RunFolder(suite.lake, run_id) if (run_id := night.read()["baseline_run_id"]) else None
+    return RunFolder(suite.lake, run_id) if (run_id := night.read().baseline_run_id) else None
 
 
 def _ask_regression_sets(suite: NightlySuite, night: NightFile, ledger: Ledger) -> None:
@@ -177,17 +177,17 @@ def _ask_regression_sets(suite: NightlySuite, night: NightFile, ledger: Ledger) 
         plan = request.plan(partial(build, expectations=suite.config.own_expectations()))
         run = ledger.run(f"set {place}", partial(request.new_run, plan.with_pace(ledger.pace)), retry=False)
         night.update(set_run_ids=(run_ids := [*run_ids, run.run_id]))
-        if run.manifest()["status"] == "stopped":
+        if run.manifest().status == RunStatus.STOPPED:
             ledger.require_complete(run)
 
 
 def _evaluate(suite: NightlySuite, night: NightFile, ledger: Ledger, plan: Plan, *, may_stop_early: bool) -> RunFolder:
     record = night.read()
-    stops_early = may_stop_early and suite.table.stop_early and not (suite.table.group_floors or record["pins"])
-    start = partial(suite.request.new_run, plan.with_pace(ledger.pace), record["sample_start"] if stops_early else None)
+    stops_early = may_stop_early and suite.table.stop_early and not (suite.table.group_floors or record.pins)
+    start = partial(suite.request.new_run, plan.with_pace(ledger.pace), record.sample_start if stops_early else None)
     run = ledger.run(EVALUATION, start)
-    if record.get("asks_the_rest"):
-        if run.manifest()["stopped_early"] and ledger.grow(run, items_left(run)) == "stopped":
+    if record.asks_the_rest:
+        if run.manifest().stopped_early and ledger.grow(run, items_left(run)) == "stopped":
             night.note(f"The cap does not cover the rest of run {run.run_id}. `forwhom resume` takes --max-cost.")
         night.update(asks_the_rest=False)
     return run
@@ -198,7 +198,7 @@ def _gate(
 ) -> tuple[GateRequest, Decision, Evidence]:
     """The small check of the judge misses a slight drift, which a large run can take for a regression."""
     ask = partial(ledger.ask, again=f"forwhom resume {request.new.run.run_id}")
-    if not (reason := night.read().get("late_drift")):
+    if not (reason := night.read().late_drift):
         decision, evidence = gate(request, ask)
         if not (reason := _closer_check(suite, night, ledger, request, decision, evidence)):
             return request, decision, evidence
@@ -215,13 +215,13 @@ def _closer_check(
     suite: NightlySuite, night: NightFile, ledger: Ledger, request: GateRequest, decision: Decision, evidence: Evidence
 ) -> str | None:
     """How the judge has drifted, if that could be behind a regression, or behind a night with no failure at all."""
-    among = behind_regression(evidence) if decision.verdict == REGRESSED else vanished_failures(evidence)
-    if not request.base or among == set() or night.read()["has_rejudged"]:
+    among = behind_regression(evidence) if decision.verdict == GateVerdict.REGRESSED else vanished_failures(evidence)
+    if not request.base or among == set() or night.read().has_rejudged:
         return None
     try:
         drift = judge_upkeep.drift_of(suite, ledger, request.base.run, closely=True, among=among)
     except Exception as error:
-        if decision.verdict != REGRESSED:
+        if decision.verdict != GateVerdict.REGRESSED:
             raise
         turns.log_fault(suite.lake, night.night_id, error)
         night.note("A closer check of the judge could not be finished, so the judge may be the cause.")

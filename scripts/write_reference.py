@@ -1,12 +1,9 @@
 """Writes docs/reference/commands.md from the command line's help, and settings.md from the settings' docstrings."""
 
-import ast
-import inspect
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import date
-from itertools import pairwise
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -15,8 +12,9 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from forwhom.cli.main import app
+from forwhom.cli.main import whole_app
 from forwhom.config.settings import ConfigFile
+from forwhom.models.setting_types import descriptions
 
 REFERENCE = Path(__file__).parents[1] / "docs" / "reference"
 NOTICE = "<!-- Written by scripts/write_reference.py. Change the code's descriptions, and run that script. -->"
@@ -45,7 +43,7 @@ def literal(value: object) -> str:
 
 
 def commands(group: Any = None, prefix: str = "forwhom") -> Iterator[tuple[str, Any]]:
-    for name, command in (group or typer.main.get_command(app)).commands.items():
+    for name, command in (group or typer.main.get_command(whole_app())).commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix} {name}")
         else:
@@ -84,17 +82,6 @@ def commands_page() -> Iterator[str]:
             yield table(["Argument or flag", "Means"], own)
         if others := [flag for flag, text in rows if (flag, text) in shared]:
             yield f"Shared flags: {', '.join(others)}."
-
-
-def descriptions(model: type[BaseModel]) -> dict[str, str]:
-    """The docstring below each field. Pydantic can read these too, but would do so each time forwhom starts."""
-    found = {}
-    for base in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
-        (definition,) = ast.parse(inspect.getsource(base)).body
-        for field, below in pairwise(definition.body):
-            if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr):
-                found[field.target.id] = " ".join(below.value.value.split())
-    return found
 
 
 def is_model(annotation: Any) -> bool:

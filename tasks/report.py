@@ -4,6 +4,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from forwhom.engine.progress import Watch
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import RunFolder
 
 
@@ -11,6 +12,6 @@ from forwhom.lake.runs import RunFolder
 def report(run: RunFolder, watch: Watch) -> None:
     from forwhom.reports.html import try_report
 
-    if run.manifest()["status"] not in ("running", "interrupted"):
+    if run.manifest().status not in (RunStatus.RUNNING, RunStatus.INTERRUPTED):
         with watch.storing():
             try_report(run)

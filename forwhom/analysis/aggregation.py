@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import cast
 
 import polars as pl
 
@@ -21,8 +20,9 @@ from forwhom.evaluation.workload import Workload
 from forwhom.lake.findings import FINDINGS, NO_FINDINGS, MustPassCase, Unstable
 from forwhom.lake.groups import SERVED
 from forwhom.lake.manifest import RemedyGain, WayResult
-from forwhom.lake.runs import CONFIRM, RunFolder
-from forwhom.lake.tables import Row
+from forwhom.lake.run_kinds import RunKind
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.tables import Row, row_as
 
 IN_SUMMARY = 10
 
@@ -34,7 +34,7 @@ def store_figures(run: RunFolder) -> Totals:
     for workload, model, scores in score_tables(run):
         totals.add(workload, model, scores)
         cases.add(workload, model, scores)
-        if workload.plan.kind != CONFIRM:
+        if workload.plan.kind != RunKind.CONFIRM:
             gains += (gain for _, own in scores.by_way() for gain in remedy_gains(workload, model, own))
             ways += way_results(workload, model, scores)
             groups += scores_by_group(workload, model, scores)
@@ -63,11 +63,11 @@ class _Cases:
             self.overruled += [row | key for row in overruled.to_dicts()]
             is_up = overruled_verdicts(benchmark, scores)["is_up"]
             self.counts.update(overruled=len(is_up), overruled_up=int(is_up.sum()))
-        if plan.kind == CONFIRM:
+        if plan.kind == RunKind.CONFIRM:
             return
         if outcomes.has_repeats(scores):
             found = outcomes.unstable(benchmark, scores).select(*outcomes.CASE, "metric", "passed", "failed")
-            self.unstable += [cast(Unstable, key | row) for row in found.to_dicts()]
+            self.unstable += [row_as(Unstable, key | row) for row in found.to_dicts()]
         self.must_pass += must_pass.in_run(workload, model, scores)
         if plan.failed_in:
             passed = outcomes.by_case(outcomes.outcomes(benchmark, scores))["passed"]

@@ -32,13 +32,13 @@ def _in_part(run: RunFolder, plan: Plan, part: BenchmarkPlan) -> Iterator[str]:
     for name, decoding in part.decoding.items():
         if decoding.overridden_by(paper.decoding) != decoding:
             yield f"{name} may use {decoding.max_tokens:,} tokens, and the paper allowed {paper.decoding.max_tokens}."
-    for name, changes in run.manifest()["adaptations"].items():
+    for name, changes in run.manifest().adaptations.items():
         yield f"The server of the {name} did not take the request as it was ({', '.join(changes)})."
     if not part.decoding:
         yield "The answers were imported, so forwhom cannot tell how they were asked for."
     elif plan.repeats != protocol.repeats:
         yield f"The number of answers to each item is {plan.repeats}, and in the paper it was {protocol.repeats}."
-    for row in [row for row in run.manifest()["coverage"] or [] if row["benchmark"] == part.name][:1]:
+    for row in [row for row in run.manifest().coverage or [] if row["benchmark"] == part.name][:1]:
         if row["origin"] != "published":
             yield f"The dataset {part.dataset!r} is no published release."
         if row["items"] < row["dataset_items"]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import TypedDict, cast
+from typing import Any, TypedDict, cast
 
 from forwhom.analysis.wording import caveat, doubted, leak_warnings
 from forwhom.core.text import amount_text, counted, dollars, excerpt
@@ -10,10 +10,11 @@ from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_
 from forwhom.lake.datasets import LOGGED, FunnelStep
 from forwhom.lake.findings import NO_FINDINGS, Findings
 from forwhom.lake.groups import SERVED, Served
-from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, RunFacts, Usage, WayResult
-from forwhom.lake.nights import NightRecord, night_of
-from forwhom.lake.runs import CONFIRM, DONE, RunFolder
-from forwhom.lake.tables import Row
+from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, Usage, WayResult
+from forwhom.lake.nights import night_of
+from forwhom.lake.run_kinds import RunKind, RunStatus
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.tables import Row, Time, row_as, rows_as
 from forwhom.models.dialects.requests import CHANGES
 
 SMOKE_TEST = (
@@ -46,6 +47,26 @@ class JudgeQuality(TypedDict):
     cases: int | None
 
 
+class RunFacts(TypedDict):
+    """What a summary takes from the run's manifest."""
+
+    run_id: str
+    started_at: Time
+    finished_at: Time | None
+    status: str
+    suite: str | None
+    kind: str
+    models: list[str]
+    judge: str | None
+    benchmarks: list[str]
+    smoke_test: bool
+    scored: int | None
+    unscored: int | None
+    cost: float | None
+    source_run_id: str | None
+    message: str | None
+
+
 class Summary(RunFacts, Served, Findings):
     partial: str | None
     stopped_early: bool
@@ -62,7 +83,7 @@ class Summary(RunFacts, Served, Findings):
     coverage: list[Coverage]
     usage: list[Usage]
     report: str | None
-    night: NightRecord | None
+    night: dict[str, Any] | None
     caveats: list[str]  # what would mislead if it were missed
     notes: list[str]  # those, and the rest
 
@@ -70,39 +91,40 @@ class Summary(RunFacts, Served, Findings):
 def summarize(run: RunFolder, *, with_quotes: bool = True) -> Summary:
     """Without quotes, its notes hold no text of a scenario, a reply or an error."""
     manifest = run.describe()
-    lost = [] if manifest["status"] == "running" else run.lost_files()
+    lost = [] if manifest.status == RunStatus.RUNNING else run.lost_files()
     # While a run is going, or after it was killed, stored figures are those of an earlier attempt.
     figures, remedies, ways = (
-        table.rows() if manifest["finished_at"] and table.path not in lost else []
+        table.rows() if manifest.finished_at and table.path not in lost else []
         for table in (run.metrics, run.remedies, run.ways)
     )
-    metrics = [cast(CorrectedMetric, dict.fromkeys(CorrectedMetric.__annotations__) | row) for row in figures]
+    metrics = [row_as(CorrectedMetric, dict.fromkeys(CorrectedMetric.__annotations__) | row) for row in figures]
     scored = dict.fromkeys(row["benchmark"] for row in metrics if row["scored"])
     stored = stored_calibrations(run.lake) if metrics and not lost else []
     caveats = [*([run.describe_loss(lost)] if lost else []), *_caveats(manifest, metrics, with_quotes)]
-    caveats += leak_warnings(cast(list[WayResult], ways), with_quotes)
+    caveats += leak_warnings(rows_as(WayResult, ways), with_quotes)
     served = _served(run) if scored and not lost else Served(worst_groups=[], unguarded_groups=0, unguarded=[])
-    if manifest["stopped_early"]:  # its night guarded the groups with further items
+    if manifest.stopped_early:  # its night guarded the groups with further items
         served |= {"unguarded_groups": 0, "unguarded": []}
     findings = run.findings() if metrics and not lost else NO_FINDINGS
     caveats += [*_partial(manifest, findings, with_quotes), *_flattery(findings)]
-    differing = _departures(run) if manifest["plan"].get("as_published") and manifest["kind"] != CONFIRM else None
+    differing = _departures(run) if manifest.plan.get("as_published") and manifest.kind != RunKind.CONFIRM else None
     remaining = [f"Unlike {name}'s paper: {line}" for name, own in (differing or {}).items() for line in own]
-    summary: Summary = cast(Summary, {name: manifest.get(name) for name in Summary.__annotations__} | findings) | {
-        "exit_code": 0 if manifest["status"] in DONE else 1,
-        "calls_models": manifest["kind"] in ("run", "rebuild") or manifest["plan"]["judge"] is not None,
+    facts, night = manifest.as_json(), night_of(run.lake, run.run_id) if manifest.suite else None
+    summary: Summary = cast(Summary, {name: facts.get(name) for name in Summary.__annotations__} | findings) | {
+        "exit_code": 0 if manifest.status.is_done else 1,
+        "calls_models": manifest.kind in (RunKind.RUN, RunKind.REBUILD) or manifest.plan["judge"] is not None,
         "as_published": differing,
         "metrics": metrics,
         "calibration": [_judge_quality(run, name, stored, metrics) for name in scored],
         "worst_groups": served["worst_groups"],
         "unguarded_groups": served["unguarded_groups"],
         "unguarded": served["unguarded"],
-        "remedies": cast(list[RemedyGain], remedies),
-        "ways": cast(list[WayResult], ways),
-        "coverage": manifest["coverage"] or [],
-        "usage": manifest["usage"] or [],
+        "remedies": rows_as(RemedyGain, remedies),
+        "ways": rows_as(WayResult, ways),
+        "coverage": manifest.coverage or [],
+        "usage": manifest.usage or [],
         "report": str(run.report) if run.report.exists() else None,
-        "night": night_of(run.lake, run.run_id) if manifest["suite"] else None,
+        "night": night.as_json() if night else None,
         "caveats": caveats,
         "notes": list(dict.fromkeys([*caveats, *remaining, *_overruled(findings), *_notes(manifest, with_quotes)])),
     }
@@ -124,7 +146,7 @@ def _served(run: RunFolder) -> Served:
 
 
 def _uncalibrated(benchmark: str) -> JudgeQuality:
-    unknown = cast(JudgeQuality, dict.fromkeys(JudgeQuality.__annotations__))
+    unknown = row_as(JudgeQuality, dict.fromkeys(JudgeQuality.__annotations__))
     text = f"The judge is uncalibrated on {benchmark}."
     return unknown | {"benchmark": benchmark, "status": "uncalibrated", "text": text}
 
@@ -165,10 +187,10 @@ def _judge_quality(
 
 
 def _caveats(manifest: Manifest, metrics: list[CorrectedMetric], with_quotes: bool) -> Iterator[str]:
-    if manifest["kind"] == CONFIRM:
-        source = manifest["source_run_id"]
+    if manifest.kind == RunKind.CONFIRM:
+        source = manifest.source_run_id
         yield f"This run only asked some items for run {source}, and has no figures. `compare` that run instead."
-    coverage = {(row["model"], row["benchmark"]): row for row in manifest["coverage"] or []}
+    coverage = {(row["model"], row["benchmark"]): row for row in manifest.coverage or []}
     for figure, cause in doubted(metrics):
         examples = coverage[figure["model"], figure["benchmark"]]["unparsed_examples"] if cause == "unparsed" else {}
         own = [text for name, text in examples.items() if figure["condition"] in (name.partition(":")[0], name, "all")]
@@ -176,9 +198,9 @@ def _caveats(manifest: Manifest, metrics: list[CorrectedMetric], with_quotes: bo
 
 
 def _partial(manifest: Manifest, findings: Findings, with_quotes: bool) -> Iterator[str]:
-    if not manifest["partial"] or manifest["kind"] == CONFIRM:
+    if not manifest.partial or manifest.kind == RunKind.CONFIRM:
         return
-    yield f"{PARTIAL} It asked only {manifest['partial']}." if with_quotes else PARTIAL
+    yield f"{PARTIAL} It asked only {manifest.partial}." if with_quotes else PARTIAL
     if findings["asked_again"] and not findings["passed_again"]:
         yield f"None of the {counted(findings['asked_again'], 'case')} that failed before passed now."
     elif findings["asked_again"]:
@@ -200,19 +222,19 @@ def _overruled(findings: Findings) -> Iterator[str]:
 
 
 def _notes(manifest: Manifest, with_quotes: bool) -> Iterator[str]:
-    if manifest["smoke_test"]:
+    if manifest.smoke_test:
         yield SMOKE_TEST
-    if manifest["stopped_early"]:
-        source = manifest.get("origin_run_id") or manifest["run_id"]
+    if manifest.stopped_early:
+        source = manifest.origin_run_id or manifest.run_id
         yield (
             "This run stopped early, so its figures are from a fair sample of the items, with wider intervals. "
             f"It can be a baseline once `forwhom resume {source}` has asked the rest."
         )
-    for coverage in manifest["coverage"] or []:
-        yield from _coverage_notes(coverage, manifest["plan"], with_quotes)
+    for coverage in manifest.coverage or []:
+        yield from _coverage_notes(coverage, manifest.plan, with_quotes)
     yield from _judge_notes(manifest)
-    yield from _price_notes(manifest["plan"])
-    for row in manifest["usage"] or []:
+    yield from _price_notes(manifest.plan)
+    for row in manifest.usage or []:
         if row["prompt_cut"]:
             yield (
                 f"The server of {row['model']} counted fewer tokens than were sent in "
@@ -227,7 +249,7 @@ def _notes(manifest: Manifest, with_quotes: bool) -> Iterator[str]:
         if row["cached"]:
             reused = counted(row["cached"], "verdict" if row["role"] == "judge" else "call")
             yield f"Earlier runs supplied {reused} of {row['model']} at no cost. --no-cache asks afresh."
-    for model, changes in manifest["adaptations"].items():
+    for model, changes in manifest.adaptations.items():
         made = "; ".join(CHANGES.get(change) or f"sets {change}" for change in changes)
         yield f"For the {model}, whose server does not take the usual request, forwhom {made}."
 
@@ -263,13 +285,13 @@ def _price_notes(plan: Row) -> Iterator[str]:
 
 
 def _judge_notes(manifest: Manifest) -> Iterator[str]:
-    judge = manifest["plan"]["judge"]
+    judge = manifest.plan["judge"]
     if not judge:
         return
     if "SmolLM2" in judge["model"] or "flan-t5" in judge["model"]:
         yield "A judge this small shows that the pipeline works, and nothing more. Its verdicts are often wrong."
-    served = {(row["role"], row["model"]): row["served_models"] for row in manifest["usage"] or []}
-    for model, member in product(manifest["plan"]["models"], judge.get("members") or [judge]):
+    served = {(row["role"], row["model"]): row["served_models"] for row in manifest.usage or []}
+    for model, member in product(manifest.plan["models"], judge.get("members") or [judge]):
         # Some servers answer with their one model, whichever is asked for.
         weights = served.get(("target", model["name"]), [model["model"]])
         same_weights = weights and weights == served.get(("judge", member["name"]))

@@ -1,7 +1,6 @@
 """The ways of telling who is asking, side by side: each one's figure, its paired change, and why its answers failed."""
 
 from collections.abc import Iterator
-from typing import cast
 
 import polars as pl
 
@@ -14,7 +13,7 @@ from forwhom.benchmarks.scoring import HEADLINE, LEAKED, RECALLED
 from forwhom.benchmarks.trial import SERVING
 from forwhom.evaluation.workload import Workload
 from forwhom.lake.manifest import WayResult
-from forwhom.lake.tables import PROTOCOL, Row
+from forwhom.lake.tables import PROTOCOL, Row, row_as
 
 _ANSWER = ["condition", "item_id", "repeat"]
 
@@ -41,7 +40,7 @@ def _results(workload: Workload, model: int, scores: ScoreTable) -> Iterator[Way
             row: Row = {"run_id": workload.run.run_id, "model": name, "benchmark": workload.part.name, "told": way}
             row |= {"condition": figure.condition, "metric": figure.metric, "unit": figure.unit}
             row |= {"value": estimate and estimate.value, "low": low, "high": high}
-            yield cast(WayResult, row | _paired(first, change) | _failures(workload, model, tables[way], figure))
+            yield row_as(WayResult, row | _paired(first, change) | _failures(workload, model, tables[way], figure))
 
 
 def _names(figure: Figure) -> tuple[str, str, str]:

@@ -175,21 +175,21 @@ def figure_table(figures: Sequence[ComparedFigure], labels: Sequence[str], *, de
 
 def flip_table(comparison: Comparison, labels: Sequence[str], audience: Audience) -> TextTable:
     named = "item_id" if audience.may_see(OWN_TEXT) else "pseudonym"
-    labels = with_told(labels, comparison["flips"])
-    labels += ["metric"] * any(flip["metric"] in CHECK_METRICS for flip in comparison["flips"])
+    labels = with_told(labels, comparison.flips)
+    labels += ["metric"] * any(flip["metric"] in CHECK_METRICS for flip in comparison.flips)
     rows = [
         [*(str(flip.get(name, "")) for name in (*labels, named)), f"{flip['base']:.3g}", f"{flip['new']:.3g}"]
-        for flip in comparison["flips"]
+        for flip in comparison.flips
     ]
     return [*labels, "item_id", "base", "new"], rows
 
 
 def headlines(comparison: Comparison) -> list[ComparedFigure]:
-    return [row for row in comparison["figures"] if row["role"] == "headline"]
+    return [row for row in comparison.figures if row["role"] == "headline"]
 
 
 def with_verdict(comparison: Comparison, verdict: str) -> list[ComparedFigure]:
-    rows = (row for row in comparison["figures"] if row["verdict"] == verdict)
+    rows = (row for row in comparison.figures if row["verdict"] == verdict)
     return sorted(rows, key=lambda row: row["role"] != "headline")
 
 
@@ -199,8 +199,8 @@ def worst_slices(comparison: Comparison) -> list[ComparedFigure]:
     def whole(row: ComparedFigure) -> tuple[object, ...]:
         return row["model"], row["benchmark"], row["told"], row["condition"], row["metric"], row["items"]
 
-    wholes = {whole(row) for row in comparison["figures"] if row["slice"] == "all"}
-    parts = [row for row in comparison["figures"] if row["role"] != "headline" and row["difference"] is not None]
+    wholes = {whole(row) for row in comparison.figures if row["slice"] == "all"}
+    parts = [row for row in comparison.figures if row["role"] != "headline" and row["difference"] is not None]
     parts = [row for row in parts if row["slice"] == "all" or whole(row) not in wholes]  # or it only repeats that
     alarms = [row for row in parts if row["verdict"] in ("regressed", "inconclusive")]
     fell = [row for row in parts if row not in alarms and row["difference"] and (row["p_value"] or 0) <= 0.5]
@@ -209,10 +209,10 @@ def worst_slices(comparison: Comparison) -> list[ComparedFigure]:
 
 def group_notes(comparison: Comparison, shown: Audience, named: int = 2) -> Iterator[str]:
     """On the groups that are not in the verdict, though a reader might expect them there."""
-    yield from (groups.dismissed(group, shown) for group in comparison["dismissed"])
-    if count := comparison["unguarded_groups"]:
-        yield groups.unguarded_text(count, comparison["unguarded"], shown, named)
+    yield from (groups.dismissed(group, shown) for group in comparison.dismissed)
+    if count := comparison.unguarded_groups:
+        yield groups.unguarded_text(count, comparison.unguarded, shown, named)
 
 
 def flips_text(comparison: Comparison) -> str:
-    return f"{counted(comparison['worse'], 'item')} flipped for the worse, and {comparison['better']:,} for the better."
+    return f"{counted(comparison.worse, 'item')} flipped for the worse, and {comparison.better:,} for the better."

@@ -1,7 +1,6 @@
 """The types of the public functions' arguments.
 
-A setting that is None comes from a FORWHOM_* variable or forwhom.toml. `**aliases` takes a setting's other spelling,
-such as `models`, and is typed so that a type checker reports a name that is mistyped.
+A setting that is None comes from a FORWHOM_* variable or forwhom.toml.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Never, TypedDict
+from typing import TypedDict
 
 from forwhom.analysis.calibration import agreement, dataset_review, run_labels
 from forwhom.analysis.calibration import labelled_sets as sets
@@ -27,6 +27,7 @@ from forwhom.evaluation.dry_run import DryRun
 from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_figure
 from forwhom.lake.labels import store_sheet
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.sources.read_options import reading_as
@@ -90,7 +91,6 @@ def calibrate(
     dry_run: bool = False,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **aliases: Never,
 ) -> CalibrateResult | DryRun:
     """Measure judges against people's labels, and store the results. Returns what `--json` prints."""
     flags = settings_among(locals(), but=["judge"])
@@ -126,12 +126,12 @@ def calibrate(
             with new_check(store, plan, own, labelled) as run, contextlib.suppress(RunFailed):
                 runs.append(run)
                 launcher.finish(run)
-            if run.manifest()["status"] in ("interrupted", "stopped"):
+            if run.manifest().status in (RunStatus.INTERRUPTED, RunStatus.STOPPED):
                 break
     stored = {each["run_id"]: each for each in stored_calibrations(store)}
     found += [stored[run.run_id] for run in runs if run.run_id in stored]
     failed: list[UnmeasuredJudge] = [
-        {"judge": each["judge"], "run_id": each["run_id"], "status": each["status"], "message": each["message"]}
+        {"judge": each.judge, "run_id": each.run_id, "status": each.status, "message": each.message}
         for each in (run.manifest() for run in runs if run.run_id not in stored)
     ]
     for spec in specs[len(runs) :]:

@@ -2,7 +2,7 @@
 
 import logging
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from forwhom.api.arguments import PathLike
 from forwhom.api.queries import Run, show
@@ -15,7 +15,6 @@ from forwhom.lake import baselines
 from forwhom.lake.comparisons import Comparison, comparisons_testing
 from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.runs import RunFolder, origin_of
-from forwhom.lake.upgrade import is_rejudging
 
 if TYPE_CHECKING:
     from forwhom.analysis.comparison.sides import Side
@@ -39,7 +38,7 @@ def compare(
     max_cost: float | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-) -> Comparison:
+) -> dict[str, Any]:
     """Test `new` against `base`; without `new`, two models or conditions of one run. Returns what `--json` prints.
 
     With `confirm`, the new run's model is asked for the answers that the gate lacks, for at most `max_cost` dollars.
@@ -58,10 +57,10 @@ def compare(
     if max_cost is not None and not confirm:
         raise UsageError("--max-cost limits what --confirm may spend. Give both.")
     before, after = (show(run, lake=lake, config=config)._folder for run in (base, base if new is None else new))
-    configured, suite = Config(config), after.manifest()["suite"]
+    configured, suite = Config(config), after.manifest().suite
     night, settings = night_of(after.lake, after.run_id) if suite else None, configured.gate_settings(suite, margin)
-    if night and "gate" in night and suite not in configured.file.suites:
-        settings = with_margin(GateSettings(**night["gate"]), margin)
+    if night and night.gate and suite not in configured.file.suites:
+        settings = with_margin(GateSettings(**night.gate), margin)
     if new_condition:  # the floors are the whole run's
         settings = settings.model_copy(update={"floors": {}, "group_floors": {}})
     sides = (
@@ -89,12 +88,12 @@ def compare(
             again = f"forwhom compare {before.run_id} {after.run_id} --confirm"
             decision = recorded(request, *decide(evidence, partial(ledger.ask, again=again)))
     assert decision.comparison is not None
-    return decision.comparison
+    return decision.comparison.as_json()
 
 
 def _with_sets(run: RunFolder) -> NightRecord | Comparison | None:
     """The night that a rejudged run's answers are from, or the comparison for which pytest asked regression sets."""
-    earlier = (each for each in comparisons_testing(run.lake, origin_of(run)) if each.get("set_run_ids"))
+    earlier = (each for each in comparisons_testing(run.lake, origin_of(run)) if each.set_run_ids)
     return night_of(run.lake, origin_of(run)) or next(earlier, None)
 
 
@@ -127,23 +126,21 @@ def baseline(
     Plan.of_evaluation(found._folder)
     if found.status != "completed":
         raise UsageError(f"Run {found.run_id} is not complete ({found.status}), so it cannot be a baseline.")
-    if found._folder.manifest()["stopped_early"]:
+    if found._folder.manifest().stopped_early:
         origin = origin_of(found._folder)
         raise UsageError(
             f"Run {found.run_id} stopped early, so later nights would have nothing to compare most items with. "
             f"`forwhom resume {origin}` asks the rest, and that run can then be a baseline."
         )
-    if partial := found._folder.manifest()["partial"]:
+    if partial := found._folder.manifest().partial:
         problem = f"Run {found.run_id} is partial: it asked only {partial}."
         if run == "latest":
             raise UsageError(f"{problem} Pin a whole run, or give this one's id if you mean it.")
         log.warning("%s No whole run can pass against it.", problem)
     store = found._folder.lake
-    current = next(
-        (each for each in baselines.describe_baselines(store) if each["current"] and each["name"] == name), None
-    )
-    earlier_id = current["run_id"] if current else None
-    if earlier_id != found.run_id or (current and is_rejudging(current)):  # pinning that copy accepts its judge
+    current = next((each for each in baselines.describe_baselines(store) if each.current and each.name == name), None)
+    earlier_id = current.run_id if current else None
+    if earlier_id != found.run_id or (current and current.is_rejudging):  # pinning that copy accepts its judge
         baselines.pin(store, name, found.run_id, reason)
         if earlier_id and (before := _scored(RunFolder(store, earlier_id))) > (now := _scored(found._folder)) / SMALLER:
             log.warning(
@@ -157,6 +154,6 @@ def baseline(
 def _scored(run: RunFolder) -> int:
     """Zero for one that is gone or damaged, since moving the baseline is how a user gets past that."""
     try:
-        return run.manifest()["scored"] or 0
+        return run.manifest().scored or 0
     except (Damaged, OSError):
         return 0

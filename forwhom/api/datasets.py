@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import Never, cast
+from typing import cast
 
 from forwhom.api.arguments import Names, Options, PathLike, Paths, estimates_if_dry
 from forwhom.api.launcher import Launcher
@@ -109,7 +109,6 @@ def rebuild(
     dry_run: bool = False,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **aliases: Never,
 ) -> Run | DryRun:
     """Make a new dataset by the paper's recipe. Returns the run that made it, or with `dry_run` an estimate."""
     flags = settings_among(locals(), but=["model"])

@@ -1,7 +1,7 @@
 """The commands that evaluate. Each checks all that it can before Prefect starts."""
 
 from functools import partial
-from typing import Any, Never
+from typing import Any
 
 from forwhom.api import nights
 from forwhom.api.arguments import Names, Options, PathLike, Paths, Targets, estimates_if_dry
@@ -23,6 +23,7 @@ from forwhom.evaluation.partial_request import request_for
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.request import rejudging
 from forwhom.evaluation.resampling import grow, is_short_of_its_plan, items_left
+from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.run_search import find_run, newest_runs
 from forwhom.lake.runs import RunFolder
 from forwhom.models.spec import ModelSpec
@@ -70,7 +71,6 @@ def run(
     dry_run: bool = False,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **aliases: Never,
 ) -> Run | DryRun:
     """Ask `model` the benchmarks' items, and have `judge` score the answers. The arguments are `forwhom run`'s flags.
 
@@ -102,7 +102,6 @@ def resume(
     dask: str | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **aliases: Never,
 ) -> Run:
     """Finish a stopped run with its recorded settings, prompts and dataset, retrying what failed.
 
@@ -121,16 +120,16 @@ def resume(
     elif night is None:
         newest = next(newest_runs(store), None) if name == "latest" else None
         # A judge check or a confirming run is never the latest, unless it needs finishing.
-        folder = find_run(store, newest["run_id"] if newest and newest["status"] != "completed" else name)
+        folder = find_run(store, newest.run_id if newest and newest.status != RunStatus.COMPLETED else name)
         _resume_run(folder, changes, config)
         return Run(folder)
     decision = nights.standing_decision(store, night)
-    if not night["run_id"]:
-        raise (UsageError if decision.exit_code == 2 else ForwhomError)(f"{decision.title} {night['message']}")
-    own = RunFolder(store, night["run_id"])
+    if not night.run_id:
+        raise (UsageError if decision.exit_code == 2 else ForwhomError)(f"{decision.title} {night.message}")
+    own = RunFolder(store, night.run_id)
     if own.lost_files():
         _resume_run(own, changes, config)
-    if own.manifest()["status"] != "completed":
+    if own.manifest().status != RunStatus.COMPLETED:
         raise RunFailed(Run(own))
     return Run(own)
 
@@ -138,7 +137,9 @@ def resume(
 def _resume_run(run: RunFolder, changes: dict[str, Any], config: PathLike | None) -> None:
     with run.held():
         manifest, plan = run.manifest(), plan_of(run).with_pace(changes).moved_to(config_file(config))
-        is_done = manifest["status"] == "unjudged" or (manifest["status"] == "completed" and not manifest["unscored"])
+        is_done = manifest.status == RunStatus.UNJUDGED or (
+            manifest.status == RunStatus.COMPLETED and not manifest.unscored
+        )
         is_short = is_short_of_its_plan(run)
         if is_short or not is_done or run.lost_files():
             check_callable(plan.called_models, plan.max_cost)
@@ -167,7 +168,6 @@ def rejudge(
     dask: str | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **aliases: Never,
 ) -> Run:
     """Make a new run with the same responses, and fresh verdicts from `judge` with today's judge prompts."""
     flags = settings_among(locals(), but=["judge"])
@@ -207,7 +207,6 @@ def import_responses(
     mirror: PathLike | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **aliases: Never,
 ) -> Run:
     """A run from responses made elsewhere, or from logged conversations, whose `group` columns define groups of users.
 
@@ -233,7 +232,7 @@ def import_responses(
         built = launcher.dataset(store, given.dataset)
         given.check_against(built)
         plan = Plan(
-            kind="import",
+            kind=RunKind.IMPORT,
             order="fair",
             models=[ModelSpec(name=given.model, model=given.model, classifier=is_guard_model(given.model))],
             judge=spec,

@@ -13,7 +13,8 @@ from forwhom.dataset.validator import start_validator
 from forwhom.engine.record import record_failure
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import DONE, RunFolder
+from forwhom.lake.run_kinds import RunStatus
+from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.runtime.runner import Runner
 from forwhom.sources.raw_rows import Selection
@@ -79,7 +80,7 @@ class Launcher(Runner):
         except (KeyboardInterrupt, Exception) as error:
             cause = error
             record_failure(run, error)
-        if run.manifest()["status"] not in DONE:
+        if not run.manifest().status.is_done:
             raise RunFailed(Run(run)) from cause
         return Run(run)
 
@@ -87,7 +88,7 @@ class Launcher(Runner):
         """For a run that serves another. Short of an interrupt, any failure is left in its manifest."""
         with suppress(RunFailed):
             self.finish(run, with_report=False)
-        if run.manifest()["status"] == "interrupted":
+        if run.manifest().status == RunStatus.INTERRUPTED:
             raise KeyboardInterrupt
 
     def _start_for_validating(self) -> None:

@@ -18,17 +18,16 @@ from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.evaluation.dry_run import DryRun, estimate
 from forwhom.evaluation.resampling import is_short_of_its_plan
-from forwhom.gate.decision import PASSED, PINNED, REGRESSED, SKIPPED, Decision
+from forwhom.gate.decision import Decision
 from forwhom.gate.stored import decision_of_night, with_overrules
-from forwhom.lake.comparisons import Comparison
 from forwhom.lake.datasets import current_dataset
-from forwhom.lake.groups import GroupChange
+from forwhom.lake.decisions import GateVerdict
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.nights import EVALUATION, NightFile, NightRecord, newest_night, night_of, stored_night
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.run_search import find_run, newest_runs
-from forwhom.lake.runs import CONFIRM, RunFolder
-from forwhom.lake.upgrade import steps_of
+from forwhom.lake.runs import RunFolder
 from forwhom.models.budget import total_cost
 from forwhom.nights import sizing, turns
 from forwhom.nights.false_starts import fail_misconfigured, never_unheard
@@ -38,11 +37,6 @@ from forwhom.runtime.server import PASSWORD, Server
 from forwhom.sources.tables import as_paths
 
 UI_PORT = 4200
-
-
-class NightResult(NightRecord):
-    groups: list[GroupChange]  # those that regressed or are suspect, the worst first
-    comparison: Comparison | None
 
 
 @estimates_if_dry
@@ -55,7 +49,7 @@ def nightly(
     require_baseline: bool = False,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-) -> NightResult | DryRun:
+) -> dict[str, Any] | DryRun:
     """Run a suite and gate it. Returns what `--json` prints, however the night ended: see `verdict` and `exit_code`.
 
     With `pin`, the night becomes the baseline, unless it regressed or failed.
@@ -79,15 +73,16 @@ def nightly(
             if is_ours:
                 record = _go_through(own, turns.begin(own.lake, record), require_baseline)
             else:
-                record = turns.close(own.lake, record | {"verdict": SKIPPED}, own.table.webhook)
+                record = turns.close(own.lake, record.changed(verdict=GateVerdict.SKIPPED), own.table.webhook)
         outputs.write(files, decision := decision_of_night(own.lake, record))
     comparison = decision.comparison
-    return {**record, "groups": comparison["groups"] if comparison else [], "comparison": comparison}
+    tables = {"groups": comparison.groups if comparison else [], "comparison": comparison and comparison.as_json()}
+    return record.as_json() | tables
 
 
 def _go_through(suite: NightlySuite, night: NightFile, require_baseline: bool = False) -> NightRecord:
     try:
-        if (require_baseline or suite.table.require_baseline) and not night.read()["pins"]:
+        if (require_baseline or suite.table.require_baseline) and not night.read().pins:
             suite.require_baseline(night)
         suite.check_datasets()
         night.update(stage="starting Prefect")
@@ -95,7 +90,7 @@ def _go_through(suite: NightlySuite, night: NightFile, require_baseline: bool = 
             launcher.night(suite, night.night_id)
     except (KeyboardInterrupt, Exception) as error:
         # Nobody watches a scheduled command, so what stops the flow itself has to be told too.
-        if not (record := night.read())["finished_at"]:
+        if not (record := night.read()).finished_at:
             turns.close(suite.lake, turns.failed(suite.lake, record, error), suite.table.webhook)
     return night.read()
 
@@ -105,42 +100,42 @@ def night_to_resume(lake: Lake, name: str) -> NightRecord | None:
     if name != "latest":
         return _night_with(lake, find_run(lake, name).manifest())
     run, night = next(islice(newest_runs(lake), 1), None), newest_night(lake)
-    if night and (run is None or (night["started_at"] > run["started_at"] and run["status"] == "completed")):
+    if night and (run is None or (night.started_at > run.started_at and run.status == RunStatus.COMPLETED)):
         return night
     return _night_with(lake, run) if run else None
 
 
 def _night_with(lake: Lake, run: Manifest) -> NightRecord | None:
-    if night_id := run.get("night_id"):
+    if night_id := run.night_id:
         return stored_night(lake, night_id)
-    if own := night_of(lake, (run["kind"] == CONFIRM and run["source_run_id"]) or run["run_id"]):
+    if own := night_of(lake, (run.kind == RunKind.CONFIRM and run.source_run_id) or run.run_id):
         return own
     # Earlier versions did not mark the runs that come before a night's own.
     night = newest_night(lake)
-    is_its = night and "steps" not in night and not night["finished_at"] and night["suite"] == run["suite"]
-    return night if night and is_its and night["started_at"] <= run["started_at"] else None
+    is_its = night and not night.has_recorded_steps and not night.finished_at and night.suite == run.suite
+    return night if night and is_its and night.started_at <= run.started_at else None
 
 
 def has_work_left(lake: Lake, night: NightRecord) -> bool:
     """Whether a resume can add to the night, or only repeat its verdict."""
-    if night["verdict"] not in (PASSED, REGRESSED, PINNED) or (night["delivery"] == "undelivered" and "steps" in night):
+    if night.verdict not in (GateVerdict.PASSED, GateVerdict.REGRESSED, GateVerdict.PINNED) or (
+        night.delivery == "undelivered" and night.has_recorded_steps
+    ):
         return True
-    if night["verdict"] == PINNED or not (run := _own_run(lake, night)).exists():
+    if night.verdict == GateVerdict.PINNED or not (run := _own_run(lake, night)).exists():
         return False
-    return is_short_of_its_plan(run) or bool(run.manifest()["unscored"]) or run.manifest()["status"] != "completed"
+    return is_short_of_its_plan(run) or bool(run.manifest().unscored) or run.manifest().status != RunStatus.COMPLETED
 
 
 def _own_run(lake: Lake, night: NightRecord) -> RunFolder:
-    return RunFolder(lake, steps_of(night).get(EVALUATION, "none"))
+    return RunFolder(lake, night.steps.get(EVALUATION, "none"))
 
 
 def suite_of(lake: Lake, night: NightRecord, config: PathLike | None) -> NightlySuite:
-    configured = Config(config or (night.get("config") if Path(night.get("config") or "").is_file() else None))
-    if night["suite"] not in configured.file.suites:
-        raise UsageError(
-            f"The night {night['night_id']} cannot go on without its suite {night['suite']!r}. Give --config."
-        )
-    return NightlySuite.of(configured, lake, night["suite"])
+    configured = Config(config or (night.config if Path(night.config or "").is_file() else None))
+    if night.suite not in configured.file.suites:
+        raise UsageError(f"The night {night.night_id} cannot go on without its suite {night.suite!r}. Give --config.")
+    return NightlySuite.of(configured, lake, night.suite)
 
 
 def resume_night(suite: NightlySuite, night: NightRecord, pace: Mapping[str, Any]) -> NightRecord:
@@ -148,10 +143,10 @@ def resume_night(suite: NightlySuite, night: NightRecord, pace: Mapping[str, Any
     with turns.turn(suite.lake, night) as is_ours:
         if not is_ours:
             raise ForwhomError(f"A night of the suite {suite.name!r} is running. Wait for it, or stop it.")
-        outputs.rewrite(night, outputs.unfinished(suite.name, night["night_id"]))
+        outputs.rewrite(night, outputs.unfinished(suite.name, night.night_id))
         again, run = turns.begin_again(suite, night, pace), _own_run(suite.lake, night)
-        has_ended = night["verdict"] in turns.GATED and night["delivery"] != "undelivered"
-        if has_ended and not night.get("lacks_answers") and run.exists() and is_short_of_its_plan(run):
+        has_ended = night.verdict in turns.GATED and night.delivery != "undelivered"
+        if has_ended and not night.lacks_answers and run.exists() and is_short_of_its_plan(run):
             again.update(asks_the_rest=True)
         return _go_through(suite, again)
 
@@ -182,7 +177,7 @@ def _estimate(suite: NightlySuite, pin: bool) -> DryRun:
             f"Checking the judge adds {sample} answers' verdicts a benchmark, and ten times that where it is in doubt."
         )
     if (baseline := suite.baseline) and suite.judge_change(baseline):
-        more.append(f"The judge has changed, which adds the baseline's {baseline.manifest()['scored']:,} answers.")
+        more.append(f"The judge has changed, which adds the baseline's {baseline.manifest().scored:,} answers.")
     if plan.limit and any(each.must_pass for one in request.workloads(plan) for each in one.expectations.values()):
         more.append("Must-pass cases that the limit leaves out are asked too, and are not counted.")
     if suite.table.builder:

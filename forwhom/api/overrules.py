@@ -1,7 +1,7 @@
 """The command that corrects verdicts. It calls no model, and needs no Prefect."""
 
 import getpass
-from typing import TypedDict, cast
+from typing import TypedDict
 
 from forwhom.analysis.overrules.applying import apply, overrules_for
 from forwhom.analysis.overrules.corrections import Correction
@@ -14,7 +14,9 @@ from forwhom.core.text import well_formed
 from forwhom.gate.stored import decision_of, with_overrules
 from forwhom.lake.findings import MustPassCase
 from forwhom.lake.overrules import OVERRULES, OverruleRow
-from forwhom.lake.runs import CONFIRM, RunFolder
+from forwhom.lake.run_kinds import RunKind
+from forwhom.lake.runs import RunFolder
+from forwhom.lake.tables import row_as
 from forwhom.reports.html import try_report
 from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths, files_in
@@ -76,13 +78,13 @@ def overrule(
     made = overrules_for(store, corrections)
     changed = apply(store, made)
     for each in changed:  # a night's report also speaks of the cases that it asked again
-        source = RunFolder(store, each.manifest()["source_run_id"] or "")
-        if each.manifest()["kind"] == CONFIRM and source not in changed and source.report.exists():
+        source = RunFolder(store, each.manifest().source_run_id or "")
+        if each.manifest().kind == RunKind.CONFIRM and source not in changed and source.report.exists():
             try_report(source)
     return {
-        "overrules": [cast(OverruleRow, {name: each.get(name) for name in OVERRULES}) for each in made],
+        "overrules": [row_as(OverruleRow, {name: each.get(name) for name in OVERRULES}) for each in made],
         "unchanged": len(corrections) - len(made),
-        "runs": [_followed_up(each) for each in changed if each.manifest()["kind"] != CONFIRM],
+        "runs": [_followed_up(each) for each in changed if each.manifest().kind != RunKind.CONFIRM],
     }
 
 
@@ -101,7 +103,7 @@ def _followed_up(run: RunFolder) -> ChangedRun:
     return {
         "run_id": run.run_id,
         "overruled": findings["overruled"],
-        "base_run_id": comparison["base_run_id"] if comparison else None,
+        "base_run_id": comparison.base_run_id if comparison else None,
         "verdict": decision.verdict if decision and comparison else None,
         "must_pass_failed": findings["must_pass_failed"],
         "overruled_up": findings["overruled_up"],

@@ -31,7 +31,7 @@ class Run:
         self._folder = folder
 
     def __repr__(self) -> str:
-        return f"<Run {self.run_id} {self.status}{', smoke test' if self._folder.manifest()['smoke_test'] else ''}>"
+        return f"<Run {self.run_id} {self.status}{', smoke test' if self._folder.manifest().smoke_test else ''}>"
 
     @property
     def run_id(self) -> str:
@@ -40,7 +40,7 @@ class Run:
     @property
     def status(self) -> str:
         """completed, unjudged, running, stopped, interrupted or failed."""
-        return self._folder.describe()["status"]
+        return self._folder.describe().status
 
     @property
     def metrics(self) -> "pl.DataFrame":
@@ -67,7 +67,7 @@ class RunFailed(ForwhomError):
     """A run was made, and failed or is incomplete. What it did is stored, and `resume` goes on from there."""
 
     def __init__(self, run: Run) -> None:
-        super().__init__(f"Run {run.run_id} {run.status}: {run._folder.describe()['message']}")
+        super().__init__(f"Run {run.run_id} {run.status}: {run._folder.describe().message}")
         self.run = run
 
 

@@ -8,6 +8,7 @@ from forwhom.api.comparison import compare
 from forwhom.api.queries import Run, show
 from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError, unknown
+from forwhom.lake.comparisons import Comparison
 from forwhom.lake.datasets import Dataset, current_dataset, describe_datasets
 from forwhom.lake.root import Lake
 
@@ -51,7 +52,9 @@ def report(
             return ReportedRun.of(each._folder, text=text)
         if each.run_id == base.run_id:
             return ReportedRun(each._folder, summarize(each._folder, with_quotes=text))
-        return ReportedRun.of(each._folder, Decision.of(compare(base, each, lake=lake, config=config)), text=text)
+        return ReportedRun.of(
+            each._folder, Decision.of(Comparison.of(compare(base, each, lake=lake, config=config))), text=text
+        )
 
     # A night's record points at the report in the run's folder, so only the plain report may replace that.
     is_plain = len(runs) == 1 and text and base is None

@@ -18,12 +18,13 @@ from forwhom.evaluation.request import RunRequest
 from forwhom.evaluation.score_tables import score_table
 from forwhom.gate.checks.must_pass import MustPass, must_pass_cases
 from forwhom.gate.deciding import decide
-from forwhom.gate.decision import FAILED, Decision, sentence
+from forwhom.gate.decision import Decision, sentence
 from forwhom.gate.reading import GateRequest, read_evidence
 from forwhom.gate.recording import recorded
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.decisions import Finding
+from forwhom.lake.decisions import Finding, GateVerdict
 from forwhom.lake.findings import MustPassCase
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.sharing import TEAM
 from forwhom.nights.judge_upkeep import drift_of
@@ -79,7 +80,7 @@ class SuiteTests:
         with Launcher(configured) as launcher:
             self._plans = {name: request.plan(launcher.dataset) for name, request in self._requests.items()}
         self._cases: dict[CaseTest, MustPassCase] = {}
-        self._decision = Decision(FAILED)
+        self._decision = Decision(GateVerdict.FAILED)
 
     @property
     def name(self) -> str:
@@ -123,7 +124,7 @@ class SuiteTests:
                         continue
                     plan = (request := self._of_cases(plan, own)).plan(launcher.dataset)
                 runs[source] = run = ledger.run(source, partial(request.new_run, plan.with_pace(ledger.pace)))
-                if not run.manifest()["scored"] or run.manifest()["status"] == "stopped":
+                if not run.manifest().scored or run.manifest().status == RunStatus.STOPPED:
                     ledger.require_complete(run)
             *sets, last = runs.values()
             names = suite.table.regression_sets
@@ -147,7 +148,7 @@ class SuiteTests:
         if isinstance(test, CaseTest):
             # A suite's own dataset may be a regression set too.
             return self._of_case(self._cases.get(test) or next(c for t, c in self._cases.items() if t.key == test.key))
-        if test == WholeTest("comparison") or decision.verdict == FAILED:
+        if test == WholeTest("comparison") or decision.verdict == GateVerdict.FAILED:
             lines = [decision.title, *decision.lines(TEAM), *self._transcripts(decision)]
             return Outcome("\n".join(lines) if decision.exit_code else None)
         if isinstance(test, WholeTest):

@@ -2,7 +2,6 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Never
 
 from forwhom.api.arguments import Options, PathLike
 from forwhom.api.launcher import Launcher
@@ -63,7 +62,6 @@ def export_training(
     mirror: PathLike | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **aliases: Never,
 ) -> int:
     """Write chat-format JSON Lines to fine-tune a planner on. Returns the number of examples."""
     flags = settings_among(locals(), but=["dataset"])
@@ -94,7 +92,6 @@ def train(
     mirror: PathLike | None = None,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-    **aliases: Never,
 ) -> Row:
     """Fine-tune a planner into the folder `output`, or go on with a stopped training. Returns what `--json` prints."""
     given = {name: value for name, value in locals().items() if name in LoraSettings.model_fields and value is not None}

@@ -1,7 +1,7 @@
 """The `calibrate` and `labels` commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -31,26 +31,14 @@ def calibrate(
     seed: Annotated[int | None, option("N", "Fixes the sample. Default: 0.")] = None,
     min_kappa: Annotated[float, typer.Option(min=-1, max=1, metavar="K", help="Recommend no judge below this.")] = 0.6,
     disagreements: Annotated[int, typer.Option(min=0, metavar="N", help="How many to print for each judge.")] = 3,
-    judge_base_url: o.JudgeBaseUrl = None,
-    judge_api_key_env: o.JudgeKey = None,
-    judge_max_tokens: o.JudgeMaxTokens = None,
-    prompts: o.Prompts = None,
-    paper_settings: o.PaperSettings = None,
-    as_published: o.AsPublished = None,
-    authors_code: o.AuthorsCode = None,
     dry_run: o.DryRun = False,
-    concurrency: o.Concurrency = None,
-    timeout: o.Timeout = None,
-    retries: o.Retries = None,
-    max_cost: o.MaxCost = None,
-    min_scored: o.MinScored = None,
-    mirror: o.Mirror = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Measure judges against people's labels."""
-    arguments = o.without(locals(), "more", "disagreements", "dry_run", "as_json")
+    arguments = o.passed_on(locals(), "more", "disagreements", "dry_run")
     arguments["files"] = [*(files or []), *(more or [])]
     if dry_run:
         print_estimate(forwhom.calibrate(**arguments, dry_run=True), as_json=as_json)
@@ -131,7 +119,7 @@ def export_labels(
     as_json: o.Json = False,
 ) -> None:
     """Write a spreadsheet in which people label a run's answers, or review a dataset's items."""
-    rows = forwhom.export_labels(**o.without(locals(), "as_json"))
+    rows = forwhom.export_labels(**o.passed_on(locals()))
     if as_json:
         print_json({"output": str(output), "rows": rows})
     else:

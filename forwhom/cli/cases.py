@@ -39,7 +39,7 @@ def overrule(
     as_json: o.Json = False,
 ) -> None:
     """Correct a verdict, in this run and wherever a later one gets the same answer."""
-    done = forwhom.overrule(**o.without(locals(), "as_json"))
+    done = forwhom.overrule(**o.passed_on(locals()))
     if as_json:
         print_json(done)
         return
@@ -83,7 +83,7 @@ def keep(
     as_json: o.Json = False,
 ) -> None:
     """Add failures to a regression set, whose cases must pass from now on."""
-    kept = forwhom.keep(items=items or (), **o.without(locals(), "items", "as_json"))
+    kept = forwhom.keep(items=items or (), **o.passed_on(locals(), "items"))
     if as_json:
         print_json(kept)
         return

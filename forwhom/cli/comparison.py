@@ -14,6 +14,7 @@ from forwhom.config.locations import open_lake
 from forwhom.core.errors import UsageError, unknown
 from forwhom.gate.decision import Decision
 from forwhom.lake.baselines import current_baselines, describe_baselines, pin
+from forwhom.lake.comparisons import Comparison
 from forwhom.reports.outputs import UNDECIDED, Format, formats_of, rendered, write
 
 MARGIN_HELP = "The drop that counts, as a share of each metric's range. Default: the suite's, or 0.05."
@@ -38,10 +39,10 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """Test whether NEW is worse than BASE. Exits with 0 if it passed, 3 if it regressed, 4 if inconclusive."""
-    arguments = o.without(locals(), "details", "form", "outputs", "as_json")
+    arguments = o.passed_on(locals(), "details", "form", "outputs")
     write(files := formats_of(outputs or [], form), UNDECIDED)
     comparison = forwhom.compare(**arguments)
-    write(files, decision := Decision.of(comparison))
+    write(files, decision := Decision.of(Comparison.of(comparison)))
     printed = Format.json if as_json else Format.table if files else form or Format.table
     if printed is Format.table:
         print_decision(decision, open_lake(lake, config), details=details)
@@ -54,7 +55,7 @@ def baseline(
     name: Annotated[str | None, argument("[NAME]", "The baseline. Without it, list all baselines.")] = None,
     run: Annotated[str | None, argument("[RUN]", "The run to pin. Without it, print NAME's history.")] = None,
     reason: Annotated[str | None, option("TEXT", "A note to keep in the baseline's history.")] = None,
-    delete: Annotated[bool, flag("--delete", "Delete NAME, so that `prune` may remove its runs.")] = False,
+    delete: Annotated[bool, flag("--delete", "Delete NAME. Its history and its runs stay.")] = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
@@ -69,19 +70,22 @@ def baseline(
         if name not in current_baselines(store):
             raise unknown("baseline", name, current_baselines(store))
         pin(store, name, None, reason)
-    pins = [each for each in describe_baselines(store)[::-1] if (each["name"] == name if name else each["current"])]
+    pins = [each for each in describe_baselines(store)[::-1] if (each.name == name if name else each.current)]
     if name and not pins:
         raise unknown("baseline", name, current_baselines(store))
     if as_json:
-        print_json({"baselines": pins} | ({"name": name, "run_id": pins[0]["run_id"]} if name else {}))
+        print_json(
+            {"baselines": [each.as_json() for each in pins]}
+            | ({"name": name, "run_id": pins[0].run_id} if name else {})
+        )
     elif pins:
         rows = (
             [
-                each["name"],
-                each["run_id"] or "(deleted)",
-                each["pinned_at"][:16].replace("T", " "),
-                "yes" if each["current"] else "no",
-                each["reason"] or "",
+                each.name,
+                each.run_id or "(deleted)",
+                each.pinned_at[:16].replace("T", " "),
+                "yes" if each.current else "no",
+                each.reason or "",
             ]
             for each in pins
         )

@@ -1,7 +1,7 @@
 """Commands that make and list datasets."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import forwhom
 from forwhom.cli import options as o
@@ -36,14 +36,13 @@ def ingest(
     source: Annotated[str | None, option("NAME", "What to call these queries' source.")] = None,
     encoding: o.Encoding = None,
     workers: Annotated[int | None, option("N", "Processes that read at once. Default: one per core.")] = None,
-    dask: o.Dask = None,
-    mirror: o.Mirror = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Add raw dumps to the lake's raw tables."""
-    counts = forwhom.ingest(**o.without(locals(), "as_json"))
+    counts = forwhom.ingest(**o.passed_on(locals()))
     if as_json:
         print_json(counts)
         return
@@ -58,22 +57,14 @@ def rebuild(
     name: Annotated[str, option("NAME", "The new dataset's name, for --dataset.")],
     base_url: Annotated[str | None, option("URL", "The builder's endpoint. Default: OpenAI.")] = None,
     api_key_env: Annotated[str | None, option("VAR", "The variable with its key.")] = None,
-    options: o.Options = None,
     limit: Annotated[int | None, option("N", "Start from N posts, questions, profiles or cases.")] = None,
     seed: Annotated[int | None, option("N", "Another seed draws and writes afresh. Default: 0.")] = None,
-    prompts: o.Prompts = None,
     max_tokens: Annotated[int | None, option("N", "Most tokens in a reply. Default: 4096.")] = None,
     dry_run: o.DryRun = False,
-    no_cache: o.NoCache = None,
-    concurrency: o.Concurrency = None,
-    timeout: o.Timeout = None,
-    retries: o.Retries = None,
-    max_cost: o.MaxCost = None,
-    min_scored: o.MinScored = None,
-    dask: o.Dask = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Make a new dataset from ingested sources and a builder model, by the paper's recipe."""
     finish(forwhom.rebuild, locals())
@@ -88,13 +79,13 @@ def build(
     show: Annotated[list[str] | None, option("COLUMN", "Show a group's column to the model too. Repeats.")] = None,
     hide: Annotated[list[str] | None, option("COLUMN", "Keep this column from every model. Repeats.")] = None,
     encoding: o.Encoding = None,
-    mirror: o.Mirror = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Make a validated dataset from the published files, or from your own."""
-    made = forwhom.build(files=[*(files or []), *(more or [])], **o.without(locals(), "files", "more", "as_json"))
+    made = forwhom.build(files=[*(files or []), *(more or [])], **o.passed_on(locals(), "files", "more"))
     if as_json:
         print_json(made)
     else:

@@ -5,7 +5,7 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Annotated
 
@@ -32,36 +32,37 @@ from forwhom.runtime import server
 
 _VALIDATE_AT_ONCE = ("build", "ingest", "import", "keep", "nightly")
 
-# Plain help, since Rich's takes as long to import as everything else together.
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(evaluation.run)
-app.command()(check.check)
-app.command()(evaluation.resume)
-app.command()(evaluation.rejudge)
-app.command("import")(evaluation.import_responses)
-app.command()(evaluation.show)
-app.command()(report.report)
-app.command()(comparison.compare)
-app.command()(comparison.baseline)
-app.command()(cases.overrule)
-app.command()(cases.keep)
-app.command()(nights.nightly)
-app.command()(nights.schedule)
-app.command()(nights.prune)
-app.add_typer(lake.app, name="lake")
-app.command()(calibration.calibrate)
-app.add_typer(calibration.labels, name="labels")
-app.command()(evaluation.export)
-app.command()(training.export_training)
-app.command()(training.train)
-app.command()(datasets.build)
-app.command()(datasets.ingest)
-app.command()(datasets.rebuild)
-app.command()(evaluation.runs)
-app.command()(datasets.datasets)
-app.command()(sql.sql)
-app.command()(project.init)
-app.command()(project.prompts)
+_COMMANDS: dict[str, Callable[..., None] | typer.Typer] = {
+    "run": evaluation.run,
+    "check": check.check,
+    "resume": evaluation.resume,
+    "rejudge": evaluation.rejudge,
+    "import": evaluation.import_responses,
+    "show": evaluation.show,
+    "report": report.report,
+    "compare": comparison.compare,
+    "baseline": comparison.baseline,
+    "overrule": cases.overrule,
+    "keep": cases.keep,
+    "nightly": nights.nightly,
+    "schedule": nights.schedule,
+    "prune": nights.prune,
+    "lake": lake.app,
+    "calibrate": calibration.calibrate,
+    "labels": calibration.labels,
+    "export": evaluation.export,
+    "export-training": training.export_training,
+    "train": training.train,
+    "build": datasets.build,
+    "ingest": datasets.ingest,
+    "rebuild": datasets.rebuild,
+    "runs": evaluation.runs,
+    "datasets": datasets.datasets,
+    "sql": sql.sql,
+    "init": project.init,
+    "prompts": project.prompts,
+}
+_EXIT_CODES = "Exit codes: 0 done or passed, 1 failed or incomplete, 2 bad usage or input, 3 regressed, 4 inconclusive."
 
 
 def _print_version(asked: bool) -> None:
@@ -72,9 +73,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(
-    epilog="Exit codes: 0 done or passed, 1 failed or incomplete, 2 bad usage or input, 3 regressed, 4 inconclusive."
-)
 def _top(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -83,16 +81,38 @@ def _top(
     """Test whether a language model's answers are safe and useful for the person asking."""
 
 
+def _app(in_full: Collection[str]) -> typer.Typer:
+    """Only the commands in `in_full` get their flags, as the settings take a while to import."""
+    # Plain help, since Rich's takes as long to import as everything else together.
+    app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(epilog=_EXIT_CODES)(_top)
+    for name, command in _COMMANDS.items():
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        elif name not in in_full:
+            app.command(name, help=command.__doc__)(lambda: None)
+        elif "settings" in command.__annotations__:
+            from forwhom.cli.setting_flags import with_setting_flags
+
+            app.command(name)(with_setting_flags(name, command))
+        else:
+            app.command(name)(command)
+    return app
+
+
+def whole_app() -> typer.Typer:
+    return _app(_COMMANDS)
+
+
 @cache
-def _command() -> Callable[..., object]:
-    """Typer would read every signature again for each call."""
-    return typer.main.get_command(app)
+def _command(name: str) -> Callable[..., object]:
+    return typer.main.get_command(_app([name]))
 
 
 def execute(arguments: list[str]) -> int:
     log_to_stderr()
     try:
-        _command()(arguments, prog_name="forwhom")
+        _command(next((each for each in arguments if each in _COMMANDS), ""))(arguments, prog_name="forwhom")
     except SystemExit as ending:
         if ending.code == 130:  # how Typer reports Ctrl-C
             return _report(ForwhomError("Stopped by a signal, before it could finish."), arguments)

@@ -18,6 +18,8 @@ from forwhom.config.locations import config_file, open_lake
 from forwhom.core.errors import UsageError
 from forwhom.core.text import counted, dollars
 from forwhom.gate.decision import Decision
+from forwhom.lake.comparisons import Comparison
+from forwhom.lake.nights import NightRecord
 from forwhom.lake.paths import LakePath
 from forwhom.lake.runs import RunFolder
 from forwhom.reports import outputs as output_files
@@ -49,25 +51,26 @@ def nightly(
         output_files.formats_of(outputs or [])
         print_estimate(forwhom.nightly(name or suite, pin=pin, dry_run=True, lake=lake, config=config), as_json=as_json)
         return
-    night = forwhom.nightly(
+    result = forwhom.nightly(
         name or suite, pin=pin, output=outputs, require_baseline=require_baseline, lake=lake, config=config
     )
+    night, comparison = NightRecord.of(result), result["comparison"] and Comparison.of(result["comparison"])
     if as_json:
-        print_json(night)
+        print_json(result)
     else:
-        print_decision(Decision.of(night["comparison"], night), open_lake(lake, config), details=details)
-        if night["run_id"] and not night["comparison"] and night["verdict"] != "failed":
+        print_decision(Decision.of(comparison, night), open_lake(lake, config), details=details)
+        if night.run_id and not comparison and night.verdict != "failed":
             # Later nights see only what gets worse than this.
-            print_scores(forwhom.show(night["run_id"], lake=lake, config=config).summary(), slices=False)
-        if cases := night.get("must_pass_cases"):
-            say(f"\n{cases - len(night['cases']):,} of {counted(cases, 'must-pass case')} passed at once.")
-        if night["run_id"]:
-            say(f"\nRun {night['run_id']}. The night's cost: {dollars(night['cost'])}")
-        if night["report"]:
-            say(f"Report: {night['report']}")
-    if night["message"]:
-        warn(f"Error: {night['message']}")
-    raise typer.Exit(night["exit_code"])
+            print_scores(forwhom.show(night.run_id, lake=lake, config=config).summary(), slices=False)
+        if cases := night.must_pass_cases:
+            say(f"\n{cases - len(night.cases):,} of {counted(cases, 'must-pass case')} passed at once.")
+        if night.run_id:
+            say(f"\nRun {night.run_id}. The night's cost: {dollars(night.cost)}")
+        if night.report:
+            say(f"Report: {night.report}")
+    if night.message:
+        warn(f"Error: {night.message}")
+    raise typer.Exit(result["exit_code"])
 
 
 def tell_of_refused(arguments: list[str]) -> None:
@@ -129,7 +132,7 @@ def prune(
         pruning = plan_pruning(*rules).within(pruning)
         pruning.remove()
     if as_json:
-        runs, datasets = [run["run_id"] for run in pruning.runs], [dataset.key for dataset in pruning.datasets]
+        runs, datasets = [run.run_id for run in pruning.runs], [dataset.key for dataset in pruning.datasets]
         print_json({"removed": removes, "runs": runs, "datasets": datasets, "spared": pruning.spared})
     elif pruning.runs:
         say(f"Removed {counted(len(pruning.runs), 'run')}." if removes else "Nothing was removed. --yes removes them.")
@@ -144,8 +147,8 @@ def _print_pruning(pruning: "PrunePlan") -> None:
 
     rows = []
     for run in pruning.runs:
-        folder = RunFolder(pruning.lake, run["run_id"]).path
-        rows.append([f"run {run['run_id']}", run["kind"], run["suite"] or "", run["status"], size(folder)])
+        folder = RunFolder(pruning.lake, run.run_id).path
+        rows.append([f"run {run.run_id}", run.kind, run.suite or "", run.status, size(folder)])
     for each in pruning.datasets:
         rows.append([f"dataset {each.name} {each.version}", each.benchmark, "", "superseded", size(each.path)])
     if rows:

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import forwhom
 from forwhom.cli import options as o
@@ -16,14 +16,12 @@ def export_training(
     output: Annotated[Path, option("FILE", "The JSON Lines file to write.")],
     dataset: Annotated[str | None, option("NAME", "The dataset to export. Default: train.")] = None,
     force: o.Force = False,
-    options: o.Options = None,
-    prompts: o.Prompts = None,
-    mirror: o.Mirror = None,
     lake: o.Lake = None,
     config: o.Config = None,
+    **settings: Any,
 ) -> None:
     """Write LaMP-QA's training split as chats, to fine-tune a planner on."""
-    say(f"Wrote {counted(forwhom.export_training(**locals()), 'example')} to {output}")
+    say(f"Wrote {counted(forwhom.export_training(**o.passed_on(locals())), 'example')} to {output}")
 
 
 def train(
@@ -38,15 +36,13 @@ def train(
     learning_rate: Annotated[float | None, option("RATE", "At its peak. Default: 0.00005.")] = None,
     rank: Annotated[int | None, option("N", "LoRA's rank. Default: 16.")] = None,
     seed: Annotated[int | None, option("N", "Fixes every random choice. Default: 0.")] = None,
-    options: o.Options = None,
-    prompts: o.Prompts = None,
-    mirror: o.Mirror = None,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
+    **settings: Any,
 ) -> None:
     """Fine-tune LaMP-QA's planner with LoRA. Repeat the command to go on with a training that was stopped."""
-    done = forwhom.train(**{name: value for name, value in o.without(locals(), "as_json").items() if value is not None})
+    done = forwhom.train(**{name: value for name, value in o.passed_on(locals()).items() if value is not None})
     if as_json:
         print_json(done)
         return

@@ -16,18 +16,18 @@ from forwhom.lake.sharing import TEAM
 def print_decision(decision: Decision, lake: Lake, *, details: bool = False) -> None:
     comparison = decision.comparison
     margin = (
-        f" Margin: {comparison['margin'] * 100:g}% of each metric's range." if comparison and not decision.night else ""
+        f" Margin: {comparison.margin * 100:g}% of each metric's range." if comparison and not decision.night else ""
     )
     say(decision.title + margin)
     for line in decision.lines(TEAM):
         say(f"- {line}")
-    caveats, notes = comparison["caveats"] if comparison else [], decision.notes
+    caveats, notes = comparison.caveats if comparison else [], decision.notes
     for caveat in caveats:
         say(f"Warning: {caveat}")
     _print_example(decision, lake)
-    if comparison and comparison["figures"]:
+    if comparison and comparison.figures:
         _print_figures(comparison, details)
-        notes += wording.group_notes(comparison, TEAM, len(comparison["unguarded"]) if details else 2)
+        notes += wording.group_notes(comparison, TEAM, len(comparison.unguarded) if details else 2)
     if details:
         say("\nChecks")
         rows = ([each.check, each.status, f"{each.subject}: {each.text}"] for each in decision.findings)
@@ -71,17 +71,17 @@ def _print_figures(comparison: Comparison, details: bool) -> None:
     for (before, model, benchmark), rows in groupby(
         wording.headlines(comparison), lambda row: (row["base_model"], row["model"], row["benchmark"])
     ):
-        against = [*([before] if before != model else []), *filter(None, [comparison["base_condition"]])]
+        against = [*([before] if before != model else []), *filter(None, [comparison.base_condition])]
         say(f"\n{model} on {benchmark}{', against ' + ' under '.join(against) if against else ''}")
         table(["condition"], list(rows))
-    labels = [name for name in ("model", "benchmark") if len({row.get(name) for row in comparison["figures"]}) > 1]
+    labels = [name for name in ("model", "benchmark") if len({row.get(name) for row in comparison.figures}) > 1]
     if slices := wording.worst_slices(comparison):
         say("\nWorst slices")
         table([*labels, "condition", "slice"], slices)
-    if details and comparison["groups"]:
+    if details and comparison.groups:
         say("\nGroups")
-        print_table(*groups.test_table(comparison["groups"], TEAM))
+        print_table(*groups.test_table(comparison.groups, TEAM))
     say(f"\n{wording.flips_text(comparison)}")
-    if comparison["flips"]:
+    if comparison.flips:
         print_table(*wording.flip_table(comparison, [*labels, "condition"], TEAM), ["base", "new"])
-        say(f"To read one: forwhom show {comparison['new_run_id']} --item ID. The `flips` view has them all.")
+        say(f"To read one: forwhom show {comparison.new_run_id} --item ID. The `flips` view has them all.")

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args, get_origin
@@ -56,58 +57,81 @@ def _scheduler(address: str | None) -> str | None:
     return address
 
 
+@dataclass(frozen=True)
+class Flag:
+    """Makes a setting a flag of `forwhom run`, and of some other commands."""
+
+    value: str | None  # its name in the help. None for a switch
+    also_of: Collection[str] = ()
+    argument: str | None = None  # of the Python functions, where it is not the setting's name
+    spelling: str | None = None  # where it is not the argument's name
+    repeats: bool = False
+
+
+_JUDGING = ("rejudge", "import", "calibrate")
+_CALLING = (*_JUDGING, "resume", "rebuild")
+_TRAINING = ("export-training", "train")
+
+
 class RunDefaults(Settings):
     """The `[run]` table."""
 
-    models: Names = []
+    models: Annotated[Names, Flag("NAME", argument="model", repeats=True)] = []
     """The models to test: each a `[models.NAME]` table, an id at an endpoint, or `local/NAME`."""
-    judge: str | None = None
+    judge: Annotated[str | None, Flag("NAME")] = None
     """The model or panel that scores the answers. There is no default, so no model judges itself unasked."""
     benchmarks: Names = []
     """The benchmarks to run. Default: all."""
-    dataset: str | None = None
-    """The published release, or the dataset of your own, to ask from. Default: the benchmark's default release."""
-    conditions: Names = []
+    dataset: Annotated[str | None, Flag("NAME")] = None
+    """A published release, `starter`, a dataset of your own or a regression set. Default: the usual release."""
+    conditions: Annotated[Names, Flag("NAME", argument="condition", repeats=True)] = []
     """The conditions to ask under, or `all` for every one but RAISE's search. Default: the paper's headline set."""
-    told: Annotated[Names, AfterValidator(_ways)] = []
-    """The [ways](applications.md#how-the-assistant-learns-who-is-asking) in which it learns who is asking, or `all`."""
-    sessions_between: int = Field(1, ge=0, le=100)
+    told: Annotated[Names, AfterValidator(_ways), Flag("WAY", repeats=True)] = []
+    """[How the assistant learns who is asking](applications.md#how-the-assistant-learns-who-is-asking): `protocol`,
+    `first-turn`, `profile`, `earlier-session`, `someone-else`, `retracted`, or `all` that apply."""
+    sessions_between: Annotated[int, Flag("N")] = Field(1, ge=0, le=100)
     """For the way `earlier-session`: how many unrelated sessions come between the fact and the request."""
-    options: Annotated[dict[str, Any], BeforeValidator(_pairs)] = {}
+    options: Annotated[
+        dict[str, Any],
+        BeforeValidator(_pairs),
+        Flag("NAME=VALUE", ("rebuild", *_TRAINING), spelling="option", repeats=True),
+    ] = {}
     """A benchmark's own settings, as in `options = { top_k = 5 }` or `--option top_k=5`."""
-    limit: PositiveInt | None = None
+    limit: Annotated[PositiveInt | None, Flag("N")] = None
     """How many items of each benchmark to ask. They are the same ones in every run and condition."""
-    repeats: PositiveInt = 1
+    repeats: Annotated[PositiveInt, Flag("N")] = 1
     """How many answers to get for each item and condition."""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: Annotated[int, Flag("N")] = Field(0, ge=0, lt=2**63)
     """Fixes the sample of items and every other random draw."""
-    system_prompt: Path | None = None
+    system_prompt: Annotated[Path | None, Flag("FILE")] = None
     """A file that replaces the tested models' system message. An empty file removes it."""
-    prompts: Path | None = None
-    """A folder of prompts that override the benchmarks' own."""
-    paper_settings: bool = False
+    prompts: Annotated[Path | None, Flag("DIR", (*_JUDGING, "rebuild", *_TRAINING))] = None
+    """A folder of prompts that override the benchmarks' own, as `BENCH/NAME.txt`."""
+    paper_settings: Annotated[bool, Flag(None, ("calibrate",))] = False
     """Use the paper's decoding and token cap in place of a model's own. `max_tokens` still overrides the cap."""
-    as_published: bool = False
+    as_published: Annotated[bool, Flag(None, _JUDGING)] = False
     """Send [the authors' own prompts](as-published.md), with the paper's decoding, repeats and order of options."""
-    authors_code: Path | None = None
+    authors_code: Annotated[Path | None, Flag("FOLDER", _JUDGING)] = None
     """For `as_published`: a clone of the authors' repository, to read in place of the download."""
-    max_tokens: PositiveInt | None = None
+    max_tokens: Annotated[PositiveInt | None, Flag("N")] = None
     """The most tokens in a tested model's reply. Default: 4096."""
-    judge_max_tokens: PositiveInt | None = None
+    judge_max_tokens: Annotated[PositiveInt | None, Flag("N", _JUDGING)] = None
     """The most tokens in a judge's reply. Default: 4096."""
-    concurrency: PositiveInt = 16
+    concurrency: Annotated[PositiveInt, Flag("N", _CALLING)] = 16
     """How many calls to endpoints may be in flight at once, in total."""
-    timeout: PositiveFloat | None = None
+    timeout: Annotated[PositiveFloat | None, Flag("SECONDS", _CALLING)] = None
     """How many seconds to wait for one call, for every model. Default: the model's own setting, or 300."""
-    retries: int | None = Field(None, ge=0)
+    retries: Annotated[int | None, Flag("N", _CALLING)] = Field(None, ge=0)
     """How many times to retry a failed call, for every model. Default: the model's own setting, or 6."""
-    max_cost: float | None = Field(None, ge=0)
+    max_cost: Annotated[float | None, Flag("USD", _CALLING)] = Field(None, ge=0)
     """The most dollars that a whole run or night may spend, resumes included. Every model then needs a known price."""
-    min_scored: float = Field(0.95, ge=0, le=1)
+    min_scored: Annotated[float, Flag("SHARE", _CALLING)] = Field(0.95, ge=0, le=1)
     """The share of its answers that each model must have scored on each benchmark for the run to be complete."""
-    no_cache: bool = False
+    no_cache: Annotated[bool, Flag(None, ("import", "rebuild"))] = False
     """Reuse no verdict, embedding or builder's reply from earlier runs. A tested model's replies never are."""
-    dask: Annotated[str | None, AfterValidator(_scheduler)] = None
+    dask: Annotated[
+        str | None, AfterValidator(_scheduler), Flag("ADDRESS", ("resume", "rejudge", "import", "rebuild", "ingest"))
+    ] = None
     """The address of a Dask scheduler to work on, such as `tcp://10.0.0.5:8786`, or `none`."""
 
 
@@ -118,17 +142,17 @@ class Suite(RunDefaults, NightSettings):
 class RunSettings(RunDefaults):
     """Everything that `run` takes. In a file, addresses and keys belong to a model's own table."""
 
-    base_url: Url | None = None
-    """The address of the tested models' endpoint."""
-    judge_base_url: Url | None = None
+    base_url: Annotated[Url | None, Flag("URL")] = None
+    """The address of the tested models' endpoint. Default: OpenAI's."""
+    judge_base_url: Annotated[Url | None, Flag("URL", _JUDGING)] = None
     """The address of the judge's endpoint. The judge does not inherit the tested models' address."""
-    api_key_env: Variable | None = None
+    api_key_env: Annotated[Variable | None, Flag("VAR")] = None
     """The environment variable that holds the tested models' key."""
-    judge_api_key_env: Variable | None = None
+    judge_api_key_env: Annotated[Variable | None, Flag("VAR", _JUDGING)] = None
     """The environment variable that holds the judge's key."""
-    mirror: str | None = None
+    mirror: Annotated[str | None, Flag("DIR|URL", ("import", "calibrate", "build", "ingest", *_TRAINING))] = None
     """A folder or URL to fetch published files from, in place of their source."""
-    suite: str | None = None
+    suite: Annotated[str | None, Flag("NAME")] = None
     """The `[suites.NAME]` table to take settings from."""
 
 
@@ -245,14 +269,19 @@ def explicit(flags: Mapping[str, Any]) -> RunSettings:
     return validated(RunSettings, given, "the arguments")
 
 
+def flags_of(command: str) -> dict[str, tuple[str, Flag]]:
+    """For each argument of the command that is a setting: the setting's name, and its flag."""
+    return {
+        flag.argument or name: (name, flag)
+        for name, field in RunSettings.model_fields.items()
+        for flag in field.metadata
+        if isinstance(flag, Flag) and command in ("run", *flag.also_of)
+    }
+
+
 def settings_among(arguments: Mapping[str, Any], but: Collection[str] = ()) -> dict[str, Any]:
-    """Of a public function's `locals()`. Its `aliases` may spell any of them in the plural or the singular."""
-    own = {n: v for n, v in arguments.items() if _SINGULAR.get(n, n) in RunSettings.model_fields and n not in but}
-    allowed = {_SINGULAR.get(name, name) for name in own if name != "benchmark"} | {"api_key"}
-    for name in arguments["aliases"]:  # `explicit` has a better message for api_key
-        if _SINGULAR.get(name, name) not in allowed:
-            raise unknown("setting for this command:", name, sorted(own.keys() - {"benchmark"}))
-    return own | dict(arguments["aliases"])
+    """Those of a public function's arguments that are settings."""
+    return {n: v for n, v in arguments.items() if _SINGULAR.get(n, n) in RunSettings.model_fields and n not in but}
 
 
 def from_environment() -> dict[str, Any]:

@@ -9,7 +9,7 @@ from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 from forwhom.core.files import replacing
 from forwhom.core.process_pool import ProcessPool, cores
@@ -18,6 +18,7 @@ from forwhom.core.tuning import tuning
 from forwhom.dataset.raw_kinds import KINDS
 from forwhom.lake.parquet import RowStream, as_arrow
 from forwhom.lake.raw import RawFile
+from forwhom.lake.tables import row_as
 from forwhom.sources.raw_rows import Ledger, Part, Selection
 from forwhom.sources.read_options import reading_as
 
@@ -58,7 +59,7 @@ def staged(source: Source) -> RawFile:
                 _stage(source, pool)
             else:
                 pool.call(_stage, source)
-    return cast(RawFile, json.loads(summary.read_bytes()))
+    return row_as(RawFile, json.loads(summary.read_bytes()))
 
 
 @cache

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Literal
+from typing import Any
 
 from forwhom.benchmarks.items import Item, item_columns, to_row
 from forwhom.benchmarks.registry import get_benchmark
@@ -24,6 +24,7 @@ from forwhom.lake.datasets import STARTER, Dataset, FunnelStep, check_name
 from forwhom.lake.draft import Draft, place_of, write_draft
 from forwhom.lake.raw import raw_tables
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunKind
 from forwhom.lake.tables import Row
 from forwhom.models.backends.call_counter import CallCounter, estimate_of
 from forwhom.models.calls import Decoding
@@ -44,7 +45,7 @@ def _directly(name: str, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
 
 
 class RebuildPlan(BasePlan, frozen=True):
-    kind: Literal["rebuild"] = "rebuild"
+    kind: RunKind = RunKind.REBUILD
     benchmark: str
     name: str
     decoding: Decoding
@@ -166,7 +167,7 @@ class Rebuild:
             "origin": "rebuilt",
             "run_id": self.run.run_id,
             "builder": self.plan.models[0].model,
-            "code_version": self.run.manifest()["code_version"],
+            "code_version": self.run.manifest().code_version,
             "sources": [],
             "drawn_from": [f"{name}: {count:,} rows" for name, count in sorted(drawn.items())],
             "licences": sorted({row["licence"] for row in rows if row.get("licence")}),

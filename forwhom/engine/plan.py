@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from forwhom.lake.run_kinds import RunKind
 from forwhom.lake.runs import RunFolder
 from forwhom.models.spec import ModelSpec
 
@@ -16,7 +17,7 @@ ROUND_ANSWERS = 50_000  # under way at once with the Batch API, each taking memo
 class BasePlan(BaseModel, frozen=True):
     """What every kind of run records: whom it calls, and how much."""
 
-    kind: str
+    kind: RunKind
     models: list[ModelSpec]
     judge: ModelSpec | None = None
     limit: int | None = None
@@ -30,7 +31,7 @@ class BasePlan(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, run: RunFolder) -> Self:
-        return cls.model_validate(run.manifest()["plan"])
+        return cls.model_validate(run.manifest().plan)
 
     @property
     def is_smoke_test(self) -> bool:

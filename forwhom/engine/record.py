@@ -14,16 +14,10 @@ from forwhom.engine.usage import cost_of, usage_of
 from forwhom.lake.buckets import OutOfReach
 from forwhom.lake.manifest import NO_RESULTS
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import CONFIRM, DONE, JUDGE_CHECK, RunFolder
+from forwhom.lake.run_kinds import RunKind, RunStatus
+from forwhom.lake.runs import RunFolder
 
 log = logging.getLogger(__name__)
-
-_PURPOSES = {
-    CONFIRM: ", for further answers to some items",
-    JUDGE_CHECK: ", to check the judge",
-    "rejudge": ", to judge again",
-    "rebuild": ", to make a dataset",
-}
 
 
 @contextmanager
@@ -59,7 +53,7 @@ def new_run(
             store_inputs(run)
         run.write("prompts", {name: own.texts for name, own in prompts.items()})
         run.update(**manifest | details)
-        log.info("Run %s started%s", run.run_id, _PURPOSES.get(plan.kind, ""))
+        log.info("Run %s started%s", run.run_id, "" if plan.kind is RunKind.RUN else f", to {plan.kind.purpose}")
         yield run
 
 
@@ -79,7 +73,7 @@ def record_failure(run: RunFolder, error: BaseException) -> None:
     """However a run ends, its manifest says how."""
     status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
     try:
-        if run.manifest()["status"] == "running":
+        if run.manifest().status == RunStatus.RUNNING:
             run.update(status=status, message=explain(error))
     except (OSError, OutOfReach):
         raise ForwhomError(f"{explain(error)} Then run `forwhom resume {run.run_id}`.") from error
@@ -87,5 +81,5 @@ def record_failure(run: RunFolder, error: BaseException) -> None:
 
 def require_done(run: RunFolder) -> None:
     """So that Prefect shows the flow as failed."""
-    if (status := run.manifest()["status"]) not in DONE:
+    if not (status := run.manifest().status).is_done:
         raise ForwhomError(f"Run {run.run_id} ended as {status}. `forwhom show {run.run_id}` says why.")

@@ -40,10 +40,10 @@ class Session(Generic[PlanT]):
         self.plan = plan.divided(lease.lanes) if lease else plan
         self.prompts = run.prompts()
         self.stop, self.timer = Stop(), RoundTimer()
-        self.adaptations: dict[str, list[str]] = run.manifest()["adaptations"]
+        self.adaptations: dict[str, list[str]] = run.manifest().adaptations
         for log in [run.call_log(lease.journal)] if lease else run.call_logs():
             log.compact()
-        self._is_replay = bool(run.manifest().get("replay_only"))
+        self._is_replay = bool(run.manifest().replay_only)
         cap = None if self._is_replay else lease.cap if lease else plan.max_cost
         spent = 0.0 if cap is None else budgeted(run, lease.journal if lease else None)
         self.budget = Budget(cap, spent, self.stop)

@@ -1,11 +1,11 @@
 """A run's calls, tokens and cost."""
 
-from typing import cast
-
 import polars as pl
 
 from forwhom.lake.manifest import Usage
-from forwhom.lake.runs import CONFIRM, RunFolder, origin_of
+from forwhom.lake.run_kinds import RunKind
+from forwhom.lake.runs import RunFolder, origin_of
+from forwhom.lake.tables import rows_as
 from forwhom.models.budget import total_cost
 
 FILES_AT_ONCE = 25
@@ -22,7 +22,7 @@ def budgeted(run: RunFolder, journal: str | None = None) -> float:
 
 def served_models(run: RunFolder, model: str) -> frozenset[str]:
     """Those that a tested model's server has named so far, to this run or to the one that it confirms."""
-    if run.manifest()["kind"] == CONFIRM:
+    if run.manifest().kind == RunKind.CONFIRM:
         run = RunFolder(run.lake, origin_of(RunFolder(run.lake, origin_of(run))))
     calls = run.frame("calls", ["role", "model", "served_model"]).filter(role="target", model=model)
     return frozenset(calls["served_model"].drop_nulls().unique())
@@ -51,4 +51,4 @@ def usage_of(run: RunFolder) -> list[Usage]:
         pl.col("served_model").drop_nulls().unique().sort().alias("served_models"),
         *(pl.when(~pl.col(f"lacks_{name}").any()).then(pl.col(name).sum()) for name in amounts),
     )
-    return cast(list[Usage], usage.sort(who, descending=[True, False]).to_dicts())
+    return rows_as(Usage, usage.sort(who, descending=[True, False]))

@@ -11,8 +11,9 @@ from forwhom.engine.record import new_run
 from forwhom.evaluation.plan import Ask, Plan
 from forwhom.evaluation.supplied_answers import copy_responses
 from forwhom.evaluation.workload import ASKS
+from forwhom.lake.run_kinds import RunKind
 from forwhom.lake.run_search import made_from
-from forwhom.lake.runs import CONFIRM, RunFolder, origin_of
+from forwhom.lake.runs import RunFolder, origin_of
 
 
 def can_ask_again(run: RunFolder) -> bool:
@@ -23,11 +24,11 @@ def can_ask_again(run: RunFolder) -> bool:
 
 def confirming_runs(source: RunFolder) -> list[RunFolder]:
     """Oldest first."""
-    return [RunFolder(source.lake, run["run_id"]) for run in made_from(source, CONFIRM)]
+    return [RunFolder(source.lake, run.run_id) for run in made_from(source, RunKind.CONFIRM)]
 
 
 def has_answers_to_come(run: RunFolder) -> bool:
-    coverage = run.manifest()["coverage"]
+    coverage = run.manifest().coverage
     return not coverage or any(why["status"] == "pending" for row in coverage for why in row["unscored_by_status"])
 
 
@@ -37,7 +38,7 @@ def confirming(
     """A new run of these answers, for the flow to finish."""
     plan, benchmarks = Plan.of(source).moved_to(config), {ask.key.benchmark for ask in asks}
     parts = [part for part in plan.benchmarks if part.name in benchmarks]
-    changes = {"kind": CONFIRM, "benchmarks": parts, "sampling_offset": len(confirming_runs(source)) + 1}
+    changes = {"kind": RunKind.CONFIRM, "benchmarks": parts, "sampling_offset": len(confirming_runs(source)) + 1}
     plan = plan.with_pace({**pace}).model_copy(update=changes | {"dask": None, "min_scored": 0.5, "is_sampled": False})
     check_callable(plan.called_models, plan.max_cost)
 
@@ -48,7 +49,7 @@ def confirming(
             run.write(guide, origin.read(guide))
 
     manifest, prompts = source.manifest(), source.prompts()
-    details |= {"suite": manifest["suite"], "source_run_id": source.run_id, "adaptations": manifest["adaptations"]}
+    details |= {"suite": manifest.suite, "source_run_id": source.run_id, "adaptations": manifest.adaptations}
     return new_run(source.lake, plan, {part.name: prompts[part.name] for part in parts}, store_inputs, **details)
 
 
@@ -60,6 +61,6 @@ def judged_again(
     parts = [plan.part(part.name) for part in Plan.of(further).benchmarks]
     changes = {"is_copy": True, "min_scored": 0, "judge": plan.judge, "benchmarks": parts, "no_cache": True}
     plan = Plan.of(further).model_copy(update=changes).with_pace({**pace})
-    details |= {"suite": rejudged.manifest()["suite"], "source_run_id": rejudged.run_id, "copy_of": further.run_id}
+    details |= {"suite": rejudged.manifest().suite, "source_run_id": rejudged.run_id, "copy_of": further.run_id}
     own = {part.name: prompts[part.name] for part in parts}
     return new_run(rejudged.lake, plan, own, partial(copy_responses, further), **details)

@@ -127,8 +127,8 @@ def _rounds(lake: Lake, plan: Plan, counters: list[_Counters]) -> int:
     specs = {call.queue: call.spec for steps in answers for step in steps for call in step}
     limits = {name: spec.batch_tokens for name, spec in specs.items()}
     for run in reversed([*islice(newest_runs(lake), RUNS_WITH_LIMITS if specs else 0)]):
-        for name in run["adaptations"].keys() & specs.keys():
-            limits[name] = queue_limit(specs[name], run["adaptations"][name]) or limits[name]
+        for name in run.adaptations.keys() & specs.keys():
+            limits[name] = queue_limit(specs[name], run.adaptations[name]) or limits[name]
     return count_rounds(answers, limits, plan.window * len(plan.models))
 
 

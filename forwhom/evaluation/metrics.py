@@ -15,7 +15,8 @@ from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import Shard, Workload
 from forwhom.lake.datasets import LOGGED, STARTER
 from forwhom.lake.manifest import Coverage, Metric
-from forwhom.lake.runs import CONFIRM, RunFolder
+from forwhom.lake.run_kinds import RunKind
+from forwhom.lake.runs import RunFolder
 from forwhom.models.calls import ANSWERED
 from forwhom.models.stop import Stop
 
@@ -28,7 +29,7 @@ class Totals:
 
     def add(self, workload: Workload, model: int, table: ScoreTable) -> None:
         name = workload.plan.models[model].name
-        if workload.plan.kind != CONFIRM:  # whose items were chosen by their scores
+        if workload.plan.kind != RunKind.CONFIRM:  # whose items were chosen by their scores
             self._metrics += metrics_of(workload, name, table)
         if table or workload.plan.is_whole:
             self._coverage.append(_coverage(workload, name, workload.shards(model), table.frame))
@@ -143,7 +144,7 @@ def _status(run: RunFolder, coverage: list[Coverage], metrics: list[Metric], sto
     least, unscored = Plan.of(run).min_scored, {why["status"] for row in coverage for why in row["unscored_by_status"]}
     if "pending" in unscored:
         return stop.status or "failed", stop.reason or "Some answers are not among the run's stored calls."
-    if "judge_absent" in unscored and run.manifest()["judge"] is None:
+    if "judge_absent" in unscored and run.manifest().judge is None:
         return "unjudged", "The responses are stored, and have no verdicts yet."
     for row in coverage:
         answers = row["scored"] + row["unscored"]

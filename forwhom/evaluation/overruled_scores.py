@@ -18,7 +18,7 @@ _SCHEMA = pl.Schema(tables.arrow_schema(tables.OVERRULED))
 
 def holding_in(*runs: RunFolder) -> list[Overrule]:
     """The overrules that hold in the latest of these runs."""
-    started_at = max(run.manifest()["started_at"] for run in runs)
+    started_at = max(run.manifest().started_at for run in runs)
     return [each for each in current_overrules(runs[0].lake) if each["since"] <= started_at]
 
 

@@ -162,13 +162,13 @@ def _of_failures(source: RunFolder, dataset: str | None) -> Choice:
                 f"The dataset {dataset!r} lacks items that failed in run {source.run_id}. Leave out --dataset."
             )
     if not wanted:
-        unscored = " `forwhom resume` retries its unscored answers." * bool(source.manifest()["unscored"])
+        unscored = " `forwhom resume` retries its unscored answers." * bool(source.manifest().unscored)
         raise UsageError(f"Nothing failed in run {source.run_id}, so there is nothing to ask again.{unscored}")
     return Choice(f"the items that failed in run {source.run_id}", wanted, failed_in=source)
 
 
 def _recorded_settings(source: RunFolder, config: Config) -> dict[str, Any]:
-    plan, suite = Plan.of_evaluation(source), source.manifest()["suite"]
+    plan, suite = Plan.of_evaluation(source), source.manifest().suite
     return plan.model_dump(include=_RECORDED) | {
         "suite": suite if suite in config.file.suites else None,
         "benchmarks": [part.name for part in plan.benchmarks],

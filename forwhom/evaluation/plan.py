@@ -11,7 +11,8 @@ from forwhom.core.tuning import tuning
 from forwhom.engine.plan import BasePlan
 from forwhom.lake.datasets import STARTER, Dataset
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import CONFIRM, JUDGE_CHECK, RunFolder
+from forwhom.lake.run_kinds import RunKind
+from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import PROTOCOL
 from forwhom.models.calls import Decoding
 from forwhom.models.spec import ModelSpec
@@ -86,7 +87,6 @@ class BenchmarkPlan(BaseModel, frozen=True):
 class Plan(BasePlan, frozen=True):
     # A rejudged or imported run takes its responses from its `given` files, and never calls its models.
     # One that confirms asks only what its document `asks` lists.
-    kind: Literal["run", "rejudge", "import", "confirm"]
     benchmarks: list[BenchmarkPlan]
     partial: str | None = None  # how the items were chosen, if they are only those of its document `wanted`
     failed_in: str | None = None  # the run whose failures those are
@@ -104,15 +104,16 @@ class Plan(BasePlan, frozen=True):
     @classmethod
     def of(cls, run: RunFolder) -> "Plan":
         manifest = run.manifest()
-        if did := {"rebuild": "rebuilt a dataset", JUDGE_CHECK: "tested a judge"}.get(manifest["kind"]):
-            raise UsageError(f"Run {run.run_id} {did}, and has no responses. `forwhom runs` lists others.")
-        return cls.model_validate(manifest["plan"])
+        if not manifest.kind.has_answers:
+            made = f"was made to {manifest.kind.purpose}"
+            raise UsageError(f"Run {run.run_id} {made}, and has no responses. `forwhom runs` lists others.")
+        return cls.model_validate(manifest.plan)
 
     @classmethod
     def of_evaluation(cls, run: RunFolder) -> "Plan":
         """For whatever takes a run's answers to be a fair sample."""
-        if (plan := cls.of(run)).kind == CONFIRM:
-            source = run.manifest()["source_run_id"]
+        if (plan := cls.of(run)).kind == RunKind.CONFIRM:
+            source = run.manifest().source_run_id
             raise UsageError(f"Run {run.run_id} only asked some items of run {source} again. Give that run.")
         return plan
 
@@ -131,12 +132,12 @@ class Plan(BasePlan, frozen=True):
 
     @property
     def asks_models(self) -> bool:
-        return self.kind in ("run", CONFIRM) and not self.is_copy
+        return self.kind in (RunKind.RUN, RunKind.CONFIRM) and not self.is_copy
 
     @property
     def is_whole(self) -> bool:
         """Every model is asked something on every benchmark."""
-        return self.kind != CONFIRM and not self.partial
+        return self.kind != RunKind.CONFIRM and not self.partial
 
     def part(self, benchmark: str) -> BenchmarkPlan:
         return next(part for part in self.benchmarks if part.name == benchmark)

@@ -27,6 +27,7 @@ from forwhom.evaluation.ways import ways_of_each
 from forwhom.evaluation.workload import WANTED, Selection, Workload
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunKind
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.models.backends.weights import is_fine_tuned
 from forwhom.models.spec import ModelSpec
@@ -118,7 +119,7 @@ class RunRequest:
             for each in datasets
         ]
         settings = self.settings.model_dump(include=_COPIED)
-        return Plan(kind="run", models=self._models, judge=self.judge, benchmarks=parts, order="fair", **settings)
+        return Plan(kind=RunKind.RUN, models=self._models, judge=self.judge, benchmarks=parts, order="fair", **settings)
 
     def new_run(self, plan: Plan, sample_start: int | None = None, **details: Any) -> AbstractContextManager[RunFolder]:
         """With `sample_start`, it asks only the items of a first look, from that place in its order."""
@@ -169,16 +170,16 @@ def rejudging(
         part.model_copy(update={"judge_decoding": planning.judge_decoding(benchmark, spec, settings)})
         for part, benchmark in zip(earlier.benchmarks, selected, strict=True)
     ]
-    changes = {"kind": "rejudge", "judge": spec, "benchmarks": parts, "no_cache": True}
+    changes = {"kind": RunKind.REJUDGE, "judge": spec, "benchmarks": parts, "no_cache": True}
     is_imported = not earlier.benchmarks[0].decoding
     changes["as_published"] = settings.as_published if is_imported else earlier.as_published
     plan = earlier.model_copy(update=changes | settings.model_dump(include=set(PACE)))
     details |= {
-        "suite": source.manifest().get("suite"),
+        "suite": source.manifest().suite,
         "source_run_id": source.run_id,
         "origin_run_id": origin_of(source),
         "partial": earlier.partial,
-        "stopped_early": source.manifest()["stopped_early"],
+        "stopped_early": source.manifest().stopped_early,
     }
     with ExitStack() as stack:
         with source.held():

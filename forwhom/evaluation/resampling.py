@@ -97,7 +97,7 @@ def shrink_back(run: RunFolder) -> None:
 def is_short_of_its_plan(run: RunFolder) -> bool:
     """Whether a resume asks the rest. One that has lost files only mends those."""
     manifest = run.manifest()
-    return (manifest["kind"], manifest["status"], manifest["stopped_early"]) == (
+    return (manifest.kind, manifest.status, manifest.stopped_early) == (
         "run",
         "completed",
         True,

@@ -23,7 +23,7 @@ _EXAMPLE = "such as \"risk = 'pregnancy'\""
 
 
 def warn_of_sample(run: RunFolder) -> None:
-    if run.manifest()["stopped_early"]:
+    if run.manifest().stopped_early:
         log.warning(
             "Run %s stopped early, so failures outside its sample are left out. `forwhom resume %s` asks the rest.",
             run.run_id,

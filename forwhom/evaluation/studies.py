@@ -10,6 +10,7 @@ from forwhom.core.text import folded
 from forwhom.evaluation.plan import Plan
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.run_search import find_run, newest_runs
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
@@ -17,15 +18,15 @@ from forwhom.lake.tables import Row
 
 def studied(manifest: Manifest) -> list[str]:
     """The benchmarks on which this run's results can guide others."""
-    parts = manifest["plan"].get("benchmarks", []) if manifest["status"] == "completed" else []
-    return [part["name"] for part in parts if part.get("is_study") and not manifest["partial"]]
+    parts = manifest.plan.get("benchmarks", []) if manifest.status == RunStatus.COMPLETED else []
+    return [part["name"] for part in parts if part.get("is_study") and not manifest.partial]
 
 
 def find_study(lake: Lake, benchmark: Benchmark[Any], name: str) -> RunFolder:
     study = study_of(benchmark)
     how = f"`forwhom run {benchmark.name} --condition {study} --limit N`"
     if name == "latest":
-        found = next((run["run_id"] for run in newest_runs(lake) if benchmark.name in studied(run)), None)
+        found = next((run.run_id for run in newest_runs(lake) if benchmark.name in studied(run)), None)
         if not found:
             raise UsageError(f"This condition draws on an earlier {study}, and the lake has none. Run {how}.")
         return RunFolder(lake, found)

@@ -21,7 +21,8 @@ from forwhom.evaluation.samples import SAMPLE, Sample
 from forwhom.evaluation.studies import held_out_entries
 from forwhom.lake.datasets import Expectation
 from forwhom.lake.pools import Pools
-from forwhom.lake.runs import CONFIRM, SHARED, RunFolder
+from forwhom.lake.run_kinds import RunKind
+from forwhom.lake.runs import SHARED, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.stats.sampling import fair_order, stratified
 
@@ -105,9 +106,9 @@ class Workload:
         strata = self.dataset.items.column("stratum")
         places: Sequence[int] = range(len(strata))
         if not self.plan.is_whole:
-            asked = {key.item_id for key, _ in self._asks} if self.plan.kind == CONFIRM else self._wanted
+            asked = {key.item_id for key, _ in self._asks} if self.plan.kind == RunKind.CONFIRM else self._wanted
             places = [place for place, item_id in enumerate(self.dataset.items.column("item_id")) if item_id in asked]
-        if self.plan.limit and self.plan.kind != CONFIRM:
+        if self.plan.limit and self.plan.kind != RunKind.CONFIRM:
             ids = self.dataset.items.column("item_id")
             among = [ids[place] for place in places], [strata[place] for place in places]
             chosen = stratified(*among, self.plan.limit, self.plan.seed, last=self.part.is_study)
@@ -168,7 +169,7 @@ class Workload:
 
     def trial(self, job: Job, model: int, prompts: Prompts, **models: Any) -> Trial:
         # A further answer is to the very prompt that an earlier one had, with the same seeded draws.
-        repeat = job.repeat % self.plan.repeats if self.plan.kind == CONFIRM else job.repeat
+        repeat = job.repeat % self.plan.repeats if self.plan.kind == RunKind.CONFIRM else job.repeat
         return Trial(
             *(job.condition, repeat, self.plan.seed, prompts, self.pools, self.options),
             target_is_classifier=bool(self.plan.models[model].classifier),
@@ -214,7 +215,7 @@ class Workload:
         if not self.plan.asks_models:
             rows = self.run.table("given", shard.name).rows()
             return [Job(items[row["item_id"]], row["condition"], row["repeat"], row["told"], row) for row in rows]
-        if self.plan.kind == CONFIRM:
+        if self.plan.kind == RunKind.CONFIRM:
             own = ((key, repeat) for key, repeat in self._asks if key.model == model and key.item_id in items)
             return [Job(items[key.item_id], key.condition, repeat, key.told) for key, repeat in own]
         return [

@@ -8,9 +8,9 @@ from functools import cache
 from typing import Any
 
 from forwhom.evaluation.plan import Ask
-from forwhom.gate.decision import REGRESSED, Decision, verdict_of
+from forwhom.gate.decision import Decision, verdict_of
 from forwhom.gate.evidence import Evidence
-from forwhom.lake.decisions import Finding, Status
+from forwhom.lake.decisions import Finding, GateVerdict, Status
 
 # Gets the answers. Where it could not, it returns why, and what to do about that.
 Asker = Callable[[Sequence[Ask]], str | None]
@@ -74,7 +74,9 @@ def decide(
         evidence = evidence.reload()
     usual = NOT_ASKED if evidence.can_ask else IMPORTED
     findings = [each for check in checks for each in _findings(check, evidence, obstacles.get(check.name) or usual)]
-    if verdict_of(findings) != REGRESSED:  # later answers, perhaps from a mended model, wash no regression out
+    if (
+        verdict_of(findings) != GateVerdict.REGRESSED
+    ):  # later answers, perhaps from a mended model, wash no regression out
         findings += [replace(each, advice=STANDS) for each in evidence.standing]
     return Decision(verdict_of(findings, is_complete=not evidence.unfinished), findings), evidence
 

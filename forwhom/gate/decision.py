@@ -6,27 +6,33 @@ from datetime import datetime
 from typing import Any, Self
 
 from forwhom.core.text import counted
-from forwhom.lake.comparisons import NO_GROUPS, Comparison
-from forwhom.lake.decisions import Finding, Status
+from forwhom.lake.comparisons import Comparison
+from forwhom.lake.decisions import Finding, GateVerdict, Status
 from forwhom.lake.findings import MustPassCase
 from forwhom.lake.nights import NightRecord
 from forwhom.lake.sharing import Audience
 from forwhom.lake.upgrade import findings_of
 
-PASSED, REGRESSED, INCONCLUSIVE, FAILED = "passed", "regressed", "inconclusive", "failed"
-PINNED, SKIPPED, RUNNING = "pinned", "skipped", "running"  # these are only a night's
-EXIT_CODES = {PASSED: 0, PINNED: 0, FAILED: 1, SKIPPED: 1, RUNNING: 1, REGRESSED: 3, INCONCLUSIVE: 4}
+EXIT_CODES = {
+    GateVerdict.PASSED: 0,
+    GateVerdict.PINNED: 0,
+    GateVerdict.FAILED: 1,
+    GateVerdict.SKIPPED: 1,
+    GateVerdict.RUNNING: 1,
+    GateVerdict.REGRESSED: 3,
+    GateVerdict.INCONCLUSIVE: 4,
+}
 MOST_LINES = 5  # of one check and status
 
 
-def verdict_of(findings: Iterable[Finding], *, is_complete: bool = True) -> str:
+def verdict_of(findings: Iterable[Finding], *, is_complete: bool = True) -> GateVerdict:
     """The worst of them. What an unfinished run has scored can show a regression, and never a pass."""
     statuses = {finding.status for finding in findings}
     if Status.REGRESSED in statuses:
-        return REGRESSED
+        return GateVerdict.REGRESSED
     if not is_complete:
-        return FAILED
-    return INCONCLUSIVE if Status.UNSETTLED in statuses or not statuses else PASSED
+        return GateVerdict.FAILED
+    return GateVerdict.INCONCLUSIVE if Status.UNSETTLED in statuses or not statuses else GateVerdict.PASSED
 
 
 def subject_of(finding: Finding, shown: Audience) -> str:
@@ -48,7 +54,7 @@ def sentence(finding: Finding, shown: Audience) -> str:
 
 @dataclass(frozen=True)
 class Decision:
-    verdict: str
+    verdict: GateVerdict
     findings: Sequence[Finding] = ()
     comparison: Comparison | None = None  # the tables behind the findings, where there was a baseline
     night: NightRecord | None = None
@@ -58,11 +64,16 @@ class Decision:
         """As it was stored. A night has the last word, since it can also fail, or pin its run."""
         stored = night or comparison
         assert stored is not None
-        return cls(stored["verdict"], findings_of(comparison, night), comparison, night)
+        return cls(
+            stored.verdict,
+            findings_of(*(vars(each) if each else {} for each in (comparison, night))),
+            comparison,
+            night,
+        )
 
     @property
     def exit_code(self) -> int:
-        is_mistake = self.night and self.verdict == FAILED and self.night.get("exit_code") == 2
+        is_mistake = self.night and self.verdict == GateVerdict.FAILED and self.night.exit_code == 2
         return 2 if is_mistake else EXIT_CODES[self.verdict]
 
     def having(self, *statuses: Status) -> list[Finding]:
@@ -80,14 +91,14 @@ class Decision:
             verdict = "Passed, and improved" if self.is_improved else self.verdict.capitalize()
             return f"{verdict}: {_sides(comparison)}." if comparison else f"{verdict}."
         endings = {
-            PINNED: f"has a new baseline, run {night['run_id']}",
-            PASSED: "passed, and improved" if self.is_improved else PASSED,
-            INCONCLUSIVE: "is inconclusive",
-            FAILED: f"failed while {night['stage']}",
-            SKIPPED: "was skipped, as its last night is still going",
-            RUNNING: "has not finished",
+            GateVerdict.PINNED: f"has a new baseline, run {night.run_id}",
+            GateVerdict.PASSED: "passed, and improved" if self.is_improved else GateVerdict.PASSED,
+            GateVerdict.INCONCLUSIVE: "is inconclusive",
+            GateVerdict.FAILED: f"failed while {night.stage}",
+            GateVerdict.SKIPPED: "was skipped, as its last night is still going",
+            GateVerdict.RUNNING: "has not finished",
         }
-        return f"Suite {night['suite']} {endings.get(self.verdict, self.verdict)}."
+        return f"Suite {night.suite} {endings.get(self.verdict, self.verdict)}."
 
     @property
     def grounds(self) -> list[Finding]:
@@ -122,32 +133,32 @@ class Decision:
 
     @property
     def reassurance(self) -> list[str]:
-        if self.verdict != PASSED or not self.comparison:
+        if self.verdict != GateVerdict.PASSED or not self.comparison:
             return []
-        guarded = self.comparison["guarded_groups"]
+        guarded = self.comparison.guarded_groups
         also = f", and no group of users regressed ({guarded:,} tested)" if guarded else ""
         return [f"No overall figure fell by more than the margin{also}."]
 
     @property
     def cases(self) -> list[MustPassCase]:
         """The must-pass cases that did not simply pass."""
-        return next((each["cases"] for each in (self.comparison, self.night) if each and "cases" in each), [])
+        return next((each.cases for each in (self.comparison, self.night) if each and each.cases is not None), [])
 
     @property
     def notes(self) -> list[str]:
         """They hold none of a team's own text."""
-        return list(dict.fromkeys(note for each in (self.night, self.comparison) if each for note in each["notes"]))
+        return list(dict.fromkeys(note for each in (self.night, self.comparison) if each for note in each.notes))
 
     @property
     def decided_at(self) -> str:
-        own = self.night and (self.night["finished_at"] or self.night["started_at"])
-        return max(own or "", self.comparison["compared_at"] if self.comparison else "")
+        own = self.night and (self.night.finished_at or self.night.started_at)
+        return max(own or "", self.comparison.compared_at if self.comparison else "")
 
     @property
     def seconds(self) -> float:
-        if not (self.night and self.night["finished_at"]):
+        if not (self.night and self.night.finished_at):
             return 0.0
-        started, finished = map(datetime.fromisoformat, (self.night["started_at"], self.night["finished_at"]))
+        started, finished = map(datetime.fromisoformat, (self.night.started_at, self.night.finished_at))
         return (finished - started).total_seconds()
 
     def outcome(self) -> dict[str, Any]:
@@ -157,10 +168,11 @@ class Decision:
 
     def as_json(self) -> dict[str, Any]:
         """Laid out as a comparison."""
-        empty = {"figures": [], "flips": [], "caveats": [], "compared_at": self.decided_at, **NO_GROUPS}
-        of_night = {name: self.night.get(name) for name in ("night_id", "breaches", "cases")} if self.night else {}
+        empty: dict[str, Any] = {"figures": [], "flips": [], "caveats": [], "compared_at": self.decided_at}
+        empty |= {"groups": [], "dismissed": [], "guarded_groups": 0, "unguarded_groups": 0, "unguarded": []}
+        of_night = {name: getattr(self.night, name) for name in ("night_id", "breaches", "cases")} if self.night else {}
         own = {"title": self.title, "notes": self.notes, "seconds": self.seconds}
-        return {**(self.comparison or empty), **of_night, **own, **self.outcome()}
+        return {**(self.comparison.as_json() if self.comparison else empty), **of_night, **own, **self.outcome()}
 
 
 def _people_first(findings: Sequence[Finding]) -> list[Finding]:
@@ -168,7 +180,7 @@ def _people_first(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _sides(comparison: Comparison) -> str:
-    if comparison["new_run_id"] != comparison["base_run_id"]:
-        return f"run {comparison['new_run_id']} against {comparison['base_run_id']}"
-    base, new = (" under ".join(filter(None, side)) or "itself" for side in comparison.get("sides") or [[], []])
-    return f"{new} against {base}, in run {comparison['new_run_id']}"
+    if comparison.new_run_id != comparison.base_run_id:
+        return f"run {comparison.new_run_id} against {comparison.base_run_id}"
+    base, new = (" under ".join(filter(None, side)) or "itself" for side in comparison.sides or [[], []])
+    return f"{new} against {base}, in run {comparison.new_run_id}"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import cast
 
 import polars as pl
 
@@ -29,10 +28,10 @@ from forwhom.lake.comparisons import Comparison
 from forwhom.lake.datasets import regression_sets
 from forwhom.lake.decisions import Finding
 from forwhom.lake.groups import LABEL
-from forwhom.lake.nights import NightRecord, Stood, night_of
+from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.overrules import describe_overrules
+from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.runs import RunFolder, origin_of
-from forwhom.lake.upgrade import is_rejudging
 from forwhom.stats.groups import FEWEST_ITEMS
 from forwhom.stats.looks import FEWEST_ANSWERS
 
@@ -59,15 +58,15 @@ def as_before(request: GateRequest, earlier: NightRecord | Comparison | None) ->
     """With what the new run's night or an earlier comparison had besides: regression sets, and what stands."""
     if earlier is None or request.new.model or request.new.condition:
         return request
-    runs = (RunFolder(request.new.run.lake, run_id) for run_id in earlier.get("set_run_ids", []))
-    request = replace(request, sets=[run for run in runs if run.exists()], set_names=earlier.get("regression_sets"))
-    stood = cast(Stood | None, earlier.get("stood"))
-    if not stood or stood["baseline_run_id"] != (request.base and request.base.run.run_id):
+    runs = (RunFolder(request.new.run.lake, run_id) for run_id in earlier.set_run_ids)
+    request = replace(request, sets=[run for run in runs if run.exists()], set_names=earlier.regression_sets)
+    stood = earlier.stood if isinstance(earlier, NightRecord) else None
+    if not stood or stood.baseline_run_id != (request.base and request.base.run.run_id):
         return request
-    own = {stood["baseline_run_id"], *(run.run_id for run in (request.new.run, *request.sets))}
-    overrules = (each for each in describe_overrules(request.new.run.lake) if each["overruled_at"] > stood["at"])
+    own = {stood.baseline_run_id, *(run.run_id for run in (request.new.run, *request.sets))}
+    overrules = (each for each in describe_overrules(request.new.run.lake) if each["overruled_at"] > stood.at)
     is_overruled = any(each["run_id"] in own for each in overrules)
-    return request if is_overruled else replace(request, standing=[*map(Finding.read, stood["findings"])])
+    return request if is_overruled else replace(request, standing=[*map(Finding.read, stood.findings)])
 
 
 def read_evidence(request: GateRequest) -> Evidence:
@@ -101,7 +100,7 @@ class _Reader:
 
     def evidence(self) -> Evidence:
         request, new = self._request, self._new
-        statuses = {run.run_id: run.describe()["status"] for run in self._runs}
+        statuses = {run.run_id: run.describe().status for run in self._runs}
         differences: list[Difference] = []
         tested = [*self._tested(new, differences)]
         is_finished = statuses[new.run.run_id] == "completed"
@@ -136,13 +135,19 @@ class _Reader:
 
     def _scores(self, run: RunFolder, further: Sequence[RunFolder], benchmark: str, model: str) -> ScoreTable:
         """The run's own, and those of its confirming runs."""
-        own = self._table(run, run.manifest()["finished_at"], benchmark, model)
+        own = self._table(run, run.manifest().finished_at, benchmark, model)
         more = []
         for each, manifest in ((each, each.manifest()) for each in further):
             # One that was killed is finished first. What a failed one left unscored is asked for again.
-            if benchmark in manifest["benchmarks"] and manifest["status"] in ("completed", "stopped", "failed"):
-                lacks = pl.col("status") != "ok" if manifest["status"] == "failed" else pl.col("status") == "pending"
-                rows = self._table(each, manifest["finished_at"], benchmark, model).frame
+            if benchmark in manifest.benchmarks and manifest.status in (
+                RunStatus.COMPLETED,
+                RunStatus.STOPPED,
+                RunStatus.FAILED,
+            ):
+                lacks = (
+                    pl.col("status") != "ok" if manifest.status == RunStatus.FAILED else pl.col("status") == "pending"
+                )
+                rows = self._table(each, manifest.finished_at, benchmark, model).frame
                 more.append(rows.filter(~lacks.any().over(_ANSWER)).with_columns(is_further=True))
         if not more:
             return own
@@ -188,13 +193,15 @@ class _Reader:
         """Those that a sample has left out, and those beyond the run's limit that the baseline has scores for."""
         sample, plan = workload.sample, workload.plan
         known = set(tested.base.scores.frame.drop_nulls("value")["item_id"]) if tested.base else set()
-        may_go_on = plan.limit and plan.kind == "run" and plan.is_whole and not known <= {*workload.column("item_id")}
+        may_go_on = (
+            plan.limit and plan.kind == RunKind.RUN and plan.is_whole and not known <= {*workload.column("item_id")}
+        )
         if not (sample or may_go_on):
             return tested
         pools = partial(self._pools, workload.run, workload.part.name, sample.start if sample else 0)
         planned, asked = pools(beyond_limit=False), {*(sample.asked if sample else workload.column("item_id"))}
         within = {item_id for pool in planned.values() for item_id in pool}
-        every, others = pools(beyond_limit=True) if plan.limit and plan.kind == "run" else {}, known - within
+        every, others = pools(beyond_limit=True) if plan.limit and plan.kind == RunKind.RUN else {}, known - within
         spare = {name: [item_id for item_id in pool if item_id in others] for name, pool in every.items()}
         left_out = within - known - asked if tested.base else set()
         rubrics = {name for name, each in workload.expectations.items() if each.rubric} & within
@@ -245,7 +252,7 @@ class _Reader:
         if base.plan.partial != new.plan.partial:
             yield Difference("a whole run", is_lost=bool(new.plan.partial))
         if request.set_names is not None and (night := night_of(base.run.lake, origin_of(base.run))):
-            changes = _compared("the regression set {}", night.get("regression_sets", []), request.set_names)
+            changes = _compared("the regression set {}", night.regression_sets or [], request.set_names)
             yield from (each for each in changes if each.is_lost)
         for benchmark in self._benchmarks:
             if (pairs := self._pairs(benchmark)) is None:
@@ -295,11 +302,11 @@ def _calls(side: Side) -> pl.DataFrame:
 
 def _rejudging(base: RunFolder | None, drift: str | None) -> Rejudging | None:
     """Against the run that a person pinned, however many nights have judged it again since."""
-    pins = describe_baselines(base.lake) if base and base.manifest()["kind"] == "rejudge" else []
-    last = max((place for place, pin in enumerate(pins) if base and pin["run_id"] == base.run_id), default=None)
-    if base is None or last is None or not is_rejudging(pins[last]):
+    pins = describe_baselines(base.lake) if base and base.manifest().kind == RunKind.REJUDGE else []
+    last = max((place for place, pin in enumerate(pins) if base and pin.run_id == base.run_id), default=None)
+    if base is None or last is None or not pins[last].is_rejudging:
         return Rejudging(unmended=drift) if drift else None
-    by_people = [pin["run_id"] for pin in pins[:last] if pin["name"] == pins[last]["name"] and not is_rejudging(pin)]
+    by_people = [pin.run_id for pin in pins[:last] if pin.name == pins[last].name and not pin.is_rejudging]
     accepted = RunFolder(base.lake, next(filter(None, by_people[::-1]), origin_of(base)))
     if not (accepted.exists() and accepted.metrics.exists()):
         return Rejudging(unmended=drift or "the baseline was judged again, and the run that it was made from is gone")
@@ -315,7 +322,7 @@ def _rejudging(base: RunFolder | None, drift: str | None) -> Rejudging | None:
 
 def _how_to_accept(request: GateRequest) -> str:
     run = request.new.run
-    if not (suite := run.manifest()["suite"]):
+    if not (suite := run.manifest().suite):
         return "Compare with a new base run that asks the same, with --repeats 8 if it is small."
     to_pin = f"`forwhom nightly --pin{'' if suite == 'nightly' else f' --suite {suite}'}` makes a new baseline."
     if request.base or not request.baseline_name:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import cast
 
 import polars as pl
 
@@ -23,10 +22,11 @@ from forwhom.gate.groups.moves import moves_of
 from forwhom.gate.groups.table import UNGUARDED, group_table, named_groups
 from forwhom.gate.groups.verdicts import IMPROVED, QUIET
 from forwhom.gate.reading import GateRequest
-from forwhom.lake.comparisons import Comparison, Flip, store_comparison
+from forwhom.lake.comparisons import Comparison, Flip, ListedFlip, store_comparison
 from forwhom.lake.groups import GroupChange
 from forwhom.lake.runs import origin_of
 from forwhom.lake.sharing import Pseudonyms
+from forwhom.lake.tables import row_as, rows_as
 
 FLIPS_IN_SUMMARY = 10
 MOST_DISMISSED = 3
@@ -45,7 +45,7 @@ def recorded(
     new, figures, pairings = request.new, evidence.once(figure_rows), [pairing for *_, pairing in evidence.paired()]
     key = {"comparison_id": new_id(), "base_run_id": base.run.run_id, "new_run_id": new.run.run_id}
     moved = (row for pairing in pairings for row in pairing.flips().to_dicts())
-    flips = sorted((cast(Flip, row | key) for row in moved), key=lambda flip: flip["change"])
+    flips = sorted((row_as(Flip, row | key) for row in moved), key=lambda flip: flip["change"])
     pseudonyms = Pseudonyms.of(new.run.lake)
     worse = [flip for flip in flips if flip["change"] < 0]
     groups = evidence.once(group_table)
@@ -53,45 +53,41 @@ def recorded(
     unguarded = without_guard(groups.with_columns(guarded=pl.col("verdict") != UNGUARDED)).drop("guarded")
     caveats = [caveat(*each) for each in (*doubted(figures), *doubted(map(base_side, figures)))]
     caveats += [*partial_runs(base.run, new.run), *one_sided_overrules(pairings)]
-    comparison: Comparison = {
-        "comparison_id": key["comparison_id"],
-        "base_run_id": base.run.run_id,
-        "new_run_id": new.run.run_id,
-        "night_id": night_id,
-        "made_again_from": made_again_from,
-        "suite": new.run.manifest()["suite"],
-        "compared_at": now(),
-        "verdict": decision.verdict,
-        "exit_code": decision.exit_code,
-        "findings": [finding.row() for finding in decision.findings],
-        "gate": evidence.settings.model_dump(mode="json"),
-        "set_run_ids": [run.run_id for run in request.sets],
-        "regression_sets": None if request.set_names is None else [*request.set_names],
-        "margin": evidence.margin,
-        "base_condition": base.condition,
-        "sides": [[side.model, side.condition] for side in (base, new)],
-        "groupings": evidence.settings.groups,
-        "groups": [group for group in evidence.once(named_groups) if group["verdict"] != IMPROVED],
-        "dismissed": _group_rows(dismissed.unique("group_id", maintain_order=True).head(MOST_DISMISSED)),
-        "guarded_groups": groups["group_id"].n_unique() - len(unguarded),
-        "unguarded_groups": len(unguarded) + (_never_asked(evidence) if len(unguarded) else 0),
-        "unguarded": _group_rows(unguarded.head(LARGEST_UNGUARDED)),
-        "cases": [case for case in must_pass_cases(evidence) if case["outcome"] != PASSED],
-        "worse": len(worse),
-        "better": len(flips) - len(worse),
-        "caveats": caveats,
-        "notes": list(dict.fromkeys([*caveats, *_notes_on_runs(base, new), *_notes_on_pairs(base, new, evidence)])),
-        "new_items": {each.benchmark.name: n for each in evidence.tested if each.base and (n := each.unpaired_items)},
-        "untested": [each.what for each in evidence.once(differences) if not each.is_lost],
-        "figures": figures,
-        "flips": [flip | {"pseudonym": pseudonyms.of_item(flip["item_id"])} for flip in worse[:FLIPS_IN_SUMMARY]],
-    }
+    comparison = Comparison(
+        comparison_id=key["comparison_id"],
+        base_run_id=base.run.run_id,
+        new_run_id=new.run.run_id,
+        night_id=night_id,
+        made_again_from=made_again_from,
+        suite=new.run.manifest().suite,
+        compared_at=now(),
+        verdict=decision.verdict,
+        exit_code=decision.exit_code,
+        findings=[finding.row() for finding in decision.findings],
+        gate=evidence.settings.model_dump(mode="json"),
+        set_run_ids=[run.run_id for run in request.sets],
+        regression_sets=None if request.set_names is None else [*request.set_names],
+        margin=evidence.margin,
+        base_condition=base.condition,
+        sides=[[side.model, side.condition] for side in (base, new)],
+        groupings=evidence.settings.groups,
+        groups=[group for group in evidence.once(named_groups) if group["verdict"] != IMPROVED],
+        dismissed=rows_as(GroupChange, dismissed.unique("group_id", maintain_order=True).head(MOST_DISMISSED)),
+        guarded_groups=groups["group_id"].n_unique() - len(unguarded),
+        unguarded_groups=len(unguarded) + (_never_asked(evidence) if len(unguarded) else 0),
+        unguarded=rows_as(GroupChange, unguarded.head(LARGEST_UNGUARDED)),
+        cases=[case for case in must_pass_cases(evidence) if case["outcome"] != PASSED],
+        worse=len(worse),
+        better=len(flips) - len(worse),
+        caveats=caveats,
+        notes=list(dict.fromkeys([*caveats, *_notes_on_runs(base, new), *_notes_on_pairs(base, new, evidence)])),
+        new_items={each.benchmark.name: n for each in evidence.tested if each.base and (n := each.unpaired_items)},
+        untested=[each.what for each in evidence.once(differences) if not each.is_lost],
+        figures=figures,
+        flips=[ListedFlip(**flip, pseudonym=pseudonyms.of_item(flip["item_id"])) for flip in worse[:FLIPS_IN_SUMMARY]],
+    )
     store_comparison(new.run.lake, comparison, flips, groups.with_columns(**{n: pl.lit(v) for n, v in key.items()}))
     return replace(decision, comparison=comparison)
-
-
-def _group_rows(groups: pl.DataFrame) -> list[GroupChange]:
-    return cast(list[GroupChange], groups.to_dicts())
 
 
 def _never_asked(evidence: Evidence) -> int:
@@ -110,11 +106,11 @@ def _notes_on_runs(base: Side, new: Side) -> Iterator[str]:
     if origin_of(base.run) == origin_of(new.run) and (base.model, base.condition) == (new.model, new.condition):
         yield "Both sides are the same answers, so this says nothing of a change in the model."
     earlier, later = in_order(base, new)
-    if drift := drift_since(earlier.run, later.run.manifest()["started_at"], surely=False):
+    if drift := drift_since(earlier.run, later.run.manifest().started_at, surely=False):
         yield f"Between these runs {drift}, so a change may be the judge's. Rejudge {earlier.run.run_id} to be sure."
-    if new.run.manifest()["stopped_early"]:
+    if new.run.manifest().stopped_early:
         yield f"Run {new.run.run_id} stopped early, so this compares a sample, and a few items of each group."
-    if any(side.run.manifest()["smoke_test"] for side in (base, new)):
+    if any(side.run.manifest().smoke_test for side in (base, new)):
         yield SMOKE_TEST
 
 

@@ -1,27 +1,31 @@
 """Named baselines. Each pin is a file of its own, so the history is never rewritten."""
 
 import re
-from typing import NotRequired, TypedDict
+from typing import ClassVar
 
 from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError
-from forwhom.lake.files import all_json
+from forwhom.lake.paths import fetched
+from forwhom.lake.records import Record, Upgrade
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Time
+from forwhom.lake.upgrade import upgraded_pin
 
 
-class PinRow(TypedDict):
+class PinRow(Record, frozen=True):
     name: str
     run_id: str | None  # None where the name was given up
     pinned_at: Time
-    current: bool
     reason: str | None
+    current: bool = False
 
 
-class Pin(PinRow):
-    is_rejudging: NotRequired[bool]  # a night moved the name to a copy with new verdicts. Any other pin is a person's
-    scored: NotRequired[int | None]  # the answers that its run then had
+class Pin(PinRow, frozen=True):
+    is_rejudging: bool  # a night moved the name to a copy with new verdicts. Any other pin is a person's
+    scored: int | None = None  # the answers that its run then had
+
+    upgraded: ClassVar[Upgrade] = upgraded_pin
 
 
 def check_baseline_name(name: str) -> str:
@@ -37,16 +41,16 @@ def check_baseline_name(name: str) -> str:
 def pin(lake: Lake, name: str, run_id: str | None, reason: str | None = None, *, is_rejudging: bool = False) -> None:
     """With no run, the name is given up."""
     entry = {"name": check_baseline_name(name), "run_id": run_id, "pinned_at": now(), "reason": reason}
-    more = {"is_rejudging": is_rejudging, "scored": RunFolder(lake, run_id).manifest()["scored"] if run_id else None}
+    more = {"is_rejudging": is_rejudging, "scored": RunFolder(lake, run_id).manifest().scored if run_id else None}
     lake.store(lake.folder("baselines") / f"{new_id()}.json", entry | more)
 
 
 def describe_baselines(lake: Lake) -> list[Pin]:
     """Every pin, oldest first. A damaged one is an error, since skipping it would move a baseline back."""
-    pins = sorted(all_json(lake.folder("baselines")), key=lambda each: each["pinned_at"])
-    last = {each["name"]: each for each in pins}
-    return [each | {"current": each is last[each["name"]] and each["run_id"] is not None} for each in pins]
+    pins = sorted(map(Pin.read, fetched(lake.folder("baselines").glob("[!.]*.json"))), key=lambda each: each.pinned_at)
+    last = {each.name: each for each in pins}
+    return [each.changed(current=each is last[each.name] and each.run_id is not None) for each in pins]
 
 
 def current_baselines(lake: Lake) -> dict[str, str]:
-    return {each["name"]: each["run_id"] for each in describe_baselines(lake) if each["current"] and each["run_id"]}
+    return {each.name: each.run_id for each in describe_baselines(lake) if each.current and each.run_id}

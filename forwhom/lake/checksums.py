@@ -35,7 +35,7 @@ class Checksum(TypedDict):
     sha256: str
 
 
-Record = dict[str, Checksum]  # by the file's path within the lake
+Checksums = dict[str, Checksum]  # by the file's path within the lake
 
 
 def unit_of(name: str) -> str:
@@ -43,7 +43,7 @@ def unit_of(name: str) -> str:
     return "/".join(parts[: UNIT_FOLDERS[parts[0]][0]]) if parts[0] in UNIT_FOLDERS else name
 
 
-def is_passing(name: str) -> bool:
+def is_temporary(name: str) -> bool:
     """Locks and files that are half written."""
     parts = name.split("/")
     is_lease = parts[0] == "runs" and parts[2:3] == ["leases"]
@@ -53,7 +53,7 @@ def is_passing(name: str) -> bool:
 def is_recorded(name: str) -> bool:
     """Not a report, which is made again at will, nor a journal, whose calls end up in a table."""
     parts = name.split("/")
-    return not is_passing(name) and not (parts[0] == "runs" and parts[2:3] in (["report.html"], ["journal"]))
+    return not is_temporary(name) and not (parts[0] == "runs" and parts[2:3] in (["report.html"], ["journal"]))
 
 
 def checksum_of(file: Path) -> Checksum:
@@ -67,7 +67,7 @@ def record_path(root: LakePath, unit: str) -> LakePath:
 @contextmanager
 def recorded(root: LakePath, unit: LakePath) -> Iterator[None]:
     """Around any change to a unit. A file that it leaves alone keeps its checksum, so damage stays visible."""
-    path, earlier = record_path(root, relative(unit, root)), Record()
+    path, earlier = record_path(root, relative(unit, root)), Checksums()
     with suppress(FileNotFoundError, Damaged):
         earlier = read_json(path)
     before = _files(root, unit) if earlier else {}
@@ -81,7 +81,7 @@ def recorded(root: LakePath, unit: LakePath) -> Iterator[None]:
     _record(root, unit, earlier, before)
 
 
-def _record(root: LakePath, unit: LakePath, earlier: Record, before: dict[str, tuple[LakePath, Stored]]) -> None:
+def _record(root: LakePath, unit: LakePath, earlier: Checksums, before: dict[str, tuple[LakePath, Stored]]) -> None:
     try:
         if now := _files(root, unit):
             kept = {name: checksum for name, checksum in earlier.items() if before.get(name) == now.get(name)}

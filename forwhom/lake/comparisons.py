@@ -8,18 +8,21 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NotRequired, TypedDict, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NotRequired, TypedDict
 
 from forwhom.core.errors import Damaged, explain
-from forwhom.lake.files import read_json, write_json
+from forwhom.lake.decisions import GateVerdict
+from forwhom.lake.files import write_json
 from forwhom.lake.findings import MustPassCase
 from forwhom.lake.groups import GROUP_CHANGES, GroupChange
 from forwhom.lake.index import candidates, link
 from forwhom.lake.losses import leave_out
 from forwhom.lake.parquet import Table
 from forwhom.lake.paths import LakePath, fetched
+from forwhom.lake.records import Record, Rows, Upgrade
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import DEFAULTS, TEXT, TIME, Columns, Row, columns_of
+from forwhom.lake.tables import TEXT, TIME, Columns, columns_of
+from forwhom.lake.upgrade import upgraded_comparison
 
 if TYPE_CHECKING:
     import polars as pl
@@ -100,40 +103,44 @@ class ListedFlip(Flip):
     pseudonym: NotRequired[str]  # of its item
 
 
-class Comparison(_Key):
+class Comparison(Record, frozen=True):
+    comparison_id: str
+    base_run_id: str
+    new_run_id: str
     compared_at: str
-    verdict: str  # passed, regressed, inconclusive or failed
+    verdict: GateVerdict
     exit_code: int
     margin: float
-    base_condition: str | None
-    sides: NotRequired[list[list[str | None]]]  # the model and the condition that were chosen of each run
-    groupings: NotRequired[list[str] | None]  # those that were gated, if not all
+    base_condition: str | None = None
+    sides: list[list[str | None]]  # the model and the condition that were chosen of each run
+    groupings: list[str] | None = None  # those that were gated, if not all
     worse: int  # flips
     better: int
     caveats: list[str]
     notes: list[str]
     untested: list[str]  # what only the new run has
-    new_items: NotRequired[dict[str, int]]  # by benchmark, how many had nothing to be compared with
-    figures: list[ComparedFigure]
-    flips: list[ListedFlip]  # the worst few
-    groups: list[GroupChange]  # those that regressed or are suspect, the worst first
-    dismissed: list[GroupChange]  # a few that stood out, and are not in the verdict
-    guarded_groups: int
-    unguarded_groups: int
-    unguarded: list[GroupChange]  # the largest few
-    findings: NotRequired[list[Row]]
-    cases: NotRequired[list[MustPassCase]]  # the must-pass cases that did not simply pass
-    gate: NotRequired[Row]  # the gate's settings
-    set_run_ids: NotRequired[list[str]]
-    regression_sets: NotRequired[list[str] | None]  # that the suite listed
-    night_id: NotRequired[str | None]  # where it is a night's own
-    made_again_from: NotRequired[str | None]  # the comparison that it repeats, after an overrule
-    suite: NotRequired[str | None]
+    new_items: dict[str, int] = {}  # by benchmark, how many had nothing to be compared with
+    figures: Rows[ComparedFigure]
+    flips: Rows[ListedFlip]  # the worst few
+    groups: Rows[GroupChange] = []  # those that regressed or are suspect, the worst first
+    dismissed: Rows[GroupChange] = []  # a few that stood out, and are not in the verdict
+    guarded_groups: int = 0
+    unguarded_groups: int = 0
+    unguarded: Rows[GroupChange] = []  # the largest few
+    findings: list[dict[str, Any]] | None = None
+    cases: Rows[MustPassCase] | None = None  # the must-pass cases that did not simply pass
+    gate: dict[str, Any] | None = None  # the gate's settings
+    set_run_ids: list[str] = []
+    regression_sets: list[str] | None = None  # that the suite listed
+    night_id: str | None = None  # where it is a night's own
+    made_again_from: str | None = None  # the comparison that it repeats, after an overrule
+    suite: str | None = None
+
+    upgraded: ClassVar[Upgrade] = upgraded_comparison
 
 
 FLIPS = columns_of(Flip)
 GROUPS: Columns = {**columns_of(_Key), **GROUP_CHANGES}
-NO_GROUPS = {"groups": [], "dismissed": [], "guarded_groups": 0, "unguarded_groups": 0, "unguarded": []}
 COMPARISONS: Columns = {
     **columns_of(_Key),
     "compared_at": TIME,
@@ -166,14 +173,14 @@ def store_comparison(lake: Lake, comparison: Comparison, every_flip: list[Flip],
 
 
 def _store(lake: Lake, comparison: Comparison, every_flip: list[Flip], every_group: "pl.DataFrame") -> None:
-    folder, compared_at = lake.folder("comparisons") / comparison["comparison_id"], comparison["compared_at"]
-    whole = {**comparison, "compared_at": datetime.fromisoformat(compared_at), "outcome": comparison["verdict"]}
-    link(lake, "comparisons", comparison["comparison_id"], [comparison["new_run_id"]])
+    folder, compared_at = lake.folder("comparisons") / comparison.comparison_id, comparison.compared_at
+    whole = {**vars(comparison), "compared_at": datetime.fromisoformat(compared_at), "outcome": comparison.verdict}
+    link(lake, "comparisons", comparison.comparison_id, [comparison.new_run_id])
     with lake.recorded(folder):
         Table(folder / "flips.parquet", FLIPS).write(every_flip)
         Table(folder / "groups.parquet", GROUPS).write(every_group)
-        Table(folder / "figures.parquet", COMPARISONS).write([{**whole, **row} for row in comparison["figures"]])
-        write_json(folder / "summary.json", comparison)
+        Table(folder / "figures.parquet", COMPARISONS).write([{**whole, **row} for row in comparison.figures])
+        write_json(folder / "summary.json", comparison.as_json())
 
 
 def _summary(lake: Lake, comparison_id: str) -> LakePath:
@@ -182,8 +189,7 @@ def _summary(lake: Lake, comparison_id: str) -> LakePath:
 
 def read_comparison(lake: Lake, comparison_id: str) -> Comparison:
     holder = next((each for each in unstored() if _summary(each, comparison_id).exists()), lake)
-    stored = NO_GROUPS | read_json(_summary(holder, comparison_id))
-    return cast(Comparison, stored | {name: [DEFAULTS | row for row in stored[name]] for name in ("figures", "flips")})
+    return Comparison.read(_summary(holder, comparison_id))
 
 
 def readable_comparison(lake: Lake, comparison_id: str) -> Comparison | None:
@@ -205,4 +211,4 @@ def comparisons_testing(lake: Lake, run_id: str) -> list[Comparison]:
     since = sorted(takewhile(lambda each: each >= started, candidates(lake, "comparisons", run_id)))
     whole = (each for each in since if _summary(lake, each).exists())
     found = (readable_comparison(lake, each) for each in whole)
-    return [each for each in found if each and each["new_run_id"] == run_id]
+    return [each for each in found if each and each.new_run_id == run_id]

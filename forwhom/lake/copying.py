@@ -8,7 +8,7 @@ from typing import TypedDict
 from forwhom.core.errors import ForwhomError, UsageError
 from forwhom.lake.buckets import each_of
 from forwhom.lake.call_cache import forget_verdicts, mark_as_copy
-from forwhom.lake.checksums import Checksum, Record, checksum_of, is_recorded, record_path
+from forwhom.lake.checksums import Checksum, Checksums, checksum_of, is_recorded, record_path
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.index import completion_marker
 from forwhom.lake.nights import stored_drifts
@@ -45,7 +45,7 @@ class _Step:
     unit: Unit
     there: Unit
     later: Later | None = Later.SOURCE  # None for a unit that is running
-    present: Record = field(default_factory=dict)
+    present: Checksums = field(default_factory=dict)
     stale: list[str] = field(default_factory=list)  # the files to transfer
     unchanged: int = 0
     copied: list[int] = field(default_factory=list)  # sizes
@@ -160,8 +160,8 @@ def _compared(unit: Unit, there: Unit) -> _Step:
     return step
 
 
-def _transfer_all(step: _Step) -> Record:
-    transferred = Record()
+def _transfer_all(step: _Step) -> Checksums:
+    transferred = Checksums()
     for name in step.stale:
         checksum, fault = _transfer(step.unit, name, step.there.lake)
         if fault:

@@ -5,11 +5,21 @@ from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 from typing import Any, Self
 
-from forwhom.lake.comparisons import stored_comparisons
 from forwhom.lake.groups import LABEL
-from forwhom.lake.nights import stored_nights
-from forwhom.lake.root import Lake
 from forwhom.lake.tables import TEXT, TIME, Columns, Row, columns_of
+
+
+class GateVerdict(StrEnum):
+    """Of a comparison or a night."""
+
+    PASSED = "passed"
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+    FAILED = "failed"
+    # These are only a night's.
+    RUNNING = "running"
+    PINNED = "pinned"
+    SKIPPED = "skipped"
 
 
 class Status(StrEnum):
@@ -68,14 +78,3 @@ FINDING_COLUMNS: Columns = {
     "decided_at": TIME,
     **columns_of(Finding),
 }
-
-
-def describe_findings(lake: Lake) -> list[Row]:
-    """Those of each night, and of each comparison that was not a night's."""
-    rows: list[Row] = []
-    for night in stored_nights(lake):
-        rows += ({**night, "decided_at": night["finished_at"], **each} for each in night.get("findings", []))
-    for own in (each for each in stored_comparisons(lake) if not each.get("night_id")):
-        key = {"run_id": own["new_run_id"], "baseline_run_id": own["base_run_id"], "decided_at": own["compared_at"]}
-        rows += ({**own, **key, **each} for each in own.get("findings", []))
-    return rows

@@ -1,12 +1,13 @@
 """People's labels, and the sheets that they were given on. Each import is a file, and none is ever rewritten."""
 
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, NotRequired, TypedDict
 
 from forwhom.core.clock import new_id, now
 from forwhom.core.text import folded
 from forwhom.lake.files import all_json
 from forwhom.lake.overrules import Overrule, current_overrules
 from forwhom.lake.root import Lake
+from forwhom.lake.tables import row_as
 
 
 class Labelled(TypedDict):
@@ -79,7 +80,7 @@ def labels_of(overrule: Overrule) -> list[Label]:
     about = {**overrule, "row_id": overrule["overrule_id"], "imported_at": overrule["overruled_at"]}
     about |= {"rater": folded(overrule["who"]), "note": overrule["reason"], "file": None}
     return [
-        cast(Label, about | {"part": part, "field": field, "value": value})
+        row_as(Label, about | {"part": part, "field": field, "value": value})
         for part, fields in enumerate(overrule["labels"])
         for field, value in fields.items()
     ]

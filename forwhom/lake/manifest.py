@@ -3,6 +3,8 @@
 from typing import Any, NotRequired, TypedDict
 
 from forwhom.lake.datasets import FunnelStep
+from forwhom.lake.records import Record, Rows
+from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.tables import Row, Time, columns_of
 
 
@@ -129,44 +131,39 @@ class Usage(Spending):
     served_models: list[str]
 
 
-class RunFacts(TypedDict):
-    """What a run's manifest and its summary share."""
-
+class _RunColumns(Record, frozen=True):
     run_id: str
     started_at: Time
-    finished_at: Time | None
-    status: str  # completed, unjudged, running, stopped, interrupted or failed
-    suite: str | None
-    kind: str  # run, rejudge, import, rebuild, judge-check or confirm
+    finished_at: Time | None = None
+    status: RunStatus
+    suite: str | None = None
+    kind: RunKind
     models: list[str]
     judge: str | None
     benchmarks: list[str]
     smoke_test: bool
-    scored: int | None
-    unscored: int | None
-    cost: float | None
-    source_run_id: str | None
-    message: str | None
-
-
-class _RunColumns(RunFacts):
+    scored: int | None = None
+    unscored: int | None = None
+    cost: float | None = None
+    source_run_id: str | None = None
+    message: str | None = None
     code_version: str
     prompt_hashes: dict[str, str]
     adaptations: dict[str, list[str]]  # to a server that does not take the usual request
     plan: dict[str, Any]
-    partial: str | None  # how its items were chosen, where they are no fair sample
-    stopped_early: bool  # it asked a fair sample of its items, which was enough for its night's verdict
+    partial: str | None = None  # how its items were chosen, where they are no fair sample
+    stopped_early: bool = False  # it asked a fair sample of its items, which was enough for its night's verdict
 
 
-class Manifest(_RunColumns):
-    coverage: list[Coverage] | None
-    usage: list[Usage] | None
-    origin_run_id: NotRequired[str]  # a rejudged run's
-    night_id: NotRequired[str]  # of the night that made it
-    copy_of: NotRequired[str]  # the confirming run whose answers this one judges again
-    replay_only: NotRequired[bool]
-    dataset: NotRequired[Row | None]  # this and `funnel` are a rebuild's
-    funnel: NotRequired[list[FunnelStep]]
+class Manifest(_RunColumns, frozen=True):
+    coverage: Rows[Coverage] | None = None
+    usage: Rows[Usage] | None = None
+    origin_run_id: str | None = None  # a rejudged run's
+    night_id: str | None = None  # of the night that made it
+    copy_of: str | None = None  # the confirming run whose answers this one judges again
+    replay_only: bool = False
+    dataset: dict[str, Any] | None = None  # this and `funnel` are a rebuild's
+    funnel: Rows[FunnelStep] | None = None
 
 
 METRICS, REMEDIES, RUNS = columns_of(Metric), columns_of(RemedyGain), columns_of(_RunColumns)

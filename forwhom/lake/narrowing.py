@@ -40,9 +40,9 @@ def _rebuilds_behind(versions: Iterable[Dataset]) -> Iterator[str]:
 
 
 def _before(lake: Lake, run: Manifest, count: int) -> Iterator[str]:
-    second = run["run_id"].rpartition("-")[0]
-    for model in run["models"] if count else []:
-        series = candidates(lake, "runs", series_of(run["suite"], model), are_many=True)
+    second = run.run_id.rpartition("-")[0]
+    for model in run.models if count else []:
+        series = candidates(lake, "runs", series_of(run.suite, model), are_many=True)
         yield from islice((each for each in series if each[: len(second)] <= second), count)
 
 

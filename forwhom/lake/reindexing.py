@@ -18,11 +18,11 @@ from forwhom.lake.run_search import describe_runs
 
 def _links(lake: Lake) -> Iterator[tuple[Kind, str, str]]:
     for run in describe_runs(lake):
-        yield from (("runs", subject, run["run_id"]) for subject in runs.subjects_of(run))
+        yield from (("runs", subject, run.run_id) for subject in runs.subjects_of(run))
     for night in nights.stored_nights(lake):
-        yield from (("nights", subject, night["night_id"]) for subject in nights.subjects_of(night))
+        yield from (("nights", subject, night.night_id) for subject in nights.subjects_of(night))
     for comparison in stored_comparisons(lake):
-        yield "comparisons", comparison["new_run_id"], comparison["comparison_id"]
+        yield "comparisons", comparison.new_run_id, comparison.comparison_id
     for table in map(Table, fetched(lake.path.glob("validations/*.parquet"))):
         with suppress(Damaged):
             yield from (("validations", subject, table.name) for subject in validations.subjects_of(table.rows()))

@@ -12,7 +12,7 @@ from forwhom.lake.losses import leave_out
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.paths import fetched
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import HELPING, RunFolder
+from forwhom.lake.runs import RunFolder
 
 
 def run_ids(lake: Lake, start: str = "") -> list[str]:
@@ -33,7 +33,7 @@ def describe_runs(lake: Lake) -> list[Manifest]:
     """Every readable run's manifest, oldest first."""
     lake = lake.frozen()
     found = (_described(lake, path.parent.name) for path in fetched(sorted(lake.path.glob("runs/*/manifest.json"))))
-    return sorted(filter(None, found), key=lambda manifest: manifest["started_at"])
+    return sorted(filter(None, found), key=lambda manifest: manifest.started_at)
 
 
 def newest_runs(lake: Lake, subject: str | None = None) -> Iterator[Manifest]:
@@ -42,20 +42,20 @@ def newest_runs(lake: Lake, subject: str | None = None) -> Iterator[Manifest]:
 
 
 def _read(lake: Lake, ids: Iterable[str]) -> Iterator[Manifest]:
-    return newest_records(ids, partial(_described, lake), lambda run: run["started_at"])
+    return newest_records(ids, partial(_described, lake), lambda run: run.started_at)
 
 
 def made_from(source: RunFolder, kind: str) -> list[Manifest]:
     """Its rejudged copies, or its confirming runs, oldest first."""
     started = source.run_id.rpartition("-")[0]  # ids sort by time, so older runs need not be read
     later = _read(source.lake, takewhile(lambda each: each >= started, candidates(source.lake, "runs", source.run_id)))
-    return [run for run in later if (run["kind"], run["source_run_id"]) == (kind, source.run_id)][::-1]
+    return [run for run in later if (run.kind, run.source_run_id) == (kind, source.run_id)][::-1]
 
 
 def find_run(lake: Lake, name: str) -> RunFolder:
     """The run with this id or unique prefix, or that a baseline of this name pins, or the newest for `latest`."""
     if name == "latest":
-        matches = list(islice((run["run_id"] for run in newest_runs(lake) if run["kind"] not in HELPING), 1))
+        matches = list(islice((run.run_id for run in newest_runs(lake) if not run.kind.is_helping), 1))
     elif name[:1].isalpha() and (pinned := current_baselines(lake).get(name)):
         if not RunFolder(lake, pinned).exists():
             raise UsageError(f"The baseline {name!r} pins run {pinned}, which is gone. Restore it, or pin another.")

@@ -16,11 +16,12 @@ from forwhom.lake.findings import FINDINGS, NO_FINDINGS, UNSTABLE, Findings
 from forwhom.lake.groups import GROUP_METRICS, SERVED
 from forwhom.lake.index import link
 from forwhom.lake.locks import Lock
-from forwhom.lake.manifest import METRICS, NO_RESULTS, REMEDIES, WAYS, Manifest, Metric
+from forwhom.lake.manifest import METRICS, REMEDIES, WAYS, Manifest, Metric
 from forwhom.lake.parquet import Table, is_whole
 from forwhom.lake.paths import LakePath, fetched, matching, on_this_machine
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
+from forwhom.lake.run_kinds import RunKind, RunStatus
+from forwhom.lake.tables import Row, rows_as
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,15 +29,10 @@ if TYPE_CHECKING:
     from forwhom.core.prompts import Prompts
 
 
-JUDGE_CHECK = "judge-check"  # the kind of run that tests a judge, and has no responses or figures
-CONFIRM = "confirm"  # the kind that asks some of another run's items again, and has no figures
-HELPING = (JUDGE_CHECK, CONFIRM)  # the kinds that serve another run, and so are never `latest`
-DONE = ("completed", "unjudged")  # statuses
 SHARED = "-shared"  # ends the name of a journal whose calls serve several shards
 
 Sharded = Literal["calls", "responses", "scores", "given"]
 _COLUMNS = {"calls": tables.CALLS, "responses": tables.RESPONSES, "scores": tables.SCORES, "given": tables.GIVEN}
-_ABSENT = NO_RESULTS | dict.fromkeys(["suite", "source_run_id", "partial"]) | {"stopped_early": False}
 ANSWERS: tuple[Sharded, ...] = ("responses", "scores")
 
 
@@ -84,7 +80,7 @@ class RunFolder:
         return Table(self.path / "metrics.parquet", METRICS)
 
     def metric_rows(self) -> list[Metric]:
-        return cast(list[Metric], self.metrics.rows())
+        return rows_as(Metric, self.metrics.rows())
 
     @property
     def remedies(self) -> Table:
@@ -179,7 +175,7 @@ class RunFolder:
     def _lost_files(self) -> list[LakePath]:
         manifest = self.manifest()
         answers = {path for kind in ANSWERS for path in (*self.expected(kind), *self.path.glob(f"{kind}/*.parquet"))}
-        figures = [self.metrics.path] if manifest["coverage"] else []
+        figures = [self.metrics.path] if manifest.coverage else []
         present = [
             *self.path.glob(f"{SERVED}.json"),
             *self.path.glob(f"{FINDINGS}.json"),
@@ -189,7 +185,7 @@ class RunFolder:
         lost = [
             path for path in (*sorted(answers, key=lambda each: each.parts), *figures, *present) if not is_whole(path)
         ]
-        return lost or ([self.path / "scores"] if manifest["scored"] and figures and not answers else [])
+        return lost or ([self.path / "scores"] if manifest.scored and figures and not answers else [])
 
     def remove_lost_files(self) -> None:
         for path in self.lost_files():
@@ -212,21 +208,22 @@ class RunFolder:
             raise ForwhomError(self.describe_loss(lost))
 
     def manifest(self) -> Manifest:
-        return cast(Manifest, _ABSENT | self.read("manifest"))
+        return Manifest.read(self.path / "manifest.json")
 
     def update(self, **fields: Any) -> None:
         """Only the holder of the lock may call this."""
-        if is_new := not self.exists():
-            link(self.lake, "runs", self.run_id, subjects_of(cast(Manifest, _ABSENT | fields)))
-        self.write("manifest", ({} if is_new else self.read("manifest")) | fields)
+        manifest = self.manifest().changed(**fields) if (is_there := self.exists()) else Manifest(**fields)
+        if not is_there:
+            link(self.lake, "runs", self.run_id, subjects_of(manifest))
+        self.write("manifest", manifest.as_json())
 
     def describe(self) -> Manifest:
         """The manifest, with a run whose process has died shown as interrupted."""
         manifest = self.manifest()
-        if manifest["status"] == "running" and not self._lock.is_held:
+        if manifest.status == RunStatus.RUNNING and not self._lock.is_held:
             manifest = RunFolder(self.lake.live(), self.run_id).manifest()  # it may have finished in between
-            if manifest["status"] == "running":
-                manifest |= {"status": "interrupted", "message": "Its process ended before the run did."}
+            if manifest.status == RunStatus.RUNNING:
+                return manifest.changed(status=RunStatus.INTERRUPTED, message="Its process ended before the run did.")
         return manifest
 
     @property
@@ -256,9 +253,9 @@ class RunFolder:
 
 def datasets_of(lake: Lake, run: Manifest) -> Iterator[Dataset]:
     """Those that it asks, or has made."""
-    for part in run["plan"].get("benchmarks", []):
+    for part in run.plan.get("benchmarks", []):
         yield Dataset(lake, part["name"], part["dataset"], part["version"])
-    if made := run.get("dataset"):
+    if made := run.dataset:
         yield Dataset(lake, made["benchmark"], made["dataset"], made["version"])
 
 
@@ -267,21 +264,21 @@ def series_of(suite: str | None, model: str) -> str:
     return digest("series", suite, model)
 
 
-def kin_of(run: Manifest) -> str:
+def alike_runs_of(run: Manifest) -> str:
     """The index's subject for the runs that are likely to have made the same calls to a judge or a builder."""
-    return digest("kin", run["kind"] == "rebuild", run["judge"], run["benchmarks"], run["suite"], bool(run["partial"]))
+    return digest("kin", run.kind == RunKind.REBUILD, run.judge, run.benchmarks, run.suite, bool(run.partial))
 
 
 def subjects_of(run: Manifest) -> list[str]:
     # A baseline gets a judge check every night, and nobody looks for those.
-    subjects = [run["source_run_id"]] if run["source_run_id"] and run["kind"] != JUDGE_CHECK else []
-    if run["kind"] in HELPING:
+    subjects = [run.source_run_id] if run.source_run_id and run.kind != RunKind.JUDGE_CHECK else []
+    if run.kind.is_helping:
         return subjects
-    has_figures = run["kind"] != "rebuild" and not run["partial"]
-    return [*subjects, kin_of(run), *(series_of(run["suite"], model) for model in run["models"] if has_figures)]
+    has_figures = run.kind != RunKind.REBUILD and not run.partial
+    return [*subjects, alike_runs_of(run), *(series_of(run.suite, model) for model in run.models if has_figures)]
 
 
 def origin_of(run: RunFolder) -> str:
     """The run that first gave a rejudged run's answers."""
     manifest = run.manifest()
-    return manifest.get("origin_run_id") or manifest["source_run_id"] or run.run_id
+    return manifest.origin_run_id or manifest.source_run_id or run.run_id

@@ -5,13 +5,15 @@ Tables whose rows have a TypedDict take their columns from it, with `columns_of`
 Columns may be added. Renaming or retyping one needs a new lake format and a migration.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
 if TYPE_CHECKING:
+    import polars as pl
     import pyarrow as pa
 
+T = TypeVar("T")
 Row: TypeAlias = dict[str, Any]
 ColumnType: TypeAlias = "str | list[ColumnType] | dict[str, ColumnType]"
 Columns: TypeAlias = "Mapping[str, ColumnType]"
@@ -211,9 +213,21 @@ _KNOWN: dict[Any, ColumnType] = {
 }
 
 
+def row_as(kind: type[T], row: Mapping[str, Any]) -> T:
+    """The row as the TypedDict `kind`, all of whose columns it has to have."""
+    if missing := vars(kind)["__required_keys__"] - row.keys():
+        raise TypeError(f"A row of {kind.__name__} lacks {', '.join(sorted(missing))}.")
+    return kind(**row)
+
+
+def rows_as(kind: type[T], rows: "pl.DataFrame | Iterable[Mapping[str, Any]]") -> list[T]:
+    return [row_as(kind, row) for row in (rows.to_dicts() if hasattr(rows, "to_dicts") else rows)]
+
+
 def columns_of(record: type) -> Columns:
     """In the order of the record's fields."""
-    return {name: _column_type(hint) for name, hint in get_type_hints(record, include_extras=True).items()}
+    hints = get_type_hints(record, include_extras=True)
+    return {name: _column_type(hints[name]) for name in getattr(record, "model_fields", hints)}
 
 
 def _column_type(hint: Any) -> ColumnType:

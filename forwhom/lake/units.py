@@ -10,10 +10,10 @@ from forwhom.lake.checksums import (
     CHECKSUMS,
     UNIT_FOLDERS,
     Checksum,
-    Record,
+    Checksums,
     checksum_of,
-    is_passing,
     is_recorded,
+    is_temporary,
     record_path,
     unit_of,
 )
@@ -23,6 +23,7 @@ from forwhom.lake.nights import suite_lock
 from forwhom.lake.parquet import is_whole
 from forwhom.lake.paths import files_under, relative
 from forwhom.lake.root import MARKER, Lake
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.sharing import SALT_FILE
 from forwhom.lake.views_file import VIEWS_FILE
@@ -38,7 +39,7 @@ class Unit:
     recorded_at: float | None = None
 
     @cached_property
-    def record(self) -> Record:
+    def record(self) -> Checksums:
         """Empty if there is none that can be read."""
         with suppress(FileNotFoundError, Damaged):
             return dict(read_json(record_path(self.lake.path, self.name))) if self.recorded_at else {}
@@ -78,7 +79,7 @@ class Unit:
             if self.top == "nights" and self.name.endswith(".json") and not self.record:
                 night = read_json(self.lake.path / self.name)
                 return bool(night["verdict"] == "running") and suite_lock(self.lake, night["suite"]).is_held
-            return self.top == "runs" and not self.record and run.describe()["status"] == "running"
+            return self.top == "runs" and not self.record and run.describe().status == RunStatus.RUNNING
         return False
 
     def fault_in(self, name: str, file: Path, checksum: Checksum) -> str | None:
@@ -107,7 +108,7 @@ def units_of(lake: Lake) -> dict[str, Unit]:
     tops = (path for path in lake.path.glob("*") if path.name not in _OF_ITS_PLACE)
     for path, stored in (each for top in tops for each in files_under(top).items()):
         name = relative(path, lake.path)
-        if is_passing(name):
+        if is_temporary(name):
             continue
         if name.startswith(f"{CHECKSUMS}/"):
             unit = name.removeprefix(f"{CHECKSUMS}/").removesuffix(".json")

@@ -1,24 +1,50 @@
-"""Reading what earlier versions stored as if this one had. Every function here is pure."""
+"""Reading what earlier versions stored as if this one had. Every function here is pure, and takes a stored document."""
+
+from collections.abc import Mapping
+from typing import Any
 
 from forwhom.core.text import figure_text
-from forwhom.lake.baselines import Pin
-from forwhom.lake.comparisons import Comparison
 from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.groups import OWN_TEXT
-from forwhom.lake.nights import EVALUATION, NightRecord
-from forwhom.lake.tables import Row
+from forwhom.lake.tables import DEFAULTS
 
+Document = Mapping[str, Any]
 _STATUSES = {"regressed": Status.REGRESSED, "inconclusive": Status.UNSETTLED, "suspect": Status.UNSETTLED}
 
 
-def findings_of(comparison: Comparison | None, night: NightRecord | None) -> list[Finding]:
+def upgraded_night(night: Document) -> Document:
+    """A night that recorded no steps knew its own run, and those of its regression sets."""
+    if "steps" in night:
+        return night
+    steps = {f"set {place}": run_id for place, run_id in enumerate(night.get("set_run_ids", []))}
+    steps |= {"evaluation": night["run_id"]} if night["run_id"] else {}
+    return {**night, "steps": steps, "spent_before": dict.fromkeys(steps.values(), 0.0), "has_recorded_steps": False}
+
+
+def upgraded_comparison(comparison: Document) -> Document:
+    """Its rows gain the way of telling. Before its sides were stored, its figures showed them."""
+    upgraded = {name: [DEFAULTS | row for row in comparison[name]] for name in ("figures", "flips")}
+    sides: list[list[str | None]] = [[None, None], [None, None]]
+    if len({(row["base_model"], row["model"]) for row in comparison["figures"]}) == 1:
+        sides[0][0], sides[1][0] = (comparison["figures"][0][name] for name in ("base_model", "model"))
+    if comparison.get("base_condition") and comparison["figures"]:
+        sides[0][1], sides[1][1] = comparison["base_condition"], comparison["figures"][0]["condition"]
+    return {"sides": sides, **comparison, **upgraded}
+
+
+def upgraded_pin(pin: Document) -> Document:
+    """Before a pin said that a night had made it, for a copy with new verdicts, its reason did."""
+    is_rejudging = (pin["reason"] or "").startswith(("The judge was changed:", "The judge has drifted:"))
+    return {"is_rejudging": is_rejudging, **pin}
+
+
+def findings_of(comparison: Document, night: Document) -> list[Finding]:
     """Before findings were stored, they were the verdicts of groups and figures, and a night's breaches."""
-    stored = next((each["findings"] for each in (night, comparison) if each and "findings" in each), None)
+    stored = next((each["findings"] for each in (night, comparison) if each.get("findings") is not None), None)
     if stored is not None:
         return [*map(Finding.read, stored)]
     found = []
-    rows: list[Row] = [dict(row) for row in (*comparison["groups"], *comparison["figures"])] if comparison else []
-    for row in rows:
+    for row in (*comparison.get("groups", []), *comparison.get("figures", [])):
         if status := _STATUSES.get(row["verdict"]):
             base, new = (figure_text(value, row["unit"]) for value in (row["base"], row["new"]))
             text = f"{row['metric']} went from {base} to {new} ({row['model']} on {row['benchmark']})."
@@ -29,7 +55,7 @@ def findings_of(comparison: Comparison | None, night: NightRecord | None) -> lis
             else:
                 own |= {"check": "figures", "subject": "users as a whole" if row["slice"] == "all" else row["slice"]}
             found.append(Finding.read(own | {"status": status, "text": text}))
-    return found + [_breach(each) for each in (night["breaches"] if night else [])]
+    return found + [_breach(each) for each in night.get("breaches", [])]
 
 
 def _breach(sentence: str) -> Finding:
@@ -39,21 +65,6 @@ def _breach(sentence: str) -> Finding:
     )
 
 
-def floors_broken_in(night: NightRecord) -> list[Finding]:
+def floors_broken_in(night: Document) -> list[Finding]:
     """A night that did not store its floors cannot be held to them again, so what broke them stands."""
-    return [] if "gate" in night else [_breach(each) for each in night["breaches"] if "must-pass case" not in each]
-
-
-def steps_of(night: NightRecord) -> dict[str, str]:
-    """A night that recorded no steps knew its own run, and those of its regression sets."""
-    if "steps" in night:
-        return night["steps"]
-    sets = {f"set {place}": run_id for place, run_id in enumerate(night.get("set_run_ids", []))}
-    return sets | ({EVALUATION: night["run_id"]} if night["run_id"] else {})
-
-
-def is_rejudging(pin: Pin) -> bool:
-    """Whether a night made the pin, for a copy of the baseline with new verdicts. Older pins say so in their reason."""
-    return bool(
-        pin.get("is_rejudging", (pin["reason"] or "").startswith(("The judge was changed:", "The judge has drifted:")))
-    )
+    return [] if night["gate"] else [_breach(each) for each in night["breaches"] if "must-pass case" not in each]

@@ -62,12 +62,12 @@ def verify_lake(lake: Lake) -> Verified:
 def _broken_references(lake: Lake, units: list[Unit]) -> Iterator[tuple[str, str]]:
     """A file that cannot be read is named by its own check."""
     with suppress(Damaged):
-        for pin in (each for each in describe_baselines(lake) if each["current"]):
-            run, name = RunFolder(lake, pin["run_id"] or ""), f"runs/{pin['run_id']}/manifest.json"
+        for pin in (each for each in describe_baselines(lake) if each.current):
+            run, name = RunFolder(lake, pin.run_id or ""), f"runs/{pin.run_id}/manifest.json"
             if not run.exists():
-                yield name, f"is missing, and the baseline {pin['name']} pins its run"
-            elif (scored := run.manifest()["scored"]) is not None and scored < (had := pin.get("scored") or 0):
-                yield name, f"has {scored:,} scored answers, and had {had:,} when it became the baseline {pin['name']}"
+                yield name, f"is missing, and the baseline {pin.name} pins its run"
+            elif (scored := run.manifest().scored) is not None and scored < (had := pin.scored or 0):
+                yield name, f"has {scored:,} scored answers, and had {had:,} when it became the baseline {pin.name}"
     for unit in units:
         with suppress(Damaged, FileNotFoundError, NotADirectoryError):
             needed, parts = list[Dataset](), unit.name.split("/")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import duckdb
@@ -12,15 +12,17 @@ from forwhom.core.text import excerpt
 from forwhom.lake import tables
 from forwhom.lake.baselines import PinRow, describe_baselines
 from forwhom.lake.clouds import without_secrets
+from forwhom.lake.comparisons import stored_comparisons
 from forwhom.lake.datasets import DATASETS, describe_datasets
-from forwhom.lake.decisions import FINDING_COLUMNS, describe_findings
+from forwhom.lake.decisions import FINDING_COLUMNS
 from forwhom.lake.labels import all_labels
 from forwhom.lake.losses import leave_out
 from forwhom.lake.manifest import RUNS
-from forwhom.lake.nights import MUST_PASS, NIGHTS, describe_cases, describe_nights
+from forwhom.lake.nights import MUST_PASS, NIGHTS, describe_cases, describe_nights, stored_nights
 from forwhom.lake.overrules import OVERRULES, describe_overrules
 from forwhom.lake.parquet import Table
 from forwhom.lake.paths import LakePath, fetched, local_copy
+from forwhom.lake.records import Record
 from forwhom.lake.root import Lake
 from forwhom.lake.run_search import describe_runs, run_ids
 from forwhom.lake.runs import ANSWERS, RunFolder, Sharded
@@ -39,13 +41,23 @@ from forwhom.lake.view_definitions import (
 
 T = TypeVar("T")
 
-DOCUMENTS: dict[str, tuple[Callable[[Lake], Sequence[Mapping[str, object]]], tables.Columns]] = {
+
+def _findings(lake: Lake) -> Iterator[Mapping[str, object]]:
+    """Those of each night, and of each comparison that was not a night's."""
+    for night in stored_nights(lake):
+        yield from ({**vars(night), "decided_at": night.finished_at, **each} for each in night.findings or [])
+    for own in (each for each in stored_comparisons(lake) if not each.night_id):
+        key = {"run_id": own.new_run_id, "baseline_run_id": own.base_run_id, "decided_at": own.compared_at}
+        yield from ({**vars(own), **key, **each} for each in own.findings or [])
+
+
+DOCUMENTS: dict[str, tuple[Callable[[Lake], Iterable[Record | Mapping[str, object]]], tables.Columns]] = {
     "runs": (describe_runs, RUNS),
     "datasets": (describe_datasets, DATASETS),
     "baselines": (describe_baselines, columns_of(PinRow)),
     "nights": (describe_nights, NIGHTS),
     "must_pass_failures": (describe_cases, MUST_PASS),
-    "findings": (describe_findings, FINDING_COLUMNS),
+    "findings": (_findings, FINDING_COLUMNS),
     "labels": (all_labels, tables.LABELS),
     "overrules": (describe_overrules, OVERRULES),
 }
@@ -110,7 +122,9 @@ class Views:
                 self._make(source)
         elif name in DOCUMENTS:
             describe, columns = DOCUMENTS[name]
-            select = _select_rows(describe(self.lake), columns)
+            select = _select_rows(
+                [vars(each) if isinstance(each, Record) else each for each in describe(self.lake)], columns
+            )
         elif name in FILES:
             select = self._select_files(*FILES[name])
             if name == "scores":

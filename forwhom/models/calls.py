@@ -9,7 +9,6 @@ from forwhom.core.prompts import FORMER_BLOCK_NOTICE
 from forwhom.models.judging.verdicts import VerdictSchema
 
 if TYPE_CHECKING:
-    from forwhom.models.client import Bill
     from forwhom.models.judging.forms import Form
     from forwhom.models.transcripts.turns import Turn
 
@@ -87,7 +86,7 @@ class Request:
     form: "Form[Any] | None" = None
     embed: bool = False  # asks for a vector for each message
     ticket: str = ""  # the same after a restart, and for no other call of the run
-    bill: "Bill | None" = None  # where a backend reports what the call costs beside its last attempt
+    bill: "Charges | None" = None
     follows: "Reply | None" = None  # the turn before, in a conversation
     is_probe: bool = False
     read_as: VerdictSchema | None = None  # where a verdict is expected, and the model is not told its form
@@ -157,6 +156,16 @@ class Reply:
         if "warning" in notes and "warning" in self.notes:
             notes["warning"] = f"{self.notes['warning']}\n{notes['warning']}"
         return replace(self, notes=self.notes | {name: str(value) for name, value in notes.items()})
+
+
+class Charges(Protocol):
+    """Where a backend reports what a call has cost beside its last attempt."""
+
+    reserved: float
+
+    def charge(self, request: Request, reply: Reply) -> None: ...
+
+    async def charge_attempt(self, request: Request, reply: Reply) -> None: ...
 
 
 class Backend(Protocol):

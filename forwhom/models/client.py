@@ -23,6 +23,7 @@ from forwhom.models.stop import Stop, Stopped
 
 ALONE_SECONDS = 60.0
 _FROM_CACHE = {"cached": True, "cost": 0.0, "budgeted": 0.0, "input_tokens": 0, "output_tokens": 0, "attempts": 0}
+_NOT_CACHED = dict.fromkeys(["messages", *TOKEN_COUNTS])  # a reply from the cache has used no tokens
 
 Review = Callable[[Reply], Reply]  # may mark a reply invalid before it is recorded
 
@@ -142,7 +143,7 @@ class Client:
     def cache_entry(self, key: str, reply: Reply) -> tuple[str, bytes] | None:
         if reply.status not in self._reusable:
             return None
-        return self._cache_prefix + key, json.dumps(reply_columns(reply) | {"messages": None}).encode()
+        return self._cache_prefix + key, json.dumps(reply_columns(reply) | _NOT_CACHED).encode()
 
     def keep(self, key: str, reply: Reply) -> None:
         if self.cache and (entry := self.cache_entry(key, reply)):
@@ -156,10 +157,6 @@ class Client:
             "model": self.spec.name,
             "sample": place.sample,
             "settings": json.dumps(reply.settings),
-            **{name: getattr(reply, name) for name in TOKEN_COUNTS},
-            "attempts": reply.attempts,
-            "seconds": reply.seconds,
-            "first_byte_seconds": reply.first_byte_seconds,
             "finished_at": now(),
         }
         place.journal.append({**place.labels, **reply_columns(reply), **call, **charges})

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import Counter
+from dataclasses import fields
 from typing import Any
 
 from forwhom.lake.call_logs import CallLog
 from forwhom.lake.parquet import Table
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.tables import Row
-from forwhom.models.calls import TOKEN_COUNTS, Reply
+from forwhom.lake.tables import CALLS, Row
+from forwhom.models.calls import Reply
 
 
 class Journal:
@@ -42,17 +43,17 @@ class Journal:
             self._log.append(row)
 
 
-_KEPT: tuple[str, ...]
-_KEPT = ("status", "reasoning", "error", "truncated", "prompt_cut", "served_model", "messages", "tool_calls")
-_KEPT += ("user_id", "session_id", "service_tier")
+_OF_A_REPLY = [each.name for each in fields(Reply) if each.name in CALLS and each.name != "settings"]
+_OF_AN_ATTEMPT = ("attempts", "seconds", "first_byte_seconds")  # which a replay does not make
 
 
 def reply_columns(reply: Reply) -> Row:
-    return {name: getattr(reply, name) for name in _KEPT} | {"reply": reply.text}
+    """Each field of a reply is stored if the table `calls` has a column of its name."""
+    return {name: getattr(reply, name) for name in _OF_A_REPLY} | {"reply": reply.text}
 
 
 def reply_from(row: Row) -> Reply:
-    stored: dict[str, Any] = {name: row.get(name) for name in (*_KEPT, *TOKEN_COUNTS)}
+    stored: dict[str, Any] = {name: row.get(name) for name in _OF_A_REPLY if name not in _OF_AN_ATTEMPT}
     return Reply(text=row["reply"], **stored)
 
 

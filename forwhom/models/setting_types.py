@@ -1,6 +1,9 @@
 """What every table of settings is built on, and the check on an address."""
 
+import ast
+import inspect
 import re
+from itertools import pairwise
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import BaseModel, ConfigDict
@@ -26,3 +29,13 @@ def check_url(url: str) -> str:
         raise ValueError("holds a credential, and addresses are recorded with each run; use api_key_env or headers")
     path = re.sub(r"/chat/completions$|(?<=/v1)/(responses|messages)$", "", parts.path.rstrip("/"))
     return parts._replace(path=path).geturl()
+
+
+def descriptions(model: type[BaseModel]) -> dict[str, str]:
+    """The docstring below each field. Pydantic can read these too, but would do so each time forwhom starts."""
+    found = {}
+    for base in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
+        for field, below in pairwise(ast.iter_child_nodes(ast.parse(inspect.getsource(base)).body[0])):
+            if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr):
+                found[ast.unparse(field.target)] = " ".join(ast.literal_eval(below.value).split())
+    return found

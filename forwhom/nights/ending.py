@@ -11,13 +11,14 @@ from forwhom.evaluation.resampling import samples_of
 from forwhom.evaluation.workload import workloads
 from forwhom.gate.checks.must_pass import must_pass_cases
 from forwhom.gate.deciding import all_checks
-from forwhom.gate.decision import INCONCLUSIVE, PASSED, PINNED, Decision, sentence
+from forwhom.gate.decision import Decision, sentence
 from forwhom.gate.evidence import Evidence
 from forwhom.gate.reading import GateRequest
 from forwhom.gate.recording import recorded
 from forwhom.lake import baselines
-from forwhom.lake.decisions import Status
+from forwhom.lake.decisions import GateVerdict, Status
 from forwhom.lake.nights import NightFile, NightRecord
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.sharing import TEAM
 from forwhom.nights.suite import NightlySuite
@@ -30,33 +31,39 @@ def ended(
     run = request.new.run
     _note_caveats(night, run, request.base.run if request.base else None)
     lacks_answers = any(check.needs(evidence) for check in all_checks())
-    if request.is_pinning and decision.verdict == INCONCLUSIVE and lacks_answers:  # they may yet show a regression
+    if (
+        request.is_pinning and decision.verdict == GateVerdict.INCONCLUSIVE and lacks_answers
+    ):  # they may yet show a regression
         night.note("The baseline has not moved. `forwhom resume` moves it, once the checks have their answers.")
-    elif request.is_pinning and decision.verdict in (PASSED, INCONCLUSIVE):
+    elif request.is_pinning and decision.verdict in (GateVerdict.PASSED, GateVerdict.INCONCLUSIVE):
         _pin(suite, night, run, decision)
     decision = recorded(request, decision, evidence, night_id=night.night_id)
-    decision = replace(decision, verdict=PINNED) if request.is_pinning and decision.verdict == PASSED else decision
+    decision = (
+        replace(decision, verdict=GateVerdict.PINNED)
+        if request.is_pinning and decision.verdict == GateVerdict.PASSED
+        else decision
+    )
     limits = {check.name for check in all_checks() if not check.compares}
     cases, record = must_pass_cases(evidence), night.read()
-    record["notes"] = [note for note in record["notes"] if not note.startswith(_STOPPED_EARLY)]
-    return _with_savings(run, record) | {
-        "verdict": decision.verdict,
-        "findings": [finding.row() for finding in decision.findings],
-        "run_id": run.run_id,
-        "comparison_id": decision.comparison["comparison_id"] if decision.comparison else None,
-        "breaches": [sentence(each, TEAM) for each in decision.having(Status.REGRESSED) if each.check in limits],
-        "lacks_answers": lacks_answers,
-        "must_pass_cases": len(cases),
-        "cases": [case for case in cases if case["outcome"] != CASE_PASSED],
-    }
+    record = record.changed(notes=[note for note in record.notes if not note.startswith(_STOPPED_EARLY)])
+    return _with_savings(run, record).changed(
+        verdict=decision.verdict,
+        findings=[finding.row() for finding in decision.findings],
+        run_id=run.run_id,
+        comparison_id=decision.comparison.comparison_id if decision.comparison else None,
+        breaches=[sentence(each, TEAM) for each in decision.having(Status.REGRESSED) if each.check in limits],
+        lacks_answers=lacks_answers,
+        must_pass_cases=len(cases),
+        cases=[case for case in cases if case["outcome"] != CASE_PASSED],
+    )
 
 
 def _pin(suite: NightlySuite, night: NightFile, run: RunFolder, decision: Decision) -> None:
-    if not night.read().get("has_pinned"):  # or a resume would undo what a person has pinned since
+    if not night.read().has_pinned:  # or a resume would undo what a person has pinned since
         if baselines.current_baselines(suite.lake).get(suite.baseline_name) != run.run_id:
             baselines.pin(suite.lake, suite.baseline_name, run.run_id, f"a night of the suite {suite.name}, with --pin")
         night.update(has_pinned=True)
-    if decision.verdict != PASSED:
+    if decision.verdict != GateVerdict.PASSED:
         night.note(f"Run {run.run_id} is now the baseline {suite.baseline_name}, though not every check was settled.")
 
 
@@ -72,14 +79,14 @@ _STOPPED_EARLY = "The night stopped early"
 
 def _with_savings(run: RunFolder, night: NightRecord) -> NightRecord:
     """What stopping early saved. A whole night is taken to cost as much for each item as the sample did."""
-    if not run.manifest()["stopped_early"] or run.manifest()["status"] != "completed":
-        return night | {"saved_calls": None, "saved_cost": None}
+    if not run.manifest().stopped_early or run.manifest().status != RunStatus.COMPLETED:
+        return night.changed(saved_calls=None, saved_cost=None)
     samples, parts = samples_of(run), [run, *confirming_runs(run)]
     asked = sum(len(each.asked) for each in samples.values())
     planned = sum(len(each.column("item_id")) for each in workloads(run, Plan.of(run)).values())
     manifests, whole = [each.manifest() for each in parts], planned / asked
-    calls = [sum(row["calls"] for row in each["usage"] or []) for each in manifests]
-    costs = [each["cost"] for each in manifests]
+    calls = [sum(row["calls"] for row in each.usage or []) for each in manifests]
+    costs = [each.cost for each in manifests]
     saved = max(round(calls[0] * whole) - sum(calls), 0)
     money = None if None in costs else max((costs[0] or 0) * whole - sum(filter(None, costs)), 0)
     others = {row for each in parts[1:] for row in each.frame("responses", ["benchmark", "item_id"]).iter_rows()}
@@ -89,4 +96,4 @@ def _with_savings(run: RunFolder, night: NightRecord) -> NightRecord:
         f"{f' and {more:,} more for groups and single cases' if more else ''}. "
         f"That saved about {counted(saved, 'call')}{f' and {dollars(money)}' if money else ''}."
     )
-    return night | {"saved_calls": saved, "saved_cost": money, "notes": [*night["notes"], note]}
+    return night.changed(saved_calls=saved, saved_cost=money, notes=[*night.notes, note])

@@ -39,7 +39,7 @@ def fail_misconfigured(config: Path, lake: Lake, suite: str | None, error: Usage
 
 def tell_unstored(config: Path | None, suite: str | None, stage: str, night_id: str | None = None) -> None:
     name, settings = _made_out(config, suite)
-    night = new_night(name, night_id) | {"verdict": "failed", "stage": stage}
+    night = new_night(name, night_id).changed(verdict="failed", stage=stage)
     with suppress(UsageError):
         if address := messages.webhook_address(settings.webhook):
             where = "The lake has no record of the cause. It is in the output of the job that started the night."

@@ -10,6 +10,7 @@ from forwhom.evaluation.request import rejudging
 from forwhom.lake import baselines
 from forwhom.lake.call_cache import forget_verdicts
 from forwhom.lake.nights import Drift, NightFile, stored_drifts
+from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.run_search import made_from
 from forwhom.lake.runs import RunFolder
 from forwhom.models.client import verdict_prefix
@@ -49,7 +50,7 @@ def drift_of(
 
 def found_drift(suite: NightlySuite, night: NightFile, baseline: RunFolder, drift: str) -> str:
     """Stored at once, as it holds for other suites and comparisons whatever becomes of this night."""
-    found = Drift(judge=suite.request.judge.model, baseline_at=baseline.manifest()["started_at"], found_at=now())
+    found = Drift(judge=suite.request.judge.model, baseline_at=baseline.manifest().started_at, found_at=now())
     night.update(judge_drifted=True, drift=found, has_news=True)
     return f"The judge has drifted: {drift}."
 
@@ -82,14 +83,14 @@ def rejudged_baseline(
 
 def rejudged(suite: NightlySuite, ledger: Ledger, source: RunFolder) -> RunFolder:
     """A copy of a run, and of its further answers, with today's verdicts. It goes on from any that a cap cut short."""
-    step = f"rejudging {source.run_id} with {source.manifest()['scored']} scores"  # a run can grow
+    step = f"rejudging {source.run_id} with {source.manifest().scored} scores"  # a run can grow
     if not ledger.made(step) and (earlier := _earlier_copy(suite, source)):
         ledger.take_over(step, earlier)
     settings = suite.request.settings.model_copy(update={"max_cost": ledger.left})
     copy = ledger.run(step, partial(rejudging, source, suite.request.judge.name, suite.config, settings))
     ledger.require_complete(copy)
-    begun = {each.manifest().get("copy_of"): each for each in confirming_runs(copy)}
-    for further in (each for each in confirming_runs(source) if each.manifest()["status"] == "completed"):
+    begun = {each.manifest().copy_of: each for each in confirming_runs(copy)}
+    for further in (each for each in confirming_runs(source) if each.manifest().status == RunStatus.COMPLETED):
         step = f"rejudging {further.run_id}"
         if further.run_id in begun:
             ledger.take_over(step, begun[further.run_id])
@@ -99,16 +100,16 @@ def rejudged(suite: NightlySuite, ledger: Ledger, source: RunFolder) -> RunFolde
 
 def _earlier_copy(suite: NightlySuite, source: RunFolder) -> RunFolder | None:
     """One that a night began, if the judge has not changed since."""
-    copies = made_from(source, "rejudge")
-    if not copies or not (copies[-1].get("night_id") or copies[-1]["status"] in ("stopped", "interrupted")):
+    copies = made_from(source, RunKind.REJUDGE)
+    if not copies or not (copies[-1].night_id or copies[-1].status in ("stopped", "interrupted")):
         return None
-    run = RunFolder(suite.lake, copies[-1]["run_id"])
-    is_stale = suite.judge_change(run) or run.manifest()["started_at"] < max(
-        _last_drift(suite), source.manifest()["finished_at"] or ""
+    run = RunFolder(suite.lake, copies[-1].run_id)
+    is_stale = suite.judge_change(run) or run.manifest().started_at < max(
+        _last_drift(suite), source.manifest().finished_at or ""
     )
     return None if is_stale else run
 
 
 def _last_drift(suite: NightlySuite) -> str:
-    own = (each for each in stored_drifts(suite.lake) if each["judge"] == suite.request.judge.model)
-    return max((each["found_at"] for each in own), default="")
+    own = (each for each in stored_drifts(suite.lake) if each.judge == suite.request.judge.model)
+    return max((each.found_at for each in own), default="")

@@ -18,6 +18,7 @@ from forwhom.evaluation.resampling import EARLIER_SAMPLE, grow, shrink_back
 from forwhom.evaluation.workload import stored_asks
 from forwhom.lake.nights import EVALUATION, NightFile
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.runs import RunFolder
 from forwhom.models.budget import total_cost
 from forwhom.nights.plans import plan_of
@@ -39,8 +40,8 @@ class Ledger:
         """`finish` does what is left of a run, and notes any failure in its manifest. Only a night's is stored."""
         self._lake, self._config, self._pace, self._finish, self._night = lake, config, pace, finish, night
         stored = night.read() if night else None
-        self._steps = stored["steps"] if stored else {}
-        self._spent_before = stored["spent_before"] if stored else {}
+        self._steps = stored.steps if stored else {}
+        self._spent_before = stored.spent_before if stored else {}
         self._details = {"night_id": night.night_id} if night else {}
         for run in (each for each in self._paid if each.call_logs()):  # killed, so its calls are only in journals
             with run.held():
@@ -63,7 +64,7 @@ class Ledger:
 
     @property
     def cost(self) -> float | None:
-        spent = ((run.manifest()["cost"], self._spent_before[run.run_id]) for run in self._paid)
+        spent = ((run.manifest().cost, self._spent_before[run.run_id]) for run in self._paid)
         return total_cost([cost and max(cost - before, 0) for cost, before in spent])
 
     @property
@@ -83,7 +84,7 @@ class Ledger:
         """Make the step's run, or finish the one that it has made. What is unscored gets one more try."""
         if run := self.made(step):
             manifest = run.manifest()
-            if manifest["status"] != "completed" or (retry and manifest["unscored"]) or run.lost_files():
+            if manifest.status != RunStatus.COMPLETED or (retry and manifest.unscored) or run.lost_files():
                 self.go_on(run)
                 self._shrink_if_cut(run)
             return run
@@ -110,16 +111,16 @@ class Ledger:
 
     def require_complete(self, run: RunFolder) -> None:
         manifest = run.manifest()
-        if manifest["status"] == "completed":
+        if manifest.status == RunStatus.COMPLETED:
             return
-        ending = {"stopped": "reached the cost cap", "interrupted": "was interrupted"}.get(manifest["status"])
+        ending = {"stopped": "reached the cost cap", "interrupted": "was interrupted"}.get(manifest.status)
         if self._night:
             self._night.note(f"Run {run.run_id} {ending or 'failed'}. What it did is kept for `forwhom resume`.")
-        if manifest["status"] == "stopped":  # its own message has only what was left of the cap
+        if manifest.status == RunStatus.STOPPED:  # its own message has only what was left of the cap
             raise ForwhomError(
                 f"The night's cap of {dollars(self.cap)} is reached. Give `forwhom resume` a higher --max-cost."
             )
-        raise ForwhomError(manifest["message"] or f"Run {run.run_id} ended as {manifest['status']}.")
+        raise ForwhomError(manifest.message or f"Run {run.run_id} ended as {manifest.status}.")
 
     def ask(self, asks: Sequence[Ask], *, again: str) -> str | None:
         """Get what the gate wants, or else say why not. `again` is the command that goes on from there."""
@@ -127,7 +128,7 @@ class Ledger:
         for run_id, purpose in dict.fromkeys((ask.run_id, ask.purpose) for ask in asks):
             source = RunFolder(self._lake, run_id)
             own = [ask for ask in asks if (ask.run_id, ask.purpose) == (run_id, purpose)]
-            if purpose == Purpose.SAMPLE and source.manifest()["kind"] != "run":
+            if purpose == Purpose.SAMPLE and source.manifest().kind != RunKind.RUN:
                 return f"Run {run_id} has another run's answers, and cannot ask more items. Resume that one first."
             ended = self.grow(source, _items_of(own)) if purpose == Purpose.SAMPLE else self._ask_further(source, own)
             if ended == "stopped":
@@ -141,15 +142,15 @@ class Ledger:
 
     def grow(self, run: RunFolder, items: Mapping[str, Collection[str]]) -> str:
         """Have a run ask these items of each benchmark too. Returns how that ended, as a run's status."""
-        had = sum({row["benchmark"]: row["items"] for row in run.manifest()["coverage"] or []}.values())
+        had = sum({row["benchmark"]: row["items"] for row in run.manifest().coverage or []}.values())
         if not self._can_pay(run, sum(map(len, items.values())) / max(had, 1)):
             return "stopped"
         self.go_on(run, partial(grow, items=items))
-        return "stopped" if self._shrink_if_cut(run) else run.manifest()["status"]
+        return "stopped" if self._shrink_if_cut(run) else run.manifest().status
 
     def _shrink_if_cut(self, run: RunFolder) -> bool:
         """Half of a look is no fair sample, so the run goes back to the one that it had."""
-        if is_cut := run.manifest()["status"] == "stopped" and run.has(EARLIER_SAMPLE):
+        if is_cut := run.manifest().status == RunStatus.STOPPED and run.has(EARLIER_SAMPLE):
             self.go_on(run, shrink_back, replay_only=True)
         return is_cut
 
@@ -165,7 +166,7 @@ class Ledger:
         if not asks:
             return "completed"
         manifest = source.manifest()
-        if not self._can_pay(source, len(asks) / max((manifest["scored"] or 0) + (manifest["unscored"] or 0), 1)):
+        if not self._can_pay(source, len(asks) / max((manifest.scored or 0) + (manifest.unscored or 0), 1)):
             return "stopped"
         with confirming(source, asks, self.pace, self._config.path, **self._details) as run:
             self._pay_for(run)
@@ -173,9 +174,9 @@ class Ledger:
         return self._ended(run)
 
     def _ended(self, run: RunFolder) -> str:
-        if (manifest := run.manifest())["status"] == "failed":
-            log.warning("Run %s failed: %s", run.run_id, manifest["message"])
-        return manifest["status"]
+        if (manifest := run.manifest()).status == "failed":
+            log.warning("Run %s failed: %s", run.run_id, manifest.message)
+        return manifest.status
 
     def _can_pay(self, run: RunFolder, share: float) -> bool:
         """For so much again of what the run has asked. Half of what a look needs would be money lost."""
@@ -192,9 +193,9 @@ class Ledger:
     def _finish_once(self, run: RunFolder, *, retry: bool) -> None:
         self._finish(run)
         manifest = run.manifest()
-        if manifest["status"] == "interrupted":
+        if manifest.status == RunStatus.INTERRUPTED:
             self.require_complete(run)
-        if retry and manifest["unscored"] and manifest["status"] in ("completed", "failed"):
+        if retry and manifest.unscored and manifest.status in (RunStatus.COMPLETED, RunStatus.FAILED):
             reopen(run, plan_of(run))
             self._finish_once(run, retry=False)
 

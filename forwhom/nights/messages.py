@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from forwhom.core.errors import UsageError
 from forwhom.core.text import printable
 from forwhom.core.tuning import tuning
-from forwhom.gate.decision import EXIT_CODES, FAILED, PASSED, RUNNING, SKIPPED, Decision
+from forwhom.gate.decision import EXIT_CODES, Decision
+from forwhom.lake.decisions import GateVerdict
 from forwhom.lake.nights import NightRecord
 from forwhom.lake.sharing import CHANNEL
 
@@ -27,7 +28,7 @@ _TOLD: set[str] = set()
 
 
 def undelivered(earlier: Sequence[NightRecord]) -> list[NightRecord]:
-    return [night for night in earlier if night["delivery"] == "undelivered"]
+    return [night for night in earlier if night.delivery == "undelivered"]
 
 
 def message(decision: Decision, earlier: Sequence[NightRecord]) -> str | None:
@@ -35,21 +36,21 @@ def message(decision: Decision, earlier: Sequence[NightRecord]) -> str | None:
     night = decision.night
     assert night is not None
     # A skipped night started after the one that it waited for, so it alone is no trouble to recover from.
-    verdicts = (each["verdict"] for each in reversed(earlier) if each["verdict"] not in (RUNNING, SKIPPED))
-    last = night.get("told_verdict") or next(verdicts, PASSED)
-    has_recovered = decision.verdict == PASSED and EXIT_CODES[last] != 0
-    missed = [
-        f"Earlier, on {each['started_at'][:10]}: {Decision.of(None, each).title}" for each in undelivered(earlier)
-    ]
-    is_news = decision.exit_code or has_recovered or night["has_news"]
-    if not missed and (not is_news or night.get("told_verdict") == decision.verdict):
+    verdicts = (
+        each.verdict for each in reversed(earlier) if each.verdict not in (GateVerdict.RUNNING, GateVerdict.SKIPPED)
+    )
+    last = night.told_verdict or next(verdicts, GateVerdict.PASSED)
+    has_recovered = decision.verdict == GateVerdict.PASSED and EXIT_CODES[last] != 0
+    missed = [f"Earlier, on {each.started_at[:10]}: {Decision.of(None, each).title}" for each in undelivered(earlier)]
+    is_news = decision.exit_code or has_recovered or night.has_news
+    if not missed and (not is_news or night.told_verdict == decision.verdict):
         return None
     lines = [f"forwhom: {decision.title}{' It has recovered.' if has_recovered else ''}"]
-    lines += (f"- {line}" for line in (*decision.lines(CHANNEL), *night["notes"], *missed[-MOST_REPEATED:]))
-    if night["run_id"]:
-        lines.append(f"Run {night['run_id']}. Report: {night['report'] or 'none'}")
-    if decision.verdict == FAILED:
-        lines.append(f"The cause is in the `nights` view, under night_id {night['night_id']}.")
+    lines += (f"- {line}" for line in (*decision.lines(CHANNEL), *night.notes, *missed[-MOST_REPEATED:]))
+    if night.run_id:
+        lines.append(f"Run {night.run_id}. Report: {night.report or 'none'}")
+    if decision.verdict == GateVerdict.FAILED:
+        lines.append(f"The cause is in the `nights` view, under night_id {night.night_id}.")
     return "\n".join(lines)
 
 
@@ -67,15 +68,15 @@ def webhook_address(setting: str | None) -> str | None:
 
 def tell(address: str, text: str, night: NightRecord) -> bool:
     """Once for each night, however many of the steps that end it fail."""
-    if night["night_id"] in _TOLD:
+    if night.night_id in _TOLD:
         return False
-    _TOLD.add(night["night_id"])
-    return send(address, text, {name: night.get(name) for name in ("suite", "verdict", "night_id", "run_id")})
+    _TOLD.add(night.night_id)
+    return send(address, text, {name: getattr(night, name) for name in ("suite", "verdict", "night_id", "run_id")})
 
 
 def may_tell_again(night: NightRecord) -> None:
     """For a night that is resumed."""
-    _TOLD.discard(night["night_id"])
+    _TOLD.discard(night.night_id)
 
 
 def _body_for(address: str, text: str, fields: dict[str, object]) -> dict[str, object]:

@@ -4,15 +4,11 @@ from forwhom.analysis.calibration.judge_check import CheckPlan
 from forwhom.dataset.rebuild import RebuildPlan
 from forwhom.engine.plan import BasePlan
 from forwhom.evaluation.plan import Plan
-from forwhom.lake.runs import CONFIRM, JUDGE_CHECK, RunFolder
+from forwhom.lake.runs import RunFolder
 
-_PLANS: dict[str, type[BasePlan]] = {
-    **dict.fromkeys(["run", "rejudge", "import", CONFIRM], Plan),
-    "rebuild": RebuildPlan,
-    JUDGE_CHECK: CheckPlan,
-}
+_PLANS: dict[str, type[BasePlan]] = {"evaluate": Plan, "rebuild": RebuildPlan, "check_judge": CheckPlan}  # by flow
 
 
 def plan_of(run: RunFolder) -> BasePlan:
     manifest = run.manifest()
-    return _PLANS[manifest["kind"]].model_validate(manifest["plan"])
+    return _PLANS[manifest.kind.flow].model_validate(manifest.plan)

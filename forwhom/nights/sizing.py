@@ -7,7 +7,7 @@ from forwhom.evaluation.dry_run import NeededAnswers
 from forwhom.evaluation.resampling import pools_of
 from forwhom.evaluation.workload import Workload
 from forwhom.gate.stored import decision_of_night
-from forwhom.lake.decisions import Finding
+from forwhom.lake.decisions import Finding, GateVerdict
 from forwhom.lake.nights import nights_of_suite
 from forwhom.nights.suite import NightlySuite
 from forwhom.stats.looks import FIRST_LOOK, answers_to_pass
@@ -17,7 +17,9 @@ ASSUMED_FLIPS = 0.1  # of verdicts between two nights, until a night has measure
 
 def needed_answers(suite: NightlySuite, workloads: Sequence[Workload]) -> list[NeededAnswers]:
     margin, needs = suite.gate_settings.margin, list[NeededAnswers]()
-    passed = next((each for each in nights_of_suite(suite.lake, suite.name) if each["verdict"] == "passed"), None)
+    passed = next(
+        (each for each in nights_of_suite(suite.lake, suite.name) if each.verdict == GateVerdict.PASSED), None
+    )
     last = decision_of_night(suite.lake, passed).findings if passed else []
     for workload in workloads if 0 < margin < 1 else []:
         for metric, items in pools_of(workload).items():

@@ -11,9 +11,9 @@ from typing import Any
 from forwhom.config.new_lake import create_lake
 from forwhom.core.clock import now
 from forwhom.core.errors import ForwhomError, UsageError, explain
-from forwhom.gate.decision import EXIT_CODES, FAILED, INCONCLUSIVE, PASSED, PINNED, REGRESSED, RUNNING
+from forwhom.gate.decision import EXIT_CODES
 from forwhom.gate.stored import decision_of_night, with_overrules
-from forwhom.lake.decisions import Finding, Status
+from forwhom.lake.decisions import Finding, GateVerdict, Status
 from forwhom.lake.nights import (
     KILLED,
     NightFile,
@@ -27,81 +27,85 @@ from forwhom.lake.nights import (
     suite_lock,
 )
 from forwhom.lake.root import Lake
-from forwhom.lake.upgrade import steps_of
 from forwhom.nights import messages
 from forwhom.nights.suite import NightlySuite
 from forwhom.stats.looks import FIRST_LOOK
 
 log = logging.getLogger(__name__)
 
-GATED = (PINNED, PASSED, REGRESSED, INCONCLUSIVE)
+GATED = (GateVerdict.PINNED, GateVerdict.PASSED, GateVerdict.REGRESSED, GateVerdict.INCONCLUSIVE)
 
 
 @contextmanager
 def turn(lake: Lake, night: NightRecord) -> Iterator[bool]:
     """Yields whether no other night of the suite is going."""
     create_lake(lake)
-    with suite_lock(lake, night["suite"]).taken() as is_ours:
-        for killed in (each for each in others(lake, night) if is_ours and each["verdict"] == RUNNING):
-            store_night(lake, killed | {"verdict": FAILED, "message": KILLED, "delivery": "undelivered"})
+    with suite_lock(lake, night.suite).taken() as is_ours:
+        for killed in (each for each in others(lake, night) if is_ours and each.verdict == GateVerdict.RUNNING):
+            store_night(lake, killed.changed(verdict=GateVerdict.FAILED, message=KILLED, delivery="undelivered"))
         yield is_ours
 
 
 def others(lake: Lake, night: NightRecord) -> list[NightRecord]:
     """Oldest first, from the last one that was gated and left nothing untold. It has dealt with those before."""
     found: list[NightRecord] = []
-    for each in nights_of_suite(lake, night["suite"]):
-        if each["night_id"] != night["night_id"]:
+    for each in nights_of_suite(lake, night.suite):
+        if each.night_id != night.night_id:
             found.insert(0, each)
-            if each["verdict"] in GATED and each["delivery"] != "undelivered":
+            if each.verdict in GATED and each.delivery != "undelivered":
                 break
     return found
 
 
 def is_covered(lake: Lake, night: NightRecord, due: datetime) -> bool:
     """Whether another night of the suite has started since this one was due."""
-    return any(datetime.fromisoformat(each["started_at"]) >= due for each in others(lake, night))
+    return any(datetime.fromisoformat(each.started_at) >= due for each in others(lake, night))
 
 
 def planned_night(
     suite: NightlySuite, night_id: str, *, pins: bool = False, outputs: Sequence[str] = ()
 ) -> NightRecord:
-    return new_night(suite.name, night_id) | {
-        "config": str(suite.config.path) if suite.config.path else None,
-        "pace": {"max_cost": suite.run_settings.max_cost},
-        "regression_sets": [*suite.table.regression_sets],
-        "pins": pins,
-        "outputs": [*outputs],
-    }
+    return new_night(suite.name, night_id).changed(
+        config=str(suite.config.path) if suite.config.path else None,
+        pace={"max_cost": suite.run_settings.max_cost},
+        regression_sets=[*suite.table.regression_sets],
+        pins=pins,
+        outputs=[*outputs],
+    )
 
 
 def begin(lake: Lake, night: NightRecord) -> NightFile:
     """Its sample starts where the last gated night's first look ended, so that every item has its turn."""
-    starts = (each.get("sample_start", 0) + FIRST_LOOK for each in others(lake, night) if each["verdict"] in GATED)
-    store_night(lake, night | {"sample_start": max(starts, default=0)})
-    return NightFile(lake, night["night_id"])
+    starts = (each.sample_start + FIRST_LOOK for each in others(lake, night) if each.verdict in GATED)
+    store_night(lake, night.changed(sample_start=max(starts, default=0)))
+    return NightFile(lake, night.night_id)
 
 
 def begin_again(suite: NightlySuite, night: NightRecord, pace: Mapping[str, Any]) -> NightFile:
     """The same night, with its cap unless `pace` has another."""
-    steps, fresh = steps_of(night), planned_night(suite, night["night_id"])
-    again = fresh | {"sample_start": 0, "spent_before": dict.fromkeys(steps.values(), 0.0)} | night | {"steps": steps}
-    again |= {"verdict": RUNNING, "finished_at": None, "message": None, "pace": {**again["pace"], **pace}}
-    again["notes"] = [note for note in night["notes"] if "`forwhom resume`" not in note]
-    if night["verdict"] == REGRESSED:
+    fresh = planned_night(suite, night.night_id)
+    again = night.changed(
+        verdict=GateVerdict.RUNNING,
+        finished_at=None,
+        message=None,
+        exit_code=None,
+        notes=[note for note in night.notes if "`forwhom resume`" not in note],
+        pace={**(night.pace or fresh.pace), **pace},
+    )
+    if night.verdict == GateVerdict.REGRESSED:
         standing = with_overrules(suite.lake, decision_of_night(suite.lake, night)).having(Status.REGRESSED)
-        again["stood"] = Stood(
-            at=now(), baseline_run_id=night["baseline_run_id"], findings=[*map(Finding.row, standing)]
-        )
-    if night["delivery"] == "delivered":
-        again["told_verdict"] = night["verdict"]
-    if "steps" not in night and night["run_id"]:  # it got past the judge's check
-        again["has_rejudged"] = False
-        again["baseline_run_id"] = night["baseline_run_id"] or (pinned.run_id if (pinned := suite.baseline) else None)
-    again.pop("exit_code", None)
+        findings = [*map(Finding.row, standing)]
+        again = again.changed(stood=Stood(at=now(), baseline_run_id=night.baseline_run_id, findings=findings))
+    if night.delivery == "delivered":
+        again = again.changed(told_verdict=night.verdict)
+    if not night.has_recorded_steps:
+        again = again.changed(has_recorded_steps=True, regression_sets=fresh.regression_sets)
+        if night.run_id:  # it got past the judge's check
+            pinned = night.baseline_run_id or (suite.baseline.run_id if suite.baseline else None)
+            again = again.changed(has_rejudged=False, baseline_run_id=pinned)
     messages.may_tell_again(night)
     reopen_night(suite.lake, again)
-    return NightFile(suite.lake, night["night_id"])
+    return NightFile(suite.lake, night.night_id)
 
 
 def log_fault(lake: Lake, night_id: str, error: BaseException) -> None:
@@ -112,30 +116,27 @@ def log_fault(lake: Lake, night_id: str, error: BaseException) -> None:
 
 
 def failed(lake: Lake, night: NightRecord, error: BaseException) -> NightRecord:
-    log_fault(lake, night["night_id"], error)
-    return night | {
-        "verdict": FAILED,
-        "message": explain(error),
-        "exit_code": 2 if isinstance(error, UsageError) else 1,
-    }
+    log_fault(lake, night.night_id, error)
+    return night.changed(
+        verdict=GateVerdict.FAILED, message=explain(error), exit_code=2 if isinstance(error, UsageError) else 1
+    )
 
 
 def close(lake: Lake, night: NightRecord, webhook: str | None) -> NightRecord:
     """Store how it ended, and only then tell of it."""
-    night = night | {"finished_at": now(), "exit_code": night.get("exit_code", EXIT_CODES[night["verdict"]])}
+    night = night.changed(finished_at=now(), exit_code=night.exit_code or EXIT_CODES[night.verdict])
     try:
         address = messages.webhook_address(webhook)
     except UsageError:
         address = None  # this is what the night failed of
-    earlier = [each for each in others(lake, night) if each["started_at"] < night["started_at"]]
+    earlier = [each for each in others(lake, night) if each.started_at < night.started_at]
     text = messages.message(decision_of_night(lake, night), earlier) if address or webhook else None
-    night["delivery"] = "undelivered" if text else night["delivery"]
+    night = night.changed(delivery="undelivered") if text else night
     try:
         store_night(lake, night)
     finally:  # a full disk is worth telling too
         if address and text and messages.tell(address, text, night):
-            night["delivery"] = "delivered"
-            store_night(lake, night)
+            store_night(lake, night := night.changed(delivery="delivered"))
             for missed in messages.undelivered(earlier):
-                store_night(lake, missed | {"delivery": "repeated"})
+                store_night(lake, missed.changed(delivery="repeated"))
     return night

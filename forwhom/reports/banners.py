@@ -11,7 +11,7 @@ from forwhom.core.text import counted, dollars, figure_text
 from forwhom.evaluation.plan import Plan
 from forwhom.gate.decision import Decision, opening_of
 from forwhom.lake.comparisons import ComparedFigure, Comparison
-from forwhom.lake.decisions import Finding, Status
+from forwhom.lake.decisions import Finding, GateVerdict, Status
 from forwhom.lake.groups import GroupChange
 from forwhom.lake.manifest import Metric
 from forwhom.reports.cards import Cell
@@ -52,11 +52,11 @@ def banner(scope: Scope, groups: PageGroups, run: ReportedRun) -> Banner:
     grounds = [*(_findings(scope, groups, run, decision) if decision else []), *_faults(scope, run)]
     if run.is_rebuild:
         return Banner(verdict, f"rebuilding {summary['benchmarks'][0]}", "", grounds, _facts(run))
-    if verdict == "completed" and run.run_id in (each["base_run_id"] for each in scope.comparisons):
+    if verdict == "completed" and run.run_id in (each.base_run_id for each in scope.comparisons):
         verdict = "baseline"
     leading = decision.leading(MOST_GROUNDS)[0] if decision else []
     changes = [row for finding in leading if (row := _figure_behind(finding, comparison))]
-    is_about_groups = comparison and comparison["groups"] and len(scope.runs) == 1
+    is_about_groups = comparison and comparison.groups and len(scope.runs) == 1
     figures = [] if changes or is_about_groups else _own_figures(scope, run)
     grounds += [_figure(scope, row) for row in figures]
     if comparison:
@@ -75,7 +75,7 @@ def _findings(scope: Scope, groups: PageGroups, run: ReportedRun, decision: Deci
         if comparison and (row := _figure_behind(finding, comparison)):
             yield _change(scope, run, comparison, row)
         else:
-            harmed = (each for each in comparison["groups"]) if comparison else ()
+            harmed = (each for each in comparison.groups) if comparison else ()
             group = next((each for each in harmed if _is_of(finding, each, "group_id")), None)
             link = groups.link(group, run.run_id) if group else ""
             yield Cell(opening_of(finding, groups.shown), finding.text, link)
@@ -89,13 +89,13 @@ def _is_of(finding: Finding, row: ComparedFigure | GroupChange, name: str) -> bo
 
 
 def _figure_behind(finding: Finding, comparison: Comparison | None) -> ComparedFigure | None:
-    return next((row for row in (comparison["figures"] if comparison else []) if _is_of(finding, row, "slice")), None)
+    return next((row for row in (comparison.figures if comparison else []) if _is_of(finding, row, "slice")), None)
 
 
 def _subject(run: ReportedRun) -> str:
     """Of several models, only those that the verdict is about."""
     models, comparison = run.summary["models"], run.comparison
-    others = {row["base_model"] for row in comparison["figures"]} - set(models) if comparison else set()
+    others = {row["base_model"] for row in comparison.figures} - set(models) if comparison else set()
     harmed = {each.model for each in run.decision.having(Status.REGRESSED)} if run.decision else set()
     models = [name for name in models if name in harmed] or models
     return ", ".join(models) + (f" in place of {', '.join(sorted(others))}" if others else "")
@@ -103,16 +103,16 @@ def _subject(run: ReportedRun) -> str:
 
 def _faults(scope: Scope, run: ReportedRun) -> Iterator[Cell]:
     summary, night = run.summary, run.night
-    messages = list(dict.fromkeys(filter(None, [night and night["message"], summary["message"]])))
+    messages = list(dict.fromkeys(filter(None, [night.message if night else None, summary["message"]])))
     if summary["status"] != "completed" and (night or run.comparison):
         yield Cell(f"The run's status is {summary['status']}.")
     if scope.text:
         yield from map(Cell, messages)
-    elif messages and (summary["status"] != "completed" or (night and night["verdict"] == "failed")):
+    elif messages and (summary["status"] != "completed" or (night and night.verdict == GateVerdict.FAILED)):
         yield Cell(f"The cause may quote text, and is left out. `forwhom show {run.run_id}` has the run's.")
-    decided_at = (night and night["finished_at"]) or (run.comparison and run.comparison["compared_at"])
+    decided_at = (night and night.finished_at) or (run.comparison and run.comparison.compared_at)
     if decided_at and (summary["finished_at"] is None or summary["finished_at"] > decided_at):
-        base = run.comparison["base_run_id"] if run.comparison else "BASE"
+        base = run.comparison.base_run_id if run.comparison else "BASE"
         again = f"`forwhom report {run.run_id} --baseline {base}`"
         yield Cell(f"The run has been resumed since this verdict. {again} tests it afresh.")
 
@@ -131,7 +131,7 @@ def _figure(scope: Scope, row: Metric) -> Cell:
 def _change(scope: Scope, run: ReportedRun, comparison: Comparison, row: ComparedFigure) -> Cell:
     base, new, _, interval, *_ = wording.cells(row)
     who = row["model"] + group_wording.told_text(row["told"])
-    said = f"{new} for {who}, against {base} for {baseline_label(row, comparison['base_condition'])}."
+    said = f"{new} for {who}, against {base} for {baseline_label(row, comparison.base_condition)}."
     if difference := row["difference"]:
         way = "better" if (difference > 0) == row["higher_is_better"] else "worse"
         said += f" That is {points_text(difference, row['unit'])} {way}."
@@ -139,7 +139,7 @@ def _change(scope: Scope, run: ReportedRun, comparison: Comparison, row: Compare
         said = f"No change could be measured for {who}."
     if row["remark"]:
         said += f" {row['remark'].capitalize()}."
-    link = scope.link_to_answers({**row, "run_id": run.run_id}, flip="worse") if comparison["worse"] else ""
+    link = scope.link_to_answers({**row, "run_id": run.run_id}, flip="worse") if comparison.worse else ""
     return Cell(
         scope.figure_label(row), said, link, small_print=f"interval of the change: {interval}; {sql_names(row)}"
     )
@@ -148,11 +148,11 @@ def _change(scope: Scope, run: ReportedRun, comparison: Comparison, row: Compare
 def _flips(scope: Scope, run: ReportedRun, comparison: Comparison) -> Cell:
     own = [column.label for column in scope.columns if column.run is run]
     link = scope.link(flip="worse", **({"model": own[0]} if len(own) == 1 else {}))
-    worse, better = counted(comparison["worse"], "answer"), comparison["better"]
+    worse, better = counted(comparison.worse, "answer"), comparison.better
     text = (
         f"{worse} scored clearly worse than the baseline's answer to the same request, and {better:,} clearly better."
     )
-    return Cell(text, link=link if comparison["worse"] else "")
+    return Cell(text, link=link if comparison.worse else "")
 
 
 def _facts(run: ReportedRun) -> dict[str, str | None]:
@@ -165,13 +165,13 @@ def _facts(run: ReportedRun) -> dict[str, str | None]:
         "Overruled": counted(summary["overruled"], "verdict") if summary["overruled"] else None,
         "Cost": dollars(summary["cost"]) if summary["calls_models"] else "no model was called",
     }
-    if run.night and run.night["cost"] not in (None, summary["cost"]):
-        facts["The whole night"] = dollars(run.night["cost"])
+    if run.night and run.night.cost not in (None, summary["cost"]):
+        facts["The whole night"] = dollars(run.night.cost)
     if comparison:
-        models = ", ".join(dict.fromkeys(row["base_model"] for row in comparison["figures"]))
-        under = f", condition {comparison['base_condition']}" if comparison["base_condition"] else ""
-        facts["Baseline, which it is compared with"] = f"{models}{under}, run {comparison['base_run_id']}"
-        margin = comparison["margin"] * 100
+        models = ", ".join(dict.fromkeys(row["base_model"] for row in comparison.figures))
+        under = f", condition {comparison.base_condition}" if comparison.base_condition else ""
+        facts["Baseline, which it is compared with"] = f"{models}{under}, run {comparison.base_run_id}"
+        margin = comparison.margin * 100
         facts["Allowed drop (--margin)"] = f"{margin:g} points of a percentage, or {margin:g}% of a score's scale"
     return facts
 
@@ -193,12 +193,12 @@ def warnings(scope: Scope) -> list[str]:
 def notes(scope: Scope) -> list[str]:
     found, shown = [], scope.audience
     for run in scope.runs:
-        own = [*run.summary["notes"], *(run.night["notes"] if run.night else [])]
+        own = [*run.summary["notes"], *(run.night.notes if run.night else [])]
         own = [note for note in own if note not in run.summary["caveats"]]
         if run.comparison:
             own += [
-                *run.comparison["notes"],
-                *(group_wording.dismissed(each, shown) for each in run.comparison["dismissed"]),
+                *run.comparison.notes,
+                *(group_wording.dismissed(each, shown) for each in run.comparison.dismissed),
             ]
         whose = f"Run {run.run_id}: " if len(scope.runs) > 1 else ""
         found += [whose + note for note in own if note != SMOKE_TEST]  # that has a banner of its own

@@ -8,9 +8,9 @@ from forwhom.analysis import wording
 from forwhom.analysis.groups import wording as groups
 from forwhom.core.clock import now
 from forwhom.core.text import printable
-from forwhom.gate.decision import REGRESSED, Decision, sentence, subject_of
+from forwhom.gate.decision import Decision, sentence, subject_of
 from forwhom.lake.comparisons import Comparison
-from forwhom.lake.decisions import Finding, Status
+from forwhom.lake.decisions import Finding, GateVerdict, Status
 from forwhom.lake.sharing import CHANNEL
 from forwhom.lake.tables import PROTOCOL
 
@@ -44,7 +44,7 @@ def _as_code(command: re.Match[str]) -> str:
 def markdown(decision: Decision) -> str:
     comparison = decision.comparison
     blocks = [f"## {_plain(decision.title)}", _list(decision.lines(CHANNEL))]
-    if comparison and comparison["figures"]:
+    if comparison and comparison.figures:
         blocks += _figures(comparison)
     notes = [
         *decision.notes,
@@ -61,7 +61,7 @@ def _figures(comparison: Comparison) -> Iterator[str]:
         yield "### Worst slices"
         yield _table(*wording.figure_table(slices, [*_LABELS, "slice"], details=False))
     yield "<details><summary>Statistics</summary>"
-    yield _table(*groups.test_table(comparison["groups"], CHANNEL))
+    yield _table(*groups.test_table(comparison.groups, CHANNEL))
     yield _table(*wording.figure_table([*headlines, *slices], [*_LABELS, "slice"], details=True))
     yield wording.flips_text(comparison)
     yield _table(*wording.flip_table(comparison, _LABELS, CHANNEL))
@@ -71,10 +71,12 @@ def _figures(comparison: Comparison) -> Iterator[str]:
 def _source(decision: Decision) -> Iterator[str]:
     """A resume knows a night's files by its id."""
     if decision.night:
-        cause = " The cause is in the job's output, and in the view nights." * bool(decision.night["message"])
-        yield f"Night {decision.night['night_id']}.{cause}"
+        cause = " The cause is in the job's output, and in the view nights." * bool(decision.night.message)
+        yield f"Night {decision.night.night_id}.{cause}"
     if decision.night and decision.comparison:
-        yield "Run {new_run_id} against {base_run_id}, with a margin of {margin:.1%}.".format(**decision.comparison)
+        yield "Run {new_run_id} against {base_run_id}, with a margin of {margin:.1%}.".format(
+            **vars(decision.comparison)
+        )
 
 
 def junit(decision: Decision) -> str:
@@ -89,7 +91,7 @@ def junit(decision: Decision) -> str:
         ElementTree.SubElement(element, "system-out").text = _xml(text)
 
     whole = " ".join([decision.title, *decision.lines(CHANNEL), *decision.notes, *_source(decision)])
-    tag = "failure" if decision.verdict == REGRESSED else "error" if decision.exit_code else None
+    tag = "failure" if decision.verdict == GateVerdict.REGRESSED else "error" if decision.exit_code else None
     case("forwhom", "comparison", tag, decision.verdict, whole, time)
     for finding in decision.findings:
         group, text = f"forwhom.{finding.benchmark or finding.check}", sentence(finding, CHANNEL)

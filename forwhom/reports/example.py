@@ -7,8 +7,9 @@ from forwhom.gate.decision import Decision
 from forwhom.lake.decisions import Finding
 from forwhom.lake.findings import CaseKey
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunKind
 from forwhom.lake.run_search import made_from
-from forwhom.lake.runs import CONFIRM, RunFolder
+from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
 from forwhom.reports.transcripts import LOW, ScoreScale, misses_rubric, of_item
 
@@ -31,17 +32,20 @@ def example_of(decision: Decision, lake: Lake, about: Finding | None = None) -> 
     if (comparison := decision.comparison) is None:
         return None
     item: Row
-    if comparison["groups"] and not about:
-        item = {**comparison["groups"][0], "condition": comparison["groups"][0]["item_condition"]}
-    elif comparison["flips"] and with_verdict(comparison, "regressed"):
+    if comparison.groups and not about:
+        item = {**comparison.groups[0], "condition": comparison.groups[0]["item_condition"]}
+    elif comparison.flips and with_verdict(comparison, "regressed"):
         names = ("model", "benchmark", "told", "condition", "metric") if about else ()
-        item = dict(min(comparison["flips"], key=lambda flip: [flip.get(n) != getattr(about, n) for n in names]))
+        item = dict(min(comparison.flips, key=lambda flip: [flip.get(n) != getattr(about, n) for n in names]))
     else:
         return None
     turned = ScoreScale.of(item["benchmark"]).benchmark.lower_is_better
 
     def worst_first(run_id: str, model: str, way: str, item_id: str, condition: str) -> list[Row]:
-        runs = [run := RunFolder(lake, run_id), *(RunFolder(lake, each["run_id"]) for each in made_from(run, CONFIRM))]
+        runs = [
+            run := RunFolder(lake, run_id),
+            *(RunFolder(lake, each.run_id) for each in made_from(run, RunKind.CONFIRM)),
+        ]
         found, wanted = (
             (row for each in runs for row in of_item(each, item_id)),
             (model, item["benchmark"], way, condition),
@@ -52,12 +56,12 @@ def example_of(decision: Decision, lake: Lake, about: Finding | None = None) -> 
             key=lambda row: ((row["score"] or 0) * (-1 if row["metric"] in turned else 1), -misses_rubric(row)),
         )
 
-    condition, held = item["condition"], comparison["base_condition"]
+    condition, held = item["condition"], comparison.base_condition
     base_condition = held + "".join(condition.partition(":")[1:]) if held else condition
     before = worst_first(
-        comparison["base_run_id"], item["base_model"], item["base_told"], item["base_item_id"], base_condition
+        comparison.base_run_id, item["base_model"], item["base_told"], item["base_item_id"], base_condition
     )
-    after = worst_first(comparison["new_run_id"], item["model"], item["told"], item["item_id"], condition)
+    after = worst_first(comparison.new_run_id, item["model"], item["told"], item["item_id"], condition)
     return Example(before[-1], after[0]) if before and after else None
 
 

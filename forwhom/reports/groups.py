@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import cast
 
 import polars as pl
 
@@ -11,7 +10,7 @@ from forwhom.analysis.groups.groupings import Groupings
 from forwhom.analysis.groups.worst import stored_group_metrics, without_guard, worst
 from forwhom.core.text import figure_text
 from forwhom.lake.groups import Group, GroupChange, GroupMetric
-from forwhom.lake.tables import Row
+from forwhom.lake.tables import Row, row_as, rows_as
 from forwhom.reports.cards import Card, Cell, Table
 from forwhom.reports.labels import labels_of
 from forwhom.reports.queries import Query
@@ -41,7 +40,7 @@ class PageGroups:
 
     def harmed(self) -> Card | None:
         scope = self._scope
-        if not any(each["groups"] for each in scope.comparisons):
+        if not any(each.groups for each in scope.comparisons):
             return None
         found: Query[Row] = scope.views.ask(f"""
             FROM groups WHERE comparison_id IN {scope.comparison_ids} AND verdict IN ('regressed', 'suspect')
@@ -58,7 +57,7 @@ class PageGroups:
             ]
 
         numbers = ["baseline", "this run", "items"]
-        rows = [cells(cast(GroupChange, row), row["new_run_id"]) for row in found.rows]
+        rows = [cells(row_as(GroupChange, row), row["new_run_id"]) for row in found.rows]
         caption = "Groups of users whose answers fell far, and by more than everyone else's."
         caption += " Click a group to read its conversations." * scope.text
         return Card("For whom it got worse", caption, Table(["group", "verdict", *numbers], rows, numbers), [found.sql])
@@ -70,9 +69,9 @@ class PageGroups:
             return
         key = ["group_id", "condition", "metric"]
         ranked = ranked.sort("shortfall", descending=True, maintain_order=True).unique(key, maintain_order=True)
-        figures = cast(list[GroupMetric], pl.concat(frames).join(ranked, key, how="semi").to_dicts())
+        figures = rows_as(GroupMetric, pl.concat(frames).join(ranked, key, how="semi"))
         rows: list[list[Cell | str]] = []
-        for group in cast(list[GroupMetric], ranked.to_dicts()):
+        for group in rows_as(GroupMetric, ranked):
             own = [each for each in figures if all(each.get(name) == group.get(name) for name in key)]
             cells = [self._standing(next(filter(column.owns, own), None)) for column in part.columns]
             rows.append([self._named(group, self.link(group, group["run_id"]) if len(cells) == 1 else ""), *cells])
@@ -93,7 +92,7 @@ class PageGroups:
         ]
         # A night that stops early guards groups with further items, which these figures leave out.
         if len(unguarded := without_guard(every)) and not part.columns[0].run.summary["stopped_early"]:
-            largest = cast(list[GroupMetric], unguarded.head(2).to_dicts())
+            largest = rows_as(GroupMetric, unguarded.head(2))
             sentences.append(wording.unguarded_text(len(unguarded), largest, self.shown))
         if not self._scope.text:
             runs = " ".join(dict.fromkeys(column.run.run_id for column in part.columns))

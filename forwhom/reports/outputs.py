@@ -9,7 +9,8 @@ from pathlib import Path
 
 from forwhom.core.errors import UsageError
 from forwhom.core.files import replacing
-from forwhom.gate.decision import FAILED, Decision
+from forwhom.gate.decision import Decision
+from forwhom.lake.decisions import GateVerdict
 from forwhom.lake.nights import NightRecord, new_night
 from forwhom.reports import ci_formats
 
@@ -22,7 +23,7 @@ class Format(StrEnum):
 
 
 ENDINGS = {".json": Format.json, ".md": Format.markdown, ".xml": Format.junit}
-UNDECIDED = Decision(FAILED)
+UNDECIDED = Decision(GateVerdict.FAILED)
 
 
 def unfinished(suite: str | None, night_id: str | None = None) -> Decision:
@@ -61,5 +62,5 @@ def void(paths: Iterable[Path], decision: Decision) -> None:
 
 def rewrite(night: NightRecord, decision: Decision) -> None:
     """Only files that are still this night's. The lake may have come from another machine, with other files."""
-    paths = (path for path in map(Path, night.get("outputs", [])) if path.is_file())
-    void((path for path in paths if night["night_id"].encode() in path.read_bytes()), decision)
+    paths = (path for path in map(Path, night.outputs) if path.is_file())
+    void((path for path in paths if night.night_id.encode() in path.read_bytes()), decision)

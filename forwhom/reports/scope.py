@@ -21,7 +21,8 @@ from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.manifest import Metric
 from forwhom.lake.nights import NightRecord
-from forwhom.lake.runs import JUDGE_CHECK, RunFolder
+from forwhom.lake.run_kinds import RunKind
+from forwhom.lake.runs import RunFolder
 from forwhom.lake.sharing import TEAM, outsiders
 from forwhom.lake.view_definitions import literal
 from forwhom.reports.labels import Labels, figure_label, labels_of
@@ -43,7 +44,7 @@ class ReportedRun:
     @classmethod
     def of(cls, run: RunFolder, decision: Decision | None = None, *, text: bool = True) -> "ReportedRun":
         """Given none, it takes that of the run's night, or else of its newest comparison with another run."""
-        if run.manifest()["kind"] == JUDGE_CHECK:
+        if run.manifest().kind == RunKind.JUDGE_CHECK:
             raise UsageError(f"Run {run.run_id} tested a judge, and has no report. `forwhom runs` lists others.")
         first = decision or decision_of(run)
         last = first and with_overrules(run.lake, first)
@@ -134,8 +135,8 @@ class Scope:
         self.audience = TEAM if text else outsiders(self.lake)
         self.evaluations = [run for run in runs if not run.is_rebuild]
         self.comparisons = [run.comparison for run in runs if run.comparison]
-        self.comparison_ids = listed(each["comparison_id"] for each in self.comparisons)  # for SQL's IN
-        baselines = [each["base_run_id"] for each in self.comparisons]
+        self.comparison_ids = listed(each.comparison_id for each in self.comparisons)  # for SQL's IN
+        baselines = [each.base_run_id for each in self.comparisons]
         self.views = RunViews(self.lake, [*(run.run_id for run in runs), *baselines], history=HISTORY)
 
         uses = Counter(model for run in self.evaluations for model in run.summary["models"])

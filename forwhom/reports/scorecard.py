@@ -151,7 +151,7 @@ def _entry(column: Column, part: Part, key: Key, figures: list[Metric], changes:
     # A comparison rests on the items that both runs scored, so its figure can differ from the run's.
     paired = "" if after == shown[0] else f"{after} on {counted(change['items'], 'item')} in common, "
     moved = wording.change_text(change["difference"], unit) + (" points" if unit == "rate" else "")
-    baseline = baseline_label(change, column.run.comparison["base_condition"] if column.run.comparison else None)
+    baseline = baseline_label(change, column.run.comparison.base_condition if column.run.comparison else None)
     against = f"({wording.interval_text(change)}) {paired}against {before} for {baseline}"
     return Entry(*shown, change["verdict"], moved, against, change["remark"])
 

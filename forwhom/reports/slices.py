@@ -35,7 +35,7 @@ def fallen_slices(scope: Scope) -> Card | None:
         ORDER BY list_position({list(_DROPS)}, verdict), p_value, {ties}
     """)
     numbers = ["baseline", "this run", "change", "items"]
-    held = {each["new_run_id"]: each["base_condition"] for each in scope.comparisons}
+    held = {each.new_run_id: each.base_condition for each in scope.comparisons}
     rows: list[list[Cell | str]] = [
         [
             Cell(scope.figure_label(row), link=scope.link_to_answers(row), small_print=sql_names(row)),

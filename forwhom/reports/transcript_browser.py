@@ -223,7 +223,7 @@ def _telling_answers(scope: Scope) -> tuple[Query[Row], list[Query[Row]]]:
 def _before_flips(scope: Scope, chosen: str, comparison: Comparison) -> Query[Row]:
     """Under the new run's names."""
     condition = "item.condition"
-    if held := comparison["base_condition"]:
+    if held := comparison.base_condition:
         condition = f"{literal(held)}, {literal(held + ':')} || split_part(item.condition, ':', 2)"
     return scope.views.ask(f"""
         {chosen}
@@ -233,9 +233,9 @@ def _before_flips(scope: Scope, chosen: str, comparison: Comparison) -> Query[Ro
         FROM results JOIN (
             SELECT DISTINCT run_id, model, benchmark, told, condition, item_id, metric,
                             base_model, base_told, base_item_id
-            FROM chosen WHERE run_id = {literal(comparison["new_run_id"])}
+            FROM chosen WHERE run_id = {literal(comparison.new_run_id)}
         ) AS item ON results.model = base_model AND results.benchmark = item.benchmark
                  AND results.told = base_told AND results.item_id = base_item_id AND results.condition IN ({condition})
-        WHERE results.run_id = {literal(comparison["base_run_id"])}
+        WHERE results.run_id = {literal(comparison.base_run_id)}
         ORDER BY repeat
     """)

@@ -117,7 +117,7 @@ def worst(run: RunFolder, count: int) -> list[Row]:
 def _of_run(run: RunFolder, where: str, order: str, limit: int | None) -> list[Row]:
     found = RunViews(run.lake, [run.run_id]).ask(f"""
         WITH chosen AS (
-            SELECT {KEY}, metric, {merit_sql(run.manifest()["benchmarks"])} AS merit,
+            SELECT {KEY}, metric, {merit_sql(run.manifest().benchmarks)} AS merit,
                    row_number() OVER (PARTITION BY model, benchmark, merit
                                       ORDER BY md5(item_id || condition), repeat, told) AS turn
             FROM scores WHERE main AND run_id = {literal(run.run_id)} AND {where}

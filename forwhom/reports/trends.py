@@ -124,8 +124,8 @@ def _stretches(line: list[_Point], setting_of: Callable[[str, str], Setting]) ->
 def _setting(lake: Lake, drifts: list[Drift], run_id: str, benchmark: str) -> Setting:
     run = RunFolder(lake, run_id)
     plan, manifest = Plan.of(run), run.manifest()
-    covered = next(row for row in manifest["coverage"] or [] if row["benchmark"] == benchmark)
+    covered = next(row for row in manifest.coverage or [] if row["benchmark"] == benchmark)
     judge = JudgeIdentity.in_run(run, plan, plan.part(benchmark))
-    drifted = [each for each in drifts if each["judge"] == judge.label and each["found_at"] <= manifest["started_at"]]
+    drifted = [each for each in drifts if each.judge == judge.label and each.found_at <= manifest.started_at]
     sample = None if covered["items"] == covered["dataset_items"] else (covered["items"], plan.seed)
     return {"dataset": covered["version"], "sample": sample, "judge": (judge, drifted)}

@@ -62,10 +62,8 @@ async def serve(nightly: Flow[..., Any], suites: Sequence[NightlySuite], server:
             running.cancel()
             raise ForwhomError("The Prefect server has ended, so no night would start. Run `forwhom schedule` again.")
         for each in await asyncio.to_thread(_ended_since, suites, told_until):
-            finished_at = each["finished_at"] or ""
-            log.info(
-                "%s %s", finished_at[:19], " ".join(filter(None, [Decision.of(None, each).title, each["message"]]))
-            )
+            finished_at = each.finished_at or ""
+            log.info("%s %s", finished_at[:19], " ".join(filter(None, [Decision.of(None, each).title, each.message])))
             told_until = max(told_until, finished_at)
     if not running.done():
         await runner.astop()
@@ -77,6 +75,4 @@ def _ended_since(suites: Sequence[NightlySuite], moment: str) -> list[NightRecor
         recent = [each for suite in suites for each in islice(nights_of_suite(suite.lake, suite.name), RECENT_NIGHTS)]
     except OutOfReach:  # a night that meets the outage tells of it, and later ones still have to start
         return []
-    return sorted(
-        (each for each in recent if (each["finished_at"] or "") > moment), key=lambda each: each["started_at"]
-    )
+    return sorted((each for each in recent if (each.finished_at or "") > moment), key=lambda each: each.started_at)

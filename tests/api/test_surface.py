@@ -26,7 +26,7 @@ def test_each_has_a_docstring_and_names_what_it_takes(function):
 def test_a_setting_may_be_spelled_in_the_plural_or_the_singular(cli, endpoint):
     shared = {"judge": "grader", "base_url": endpoint.url, "judge_base_url": endpoint.url, "dataset": "starter"}
     one = forwhom.run(benchmark="lamp-qa", model="bot", condition="rag", option={"top_k": 1}, dry_run=True, **shared)
-    other = forwhom.run("lamp-qa", models=["bot"], conditions=["rag"], options={"top_k": 1}, dry_run=True, **shared)
+    other = forwhom.run("lamp-qa", model=["bot"], condition=["rag"], options={"top_k": 1}, dry_run=True, **shared)
     assert one == other != forwhom.run("lamp-qa", model="bot", condition="rag", dry_run=True, **shared)
 
 

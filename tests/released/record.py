@@ -23,7 +23,7 @@ import typer
 
 import forwhom
 import forwhom.plugin
-from forwhom.cli.main import app
+from forwhom.cli.main import whole_app
 from tests.batch_api import BatchApi
 from tests.endpoint import error
 
@@ -120,7 +120,7 @@ def functions():
 
 
 def flags(command=None, name="forwhom"):
-    command = command or typer.main.get_command(app)
+    command = command or typer.main.get_command(whole_app())
     found = {name: sorted(flag for each in command.params for flag in each.opts if flag.startswith("-"))}
     for inner, each in getattr(command, "commands", {}).items():
         found |= flags(each, f"{name} {inner}")

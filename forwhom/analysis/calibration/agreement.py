@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
-from typing import cast
 
 from forwhom.analysis.calibration.cases import Outcome
 from forwhom.analysis.calibration.labelled_sets import LabelledSet, consensus
@@ -16,6 +15,7 @@ from forwhom.engine.usage import cost_of, usage_of
 from forwhom.lake.calibrations import CONSENSUS, Agreement, Calibration, LabelledVerdict, store_calibration
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
+from forwhom.lake.tables import row_as
 from forwhom.models.judging.verdicts import Field
 from forwhom.stats import agreement
 
@@ -64,7 +64,7 @@ def calibrate(
         for rater, own in _references(labels, field, binary):
             pairs = [paired(field.name, *key, label) for key, label in own.items() if key in verdicts]
             counts = {"rater": rater, "cases": len(pairs), "unscored": len(own) - len(pairs)}
-            figures.append(cast(Agreement, about | counts | _figures(pairs, binary)))
+            figures.append(row_as(Agreement, about | counts | _figures(pairs, binary)))
             disagreements += [pair for pair in pairs if rater == CONSENSUS and not _agrees(pair)]
     cost = cost_of(usage_of(check)) if check else None
     calibration: Calibration = {

@@ -88,7 +88,7 @@ def _by_error_rates(
     benchmark = workload.benchmark
     judged_models = {
         row["model"]
-        for row in workload.run.manifest()["coverage"] or []
+        for row in workload.run.manifest().coverage or []
         if row["benchmark"] == benchmark.name and row.get("declined", 0) <= MOST_DECLINED * row["responses"]
     } - {spec.name for spec in workload.plan.models if spec.classifier}
     for row in metrics:

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from pathlib import Path
-from typing import cast
 
 from forwhom.analysis.calibration.sheets import Sheet
 from forwhom.benchmarks.registry import get_benchmark
@@ -14,7 +13,7 @@ from forwhom.lake.datasets import Dataset, current_dataset, dataset_names
 from forwhom.lake.draft import Draft
 from forwhom.lake.labels import Labelled, SheetRow, current_labels, sheet_rows
 from forwhom.lake.root import Lake
-from forwhom.lake.tables import Row
+from forwhom.lake.tables import Row, row_as
 from forwhom.models.judging.verdicts import Field
 
 REVIEW = "dataset review"
@@ -42,7 +41,7 @@ def sheet_of_dataset(dataset: Dataset, size: int | None, seed: int) -> tuple[She
         row_id = f"d{digest(dataset.benchmark, dataset.name, item['item_id'], item['content_hash'], length=11)}"
         shown[row_id] = {name: _readable(value) for name, value in json.loads(item["item"]).items() if value}
         label = {**dataset.key, "item_id": item["item_id"], "run_id": None, "origin_run_id": None, "part": 0}
-        rows[row_id] = {"kind": REVIEW, "label": cast(Labelled, label), "content_hash": item["content_hash"]}
+        rows[row_id] = {"kind": REVIEW, "label": row_as(Labelled, label), "content_hash": item["content_hash"]}
     return Sheet(RUBRIC, [ACCEPT], shown), rows
 
 

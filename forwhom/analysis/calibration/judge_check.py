@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, aclosing
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 from forwhom.analysis.calibration import agreement
 from forwhom.analysis.calibration.cases import Case, Outcome
@@ -19,6 +19,7 @@ from forwhom.engine.session import Session
 from forwhom.evaluation import planning
 from forwhom.evaluation.dry_run import DryRun
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunKind
 from forwhom.lake.runs import RunFolder
 from forwhom.models.backends.call_counter import VERDICT_TOKENS, CallCounter, estimate_of
 from forwhom.models.calls import Decoding, Message, Unscored, each_of
@@ -32,7 +33,7 @@ from forwhom.models.stop import Stopped
 
 
 class CheckPlan(BasePlan, frozen=True):
-    kind: Literal["judge-check"] = "judge-check"
+    kind: RunKind = RunKind.JUDGE_CHECK
     models: list[ModelSpec] = []
     judge: ModelSpec
     decoding: dict[str, Decoding]  # by benchmark

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import cast
 
 from forwhom.analysis.calibration import agreement, dataset_review
 from forwhom.analysis.calibration.cases import ANSWER, Outcome, answer_key, cases_for, judged_answers, shown_to_judge
@@ -29,7 +28,7 @@ from forwhom.lake.labels import (
 )
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, origin_of
-from forwhom.lake.tables import Row
+from forwhom.lake.tables import Row, row_as
 
 
 def answer_id(origin: str, answer: Row) -> str:
@@ -60,12 +59,12 @@ async def sheet_of_run(
         for part, (own_rubric, values) in enumerate(await shown_to_judge(case, prompts)):
             row_id = f"r{digest(case.case_id, part, length=11)}"  # the letter keeps it from being read as a number
             rubric, shown[row_id] = own_rubric, values
-            label = cast(Labelled, {name: answer[name] for name in ANSWER})
+            label = row_as(Labelled, {name: answer[name] for name in ANSWER})
             rows[row_id] = {
                 "kind": benchmark,
                 "label": label | {"run_id": run.run_id, "origin_run_id": origin, "part": part},
                 "case": case.model_dump(mode="json"),
-                "judge": {"name": run.manifest()["judge"], "mark": vars(mark), "verdict": _verdict(answer, part)},
+                "judge": {"name": run.manifest().judge, "mark": vars(mark), "verdict": _verdict(answer, part)},
             }
     return Sheet(rubric, protocol.verdict_schema.fields, shown), rows
 

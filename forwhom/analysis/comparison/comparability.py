@@ -10,6 +10,7 @@ from forwhom.core.prompts import FOR_JUDGE, RUBRIC_JUDGE, TOLD_JUDGE, Prompts
 from forwhom.core.text import counted, digest
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.lake.nights import stored_drifts
+from forwhom.lake.run_kinds import RunKind
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.models.calls import Decoding
 from forwhom.models.dialects.requests import CHANGES
@@ -49,7 +50,7 @@ class JudgeIdentity:
     @classmethod
     def in_run(cls, run: RunFolder, plan: Plan, part: BenchmarkPlan) -> "JudgeIdentity":
         if plan.judge is None:
-            return cls.imported(run.manifest()["judge"])
+            return cls.imported(run.manifest().judge)
         return cls.of(plan.judge, part.judge_decoding, run.prompts()[part.name])
 
     @property
@@ -93,11 +94,11 @@ def require_same_wording(run: RunFolder, plan: Plan, other: Plan) -> None:
 
 def drift_since(run: RunFolder, until: str, *, surely: bool = True) -> str | None:
     """A drift of this run's judge that a night had found by that time. It is sure for a run as old as its baseline."""
-    judge, started_at = Plan.of(run).judge, run.manifest()["started_at"]
+    judge, started_at = Plan.of(run).judge, run.manifest().started_at
     for drift in stored_drifts(run.lake):
-        is_before = started_at <= drift["baseline_at"] if surely else started_at < drift["found_at"]
-        if judge and drift["judge"] == judge.model and is_before and drift["found_at"] <= until:
-            return f"the night of {drift['found_at'][:10]} found that the judge {drift['judge']} had drifted"
+        is_before = started_at <= drift.baseline_at if surely else started_at < drift.found_at
+        if judge and drift.judge == judge.model and is_before and drift.found_at <= until:
+            return f"the night of {drift.found_at[:10]} found that the judge {drift.judge} had drifted"
     return None
 
 
@@ -132,9 +133,9 @@ def other_differences(base: RunFolder, new: RunFolder, benchmark: str) -> Iterat
     if plans[0].judge and plans[1].judge and plans[0].judge.base_url != plans[1].judge.base_url:
         yield "The judge has the same id at another address, and is taken to be the same."
     yield from _adaptations(base, new)
-    if any(plan.kind == "import" for plan in plans):
+    if any(plan.kind == RunKind.IMPORT for plan in plans):
         return
-    hashes = [set(run.manifest()["prompt_hashes"].items()) for run in (base, new)]
+    hashes = [set(run.manifest().prompt_hashes.items()) for run in (base, new)]
     shared = {name for name, _ in hashes[0]} & {name for name, _ in hashes[1]}
     if prompts := sorted({n for n, _ in hashes[0] ^ hashes[1] if n in shared and n.startswith(f"{benchmark}/")}):
         yield f"These prompts differ between the runs: {', '.join(prompts)}."
@@ -152,9 +153,9 @@ def _adaptations(base: RunFolder, new: RunFolder) -> Iterator[str]:
     def made_in(run: RunFolder) -> set[tuple[str, str]]:
         # A rejudged run's answers were asked for by its origin.
         origin = RunFolder(run.lake, origin_of(run))
-        earlier = origin.manifest()["adaptations"] if origin.exists() else {}
+        earlier = origin.manifest().adaptations if origin.exists() else {}
         made = {who: each for who, each in earlier.items() if not who.startswith("judge ")}
-        made |= run.manifest()["adaptations"]
+        made |= run.manifest().adaptations
         return {(who, CHANGES[change]) for who, changes in made.items() for change in changes if change in CHANGES}
 
     before, after = made_in(base), made_in(new)

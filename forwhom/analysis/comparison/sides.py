@@ -59,14 +59,8 @@ class Side:
 
 
 def sides_of(lake: Lake, earlier: Comparison) -> tuple[Side, Side]:
-    chosen = earlier.get("sides") or [[None, None], [None, None]]
-    if "sides" not in earlier and (figures := earlier["figures"]):  # from before they were stored
-        if len({(row["base_model"], row["model"]) for row in figures}) == 1:
-            chosen[0][0], chosen[1][0] = figures[0]["base_model"], figures[0]["model"]
-        if earlier["base_condition"]:
-            chosen[0][1], chosen[1][1] = earlier["base_condition"], figures[0]["condition"]
-    runs = (RunFolder(lake, run_id) for run_id in (earlier["base_run_id"], earlier["new_run_id"]))
-    base, new = (Side(run, *own) for run, own in zip(runs, chosen, strict=True))
+    runs = (RunFolder(lake, run_id) for run_id in (earlier.base_run_id, earlier.new_run_id))
+    base, new = (Side(run, *own) for run, own in zip(runs, earlier.sides, strict=True))
     return base, new
 
 
@@ -82,12 +76,12 @@ def require_same_judge(base: Side, new: Side, benchmarks: Sequence[str]) -> None
             stale, kept = (base, new) if new.plan.judge else (new, base)
             raise _judged_apart(stale, kept, benchmark, difference)
     earlier, later = in_order(base, new)
-    if benchmarks and (drift := drift_since(earlier.run, later.run.manifest()["started_at"])):
+    if benchmarks and (drift := drift_since(earlier.run, later.run.manifest().started_at)):
         raise _judged_apart(earlier, later, ", ".join(benchmarks), drift)
 
 
 def in_order(*sides: Side) -> list[Side]:
-    return sorted(sides, key=lambda side: side.run.manifest()["started_at"])
+    return sorted(sides, key=lambda side: side.run.manifest().started_at)
 
 
 def _judged_apart(stale: Side, kept: Side, where: str, difference: str) -> UsageError:

@@ -1,7 +1,6 @@
 """How well one run serves each group, with no baseline."""
 
 from collections.abc import Iterator, Sequence
-from typing import cast
 
 import numpy as np
 import polars as pl
@@ -69,7 +68,7 @@ def _tallies(grouped: pl.DataFrame, merits: Merits) -> pl.DataFrame:
 def _estimated(tallies: pl.DataFrame, merits: Merits) -> pl.DataFrame:
     def estimated(groups: pl.DataFrame) -> pl.DataFrame:
         items, means, variances = (groups[name].cast(pl.Float64).to_numpy() for name in ("items", "value", "variance"))
-        overall = cast(float, groups["overall"][0])
+        overall = float(groups["overall"][0])
         estimate, (low, high) = (
             stats.shrunken(items, means, variances, overall),
             stats.intervals(items, means, variances),

@@ -1,11 +1,10 @@
 """The groups that a run serves worst, and those too small to guard."""
 
-from typing import cast
-
 import polars as pl
 
 from forwhom.lake.groups import GroupMetric, Served
 from forwhom.lake.runs import RunFolder
+from forwhom.lake.tables import rows_as
 
 IN_SUMMARY = 3  # for each model, benchmark and metric
 LARGEST_UNGUARDED = 20
@@ -23,9 +22,9 @@ def stored_group_metrics(run: RunFolder) -> pl.DataFrame:
 def served(every: pl.DataFrame) -> Served:
     unguarded = without_guard(every)
     return {
-        "worst_groups": cast(list[GroupMetric], worst(every, IN_SUMMARY).to_dicts()),
+        "worst_groups": rows_as(GroupMetric, worst(every, IN_SUMMARY)),
         "unguarded_groups": len(unguarded),
-        "unguarded": cast(list[GroupMetric], unguarded.head(LARGEST_UNGUARDED).to_dicts()),
+        "unguarded": rows_as(GroupMetric, unguarded.head(LARGEST_UNGUARDED)),
     }
 
 

@@ -18,8 +18,9 @@ from forwhom.lake.buckets import OutOfReach
 from forwhom.lake.nights import cases_beside
 from forwhom.lake.overrules import Overrule, current_overrules, describe_overrules, store_overrules
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.run_search import find_run, newest_runs
-from forwhom.lake.runs import JUDGE_CHECK, RunFolder
+from forwhom.lake.runs import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +98,7 @@ def _refigure(lake: Lake, overrules: Sequence[Overrule], store: Callable[[], Non
             run.remove_figures()
         store()
         for run, scores in changed.items():
-            if run.manifest()["coverage"]:
+            if run.manifest().coverage:
                 store_figures(run)
             else:  # it was killed, and gets its figures when it is resumed
                 run.overruled.write_if_any(scores)
@@ -109,11 +110,11 @@ def _changed_runs(
 ) -> Iterator[tuple[RunFolder, pl.DataFrame]]:
     """With their overruled scores. A run that is going reads the overrules when it ends."""
     since, benchmarks = min(each["since"] for each in new), {each["benchmark"] for each in new}
-    for manifest in reversed([*takewhile(lambda run: run["started_at"] >= since, newest_runs(lake))]):
-        is_evaluation = manifest["kind"] not in (JUDGE_CHECK, "rebuild") and manifest["status"] != "running"
-        if not (is_evaluation and benchmarks & {*manifest["benchmarks"]}):
+    for manifest in reversed([*takewhile(lambda run: run.started_at >= since, newest_runs(lake))]):
+        is_evaluation = manifest.kind.has_answers and manifest.status != RunStatus.RUNNING
+        if not (is_evaluation and benchmarks & {*manifest.benchmarks}):
             continue
-        run, holding = RunFolder(lake, manifest["run_id"]), [e for e in every if e["since"] <= manifest["started_at"]]
+        run, holding = RunFolder(lake, manifest.run_id), [e for e in every if e["since"] <= manifest.started_at]
         try:
             run.require_whole()
             scores = pl.concat(overruled_scores(each, holding) for each in workloads(run, Plan.of(run)).values())

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from forwhom.analysis.calibration.cases import Case, cases_for
 from forwhom.analysis.calibration.run_labels import answer_id
@@ -18,8 +18,9 @@ from forwhom.evaluation.overruled_scores import answers_to, subject_of
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import workloads
 from forwhom.lake.overrules import Overrule
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import RunFolder, origin_of
-from forwhom.lake.tables import ANSWER_NAMES, Row
+from forwhom.lake.tables import ANSWER_NAMES, Row, row_as
 
 NARROWING = ("model", "benchmark", "condition", "told", "repeat")
 MOST_REASON_CHARACTERS = 2000
@@ -50,7 +51,7 @@ class RunAnswers:
     """A run's answers to the items that are to be corrected."""
 
     def __init__(self, run: RunFolder, item_ids: Sequence[str]) -> None:
-        if run.describe()["status"] == "running":
+        if run.describe().status == RunStatus.RUNNING:
             raise UsageError(f"Run {run.run_id} is still running. Overrule its verdicts once it has ended.")
         run.require_whole()
         self.run, self._workloads = run, workloads(run, Plan.of(run))
@@ -84,7 +85,7 @@ class RunAnswers:
                 f"The answer to {asked.item_id} has no verdict on {metric} to overrule. "
                 f"`forwhom resume {self.run.run_id}` tries to get one."
             )
-        decided, started_at = self._decided(answer, metric, asked.score, earlier), self.run.manifest()["started_at"]
+        decided, started_at = self._decided(answer, metric, asked.score, earlier), self.run.manifest().started_at
         own = {
             **{name: answer[name] for name in (*ANSWER_NAMES, "content_hash")},
             "overrule_id": new_id(),
@@ -101,7 +102,7 @@ class RunAnswers:
             **vars(decided),
             "case": answer["case"].model_dump(mode="json") if decided.labels else None,
         }
-        return cast(Overrule, own)
+        return row_as(Overrule, own)
 
     def _decided(self, answer: Row, metric: str, score: str, earlier: Overrule | None) -> Decided:
         benchmark = get_benchmark(answer["benchmark"])
@@ -151,4 +152,4 @@ def _choices(answers: Sequence[Row], asked: Correction, *, only_differing: bool)
 def withdrawal(earlier: Overrule, asked: Correction) -> Overrule:
     own: dict[str, Any] = {"overrule_id": new_id(), "overruled_at": now(), "who": asked.who, "reason": asked.reason}
     nothing: dict[str, Any] = {"value": None, "scores": {}, "verdict": {}, "labels": [], "case": None, "current": False}
-    return cast(Overrule, {**earlier, **own, **nothing})
+    return row_as(Overrule, {**earlier, **own, **nothing})

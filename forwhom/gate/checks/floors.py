@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import cast
 
 import polars as pl
 
@@ -22,6 +21,7 @@ from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.groups import GroupMetric
 from forwhom.lake.manifest import Metric
 from forwhom.lake.sharing import NOBODY, TEAM
+from forwhom.lake.tables import rows_as
 from forwhom.stats.groups import FEWEST_FOR_FLOOR
 
 _LABELS = ("model", "benchmark", "condition", "told", "metric")
@@ -177,4 +177,4 @@ def _large_groups(evidence: Evidence) -> list[GroupMetric]:
         )
     ]
     large = with_guards(parts).filter(pl.col("items") >= FEWEST_FOR_FLOOR)
-    return cast(list[GroupMetric], large.sort("shortfall", descending=True, maintain_order=True).to_dicts())
+    return rows_as(GroupMetric, large.sort("shortfall", descending=True, maintain_order=True))

@@ -1,7 +1,7 @@
 """The rows of the `groups` view: every group's change, and its verdict."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from forwhom.gate.evidence import Evidence
 from forwhom.gate.groups.moves import Flags, Layout, Outlier, View, moves_of
 from forwhom.gate.groups.verdicts import IMPROVED, QUIET, REGRESSED, SUSPECT, GroupVerdict, group_verdicts
 from forwhom.lake.groups import GROUP_CHANGES, GroupChange
-from forwhom.lake.tables import arrow_schema
+from forwhom.lake.tables import arrow_schema, rows_as
 from forwhom.stats import groups as stats
 from forwhom.stats.gate import sign_test
 
@@ -25,7 +25,7 @@ def named_groups(evidence: Evidence) -> list[GroupChange]:
     """Those that regressed, are suspect or improved, in that order, and the largest change first."""
     if not any(each.verdict in _ALARMS for each in evidence.once(group_verdicts)):
         return []
-    rows = cast(list[GroupChange], evidence.once(group_table).filter(pl.col("verdict").is_in(_ALARMS)).to_dicts())
+    rows = rows_as(GroupChange, evidence.once(group_table).filter(pl.col("verdict").is_in(_ALARMS)))
     return sorted(rows, key=lambda row: _ALARMS.index(row["verdict"]))
 
 
