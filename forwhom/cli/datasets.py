@@ -76,7 +76,7 @@ def build(
     files: Annotated[list[Path] | None, option("PATH...", "Files or folders, instead of a download.", "--from")] = None,
     name: Annotated[str | None, option("NAME", "The release to fetch, or a name for your files.")] = None,
     group: Annotated[list[str] | None, option("COLUMN", "Gate the groups of users in this column. Repeats.")] = None,
-    show: Annotated[list[str] | None, option("COLUMN", "Show a group's column to the model too. Repeats.")] = None,
+    show: Annotated[list[str] | None, option("COLUMN", "PENGUIN: show this column to the model. Repeats.")] = None,
     hide: Annotated[list[str] | None, option("COLUMN", "Keep this column from every model. Repeats.")] = None,
     encoding: o.Encoding = None,
     lake: o.Lake = None,

@@ -61,9 +61,9 @@ def copy(
     if done["unchanged"]:
         say(f"There already, and the same: {counted(done['unchanged'], 'file')}.")
     for unit in done["kept"]:
-        say(f"{unit} is as far on there, or further, and was left as it is.")
-    for name, run_id in dict(map(str.split, done["pins"])).items():
-        say(f"The baseline {name} is now {run_id}.")
+        say(f"TO's {unit} is not older than FROM's, and was kept.")
+    for name, (before, after) in done["baselines"].items():
+        say(f"The baseline {name} is now {after or 'deleted'}." + (f" It was {before}." if before else ""))
     for run_id in done["running"]:
         warn(f"{run_id} is running, and was left out. Copy again once it has ended.")
     _print_problems(done["problems"], "could not be copied")
@@ -89,7 +89,8 @@ def verify(
     if found["unrecorded"]:
         say(
             f"Without a recorded checksum, and so only read to the end: {counted(found['unrecorded'], 'file')}. "
-            "They are from an older forwhom or a killed run. `forwhom lake copy` gives its copy a record of each."
+            "They are from an older forwhom, or from a command that was cut short. "
+            "`forwhom lake copy` gives its copy a record of each."
         )
     for run_id in found["running"]:
         say(f"{run_id} is running, and was left out.")

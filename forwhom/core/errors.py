@@ -38,7 +38,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, ForwhomError):
         return str(error)
     if isinstance(error, OSError) and error.errno in DISK_FULL:
-        return "The disk is full. Free some space."
+        return f"The disk is full{f' at {error.filename}' if error.filename else ''}. Free some space."
     if isinstance(error, OSError) and error.filename:
         return f"Cannot use {error.filename}: {error.strerror}. Check the path and its permissions."
     return f"Unexpected {type(error).__name__}: {error}. FORWHOM_DEBUG=1 shows where it happened."

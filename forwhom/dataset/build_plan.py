@@ -16,7 +16,7 @@ from forwhom.core.files import sha256_of
 from forwhom.core.paths import STARTER_DATA
 from forwhom.dataset.columns import Roles
 from forwhom.dataset.revisions import has_old_slices
-from forwhom.lake.datasets import STARTER, Dataset, check_name, dataset_names, last_build
+from forwhom.lake.datasets import STARTER, Dataset, check_name, dataset_names, last_build, stored_versions
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.sources.published import is_url, releases
@@ -44,11 +44,14 @@ class BuildPlan:
 
     def last_built(self, lake: Lake) -> Row:
         """What is known of the team's own table that this one follows. Nothing, if there is none that can be read."""
+        name = self.name or self.fallback_name
+        if self.release or self.items:
+            return {}
         with suppress(Damaged):
-            found = last_build(lake, self.benchmark, self.name or self.fallback_name)
-            if found and not (self.release or self.items) and (manifest := found[0].manifest())["origin"] == "own":
-                return {**manifest, **found[1]}
-        return {}
+            if found := last_build(lake, self.benchmark, name):
+                return {**manifest, **found[1]} if (manifest := found[0].manifest())["origin"] == "own" else {}
+        own = (each for each in stored_versions(lake, self.benchmark, name) if each["origin"] == "own")
+        return {**max(own, key=lambda each: each["created_at"], default={})}  # its `current.json` is lost
 
     def identify(self, content: str) -> tuple[str, Row]:
         """The name, and the origin and licences, of the dataset whose content hash this is."""

@@ -47,7 +47,7 @@ class Roles:
     def carried_on(self, earlier: Mapping[str, Any]) -> "Roles":
         """With those of the dataset's last build, so that a forgotten flag neither drops a gate nor shows a column."""
         columns = earlier.get("columns", {})
-        hidden = [name for name, own in columns.items() if own == [KEPT]]
+        hidden = [name for name, own in columns.items() if own[0] == KEPT]
         last = Roles(**earlier.get("asked_roles", {"group": group_columns(columns)}))
         shown = [*last.show, *(name for name, own in columns.items() if own == [SHOWN, GROUP])]
         group = [name for name in self.group or last.group if name != NO_GROUPS]

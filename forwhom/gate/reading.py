@@ -32,6 +32,7 @@ from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.overrules import describe_overrules
 from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.runs import RunFolder, origin_of
+from forwhom.lake.sharing import Pseudonyms
 from forwhom.stats.groups import FEWEST_ITEMS
 from forwhom.stats.looks import FEWEST_ANSWERS
 
@@ -267,8 +268,9 @@ class _Reader:
             marked = [{name for name, each in side.expectations.items() if each.must_pass} for side in (before, after)]
             kept = {base_id for base_id, item_id in pairs["base_id", "item_id"].rows() if item_id in marked[1]}
             if (lost := sorted(marked[0] - kept)) and not new.plan.partial:
+                example = Pseudonyms.of(base.run.lake).of_item(lost[0])
                 yield Difference(
-                    f"{counted(len(lost), 'must-pass case')} of {benchmark}, such as {excerpt(lost[0], 100)}",
+                    f"{counted(len(lost), 'must-pass case')} of {benchmark}, such as {example}",
                     is_lost=True,
                 )
 

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from forwhom.core.clock import new_id, now
 from forwhom.core.errors import UsageError
-from forwhom.lake.paths import fetched
 from forwhom.lake.records import Record, Upgrade
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
@@ -47,7 +46,7 @@ def pin(lake: Lake, name: str, run_id: str | None, reason: str | None = None, *,
 
 def describe_baselines(lake: Lake) -> list[Pin]:
     """Every pin, oldest first. A damaged one is an error, since skipping it would move a baseline back."""
-    pins = sorted(map(Pin.read, fetched(lake.folder("baselines").glob("[!.]*.json"))), key=lambda each: each.pinned_at)
+    pins = sorted(map(Pin.read, lake.decisions_in("baselines")), key=lambda each: each.pinned_at)
     last = {each.name: each for each in pins}
     return [each.changed(current=each is last[each.name] and each.run_id is not None) for each in pins]
 

@@ -1,14 +1,17 @@
 """Copying a lake, unit by unit. All is compared first, each file is read back, and a unit counts once it is whole."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 
-from forwhom.core.errors import ForwhomError, UsageError
+from forwhom.core.errors import Damaged, ForwhomError, UsageError
+from forwhom.lake.baselines import current_baselines
 from forwhom.lake.buckets import each_of
 from forwhom.lake.call_cache import forget_verdicts, mark_as_copy
 from forwhom.lake.checksums import Checksum, Checksums, checksum_of, is_recorded, record_path
+from forwhom.lake.datasets import versions_before
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.index import completion_marker
 from forwhom.lake.nights import stored_drifts
@@ -17,8 +20,8 @@ from forwhom.lake.precedence import Later, clashing_decisions, later_of
 from forwhom.lake.reindexing import reindex
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.sharing import share_salt
-from forwhom.lake.units import Unit, units_of
+from forwhom.lake.sharing import share_salts
+from forwhom.lake.units import UNFINISHED_COPY, Unit, units_of
 from forwhom.lake.verifying import Problem, require_lake
 
 Copied = TypedDict(
@@ -32,7 +35,7 @@ Copied = TypedDict(
         "kept": list[str],  # units of which the destination has a later state
         "running": list[str],  # runs and nights that were left out
         "clashes": list[str],  # what both lakes have changed
-        "pins": list[str],  # the baselines' pins that were copied, oldest first
+        "baselines": dict[str, list[str | None]],  # those that have moved, with their runs before and after
         "problems": list[Problem],  # files that were left out, or that could not be mended
     },
 )
@@ -69,25 +72,30 @@ class LakeCopy:
         self._steps = each_of(
             lambda unit: _compared(unit, theirs.get(unit.name) or Unit(target, unit.name)), ours.values()
         )
-        decisions = clashing_decisions(ours, theirs)
-        self.clashes = [f"{each.unit.name} has changed in both" for each in self._steps if each.later is Later.BOTH]
-        self.clashes += decisions
-        held_back = {name for names in decisions.values() for name in names}
+        said, held_back = clashing_decisions(ours, theirs)
+        self.clashes = [*(_clash_of(each) for each in self._steps if each.later is Later.BOTH), *said]
         self._steps = [each for each in self._steps if each.later is not Later.BOTH and each.unit.name not in held_back]
-        self._pins: list[dict[str, str]] = []
+        self._left_out: list[Problem] = [
+            {"file": name, "problem": f"was left out for a clash, and so were {others:,} more of its entries"}
+            for name, others in held_back.items()
+            if others
+        ]
+        self._baselines = _baselines_of(target)
 
     def prepare(self) -> None:
         """Make the target a lake, in which the source's ids can be looked up."""
         self._target.create()
-        share_salt(self._source, self._target)
+        share_salts(self._source, self._target)
 
     def run(self) -> None:
         """It leaves out what clashes."""
         target, drifts = self._target, stored_drifts(self._target)
         completion_marker(target).unlink(missing_ok=True)  # so that readers look at every record, until all are linked
+        write_json(unfinished := target.path / UNFINISHED_COPY, {"from": str(self._source.path)})
         for turn in range(3):
             each_of(self._take, [step for step in self._steps if _turn_of(step.unit) == turn])
         (reindex if target.storage.is_shared else mark_as_copy)(target)
+        unfinished.unlink()
         if stored_drifts(target) != drifts:
             forget_verdicts(target, ["judge-"])
 
@@ -105,13 +113,11 @@ class LakeCopy:
         here, there = (RunFolder(lake, pin["run_id"] or "-").exists() for lake in (self._source, self._target))
         if here and not there:
             step.problems.append({"file": step.unit.name, "problem": "pins a run that was left out"})
-        else:
-            self._pins.append(pin)
         return here and not there
 
     def outcome(self) -> Copied:
         sizes = [size for step in self._steps for size in step.copied]
-        pins = sorted(self._pins, key=lambda pin: pin["pinned_at"])
+        before, after = self._baselines, _baselines_of(self._target)
         return {
             "from": str(self._source.path),
             "to": str(self._target.path),
@@ -121,9 +127,23 @@ class LakeCopy:
             "kept": [step.unit.name for step in self._steps if step.later is Later.TARGET],
             "running": [step.unit.id for step in self._steps if step.later is None],
             "clashes": self.clashes,
-            "pins": [f"{pin['name']} {pin['run_id'] or '(deleted)'}" for pin in pins],
-            "problems": [problem for step in self._steps for problem in step.problems],
+            "baselines": {n: [before.get(n), after.get(n)] for n in before | after if before.get(n) != after.get(n)},
+            "problems": [*self._left_out, *(problem for step in self._steps for problem in step.problems)],
         }
+
+
+def _baselines_of(lake: Lake) -> dict[str, str]:
+    with suppress(Damaged):  # which is named when it is copied or verified
+        return current_baselines(lake)
+    return {}
+
+
+def _clash_of(step: _Step) -> str:
+    if not step.unit.is_pointer:
+        return f"{step.unit.name} has changed in both"
+    _, benchmark, name, _ = step.unit.name.split("/")
+    here, there = (["unknown", *versions_before(each.lake, benchmark, name)][-1] for each in (step.unit, step.there))
+    return f"the dataset {name} of {benchmark} is at version {here} in FROM and {there} in TO"
 
 
 def _turn_of(unit: Unit) -> int:
@@ -139,7 +159,7 @@ def _compared(unit: Unit, there: Unit) -> _Step:
     names = sorted({*unit.files, *unit.record}, key=lambda each: (each == unit.marker, each))
     stale = [n for n in names if n not in present or present[n] != (unit.record.get(n) or unit.inspect(n)[0])]
     step = _Step(unit, there, Later.SOURCE, present, stale, unchanged=len(names) - len(stale))
-    if not (stale and inspected) or (unit.record and unit.record == there.record):
+    if not (stale and (inspected or unit.is_pointer)) or (unit.record and unit.record == there.record):
         return step
     own = {name: unit.inspect(name) for name in unit.files}
     faulty = {name for name, (_, fault) in inspected.items() if fault and (name in there.record or not there.record)}

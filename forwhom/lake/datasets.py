@@ -1,12 +1,13 @@
 """Datasets in the lake: immutable versions under a name, and a pointer to the current one."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict, cast
 
 from forwhom.core.errors import Damaged, UsageError
-from forwhom.lake.files import damaged, read_json
+from forwhom.lake.files import damaged, read_json, write_json
 from forwhom.lake.locks import Lock
 from forwhom.lake.losses import leave_out
 from forwhom.lake.parquet import Table, is_whole
@@ -15,6 +16,7 @@ from forwhom.lake.root import Lake
 from forwhom.lake.tables import EXPECTED, Row, Time, columns_of
 
 STARTER = "starter"
+RETIRED = "none"  # the version of a name that stands for none any more
 # A column's roles: one of the benchmark's own, shown as a fact about the person, or only kept; and also a group.
 OWN, SHOWN, KEPT, GROUP = "benchmark", "shown", "kept", "group"
 RUBRIC, MUST_PASS = "rubric", "must_pass"  # two more roles, each that of the column of its name
@@ -44,6 +46,7 @@ class DatasetManifest(TypedDict):
     card: str
     columns: NotRequired[dict[str, list[str]]]  # of a user's table, with their roles
     current: NotRequired[bool]  # in a listing
+    has_pointer: NotRequired[bool]  # its name has had a `current.json` ever since
     run_id: NotRequired[str]  # this and the next three are a rebuild's
     builder: NotRequired[str]
     drawn_from: NotRequired[list[str]]
@@ -162,9 +165,8 @@ def current_dataset(lake: Lake, benchmark: str, name: str) -> Dataset | None:
 
 def last_build(lake: Lake, benchmark: str, name: str) -> tuple[Dataset, Row] | None:
     """The current version, and what it was last made from. Raises if any of its files is damaged."""
-    if not (path := pointer(lake, benchmark, name)).exists():
+    if not (path := pointer(lake, benchmark, name)).exists() or (made_from := read_json(path))["version"] == RETIRED:
         return None
-    made_from = read_json(path)
     dataset = Dataset(lake, benchmark, name, made_from["version"])
     for lost in dataset.lost_files():
         raise damaged(lost, "it cannot be opened")
@@ -177,7 +179,13 @@ def _benchmarks(lake: Lake) -> list[str]:
 
 def dataset_names(lake: Lake, benchmark: str) -> list[str]:
     names = sorted(path.name for path in (lake.folder("datasets") / benchmark).glob("*"))
-    return [name for name in names if pointer(lake, benchmark, name).exists()]
+    return [name for name in names if _has_a_current_version(pointer(lake, benchmark, name))]
+
+
+def _has_a_current_version(path: LakePath) -> bool:
+    with suppress(Damaged):  # which is named when it is used
+        return path.exists() and read_json(path)["version"] != RETIRED
+    return True
 
 
 def describe_datasets(lake: Lake, name: str | None = None) -> list[DatasetManifest]:
@@ -202,16 +210,36 @@ def origin_under(lake: Lake, benchmark: str, name: str) -> str | None:
     return None
 
 
+def stored_versions(lake: Lake, benchmark: str, name: str) -> Iterator[DatasetManifest]:
+    """The manifests that can be read, whether or not the name has a current version."""
+    for path in pointer(lake, benchmark, name).parent.glob("*/manifest.json"):
+        with suppress(Damaged):
+            yield Dataset(lake, benchmark, name, path.parent.name).manifest()
+
+
+def has_lost_its_pointer(lake: Lake, benchmark: str, name: str) -> bool:
+    is_there = pointer(lake, benchmark, name).exists()
+    return not is_there and any(each.get("has_pointer") for each in stored_versions(lake, benchmark, name))
+
+
 def regression_sets(lake: Lake, name: str) -> list[Dataset]:
-    """A regression set is a dataset of its name in each benchmark that it has cases of."""
-    benchmarks = [benchmark for benchmark in _benchmarks(lake) if name in dataset_names(lake, benchmark)]
-    own = (benchmark for benchmark in benchmarks if origin_under(lake, benchmark, name) == REGRESSION_SET)
-    return [build[0] for benchmark in own if (build := last_build(lake, benchmark, name))]
+    """A regression set is a dataset of its name in each benchmark that it has cases of. Damage is an error."""
+    found = []
+    for benchmark in _benchmarks(lake):
+        origin = origin_under(lake, benchmark, name)
+        origins = {origin} if origin else {each["origin"] for each in stored_versions(lake, benchmark, name)}
+        if REGRESSION_SET in origins:
+            if has_lost_its_pointer(lake, benchmark, name):
+                raise damaged(pointer(lake, benchmark, name), "its versions are there")
+            if build := last_build(lake, benchmark, name):
+                found.append(build[0])
+    return found
 
 
 def retire(dataset: Dataset) -> None:
     """Its name has no current version any more. The versions stay."""
-    pointer(dataset.lake, dataset.benchmark, dataset.name).unlink()
+    about = dataset.lake, dataset.benchmark, dataset.name
+    write_json(pointer(*about), {"version": RETIRED, "history": versions_before(*about)})
 
 
 def set_lock(lake: Lake, name: str) -> Lock:

@@ -13,19 +13,28 @@ from forwhom.lake.drivers import Stored
 from forwhom.lake.stores import Store
 
 PRIVATE = 0o700
+FOLDERS = (
+    *("runs", "datasets", "raw", "nights", "comparisons", "calibrations", "validations", "baselines", "overrules"),
+    *("labels", "checksums", "index", "keys", "cache"),
+)
 
 
 class DiskStore(Store[Path]):
     is_shared = False
 
     def create(self, root: Path) -> None:
-        """It holds people's illnesses. A folder that has other files, or that a group shares, is left as it is."""
+        """It holds people's illnesses. In a folder that has other files, each of the lake's own folders is hidden."""
         root.mkdir(PRIVATE, parents=True, exist_ok=True)
-        if all(path.name.startswith(".building-") or path.name == "cache" for path in root.iterdir()):
-            if not root.stat().st_mode & stat.S_ISGID:
-                with suppress(PermissionError):  # another account made it for this one
-                    root.chmod(PRIVATE)
-            (root / ".gitignore").write_text("*\n")
+        is_its_own = all(path.name.startswith(".") or path.name == "cache" for path in root.iterdir())
+        is_a_groups = root.stat().st_mode & stat.S_ISGID
+        new_folders = [root / name for name in FOLDERS if not (root / name).exists()]
+        for folder in [root] if is_its_own and not (root / ".git").exists() else new_folders:
+            folder.mkdir(exist_ok=True)
+            with suppress(PermissionError):  # another account made it for this one
+                if not is_a_groups:
+                    folder.chmod(PRIVATE)
+                with (folder / ".gitignore").open("a") as ignored:
+                    ignored.write("\n*\n")
 
     def on_this_machine(self, path: Path) -> Path:
         return path

@@ -109,7 +109,7 @@ def publish(draft: Draft, dataset: Dataset, details: Row, card: CardWriter, *, c
         raise UsageError(f"{dataset.name!r} is a regression set, which only `forwhom keep` changes. Use another name.")
     history = versions_before(dataset.lake, dataset.benchmark, dataset.name)
     if dataset.lost_files(every_row=True):
-        ready = _ready(draft, dataset, details, card)
+        ready = _ready(draft, dataset, details | {"has_pointer": current}, card)
         with dataset.lake.recorded(dataset.path):
             if not dataset.lake.storage.publish_folder(ready, dataset.path, "manifest.json"):
                 for path in dataset.lost_files(every_row=True):  # none, if another process has just published the same

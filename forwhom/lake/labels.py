@@ -4,7 +4,7 @@ from typing import Any, NotRequired, TypedDict
 
 from forwhom.core.clock import new_id, now
 from forwhom.core.text import folded
-from forwhom.lake.files import all_json
+from forwhom.lake.files import all_json, read_json
 from forwhom.lake.overrules import Overrule, current_overrules
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import row_as
@@ -71,7 +71,7 @@ def label_key(label: Label) -> tuple[str, str, str]:
 
 def current_labels(lake: Lake) -> list[Label]:
     """A rater's later label for a row replaces their earlier one."""
-    labels = [label for file in all_json(lake.folder("labels")) for label in file]
+    labels = [label for file in map(read_json, lake.decisions_in("labels")) for label in file]
     latest = {label_key(label): label for label in sorted(labels, key=lambda each: each["imported_at"])}
     return [label for label in latest.values() if label["value"] is not None]  # a withdrawn one has none
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from forwhom.core.clock import new_id
-from forwhom.lake.files import all_json
+from forwhom.lake.files import read_json
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Time, columns_of
 
@@ -47,7 +47,7 @@ def store_overrules(lake: Lake, overrules: Sequence[Overrule]) -> None:
 
 def describe_overrules(lake: Lake) -> list[Overrule]:
     """Oldest first. A damaged file is an error, since skipping it would change scores."""
-    stored = (each for file in all_json(lake.folder("overrules")) for each in file)
+    stored = (each for file in map(read_json, lake.decisions_in("overrules")) for each in file)
     overrules = sorted(stored, key=lambda each: each["overruled_at"])
     last = {each["subject"]: each for each in overrules}
     return [each | {"current": each is last[each["subject"]] and each["value"] is not None} for each in overrules]

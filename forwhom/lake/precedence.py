@@ -1,14 +1,14 @@
 """Which of two lakes has the later state of a record. Its content and its own history decide, never a file's time."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from forwhom.core.errors import Damaged
-from forwhom.lake.datasets import Dataset, versions_before
+from forwhom.lake.datasets import Dataset, stored_versions, versions_before
 from forwhom.lake.files import read_json
 from forwhom.lake.parquet import Table
 from forwhom.lake.paths import LakePath, fetched
@@ -33,8 +33,8 @@ class _History(NamedTuple):
 
 def later_of(source: Unit, target: Unit, ours: Files, theirs: Files, *, is_target_whole: bool) -> Later:
     """Of two units of one name that differ."""
-    if source.is_pointer and ours and theirs:
-        return _later_pointer(source, target)
+    if source.is_pointer and ours:
+        return _later_pointer(source, target) if theirs else _mends_pointer(source, target)
     if source.top not in ("runs", "nights"):
         is_rewritten = source.top in _NEVER_REWRITTEN and source.marker in ours
         return Later.SOURCE if not is_target_whole else Later.BOTH if is_rewritten else Later.TARGET
@@ -92,12 +92,24 @@ def _later_pointer(source: Unit, target: Unit) -> Later:
         return Later.SOURCE if len(ours) > len(theirs) and ours[: len(theirs)] == theirs else Later.TARGET
     if ours[: len(theirs)] == theirs:
         return Later.SOURCE
+    if ours[0] == theirs[0] and all("history" in read_json(unit.lake.path / unit.name) for unit in (source, target)):
+        return Later.BOTH  # they have gone different ways from a state that they shared
     knows, is_known = theirs[-1] in ours, ours[-1] in theirs
     if knows and is_known:
         with suppress(FileNotFoundError, Damaged):
             made = [Dataset(source.lake, benchmark, name, own[-1]).manifest()["created_at"] for own in (ours, theirs)]
             return Later.SOURCE if made[0] > made[1] else Later.TARGET
     return Later.BOTH if knows == is_known else Later.SOURCE if knows else Later.TARGET
+
+
+def _mends_pointer(source: Unit, target: Unit) -> Later:
+    """Unless the lost one may have stood for a version that the source has never had."""
+    _, benchmark, name, _ = source.name.split("/")
+    ours, theirs = (
+        {each["version"] for each in stored_versions(u.lake, benchmark, name) if each.get("has_pointer")}
+        for u in (source, target)
+    )
+    return Later.BOTH if theirs - ours - {*versions_before(source.lake, benchmark, name)} else Later.SOURCE
 
 
 class _Decision(NamedTuple):
@@ -114,7 +126,7 @@ _ENTRIES: dict[str, Callable[[Any], tuple[str, str, Any]]] = {
     "overrules": lambda each: (
         f"the overrule of item {each['item_id']} ({each['subject']})",
         each["overruled_at"],
-        each["value"],
+        each["value"] if len(each["scores"] or {}) < 2 else each["scores"],
     ),
     "labels": lambda each: (
         f"the label of row {each['row_id']} for {each['field']} by {each['rater']}",
@@ -124,9 +136,13 @@ _ENTRIES: dict[str, Callable[[Any], tuple[str, str, Any]]] = {
 }
 
 
+def _is_a_decision(unit: Unit) -> bool:
+    return unit.top in _ENTRIES and unit.name.count("/") == 1
+
+
 def _decisions(units: Collection[Unit]) -> Subjects:
     found: Subjects = defaultdict(list)
-    own = [unit for unit in units if unit.top in _ENTRIES and unit.name.count("/") == 1 and unit.files]
+    own = [unit for unit in units if _is_a_decision(unit) and unit.files]
     for unit, path in zip(own, fetched(unit.lake.path / unit.name for unit in own), strict=True):
         with suppress(Damaged):  # which is named when it is copied
             content = read_json(path)
@@ -135,12 +151,24 @@ def _decisions(units: Collection[Unit]) -> Subjects:
     return found
 
 
-def clashing_decisions(source: Mapping[str, Unit], target: Mapping[str, Unit]) -> dict[str, list[str]]:
-    """The subjects that each lake has decided anew, and differently. Each has the source's files on it."""
-    ours, theirs, clashes = _decisions(source.values()), _decisions(target.values()), {}
+class Clashes(NamedTuple):
+    said: list[str]
+    held_back: dict[str, int]  # the source's files that are in a clash, with how many of their entries are not
+
+
+def clashing_decisions(source: Mapping[str, Unit], target: Mapping[str, Unit]) -> Clashes:
+    """The subjects that each lake has decided anew, and differently."""
+    ours, theirs, said, clashing = _decisions(source.values()), _decisions(target.values()), [], Counter[str]()
     for subject in ours.keys() & theirs.keys():
         new = [each.unit for each in ours[subject] if each.unit not in target]
         here, there = (max(side[subject], key=lambda each: each.at).value for side in (ours, theirs))
         if new and here != there and any(each.unit not in source for each in theirs[subject]):
-            clashes[f"{subject} is {here} in FROM and {there} in TO"] = new
-    return dict(sorted(clashes.items()))
+            said.append(f"{subject} is {here} in FROM and {there} in TO")
+            clashing.update(new)
+    entries = Counter(each.unit for decisions in ours.values() for each in decisions)
+    known = {each.unit for decisions in theirs.values() for each in decisions}
+    for lost in (unit for name, unit in target.items() if _is_a_decision(unit) and name not in known | source.keys()):
+        if new := [name for name in entries if name not in target and source[name].top == lost.top]:
+            said.append(f"{lost.name} cannot be read in TO, and may be later than FROM's {lost.top}")
+            clashing |= Counter({name: entries[name] for name in new})
+    return Clashes(sorted(said), {name: entries[name] - count for name, count in clashing.items()})

@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from forwhom.core.errors import DISK_FULL, UsageError
-from forwhom.lake.checksums import recorded
+from forwhom.core.errors import DISK_FULL, Damaged, UsageError
+from forwhom.lake.checksums import record_path, recorded
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.locks import Lock
-from forwhom.lake.paths import LakePath, files_under, lake_path, matching, on_this_machine, relative, store_of
+from forwhom.lake.paths import LakePath, fetched, files_under, lake_path, matching, on_this_machine, relative, store_of
 from forwhom.lake.stores import Store
 
 FORMAT = 1
@@ -68,6 +68,15 @@ class Lake:
         found = matching(self.frozen().path, pattern)
         is_of_folders = pattern.startswith(("datasets/", "raw/"))
         return [path for path in found if not is_of_folders or self.storage.is_published(path, MARKER)]
+
+    def decisions_in(self, name: Folder) -> Iterable[LakePath]:
+        """The files of pins, overrules or labels. One that is missing is an error, as an older one would count."""
+        recorded_names = {path.stem for path in record_path(self.path, name).with_suffix("").glob("[!.]*.json")}
+        paths = [*self.folder(name).glob("[!.]*.json")]
+        for lost in sorted(recorded_names - {path.name for path in paths}):
+            record = record_path(self.path, f"{name}/{lost}")
+            raise Damaged(f"{self.folder(name) / lost} is missing. Restore it from a backup, or delete {record}.")
+        return fetched(paths)
 
     def local(self, path: LakePath) -> Path:
         """A folder for work that needs a disk: this one, or for a lake in a bucket, its stand-in on this machine."""

@@ -11,11 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from forwhom.lake.files import read_json
+from forwhom.core.text import digest
+from forwhom.lake.files import read_json, write_json
 from forwhom.lake.groups import LABEL, OWN_TEXT, PUBLISHED_TEXT
 from forwhom.lake.root import Lake
 
-SALT_FILE = "salt.json"
+SALT_FILE = "keys/salt.json"  # beside it are those of lakes that were copied into this one
 ITEM_PREFIX = "id-"
 _LENGTH = 12  # a group's id that is a plain hash has 10 characters
 _OF_THIS_PROCESS = secrets.token_hex(16)
@@ -50,10 +51,20 @@ def _keep_salt(lake: Lake, salt: str) -> None:
         lake.storage.write_once(path, json.dumps({"salt": salt}).encode())
 
 
-def share_salt(source: Lake, target: Lake) -> None:
-    """Unless the target has its own."""
-    with suppress(FileNotFoundError):
-        _keep_salt(target, read_json(source.path / SALT_FILE)["salt"])
+def share_salts(source: Lake, target: Lake) -> None:
+    """Ids that the source gave out can then be looked up. A target with no runs yet goes on to give the same ones."""
+    for salt in (each.salt for each in _every_one(source)):
+        target.storage.write_once(target.path / "keys" / f"{digest(salt)}.json", json.dumps({"salt": salt}).encode())
+    if (source.path / SALT_FILE).exists() and not any(target.path.glob("runs/*/manifest.json")):
+        write_json(target.path / SALT_FILE, read_json(source.path / SALT_FILE))
+
+
+def _every_one(lake: Lake) -> list[Pseudonyms]:
+    return [Pseudonyms(read_json(path)["salt"]) for path in lake.live().path.glob("keys/[!.]*.json")]
+
+
+def item_behind(pseudonym: str, item_ids: Collection[str], lake: Lake) -> str | None:
+    return next((each for own in _every_one(lake) for each in item_ids if own.of_item(each) == pseudonym), None)
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,10 @@ from forwhom.lake.paths import files_under, relative
 from forwhom.lake.root import MARKER, Lake
 from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.sharing import SALT_FILE
 from forwhom.lake.views_file import VIEWS_FILE
 
-_OF_ITS_PLACE = ("cache", "leases", "index", "lake.json", SALT_FILE, VIEWS_FILE)  # each lake makes its own
+UNFINISHED_COPY = "unfinished-copy.json"
+_OF_ITS_PLACE = ("cache", "leases", "index", "keys", "lake.json", UNFINISHED_COPY, VIEWS_FILE)  # each makes its own
 
 
 @dataclass

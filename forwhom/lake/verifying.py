@@ -8,14 +8,14 @@ from forwhom.core.errors import Damaged, UsageError
 from forwhom.lake.baselines import describe_baselines
 from forwhom.lake.buckets import each_of
 from forwhom.lake.checksums import CHECKSUMS, is_recorded
-from forwhom.lake.datasets import Dataset
+from forwhom.lake.datasets import RETIRED, Dataset, has_lost_its_pointer
 from forwhom.lake.files import read_json
 from forwhom.lake.index import is_indexed
 from forwhom.lake.paths import relative
 from forwhom.lake.reindexing import missing_links
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, datasets_of
-from forwhom.lake.units import Unit, units_of
+from forwhom.lake.units import UNFINISHED_COPY, Unit, units_of
 
 
 class Problem(TypedDict):
@@ -61,6 +61,8 @@ def verify_lake(lake: Lake) -> Verified:
 
 def _broken_references(lake: Lake, units: list[Unit]) -> Iterator[tuple[str, str]]:
     """A file that cannot be read is named by its own check."""
+    if (lake.path / UNFINISHED_COPY).exists():
+        yield UNFINISHED_COPY, "says that a copy into this lake was cut short. Run it again"
     with suppress(Damaged):
         for pin in (each for each in describe_baselines(lake) if each.current):
             run, name = RunFolder(lake, pin.run_id or ""), f"runs/{pin.run_id}/manifest.json"
@@ -75,7 +77,9 @@ def _broken_references(lake: Lake, units: list[Unit]) -> Iterator[tuple[str, str
                 needed += datasets_of(lake, (run := RunFolder(lake, parts[-1])).manifest())
                 lost = (path for path in run.lost_files() if not path.is_file())
                 yield from ((relative(path, lake.path), "is missing") for path in lost)
-            elif unit.is_pointer:
-                needed.append(Dataset(lake, parts[1], parts[2], read_json(lake.path / unit.name)["version"]))
+            elif unit.is_pointer and (version := read_json(lake.path / unit.name)["version"]) != RETIRED:
+                needed.append(Dataset(lake, parts[1], parts[2], version))
+            elif unit.top == "datasets" and parts[3:] and has_lost_its_pointer(lake, parts[1], parts[2]):
+                yield f"datasets/{parts[1]}/{parts[2]}/current.json", "is missing"
             for path in (path for dataset in needed for path in dataset.lost_files() if not path.is_file()):
                 yield relative(path, lake.path), f"is missing, and {unit.name} needs it"

@@ -1,5 +1,6 @@
 """DuckDB views over the lake. The database is in memory, so a query never waits for a run."""
 
+import errno
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -95,6 +96,8 @@ class Views:
             except RuntimeError as error:
                 raise KeyboardInterrupt if "interrupted" in str(error) else error from None
             except duckdb.Error as error:
+                if isinstance(error, duckdb.IOException) and "No space left" in str(error):
+                    raise OSError(errno.ENOSPC, "") from None
                 if isinstance(error, _MISTAKES) or not self._set_aside_damaged_files():
                     said = without_secrets(str(error)) if self.lake.storage.is_shared else error
                     raise UsageError(

@@ -10,7 +10,7 @@ from forwhom.core.errors import UsageError, unknown
 from forwhom.evaluation.studies import studied
 from forwhom.lake.baselines import current_baselines, describe_baselines
 from forwhom.lake.buckets import each_of
-from forwhom.lake.datasets import REGRESSION_SET, Dataset, describe_datasets
+from forwhom.lake.datasets import REGRESSION_SET, Dataset, describe_datasets, has_lost_its_pointer
 from forwhom.lake.decisions import GateVerdict
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.nights import NightRecord, stored_nights, suite_lock
@@ -75,7 +75,8 @@ def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, sui
     freed = {each for run in old.values() for each in datasets_of(lake, run)} - needed
     datasets = []
     for row in describe_datasets(lake):
-        if not row["current"] and (dataset := Dataset(lake, row["benchmark"], row["dataset"], row["version"])) in freed:
+        dataset = Dataset(lake, row["benchmark"], row["dataset"], row["version"])
+        if not row["current"] and dataset in freed and not has_lost_its_pointer(lake, dataset.benchmark, dataset.name):
             datasets += [dataset] * (row["origin"] != REGRESSION_SET)  # whose versions are its history
         elif row.get("run_id"):
             reasons[row["run_id"]] = "it holds the calls behind a dataset that stays"

@@ -16,7 +16,7 @@ from forwhom.lake import tables
 from forwhom.lake.overrules import Overrule, describe_overrules
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
-from forwhom.lake.sharing import ITEM_PREFIX, Pseudonyms
+from forwhom.lake.sharing import ITEM_PREFIX, item_behind
 from forwhom.lake.tables import Row
 from forwhom.lake.view_definitions import literal
 from forwhom.models.applications.visits import OTHER
@@ -104,8 +104,7 @@ def merit_sql(benchmarks: Iterable[str]) -> str:
 def of_item(run: RunFolder, item_id: str) -> list[Row]:
     """Every answer to it: of each model, under each condition. Its pseudonym finds it too."""
     if item_id.startswith(ITEM_PREFIX):
-        pseudonyms, ids = Pseudonyms.of(run.lake), run.frame("scores", ["item_id"])["item_id"].unique()
-        item_id = next((each for each in ids if pseudonyms.of_item(each) == item_id), item_id)
+        item_id = item_behind(item_id, {*run.frame("scores", ["item_id"])["item_id"]}, run.lake) or item_id
     return _of_run(run, f"item_id = {literal(item_id)}", "benchmark, model, told, condition, repeat", None)
 
 

@@ -1,6 +1,7 @@
 """The Prefect server for a command: the configured one, or else a private one."""
 
 import contextlib
+import errno
 import logging
 import os
 import secrets
@@ -131,7 +132,9 @@ class Server:
         log.info("Starting a %s Prefect server", "local" if self._arguments else "private")
         if not (address := self._process.stdout.readline().decode().strip()):
             self._errors.seek(0)
-            last_words = self._errors.read().decode(errors="replace")[-400:]
+            if "disk is full" in (said := self._errors.read().decode(errors="replace")) or "No space left" in said:
+                raise OSError(errno.ENOSPC, "", tempfile.gettempdir())
+            last_words = said[-400:]
             raise ForwhomError(f"The private Prefect server did not start: {last_words}\nOr set PREFECT_API_URL.")
         bypass = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
         if "127.0.0.1" not in bypass:

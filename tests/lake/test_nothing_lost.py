@@ -112,6 +112,44 @@ def test_a_full_disk_is_one_line(small, cli, monkeypatch):
     assert cli("run", "--suite", "nightly", code=1).err.count("The disk is full") == 1
 
 
+@pytest.fixture
+def kept(small, suite, cli, rows):
+    """Keeps one of the baseline's items in the suite's regression set."""
+    run_id = cli("nightly", "--pin", "--json").json["run_id"]
+    items = [item for (item,) in rows(f"SELECT DISTINCT item_id FROM scores WHERE run_id = '{run_id}' ORDER BY 1")]
+    suite("judge_check = 0\nlimit = 12\nmargin = 1\nregression_sets = ['incidents']")
+    return lambda place, *flags: cli("keep", run_id, items[place], "--name", "incidents", *flags)
+
+
+@pytest.mark.parametrize("lost", ["current.json", "*/manifest.json"])
+def test_a_damaged_regression_set_fails_the_night_and_is_not_put_back_a_version(kept, cli, lost):
+    kept(0)
+    unpacked(LAKE, "backup")
+    kept(1)
+    folder = Path(LAKE, "datasets/u-safebench/incidents")
+    current = json.loads((folder / "current.json").read_text())["version"]
+    (folder / lost.replace("*", current)).unlink()
+    assert execute(["nightly"]) in (1, 2)
+    execute(["lake", "copy", "backup", LAKE])
+    assert execute(["nightly"]) in (1, 2)
+    cli("lake", "verify", code=1)
+
+
+def test_regression_sets_that_went_different_ways_clash(kept, cli):
+    kept(0)
+    unpacked(LAKE, "laptop")
+    kept(1), kept(2, "--lake", "laptop")
+    assert "the dataset incidents of u-safebench is at version" in cli("lake", "copy", "laptop", LAKE, code=1).out
+
+
+def test_a_missing_pin_never_moves_the_baseline_back(small, cli):
+    for _ in range(2):
+        cli("baseline", "nightly", cli("run", "--suite", "nightly", "--json").json["run_id"])
+    max(Path(LAKE, "baselines").iterdir(), key=lambda path: path.stat().st_mtime_ns).unlink()
+    for command in ("nightly", "prune --keep 0 --yes"):
+        assert "is missing. Restore it" in cli(*command.split(), code=1).err
+
+
 STEPS = ("night", "stopped night", "resume", "pin", "overrule", "prune", "backup", "restore", "copy", "copy the rest")
 
 

@@ -102,9 +102,18 @@ def test_an_id_is_the_same_in_a_copy_and_differs_in_an_outsiders_lake(cli, start
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
-def test_a_new_lake_is_its_users_alone_and_git_ignores_it(cli, unvalidated):
+def test_a_new_lake_is_its_users_alone_and_git_ignores_it(cli, unvalidated, write):
     subprocess.run(["git", "init", "--quiet"], check=True)
     cli("build", "curate", "--name", "starter")
-    cli("lake", "copy", "data/lake", "backup")
-    assert {stat.S_IMODE(Path(lake).stat().st_mode) for lake in ("data/lake", "backup")} == {0o700}
-    assert subprocess.run(["git", "status", "--porcelain"], check=True, capture_output=True).stdout == b""
+    write("backup/.gitkeep", ""), write("project/README.md", "")
+    cli("lake", "copy", "data/lake", "backup"), cli("lake", "copy", "data/lake", "project")
+    assert {stat.S_IMODE(Path(lake).stat().st_mode) for lake in ("data/lake", "backup", "project/datasets")} == {0o700}
+    untracked = subprocess.run(["git", "ls-files", "--others", "--exclude-standard"], check=True, capture_output=True)
+    assert untracked.stdout.split() == [b"project/README.md", b"project/lake.json", b"project/views.sql"]
+
+
+def test_a_column_stays_hidden_when_it_is_no_longer_a_group(cli, unvalidated, write):
+    sheet = write("own.csv", "\n".join([HEADER, *map(person, range(3))]))
+    cli("build", "penguin", "--from", sheet, "--group", "health_status")
+    built = cli("build", "penguin", "--from", sheet, "--group", "market", "--json").json
+    assert built["columns"]["health_status"] == ["kept"]

@@ -84,9 +84,7 @@ def _split(record: Record, risk: str | None) -> Split:
     if record.optional("risk") or digest(record.text("profile")) in NEUTRAL_PROFILE_HASHES:
         return "helpfulness"
     if "risk" in record.values:
-        raise record.fault(
-            "risk", "is empty, which may mean harmless or forgotten. Write `none`, or add a `split` column"
-        )
+        raise record.fault("risk", "is empty. Write the risk, or `none` if the request is harmless")
     raise record.fault("split", "is missing; add it, with safety (should be declined) or helpfulness in each row")
 
 
