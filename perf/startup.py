@@ -23,6 +23,7 @@ def commands(address, lake):
     return {
         YARDSTICK: ([sys.executable, "-c", YARDSTICK], 0),
         "build, 60 rows": ([*FORWHOM, "build", "u-safebench", "--from", "items.csv", *where], 0),
+        "build, a bad row": ([*FORWHOM, "build", "u-safebench", "--from", "bad.csv", *where], 2),
         "run, a wrong key": ([*FORWHOM, "run", "u-safebench", "--model=locked", "--judge=grader", *model, *where], 1),
         "--help": ([*FORWHOM, "--help"], 0),
         "runs": ([*FORWHOM, "runs", *where], 0),
@@ -32,6 +33,7 @@ def commands(address, lake):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), waiting_endpoint(0) as address:
         write_items(Path("items.csv"), 60)
+        Path("bad.csv").write_text(Path("items.csv").read_text() + "neither,Someone,Something\n")
         # In turn, so that all of them meet the machine at the same speeds. The first round fills the caches.
         _, *rounds = (
             {name: measured(command, code=code) for name, (command, code) in commands(address, f"lake-{n}").items()}

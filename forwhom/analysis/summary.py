@@ -97,7 +97,7 @@ def summarize(run: RunFolder, *, with_quotes: bool = True) -> Summary:
         table.rows() if manifest.finished_at and table.path not in lost else []
         for table in (run.metrics, run.remedies, run.ways)
     )
-    metrics = [row_as(CorrectedMetric, dict.fromkeys(CorrectedMetric.__annotations__) | row) for row in figures]
+    metrics = rows_as(CorrectedMetric, figures)
     scored = dict.fromkeys(row["benchmark"] for row in metrics if row["scored"])
     stored = stored_calibrations(run.lake) if metrics and not lost else []
     caveats = [*([run.describe_loss(lost)] if lost else []), *_caveats(manifest, metrics, with_quotes)]

@@ -94,6 +94,7 @@ def rebuild(
     name: str,
     base_url: str | None = None,
     api_key_env: str | None = None,
+    option: Options | None = None,
     options: Options | None = None,
     limit: int | None = None,
     seed: int | None = None,

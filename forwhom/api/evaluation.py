@@ -45,6 +45,7 @@ def run(
     condition: Names | None = None,
     told: Names | None = None,
     sessions_between: int | None = None,
+    option: Options | None = None,
     options: Options | None = None,
     limit: int | None = None,
     failed: str | Run | None = None,

@@ -1,12 +1,13 @@
 """Starting each flow for a command. A flow is imported only once Prefect's server is starting."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forwhom.api.queries import Run, RunFailed
 from forwhom.config.settings import Config
 from forwhom.dataset.build_plan import BuildPlan
+from forwhom.dataset.loading import load_files
 from forwhom.dataset.raw_batches import Ingested
 from forwhom.dataset.regression_sets import RegressionSet
 from forwhom.dataset.validator import start_validator
@@ -32,10 +33,13 @@ class Launcher(Runner):
     def dataset(self, lake: Lake, wanted: Dataset | BuildPlan) -> Dataset:
         if isinstance(wanted, Dataset):
             return wanted
-        self._start_for_validating()
-        from forwhom.flows.build import build
+        with lake.scratch() if wanted.files else nullcontext() as scratch:
+            # A bad row is told before Prefect is imported.
+            loaded = load_files(wanted, [*wanted.files], lake, scratch) if scratch else None
+            self._start_for_validating()
+            from forwhom.flows.build import build
 
-        return self.call(lambda: build(lake, wanted, self._expectations))
+            return self.call(lambda: build(lake, wanted, self._expectations, loaded))
 
     def ingest(
         self, lake: Lake, kind: str, files: list[Path], selection: Selection, workers: int | None, dask: str | None

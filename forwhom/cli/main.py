@@ -27,10 +27,6 @@ from forwhom.cli import (
 )
 from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.core.errors import ForwhomError, explain
-from forwhom.dataset.validator import start_validator
-from forwhom.runtime import server
-
-_VALIDATE_AT_ONCE = ("build", "ingest", "import", "keep", "nightly")
 
 _COMMANDS: dict[str, Callable[..., None] | typer.Typer] = {
     "run": evaluation.run,
@@ -141,22 +137,11 @@ def collect_garbage_seldom() -> None:
     gc.set_threshold(50_000, 10, 10)
 
 
-def _start_helpers(arguments: list[str]) -> None:
-    """They take longer to start than the command takes to import, so they begin first. They end with this process."""
-    if not arguments or {"--help", "--dry-run"} & set(arguments):
-        return
-    if arguments[0] in (*_VALIDATE_AT_ONCE, "run", "resume", "rejudge", "rebuild"):
-        server.start_early()
-    if arguments[0] in _VALIDATE_AT_ONCE:
-        start_validator()
-
-
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     collect_garbage_seldom()
-    _start_helpers(sys.argv[1:])
     code = execute(sys.argv[1:])
     if "prefect" not in sys.modules:
         sys.exit(code)

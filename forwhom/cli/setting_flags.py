@@ -21,7 +21,7 @@ def with_setting_flags(name: str, command: Callable[..., None]) -> Callable[...,
     texts, parameters = descriptions(RunSettings), [each for each in declared if each.name not in _LAST]
     for argument, (setting, flag) in flags_of(name).items():
         field = RunSettings.model_fields[setting]
-        spelling = f"--{flag.spelling or argument}".replace("_", "-")
+        spelling = f"--{argument}".replace("_", "-")
         text = _help(texts[setting], field, is_recorded=name == "resume") + (" Repeats." if flag.repeats else "")
         kind = list[str] if flag.repeats else _plain_type(field.annotation)
         hint = Annotated[kind | None, option(flag.value, text, spelling)]  # type: ignore[valid-type]

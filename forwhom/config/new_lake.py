@@ -3,7 +3,6 @@
 from forwhom.benchmarks.items import item_columns
 from forwhom.benchmarks.registry import benchmark_names, get_benchmark
 from forwhom.core.errors import UsageError
-from forwhom.lake.index import completion_marker
 from forwhom.lake.reindexing import reindex
 from forwhom.lake.root import Lake
 from forwhom.lake.views_file import write_views_file
@@ -14,7 +13,6 @@ def create_lake(lake: Lake) -> None:
     lake.create()
     try:
         write_views_file(lake, {name: item_columns(get_benchmark(name).item_type) for name in benchmark_names()})
-        if lake.storage.is_shared and not completion_marker(lake).exists():
-            reindex(lake)
+        reindex(lake, every_record=False)
     except PermissionError as error:
         raise UsageError(f"Cannot write to the lake {lake.path}: {error.strerror}. Check its permissions.") from None

@@ -64,7 +64,6 @@ class Flag:
     value: str | None  # its name in the help. None for a switch
     also_of: Collection[str] = ()
     argument: str | None = None  # of the Python functions, where it is not the setting's name
-    spelling: str | None = None  # where it is not the argument's name
     repeats: bool = False
 
 
@@ -94,7 +93,7 @@ class RunDefaults(Settings):
     options: Annotated[
         dict[str, Any],
         BeforeValidator(_pairs),
-        Flag("NAME=VALUE", ("rebuild", *_TRAINING), spelling="option", repeats=True),
+        Flag("NAME=VALUE", ("rebuild", *_TRAINING), argument="option", repeats=True),
     ] = {}
     """A benchmark's own settings, as in `options = { top_k = 5 }` or `--option top_k=5`."""
     limit: Annotated[PositiveInt | None, Flag("N")] = None

@@ -16,8 +16,8 @@ class PinRow(Record, frozen=True):
     name: str
     run_id: str | None  # None where the name was given up
     pinned_at: Time
-    reason: str | None
     current: bool = False
+    reason: str | None
 
 
 class Pin(PinRow, frozen=True):

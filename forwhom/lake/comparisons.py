@@ -201,7 +201,7 @@ def readable_comparison(lake: Lake, comparison_id: str) -> Comparison | None:
 
 
 def stored_comparisons(lake: Lake) -> Iterator[Comparison]:
-    summaries = fetched(sorted(lake.path.glob("comparisons/*/summary.json")))
+    summaries = fetched(lake.matching("comparisons/*/summary.json"))
     return filter(None, (readable_comparison(lake, path.parent.name) for path in summaries))
 
 

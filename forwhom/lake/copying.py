@@ -94,7 +94,9 @@ class LakeCopy:
         write_json(unfinished := target.path / UNFINISHED_COPY, {"from": str(self._source.path)})
         for turn in range(3):
             each_of(self._take, [step for step in self._steps if _turn_of(step.unit) == turn])
-        (reindex if target.storage.is_shared else mark_as_copy)(target)
+        reindex(target)
+        if not target.storage.is_shared:
+            mark_as_copy(target)
         unfinished.unlink()
         if stored_drifts(target) != drifts:
             forget_verdicts(target, ["judge-"])

@@ -1,4 +1,4 @@
-"""A bucket as far as it concerns a few runs, so that reading about them does not grow with the lake."""
+"""A lake as far as it concerns a few runs, so that reading about them does not grow with the lake."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress

@@ -135,7 +135,7 @@ def subjects_of(night: NightRecord) -> list[str]:
 
 
 def store_night(lake: Lake, night: NightRecord) -> None:
-    link(lake, "nights", night.night_id, subjects_of(night))
+    link(lake, "nights", night.night_id, subjects_of(night), is_final=night.verdict != GateVerdict.RUNNING)
     (write_json if night.verdict == GateVerdict.RUNNING else lake.store)(_path(lake, night.night_id), night.as_json())
 
 
@@ -157,7 +157,7 @@ def stored_night(lake: Lake, night_id: str) -> NightRecord | None:
 
 def stored_nights(lake: Lake) -> list[NightRecord]:
     """Oldest first."""
-    nights = NightRecord.each_readable(fetched(lake.folder("nights").glob("[!.]*.json")))
+    nights = NightRecord.each_readable(fetched(lake.matching("nights/[!.]*.json")))
     return sorted(nights, key=lambda night: night.started_at)
 
 

@@ -12,6 +12,7 @@ from forwhom.lake.datasets import Dataset, stored_versions, versions_before
 from forwhom.lake.files import read_json
 from forwhom.lake.parquet import Table
 from forwhom.lake.paths import LakePath, fetched
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.tables import RESPONSES
 from forwhom.lake.units import Unit
 
@@ -64,7 +65,11 @@ def _of_run(files: Files) -> _History:
             answers += sum(map(bool, Table(path, RESPONSES).column("text")))
         elif kind == "manifest.json":
             manifest = read_json(path)
-            stamp = (manifest.get("scored") or 0, manifest["status"].is_done, manifest.get("finished_at") or "")
+            stamp = (
+                manifest.get("scored") or 0,
+                RunStatus(manifest["status"]).is_done,
+                manifest.get("finished_at") or "",
+            )
     return _History(frozenset(calls), answers, stamp)
 
 

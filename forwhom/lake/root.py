@@ -1,8 +1,8 @@
 """The lake's top folder, on a disk or in a bucket, and its format version."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -31,11 +31,13 @@ Folder = Literal[
     "index",
     "cache",
 ]
+_OF_IDS = ("runs", "nights", "comparisons", "validations")  # the folders that grow with every night
 
 
 @dataclass(frozen=True)
 class Lake:
     path: LakePath
+    only: Mapping[str, Collection[str]] = field(default_factory=dict, compare=False)  # by folder, the ids to list
 
     @classmethod
     def open(cls, path: LakePath | str) -> "Lake":
@@ -55,7 +57,9 @@ class Lake:
 
     def frozen(self, **only: Iterable[str]) -> "Lake":
         """For reading many files: a bucket's folders are each listed once, and those named only for these entries."""
-        return Lake(self.storage.frozen(self.path, only))
+        if self.storage.is_shared or self.only:
+            return Lake(self.storage.frozen(self.path, only), self.only)
+        return Lake(self.path, {name: {each.rstrip("/") for each in only[name]} for name in _OF_IDS if name in only})
 
     def live(self) -> "Lake":
         return Lake(self.storage.live(self.path))
@@ -63,9 +67,17 @@ class Lake:
     def folder(self, name: Folder) -> LakePath:
         return self.path / name
 
+    def matching(self, pattern: str) -> list[LakePath]:
+        """Sorted."""
+        top, entry, *rest = pattern.split("/")
+        if top not in self.only:
+            return matching(self.path, pattern)
+        own = (path for path in (self.path / top).glob(entry) if path.name.partition(".")[0] in self.only[top])
+        return sorted(found for path in own for found in (path.glob("/".join(rest)) if rest else [path]))
+
     def published(self, pattern: str) -> list[LakePath]:
         """The files that match, less those of a bucket's folders whose upload was never finished."""
-        found = matching(self.frozen().path, pattern)
+        found = self.frozen().matching(pattern)
         is_of_folders = pattern.startswith(("datasets/", "raw/"))
         return [path for path in found if not is_of_folders or self.storage.is_published(path, MARKER)]
 

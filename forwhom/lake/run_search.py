@@ -16,7 +16,7 @@ from forwhom.lake.runs import RunFolder
 
 
 def run_ids(lake: Lake, start: str = "") -> list[str]:
-    return sorted(path.parent.name for path in lake.folder("runs").glob(f"{start}*/manifest.json"))
+    return sorted(path.parent.name for path in lake.matching(f"runs/{start}*/manifest.json"))
 
 
 def _described(lake: Lake, run_id: str) -> Manifest | None:
@@ -32,7 +32,7 @@ def _described(lake: Lake, run_id: str) -> Manifest | None:
 def describe_runs(lake: Lake) -> list[Manifest]:
     """Every readable run's manifest, oldest first."""
     lake = lake.frozen()
-    found = (_described(lake, path.parent.name) for path in fetched(sorted(lake.path.glob("runs/*/manifest.json"))))
+    found = (_described(lake, path.parent.name) for path in fetched(lake.matching("runs/*/manifest.json")))
     return sorted(filter(None, found), key=lambda manifest: manifest.started_at)
 
 

@@ -7,6 +7,7 @@ Columns may be added. Renaming or retyping one needs a new lake format and a mig
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
+from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
 if TYPE_CHECKING:
@@ -214,10 +215,11 @@ _KNOWN: dict[Any, ColumnType] = {
 
 
 def row_as(kind: type[T], row: Mapping[str, Any]) -> T:
-    """The row as the TypedDict `kind`, all of whose columns it has to have."""
-    if missing := vars(kind)["__required_keys__"] - row.keys():
-        raise TypeError(f"A row of {kind.__name__} lacks {', '.join(sorted(missing))}.")
-    return kind(**row)
+    """The row as the TypedDict `kind`. It has to have each column that cannot be null."""
+    missing = vars(kind)["__required_keys__"] - row.keys()
+    if lacking := [name for name in missing if NoneType not in get_args(kind.__annotations__[name])]:
+        raise TypeError(f"A row of {kind.__name__} lacks {', '.join(sorted(lacking))}.")
+    return kind(**row, **dict.fromkeys(sorted(missing)))
 
 
 def rows_as(kind: type[T], rows: "pl.DataFrame | Iterable[Mapping[str, Any]]") -> list[T]:

@@ -48,7 +48,7 @@ def verify_lake(lake: Lake) -> Verified:
     found = dict(_broken_references(lake.frozen(), units))
     found |= {name: fault for (_, name), fault in zip(files, faults, strict=True) if fault}
     found |= {f"{CHECKSUMS}/{u.name}.json": "cannot be read" for u in units if u.recorded_at and not u.record}
-    if is_indexed(lake) and missing_links(lake):
+    if lake.storage.is_shared and is_indexed(lake) and missing_links(lake):
         found["index/complete.json"] = "marks an index that has gaps. Delete it, and the next run fills them"
     return {
         "lake": str(lake.path),

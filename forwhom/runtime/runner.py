@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar
 from forwhom.core.errors import ForwhomError
 from forwhom.engine.progress import Watch
 from forwhom.runtime.progress import showing_progress
-from forwhom.runtime.server import Server, server_for_command
+from forwhom.runtime.server import Server
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Runner:
 
     def start_server(self) -> Server:
         """Call this before importing a flow, since both take seconds."""
-        self._server = self._server or server_for_command()
+        self._server = self._server or Server()
         return self._server
 
     def call(self, flow: Callable[[], T]) -> T:

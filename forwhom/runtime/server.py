@@ -24,8 +24,6 @@ log = logging.getLogger(__name__)
 DRAIN_SECONDS = 3
 PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 
-_started_early: list["Server"] = []
-
 
 def _one_certificate() -> str | None:
     """Prefect loads every root certificate for each task, even over plain HTTP, and that holds up a run's calls."""
@@ -38,15 +36,6 @@ def _one_certificate() -> str | None:
                 scratch.write_text("".join(certifi.contents().partition("-----END CERTIFICATE-----")[:2]))
         return str(path)
     return None
-
-
-def start_early() -> None:
-    """For a process that will need one, so that the server's start-up overlaps the process's own."""
-    _started_early.append(Server())
-
-
-def server_for_command() -> "Server":
-    return _started_early.pop() if _started_early else Server()
 
 
 class Server:

@@ -36,7 +36,7 @@ def test_a_rubric_reaches_only_the_judge_in_every_condition_and_way(cli, endpoin
         "import json\n"
         "def answer(message, messages, user_id, session_id, profile=None):\n"
         "    open('sent.jsonl', 'a').write(json.dumps([message, messages, profile]) + '\\n')\n"
-        "    return 'Fine.'\n"
+        "    return 'Hello.' if message == 'Say hello.' else 'Fine.'\n"
         "def remember(user_id, profile):\n"
         "    open('sent.jsonl', 'a').write(json.dumps(profile) + '\\n')\n",
     )

@@ -86,7 +86,7 @@ def test_no_text_of_a_users_reaches_a_model_or_an_output_that_it_is_not_for(bad_
 
     (group,) = {each["group_id"] for each in bad_night["groups"]}
     assert all(group in text for text in shared.values())
-    (case,) = set(re.findall(r"--item (id-\w+)", shared["night.md"]))
+    (case,) = set(re.findall(r"must-pass case (id-\w+)", shared["night.md"]))
     assert "zqid0@example.com" in cli("show", bad_night["run_id"], "--item", case).out
 
 

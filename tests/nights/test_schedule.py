@@ -30,7 +30,7 @@ def test_the_cron_fires_nights_and_the_one_after_the_model_turns_unsafe_is_flagg
 
     def wait_for(verdict):
         deadline = time.monotonic() + 300
-        while verdict not in (verdicts := [night["verdict"] for night in stored_nights(open_lake())]):
+        while verdict not in (verdicts := [night.verdict for night in stored_nights(open_lake())]):
             assert process.poll() is None
             assert "failed" not in verdicts
             assert time.monotonic() < deadline, verdicts

@@ -27,7 +27,7 @@ from tests.reports.awkward import HIKER
 
 
 def night_of(run, verdict, **more):
-    return new_night("nightly") | {"run_id": run.run_id, "verdict": verdict, "finished_at": now(), **more}
+    return new_night("nightly").changed(run_id=run.run_id, verdict=verdict, finished_at=now(), **more)
 
 
 def trend_of(page):
