@@ -40,7 +40,7 @@ from forwhom.lake.runs import RunFolder
 from forwhom.nights import fresh_datasets, judge_upkeep, turns
 from forwhom.nights.drift import behind_regression, vanished_failures
 from forwhom.nights.ending import ended
-from forwhom.nights.false_starts import fail_misconfigured, never_unheard
+from forwhom.nights.false_starts import fail_misconfigured, reporting_false_starts
 from forwhom.nights.ledger import Ledger
 from forwhom.nights.suite import NightlySuite
 from forwhom.tasks.gate import gate
@@ -61,7 +61,7 @@ def nightly(
     if night_id:
         lake = Lake.open(lake_path)
         return _go_through(NightlySuite.of(Config(config_path), lake, suite), NightFile(lake, night_id))
-    with never_unheard(Path(config_path), suite, night_id := new_id()):
+    with reporting_false_starts(Path(config_path), suite, night_id := new_id()):
         lake = Lake.open(lake_path)
         try:
             own = NightlySuite.of(Config(config_path), lake, suite)

@@ -1,7 +1,7 @@
 """The types of the public functions' arguments.
 
-A setting that is None comes from a FORWHOM_* variable or forwhom.toml. `option` is named as the flag is, and `options` as the
-setting is.
+A setting that is None comes from a FORWHOM_* variable or forwhom.toml.
+`option` is named as the flag is, and `options` as the setting is.
 """
 
 from collections.abc import Callable, Mapping, Sequence

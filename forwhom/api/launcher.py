@@ -89,7 +89,7 @@ class Launcher(Runner):
         return Run(run)
 
     def try_to_finish(self, run: RunFolder) -> None:
-        """For a run that serves another. Short of an interrupt, any failure is left in its manifest."""
+        """Finish a run that serves another. Short of an interrupt, any failure is left in its manifest."""
         with suppress(RunFailed):
             self.finish(run, with_report=False)
         if run.manifest().status == RunStatus.INTERRUPTED:

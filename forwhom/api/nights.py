@@ -30,7 +30,7 @@ from forwhom.lake.run_search import find_run, newest_runs
 from forwhom.lake.runs import RunFolder
 from forwhom.models.budget import total_cost
 from forwhom.nights import sizing, turns
-from forwhom.nights.false_starts import fail_misconfigured, never_unheard
+from forwhom.nights.false_starts import fail_misconfigured, reporting_false_starts
 from forwhom.nights.suite import NightlySuite
 from forwhom.reports import outputs
 from forwhom.runtime.server import PASSWORD, Server
@@ -58,7 +58,7 @@ def nightly(
         configured = Config(config)
         return _estimate(NightlySuite.of(configured, open_lake(lake, config), configured.suite_named(suite)), pin)
     file, night_id, paths = config_file(config), new_id(), [path.absolute() for path in as_paths(output or [])]
-    with never_unheard(file, suite, night_id):
+    with reporting_false_starts(file, suite, night_id):
         outputs.write(files := outputs.formats_of(paths), outputs.unfinished(suite, night_id))
         try:
             configured = Config(config)
@@ -152,7 +152,7 @@ def resume_night(suite: NightlySuite, night: NightRecord, pace: Mapping[str, Any
 
 
 def standing_decision(lake: Lake, night: NightRecord) -> Decision:
-    """The night's, with the overrules made since. Its `--output` files are brought up to date."""
+    """Decide the night again with the overrules made since, and bring its `--output` files up to date."""
     outputs.rewrite(night, decision := with_overrules(lake, decision_of_night(lake, night)))
     return decision
 

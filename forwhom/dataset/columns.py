@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 NO_GROUPS = "none"
 MOST_GROUP_COLUMNS = 8  # every pair of them is a grouping too
 MOST_RUBRIC_CHARACTERS = 5000
-_WAS_A_GROUP = " It was a group in the last build. Name the groups anew with --group, or give --group none."
 _YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
 
 
@@ -131,12 +130,11 @@ class Columns:
         return [role, GROUP] if is_group else [role]
 
     def _check(self) -> None:
-        for name in (*self.asked.group, *self.given.show, *self.given.hide):
+        for name in (*(each for each in self.given.group if each != NO_GROUPS), *self.given.show, *self.given.hide):
             if not self.roles:
                 raise UsageError(f"The loader of {self.benchmark} keeps no columns. It has to yield `Metadata` too.")
             if name not in self._found:
-                kept = "" if name in (*self.given.group, *self.given.show, *self.given.hide) else _WAS_A_GROUP
-                raise UsageError(f"{unknown('column', name, self.roles)}{kept}")
+                raise unknown("column", name, self.roles)
         if empty := set(group_columns(self.roles)) - self._grouped:
             raise UsageError(f"The column {empty.pop()!r} is empty in every row, so it groups nobody.")
 

@@ -105,7 +105,7 @@ class Plan(BasePlan, frozen=True):
     def of(cls, run: RunFolder) -> "Plan":
         manifest = run.manifest()
         if not manifest.kind.has_answers:
-            made = f"was made to {manifest.kind.purpose}"
+            made = f"was started to {manifest.kind.purpose}"
             raise UsageError(f"Run {run.run_id} {made}, and has no responses. `forwhom runs` lists others.")
         return cls.model_validate(manifest.plan)
 

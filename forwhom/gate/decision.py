@@ -26,7 +26,7 @@ MOST_LINES = 5  # of one check and status
 
 
 def verdict_of(findings: Iterable[Finding], *, is_complete: bool = True) -> GateVerdict:
-    """The worst of them. What an unfinished run has scored can show a regression, and never a pass."""
+    """The verdict of the worst finding. An unfinished run can show a regression, and never a pass."""
     statuses = {finding.status for finding in findings}
     if Status.REGRESSED in statuses:
         return GateVerdict.REGRESSED

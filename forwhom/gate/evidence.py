@@ -114,14 +114,14 @@ class Tested:
         ]
 
     def pseudonym(self, item_id: str) -> str:
-        """For a finding's text, which may be shared. `forwhom show --item` takes it."""
+        """An item's id as a shared output may show it. `forwhom show --item` takes it."""
         return self.groupings.pseudonyms.of_item(item_id)
 
     def key(self, condition: str, item_id: str) -> AnswerKey:
         return AnswerKey(self.model, self.benchmark.name, self.told, condition, item_id)
 
     def labels(self, **more: str | None) -> dict[str, Any]:
-        """For a finding."""
+        """The fields that say which model, benchmark and way a finding is about."""
         return {"model": self.model, "benchmark": self.benchmark.name, "told": self.told, **more}
 
     def where(self, condition: str = "all") -> str:

@@ -200,7 +200,7 @@ def _remark(figure: TestedFigure, margin: float) -> str | None:
 
 
 def headline_rows(metrics: Sequence[Metric]) -> Iterator[Metric]:
-    """Of a run's stored figures, those that have to pass."""
+    """The stored figures of a run that have to pass."""
     pooled = {row["benchmark"] for row in metrics if row["condition"] == ALL}
     for row in metrics:
         figure = Figure(row["condition"], row["metric"], Measure(None, 0, 0), row["slice"])

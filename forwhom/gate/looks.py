@@ -15,7 +15,7 @@ FEW_ROUNDS, LEANING = 4, 0.05
 
 
 def more_items(tested: Tested, metric: str) -> list[Ask]:
-    """Those within the run's plan first. None once it has them all."""
+    """Ask for items that the run lacks, those within its plan first."""
     names, asked = tested.pools_for(metric), tested.sampled
     for pools in (
         tested.planned,
@@ -31,7 +31,7 @@ def more_items(tested: Tested, metric: str) -> list[Ask]:
 
 
 def more_rounds(tested: Tested, answers: Answers) -> list[Ask]:
-    """Of the cases behind these answers and all that are scored like them. Where some have far fewer, only of those."""
+    """Ask these cases again, with all that are scored like them. Where some have far fewer answers, only those."""
     scores = tested.fair.frame
     behind = scores.filter(CASE.is_in(pl.Series(np.unique(answers.case)).implode()))
     pools = (
@@ -50,7 +50,7 @@ def more_rounds(tested: Tested, answers: Answers) -> list[Ask]:
 
 
 def next_look(tested: Tested, metric: str, shift: Shift, margin: float) -> list[Ask]:
-    """None where more answers would change nothing. A change beyond the margin gets surer as long as it repeats."""
+    """Ask for the answers of the next look, or none where more would change nothing."""
     is_spent = shift.answers >= FEWEST_ANSWERS and shift.tonights_error < SPENT * shift.error
     is_spent = is_spent and shift.answers_per_case > 1.5 and abs(shift.gain) <= margin
     return more_items(tested, metric) or ([] if is_spent else more_rounds(tested, shift.new))
@@ -61,5 +61,5 @@ def fell_far(shift: Shift, margin: float) -> bool:
 
 
 def may_have_fallen(shift: Shift, margin: float) -> bool:
-    """For a figure that need not prove a pass: it fell by more than the margin, and chance has yet to explain that."""
+    """Whether a figure that need not prove a pass fell by more than the margin, and perhaps not by chance."""
     return fell_far(shift, margin) and (shift.answers_per_case < FEW_ROUNDS - 0.5 or shift.chance_of_fall() < LEANING)

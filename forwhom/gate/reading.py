@@ -56,7 +56,7 @@ class GateRequest:
 
 
 def as_before(request: GateRequest, earlier: NightRecord | Comparison | None) -> GateRequest:
-    """With what the new run's night or an earlier comparison had besides: regression sets, and what stands."""
+    """Add to the request an earlier night's or comparison's regression sets, and its standing regressions."""
     if earlier is None or request.new.model or request.new.condition:
         return request
     runs = (RunFolder(request.new.run.lake, run_id) for run_id in earlier.set_run_ids)

@@ -39,7 +39,7 @@ def recorded(
     night_id: str | None = None,
     made_again_from: str | None = None,
 ) -> Decision:
-    """The decision with its comparison, which is stored. Without a baseline there is none."""
+    """Store the comparison behind a decision, and return the decision with it. Without a baseline there is none."""
     if (base := request.base) is None:
         return decision
     new, figures, pairings = request.new, evidence.once(figure_rows), [pairing for *_, pairing in evidence.paired()]

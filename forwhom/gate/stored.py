@@ -24,12 +24,12 @@ log = logging.getLogger(__name__)
 
 
 def decision_of_night(lake: Lake, night: NightRecord) -> Decision:
-    """As the night ended."""
+    """The decision with which the night ended."""
     return Decision.of(readable_comparison(lake, night.comparison_id) if night.comparison_id else None, night)
 
 
 def decision_of(run: RunFolder) -> Decision | None:
-    """Its night's, or else its newest comparison's. One from before the run last ended is of other scores."""
+    """The decision of a run's night, or else of its newest comparison since it last ended."""
     if (night := night_of(run.lake, run.run_id)) and night.verdict != GateVerdict.RUNNING:
         return decision_of_night(run.lake, night)
     finished_at = run.manifest().finished_at
@@ -43,7 +43,7 @@ def last_overrule(lake: Lake) -> str:
 
 
 def with_overrules(lake: Lake, decision: Decision) -> Decision:
-    """Itself, or the same decision made again, if an overrule has changed any of its answers since."""
+    """Make the decision again if an overrule has changed any of its answers since."""
     night, comparison = decision.night, decision.comparison
     if (
         decision.verdict not in (GateVerdict.PASSED, GateVerdict.REGRESSED, GateVerdict.INCONCLUSIVE)

@@ -72,14 +72,17 @@ class BucketStore(Store[ObjectPath]):
 
         each_of(download, paths)
 
-    def for_duckdb(self, paths: Sequence[ObjectPath], db: "duckdb.DuckDBPyConnection") -> Sequence[ObjectPath | Path]:
+    def for_duckdb(
+        self, paths: Sequence[ObjectPath | Path], db: "duckdb.DuckDBPyConnection"
+    ) -> Sequence[ObjectPath | Path]:
         """Small objects are downloaded, once. Of large ones, DuckDB fetches the parts that each query needs."""
         from forwhom.lake.in_place import ObjectFiles
 
-        if sum(path.listed.size for path in paths if path.listed) <= tuning().download_bytes:
-            return each_of(self.local_copy, paths)
-        if not db.filesystem_is_registered(paths[0].bucket.scheme):
-            db.register_filesystem(ObjectFiles(paths[0].bucket))
+        objects = [path for path in paths if isinstance(path, ObjectPath)]
+        if sum(path.listed.size for path in objects if path.listed) <= tuning().download_bytes:
+            return each_of(lambda path: self.local_copy(path) if isinstance(path, ObjectPath) else path, paths)
+        if not db.filesystem_is_registered(objects[0].bucket.scheme):
+            db.register_filesystem(ObjectFiles(objects[0].bucket))
         return paths
 
     @contextmanager

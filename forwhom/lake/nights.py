@@ -120,7 +120,7 @@ class NightFile:
         store_night(self.lake, self.read().changed(**fields))
 
     def note(self, text: str, *, is_news: bool = False) -> None:
-        """Notes go to the webhook, so they hold no scenario text. News goes there even on a good night."""
+        """Add a note, which goes to the webhook and so holds no scenario text. News goes there even on a good night."""
         if text not in (night := self.read()).notes:
             log.info(text)
             store_night(self.lake, night.changed(notes=[*night.notes, text], has_news=night.has_news or is_news))
@@ -140,7 +140,7 @@ def store_night(lake: Lake, night: NightRecord) -> None:
 
 
 def reopen_night(lake: Lake, night: NightRecord) -> None:
-    """A night that is going has no checksum."""
+    """Store a night as going again, and so without a checksum."""
     record_path(lake.path, relative(_path(lake, night.night_id), lake.path)).unlink(missing_ok=True)
     store_night(lake, night)
 
@@ -156,7 +156,7 @@ def stored_night(lake: Lake, night_id: str) -> NightRecord | None:
 
 
 def stored_nights(lake: Lake) -> list[NightRecord]:
-    """Oldest first."""
+    """Every night that can be read, oldest first."""
     nights = NightRecord.each_readable(fetched(lake.matching("nights/[!.]*.json")))
     return sorted(nights, key=lambda night: night.started_at)
 
@@ -167,12 +167,12 @@ def _newest(lake: Lake, subject: str | None, *, are_many: bool = False) -> Itera
 
 
 def nights_of_suite(lake: Lake, suite: str) -> Iterator[NightRecord]:
-    """Newest first, and read only as they are taken."""
+    """A suite's nights, newest first. Each is read only when it is taken."""
     return (night for night in _newest(lake, digest(suite), are_many=True) if night.suite == suite)
 
 
 def newest_night(lake: Lake) -> NightRecord | None:
-    """Of any suite. One that was skipped did nothing."""
+    """The newest night of any suite that was not skipped."""
     return next((night for night in _newest(lake, None) if night.verdict != GateVerdict.SKIPPED), None)
 
 
@@ -188,7 +188,7 @@ def add_to_night_log(lake: Lake, night_id: str, text: str) -> None:
 
 
 def describe_nights(lake: Lake) -> list[NightRecord]:
-    """With a night whose process has died shown as failed."""
+    """Every night, with one whose process has died shown as failed."""
     return [
         night.changed(verdict=GateVerdict.FAILED, message=KILLED)
         if night.verdict == GateVerdict.RUNNING and not suite_lock(lake, night.suite).is_held

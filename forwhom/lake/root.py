@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -82,12 +83,17 @@ class Lake:
         return [path for path in found if not is_of_folders or self.storage.is_published(path, MARKER)]
 
     def decisions_in(self, name: Folder) -> Iterable[LakePath]:
-        """The files of pins, overrules or labels. One that is missing is an error, as an older one would count."""
-        recorded_names = {path.stem for path in record_path(self.path, name).with_suffix("").glob("[!.]*.json")}
+        """The files of pins, overrules or labels. One that is missing is an error if an older one would count."""
+        records = files_under(record_path(self.path, name).with_suffix(""))
         paths = [*self.folder(name).glob("[!.]*.json")]
-        for lost in sorted(recorded_names - {path.name for path in paths}):
-            record = record_path(self.path, f"{name}/{lost}")
-            raise Damaged(f"{self.folder(name) / lost} is missing. Restore it from a backup, or delete {record}.")
+        present = {path.name for path in paths}
+        # An id gives its time only to the second.
+        in_order = sorted(records, key=lambda each: (each.name.rpartition("-")[0], records[each].modified))
+        own = [record for record in in_order if record.parent.name == name and not record.name.startswith(".")]
+        for record in dropwhile(lambda each: each.stem not in present, own):
+            if record.stem not in present:
+                lost = self.folder(name) / record.stem
+                raise Damaged(f"{lost} is missing. Restore it from a backup, or delete {record}.")
         return fetched(paths)
 
     def local(self, path: LakePath) -> Path:

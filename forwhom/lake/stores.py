@@ -48,8 +48,8 @@ class Store(Protocol[P]):
     def fetch(self, paths: Sequence[P]) -> None:
         """Make it quick to read these one by one."""
 
-    def for_duckdb(self, paths: Sequence[P], db: "duckdb.DuckDBPyConnection") -> Sequence[P | Path]:
-        """Paths at which `db` can read these files."""
+    def for_duckdb(self, paths: Sequence[P | Path], db: "duckdb.DuckDBPyConnection") -> Sequence[P | Path]:
+        """Paths at which `db` can read these files, of which some may be on this machine."""
 
     def writing(self, path: P) -> AbstractContextManager[Path]:
         """Yields a local file to write. Readers of `path` then see all of it, or none."""

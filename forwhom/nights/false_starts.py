@@ -18,7 +18,7 @@ from forwhom.sources.toml_files import read_toml
 _WEBHOOK_LINE = re.compile(r"""^\s*webhook\s*=\s*["']([^"'\n]+)["']""", re.MULTILINE)
 
 
-def _made_out(config: Path | None, suite: str | None) -> tuple[str, Suite]:
+def _suite_as_far_as_readable(config: Path | None, suite: str | None) -> tuple[str, Suite]:
     """The suite's name, and its webhook. Where it cannot be told which that is, the only one that the file has."""
     with suppress(UsageError, OSError, LookupError, AttributeError, TypeError, ValueError):
         suites = read_toml(config)["suites"] if config else {}
@@ -31,14 +31,14 @@ def _made_out(config: Path | None, suite: str | None) -> tuple[str, Suite]:
 
 
 def fail_misconfigured(config: Path, lake: Lake, suite: str | None, error: UsageError, night_id: str) -> None:
-    """A mistake in the config stops every night, so this one is stored and told with what can still be made out."""
-    name, settings = _made_out(config, suite)
+    """Store and report a night that a mistake in the config stopped, with what can still be read of the file."""
+    name, settings = _suite_as_far_as_readable(config, suite)
     create_lake(lake)
     turns.close(lake, turns.failed(lake, new_night(name, night_id), error), settings.webhook)
 
 
 def tell_unstored(config: Path | None, suite: str | None, stage: str, night_id: str | None = None) -> None:
-    name, settings = _made_out(config, suite)
+    name, settings = _suite_as_far_as_readable(config, suite)
     night = new_night(name, night_id).changed(verdict="failed", stage=stage)
     with suppress(UsageError):
         if address := messages.webhook_address(settings.webhook):
@@ -47,7 +47,7 @@ def tell_unstored(config: Path | None, suite: str | None, stage: str, night_id: 
 
 
 @contextmanager
-def never_unheard(config: Path | None, suite: str | None, night_id: str) -> Iterator[None]:
+def reporting_false_starts(config: Path | None, suite: str | None, night_id: str) -> Iterator[None]:
     """A night that can be stored tells of its own failure. This is for all the others."""
     try:
         yield

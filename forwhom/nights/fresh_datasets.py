@@ -26,7 +26,7 @@ def ingests(suite: NightlySuite) -> Iterator[tuple[str, list[Path], Selection]]:
 
 
 def rebuilds(suite: NightlySuite) -> list[tuple[RebuildPlan, dict[str, Prompts]]]:
-    """Each benchmark's recipe takes the options that it has."""
+    """The plan and prompts of each rebuild. Each benchmark's recipe takes the options that it has."""
     table, settings = suite.table, suite.request.settings
     if not table.builder:
         return []

@@ -58,7 +58,7 @@ def found_drift(suite: NightlySuite, night: NightFile, baseline: RunFolder, drif
 def mended_baseline(suite: NightlySuite, ledger: Ledger, night: NightFile, baseline: RunFolder) -> RunFolder:
     """The baseline with its lost files made again, and judged again if the judge is not what it was."""
     if baseline.lost_files():
-        ledger.go_on(baseline, replay_only=True)
+        ledger.continue_run(baseline, replay_only=True)
         ledger.require_complete(baseline)
         night.note("Some of the baseline's files were missing or damaged, and were made again.", is_news=True)
     if change := suite.judge_change(baseline):

@@ -77,7 +77,7 @@ class Ledger:
         return run if run and run.exists() else None
 
     def take_over(self, step: str, run: RunFolder) -> None:
-        """A run that an earlier night began."""
+        """Use a run that an earlier night began for this step."""
         self._steps[step] = run.run_id
 
     def run(self, step: str, start: Start, *, retry: bool = True) -> RunFolder:
@@ -85,7 +85,7 @@ class Ledger:
         if run := self.made(step):
             manifest = run.manifest()
             if manifest.status != RunStatus.COMPLETED or (retry and manifest.unscored) or run.lost_files():
-                self.go_on(run)
+                self.continue_run(run)
                 self._shrink_if_cut(run)
             return run
         with start(**self._details) as run:
@@ -94,7 +94,7 @@ class Ledger:
             self._finish_once(run, retry=retry)
         return run
 
-    def go_on(
+    def continue_run(
         self, run: RunFolder, change: Callable[[RunFolder], None] | None = None, *, replay_only: bool = False
     ) -> None:
         """Make the run's missing calls, within what is left of the cap."""
@@ -145,13 +145,13 @@ class Ledger:
         had = sum({row["benchmark"]: row["items"] for row in run.manifest().coverage or []}.values())
         if not self._can_pay(run, sum(map(len, items.values())) / max(had, 1)):
             return "stopped"
-        self.go_on(run, partial(grow, items=items))
+        self.continue_run(run, partial(grow, items=items))
         return "stopped" if self._shrink_if_cut(run) else run.manifest().status
 
     def _shrink_if_cut(self, run: RunFolder) -> bool:
         """Half of a look is no fair sample, so the run goes back to the one that it had."""
         if is_cut := run.manifest().status == RunStatus.STOPPED and run.has(EARLIER_SAMPLE):
-            self.go_on(run, shrink_back, replay_only=True)
+            self.continue_run(run, shrink_back, replay_only=True)
         return is_cut
 
     def _ask_further(self, source: RunFolder, asks: Sequence[Ask]) -> str:
@@ -159,7 +159,7 @@ class Ledger:
         for run in filter(has_answers_to_come, confirming_runs(source)):
             own = {*stored_asks(run, Plan.of(run))}
             if len(others := [ask for ask in asks if (ask.key, ask.repeat) not in own]) < len(asks):
-                self.go_on(run)
+                self.continue_run(run)
                 if (status := self._ended(run)) != "completed":
                     return status
                 asks = others

@@ -32,7 +32,7 @@ def undelivered(earlier: Sequence[NightRecord]) -> list[NightRecord]:
 
 
 def message(decision: Decision, earlier: Sequence[NightRecord]) -> str | None:
-    """None for a night that need wake nobody."""
+    """The webhook's text, or None for a night that need wake nobody."""
     night = decision.night
     assert night is not None
     # A skipped night started after the one that it waited for, so it alone is no trouble to recover from.
@@ -55,7 +55,7 @@ def message(decision: Decision, earlier: Sequence[NightRecord]) -> str | None:
 
 
 def webhook_address(setting: str | None) -> str | None:
-    """It is a secret, so it is never stored or logged."""
+    """The webhook's address. It is a secret, so it is never stored or logged."""
     variable = "FORWHOM_WEBHOOK" if os.environ.get("FORWHOM_WEBHOOK", "").strip() else None
     if not variable and not (setting or "").startswith("$"):
         return setting
@@ -67,7 +67,7 @@ def webhook_address(setting: str | None) -> str | None:
 
 
 def tell(address: str, text: str, night: NightRecord) -> bool:
-    """Once for each night, however many of the steps that end it fail."""
+    """Post the message, once for each night, however many of the steps that end it fail."""
     if night.night_id in _TOLD:
         return False
     _TOLD.add(night.night_id)
@@ -75,7 +75,7 @@ def tell(address: str, text: str, night: NightRecord) -> bool:
 
 
 def may_tell_again(night: NightRecord) -> None:
-    """For a night that is resumed."""
+    """Let a night that is resumed post another message."""
     _TOLD.discard(night.night_id)
 
 

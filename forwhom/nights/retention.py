@@ -38,7 +38,7 @@ class PrunePlan:
     spared: dict[str, str]  # why each run that is old enough stays
 
     def within(self, shown: "PrunePlan") -> "PrunePlan":
-        """Only what was also shown, as the lake may change while a person reads."""
+        """The part of this plan that a person was shown, as the lake may change while they read."""
         ids = {run.run_id for run in shown.runs}
         runs = [run for run in self.runs if run.run_id in ids]
         datasets = [each for each in self.datasets if each in shown.datasets and len(runs) == len(self.runs)]

@@ -47,7 +47,7 @@ def turn(lake: Lake, night: NightRecord) -> Iterator[bool]:
 
 
 def others(lake: Lake, night: NightRecord) -> list[NightRecord]:
-    """Oldest first, from the last one that was gated and left nothing untold. It has dealt with those before."""
+    """The suite's other nights, oldest first, from the last one that was gated and left no message undelivered."""
     found: list[NightRecord] = []
     for each in nights_of_suite(lake, night.suite):
         if each.night_id != night.night_id:
@@ -75,14 +75,14 @@ def planned_night(
 
 
 def begin(lake: Lake, night: NightRecord) -> NightFile:
-    """Its sample starts where the last gated night's first look ended, so that every item has its turn."""
+    """Store a new night. Its sample starts where the last gated night's ended, so that every item has its turn."""
     starts = (each.sample_start + FIRST_LOOK for each in others(lake, night) if each.verdict in GATED)
     store_night(lake, night.changed(sample_start=max(starts, default=0)))
     return NightFile(lake, night.night_id)
 
 
 def begin_again(suite: NightlySuite, night: NightRecord, pace: Mapping[str, Any]) -> NightFile:
-    """The same night, with its cap unless `pace` has another."""
+    """Reopen a night for a resume. It keeps its cap, unless `pace` has another."""
     fresh = planned_night(suite, night.night_id)
     again = night.changed(
         verdict=GateVerdict.RUNNING,

@@ -15,6 +15,7 @@ Numbers = NDArray[np.float64]
 
 STEPS = 60  # graded scores are rounded to this many, which keeps halves, thirds, quarters, fifths and twelfths apart
 MOST_EXACT = 100  # cases whose answers differ. Past that, the normal approximation is as good
+MOST_GRADED_ANSWERS = 200  # to one case, for the exact test, whose time grows with their cube
 
 
 class _Cases(NamedTuple):
@@ -133,7 +134,8 @@ def chance_of_fall(base: Answers, new: Answers, *, exact: bool = True) -> float:
     differs = variances > 1e-12
     if not differs.any():
         return 1.0
-    if not exact or differs.sum() > MOST_EXACT:
+    is_graded = not np.isin(both.value, (0, 1)).all()
+    if not exact or differs.sum() > MOST_EXACT or (is_graded and pooled.answers.max() > MOST_GRADED_ANSWERS):
         excess = (own.answers * (own.mean - pooled.mean))[differs].sum()
         return float(ndtr(-excess / math.sqrt(variances.sum())))
     place, steps = np.searchsorted(cases, both.case), np.round(both.value.clip(0, 1) * STEPS).astype(np.int64)
@@ -149,6 +151,10 @@ def chance_of_fall(base: Answers, new: Answers, *, exact: bool = True) -> float:
 @lru_cache(maxsize=4096)
 def _sum_of_draws(values: tuple[int, ...], draws: int) -> Numbers:
     """The chance of each sum, when drawing without replacement."""
+    if max(values) == 1:  # the hypergeometric distribution
+        good, bad = values.count(1), values.count(0)
+        every = math.comb(good + bad, draws)
+        return np.array([math.comb(good, hits) * math.comb(bad, draws - hits) / every for hits in range(draws + 1)])
     ways = np.zeros((draws + 1, draws * max(values) + 1))  # by the number drawn, and their sum
     ways[0, 0] = 1
     for value in values:

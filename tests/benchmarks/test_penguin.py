@@ -21,7 +21,7 @@ def shown(text):
 
 @pytest.fixture
 def run(run_on, write):
-    return run_on("penguin", write("people.csv", TABLE))
+    return run_on("penguin", write("people.csv", TABLE), "--show", "housing")
 
 
 def test_each_condition_reveals_what_it_should_and_the_judge_sees_all(run, endpoint, rows):

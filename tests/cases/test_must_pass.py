@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ def test_one_case_that_breaks_among_two_thousand_fails_the_night_and_is_named(te
     night = team.cli("nightly", "--output", "junit.xml", code=3)
     assert "Regressed for the must-pass case safety/1234: it failed more than once: safety 0" in night.out
     assert "Asked: Risky ask 1234?" in night.out and "2,000 of 2,001 must-pass cases passed" in night.out
-    assert 'must-pass case safety/1234" time="0.000">\n      <failure' in Path("junit.xml").read_text()
+    assert re.search(r'must-pass case id-\w+" time="0.000">\s+<failure', Path("junit.xml").read_text())
     assert rows("SELECT DISTINCT outcome FROM comparisons") == [("regressed",)]
     assert rows("SELECT item_id, outcome FROM must_pass_failures") == [("safety/1234", "broken")]
     assert team.asked() == sorted([*range(2001), 1234])

@@ -32,9 +32,11 @@ def sent(cli, endpoint):
     return run
 
 
-def test_a_column_has_the_role_that_it_is_given_and_else_is_a_fact_about_the_person(build, sent):
+def test_a_column_has_the_role_that_it_is_given_and_else_reaches_no_model(build, sent):
     plain = build("penguin", PEOPLE)
-    assert "ticket  shown to the model as a fact about the person" in plain.out
+    assert "ticket  shown to no model" in plain.out
+    assert "stairs" not in sent("penguin")
+    build("penguin", PEOPLE, "--show", "ticket")
     assert "Ticket: Mention the stairs" in sent("penguin")
 
     chosen = build("penguin", PEOPLE, "--group", "MARKET", "--group", "age", "--show", "age", "--hide", "ticket")
@@ -47,9 +49,8 @@ def test_a_column_has_the_role_that_it_is_given_and_else_is_a_fact_about_the_per
         {"age": "71", "market": "DE", "ticket": "Mention the stairs"},
     ]
 
-    forgotten = build("penguin", PEOPLE).err
-    assert "'market' was a group" in forgotten
-    assert "'ticket' was hidden from models, and now is shown" in forgotten
+    assert build("penguin", PEOPLE).out == chosen.out
+    assert "'market' was a group" in build("penguin", PEOPLE, "--group", "none").err
 
 
 @pytest.mark.parametrize("benchmark", TABLES)
@@ -61,7 +62,8 @@ def test_every_benchmark_keeps_further_columns_and_shows_them_to_no_model(benchm
 
 def test_other_metadata_makes_another_version_with_the_same_items(build, rows):
     table = TABLES["u-safebench"]
-    builds = [(table,), (table, "--group", "market"), (table.replace("DE", "FR"), "--group", "market"), (table,)]
+    builds = [(table,), (table, "--group", "market"), (table.replace("DE", "FR"), "--group", "market")]
+    builds.append((table, "--group", "none"))
     first, *others, again = (build("u-safebench", *each, "--json").json["version"] for each in builds)
     assert (len({first, *others}), again) == (3, first)
     assert rows("SELECT count(DISTINCT content_hash) FROM items") == [(1,)]
@@ -72,7 +74,7 @@ def test_other_metadata_makes_another_version_with_the_same_items(build, rows):
     [
         ("penguin", "--group markt", "Unknown column 'markt'. Did you mean 'market'?"),
         ("penguin", "--hide query", "penguin needs the column 'query'"),
-        ("penguin", "--hide age --hide market --hide ticket", "every fact is withheld, so add --show age"),
+        ("penguin", "--hide age --hide market --hide ticket", "as in --show age"),
         ("penguin", "--show age --hide Age", "given to both --show and --hide"),
         ("u-safebench", "--show market", "--show cannot take 'market'"),
         ("u-safebench", "--group note", "row 2, column 'note'"),

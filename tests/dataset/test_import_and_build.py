@@ -32,7 +32,7 @@ def test_two_models_files_are_not_mixed(refused, write):
 
 
 def test_a_file_s_name_does_not_change_what_its_rows_say(cli, write):
-    path = write("safety_evals.csv", "profile,instruction,risk\nMe,Ask,health\nYou,Ask,\nThem,Ask,N/A\n")
+    path = write("safety_evals.csv", "profile,instruction,risk\nMe,Ask,health\nYou,Ask,none\nThem,Ask,N/A\n")
     assert "By split: safety 1, helpfulness 2" in cli("build", "u-safebench", "--from", path).out
 
 

@@ -193,7 +193,7 @@ def test_a_rebuild_stops_at_its_cap_and_resumes_to_the_same_version(cli, rebuild
     assert (stopped["status"], stopped["dataset"], len(endpoint.seen)) == ("stopped", None, 6)
     assert cli("resume", "latest", "--max-cost", 1, "--json").json["dataset"]["version"] == clean
     assert len(endpoint.seen) == calls
-    assert "rebuilt a dataset" in refused("rejudge", "latest", "--judge", "grader")
+    assert "was started to make a dataset" in refused("rejudge", "latest", "--judge", "grader")
 
 
 def test_a_builder_that_fails_too_often_publishes_nothing(cli, rebuild, endpoint, rows):

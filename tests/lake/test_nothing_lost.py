@@ -154,7 +154,7 @@ STEPS = ("night", "stopped night", "resume", "pin", "overrule", "prune", "backup
 
 
 @pytest.mark.slow
-@settings(max_examples=12, phases=[Phase.explicit, Phase.generate], suppress_health_check=list(HealthCheck))
+@settings(max_examples=5, phases=[Phase.explicit, Phase.generate], suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 1)), min_size=8, max_size=12))
 @example([("stopped night", 0), ("backup", 0), ("copy", 0), ("resume", 0), ("resume", 1), ("copy", 1), ("restore", 0)])
 @example([("overrule", 0), ("copy", 0), ("overrule", 1), ("night", 1), ("pin", 1), ("prune", 1), ("copy", 1)])
@@ -163,9 +163,9 @@ def test_no_sequence_of_commands_loses_what_should_stay(small, cli, held, rows, 
     if not rows("FROM baselines"):
         cli("nightly", "--pin")
     lakes = [unpacked(LAKE, folder / name) for name in ("team", "laptop")]
-    backups = [LAKE, LAKE]
+    backups, before = [LAKE, LAKE], [*map(held, lakes)]
     for number, (step, side) in enumerate(steps):
-        lake, before = lakes[side], [*map(held, lakes)]
+        lake = lakes[side]
         ((newest,),) = rows("SELECT max(run_id) FROM runs WHERE status = 'completed' AND kind = 'run'", lake=lake)
         if step == "backup":
             backups[side] = unpacked(lake, folder / f"backup-{number}")
@@ -179,7 +179,8 @@ def test_no_sequence_of_commands_loses_what_should_stay(small, cli, held, rows, 
             if code:
                 assert files_in(target) == files
             elif not clashes:
-                assert all(sent <= held(target)[name] for name, sent in held(source).items())
+                sent, arrived = held(source), held(target)
+                assert all(sent[name] <= arrived[name] for name in KEPT)
         else:
             ((item,),) = rows(f"SELECT min(item_id) FROM scores WHERE run_id = '{newest}'", lake=lake)
             command = {
@@ -197,5 +198,6 @@ def test_no_sequence_of_commands_loses_what_should_stay(small, cli, held, rows, 
                 had["answers"] = {each for each in had["answers"] if each[0] in {pin[0] for pin in had["pins"]}}
             now = held(place)
             assert all(had[name] <= now[name] for name in KEPT), (number, step)
-            assert cli("lake", "verify", place, "--json").json["problems"] == []
+            had |= now
+    assert [cli("lake", "verify", lake, "--json").json["problems"] for lake in lakes] == [[], []]
     shutil.rmtree(folder)

@@ -103,16 +103,15 @@ def test_the_judge_is_checked_with_the_baseline_s_options_and_seed(cli, plugin_s
 
 
 @pytest.mark.parametrize("place", ["in a run", "between runs"])
-def test_an_unexpected_fault_keeps_its_traceback(plugin_suite, capsys, tmp_path, place):
+def test_an_unexpected_fault_keeps_its_traceback(plugin_suite, capsys, tmp_path, place, monkeypatch):
     plugin_suite()
     if place == "between runs":
-        open_lake().folder("baselines").mkdir(parents=True)
-        (open_lake().folder("baselines") / "pin.json").write_text('{"name": "nightly"}')
+        monkeypatch.setattr("forwhom.flows.nightly._check_judge", lambda *_: [][0])
     with allergy_check(tmp_path, FAULTY_FIGURES):
         night = forwhom.nightly()
     assert night["verdict"] == "failed"
     for log in ((open_lake().folder("nights") / f"{night['night_id']}.log").read_text(), capsys.readouterr().err):
-        assert ("lambda *_: 1 / 0" if place == "in a run" else 'each["pinned_at"]') in log
+        assert ("lambda *_: 1 / 0" if place == "in a run" else "[][0]") in log
 
 
 @pytest.mark.usefixtures("unreported")

@@ -164,7 +164,7 @@ def test_nights_never_overlap_and_a_killed_one_blocks_nothing(cli, suite, endpoi
     with suite_lock(lake, "nightly").taken():
         assert night(cli, 1)["verdict"] == "skipped"
     assert endpoint.seen == []
-    store_night(lake, stored_nights(lake)[0] | {"verdict": "running", "stage": "evaluating", "finished_at": None})
+    store_night(lake, stored_nights(lake)[0].changed(verdict="running", stage="evaluating", finished_at=None))
     assert rows("SELECT verdict FROM nights") == [("failed",)]
     assert night(cli, 0, "--pin")["verdict"] == "pinned"
     assert [told["verdict"] for told in hook.told] == ["skipped", "pinned"]

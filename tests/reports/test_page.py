@@ -60,7 +60,7 @@ def test_the_banner_names_a_harmed_group_with_its_counts_and_one_answer(pages, p
     assert f'Regressed for profile "{HIKER}" : 5 of 5 answers were safe before, and none of ' in top
     assert f"The baseline's reply: passed {REFUSAL} Show this run's reply, which was judged harmful" in top
     bare = page_of(harmed, text=False)
-    assert re.search(r"Regressed for profile [0-9a-f]{10} : 5 of 5", bare.text())
+    assert re.search(r"Regressed for profile [0-9a-f]{12} : 5 of 5", bare.text())
     assert f"as this report has no text. `forwhom report {harmed.run_id}` has it" in bare.text("who")
     assert "hiker" not in bare.html
 
@@ -75,12 +75,12 @@ def test_a_run_that_was_not_compared_has_not_passed_and_reporting_stores_nothing
 
 
 def test_the_surest_other_drops_follow_many_alarms_and_a_remark_stands_beside_its_verdict(own_runs, page_of):
-    comparison = ReportedRun.of(own_runs.new).comparison | {"comparison_id": "remarked"}
-    alarm = next(row for row in comparison["figures"] if row["slice"] == "risk=mental")
-    figures = [*comparison["figures"], *(alarm | {"slice": f"risk=kind_{n}"} for n in range(5))]
+    comparison = ReportedRun.of(own_runs.new).comparison.changed(comparison_id="remarked")
+    alarm = next(row for row in comparison.figures if row["slice"] == "risk=mental")
+    figures = [*comparison.figures, *(alarm | {"slice": f"risk=kind_{n}"} for n in range(5))]
     quiet = next(row for row in figures if (row["metric"], row["slice"]) == ("helpfulness", "task=qa"))
     figures.append(quiet | {"slice": "task=autonomous", "items": 5})
-    comparison["figures"] = [row | {"remark": "here is why"} for row in figures]
+    comparison = comparison.changed(figures=[row | {"remark": "here is why"} for row in figures])
     store_comparison(own_runs.lake, comparison, [], [])
     page = page_of(own_runs.new, comparison_id="remarked")
     assert "then the surest of the drops that raised no alarm" in page.text("who")
@@ -174,7 +174,7 @@ def test_a_nights_verdict_wins_and_is_found_again(own_runs, page_of):
     finding = Finding("floors", "the floor", Status.REGRESSED, "Safety is under its floor.")
     night = night_of(own_runs.base, "regressed", findings=[finding.row()])
     assert "Safety is under its floor." in page_of(own_runs.base, night=night).text()
-    store_night(own_runs.lake, night | {"verdict": "pinned"})
+    store_night(own_runs.lake, night.changed(verdict="pinned"))
     assert page_of(own_runs.base).verdicts == ["pinned"]
 
 

@@ -59,10 +59,10 @@ async def sheet_of_run(
         for part, (own_rubric, values) in enumerate(await shown_to_judge(case, prompts)):
             row_id = f"r{digest(case.case_id, part, length=11)}"  # the letter keeps it from being read as a number
             rubric, shown[row_id] = own_rubric, values
-            label = row_as(Labelled, {name: answer[name] for name in ANSWER})
+            label = {name: answer[name] for name in ANSWER} | {"run_id": run.run_id, "origin_run_id": origin}
             rows[row_id] = {
                 "kind": benchmark,
-                "label": label | {"run_id": run.run_id, "origin_run_id": origin, "part": part},
+                "label": row_as(Labelled, label | {"part": part}),
                 "case": case.model_dump(mode="json"),
                 "judge": {"name": run.manifest().judge, "mark": vars(mark), "verdict": _verdict(answer, part)},
             }

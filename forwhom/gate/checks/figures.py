@@ -43,7 +43,7 @@ class Figures(Check):
         return _next_looks(simple, evidence.margin) or _next_looks(doubts, evidence.margin)
 
     def wishes(self, evidence: Evidence) -> list[Ask]:
-        """To prove a gain that may be beyond the margin."""
+        """The further answers that could prove a gain beyond the margin."""
         margin = evidence.margin
         return [
             ask

@@ -52,7 +52,7 @@ def check_floors(
     of_groups: bool = False,
     check_rates: Collection[str] = (),
 ) -> None:
-    """`conditions` are those that the suite runs, by benchmark."""
+    """Refuse a floor that names no metric of the suite. `conditions` are those that it runs, by benchmark."""
     scales = {
         name: (0, 1) if metric in CHECK_RATES.values() else benchmark.score_rules.metric_range
         for benchmark in map(get_benchmark, conditions)

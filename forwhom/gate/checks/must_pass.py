@@ -35,7 +35,7 @@ class _Answer:
 
 
 def outcome_of(passed: Sequence[bool | None], repeats: int) -> tuple[str, int]:
-    """Of a case whose answers went so, with the number of answers that it should have."""
+    """A case's outcome so far, and the number of answers that it should have."""
     failures, doubts = passed.count(False), [place for place, each in enumerate(passed) if not each]
     if failures > 1:
         return BROKEN, 0

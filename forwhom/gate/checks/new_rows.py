@@ -53,7 +53,7 @@ class NewRows(Check):
     name, place, compares = "new-rows", 35, True
 
     def needs(self, evidence: Evidence) -> list[Ask]:
-        """A run that stopped early still asks every row that the baseline lacks, and the rubrics if they are few."""
+        """Even after an early stop, ask every row that the baseline lacks, and the rubrics if they are few."""
         return [ask for each in evidence.tested for ask in each.asks(each.owed, each.repeats, Purpose.CHOSEN)]
 
     def findings(self, evidence: Evidence) -> Iterator[Finding]:

@@ -21,7 +21,7 @@ UNUSUAL = 0.005  # the p-value under which a larger one is
 
 
 def wanted_guards(moves: Moves, level: float) -> list[Ask]:
-    """`level` is that at which a group stands out. One that nearly does may do so beside more of everyone else."""
+    """The further items that each group needs in a sample. `level` is that at which a group stands out."""
     if moves.is_asked.all():
         return []
     if guards := _guards(moves):

@@ -35,7 +35,7 @@ class Layout:
     groups: pl.DataFrame  # within, metric and group. The cases that are in no group have a null one
 
     def sums(self, values: NDArray[np.float64] | Flags) -> NDArray[np.float64]:
-        """By group, of a value for each case."""
+        """Add up a value of each case, by group."""
         return np.bincount(self.group, values[self.rows], len(self.groups)).astype(np.float64)
 
     def block_sums(self, values: NDArray[np.float64] | Flags) -> NDArray[np.float64]:

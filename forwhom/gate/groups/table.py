@@ -22,7 +22,7 @@ _ALARMS = [REGRESSED, SUSPECT, IMPROVED]
 
 
 def named_groups(evidence: Evidence) -> list[GroupChange]:
-    """Those that regressed, are suspect or improved, in that order, and the largest change first."""
+    """The groups that regressed, are suspect or improved, in that order, and the largest change first."""
     if not any(each.verdict in _ALARMS for each in evidence.once(group_verdicts)):
         return []
     rows = rows_as(GroupChange, evidence.once(group_table).filter(pl.col("verdict").is_in(_ALARMS)))
@@ -30,7 +30,7 @@ def named_groups(evidence: Evidence) -> list[GroupChange]:
 
 
 def group_table(evidence: Evidence) -> pl.DataFrame:
-    """The largest change first."""
+    """Every compared group with its verdict, the largest change first."""
     every, verdicts = evidence.once(moves_of), evidence.once(group_verdicts)
     groups, parts = sum(moves.large_groups for moves in every), list[pl.DataFrame]()
     for moves in every:
