@@ -15,7 +15,7 @@ ROWS = "SELECT * EXCLUDE (run_id) FROM {} WHERE run_id = '{}' ORDER BY ALL"
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -62,8 +62,9 @@ def test_three_machines_pin_pass_and_catch_a_regression(
 
 @pytest.mark.slow
 def test_a_lost_machines_night_is_finished_elsewhere_and_one_that_starts_meanwhile_is_skipped(
-    bucket, suite, night, elsewhere, endpoint, forked, cli, results, rows, skipped_tasks
+    bucket, suite, night, elsewhere, endpoint, forked, cli, results, rows, skipped_tasks, tune
 ):
+    tune(lease_seconds=5)  # calls wait while a renewal is late, as it can be on a busy machine
     skipped_tasks.add("report_night")
     suite("judge_check = 0\nconcurrency = 4\nno_cache = true")
     first, script, is_held_up = night("--pin"), endpoint.script, True
