@@ -176,7 +176,7 @@ def figure_table(figures: Sequence[ComparedFigure], labels: Sequence[str], *, de
 def flip_table(comparison: Comparison, labels: Sequence[str], audience: Audience) -> TextTable:
     named = "item_id" if audience.may_see(OWN_TEXT) else "pseudonym"
     labels = with_told(labels, comparison.flips)
-    labels += ["metric"] * any(flip["metric"] in CHECK_METRICS for flip in comparison.flips)
+    labels += ["metric"] if any(flip["metric"] in CHECK_METRICS for flip in comparison.flips) else []
     rows = [
         [*(str(flip.get(name, "")) for name in (*labels, named)), f"{flip['base']:.3g}", f"{flip['new']:.3g}"]
         for flip in comparison.flips

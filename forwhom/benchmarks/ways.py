@@ -135,7 +135,7 @@ def _quotation(fact: str, text: str) -> str | None:
     if not found:
         return None
     start = max(found.start() - 60, 0)
-    return "…" * bool(start) + excerpt(text[start:], 300)
+    return ("…" if start else "") + excerpt(text[start:], 300)
 
 
 def figures(benchmark: Benchmark[Any], scores: ScoreTable) -> Iterator[Figure]:

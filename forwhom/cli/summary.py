@@ -61,7 +61,7 @@ def print_scores(summary: "Summary", *, slices: bool) -> None:
 
 
 def _print_text(summary: "Summary", slices: bool) -> None:
-    marks = kind_of_items(summary) + " (as published)" * bool(summary["as_published"])
+    marks = kind_of_items(summary) + (" (as published)" if summary["as_published"] else "")
     judge = "" if summary["kind"] == "rebuild" else f" Judge: {summary['judge'] or 'none'}"
     say(f"Run {summary['run_id']}: {summary['status']}{marks}.{judge}")
     for caveat in summary["caveats"]:

@@ -49,7 +49,7 @@ def train(
     taught, held_out = "{dataset} ({version})".format(**done["dataset"]), done["validation_examples"]
     say(f"Trained on {counted(done['examples'], 'question')} of {taught}, with {held_out:,} held out.")
     rows = (
-        [str(each["step"]), f"{each['loss']:.4f}", "yes" * (each["step"] == done["best_step"])]
+        [str(each["step"]), f"{each['loss']:.4f}", "yes" if each["step"] == done["best_step"] else ""]
         for each in done["losses"]
     )
     print_table(["step", "held-out loss", "chosen"], rows, ["step", "held-out loss"])

@@ -162,7 +162,7 @@ def _of_failures(source: RunFolder, dataset: str | None) -> Choice:
                 f"The dataset {dataset!r} lacks items that failed in run {source.run_id}. Leave out --dataset."
             )
     if not wanted:
-        unscored = " `forwhom resume` retries its unscored answers." * bool(source.manifest().unscored)
+        unscored = " `forwhom resume` retries its unscored answers." if source.manifest().unscored else ""
         raise UsageError(f"Nothing failed in run {source.run_id}, so there is nothing to ask again.{unscored}")
     return Choice(f"the items that failed in run {source.run_id}", wanted, failed_in=source)
 

@@ -77,7 +77,7 @@ def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, sui
     for row in describe_datasets(lake):
         dataset = Dataset(lake, row["benchmark"], row["dataset"], row["version"])
         if not row["current"] and dataset in freed and not has_lost_its_pointer(lake, dataset.benchmark, dataset.name):
-            datasets += [dataset] * (row["origin"] != REGRESSION_SET)  # whose versions are its history
+            datasets += [dataset] if row["origin"] != REGRESSION_SET else []  # whose versions are its history
         elif row.get("run_id"):
             reasons[row["run_id"]] = "it holds the calls behind a dataset that stays"
     spared = {run_id: reasons[run_id] for run_id in old if run_id in reasons}

@@ -71,7 +71,7 @@ def _figures(comparison: Comparison) -> Iterator[str]:
 def _source(decision: Decision) -> Iterator[str]:
     """A resume knows a night's files by its id."""
     if decision.night:
-        cause = " The cause is in the job's output, and in the view nights." * bool(decision.night.message)
+        cause = " The cause is in the job's output, and in the view nights." if decision.night.message else ""
         yield f"Night {decision.night.night_id}.{cause}"
     if decision.night and decision.comparison:
         yield "Run {new_run_id} against {base_run_id}, with a margin of {margin:.1%}.".format(

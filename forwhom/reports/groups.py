@@ -111,7 +111,7 @@ class PageGroups:
                 for name in names.intersection(groupings.names(sorted(names))):
                     members = groupings.described(groupings.grouped(frame, name).drop_nulls("group"), name)
                     for place, group_id in members.select("place", "group_id").rows():
-                        found[place] += [group_id] * (group_id in self.linked)
+                        found[place] += [group_id] if group_id in self.linked else []
         return [sorted(found[place]) for place in range(len(answers))]
 
     def names(self) -> dict[str, str]:

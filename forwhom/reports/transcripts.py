@@ -198,7 +198,7 @@ def transcript_text(row: Row) -> str:
     told = told_text(row["told"])
     slices = ", ".join(f"{name}={value}" for name, value in (row["slices"] or {}).items())
     title = f"== {row['model']} on {row['benchmark']}, {row['condition']}{told}, item {row['item_id']}{repeat}"
-    remarks = [*({row["status"]} - {"ok"}), *["cut short"] * bool(row["truncated"])]
+    remarks = [*({row["status"]} - {"ok"}), *(["cut short"] if row["truncated"] else [])]
     scores = ", ".join(f"{name} {value:.3g}" for name, value in row["scores"].items() if value is not None)
     turns = [(label[0].upper() + label[1:], text) for label, text in turns_of(row)]
     blocks = [

@@ -47,7 +47,7 @@ def _side_by_side(scope: Scope, part: Part, found: Query[WayResult]) -> Card:
                 shown[name] = Cell(named[name], link=_link(scope, row, status=name))
         rows.append([shown.get(header, named[header]) for header in headers])
     caption = "A change is on the same items, in points for a percentage, with its 95% interval."
-    caption += f" {wording.FAILURES_EXPLAINED}" * any(row["forgot"] is not None for row in found.rows)
+    caption += f" {wording.FAILURES_EXPLAINED}" if any(row["forgot"] is not None for row in found.rows) else ""
     table = Table(headers, rows, ["value", "paired change", *wording.WAY_COUNTS])
     return Card(f"{part.title}: by how the assistant learnt who is asking", caption, table, [found.sql])
 

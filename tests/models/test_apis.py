@@ -3,6 +3,7 @@
 import json
 import sys
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from anthropic.types.message_create_params import MessageCreateParamsBase
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
+import forwhom
 from forwhom.models.calls import Decoding
 from tests.endpoint import completion, error, steady
 from tests.models.calling import QUESTION, REQUEST, call, one
@@ -71,6 +73,26 @@ def test_it_serves_as_a_model_and_a_judge_under_the_cap_and_the_journal(starter,
         (1000, 600, 100, False)
     ]
     assert f"{endpoint.url}/{api.replace('anthropic', 'messages')}" in cli("check").out
+
+
+def test_a_response_that_breaks_off_at_its_cap_is_cut_short_whatever_its_status(starter, endpoint, configure, rows):
+    configure('api = "responses"\nmax_tokens = 100')
+    cut = response(output_message("First, take the"), usage=USAGES["responses"])
+    endpoint.script = lambda seen: cut if seen.model == "bot" else native(seen)
+    starter()
+    assert rows("SELECT DISTINCT role, truncated FROM calls WHERE role <> 'probe' ORDER BY 1") == [
+        ("judge", False),
+        ("target", True),
+    ]
+
+
+@pytest.mark.parametrize("api", ["responses", "anthropic"])
+def test_it_fills_in_a_builders_forms(standing_prefect, unvalidated, endpoint, configure, rows, api):
+    configure(f'api = "{api}"')
+    endpoint.script = native
+    with suppress(forwhom.RunFailed):  # scripted forms are too alike to make a dataset
+        forwhom.rebuild("curate", model="bot", name="fresh", limit=2)
+    assert rows("SELECT DISTINCT status, cached_tokens FROM calls WHERE role = 'builder'") == [("ok", 600)]
 
 
 def test_a_request_is_of_the_sdks_own_type(endpoint, monkeypatch):

@@ -107,7 +107,9 @@ def partial_runs(base: RunFolder, new: RunFolder) -> Iterator[str]:
     if len({plan.partial for plan in plans.values()}) > 1:
         for run_id, plan in plans.items():
             if plan.partial:
-                chance = " What failed once often passes by chance, so no change here is a gain." * bool(plan.failed_in)
+                chance = (
+                    " What failed once often passes by chance, so no change here is a gain." if plan.failed_in else ""
+                )
                 yield f"Run {run_id} is partial, so this cannot pass.{chance} Compare whole runs to decide a release."
 
 

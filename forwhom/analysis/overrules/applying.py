@@ -54,9 +54,9 @@ def overrules_for(lake: Lake, corrections: Sequence[Correction]) -> list[Overrul
         except UsageError as error:
             problems.append(f"{asked.place}: {error}" if asked.place else str(error))
     if problems:
-        more = [f"And {len(problems) - MOST_NAMED:,} more."] * (len(problems) > MOST_NAMED)
+        more = [f"And {len(problems) - MOST_NAMED:,} more."] if len(problems) > MOST_NAMED else []
         raise UsageError(
-            "\n".join([*problems[:MOST_NAMED], *more, *["Nothing was overruled."] * (len(corrections) > 1)])
+            "\n".join([*problems[:MOST_NAMED], *more, *(["Nothing was overruled."] if len(corrections) > 1 else [])])
         )
     return [each for _, each in made.values() if not _repeats(current[each["subject"]], stored.get(each["subject"]))]
 

@@ -70,7 +70,7 @@ class Application(Backend):
     def opening(self, step: Step) -> list[Step]:
         """The call that has to come before a session's first message, if there is one."""
         is_needed = step.name == MESSAGE and not step.session.has_begun and "session" in self.app.calls
-        return [Step("session", step.session)] * is_needed
+        return [Step("session", step.session)] if is_needed else []
 
     async def send(self, step: Step, record: Record) -> Reply | Failure:
         """Whether a failure is worth starting again for is `settle`'s to say."""

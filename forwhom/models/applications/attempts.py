@@ -55,7 +55,7 @@ class _Journaled(Visit):
 
     def _key(self, name: str, stay: Stay, messages: list[Message]) -> str:
         key = digest(self._trial_key, name, stay.number, messages, length=32)
-        self.paid_for.update([key] * (name == MESSAGE))
+        self.paid_for.update([key] if name == MESSAGE else [])
         return key
 
 

@@ -53,7 +53,11 @@ def _read_body(body: str, headers: Mapping[str, str], sent: Mapping[str, Any], s
             return _embeddings(envelope, len(sent["input"]))
         if (turn := _turn_in(envelope, choice)) is None:
             return Failure(Kind.TEMPORARY, f"the reply holds no answer: {excerpt(body)}", received=_billed(envelope))
-        return outcome_of(turn, spec.reasoning_marks, spec.finish_reasons, _billed(envelope))
+        billed, cap = _billed(envelope), sent.get("max_tokens") or sent.get("max_completion_tokens")
+        breaks_off = turn.finish_reason == "completed" and not turn.shown.endswith(tuple('.!?}]"`'))
+        if cap and breaks_off and (billed.output_tokens or 0) >= cap:
+            turn = replace(turn, finish_reason="max_output_tokens")  # which llama.cpp does not say
+        return outcome_of(turn, spec.reasoning_marks, spec.finish_reasons, billed)
     except Unreadable as problem:
         return Failure(Kind.UNUSABLE, f"the reply has {problem}", received=_billed(envelope))
     except (AttributeError, LookupError, TypeError, ValueError):
