@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NotRequired, TypedDict, cast
 
-from forwhom.lake.files import readable_json, write_json
+from forwhom.lake.files import read_json, readable, write_json
 from forwhom.lake.parquet import Table
 from forwhom.lake.paths import fetched
 from forwhom.lake.root import Lake
@@ -93,7 +93,7 @@ def store_calibration(lake: Lake, calibration: Calibration, disagreements: list[
 
 
 def stored_calibrations(lake: Lake) -> list[Calibration]:
-    return list(readable_json(fetched(lake.folder("calibrations").glob("*/summary.json"))))
+    return list(readable(fetched(lake.folder("calibrations").glob("*/summary.json")), read_json))
 
 
 def overall_figures(calibration: Calibration) -> list[Agreement]:

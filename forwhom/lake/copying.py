@@ -143,8 +143,8 @@ def _baselines_of(lake: Lake) -> dict[str, str]:
 def _clash_of(step: _Step) -> str:
     if not step.unit.is_pointer:
         return f"{step.unit.name} has changed in both"
-    _, benchmark, name, _ = step.unit.name.split("/")
-    here, there = (["unknown", *versions_before(each.lake, benchmark, name)][-1] for each in (step.unit, step.there))
+    _, benchmark, name = step.unit.dataset
+    here, there = (["unknown", *versions_before(*each.dataset)][-1] for each in (step.unit, step.there))
     return f"the dataset {name} of {benchmark} is at version {here} in FROM and {there} in TO"
 
 

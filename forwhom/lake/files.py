@@ -1,12 +1,14 @@
 """The lake's JSON files, and the message for any file that is damaged."""
 
 import json
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from forwhom.core.errors import Damaged
 from forwhom.lake.losses import leave_out
 from forwhom.lake.paths import LakePath, fetched, store_of, writing
+
+T = TypeVar("T")
 
 
 def write_json(path: LakePath, value: Any) -> None:
@@ -29,11 +31,11 @@ def all_json(folder: LakePath) -> list[Any]:
     return [read_json(path) for path in fetched(folder.glob("[!.]*.json"))]
 
 
-def readable_json(paths: Iterable[LakePath]) -> Iterator[Any]:
+def readable(paths: Iterable[LakePath], read: Callable[[LakePath], T]) -> Iterator[T]:
     """What each file holds. A damaged one is named and left out."""
     for path in paths:
         try:
-            yield read_json(path)
+            yield read(path)
         except Damaged as error:
             leave_out(error)
 

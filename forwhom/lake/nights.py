@@ -12,7 +12,7 @@ from forwhom.core.text import digest
 from forwhom.lake.buckets import OutOfReach
 from forwhom.lake.checksums import record_path
 from forwhom.lake.decisions import GateVerdict
-from forwhom.lake.files import write_json
+from forwhom.lake.files import readable, write_json
 from forwhom.lake.findings import MustPassCase
 from forwhom.lake.index import candidates, link, newest_records
 from forwhom.lake.locks import Lock
@@ -151,13 +151,13 @@ def _path(lake: Lake, night_id: str) -> LakePath:
 
 def stored_night(lake: Lake, night_id: str) -> NightRecord | None:
     with suppress(FileNotFoundError, NotADirectoryError):
-        return next(NightRecord.each_readable([_path(lake, night_id)]), None)
+        return next(readable([_path(lake, night_id)], NightRecord.read), None)
     return None
 
 
 def stored_nights(lake: Lake) -> list[NightRecord]:
     """Every night that can be read, oldest first."""
-    nights = NightRecord.each_readable(fetched(lake.matching("nights/[!.]*.json")))
+    nights = readable(fetched(lake.matching("nights/[!.]*.json")), NightRecord.read)
     return sorted(nights, key=lambda night: night.started_at)
 
 

@@ -91,8 +91,7 @@ def _of_night(files: Files) -> _History:
 
 def _later_pointer(source: Unit, target: Unit) -> Later:
     """A dataset's name moves on from the versions in its history."""
-    _, benchmark, name, _ = source.name.split("/")
-    ours, theirs = (versions_before(unit.lake, benchmark, name) for unit in (source, target))
+    ours, theirs = (versions_before(*unit.dataset) for unit in (source, target))
     if ours[-1] == theirs[-1] or theirs[: len(ours)] == ours:
         return Later.SOURCE if len(ours) > len(theirs) and ours[: len(theirs)] == theirs else Later.TARGET
     if ours[: len(theirs)] == theirs:
@@ -102,19 +101,18 @@ def _later_pointer(source: Unit, target: Unit) -> Later:
     knows, is_known = theirs[-1] in ours, ours[-1] in theirs
     if knows and is_known:
         with suppress(FileNotFoundError, Damaged):
-            made = [Dataset(source.lake, benchmark, name, own[-1]).manifest()["created_at"] for own in (ours, theirs)]
+            made = [Dataset(*source.dataset, own[-1]).manifest()["created_at"] for own in (ours, theirs)]
             return Later.SOURCE if made[0] > made[1] else Later.TARGET
     return Later.BOTH if knows == is_known else Later.SOURCE if knows else Later.TARGET
 
 
 def _mends_pointer(source: Unit, target: Unit) -> Later:
     """Unless the lost one may have stood for a version that the source has never had."""
-    _, benchmark, name, _ = source.name.split("/")
     ours, theirs = (
-        {each["version"] for each in stored_versions(u.lake, benchmark, name) if each.get("has_pointer")}
-        for u in (source, target)
+        {each["version"] for each in stored_versions(*unit.dataset) if each.get("has_pointer")}
+        for unit in (source, target)
     )
-    return Later.BOTH if theirs - ours - {*versions_before(source.lake, benchmark, name)} else Later.SOURCE
+    return Later.BOTH if theirs - ours - {*versions_before(*source.dataset)} else Later.SOURCE
 
 
 class _Decision(NamedTuple):
@@ -171,8 +169,8 @@ def clashing_decisions(source: Mapping[str, Unit], target: Mapping[str, Unit]) -
             said.append(f"{subject} is {here} in FROM and {there} in TO")
             clashing.update(new)
     entries = Counter(each.unit for decisions in ours.values() for each in decisions)
-    known = {each.unit for decisions in theirs.values() for each in decisions}
-    for lost in (unit for name, unit in target.items() if _is_a_decision(unit) and name not in known | source.keys()):
+    known = {each.unit for decisions in theirs.values() for each in decisions} | source.keys()
+    for lost in (unit for name, unit in target.items() if _is_a_decision(unit) and name not in known):
         if new := [name for name in entries if name not in target and source[name].top == lost.top]:
             said.append(f"{lost.name} cannot be read in TO, and may be later than FROM's {lost.top}")
             clashing |= Counter({name: entries[name] for name in new})

@@ -1,13 +1,11 @@
 """The base of the lake's JSON documents, which are validated as they are read."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, GetPydanticSchema, ValidationError
 
-from forwhom.core.errors import Damaged
 from forwhom.lake.files import damaged, read_json
-from forwhom.lake.losses import leave_out
 from forwhom.lake.paths import LakePath
 
 T = TypeVar("T")
@@ -37,15 +35,6 @@ class Record(BaseModel, frozen=True, defer_build=True, extra="forbid"):
             raise damaged(path, f"{'.'.join(map(str, first['loc'])) or 'all of it'}: {first['msg'].lower()}") from None
         except (LookupError, TypeError):
             raise damaged(path, "it lacks a field") from None
-
-    @classmethod
-    def each_readable(cls, paths: Iterable[LakePath]) -> Iterator[Self]:
-        """A damaged one is named and left out."""
-        for path in paths:
-            try:
-                yield cls.read(path)
-            except Damaged as error:
-                leave_out(error)
 
     def changed(self, **fields: Any) -> Self:
         return self.model_validate(vars(self) | fields)

@@ -66,6 +66,12 @@ class Unit:
         return self.name.endswith("/current.json")
 
     @property
+    def dataset(self) -> tuple[Lake, str, str]:
+        """The lake, benchmark and name of the dataset that it is a version or the pointer of."""
+        _, benchmark, name, *_ = self.name.split("/")
+        return self.lake, benchmark, name
+
+    @property
     def is_published(self) -> bool:
         """An upload that was never finished would count on a disk."""
         is_of_a_folder = self.top in ("datasets", "raw") and not self.record and self.marker not in self.files
