@@ -35,9 +35,7 @@ async def evaluate(lake_path: str, run_id: str, expectations: Path | None, with_
     try:
         async with open_evaluation(run, watch) as (evaluation, shards, begun):
             session = evaluation.session
-            if session.stop.status is None:
-                start_validator()  # no earlier, or it would compete with the first calls and the server for the cores
-
+            start_validator()
             for lane in lanes_with_shared_calls(evaluation, shards):
                 await make_shared_calls(evaluation, lane)
             if shards and (slots := await slots_for(session)):

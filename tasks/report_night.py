@@ -6,15 +6,16 @@ from prefect.cache_policies import NO_CACHE
 
 from forwhom.core.text import slug
 from forwhom.gate.decision import Decision
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.nights import NightRecord
+from forwhom.lake.root import Lake
 from forwhom.reports.ci_formats import markdown
 
 
 @task(cache_policy=NO_CACHE)
-def report_night(run: RunFolder, decision: Decision) -> str | None:
-    from forwhom.reports.html import try_report
+def report_night(lake: Lake, night: NightRecord) -> str | None:
+    from forwhom.reports.html import try_night_report
 
-    return str(path) if (path := try_report(run, decision)) else None
+    return try_night_report(lake, night)
 
 
 @task(cache_policy=NO_CACHE)

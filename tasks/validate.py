@@ -20,7 +20,7 @@ from forwhom.lake.tables import ANSWER_NAMES
 from forwhom.lake.view_definitions import literal, typed_view
 from forwhom.lake.views import scan
 
-MANY_SHARDS = 40
+MANY_ANSWERS = 1000
 
 
 @task(cache_policy=NO_CACHE)
@@ -72,5 +72,5 @@ def validate_results(evaluation: Evaluation, expectations: Path | None) -> None:
             select, outcome = f"SELECT *, {columns} FROM {scan(files)}", "No figures were made."
             suites, labels = suites_named(expectations, table), {"run_id": run.run_id}
             require(run.lake, select, suites, subject=f"the {table}", outcome=outcome, labels=labels)
-    if len(run.tables("scores")) >= MANY_SHARDS:
-        stop_validator()  # aggregating needs the room
+    if evaluation.judged.total > MANY_ANSWERS:
+        stop_validator()  # aggregating and the report need the room

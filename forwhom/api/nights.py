@@ -31,6 +31,7 @@ from forwhom.lake.runs import RunFolder
 from forwhom.models.budget import total_cost
 from forwhom.nights import sizing, turns
 from forwhom.nights.false_starts import fail_misconfigured, reporting_false_starts
+from forwhom.nights.ledger import cost_of_night
 from forwhom.nights.suite import NightlySuite
 from forwhom.reports import outputs
 from forwhom.runtime.server import PASSWORD, Server
@@ -82,16 +83,20 @@ def nightly(
 
 def _go_through(suite: NightlySuite, night: NightFile, require_baseline: bool = False) -> NightRecord:
     try:
-        if (require_baseline or suite.table.require_baseline) and not night.read().pins:
-            suite.require_baseline(night)
+        suite.check_baseline(night, required=require_baseline)
         suite.check_datasets()
         night.update(stage="starting Prefect")
         with Launcher(suite.config) as launcher:
-            launcher.night(suite, night.night_id)
+            launcher.night(suite, night)
     except (KeyboardInterrupt, Exception) as error:
         # Nobody watches a scheduled command, so what stops the flow itself has to be told too.
         if not (record := night.read()).finished_at:
-            turns.close(suite.lake, turns.failed(suite.lake, record, error), suite.table.webhook)
+            record = turns.failed(suite.lake, record.changed(cost=cost_of_night(suite.lake, record)), error)
+            if record.run_id and not isinstance(error, KeyboardInterrupt):
+                from forwhom.reports.html import try_night_report
+
+                record = record.changed(report=try_night_report(suite.lake, record))
+            turns.close(suite.lake, record, suite.table.webhook)
     return night.read()
 
 
@@ -196,8 +201,7 @@ def schedule(names: Sequence[str], port: int | None, lake: PathLike | None, conf
         raise UsageError(f'No suite in {configured.path or "forwhom.toml"} has a cron. Add one, such as "0 2 * * *".')
     suites = [NightlySuite.of(configured, store, name) for name in dict.fromkeys(names)]
     for suite in suites:
-        if suite.table.require_baseline:
-            suite.require_baseline()
+        suite.check_baseline()
         suite.check_datasets()
         _check_cron(suite)
     create_lake(store)

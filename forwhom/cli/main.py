@@ -142,6 +142,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     collect_garbage_seldom()
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what a shard's tables have freed
     code = execute(sys.argv[1:])
     if "prefect" not in sys.modules:
         sys.exit(code)

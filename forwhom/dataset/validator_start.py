@@ -11,7 +11,8 @@ from typing import Any
 
 from forwhom.dataset.validation import batch_definition
 
-OPTIONAL = ("sqlalchemy", "botocore", "boto3")  # for data in databases and on S3; it is only ever given data frames
+# For data in databases and clouds. It is only ever given data frames.
+OPTIONAL = ("sqlalchemy", "botocore", "boto3", "azure", "google", "grpc")
 SELDOM_USED = ("altair", "scipy.stats")  # for charts, and for expectations about distributions
 
 

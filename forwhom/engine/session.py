@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from forwhom.core.errors import ForwhomError
+from forwhom.core.errors import ForwhomError, explain
 from forwhom.core.text import digest
 from forwhom.engine.earlier_calls import adopt_earlier_calls
 from forwhom.engine.leases import Lease, Returned
@@ -76,7 +76,7 @@ class Session(Generic[PlanT]):
 
     def _stop_at_fault(self, task: asyncio.Task[Any]) -> None:
         if not task.cancelled() and (fault := task.exception()):
-            self.stop.trip("failed", str(fault))
+            self.stop.trip("failed", explain(fault))
 
     def remember(self, label: str, change: str) -> None:
         """A change that one model's requests need."""

@@ -1,6 +1,7 @@
-"""Beginning an evaluation while Prefect's server starts. Its flow then takes over, with the calls still in flight."""
+"""Beginning an evaluation while Prefect starts. Its flow then takes over, with the calls still in flight."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
@@ -15,8 +16,11 @@ from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.shard_work import ShardWork
 from forwhom.evaluation.state import Evaluation
 from forwhom.evaluation.workload import Shard
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import RunFolder
+from forwhom.models.stop import Stop
 
+FIRST_VERDICT_SECONDS = 2  # a refusal of a key comes sooner
 Opened = tuple[Evaluation, list[Shard], Begun]  # with the shards that are left to do
 _STAGES = generation.generate, scoring.score
 
@@ -37,12 +41,16 @@ async def open_evaluation(run: RunFolder, watch: Watch) -> AsyncIterator[Opened]
 
 
 @asynccontextmanager
-async def head_start(run: RunFolder, watch: Watch) -> AsyncIterator[None]:
+async def head_start(run: RunFolder, watch: Watch) -> AsyncIterator[Stop | None]:
+    """Begin the run's calls. Yields the stop of one that failed at once, as with a wrong key, and needs no flow."""
     async with AsyncExitStack() as session:
-        opened = await session.enter_async_context(open_evaluation(run, watch))
+        evaluation, _, begun = opened = await session.enter_async_context(open_evaluation(run, watch))
         await session.enter_async_context(_first_shards_begun(*opened))
         _begun.set((opened, session))
-        yield
+        stop, judged, deadline = evaluation.session.stop, evaluation.judged, time.monotonic() + FIRST_VERDICT_SECONDS
+        while begun and not (stop.status or judged.done) and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        yield stop if stop.status == RunStatus.FAILED and judged.done == judged.errors else None
 
 
 @asynccontextmanager

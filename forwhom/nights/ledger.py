@@ -16,7 +16,7 @@ from forwhom.evaluation.confirming import confirming, confirming_runs, has_answe
 from forwhom.evaluation.plan import Ask, Plan, Purpose
 from forwhom.evaluation.resampling import EARLIER_SAMPLE, grow, shrink_back
 from forwhom.evaluation.workload import stored_asks
-from forwhom.lake.nights import EVALUATION, NightFile
+from forwhom.lake.nights import EVALUATION, NightFile, NightRecord
 from forwhom.lake.root import Lake
 from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.runs import RunFolder
@@ -61,11 +61,6 @@ class Ledger:
         if self.cap is None:
             return None
         return max(self.cap - sum(budgeted(run) - self._spent_before[run.run_id] for run in self._paid), 0)
-
-    @property
-    def cost(self) -> float | None:
-        spent = ((run.manifest().cost, self._spent_before[run.run_id]) for run in self._paid)
-        return total_cost([cost and max(cost - before, 0) for cost, before in spent])
 
     @property
     def pace(self) -> dict[str, Any]:
@@ -198,6 +193,12 @@ class Ledger:
         if retry and manifest.unscored and manifest.status in (RunStatus.COMPLETED, RunStatus.FAILED):
             reopen(run, plan_of(run))
             self._finish_once(run, retry=False)
+
+
+def cost_of_night(lake: Lake, night: NightRecord) -> float | None:
+    runs = ((RunFolder(lake, run_id), before) for run_id, before in night.spent_before.items())
+    spent = ((run.manifest().cost, before) for run, before in runs if run.exists())
+    return total_cost([cost and max(cost - before, 0) for cost, before in spent])
 
 
 def _items_of(asks: Sequence[Ask]) -> dict[str, dict[str, None]]:

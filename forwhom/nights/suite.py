@@ -101,8 +101,9 @@ class NightlySuite:
         for request in [*self.set_requests, *([] if self.table.builder else [self.request])]:
             request.datasets()
 
-    def require_baseline(self, night: NightFile | None = None) -> None:
-        if self.baseline is None:
+    def check_baseline(self, night: NightFile | None = None, *, required: bool = False) -> None:
+        """Refuse a night that needs a baseline and has none."""
+        if (required or self.table.require_baseline) and not (night and night.read().pins) and self.baseline is None:
             if night:
                 night.note(f"The lake has no baseline {self.baseline_name!r}, which this night requires.")
             raise UsageError(

@@ -19,10 +19,14 @@ from forwhom.core.files import replacing
 from forwhom.core.paths import cache_dir
 from forwhom.core.text import counted, excerpt, printable
 from forwhom.gate.decision import Decision
+from forwhom.gate.stored import decision_of_night
 from forwhom.lake.datasets import STARTER, Dataset
+from forwhom.lake.nights import NightRecord
 from forwhom.lake.paths import LakePath, writing
+from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import Row
+from forwhom.nights.turns import log_fault
 from forwhom.reports.banners import banner, notes, warnings
 from forwhom.reports.breakdowns import breakdowns
 from forwhom.reports.cards import embedded_json
@@ -56,6 +60,16 @@ def try_report(run: RunFolder, decision: Decision | None = None) -> LakePath | N
             raise
         log.warning("The report could not be written. %s `forwhom report` tries again.", explain(error))
         return None
+
+
+def try_night_report(lake: Lake, night: NightRecord) -> str | None:
+    """The path of its run's report. The verdict is stored and told, whatever becomes of that."""
+    try:
+        if night.run_id and (path := try_report(RunFolder(lake, night.run_id), decision_of_night(lake, night))):
+            return str(path)
+    except Exception as error:
+        log_fault(lake, night.night_id, error)
+    return None
 
 
 def write_report(scope: Scope, output: Output) -> Output:

@@ -48,7 +48,8 @@ class Server:
         self._password = own or f"forwhom:{secrets.token_hex(16)}"
         self._is_password_new = not own
         self._errors: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 - closed in close()
-        self._process = None if os.environ.get("PREFECT_API_URL") else self._spawn()
+        self.is_private = not os.environ.get("PREFECT_API_URL")
+        self._process = self._spawn() if self.is_private else None
         self._settings: dict[Any, Any] | None = None
         # Prefect logs a traceback for each failure that forwhom goes on to explain.
         if not os.environ.get("FORWHOM_DEBUG"):

@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 from forwhom.stats.estimates import Answers, Estimate
 
@@ -137,7 +137,7 @@ def chance_of_fall(base: Answers, new: Answers, *, exact: bool = True) -> float:
     is_graded = not np.isin(both.value, (0, 1)).all()
     if not exact or differs.sum() > MOST_EXACT or (is_graded and pooled.answers.max() > MOST_GRADED_ANSWERS):
         excess = (own.answers * (own.mean - pooled.mean))[differs].sum()
-        return float(ndtr(-excess / math.sqrt(variances.sum())))
+        return float(scipy.special.ndtr(-excess / math.sqrt(variances.sum())))
     place, steps = np.searchsorted(cases, both.case), np.round(both.value.clip(0, 1) * STEPS).astype(np.int64)
     is_base, is_kept = np.arange(len(place)) < len(base.case), differs[place]
     place, steps, is_base = place[is_kept], steps[is_kept], is_base[is_kept]

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import polars as pl
-from scipy.special import stdtrit
+import scipy
 
 from forwhom.stats import estimates
 from forwhom.stats.estimates import Estimate, Shares
@@ -70,7 +70,7 @@ def prediction_powered(labelled: pl.DataFrame, others: Estimate | None, scale: t
         error = max(Estimate(value, scale, shares).standard_error or 0, error)
     # People who agreed with the judge on every answer might not on the next.
     size = min(len(groups) * smallest, gaps.clusters)
-    half = max(float(stdtrit(max(size - len(groups), 1), 0.975)) * error, (scale[1] - scale[0]) / size)
+    half = max(float(scipy.special.stdtrit(max(size - len(groups), 1), 0.975)) * error, (scale[1] - scale[0]) / size)
     return Corrected(_clipped(value, scale), error, _clipped(value - half, scale), _clipped(value + half, scale))
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import bdtr, gammaln, ndtri
 
 ALPHA = 0.01  # the chance of any false alarm in one comparison
 POWER = 0.8
@@ -12,12 +12,15 @@ POWER = 0.8
 
 def detectable_drop(standard_error: float, margin: float, alpha: float) -> float:
     """The smallest drop that would be flagged four times in five, with no further answers."""
-    return max(margin, float(ndtri(1 - alpha)) * standard_error) + float(ndtri(POWER)) * standard_error
+    return (
+        max(margin, float(scipy.special.ndtri(1 - alpha)) * standard_error)
+        + float(scipy.special.ndtri(POWER)) * standard_error
+    )
 
 
 def sign_test(fell: int, rose: int) -> float:
     """The chance of so few rises, if a change were as likely to go either way."""
-    return float(bdtr(rose, fell + rose, 0.5)) if fell else 1.0
+    return float(scipy.special.bdtr(rose, fell + rose, 0.5)) if fell else 1.0
 
 
 def chance_of_so_few(mean: float, items: int, others_mean: float, others: int) -> float:
@@ -30,7 +33,9 @@ def chance_of_so_few(mean: float, items: int, others_mean: float, others: int) -
 
 
 def log_ways(among: NDArray[np.float64] | int, chosen: NDArray[np.number] | int) -> NDArray[np.float64]:
-    return np.asarray(gammaln(among + 1) - gammaln(chosen + 1) - gammaln(among - chosen + 1))
+    return np.asarray(
+        scipy.special.gammaln(among + 1) - scipy.special.gammaln(chosen + 1) - scipy.special.gammaln(among - chosen + 1)
+    )
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -52,8 +52,8 @@ def test_it_is_a_real_prefect_flow_whose_state_follows_the_run(real_prefect, sta
         return found.state_name
 
     assert state(starter().json["run_id"]) == "Completed"
-    endpoint.answer("bot", lambda seen: error(400, "No"))
-    assert state(starter(code=1).json["run_id"]) == "Failed"
+    endpoint.answer("bot", lambda seen: error(400, "No") if "coeliac" in seen.text else None)
+    assert state(starter("--min-scored", 1, code=1).json["run_id"]) == "Failed"
 
 
 @pytest.mark.parametrize("method", ["respond", "judge"])

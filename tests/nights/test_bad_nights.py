@@ -106,7 +106,7 @@ def test_the_judge_is_checked_with_the_baseline_s_options_and_seed(cli, plugin_s
 def test_an_unexpected_fault_keeps_its_traceback(plugin_suite, capsys, tmp_path, place, monkeypatch):
     plugin_suite()
     if place == "between runs":
-        monkeypatch.setattr("forwhom.flows.nightly._check_judge", lambda *_: [][0])
+        monkeypatch.setattr("forwhom.nights.steps._check_judge", lambda *_: [][0])
     with allergy_check(tmp_path, FAULTY_FIGURES):
         night = forwhom.nightly()
     assert night["verdict"] == "failed"

@@ -13,9 +13,9 @@ from forwhom.benchmarks.registry import get_benchmark
 from forwhom.config.settings import RunSettings
 from forwhom.core.prompts import Prompts
 from forwhom.engine.plan import BasePlan
-from forwhom.engine.progress import Stage
+from forwhom.engine.progress import Stage, Watch
 from forwhom.engine.record import new_run, record_end
-from forwhom.engine.session import Session
+from forwhom.engine.session import Session, open_session
 from forwhom.evaluation import planning
 from forwhom.evaluation.dry_run import DryRun
 from forwhom.lake.root import Lake
@@ -128,6 +128,12 @@ def measure_judge(session: Session[CheckPlan]) -> None:
         mark = JudgeIdentity.of(plan.judge, plan.decoding[labelled.benchmark], session.prompts[labelled.benchmark])
         agreement.calibrate(run.lake, labelled, outcomes, mark, plan.judge.name, run)
     record_end(run, status, message, scored=scored, unscored=len(failed))
+
+
+async def check_without_flow(run: RunFolder, watch: Watch) -> None:
+    async with open_session(run, CheckPlan, watch) as session:
+        await judge_cases(session)
+        measure_judge(session)
 
 
 async def estimate_checks(

@@ -6,7 +6,7 @@ These cases are chosen by their scores in the baseline, so their answers never e
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import bdtrc
+import scipy
 
 from forwhom.evaluation.plan import Ask, Purpose
 from forwhom.gate.groups.moves import Flags, Layout, Moves, Rows
@@ -57,7 +57,9 @@ def _groups(moves: Moves, layout: Layout, is_good: Flags, has_failed: Flags) -> 
     # Against everyone else's share, since a general fall singles nobody out.
     usual = (layout.block_sums(has_failed) - failed + 0.5) / (elsewhere + 1)
     excess = failed / np.maximum(asked, 1) - usual
-    is_unusual = (bdtrc(np.maximum(failed - 1, 0), asked.astype(int), usual) < UNUSUAL) & (excess > moves.margin)
+    is_unusual = (scipy.special.bdtrc(np.maximum(failed - 1, 0), asked.astype(int), usual) < UNUSUAL) & (
+        excess > moves.margin
+    )
     is_failing = (failed > 1) & (is_unusual | ((excess > FAILING) & (asked <= 4 * GUARDS)))
     for number in np.flatnonzero(layout.is_large & (layout.sums(is_good) > 1) & (layout.sums(~moves.is_asked) > 0)):
         if is_failing[number]:

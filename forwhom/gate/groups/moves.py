@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+import scipy
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 from forwhom.analysis.groups.groupings import KEY
 from forwhom.benchmarks.merits import Merits
@@ -212,7 +212,7 @@ class View:
         if not count or fall > self.moves.margin * count or (excess := stats.further_fall(own, everyones)) < PROMISING:
             return 1.0
         base, new = (self.answers_of(self.answers[rows], pl.col(side)) for side in ("base_merits", "new_merits"))
-        return max(float(ndtr(-excess)), chance_of_fall(base, new))
+        return max(float(scipy.special.ndtr(-excess)), chance_of_fall(base, new))
 
     def answers_of(self, cases: pl.DataFrame, merits: pl.Expr) -> Answers:
         rows = cases.select("row", merit=merits).explode("merit").drop_nulls()
