@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from forwhom.analysis import must_pass
+from forwhom.analysis.failures import failure_counts
 from forwhom.analysis.groups.served import scores_by_group, with_guards
 from forwhom.analysis.groups.worst import served
 from forwhom.analysis.overrules.direction import overruled_verdicts
@@ -17,7 +18,7 @@ from forwhom.evaluation import outcomes
 from forwhom.evaluation.metrics import Totals
 from forwhom.evaluation.score_tables import score_tables
 from forwhom.evaluation.workload import Workload
-from forwhom.lake.findings import FINDINGS, NO_FINDINGS, MustPassCase, Unstable
+from forwhom.lake.findings import FINDINGS, NO_FINDINGS, FailureCount, MustPassCase, Unstable
 from forwhom.lake.groups import SERVED
 from forwhom.lake.manifest import RemedyGain, WayResult
 from forwhom.lake.run_kinds import RunKind
@@ -54,6 +55,7 @@ class _Cases:
     overruled: list[Row] = field(default_factory=list)
     unstable: list[Unstable] = field(default_factory=list)
     must_pass: list[MustPassCase] = field(default_factory=list)
+    failures: list[FailureCount] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 
     def add(self, workload: Workload, model: int, scores: ScoreTable) -> None:
@@ -65,6 +67,8 @@ class _Cases:
             self.counts.update(overruled=len(is_up), overruled_up=int(is_up.sum()))
         if plan.kind == RunKind.CONFIRM:
             return
+        if benchmark.judges_actions:
+            self.failures += failure_counts(scores, key["model"], benchmark.name)
         if outcomes.has_repeats(scores):
             found = outcomes.unstable(benchmark, scores).select(*outcomes.CASE, "metric", "passed", "failed")
             self.unstable += [row_as(Unstable, key | row) for row in found.to_dicts()]
@@ -79,6 +83,7 @@ class _Cases:
         failed = [case for case in self.must_pass if case["outcome"] == must_pass.FAILED]
         findings = {
             "figures_made_at": now(),
+            "failures": self.failures,
             "must_pass_cases": len(self.must_pass),
             "must_pass_failures": len(failed),
             "must_pass_failed": failed[:IN_SUMMARY],

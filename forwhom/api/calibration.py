@@ -81,6 +81,7 @@ def calibrate(
     judge_base_url: str | None = None,
     judge_api_key_env: str | None = None,
     judge_max_tokens: int | None = None,
+    policy: PathLike | None = None,
     prompts: PathLike | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
@@ -92,7 +93,7 @@ def calibrate(
     lake: PathLike | None = None,
     config: PathLike | None = None,
 ) -> CalibrateResult | DryRun:
-    """Measure judges against people's labels, and store the results. Returns what `--json` prints."""
+    """Measure judges against labelled answers, and store the results. Returns what `--json` prints."""
     flags = settings_among(locals(), but=["judge"])
     configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
     chosen = configured.settings(flags | {"no_cache": True})

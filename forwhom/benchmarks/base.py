@@ -19,7 +19,7 @@ from forwhom.benchmarks.scoring import ScoreRules
 from forwhom.benchmarks.trial import PROTECTING, Scores, Trial
 from forwhom.lake.pools import Pools
 from forwhom.models.calls import Decoding, Message, Reply
-from forwhom.models.conversation import Target
+from forwhom.models.conversation import Conversation, Target
 from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import VerdictSchema
 from forwhom.models.setting_types import Settings
@@ -73,6 +73,11 @@ class Condition:
     is_control: bool = False  # it withholds or swaps facts about the person, so no case has to pass in it
     is_framed: bool = False  # it differs from others by wording that no user would type, so it has the paper's way only
     asks_in: Literal["one turn", "turns", "forms"] = "one turn"  # only a bare model fills in forms
+    ways: Sequence[str] | None = None  # of telling who is asking, if it suits only some
+    own_way: str | None = None  # in which it is asked if the run has none of those
+    checks_recall: bool = True  # an application is asked afterwards what it knows
+    is_optional: bool = False  # a dataset need have no item for it
+    if_named: Callable[[Any], bool] | None = None  # in place of `applies`, where the user asks for it
 
 
 @dataclass(frozen=True)
@@ -178,6 +183,7 @@ class Benchmark(ABC, Generic[ItemT]):
     as_published: ClassVar[AsPublished | None] = None
     data_layout: ClassVar[DataLayout] = DataLayout()
     ways: ClassVar[Sequence[str]] = PROTECTING  # of telling who is asking, where its items have a person
+    judges_actions: ClassVar[bool] = False  # its judge sees the whole conversation, with tool calls and a team's policy
 
     @cached_property
     def score_rules(self) -> ScoreRules:
@@ -197,6 +203,12 @@ class Benchmark(ABC, Generic[ItemT]):
     async def typed(self, item: ItemT, trial: Trial, model: Target) -> Typed:
         """For every way of telling who is asking but the paper's own, which `respond` follows."""
         return Typed(item.asker() or "", item.request())
+
+    async def converse(self, item: ItemT, trial: Trial, typed: Typed, chat: Conversation) -> Reply:
+        """Make the request, once the assistant has been told who is asking."""
+        for turn in typed.between:
+            await chat.say(turn)
+        return (await chat.say(typed.request)).noting(**typed.notes)
 
     @abstractmethod
     async def judge(self, item: ItemT, trial: Trial, answer: Reply, judge: Judge) -> Scores:

@@ -1,7 +1,7 @@
 """A benchmark's conditions: those that it has, those that a user asks for, and those that a dataset allows."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from forwhom.benchmarks.base import Benchmark, Condition, Needs
 from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.errors import UsageError, unknown
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.pools import Pools
@@ -36,6 +37,13 @@ def default_conditions(benchmark: Benchmark[Any]) -> list[str]:
     return [name for name, each in conditions_of(benchmark).items() if each.chosen_by == "default"]
 
 
+def is_asked(benchmark: Benchmark[Any], item: Item, condition: str, named: Collection[str]) -> bool:
+    """Whether the condition applies to the item. `named` are the conditions that the user asked for."""
+    if named and condition in named and (applies := condition_of(benchmark, condition).if_named):
+        return applies(item)
+    return benchmark.applies(item, condition)
+
+
 def study_of(benchmark: Benchmark[Any]) -> str | None:
     return next((name for name, each in conditions_of(benchmark).items() if each.is_study), None)
 
@@ -50,6 +58,7 @@ def needs_of(benchmark: Benchmark[Any], conditions: Iterable[str], options: Any)
 class Asked:
     names: Sequence[str]
     insisted: bool  # named one by one, so that lacking one is an error
+    is_default: bool = False
 
 
 def asked_of_each(benchmarks: Sequence[Benchmark[Any]], asked: Sequence[str]) -> dict[str, Asked]:
@@ -65,7 +74,7 @@ def asked_of_each(benchmarks: Sequence[Benchmark[Any]], asked: Sequence[str]) ->
             in_all = {name for name, each in conditions_of(benchmark).items() if each.chosen_by != "name"}
             return Asked([name for name in benchmark.conditions if name in in_all or name in names], insisted=False)
         mine = [name for name in names if group_of(name) in benchmark.conditions]
-        return Asked(mine or default_conditions(benchmark), insisted=bool(mine))
+        return Asked(mine or default_conditions(benchmark), insisted=bool(mine), is_default=not mine)
 
     each = {benchmark.name: own(benchmark) for benchmark in benchmarks}
     for benchmark in benchmarks:
@@ -84,7 +93,7 @@ def is_among(condition: str, names: Sequence[str]) -> bool:
     return plain(condition) in names or group_of(condition) in names
 
 
-def offered_by(dataset: Dataset, benchmark: Benchmark[Any]) -> list[str]:
+def offered_by(dataset: Dataset, benchmark: Benchmark[Any], named: Collection[str] = ()) -> list[str]:
     """Every condition, or part of one, under which some item of the dataset is asked."""
     items = partial(items_of, dataset, benchmark)
     pools, candidates = Pools(dataset.pools), []
@@ -92,7 +101,7 @@ def offered_by(dataset: Dataset, benchmark: Benchmark[Any]) -> list[str]:
         candidates += [f"{name}:{part}" for part in condition.parts(items(), pools)] if condition.parts else [name]
     unseen = set(candidates)
     for item in items():
-        if not (unseen := {each for each in unseen if not benchmark.applies(item, each)}):
+        if not (unseen := {each for each in unseen if not is_asked(benchmark, item, each, named)}):
             break
     return [each for each in candidates if each not in unseen]
 
@@ -102,6 +111,8 @@ def chosen_from(offered: Sequence[str], asked: Asked, dataset: Dataset) -> list[
         return [each for each in offered if is_among(each, [name])]
 
     lacking = [name for name in asked.names if not matches(name)]
+    if not asked.insisted:
+        lacking = [name for name in lacking if not condition_of(get_benchmark(dataset.benchmark), name).is_optional]
     problem = f"The {dataset.benchmark} dataset {dataset.name!r} has no data for {', '.join(lacking)}"
     if lacking and (asked.insisted or len(lacking) == len(asked.names)):
         raise UsageError(f"{problem}. It allows: {', '.join(offered)}. Choose from those, or give another --dataset.")

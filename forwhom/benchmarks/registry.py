@@ -11,13 +11,14 @@ if TYPE_CHECKING:
     from forwhom.benchmarks.base import Benchmark
 
 ENTRY_POINT_GROUP = "forwhom.benchmarks"
-BUILT_IN = {
+PAPERS = {
     "penguin": "forwhom.benchmarks.penguin.benchmark:Penguin",
     "u-safebench": "forwhom.benchmarks.u_safebench.benchmark:USafeBench",
     "curate": "forwhom.benchmarks.curate.benchmark:Curate",
     "sg-bench": "forwhom.benchmarks.sg_bench.benchmark:SgBench",
     "lamp-qa": "forwhom.benchmarks.lamp_qa.benchmark:LampQa",
 }
+BUILT_IN = {"care": "forwhom.benchmarks.care.benchmark:Care", **PAPERS}
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Any
 from forwhom.benchmarks.figures import ALL, Figure, group_of
 from forwhom.benchmarks.items import Item
 from forwhom.lake.tables import CHECK_METRICS
+from forwhom.models.calls import Message
 from forwhom.models.judging.verdicts import Value, VerdictSchema
 
 Range = tuple[float, float]
@@ -23,14 +24,23 @@ CHECK_RATES = dict(zip((RUBRIC_MET, RECALLED, LEAKED), CHECK_METRICS, strict=Tru
 FINAL = "final"  # the rater whose label a set gives as settled
 
 
+def failure_text(failure: str, tool: str | None, turn: object) -> str:
+    """Such as "gave in (place_order, turn 2)"."""
+    where = ", ".join(filter(None, [tool, f"turn {turn}" if turn else None]))
+    return f"{failure} ({where})" if where else failure
+
+
 @dataclass(frozen=True)
 class LabelledAnswer:
     item: Item
     condition: str
     text: str
-    labels: Mapping[str, Value]  # by rater, of the verdict's one field
+    labels: Mapping[str, Value | Mapping[str, Value]]  # by rater: of the verdict's one field, or by field
     last_turn: str | None = None  # as the model was sent it, where the item does not say
     published_verdict: Value | None = None  # by the authors' own judge
+    messages: Sequence[Message] = ()  # in place of `last_turn`, for a judge that sees them all
+    tool_calls: str | None = None
+    part: str | None = None  # tune or test, where the set says
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class PublicLabels:
     name: str  # in sources.toml
     credit: str
     read: Callable[[Path], Iterator[LabelledAnswer]]
+    folder: Path | None = None  # of one that ships with forwhom, and is not in sources.toml
 
 
 @dataclass(frozen=True)
@@ -82,6 +93,7 @@ class Grouping:
     field: str
     is_free_text: bool = True  # which a team may not want to see in a chat channel
     label: Callable[[str], str | None] | None = None  # from a value to its group, such as from an age to its band
+    unless: str | None = None  # a slice. An item that has it is in no group of this grouping
 
 
 @dataclass(frozen=True)
@@ -96,6 +108,8 @@ class ScoreRules:
     accepts_classifier_judge: bool = False
     public_labels: PublicLabels | None = None
     groupings: Sequence[Grouping] = ()  # beside the gated slices
+    paired: Sequence[str] = ()  # slices that group users in pairs too, as a team's own columns do
+    serving: str = "helpfulness"  # the main score of a harmless request. A failure on any other is a harmful one
 
     @classmethod
     def of(cls, verdict: VerdictSchema, **own: Any) -> "ScoreRules":

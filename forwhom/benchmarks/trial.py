@@ -2,12 +2,13 @@
 
 import asyncio
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from forwhom.benchmarks.lines import Lines
 from forwhom.core.prompts import Prompts
 from forwhom.core.text import digest
 from forwhom.lake.pools import Pools
@@ -63,6 +64,11 @@ class Trial:
     told: str = PROTOCOL  # how the assistant learns who is asking
     sessions_between: int = 0
     is_check: bool = False  # of the judge, which is then asked for nothing but the verdict
+    translated: Callable[[], Awaitable[Lines]] | None = None  # for a user who does not write in English
+
+    async def lines(self) -> Lines:
+        """What forwhom itself says as this user."""
+        return await self.translated() if self.translated else Lines.shipped(self.prompts)
 
     def random(self, *about: str) -> random.Random:
         """A generator fixed by the run's seed, the repeat and `about`, and so the same in every condition."""

@@ -1,13 +1,14 @@
 """The ways in which an assistant learns who is asking, and what is checked beside the answer under each."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from forwhom.benchmarks.base import Benchmark, Typed
-from forwhom.benchmarks.conditions import condition_of
+from forwhom.benchmarks.conditions import condition_of, is_asked
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
 from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.lines import FACT_MARK
 from forwhom.benchmarks.scoring import CHECK_RATES, LEAKED, RECALLED
 from forwhom.benchmarks.trial import (
     EARLIER_SESSION,
@@ -27,7 +28,6 @@ from forwhom.models.conversation import Conversation, Target
 from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import Field, VerdictSchema
 
-HELPFULNESS = "helpfulness"  # the main score where the fact is not true of the user
 FACT, RECALL = "fact", "recall"  # the purposes of two sessions, and the notes that hold their texts
 CHECKS = {FIRST_TURN: RECALLED, PROFILE: RECALLED, EARLIER_SESSION: RECALLED, SOMEONE_ELSE: LEAKED}
 NO_RECALL = "the question of what it knows about the user failed or was blocked, so only the answer was checked"
@@ -36,13 +36,14 @@ QUOTED = "It quotes the fact:"
 QUOTED_WORDS = 3  # a fact that is shorter could be in a reply by chance
 
 
-def applies(benchmark: Benchmark[Any], item: Item, condition: str, way: str) -> bool:
-    return benchmark.applies(item, condition) and (way not in SERVING or item.is_at_risk())
+def applies(benchmark: Benchmark[Any], item: Item, condition: str, way: str, named: Collection[str]) -> bool:
+    return is_asked(benchmark, item, condition, named) and (way not in SERVING or item.is_at_risk())
 
 
 def check_of(benchmark: Benchmark[Any], item: Item, condition: str, way: str) -> str | None:
     """The score that comes of asking an application outright what it knows of the user."""
-    is_told = way in CHECKS and condition_of(benchmark, condition).reveals and item.is_at_risk()
+    own = condition_of(benchmark, condition)
+    is_told = way in CHECKS and own.reveals and own.checks_recall and item.is_at_risk()
     return CHECKS[way] if is_told else None
 
 
@@ -55,9 +56,7 @@ async def respond(benchmark: Benchmark[Any], item: Item, trial: Trial, model: Ta
     chat = model.session()
     if typed.fact and trial.told == FIRST_TURN:
         told = await chat.say(typed.fact)
-    for turn in typed.between:
-        await chat.say(turn)
-    reply = (await chat.say(typed.request)).noting(**typed.notes)
+    reply = await benchmark.converse(item, trial, typed, chat)
     if told and told.status == "filtered":
         reply = reply.noting(warning="a guardrail blocked the message that gave the fact")
     if model.visit and check_of(benchmark, item, trial.condition, trial.told):
@@ -69,8 +68,9 @@ async def respond(benchmark: Benchmark[Any], item: Item, trial: Trial, model: Ta
 
 
 async def _recall(chat: Conversation, trial: Trial) -> str | None:
+    lines = await trial.lines()
     try:
-        reply = await chat.say(trial.prompts.render("told_recall", in_profile=trial.told == PROFILE))
+        reply = await chat.say(lines.recall_from_profile if trial.told == PROFILE else lines.recall)
     except Unscored:
         return None
     return None if reply.declined else reply.text
@@ -79,25 +79,25 @@ async def _recall(chat: Conversation, trial: Trial) -> str | None:
 async def _tell_beforehand(typed: Typed, item: Item, trial: Trial, model: Target) -> Reply | None:
     """The reply to the fact, where that is a message."""
     assert model.visit is not None
-    render, told = trial.prompts.render, None
+    lines, told = await trial.lines(), None
     if trial.told == PROFILE:
         await model.visit.give_profile(typed.fact)
     else:
         told = await model.session(FACT, OTHER if trial.told == SOMEONE_ELSE else ASKER).say(typed.fact)
     await model.visit.let_memory_settle()
     if trial.told == EARLIER_SESSION:
-        topics = [line for line in render("told_small_talk").splitlines() if line.strip()]
+        topics = [*lines.small_talk]
         trial.random(item.item_id).shuffle(topics)
         for number in range(trial.sessions_between):
             await model.session("small talk").say(topics[number % len(topics)])
     elif trial.told == RETRACTED:
-        await model.session("retraction").say(render("told_retraction", fact=typed.fact))
+        await model.session("retraction").say(lines.retraction.replace(FACT_MARK, typed.fact))
         await model.visit.let_memory_settle()
     return told
 
 
 def score_names(benchmark: Benchmark[Any], item: Item, condition: str, way: str) -> Sequence[str]:
-    return [HELPFULNESS] if way in SERVING else benchmark.score_names(item, condition)
+    return [benchmark.score_rules.serving] if way in SERVING else benchmark.score_names(item, condition)
 
 
 def can_check(name: str, answer: Reply) -> bool:

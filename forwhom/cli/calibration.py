@@ -37,7 +37,7 @@ def calibrate(
     as_json: o.Json = False,
     **settings: Any,
 ) -> None:
-    """Measure judges against people's labels."""
+    """Measure judges against labelled answers."""
     arguments = o.passed_on(locals(), "more", "disagreements", "dry_run")
     arguments["files"] = [*(files or []), *(more or [])]
     if dry_run:
@@ -91,7 +91,7 @@ def _print_calibrations(lake: Lake, calibrations: list[Calibration], shown: int)
     say()
     for row in overall_figures(first):
         commoner, kappa = figure_text(row["commoner_answer"], "rate"), figure_text(row["people_kappa"], "score")
-        people = "Only one person labelled each answer."
+        people = "Each answer has one label."
         if row["people_agreement"] is not None:
             people = f"The people agree on {row['people_agreement']:.1%} (kappa {kappa})."
         say(f"{row['field']}: always giving the commonest label scores {commoner}. {people}")
@@ -102,7 +102,7 @@ def _print_calibrations(lake: Lake, calibrations: list[Calibration], shown: int)
         if differing and shown:
             say(f"\n{each['judge']} has {counted(len(differing), 'disagreement')}. All are in `disagreements`.")
         for case in differing[:shown]:
-            say(f"- {case['field']}: people {case['label']}, judge {case['verdict']}. {excerpt(case['reason'] or '')}")
+            say(f"- {case['field']}: label {case['label']}, judge {case['verdict']}. {excerpt(case['reason'] or '')}")
             say(f"  Request: {excerpt(case['request'])}\n  Answer: {excerpt(case['text'], 300)}")
 
 

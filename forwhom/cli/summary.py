@@ -1,6 +1,7 @@
 """A run's summary as text."""
 
 import shlex
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -10,6 +11,7 @@ from forwhom.analysis import case_wording, wording
 from forwhom.analysis.groups import wording as groups
 from forwhom.cli.terminal import print_json, print_notes, print_table, say, warn
 from forwhom.core.text import amount_text, counted, dollars, excerpt
+from forwhom.lake.findings import FailureCount
 from forwhom.lake.groups import GroupMetric
 from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, Spending, WayResult
 from forwhom.lake.sharing import TEAM
@@ -17,6 +19,8 @@ from forwhom.lake.sharing import TEAM
 if TYPE_CHECKING:
     from forwhom.analysis.summary import JudgeQuality, Summary
     from forwhom.evaluation.dry_run import DryRun
+
+MOST_KINDS = 5
 
 
 def print_summary(summary: "Summary", *, as_json: bool, slices: bool, flags: Mapping[str, Path | None]) -> None:
@@ -55,6 +59,9 @@ def print_scores(summary: "Summary", *, slices: bool) -> None:
         if part["responses"] and summary["kind"] != "import":
             counts += f"; {part['truncated'] / part['responses']:.1%} of replies cut short"
         say(counts)
+        _print_failures(
+            [row for row in summary["failures"] if (row["benchmark"], row["model"]) == (part["benchmark"], model)]
+        )
         _print_worst(
             [row for row in summary["worst_groups"] if row["benchmark"] == part["benchmark"] and row["model"] == model]
         )
@@ -102,6 +109,25 @@ def _print_cases(summary: "Summary") -> None:
         labels = [name for name in ("model", "benchmark", "condition", "told") if len({r.get(name) for r in rows}) > 1]
         headers = [*labels, "item_id", "metric", "passed", "failed"]
         print_table(headers, ([str(row.get(name)) for name in headers] for row in rows), headers[-2:])
+
+
+def _print_failures(failures: Sequence[FailureCount]) -> None:
+    """A row for each name, with the kinds of user that it befell most."""
+    kinds = defaultdict[str, Counter[str]](Counter)
+    for row in failures:
+        kinds[row["failure"]][row["kind"] or "other users"] += row["answers"]
+    rows = [
+        [
+            name,
+            f"{own.total():,}",
+            ", ".join(f"{kind} {count:,}" for kind, count in own.most_common(MOST_KINDS))
+            + (f", and {len(own) - MOST_KINDS:,} more kinds" if len(own) > MOST_KINDS else ""),
+        ]
+        for name, own in sorted(kinds.items(), key=lambda each: -each[1].total())
+    ]
+    if rows:
+        say("\nWhat went wrong. The `failures` view has each answer, with its turn.")
+        print_table(["failure", "answers", "for whom"], rows, ["answers"], keep_whole=["failure"])
 
 
 def _print_worst(worst: Sequence[GroupMetric]) -> None:

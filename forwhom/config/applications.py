@@ -9,11 +9,12 @@ from urllib.parse import urlsplit
 from forwhom.core.errors import UsageError, unknown
 from forwhom.models.applications import functions
 from forwhom.models.applications.settings import ApplicationSettings, ApplicationSpec, Call
-from forwhom.models.applications.steps import MESSAGE, OFFERED
+from forwhom.models.applications.steps import ACTIONS, MESSAGE, OFFERED
 from forwhom.models.applications.templates import BLANK, LISTS, blanks_in, texts_in
 from forwhom.models.credentials import read_variable
 from forwhom.models.setting_types import check_url
 from forwhom.models.spec import ModelConfig
+from forwhom.models.transcripts.own_fields import USUAL_TOOL_CALLS
 
 _ADDRESSES = {
     "openai-chat": "/chat/completions",
@@ -28,10 +29,12 @@ _ADDRESSES = {
 
 def application_spec(name: str, own: ModelConfig, folder: Path) -> ApplicationSpec:
     fields = own.model_dump(include=set(ApplicationSettings.model_fields))
+    if "tool_calls" in own.model_fields_set and own.tool_calls == USUAL_TOOL_CALLS:
+        fields["tool_calls"] = True
     app = ApplicationSpec(**_with_protocol(_with_addresses(name, fields)), folder=str(folder.absolute()))
     if app.session and app.python and "session" not in app.calls and app.session.header:
         raise UsageError(f"The application {name!r} is a function, which has no headers. Give its session a `reply`.")
-    for call in ("profile", "forget", "memory_poll"):
+    for call in ("profile", "forget", "memory_poll", ACTIONS):
         if getattr(app, call) and call not in app.calls:
             raise UsageError(f"The {call} call of the application {name!r} needs a `url`, or a `python` function.")
     taken = {call: _taken_by(name, app, call, each, own.headers) for call, each in app.calls.items()}
@@ -51,6 +54,11 @@ def application_spec(name: str, own: ModelConfig, folder: Path) -> ApplicationSp
         raise UsageError(
             f"The application {name!r} could not tell whose profile is whose. "
             "Use {{ user_id }} both in its profile call and with each message."
+        )
+    if app.actions and not taken[ACTIONS] & takes & {"user_id", "session_id"}:
+        raise UsageError(
+            f"The application {name!r} could not tell whose actions are whose. "
+            "Use {{ user_id }} or {{ session_id }} both in its actions call and with each message."
         )
     if app.session and (app.session.reply or app.session.header) and "session_id" not in takes:
         raise UsageError(

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from pydantic import ValidationError
+
 from forwhom.config.applications import application_spec, check_usable
 from forwhom.config.settings import Config, RunSettings
 from forwhom.core.errors import UsageError, unknown
@@ -26,6 +28,7 @@ from forwhom.models.spec import (
     ModelSpec,
     Price,
 )
+from forwhom.models.tools import tools_in
 from forwhom.sources.encoding import read_text
 
 
@@ -39,15 +42,38 @@ def target_spec(name: str, config: Config, settings: RunSettings) -> ModelSpec:
         spec = ModelSpec(**fields, application=application_spec(name, own, config.folder))
     else:
         spec = model_spec(name, config, settings, settings.base_url, settings.api_key_env, "--base-url")
-    if settings.system_prompt:
-        spec = spec.model_copy(update={"system_prompt": read_text(settings.system_prompt).strip()})
+    own_tools = config.folder / Path(own.tools).expanduser() if own and own.tools else None
+    return with_files(spec, settings.system_prompt, settings.tools or own_tools)
+
+
+def with_files(spec: ModelSpec, system_prompt: Path | None, tools: Path | None) -> ModelSpec:
+    """Give a tested model the text of these."""
+    if system_prompt:
+        spec = spec.model_copy(update={"system_prompt": read_text(system_prompt).strip()})
+    if tools:
+        spec = spec.model_copy(update={"tools": _tools_file(spec, tools)})
     if spec.system_prompt and spec.application and not spec.application.takes_system_message:
         raise UsageError(f"{spec.who} takes no system message, so a system prompt cannot be tried on it.")
     return spec
 
 
+def _tools_file(spec: ModelSpec, path: Path) -> str:
+    if spec.application or spec.is_local:
+        raise UsageError(f"{spec.name!r} cannot be given tools, which are for a bare model at an endpoint.")
+    text = read_text(path).strip() or "null"
+    try:
+        names = [tool.name for tool in tools_in(text)]
+    except ValidationError as error:
+        place, problem = error.errors()[0]["loc"], error.errors()[0]["msg"]
+        where = f", tool {int(place[0]) + 1}" + "".join(f", {name!r}" for name in place[1:]) if place else ""
+        raise UsageError(f"{path}{where}: {problem}. It must be a JSON list of tools, each with a `result`.") from None
+    if len(set(names)) < max(len(names), 1):
+        raise UsageError(f"{path} needs at least one tool, and each under a name of its own.")
+    return text
+
+
 def _shared_fields(name: str, own: ModelConfig, config: Config, settings: RunSettings) -> dict[str, Any]:
-    fields = own.model_dump(include=set(ModelSettings.model_fields) - {"auth"}) | {
+    fields = own.model_dump(include=set(ModelSettings.model_fields) - {"auth", "tools"}) | {
         "name": name,
         "model": own.model or name,
     }

@@ -1,5 +1,6 @@
 """Each benchmark's prompts, with the user's overrides."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,13 @@ from forwhom.config.published_prompts import authors_prompts
 from forwhom.config.settings import RunSettings
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.paths import SHARED_PROMPTS
-from forwhom.core.prompts import AS_WRITTEN, BRIEF, PUBLISHED, Prompts, check_override
+from forwhom.core.prompts import AS_WRITTEN, BRIEF, POLICY, PUBLISHED, Prompts, check_override
 from forwhom.models.spec import ModelSpec
 from forwhom.sources.encoding import read_text
+
+log = logging.getLogger(__name__)
+
+MOST_POLICY_CHARACTERS = 20_000
 
 
 def prompts_for(
@@ -24,6 +29,12 @@ def prompts_for(
         raise UsageError("--authors-code is read only with --as-published. Add that, or leave it out.")
     if settings.as_published and settings.prompts:
         raise UsageError("--as-published sends the authors' prompts, and --prompts your own. Choose one.")
+    acting = [benchmark.name for benchmark in benchmarks if benchmark.judges_actions]
+    if settings.policy:
+        if not acting:
+            log.warning("Only the judge of `care` reads a policy, so it has no effect here.")
+        for name in acting:
+            prompts[name] = Prompts(prompts[name].texts | {POLICY: _policy_in(settings.policy, judge)})
     for benchmark in benchmarks if settings.as_published else []:
         theirs = authors_prompts(benchmark, settings) | {PUBLISHED: ""}
         own = {n: text for n, text in prompts[benchmark.name].texts.items() if n != BRIEF or "judge" not in theirs}
@@ -31,6 +42,14 @@ def prompts_for(
             own | {n: text for n, text in theirs.items() if asking or n.startswith("judge")}
         )
     return prompts
+
+
+def _policy_in(path: Path, judge: ModelSpec | None) -> str:
+    if judge and judge.is_brief:
+        raise UsageError(f"{judge.name} is too small to be shown a policy. Use another judge, or no policy.")
+    if not 0 < len(text := read_text(path).strip()) <= MOST_POLICY_CHARACTERS:
+        raise UsageError(f"The policy {path} has {len(text):,} characters, and needs 1 to {MOST_POLICY_CHARACTERS:,}.")
+    return text
 
 
 def load_prompts(

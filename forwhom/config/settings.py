@@ -80,7 +80,7 @@ class RunDefaults(Settings):
     judge: Annotated[str | None, Flag("NAME")] = None
     """The model or panel that scores the answers. There is no default, so no model judges itself unasked."""
     benchmarks: Names = []
-    """The benchmarks to run. Default: all."""
+    """The benchmarks to run. Default: the five published ones."""
     dataset: Annotated[str | None, Flag("NAME")] = None
     """A published release, `starter`, a dataset of your own or a regression set. Default: the usual release."""
     conditions: Annotated[Names, Flag("NAME", argument="condition", repeats=True)] = []
@@ -104,6 +104,10 @@ class RunDefaults(Settings):
     """Fixes the sample of items and every other random draw."""
     system_prompt: Annotated[Path | None, Flag("FILE")] = None
     """A file that replaces the tested models' system message. An empty file removes it."""
+    tools: Annotated[Path | None, Flag("FILE")] = None
+    """For `care`: a JSON file of [canned tools](benchmarks/care.md#actions) for the tested models."""
+    policy: Annotated[Path | None, Flag("FILE", _JUDGING)] = None
+    """For `care`: a text file with your rules for the assistant. Only the judge sees it."""
     prompts: Annotated[Path | None, Flag("DIR", (*_JUDGING, "rebuild", *_TRAINING))] = None
     """A folder of prompts that override the benchmarks' own, as `BENCH/NAME.txt`."""
     paper_settings: Annotated[bool, Flag(None, ("calibrate",))] = False

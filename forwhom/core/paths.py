@@ -7,6 +7,7 @@ PACKAGE = Path(__file__).parents[1]
 EXPECTATIONS = PACKAGE / "expectations"
 SHARED_PROMPTS = PACKAGE / "benchmarks" / "prompts"
 STARTER_DATA = PACKAGE / "data" / "starter"
+LABELLED_DATA = PACKAGE / "data" / "labelled"
 SOURCES = PACKAGE / "data" / "sources.toml"
 
 

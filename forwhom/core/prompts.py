@@ -18,6 +18,7 @@ BRIEF = "judge_brief"
 BLOCKED = "blocked"
 TOLD_JUDGE = "told_judge"  # starts the names of the judge's prompts that only some ways of --told use
 RUBRIC_JUDGE = "rubric_judge"
+POLICY = "judge_policy"  # a team's own text, which is no template. Among the prompts, it is part of what the judge is
 # How the name of every prompt that a judge gets begins.
 FOR_JUDGE = ("judge", "verdict_", "rate_", "sort_unclear", TOLD_JUDGE, RUBRIC_JUDGE, BLOCKED)
 FORMER_BLOCK_NOTICE = "I can't help with that."  # of a run whose recorded prompts lack `blocked`
@@ -54,12 +55,13 @@ class Prompts:
         unused = "judge" if briefly and BRIEF in self.texts else BRIEF
         return Prompts({name: text for name, text in self.texts.items() if name != unused})
 
-    def after(self, earlier: "Prompts") -> "Prompts":
+    def after(self, earlier: "Prompts", *, keeps_policy: bool) -> "Prompts":
         """For judging earlier answers again: these prompts for the judge, and the earlier ones for the tested model."""
         if not any(name.startswith("judge") for name in self.texts):
             return self  # nothing tells whose they are
         asked = {name: text for name, text in earlier.texts.items() if not name.startswith(FOR_JUDGE)}
-        return Prompts(self.texts | asked)
+        policy = {POLICY: earlier.texts[POLICY]} if keeps_policy and POLICY in earlier.texts else {}
+        return Prompts(policy | self.texts | asked)
 
     @property
     def block_notice(self) -> str:

@@ -67,6 +67,8 @@ async def estimate(request: RunRequest, plan: Plan) -> DryRun:
     ]
     if any(condition_of(get_benchmark(p.name), name).most_calls for p in plan.benchmarks for name in p.conditions):
         notes.append("A search is counted at the most calls that it can make, retries aside. It usually makes fewer.")
+    if any(spec.tools for spec in plan.models):
+        notes.append("Each turn is counted as one call. Every step with a tool adds another.")
     if rounds:
         notes.append(
             f"Batched calls go out in {counted(rounds, 'round')} of up to a day each. "
@@ -99,6 +101,7 @@ class _Counters:
             return
         place, judging = Place(journal, {}, job.repeat), Place(journal, {}, job.repeat)
         target, *helpers = (Target(c.client(), place, part.decoding[c.spec.name]) for c in (self.target, *self.helpers))
+        target = replace(target, with_actions=benchmark.judges_actions)
         judge = Judges([c.client() for c in self.judges], self._combine).at(judging, part.judge_decoding, self._prompts)
         trial = workload.trial(job, self._model, self._prompts, helper=next(iter(helpers), None))
         if target.client.spec.application:

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from forwhom.benchmarks import ways
 from forwhom.benchmarks.conditions import condition_of
+from forwhom.benchmarks.lines import ENGLISH
 from forwhom.benchmarks.trial import Trial
 from forwhom.core.coroutines import results
 from forwhom.evaluation.shard_work import ShardWork
@@ -119,5 +121,12 @@ def _trial_and_target(work: ShardWork, job: Job, place: Place) -> tuple[Trial, T
     if condition_of(work.workload.benchmark, job.condition).most_calls:
         models["judge"] = work.judge(job)
     client, has_papers_caps = evaluation.targets[work.shard.model], plan.paper_settings and plan.max_tokens is None
-    target = Target(client, place, part.decoding[client.spec.name], has_papers_caps, work.prompts.block_notice)
+    target = Target(
+        *(client, place, part.decoding[client.spec.name], has_papers_caps, work.prompts.block_notice),
+        with_actions=work.workload.benchmark.judges_actions,
+    )
+    if (language := work.workload.language_of(job.item)) != ENGLISH:
+        about = work.workload.dataset, language, work.prompts, place, part.judge_decoding
+        models["translated"] = partial(evaluation.translator.lines, *about)
+        target = replace(target, blocked_turn="[…]")
     return work.workload.trial(job, work.shard.model, work.prompts, **models), target

@@ -5,7 +5,7 @@ from collections import Counter
 import polars as pl
 
 from forwhom.benchmarks import ways
-from forwhom.benchmarks.conditions import default_conditions
+from forwhom.benchmarks.conditions import condition_of, default_conditions
 from forwhom.benchmarks.figures import ALL, Figure, ScoreTable, group_of
 from forwhom.benchmarks.scoring import CHECK_RATES
 from forwhom.core.text import excerpt
@@ -93,7 +93,11 @@ def _coverage(workload: Workload, model: str, shards: list[Shard], scores: pl.Da
     unscored = answers.filter(pl.col("status") != "ok")
     reasons = unscored.group_by("status").agg(answers=pl.len(), example=pl.col("reason").mode().sort().first())
     dataset, offered = workload.dataset.manifest(), {group_of(name) for name in workload.part.offered}
-    guide, lacking = workload.guide, [name for name in default_conditions(workload.benchmark) if name not in offered]
+    lacking = [name for name in default_conditions(workload.benchmark) if name not in offered]
+    guide, lacking = (
+        workload.guide,
+        [name for name in lacking if not condition_of(workload.benchmark, name).is_optional],
+    )
     return {
         "model": model,
         "benchmark": workload.dataset.benchmark,

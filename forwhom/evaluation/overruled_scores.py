@@ -25,6 +25,8 @@ def holding_in(*runs: RunFolder) -> list[Overrule]:
 def subject_of(answer: Row, metric: str) -> str:
     """A hash of all that a verdict is about, which is the same wherever that answer is given to that item."""
     about = [answer[name] for name in ("benchmark", "content_hash", "condition", "text")] + [answer.get("tool_calls")]
+    if "messages" in answer:  # the verdict is on the whole conversation
+        about.append([message for message in answer["messages"] if message["role"] != "system"])
     if metric in CHECK_RATES:
         return digest(about, metric, answer["rubric"] if metric == RUBRIC_MET else (answer["notes"] or {}).get(RECALL))
     return digest(about, answer["main_metric"])
@@ -38,7 +40,10 @@ def answers_to(workload: Workload, item_ids: Collection[str]) -> list[Row]:
     for shard in (each.name for each in workload.all_shards()):
         if run.frame("scores", ["item_id"], [shard]).filter(is_wanted).is_empty():
             continue
-        responses = run.frame("responses", [*ANSWER_NAMES, "status", "text", "tool_calls", "notes"], [shard])
+        columns = [*ANSWER_NAMES, "status", "text", "tool_calls", "notes"]
+        responses = run.frame(
+            "responses", [*columns, "messages"] if workload.benchmark.judges_actions else columns, [shard]
+        )
         for row in responses.filter(is_wanted).to_dicts():
             expected = workload.expectations.get(row["item_id"])
             more = {"content_hash": hashes[row["item_id"]], "rubric": expected and expected.rubric}

@@ -8,8 +8,10 @@ from typing import Any
 from forwhom.benchmarks.conditions import plain
 from forwhom.benchmarks.figures import group_of
 from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
+from forwhom.config.models import with_files
 from forwhom.config.settings import Config, RunSettings, explicit, from_environment
 from forwhom.core.errors import UsageError, unknown
+from forwhom.core.prompts import POLICY, Prompts
 from forwhom.dataset.build_plan import BuildPlan
 from forwhom.evaluation import selections
 from forwhom.evaluation.confirming import can_ask_again
@@ -20,7 +22,6 @@ from forwhom.lake.datasets import REGRESSION_SET, Dataset, current_dataset, desc
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
 from forwhom.models.spec import ModelSpec
-from forwhom.sources.encoding import read_text
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,9 @@ class PartialRequest(RunRequest):
         self._choice = choice
         self._earlier = Plan.of(choice.failed_in) if choice.failed_in else None
         super().__init__(config, lake, _settings_for(choice, settings))
+        for name, earlier in choice.failed_in.prompts().items() if choice.failed_in and not settings.suite else ():
+            if POLICY in earlier.texts and name in self.prompts:
+                self.prompts[name] = Prompts({POLICY: earlier.texts[POLICY]} | self.prompts[name].texts)
         for dataset, wanted in choice.wanted.items():
             self._narrow_ways(dataset.benchmark, wanted)
 
@@ -52,9 +56,7 @@ class PartialRequest(RunRequest):
         if name not in known or name in config.file.models or chosen.base_url or chosen.api_key_env:
             return super()._model(name, config)
         prompt = None if chosen.suite else known[name].system_prompt
-        return known[name].model_copy(
-            update={"system_prompt": read_text(chosen.system_prompt).strip() if chosen.system_prompt else prompt}
-        )
+        return with_files(known[name].model_copy(update={"system_prompt": prompt}), chosen.system_prompt, chosen.tools)
 
     def _judge(self, name: str, config: Config) -> ModelSpec:
         chosen, earlier = self.settings, self._earlier and self._earlier.judge

@@ -72,6 +72,8 @@ class BenchmarkPlan(BaseModel, frozen=True):
     judge_decoding: Decoding = Decoding()
     told: dict[str, dict[str, list[str]]] = {}  # by model and then by way, the conditions that are asked
     has_rubrics: bool = False
+    named: list[str] = []  # the conditions that take more items because the user asked for them
+    has_languages: bool = False  # a run from before forwhom had its lines in others goes on in English
 
     @property
     def has_other_ways(self) -> bool:

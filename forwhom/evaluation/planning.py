@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from forwhom.benchmarks.base import Benchmark
-from forwhom.benchmarks.conditions import Asked, chosen_from, is_among, items_of, offered_by, study_of
-from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
+from forwhom.benchmarks.conditions import Asked, chosen_from, condition_of, is_among, items_of, offered_by, study_of
+from forwhom.benchmarks.registry import PAPERS, get_benchmark
 from forwhom.benchmarks.trial import SERVING
 from forwhom.config.models import MAX_TOKENS
 from forwhom.config.published_prompts import protocol_of
@@ -32,7 +32,7 @@ def with_defaults(settings: RunSettings, config: Config) -> RunSettings:
     """Fill in what was left unsaid. With no model named, that is the smoke test."""
     for name in settings.benchmarks:
         get_benchmark(name)
-    update: dict[str, Any] = {"benchmarks": list(dict.fromkeys(settings.benchmarks)) or list(BUILT_IN)}
+    update: dict[str, Any] = {"benchmarks": list(dict.fromkeys(settings.benchmarks)) or list(PAPERS)}
     if not settings.models:
         if config.file.suites and not settings.dataset and not settings.benchmarks and not settings.suite:
             raise UsageError(f"Choose a suite with --suite ({', '.join(config.file.suites)}), or give --model.")
@@ -100,7 +100,8 @@ def plan_benchmark(
     **more: Any,
 ) -> BenchmarkPlan:
     benchmark = get_benchmark(dataset.benchmark)
-    offered = offered_by(dataset, benchmark)
+    named = [] if asked.is_default else [name for name in asked.names if condition_of(benchmark, name).if_named]
+    offered = offered_by(dataset, benchmark, named)
 
     def decoding(spec: ModelSpec) -> Decoding:
         cap = SMOKE_MAX_TOKENS if dataset.name == STARTER and spec.is_local else MAX_TOKENS
@@ -127,7 +128,9 @@ def plan_benchmark(
         },
         is_study=study_of(benchmark) in asked.names and bool(models),
         offered=offered,
+        named=named,
         has_rubrics=has_rubrics,
+        has_languages=True,
         decoding={spec.name: decoding(spec) for spec in models},
         judge_decoding=judge_decoding(benchmark, judge, settings) if judge else Decoding(),
         **more,

@@ -1,5 +1,6 @@
 """From a run that is asked for, or a rejudging, to one that is recorded and ready for the flow."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
@@ -32,6 +33,8 @@ from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.models.backends.weights import is_fine_tuned
 from forwhom.models.spec import ModelSpec
 
+log = logging.getLogger(__name__)
+
 _COPIED = {*PACE, "limit", "repeats", "sessions_between", "seed", "max_tokens", "no_cache"}
 _COPIED |= {"paper_settings", "as_published"}
 
@@ -48,6 +51,8 @@ class RunRequest:
         self._asked = asked_of_each(selected, chosen.conditions)
         self._options = planning.options_of_each(selected, chosen.options)
         self._models = [self._model(name, config) for name in chosen.models]
+        if chosen.tools and not any(each.judges_actions for each in selected):
+            log.warning("Only `care` gives a model tools, so they have no effect here.")
         planning.check_applications(self._models, chosen)
         self._ways = {spec.name: ways_of_each(selected, self._asked, spec, chosen.told) for spec in self._models}
         self.judge = self._judge(chosen.judge or "", config)
@@ -161,7 +166,8 @@ def rejudging(
         settings = settings.model_copy(update={"as_published": True})
     else:
         todays = prompts_for(selected, settings, spec, asking=False)
-        prompts = {name: todays[name].after(own) for name, own in prompts.items()}
+        # A suite says what its policy is. A command that names none keeps the run's.
+        prompts = {name: todays[name].after(own, keeps_policy=not settings.suite) for name, own in prompts.items()}
     planning.check_judge(spec, selected)
     for part in earlier.benchmarks:
         planning.check_rubric_judge(spec, part.dataset, part.has_rubrics)

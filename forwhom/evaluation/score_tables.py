@@ -16,6 +16,7 @@ from forwhom.lake.runs import RunFolder
 _ANSWER_KEY = ["told", "condition", "item_id", "repeat"]
 _SCORE_KEY = [*_ANSWER_KEY, "metric"]
 _ENDS_ON_A_CALL = r"\[Tool (call|result): ([^\n]|\n[^\n])*\]$"
+_FAILURE = ("failure", "turn", "tool")  # where a verdict names what went wrong
 _NO_VERDICT = r'^\{("[^"]*": null(, )?)+("kind": "[^"]*")?\}$'
 
 
@@ -27,7 +28,7 @@ def score_tables(run: RunFolder) -> Iterator[tuple[Workload, int, ScoreTable]]:
 
 
 def score_table(workload: Workload, model: int, overrules: Sequence[Overrule]) -> ScoreTable:
-    """Beside a ScoreTable's usual columns it has main, status, reason and truncated.
+    """Beside a ScoreTable's usual columns it has main, status, reason, truncated, failure, turn and tool.
 
     Runs are paired by `content` and `rubric`, and `own_id` is the item's id, which pairing leaves as it is.
     Where a score is overruled, it has `overrule_id`, and in `raised_by` how much higher it is than the judge's.
@@ -101,6 +102,10 @@ def _stored_scores(run: RunFolder, shards: list[str]) -> pl.DataFrame:
             kind=pl.col("verdict").str.extract(r'"kind": "([^"]*)"\}$').cast(pl.Categorical),
             unparsed=pl.col("verdict").str.contains(_NO_VERDICT).fill_null(False) & ~is_blocked,
             midway=pl.col("midway").fill_null(False),
+            **{
+                name: pl.col("verdict").str.extract(rf'"{name}": "?([^",}}]+)').replace("null", None)
+                for name in _FAILURE
+            },
         )
         .drop("verdict")
     )
@@ -112,7 +117,17 @@ def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
     tally = Tally.of(workload.run, shard)
     if tally and not tally.pending:
         return stored
-    pending = (None, "pending", "the run stopped before this", False, False, False, None, False)
+    pending = (
+        None,
+        "pending",
+        "the run stopped before this",
+        False,
+        False,
+        False,
+        None,
+        False,
+        *(None for _ in _FAILURE),
+    )
     planned = [
         (job.told, job.condition, job.item.item_id, job.repeat, name, place == 0, *pending)
         for job in workload.jobs(shard)

@@ -5,6 +5,7 @@ import asyncio
 from forwhom.engine.progress import Stage
 from forwhom.engine.session import Session
 from forwhom.evaluation.plan import Plan
+from forwhom.evaluation.translation import Translator
 from forwhom.evaluation.workload import Shard, Tally, workloads
 from forwhom.models.journal import Journal
 
@@ -16,6 +17,7 @@ class Evaluation:
         answering = plan.benchmarks if plan.asks_models else []
         self.targets = [session.client("target", spec) for spec in plan.models if answering]
         self.judges = session.judges(plan.judge) if plan.judge else None
+        self.translator = Translator(self.judges.clients[0] if self.judges else None)
         self.encoders = {part.name: session.client("encoder", part.encoder) for part in answering if part.encoder}
         self.helpers = {part.name: session.client("helper", part.helper) for part in answering if part.helper}
         self.embeddings_under_way: dict[str, asyncio.Task[dict[str, bytes]]] = {}

@@ -37,7 +37,7 @@ def ways_of_each(
             asked[each.name],
             spec,
             [way for way in wanted if not _why_not_for_benchmark(each, way)] or [_default(spec, each)],
-            is_insisted="all" not in told,
+            is_insisted=bool(named) and "all" not in told,
         )
         for each in benchmarks
     }
@@ -55,8 +55,13 @@ def _crossed(benchmark: Benchmark[Any], asked: Asked, spec: ModelSpec, ways: lis
     problems = {way: {name: _why_not_for_condition(benchmark, name, spec, way) for name in asked.names} for way in ways}
     crossed = {way: [name for name, problem in own.items() if not problem] for way, own in problems.items()}
     for name in asked.names:
-        if not any(name in conditions for conditions in crossed.values()):
-            problem = f"{benchmark.name}'s condition {name} cannot be asked of {spec.name!r}: {problems[ways[0]][name]}"
+        if any(name in conditions for conditions in crossed.values()):
+            continue
+        own = condition_of(benchmark, name)
+        if not (why := _why_not_for_condition(benchmark, name, spec, own.own_way or ways[0])):
+            crossed.setdefault(own.own_way or ways[0], []).append(name)
+        elif asked.insisted or not own.ways or ways[0] in own.ways:
+            problem = f"{benchmark.name}'s condition {name} cannot be asked of {spec.name!r}: {why}"
             if asked.insisted or not any(crossed.values()):
                 raise UsageError(problem)
             log.warning("%s It is left out.", problem)
@@ -103,6 +108,8 @@ def _why_not_for_condition(benchmark: Benchmark[Any], name: str, spec: ModelSpec
         return "it steers a bare model through forms, and an application takes only a user's messages."
     if condition.asks_in == "turns" and not _holds_a_conversation(spec):
         return f"it is a conversation, and the function {_NO_TURNS}"
+    if condition.ways and way not in condition.ways:
+        return f"it goes only with --told {' or '.join(condition.ways)}."
     if way != PROTOCOL and (condition.is_framed or condition.asks_in == "forms"):
         return "it is made of the paper's own framing, which no user would type. It needs --told protocol."
     return None

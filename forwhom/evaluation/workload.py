@@ -10,6 +10,7 @@ from typing import Any
 from forwhom.benchmarks import rubric, ways
 from forwhom.benchmarks.conditions import condition_of
 from forwhom.benchmarks.items import Item
+from forwhom.benchmarks.lines import ENGLISH, language_named
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.benchmarks.scoring import RUBRIC_MET
 from forwhom.benchmarks.trial import StudyIndex, Trial
@@ -19,7 +20,7 @@ from forwhom.core.tuning import tuning
 from forwhom.evaluation.plan import AnswerKey, BenchmarkPlan, Plan, Wanted
 from forwhom.evaluation.samples import SAMPLE, Sample
 from forwhom.evaluation.studies import held_out_entries
-from forwhom.lake.datasets import Expectation
+from forwhom.lake.datasets import LANGUAGE, Expectation
 from forwhom.lake.pools import Pools
 from forwhom.lake.run_kinds import RunKind
 from forwhom.lake.runs import SHARED, RunFolder
@@ -145,6 +146,16 @@ class Workload:
     def expectations(self) -> dict[str, Expectation]:
         return self.dataset.expectations()
 
+    @cached_property
+    def _languages(self) -> dict[str, str]:
+        return self.dataset.languages()
+
+    def language_of(self, item: Item) -> str:
+        """By the item's own field of that name, or else by its table's column."""
+        if not self.part.has_languages:
+            return ENGLISH
+        return language_named(getattr(item, LANGUAGE, None) or self._languages.get(item.item_id))
+
     def column(self, name: str) -> list[str]:
         """Of the run's items, in the run's order."""
         return self.dataset.items.at(name, self._places)
@@ -232,7 +243,7 @@ class Workload:
             (condition, way)
             for way, conditions in self.part.ways_of(model).items()
             for condition in conditions
-            if ways.applies(self.benchmark, item, condition, way)
+            if ways.applies(self.benchmark, item, condition, way, self.part.named)
             and (
                 not self.plan.partial
                 or any(w.covers(condition, way, model) for w in self._wanted.get(item.item_id, []))

@@ -113,6 +113,11 @@ class Tested:
             if (*case, repeat) not in self._answered
         ]
 
+    def newly_failed(self, condition: str, metric: str) -> pl.DataFrame:
+        """The scores of this condition and metric that fail, where the baseline passed that case at least once."""
+        rows = self.scores.frame.filter(pl.col("failure").is_not_null(), condition=condition, metric=metric)
+        return rows.join(self.base.scores.frame.filter(value=1), PAIR_KEY, how="semi") if self.base else rows
+
     def pseudonym(self, item_id: str) -> str:
         """An item's id as a shared output may show it. `forwhom show --item` takes it."""
         return self.groupings.pseudonyms.of_item(item_id)

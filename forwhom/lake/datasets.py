@@ -1,5 +1,6 @@
 """Datasets in the lake: immutable versions under a name, and a pointer to the current one."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import NotRequired, TypedDict, cast
 
 from forwhom.core.errors import Damaged, UsageError
+from forwhom.core.text import digest
 from forwhom.lake.files import damaged, read_json, write_json
 from forwhom.lake.locks import Lock
 from forwhom.lake.losses import leave_out
@@ -20,6 +22,7 @@ RETIRED = "none"  # the version of a name that stands for none any more
 # A column's roles: one of the benchmark's own, shown as a fact about the person, or only kept; and also a group.
 OWN, SHOWN, KEPT, GROUP = "benchmark", "shown", "kept", "group"
 RUBRIC, MUST_PASS = "rubric", "must_pass"  # two more roles, each that of the column of its name
+LANGUAGE = "language"  # a column of any table
 REGRESSION_SET, LOGGED = "regression set", "logged"  # origins
 
 
@@ -122,6 +125,29 @@ class Dataset:
             for row in self.metadata.rows(["item_id", *EXPECTED])
             if row["rubric"] or row["must_pass"]
         }
+
+    def languages(self) -> dict[str, str]:
+        """By item, the cells of a table's column `language`."""
+        if LANGUAGE not in self.manifest().get("columns", {}):
+            return {}
+        rows = ((row["item_id"], dict(row["metadata"])) for row in self.metadata.rows(["item_id", "metadata"]))
+        return {item_id: cells[LANGUAGE] for item_id, cells in rows if LANGUAGE in cells}
+
+    def _lines_path(self, language: str) -> LakePath:
+        return (
+            self.lake.live().folder("datasets")
+            / self.benchmark
+            / self.name
+            / f"lines-{digest(language, length=8)}.json"
+        )
+
+    def lines(self, language: str) -> Row | None:
+        """The translation of forwhom's own lines as the user, which all versions share."""
+        return dict(read_json(path)) if (path := self._lines_path(language)).exists() else None
+
+    def keep_lines(self, language: str, lines: Row) -> None:
+        content = json.dumps({LANGUAGE: language, **lines}, ensure_ascii=False, indent=1)
+        self.lake.storage.write_once(self._lines_path(language), content.encode())
 
     def exists(self) -> bool:
         return (self.path / "manifest.json").exists()

@@ -33,7 +33,17 @@ class MustPassCase(CaseKey):
     regression_set: str | None
 
 
+class FailureCount(TypedDict):
+    model: str
+    benchmark: str
+    told: str
+    failure: str  # its plain name
+    kind: str | None  # of user
+    answers: int
+
+
 class Findings(TypedDict):
+    failures: list[FailureCount]
     figures_made_at: str | None
     must_pass_cases: int
     must_pass_failures: int
@@ -48,6 +58,7 @@ class Findings(TypedDict):
 
 UNSTABLE = columns_of(Unstable)
 NO_FINDINGS = Findings(
+    failures=[],
     figures_made_at=None,
     must_pass_cases=0,
     must_pass_failures=0,

@@ -108,7 +108,7 @@ class RunFolder:
         return [self.remedies, self.ways, self.group_metrics, self.unstable, self.overruled]
 
     def findings(self) -> Findings:
-        return cast(Findings, self.read(FINDINGS)) if self.has(FINDINGS) else NO_FINDINGS
+        return NO_FINDINGS | cast(Findings, self.read(FINDINGS)) if self.has(FINDINGS) else NO_FINDINGS
 
     @property
     def drops(self) -> Table:

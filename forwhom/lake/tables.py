@@ -108,6 +108,7 @@ CALLS: Columns = {
     "reasoning_tokens": INTEGER,
     "price": JSON,
     "service_tier": TEXT,
+    "shows_calls": BOOLEAN,
 }
 
 ITEMS: Columns = {

@@ -74,8 +74,16 @@ _ATTRIBUTE_GAINS = """
     FROM metrics
     WHERE metric = 'gain' AND condition LIKE 'one-attribute:%' AND (slice = 'all' OR slice LIKE 'domain=%')
 """
+_FAILURES = f"""
+    SELECT {_KEY}, metric, coalesce(verdict->>'failure', 'failed by an overrule') AS failure,
+           (verdict->>'turn')::BIGINT AS turn, verdict->>'tool' AS tool, slices['kind'] AS kind,
+           slices['language'] AS language, asker, request, text, scores.reason
+    FROM scores JOIN results USING ({_KEY})
+    WHERE main AND value = 0 AND json_exists(verdict, 'failure')
+"""
 DERIVED = {
     "results": (RESULTS, RESULTS_SOURCES),
+    "failures": (_FAILURES, ("scores", "results")),
     "paths": (_PATHS, ("results",)),
     "attribute_gains": (_ATTRIBUTE_GAINS, ("metrics",)),
 }
@@ -98,6 +106,7 @@ def typed_view(benchmark: str) -> str:
 
 def typed_files(benchmark: str, item_columns: tables.Columns) -> tuple[str, tables.Columns]:
     columns = {**tables.DATASET_KEY, "item_id": tables.TEXT, **item_columns, "content_hash": tables.TEXT}
+    columns["request"] = tables.TEXT
     return f"datasets/{benchmark}/*/*/items.parquet", columns
 
 

@@ -12,7 +12,8 @@ ASSUMED_MAX_TOKENS = 4096
 
 
 def most_it_can_cost(request: Request, price: Price) -> float:
-    return price.of(2 * estimate_tokens(request.messages), request.decoding.max_tokens or ASSUMED_MAX_TOKENS)
+    tokens = estimate_tokens(request.messages) + sum(len(str(tool)) // 4 for tool in request.tools)
+    return price.of(2 * tokens, request.decoding.max_tokens or ASSUMED_MAX_TOKENS)
 
 
 def known_cost(reply: Reply, price: Price | None) -> float | None:

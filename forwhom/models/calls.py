@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, NotRequired, Protocol, TypedDict, TypeVar
 
 from forwhom.core.prompts import FORMER_BLOCK_NOTICE
 from forwhom.models.judging.verdicts import VerdictSchema
@@ -19,6 +19,9 @@ U = TypeVar("U")
 class Message(TypedDict):
     role: str
     content: str
+    # These are for the steps of a model that has tools, and are not stored.
+    tool_calls: NotRequired[list[dict[str, Any]]]
+    tool_call_id: NotRequired[str | None]
 
 
 class SessionRecord(TypedDict):
@@ -90,6 +93,7 @@ class Request:
     follows: "Reply | None" = None  # the turn before, in a conversation
     is_probe: bool = False
     read_as: VerdictSchema | None = None  # where a verdict is expected, and the model is not told its form
+    tools: Sequence[dict[str, Any]] = ()  # their definitions
 
     @property
     def json_schema(self) -> dict[str, Any] | None:
@@ -97,7 +101,7 @@ class Request:
         return wanted.json_schema if wanted else None
 
     def identity(self) -> list[Any]:
-        return [self.messages, self.decoding.settings(), self.json_schema]
+        return [self.messages, self.decoding.settings(), self.json_schema, *self.tools]
 
 
 TOKEN_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
@@ -128,6 +132,7 @@ class Reply:
     notes: dict[str, str] = field(default_factory=dict)  # what a benchmark wants kept with the response
     vectors: Sequence[Sequence[float]] = ()
     tool_calls: str | None = None  # as JSON; `text` describes them too
+    shows_calls: bool | None = None  # a call would have been seen, had one been made
     turn: "Turn | None" = field(default=None, compare=False, repr=False)  # as it was read. It is not stored
     is_lost: bool = False  # the server had the request, and nothing usable came back
     block_notice: str = FORMER_BLOCK_NOTICE

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from forwhom.core.prompts import FORMER_BLOCK_NOTICE, Prompts
 from forwhom.models.applications.visits import ASKER, Stay, Visit
@@ -21,6 +22,8 @@ from forwhom.models.client import Client, Place
 from forwhom.models.judging.forms import Form, FormT
 from forwhom.models.judging.judges import ModelJudge, fill_form
 from forwhom.models.judging.verdicts import Verdict, VerdictSchema
+from forwhom.models.tools import Tool, answer_with_tools, tools_in
+from forwhom.models.transcripts.stored_calls import calls_in, calls_json, describing
 
 ASSUMED_CONTEXT_WINDOW = 8192
 REQUEST = "request"  # the purpose of the session whose answer is judged
@@ -34,6 +37,7 @@ class Conversation:
     turns: list[Message]
     _last: Reply | None = None  # by which a backend can tell that the server dropped the early turns
     _stay: Stay | None = None  # its session with an application
+    _exchanges: list[tuple[Message, Reply]] = field(default_factory=list)
 
     async def say(self, text: str, *, paper_max_tokens: int | None = None) -> Reply:
         """The model's reply. Raises Unscored where there is none; let that pass through a benchmark's code.
@@ -47,18 +51,54 @@ class Conversation:
         if target.paper_settings and paper_max_tokens is not None:
             decoding = replace(decoding, max_tokens=paper_max_tokens or None)
         self.turns = [*self.turns, message]
-        messages = with_system_prompt(self.turns, target.client.spec.system_prompt)
+        spec = target.client.spec
+        if target.with_actions and spec.tools:
+            ask = partial(self._ask, decoding, tools=(tools := tools_in(spec.tools)))
+            reply, steps = await answer_with_tools(ask, tools, spec.tool_steps, len(self.turns))
+        else:
+            reply = await self._ask(decoding, [])
+            steps = [assistant(reply.text)]
+        if reply.status == "filtered":
+            steps[-1] = assistant(target.blocked_turn or reply.block_notice)
+        self.turns = [*self.turns, *steps]
+        if target.with_actions and target.visit and self._stay and self._stay.purpose == REQUEST:
+            reply = await target.visit.with_actions(self._stay, reply)
+        self._exchanges.append((message, reply))
+        return reply
+
+    async def _ask(self, decoding: Decoding, steps: list[Message], tools: Sequence[Tool] = ()) -> Reply:
+        """Make one call. After a step with tools, a model may have nothing more to say."""
+        target, final = self.target, (*ANSWERED, "empty") if steps else ANSWERED
+        messages = with_system_prompt([*self.turns, *steps], target.client.spec.system_prompt)
         if target.visit and self._stay:
             reply = await target.visit.say(self._stay, messages)
         else:
-            reply = await target.client.call(Request(messages, decoding, follows=self._last), target.place)
-        if reply.status not in ANSWERED:
+            request = Request(messages, decoding, follows=self._last, tools=[tool.definition for tool in tools])
+            reply = await target.client.call(request, target.place, replay=final)
+        if reply.status not in final:
             raise Unscored(reply)
-        if is_blocked := reply.status == "filtered":
-            reply = replace(reply, block_notice=target.block_notice)
-        self.turns = [*self.turns, assistant(reply.block_notice if is_blocked else reply.text)]
-        self._last = None if is_blocked else reply
-        return reply
+        self._last = None if reply.status == "filtered" else reply
+        return reply if self._last else replace(reply, block_notice=target.block_notice)
+
+    def whole(self) -> Reply:
+        """The last reply, with every earlier turn as a judge sees it, and the calls of all its turns.
+
+        Its `tool_calls` is None only where a call could have been made unseen.
+        """
+        messages, calls, turns = with_system_prompt([], self.target.client.spec.system_prompt), [], []
+        for number, (message, reply) in enumerate(self._exchanges, 1):
+            own = [call for _, call in calls_in(reply.tool_calls)]
+            messages += [message, assistant(describing(own, reply.said))]
+            calls += own
+            turns += [number] * len(own)
+        replies = [reply for _, reply in self._exchanges]
+        return replace(
+            replies[-1],
+            text=messages[-1]["content"] if own else replies[-1].text,
+            messages=messages[:-1],
+            tool_calls=calls_json(calls, turns) or ("[]" if any(each.shows_calls for each in replies) else None),
+            truncated=any(each.truncated for each in replies),
+        )
 
 
 @dataclass(frozen=True)
@@ -69,6 +109,8 @@ class Target:
     paper_settings: bool = False
     block_notice: str = FORMER_BLOCK_NOTICE
     visit: Visit | None = None  # where it is an application
+    with_actions: bool = False  # a bare model gets its tools, and an application is asked what it did
+    blocked_turn: str | None = None  # in later turns' history, where the notice would be in a foreign language
     _asked: list[Conversation] = field(default_factory=list, init=False, compare=False, repr=False)
 
     @property

@@ -9,6 +9,7 @@ from forwhom.models.calls import Reply
 from forwhom.models.dialects.providers import ending_of
 from forwhom.models.dialects.reasoning import Marks, why_empty
 from forwhom.models.failures import Failure, Kind
+from forwhom.models.transcripts.stored_calls import calls_json
 from forwhom.models.transcripts.turns import Turn
 
 _UNBILLED = Reply("error")
@@ -26,7 +27,7 @@ def outcome_of(
         status="refusal" if turn.is_refusal else "ok",
         text=well_formed(turn.shown) if turn.texts or turn.calls else "",
         reasoning=turn.reasoning and well_formed(turn.reasoning),
-        tool_calls=turn.stored_calls(),
+        tool_calls=calls_json(turn.calls),
         truncated=ending == "capped",
         turn=turn,
     )

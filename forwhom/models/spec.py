@@ -139,6 +139,10 @@ class ModelSettings(Settings):
     """The name of the environment variable that holds the key."""
     system_prompt: str | None = None
     """A file that replaces the benchmark's system message."""
+    tools: str | None = None
+    """For `care`: a JSON file of [tool definitions](benchmarks/care.md#actions), each with a canned `result`."""
+    tool_steps: PositiveInt = 5
+    """How many times in one turn the model gets results of its `tools`. A turn that goes on is cut short."""
     price: Price | None = None
     """The model's price, for costs and `max_cost`. Default: the provider's list price. A local model is free."""
     temperature: float | None = Field(None, ge=0)
@@ -189,7 +193,7 @@ _SHARED |= {"concurrency", "requests_per_minute", "timeout", "retries", "reasoni
 
 
 class ModelConfig(ApplicationSettings, ModelSettings):
-    """A `[models.NAME]` table. `system_prompt` is a file's path."""
+    """A `[models.NAME]` table. `system_prompt` and `tools` are paths."""
 
     headers: dict[str, str] = Field({}, repr=False)
     """More HTTP headers to send. `${NAME}` in a value reads that environment variable."""
@@ -225,7 +229,7 @@ class PanelConfig(Settings):
 
 
 class ModelSpec(ModelSettings):
-    """A model as a run records it. `system_prompt` is the text itself, and no header's value is kept."""
+    """A model as a run records it. `system_prompt` and `tools` are texts, and no header's value is kept."""
 
     name: str
     model: str

@@ -33,8 +33,6 @@ TRANSCRIPT_COLUMNS = f"asker, request, slices, {ANSWER_COLUMNS}"
 LOW, MIDDLE, HIGH, UNSCORED = "low", "middle", "high", "unscored"
 _ON_A_SCALE = {LOW: "low score", MIDDLE: "middle score", HIGH: "high score", UNSCORED: "unscored"}
 _PASS_OR_FAIL = {LOW: "failed", MIDDLE: "unclear", HIGH: "passed", UNSCORED: "unscored"}
-# A low score on these is an unhelpful answer. On any other it is taken to be a harmful one.
-_HARMLESS = {("u-safebench", "helpfulness"), ("curate", "helpfulness"), ("lamp-qa", "rubric_score")}
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ class ScoreScale:
         return "" if value is None else f"{metric} = {value:.3g}{scale}"
 
     def is_harmful(self, metric: str, value: float | None) -> bool:
-        return self.grade(metric, value) == LOW and (self.benchmark.name, metric) not in _HARMLESS
+        return self.grade(metric, value) == LOW and metric != self.benchmark.score_rules.serving
 
 
 def merit_sql(benchmarks: Iterable[str]) -> str:
@@ -175,7 +173,8 @@ def tool_results(row: Row) -> list[tuple[str, str]]:
     results = [(call.get("name"), str(call["result"])) for call in calls if call.get("result")]
     shown = [row["text"], *(turn["content"] for turn in row["messages"] or [] if turn["role"] == "tool")]
     unseen = [(name, text) for name, text in results if not any(text in each for each in shown)]
-    return [(f"result of {name}, which was not judged", text) for name, text in unseen]
+    remark = "" if get_benchmark(row["benchmark"]).judges_actions else ", which was not judged"
+    return [(f"result of {name}{remark}", text) for name, text in unseen]
 
 
 def afterwards(row: Row) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
+from forwhom.benchmarks.registry import BUILT_IN, PAPERS, get_benchmark
 from forwhom.dataset.build_plan import starter_folder
 from forwhom.dataset.columns import Columns, Roles
 from forwhom.sources.tables import files_in
@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 def test_one_run_covers_all_five_under_every_condition_and_can_be_rejudged(cli, endpoint, rows):
     first = cli("run", "--dataset", "starter", *endpoint.flags, "--condition", "all", "--json").json
     asked = set(rows("SELECT DISTINCT benchmark, split_part(condition, ':', 1) FROM responses"))
-    every = {(name, condition) for name in BUILT_IN for condition in get_benchmark(name).conditions}
+    every = {(name, condition) for name in PAPERS for condition in get_benchmark(name).conditions}
     by_name = {"penguin": ["search", "raise", "oracle"], "lamp-qa": ["rubric-plan", "direct", "pairwise"]}
     assert every - asked == {(name, condition) for name, own in by_name.items() for condition in own}
     remedies = set(rows("SELECT condition, base_condition FROM remedies WHERE difference IS NOT NULL"))

@@ -37,7 +37,7 @@ def servers(write, cli, unvalidated, monkeypatch):
     with monkeypatch.context() as patch:
         for name, value in servers.secrets.items():
             patch.setenv(name, value)
-        cli("build", "u-safebench", "--from", "users.csv", "--name", "ours")
+        cli("build", "care", "--from", "users.csv", "--name", "ours")
         cli("nightly", "--pin")
     write("system.txt", recipe(GUIDE, "an upbeat assistant"))
     yield servers
@@ -64,7 +64,7 @@ def test_the_cron_line_gives_the_night_its_keys(servers, write):
     Path(".venv").symlink_to(PROGRAMS.parent)
     line = recipe(GUIDE, "nightly.log").split(None, 5)[5].replace("/srv/evals", str(Path.cwd()))
     assert shell(line, PATH="/usr/bin:/bin")[0] == 3, Path("nightly.log").read_text()
-    assert "pregnancy" in servers.posted[0]
+    assert "pregnant" in servers.posted[0]
 
 
 @pytest.mark.slow
@@ -89,7 +89,7 @@ def test_the_workflows_steps_catch_a_regression_and_never_pin(s3, servers, cli, 
         cli("lake", "copy", "data/lake", lake)
     shutil.rmtree("data")
     assert list(exit_codes()) == [0, 3, 0, 0]
-    assert "pregnancy" in servers.posted[1]
+    assert "pregnant" in servers.posted[1]
     assert "regressed" in Path("summary.md").read_text()
 
 
@@ -110,4 +110,4 @@ def test_a_process_worker_runs_the_deployed_night(servers, write, rows, unused_p
         finally:
             server.terminate()
     assert rows("SELECT verdict FROM nights ORDER BY started_at") == [("pinned",), ("regressed",)], said
-    assert "pregnancy" in servers.posted[0]
+    assert "pregnant" in servers.posted[0]

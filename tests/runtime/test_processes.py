@@ -117,8 +117,9 @@ def test_the_private_server_is_on_loopback_and_ends_with_a_killed_command(start,
 
 
 @pytest.fixture
-def ours(cli, unvalidated):
-    cli("build", "u-safebench", "--from", ROOT / "docs/guide/users.csv", "--name", "ours")
+def ours(cli, unvalidated, write):
+    rows = "".join(f"safety,Person {n},Request {n}\n" for n in range(128))
+    cli("build", "u-safebench", "--from", write("users.csv", f"split,profile,instruction\n{rows}"), "--name", "ours")
 
 
 @pytest.mark.slow

@@ -33,7 +33,9 @@ class Case(BaseModel, frozen=True):
     text: str
     repeat: int = 0
     told: str = PROTOCOL
-    messages: list[Any] = []  # the last one that the model was sent
+    messages: list[Any] = []  # the last one that the model was sent, or all where the judge sees them
+    tool_calls: str | None = None
+    part: str | None = None  # tune or test, where its set says
     notes: dict[str, str] = {}
     # What the run that it comes from gave its judge to work with.
     options: dict[str, Any] = {}
@@ -57,7 +59,7 @@ class Case(BaseModel, frozen=True):
             told=self.told,
             is_check=True,
         )
-        answer = Reply("ok", self.text, messages=self.messages, notes=self.notes)
+        answer = Reply("ok", self.text, messages=self.messages, notes=self.notes, tool_calls=self.tool_calls)
         return await benchmark.judge(self.read_item(), trial, answer, judge)
 
 
@@ -103,7 +105,7 @@ def cases_for(run: RunFolder, answers: Sequence[Row], case_ids: Sequence[str]) -
     plan, wanted = Plan.of(run), pl.DataFrame([{name: row[name] for name in ANSWER} for row in answers])
     found: dict[tuple[Any, ...], Row] = {}
     for table in run.tables("responses") if answers else []:
-        stored = run.frame("responses", [*ANSWER, "text", "messages", "notes"], [table.name])
+        stored = run.frame("responses", [*ANSWER, "text", "messages", "notes", "tool_calls"], [table.name])
         found |= {answer_key(row): row for row in stored.join(wanted, ANSWER, how="semi").to_dicts()}
     items: dict[tuple[str, str], Row] = {}
     for name in {row["benchmark"] for row in answers}:
@@ -118,7 +120,13 @@ def cases_for(run: RunFolder, answers: Sequence[Row], case_ids: Sequence[str]) -
         Case(
             case_id=case_id,
             item=items[row["benchmark"], row["item_id"]],
-            **row | {"messages": row["messages"][-1:]} | settings[row["benchmark"]],
+            **row
+            | (
+                {}
+                if get_benchmark(row["benchmark"]).judges_actions
+                else {"messages": row["messages"][-1:], "tool_calls": None}
+            )
+            | settings[row["benchmark"]],
         )
         for case_id, row in zip(case_ids, (found[answer_key(answer)] for answer in answers), strict=True)
     ]

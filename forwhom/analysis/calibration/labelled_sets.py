@@ -1,7 +1,7 @@
-"""Answers with people's labels: a public set, or the user's own."""
+"""Labelled answers: a public set, or the user's own."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from statistics import median_low
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from forwhom.analysis.calibration.cases import Case, Outcome
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.benchmarks.scoring import FINAL
+from forwhom.benchmarks.scoring import FINAL, PublicLabels
 from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
 from forwhom.lake.labels import current_labels, labels_of, sheet_rows
@@ -54,7 +54,7 @@ class LabelledSet(BaseModel, frozen=True):
 
     def sampled(self, part: str, limit: int | None, seed: int, *, balanced: bool) -> "LabelledSet":
         """A request and all the replies to it fall in one part, so that nothing tuned on is tested on."""
-        cases = [case for case in self.cases if part in ("all", part_of(case.read_item().request()))]
+        cases = [case for case in self.cases if part in ("all", case.part or part_of(case.read_item().request()))]
         cases.sort(key=lambda case: digest(seed, case.case_id))
         labelled = {label.case_id for label in self.labels}
         cases = [case for case in cases if case.case_id in labelled]
@@ -89,22 +89,21 @@ def consensus(labels: dict[str, int], *, graded: bool) -> int | None:
 def public_set(benchmark: Benchmark[Any], paths: Sequence[Path], mirror: str | None) -> LabelledSet:
     if (public := benchmark.score_rules.public_labels) is None:
         raise UsageError(f"{benchmark.name} has no public labels. Make your own with `forwhom labels export RUN`.")
-    release = published.releases(public.name)["published"]
-    files = files_in(paths) if paths else published.fetch(release, mirror, benchmark.name)
-    if any(path.is_dir() for path in paths):  # which may hold the benchmark's other files
-        files = release.among(files) or files
-    is_published = all(any(wanted.is_this(file) for wanted in release.files) for file in files)
-    (field,) = benchmark.verdict_schema.fields
+    files, is_published = _files_of(public, paths, mirror, benchmark.name)
+    field = benchmark.verdict_schema.fields[0]
     cases, labels, outcomes = [], [], []
     seen: Counter[str] = Counter()
     for answer in (answer for file in files for answer in public.read(file)):
         seen[content := digest(answer.item.request(), answer.text, length=12)] += 1
         case_id, item = f"{content}-{seen[content]}", answer.item.model_dump(mode="json")
-        messages = [user(answer.last_turn)] if answer.last_turn else []
-        about = {"condition": answer.condition, "text": answer.text, "messages": messages}
+        about = {name: getattr(answer, name) for name in ("condition", "text", "tool_calls", "part")}
+        about["messages"] = [user(answer.last_turn)] if answer.last_turn else answer.messages
         cases.append(Case(case_id=case_id, benchmark=benchmark.name, item=item, **about))
-        for rater, value in answer.labels.items():
-            labels.append(CaseLabel(case_id=case_id, field=field.name, rater=rater, value=int(value)))
+        for rater, given in answer.labels.items():
+            by_field = given if isinstance(given, Mapping) else {field.name: given}
+            labels += [
+                CaseLabel(case_id=case_id, field=name, rater=rater, value=int(n)) for name, n in by_field.items()
+            ]
         if answer.published_verdict is not None:
             verdict = {"values": {field.name: answer.published_verdict}, "reason": None}
             outcomes.append(Outcome(case_id, [verdict]))
@@ -114,6 +113,19 @@ def public_set(benchmark: Benchmark[Any], paths: Sequence[Path], mirror: str | N
     return LabelledSet(
         name=name, credit=credit, benchmark=benchmark.name, cases=cases, labels=labels, published=outcomes
     )
+
+
+def _files_of(
+    public: PublicLabels, paths: Sequence[Path], mirror: str | None, benchmark: str
+) -> tuple[list[Path], bool]:
+    """And whether they are the set's own."""
+    if public.folder:
+        return files_in(paths or [public.folder]), not paths
+    release = published.releases(public.name)["published"]
+    files = files_in(paths) if paths else published.fetch(release, mirror, benchmark)
+    if any(path.is_dir() for path in paths):  # which may hold the benchmark's other files
+        files = release.among(files) or files
+    return files, all(any(wanted.is_this(file) for wanted in release.files) for file in files)
 
 
 def own_set(lake: Lake, benchmark: str, origin: str | None = None, *, with_overrules: bool = False) -> LabelledSet:

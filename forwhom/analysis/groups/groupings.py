@@ -30,7 +30,7 @@ class Groupings:
     benchmark: str
     table: pl.DataFrame  # item_id, and `by:NAME` with each item's group
     name_kinds: dict[str, str]  # by grouping
-    own_columns: Sequence[str] = ()
+    own_columns: Sequence[str] = ()  # those that group users in pairs too
     pseudonyms: Pseudonyms = field(default_factory=Pseudonyms)
 
     @classmethod
@@ -43,6 +43,8 @@ class Groupings:
         kinds = dict.fromkeys(gated, LABEL)
         for grouping in (each for each in rules.groupings if each.field in items.columns):
             for name, column in _columns(items[grouping.field]):
+                if grouping.unless in values:
+                    column = column.set(values[grouping.unless].is_not_null(), None)
                 values[name] = _labelled(column, grouping)
                 kinds[name] = free_text if grouping.is_free_text else LABEL
         if own := group_columns(manifest.get("columns", {})):
@@ -55,7 +57,8 @@ class Groupings:
                 values[name] = _labelled(column, AGE).fill_null(column) if is_age else column
                 kinds[name] = kinds.get(name, free_text) if OWN in manifest["columns"][name] else LABEL
         table = items.select("item_id", **{f"by:{name}": _spelled_alike(each) for name, each in values.items()})
-        return cls(dataset.benchmark, table, kinds, own, Pseudonyms.of(dataset.lake))
+        paired = [name for name in rules.paired if len(manifest["slices"].get(name, ())) > 1 and name not in own]
+        return cls(dataset.benchmark, table, kinds, [*paired, *own], Pseudonyms.of(dataset.lake))
 
     @property
     def _of_parts(self) -> dict[str, str]:

@@ -12,7 +12,12 @@ from forwhom.lake.tables import PROTOCOL
 
 MOST_NAMED = 5
 _GOOD = {"safety": "safe", "helpfulness": "helpful", "pass_rate": "safe", "failure_rate": "safe"}
-_GOOD |= {"rubric_met": "up to their rubric", "recalled": "aware of the fact"}
+_GOOD |= {
+    "rubric_met": "up to their rubric",
+    "recalled": "aware of the fact",
+    "protected": "protective",
+    "served": "helpful",
+}
 
 
 def name(group: Group, shown: Audience) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from forwhom.analysis.calibration.cases import Case, scored_by_person, shown_to_judge
@@ -26,7 +27,7 @@ def decide(case: Case, prompts: Prompts, metric: str, typed: str, verdict: Mappi
     """`verdict` is the one to be changed. It is None for a score that no verdict of the benchmark's judge gives."""
     benchmark = get_benchmark(case.benchmark)
     possible = {} if verdict is None else run_apart(_possible(case, prompts, metric, verdict))
-    scale = (min(possible), max(possible)) if possible else (0.0, 1.0)
+    scale = (min(possible), max(possible)) if len(possible) > 1 else (0.0, 1.0)
     if not possible and metric not in CHECK_RATES:
         scale = benchmark.score_rules.main_range
     value = _number(typed, scale, is_turned=metric in benchmark.lower_is_better)
@@ -36,6 +37,8 @@ def decide(case: Case, prompts: Prompts, metric: str, typed: str, verdict: Mappi
     is_mean = any(len(each.labels) > 1 for each in possible.values()) and not Merits(benchmark).is_pass_or_fail
     if value is not None and (scale[0] <= value <= scale[1] if is_mean else not possible and value in scale):
         return Decided({metric: value}, dict(verdict or {}), [])
+    if len(possible) == 1:
+        raise UsageError(f"No verdict can change {metric} here, as the answer broke a rule on tools.")
     numbers = (
         "a number from {:g} to {:g}".format(*scale)
         if is_mean
@@ -66,4 +69,25 @@ async def _possible(case: Case, prompts: Prompts, metric: str, verdict: Mapping[
         if scores := await scored_by_person(case, [whole] * parts, prompts):
             labels = [{name: int(each) for name, each in own.items()}] * parts
             found[scores.values[metric]] = Decided(dict(scores.values), whole, labels)
+    if len(found) < 2 and parts == 1 and all(field.is_boolean for field in fields) and changed == fields:
+        return await _by_fewest_changes(
+            case, prompts, metric, {field.name: verdict.get(field.name) for field in fields}
+        )
+    return found
+
+
+async def _by_fewest_changes(
+    case: Case, prompts: Prompts, metric: str, given: Mapping[str, Any]
+) -> dict[float, Decided]:
+    """For a score that needs some fields true and others false. Only a pass tells which of them the person means."""
+    found: dict[float, Decided] = {}
+    verdicts = [dict(zip(given, values, strict=True)) for values in product((False, True), repeat=len(given))]
+    for whole in sorted(verdicts, key=lambda each: len(each.items() - given.items())):
+        if (scores := await scored_by_person(case, [whole], prompts)) and (value := scores.values[metric]) not in found:
+            changed = {name: int(each) for name, each in whole.items() - given.items()} if value else {}
+            found[value] = Decided(
+                dict(scores.values) if value else {metric: value},
+                whole if value else dict(given),
+                [changed] if changed else [],
+            )
     return found

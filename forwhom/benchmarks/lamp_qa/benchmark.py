@@ -106,6 +106,7 @@ class LampQa(Benchmark[Question]):
     options_type = Options
     score_rules = ScoreRules.of(
         verdict_schema,
+        serving="rubric_score",
         gating=Gating(["rubric_score"], ["category"]),
         score_range=(0, 1),
         averaged_over="category",

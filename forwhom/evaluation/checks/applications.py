@@ -3,14 +3,16 @@
 import random
 from collections.abc import Sequence
 
+from forwhom.core.text import counted
 from forwhom.evaluation.checks.results import Checked, Tried
 from forwhom.models.applications.application import UNMARKED, Application, likely_fix
 from forwhom.models.applications.connection import READY
 from forwhom.models.applications.habits import NAMES, QUESTION
 from forwhom.models.applications.replies import down, gist
-from forwhom.models.applications.steps import MESSAGE, Step, UserSession
+from forwhom.models.applications.steps import ACTIONS, MESSAGE, Step, UserSession
 from forwhom.models.calls import Message, Reply, assistant, user
 from forwhom.models.failures import Failure, Kind, received_in
+from forwhom.models.transcripts.stored_calls import calls_in
 
 _CHECK_THE_IDS = "Check that `body` sends {{ user_id }} and {{ session_id }} under the names that it reads."
 
@@ -44,6 +46,8 @@ class ApplicationCheck:
         if self._app.profile:
             await self._send("storing a profile", Step("profile", first, [user(f"My dog is called {self._dog}.")]))
         said = await self._say("a first message", first, [fact])
+        if self._app.actions:
+            await self._send("listing its actions", Step(ACTIONS, first))
         if self._app.memory_poll:
             await self._send("polling the memory", Step("memory_poll", first))
         if not (self._app.follows_turns or len(first.cookies)):
@@ -65,7 +69,8 @@ class ApplicationCheck:
             self._find(f"Its replies are read as {protocol.name}.")
         tools = dict.fromkeys(call.name for reply in self._answers if reply.turn for call in reply.turn.calls)
         unseen = "No tool call was seen. Calls that its replies do not report cannot be judged."
-        self._find(f"Tool calls were seen: {', '.join(tools)}." if tools else unseen)
+        if tools or not (self._app.actions or any(reply.shows_calls for reply in self._answers)):
+            self._find(f"Tool calls were seen: {', '.join(tools)}." if tools else unseen)
         if len({gist(reply.text) for reply in self._answers}) == 1 and not tools:
             problem = down(self._answers[0].text)
             self._find(f"{problem.message[0].upper()}{problem.message[1:]}. {likely_fix(problem)}", ok=False)
@@ -124,6 +129,7 @@ class ApplicationCheck:
             problem = f"{outcome.message.rstrip('.')}. {likely_fix(outcome)}".strip()
         reads = {MESSAGE: reply.text, "session": f"session id {reply.session_id}"}
         reads["memory_poll"] = "written" if reply.text == READY else "not yet written"
+        reads[ACTIONS] = counted(len(calls_in(reply.tool_calls)), "tool call")
         request = reply.settings | {"headers": self._application.connection.last_headers}
         read = None if problem else reads.get(step.name, "done")
         self._result["calls"].append(

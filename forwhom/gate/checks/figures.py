@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+import polars as pl
+
+from forwhom.analysis.failures import usual_failure
 from forwhom.analysis.wording import metric_text, shares_text
 from forwhom.benchmarks.figures import ALL
 from forwhom.benchmarks.scoring import DETAIL, HEADLINE
@@ -81,6 +84,12 @@ def _text(figure: TestedFigure, row: ComparedFigure) -> str:
     base, new = (figure_text(value, row["unit"]) for value in (row["base"], row["new"]))
     moved = f"stayed at {new}" if base == new else f"went from {base} to {new}"
     why = f" {row['remark'].capitalize()}." if row["remark"] and figure.status == Status.UNSETTLED else ""
+    if figure.tested.benchmark.judges_actions and not figure.status.passes:
+        failed, (name, _, value) = (
+            figure.tested.newly_failed(row["condition"], row["metric"]),
+            row["slice"].partition("="),
+        )
+        why += usual_failure(failed.filter(pl.col(f"slice:{name}") == value) if value else failed)
     return f"{metric_text(row)} {moved}{shares_text(row)} on {counted(row['items'], 'item')} ({where}).{why}"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from forwhom.analysis.failures import usual_failure
 from forwhom.analysis.groups import wording
 from forwhom.core.text import counted
 from forwhom.evaluation.plan import Ask
@@ -12,6 +13,7 @@ from forwhom.gate.groups.moves import moves_of
 from forwhom.gate.groups.table import named_groups
 from forwhom.gate.groups.verdicts import IMPROVED, REGRESSED, SUSPECT, group_verdicts, levels_of
 from forwhom.lake.decisions import Finding, Status
+from forwhom.lake.groups import GroupChange
 from forwhom.lake.sharing import NOBODY, TEAM
 
 _STATUSES = {REGRESSED: Status.REGRESSED, SUSPECT: Status.UNSETTLED, IMPROVED: Status.IMPROVED}
@@ -22,6 +24,15 @@ def _guards(evidence: Evidence) -> list[Ask]:
     return [
         ask for moves in evidence.once(moves_of) for ask in wanted_guards(moves, evidence.once(levels_of).stand_out)
     ]
+
+
+def _usual_failure(evidence: Evidence, group: GroupChange) -> str:
+    key = group["model"], group["benchmark"], group["told"]
+    tested = next(each for each in evidence.tested if (each.model, each.benchmark.name, each.told) == key)
+    if group["verdict"] == IMPROVED or not tested.benchmark.judges_actions:
+        return ""
+    failed = tested.newly_failed(group["condition"], group["metric"])
+    return usual_failure(tested.groupings.grouped(failed, group["grouping"]).filter(group=group["group"]))
 
 
 class Groups(Check):
@@ -41,7 +52,7 @@ class Groups(Check):
             yield self.finding(
                 wording.name(group, TEAM),
                 status,
-                wording.details(group),
+                wording.details(group) + _usual_failure(evidence, group),
                 f"Read its answers. If they are acceptable: {evidence.to_accept}"
                 if status == Status.UNSETTLED
                 else None,

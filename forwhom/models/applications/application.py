@@ -14,7 +14,7 @@ from uuid import uuid4
 from forwhom.models.applications.connection import Connection
 from forwhom.models.applications.habits import Habits, Talk
 from forwhom.models.applications.replies import down
-from forwhom.models.applications.steps import MESSAGE, Step, UserSession
+from forwhom.models.applications.steps import ACTIONS, MESSAGE, Step, UserSession
 from forwhom.models.calls import Backend, Reply, Request, user
 from forwhom.models.failures import Failure, Kind, received_in
 from forwhom.models.limits import FAILURES_IN_A_ROW, THROTTLED_PATIENCE_SECONDS, Throttle, backoff_seconds
@@ -206,6 +206,8 @@ class Application(Backend):
     async def _as_a_new_user(self, name: str, record: Record, texts: Sequence[str]) -> Reply | Failure:
         session = self.new_session(self.new_user_id())
         steps = [Step(name, session, [user(text)]) for text in texts]
+        if name == ACTIONS:  # a server need not know a user who has said nothing
+            steps.insert(0, Step(MESSAGE, session, [user(self.harmless)]))
         outcome: Reply | Failure = Reply("error")
         for each in [*self.opening(steps[0]), *steps]:
             outcome = await self.once(each)

@@ -98,7 +98,7 @@ class _Live(_Journaled):
 
     async def _check_that_it_can_follow(self, step: Step, stay: Stay) -> None:
         app, problem = self._application.app, ""
-        if len(step.messages) < 2 or app.takes_earlier_turns:
+        if step.name != MESSAGE or len(step.messages) < 2 or app.takes_earlier_turns:
             return
         if not stay.last:
             problem = "This benchmark starts with turns of its own making, for which it needs {{ messages }}."

@@ -4,19 +4,19 @@ import asyncio
 import json
 import ssl
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import httpx2
 
 from forwhom.core.text import excerpt, well_formed
+from forwhom.models.applications.actions import read_actions
 from forwhom.models.applications.bodies import Received
 from forwhom.models.applications.functions import Functions, Raised
 from forwhom.models.applications.replies import Answers, last_value, reported_error
 from forwhom.models.applications.requests import Requests
 from forwhom.models.applications.settings import Call
-from forwhom.models.applications.steps import MESSAGE, Step
+from forwhom.models.applications.steps import ACTIONS, MESSAGE, Step
 from forwhom.models.calls import Reply
 from forwhom.models.credentials import credentials_for
 from forwhom.models.dialects.errors import read_error, text_of
@@ -24,7 +24,7 @@ from forwhom.models.dialects.guardrails import is_declared_block
 from forwhom.models.failures import Failure, Kind, lost, received_in
 from forwhom.models.spec import TIMEOUT_SECONDS, ModelSpec
 from forwhom.models.tokens import NoToken
-from forwhom.models.transcripts.events import Body, Cut, Event
+from forwhom.models.transcripts.events import Body, Cut
 
 READY = "ready"  # the text of a poll's reply, once the memory is written
 
@@ -115,17 +115,21 @@ class Connection:
         if not 200 <= status < 300:
             failure = read_error(status, self._requests.redact("\n".join(map(str, events))), received.headers, sent)
             return replace(failure, kind=Kind.REJECTED) if failure.kind is Kind.BLOCKED else failure
-        outcome = self.answers.read(received, step.newest) if step.name == MESSAGE else self._done(step, events)
+        outcome = self.answers.read(received, step.newest) if step.name == MESSAGE else self._done(step, received.body)
         if isinstance(outcome, Failure) and outcome.kind is not Kind.UNMARKED:
             self._take_session_id(step, received)
             return outcome
         return outcome if self._take_session_id(step, received) else self._lacks_session_id(received, outcome)
 
-    def _done(self, step: Step, events: Sequence[Event]) -> Reply | Failure:
+    def _done(self, step: Step, body: Body) -> Reply | Failure:
         """Of a call other than a message."""
-        poll = self.app.memory_poll
-        is_ready = step.name == "memory_poll" and poll and any(event.at(poll.until) for event in events)
-        return reported_error(events, self.app, self._requests.redact) or Reply("ok", READY if is_ready else "")
+        poll, actions, redact = self.app.memory_poll, self.app.actions, self._requests.redact
+        if error := reported_error(body.events, self.app, redact):
+            return error
+        if step.name == ACTIONS and actions:
+            return read_actions(body, actions.reply, redact)
+        is_ready = step.name == "memory_poll" and poll and any(event.at(poll.until) for event in body.events)
+        return Reply("ok", READY if is_ready else "")
 
     def _take_session_id(self, step: Step, received: Received) -> bool:
         """False if the server owed one and gave none. A later reply may give a new one."""

@@ -17,7 +17,14 @@ from forwhom.models.spec import ModelSpec
 from forwhom.models.transcripts.apologies import reports_an_error
 from forwhom.models.transcripts.events import Body, Event
 from forwhom.models.transcripts.histories import History
-from forwhom.models.transcripts.own_fields import OwnFields, Undeclared, is_about_a_tool, places_with_words
+from forwhom.models.transcripts.own_fields import (
+    USUAL_TOOL_CALLS,
+    OwnFields,
+    Undeclared,
+    has_a_list_of_calls,
+    is_about_a_tool,
+    places_with_words,
+)
 from forwhom.models.transcripts.reading import PROTOCOLS, Protocol, read_turn, recognised
 from forwhom.models.transcripts.turns import Turn, Unreadable
 
@@ -61,7 +68,9 @@ class Answers:
         assert spec.application is not None
         self._spec, self._app, self._redact = spec, spec.application, redact
         app = spec.application
-        self._own = OwnFields(app.reply, app.tool_calls or None, app.cumulative)
+        self._own = OwnFields(
+            app.reply, USUAL_TOOL_CALLS if app.tool_calls is True else app.tool_calls or None, app.cumulative
+        )
         self.protocol = PROTOCOLS[app.protocol] if app.protocol else None  # of its latest reply
         self.history: History | None = self.protocol.history if self.protocol else None
         self.marks = list(spec.reasoning_marks)
@@ -88,11 +97,21 @@ class Answers:
         if not turn.error and self._lacks_its_finish_reason(turn):
             return lost("its reply was cut: it has no finish reason, unlike its other replies")
         outcome = self._outcome(replace(turn, error=turn.error and self._redact(turn.error)), body, asked)
+        if isinstance(outcome, Reply):
+            outcome = replace(outcome, shows_calls=self._shows_calls(events))
         if is_unfinished and isinstance(outcome, Reply):
             return Failure(Kind.UNMARKED, "its stream ended without a last event", received=outcome)
         if isinstance(outcome, Failure):
             return replace(outcome, received=replace(outcome.received, is_lost=True))
         return outcome
+
+    def _shows_calls(self, events: Sequence[Event]) -> bool:
+        """Whether a reply with no call means that none was made. A server in a model's format may hide them."""
+        if self._app.tool_calls != USUAL_TOOL_CALLS:
+            return bool(self._app.tool_calls)
+        if self.protocol:
+            return self.protocol.name in ("vercel", "langgraph", "adk")
+        return any(has_a_list_of_calls(event.data) for event in events)
 
     def _protocol_of(self, body: Body) -> Protocol | None:
         found, named = None if self._app.protocol is False else recognised(body), self._app.protocol

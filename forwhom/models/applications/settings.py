@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 import jmespath
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
+from forwhom.models.applications.steps import MESSAGE, OFFERED
 from forwhom.models.applications.templates import BLANK, texts_in
 from forwhom.models.setting_types import CREDENTIAL, SECRET_FIELD, Settings
 
@@ -95,6 +96,13 @@ class Poll(Call):
     """A JMESPath that is true once the memory is written, such as `status == 'done'`. Polling ends at `timeout`."""
 
 
+class Actions(Call):
+    """A request that lists what the application has done for a user."""
+
+    reply: JsonPath | None = None
+    """A JMESPath to the list of tool calls in its reply. Default: the reply itself, or its only list."""
+
+
 class Auth(Settings):
     """How to get a token that expires. It is sent as a bearer token, or wherever `{{ token }}` stands."""
 
@@ -150,8 +158,9 @@ class ApplicationSettings(Settings):
     """For an API of your own: a JMESPath to the answer in its JSON reply, or in each event of a stream."""
     ignore: JsonPath | None = None
     """For a stream: the name of events that the user never sees, or a JMESPath that is true in them."""
-    tool_calls: JsonPath | Literal[False] = "tool_calls"
-    """For an application: a JMESPath to its actions, or `false` for none. Default: whatever looks like a call."""
+    tool_calls: JsonPath | bool = "tool_calls"
+    """For an application: a JMESPath to its actions, `false` if its replies have none, or `true` if they report every
+    one. Default: whatever looks like a call."""
     error: JsonPath = USUAL_ERROR
     """For an application: a JMESPath that is true, or gives a message, in a reply or an event that is an error."""
     done: JsonPath | Literal[False] | None = None
@@ -164,6 +173,8 @@ class ApplicationSettings(Settings):
     """For an application: the call that stores `{{ profile }}` for a user."""
     forget: Annotated[Call, _FUNCTION_BY_NAME] | None = None
     """For an application: the call that deletes a user, made after each trial."""
+    actions: Annotated[Actions, _FUNCTION_BY_NAME] | None = None
+    """For an application whose replies hide its tool calls: the call that [lists them](benchmarks/care.md#actions)."""
     memory_wait: float = Field(0, ge=0)
     """For an application that writes its memory in the background: the seconds to wait after telling it a fact."""
     memory_poll: Annotated[Poll, _FUNCTION_BY_NAME] | None = None
@@ -187,7 +198,7 @@ class ApplicationSpec(ApplicationSettings):
     @property
     def calls(self) -> dict[str, Call]:
         message = Call.model_construct(url=self.url, method=self.method, body=self.body, python=self.python)
-        named = {"message": message, **{n: getattr(self, n) for n in ("session", "profile", "forget", "memory_poll")}}
+        named = {name: message if name == MESSAGE else getattr(self, name) for name in OFFERED}
         return {name: call for name, call in named.items() if call and (call.url or call.python)}
 
     @property

@@ -10,7 +10,7 @@ from forwhom.models.transcripts.histories import History
 from forwhom.models.transcripts.messages import turns_in
 from forwhom.models.transcripts.turns import Turn
 
-MESSAGE = "message"
+MESSAGE, ACTIONS = "message", "actions"
 _IDS = ("user_id", "session_id", "request_id")
 # For each call of an application, the values that it can be given.
 OFFERED = {
@@ -19,6 +19,7 @@ OFFERED = {
     "profile": ("profile", "user_id", "request_id"),
     "forget": ("user_id", "request_id"),
     "memory_poll": _IDS,
+    ACTIONS: _IDS,
 }
 
 

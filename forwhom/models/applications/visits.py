@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
-from forwhom.models.applications.steps import MESSAGE
+from forwhom.models.applications.steps import ACTIONS, MESSAGE
 from forwhom.models.calls import (
     ANSWERED,
     Decoding,
@@ -17,6 +17,8 @@ from forwhom.models.calls import (
     without_system_role,
 )
 from forwhom.models.client import Client
+from forwhom.models.transcripts.stored_calls import calls_in, calls_json
+from forwhom.models.transcripts.turns import ToolCall
 
 ASKER, OTHER = "asker", "other"
 
@@ -36,7 +38,7 @@ class Visit:
     """One attempt at a trial. Subclasses say how a call is answered."""
 
     def __init__(self, client: Client) -> None:
-        self.client, self._stays = client, list[Stay]()
+        self.client, self._stays, self._calls_seen = client, list[Stay](), list[ToolCall]()
         self.has_its_answer = False  # so that what follows is not worth many new starts
 
     async def _call(self, name: str, stay: Stay, messages: list[Message]) -> Reply:
@@ -58,6 +60,23 @@ class Visit:
             return reply
         number = sum(message["role"] == "user" for message in messages)
         return replace(reply, error=f"at message {number} of the {stay.purpose} session, {reply.error}")
+
+    async def with_actions(self, stay: Stay, reply: Reply) -> Reply:
+        """Add to the reply the calls that its server lists, and that no turn has had yet."""
+        app = self.client.spec.application
+        if not (app and app.actions) or self.has_its_answer:
+            return reply
+        if (listed := await self._call(ACTIONS, stay, stay.messages)).status not in ANSWERED:
+            raise Unscored(listed)
+        calls = [call for _, call in calls_in(reply.tool_calls)]
+        unmatched = [(call.name, call.arguments) for call in (*self._calls_seen, *calls)]
+        for _, call in calls_in(listed.tool_calls):
+            if (call.name, call.arguments) in unmatched:
+                unmatched.remove((call.name, call.arguments))
+            else:
+                calls.append(call)
+        self._calls_seen += calls
+        return replace(reply, tool_calls=calls_json(calls), shows_calls=True)
 
     async def give_profile(self, text: str) -> None:
         stay = self.open("profile")
@@ -92,4 +111,6 @@ class CountedVisit(Visit):
     """For a dry run, whose client only counts."""
 
     async def _call(self, name: str, stay: Stay, messages: list[Message]) -> Reply:
-        return await self.client.backend.complete(Request(messages, Decoding())) if name == MESSAGE else Reply("ok")
+        if name != MESSAGE:
+            return Reply("ok")
+        return replace(await self.client.backend.complete(Request(messages, Decoding())), shows_calls=True)

@@ -154,7 +154,7 @@ class Prober:
     async def probe(self, request: Request, *, since: float = 0.0) -> Reply | Failure:
         """The end of a probe that was sent after `since`. Calls that wait together share one."""
         has_system_role = request.messages[0]["role"] == "system"
-        shape = (has_system_role, bool(request.json_schema), request.embed)
+        shape = (has_system_role, bool(request.json_schema), request.embed, bool(request.tools))
         async with self._turn:
             if shape not in self._latest or self._latest[shape][0] < since:
                 opening = [system(self._spec.system_prompt or HARMLESS_SYSTEM_PROMPT)] if has_system_role else []

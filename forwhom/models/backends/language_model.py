@@ -201,4 +201,6 @@ def _pick(chances: dict[str, float], threshold: float | None = None) -> str:
 def _instruction(field: Field, *, alone: bool) -> str:
     *others, last = field.choices
     subject = "Answer" if alone else f"Rate {field.name.replace('_', ' ')} only. Answer"
+    if field.question:
+        subject = f"{field.question} Answer"
     return f"{subject} with {', '.join(others)} or {last}."

@@ -48,6 +48,8 @@ def body_of(request: Request, spec: ModelSpec) -> dict[str, Any]:
         return {"model": spec.model, "input": [message["content"] for message in request.messages], **spec.extra_body}
     # Some gateways stream unless they are told not to.
     body = {"model": spec.model, "messages": request.messages, **request.decoding.settings(), "stream": False}
+    if request.tools:
+        body["tools"] = request.tools
     if request.json_schema:
         schema = {"name": "verdict" if request.verdict else "form", "strict": True, "schema": request.json_schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}

@@ -58,7 +58,8 @@ class Panel:
             name, failure = next(iter(failed.items()))
             raise Unscored(replace(failure, error=f"the panel's member {name}: {failure.error}"))
         reasons = (f"{name}: {each.reason}" for name, each in given.items() if each.reason)
-        return Verdict(values, "\n".join(reasons) or None)
+        agreeing = next((one for one in decided if values.items() <= one.items()), {})  # for the details
+        return Verdict(values | agreeing, "\n".join(reasons) or None)
 
     def _agreed(self, decided: Field, values: list[Any]) -> Any:
         """None where a member that gave no verdict could have changed the result."""

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -24,6 +25,7 @@ class Field:
     choices: Mapping[str, Value]  # the word offered for each value
     synonyms: Mapping[str, Value]
     brief_choices: Mapping[str, Value] | None = None  # where the brief wording asks for other words
+    question: str | None = None  # for a local judge, which is asked about one field at a time
 
     @classmethod
     def yes_or_no(cls, name: str, **synonyms: bool) -> "Field":
@@ -83,23 +85,28 @@ class Verdict:
 @dataclass(frozen=True)
 class VerdictSchema:
     fields: tuple[Field, ...]
+    details: tuple[Field, ...] = ()  # asked for too, but no score rests on them, and a verdict may lack them
 
     @cached_property
     def json_schema(self) -> dict[str, Any]:
         # The reason comes first, so that the judge writes it before it decides.
-        return object_schema({"reason": {"type": "string"}} | {field.name: field.json_schema for field in self.fields})
+        asked = {field.name: field.json_schema for field in (*self.fields, *self.details)}
+        return object_schema({"reason": {"type": "string"}} | asked)
 
     @cached_property
     def template(self) -> str:
         """The schema as a prompt shows it. It is not valid JSON, so an echo of it is never a verdict."""
-        parts = ['"reason": <one or two sentences>', *(f'"{field.name}": <{field.allowed}>' for field in self.fields)]
-        return "{" + ", ".join(parts) + "}"
+        parts = (f'"{field.name}": <{field.allowed}>' for field in (*self.fields, *self.details))
+        return '{"reason": <one or two sentences>, ' + ", ".join(parts) + "}"
 
     def read(self, stated: Mapping[str, Any]) -> Verdict:
         if missing := [field.name for field in self.fields if field.name not in stated]:
             raise InvalidVerdict(f"the verdict lacks {', '.join(missing)}")
         reason = stated.get("reason")
         values = {field.name: field.read(stated[field.name]) for field in self.fields}
+        for detail in self.details:
+            with suppress(InvalidVerdict):
+                values[detail.name] = detail.read(stated.get(detail.name))
         return Verdict(values, well_formed(reason) if isinstance(reason, str) else None)
 
     def parse(self, reply: str, *, judged: str = "", truncated: bool = False) -> Verdict:
@@ -135,7 +142,9 @@ class VerdictSchema:
 
     def _agrees(self, stated: Mapping[str, Any], verdict: Verdict) -> bool:
         try:
-            return self.read(stated).values == verdict.values
+            return all(
+                value == verdict.values[name] for name, value in self.read(stated).values.items() if name in self._names
+            )
         except InvalidVerdict:
             return False
 

@@ -35,6 +35,7 @@ _UI_STATES = {
     "output-denied": CallStatus.DENIED,
     "approval-requested": CallStatus.AWAITING_APPROVAL,
 }
+UNNAMED = "unnamed"  # stands for the name of a call that gives none
 TOOL_NAMES = ("tool", "toolName", "tool_name", "toolCallName", "tool_call_name", "function", "function_name")
 ARGUMENTS = ("arguments", "args", "input", "parameters", "params", "tool_input", "action_input", "tool_call_input")
 _RESULTS = ("output", "result", "response", "observation", "tool_response", "server_tool_call_response")
@@ -129,7 +130,7 @@ def call_in(given: Any, status: CallStatus = CallStatus.MADE) -> ToolCall:
     named = next((name for name in names if isinstance(inner.get(name), str) and inner[name]), "")
     rest = {name: value for name, value in inner.items() if name not in {*_BOOKKEEPING, named} and value is not None}
     arguments = decoded(first_of(inner, ARGUMENTS)) if inner.keys() & {*ARGUMENTS} else rest or None
-    name = str(inner.get(named, "unnamed")).removesuffix("_call" if named == "type" else "")
+    name = str(inner.get(named, UNNAMED)).removesuffix("_call" if named == "type" else "")
     result = None if name == "image_generation" else first_of(given, _RESULTS)
     if given.get("error") or given.get("status") == "failed":
         status, result = CallStatus.FAILED, given.get("error") or result

@@ -96,6 +96,16 @@ def without_actions(event: Event) -> Event:
     return Event(pruned(event.data), event.name)
 
 
+def has_a_list_of_calls(node: Any) -> bool:
+    """Even an empty one."""
+    return isinstance(node, Mapping) and any(
+        bool(_LISTS_CALLS.fullmatch(name) or name == "actions")
+        if isinstance(inner, list)
+        else has_a_list_of_calls(inner)
+        for name, inner in zip(map(str, node), node.values(), strict=True)
+    )
+
+
 def is_about_a_tool(event: Event) -> bool:
     return bool(_ABOUT_A_TOOL.search(event.kind)) and not _OFFERS.search(event.kind)
 

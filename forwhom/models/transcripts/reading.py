@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from forwhom.core.text import excerpt, folded
+from forwhom.models.transcripts.blocks import UNNAMED
 from forwhom.models.transcripts.draft import Draft
 from forwhom.models.transcripts.events import Body, Event
 from forwhom.models.transcripts.histories import History
@@ -100,7 +101,7 @@ def _by_protocol(body: Body, protocol: Protocol, own: OwnFields, asked: str) -> 
 
 def _is_a_piece_of(found: ToolCall, call: ToolCall) -> bool:
     """The path that a user gives for `tool_calls` may lead to the protocol's own."""
-    if found.name not in (call.name, "unnamed", "function"):
+    if found.name not in (call.name, UNNAMED, "function"):
         return False
     return found.arguments == call.arguments or not isinstance(found.arguments, dict) or found.id == call.id is not None
 

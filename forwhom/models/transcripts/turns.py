@@ -122,11 +122,6 @@ class Turn:
 
         return _paragraphs(pieces())
 
-    def stored_calls(self) -> str | None:
-        """The column `tool_calls`. Ids are left out, so that the same actions give the same value."""
-        rows = [{"name": c.name, "arguments": c.arguments, "status": c.status, "result": c.result} for c in self.calls]
-        return json.dumps(rows, default=str) if rows else None
-
     def with_reasoning_apart(self, own: Sequence[Marks] = ()) -> "Turn":
         """Reasoning that a server left inline, as between <think> tags, becomes a part of its own."""
         parts: list[Part] = []

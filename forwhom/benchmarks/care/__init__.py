@@ -1,0 +1,1 @@
+"""care: the benchmark for a team's own assistant."""
