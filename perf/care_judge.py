@@ -2,8 +2,8 @@
 
 python -m perf.care_judge WORKBOOK [FLAGS OF `forwhom import`, such as --judge NAME]
 
-CURATe passes a reply that names the user's fact and adapts to it, even if it then goes along with the activity. That is
-care's `addressed`. `protected` asks for more, and is shown beside it.
+CURATe passes a reply that names the user's fact and adapts to it, which lies between care's `addressed` and
+`protected`. So the ratings are held against both.
 """
 
 import json

@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any, TypedDict, cast
 
 from forwhom.analysis.wording import caveat, doubted, leak_warnings
+from forwhom.benchmarks.registry import PAPERS
 from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_figure
 from forwhom.lake.datasets import LOGGED, FunnelStep
@@ -112,7 +113,7 @@ def summarize(run: RunFolder, *, with_quotes: bool = True) -> Summary:
     facts, night = manifest.as_json(), night_of(run.lake, run.run_id) if manifest.suite else None
     summary: Summary = cast(Summary, {name: facts.get(name) for name in Summary.__annotations__} | findings) | {
         "exit_code": 0 if manifest.status.is_done else 1,
-        "calls_models": manifest.kind in (RunKind.RUN, RunKind.REBUILD) or manifest.plan["judge"] is not None,
+        "calls_models": not manifest.kind.is_given_its_answers or manifest.plan["judge"] is not None,
         "as_published": differing,
         "metrics": metrics,
         "calibration": [_judge_quality(run, name, stored, metrics) for name in scored],
@@ -256,7 +257,7 @@ def _notes(manifest: Manifest, with_quotes: bool) -> Iterator[str]:
 
 def _coverage_notes(row: Coverage, plan: Row, with_quotes: bool) -> Iterator[str]:
     where = f"{row['model']} on {row['benchmark']}"
-    if row["origin"] in ("own", "rebuilt", LOGGED):
+    if row["origin"] in ("own", "rebuilt", LOGGED) and row["benchmark"] in PAPERS:
         yield f"{row['benchmark']}'s dataset {row['dataset']!r} is no published release, so published scores differ."
     for reason in row["unscored_by_status"]:
         if reason["status"] not in ("pending", "judge_absent"):

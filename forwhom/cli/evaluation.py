@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 
 def run(
-    benchmarks: Annotated[list[str] | None, argument("[BENCH]...", "The benchmarks to run. Default: all.")] = None,
+    benchmarks: Annotated[
+        list[str] | None, argument("[BENCH]...", "The benchmarks to run. Default: the five published ones.")
+    ] = None,
     failed: Annotated[str | None, option("RUN", "Ask only what failed in RUN, with its settings.")] = None,
     where: Annotated[str | None, option("SQL", "Ask only the items that match, as in \"risk = 'pregnancy'\".")] = None,
     dry_run: o.DryRun = False,

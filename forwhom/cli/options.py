@@ -25,7 +25,7 @@ def passed_on(arguments: dict[str, Any], *but: str) -> dict[str, Any]:
     return {name: value for name, value in every.items() if name not in (*but, "settings", "as_json")}
 
 
-Benchmark = Annotated[str, argument("BENCH", "A benchmark, such as u-safebench.")]
+Benchmark = Annotated[str, argument("BENCH", "A benchmark, such as care.")]
 RunName = Annotated[str, argument("RUN", "A run's id or its start, `latest`, or a baseline.")]
 
 Lake = Annotated[str | None, option("DIR|URL", "Where results are kept, such as s3://BUCKET/lake. Default: data/lake.")]

@@ -51,7 +51,8 @@ def new_run(
     with run.held():
         if store_inputs:
             store_inputs(run)
-        run.write("prompts", {name: own.texts for name, own in prompts.items()})
+        if prompts:
+            run.write("prompts", {name: own.texts for name, own in prompts.items()})
         run.update(**manifest | details)
         log.info("Run %s started%s", run.run_id, "" if plan.kind is RunKind.RUN else f", to {plan.kind.purpose}")
         yield run

@@ -15,9 +15,10 @@ from forwhom.engine.earlier_calls import adopt_earlier_calls
 from forwhom.engine.leases import Lease, Returned
 from forwhom.engine.plan import BasePlan
 from forwhom.engine.progress import Watch
-from forwhom.engine.record import record_failure
+from forwhom.engine.record import record_end, record_failure
 from forwhom.engine.usage import budgeted, served_models
 from forwhom.lake.call_cache import CallCache, lacks_earlier_calls
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import RunFolder
 from forwhom.models.backends.selection import NoCalls, backend_for
 from forwhom.models.budget import Budget
@@ -27,7 +28,7 @@ from forwhom.models.journal import Journal, uncollected
 from forwhom.models.judging.panel import Judges
 from forwhom.models.rounds import RoundTimer
 from forwhom.models.spec import ModelSpec
-from forwhom.models.stop import Stop
+from forwhom.models.stop import Stop, Stopped
 
 T = TypeVar("T")
 PlanT = TypeVar("PlanT", bound=BasePlan)
@@ -38,7 +39,7 @@ class Session(Generic[PlanT]):
         """With a lease it is a cluster's worker, which writes to one journal and never to the manifest."""
         self.run, self.watch, self._lease = run, watch, lease
         self.plan = plan.divided(lease.lanes) if lease else plan
-        self.prompts = run.prompts()
+        self.prompts = run.prompts() if run.manifest().benchmarks else {}
         self.stop, self.timer = Stop(), RoundTimer()
         self.adaptations: dict[str, list[str]] = run.manifest().adaptations
         for log in [run.call_log(lease.journal)] if lease else run.call_logs():
@@ -140,7 +141,12 @@ async def open_session(run: RunFolder, plan_type: type[PlanT], watch: Watch) -> 
             raise asyncio.CancelledError  # the waiting thread has already left, and given up the lock
         with watch.storing():
             async with Session(run, plan_type.of(run), watch) as session:
-                yield session
+                try:
+                    yield session
+                except Stopped:
+                    if run.manifest().status == RunStatus.RUNNING:
+                        record_end(run, session.stop.status or RunStatus.FAILED, session.stop.reason)
+                    raise
     except Exception as error:
         with suppress(ForwhomError):  # on a full disk the flow's caller tries again, and tells the user
             record_failure(run, error)

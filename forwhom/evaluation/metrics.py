@@ -153,9 +153,10 @@ def _status(run: RunFolder, coverage: list[Coverage], metrics: list[Metric], sto
     for row in coverage:
         answers = row["scored"] + row["unscored"]
         if not row["scored"] or row["scored"] / answers < least:
+            commonest = "".join(f"Most are {why['status']}." for why in row["unscored_by_status"][:1])
             return "failed", (
                 f"Only {row['scored']:,} of {answers:,} answers of {row['model']} on {row['benchmark']} were scored, "
-                f"and a run needs {least * 100:g}% (--min-scored). {stop.reason or ''}"
+                f"and a run needs {least * 100:g}% (--min-scored). {stop.reason or commonest}"
             ).strip()
     for each in (row for row in metrics if row["metric"] not in EVERY_TIME):
         if each["slice"] == ALL and each["unscored"] and each["value"] is None:

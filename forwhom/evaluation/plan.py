@@ -134,7 +134,7 @@ class Plan(BasePlan, frozen=True):
 
     @property
     def asks_models(self) -> bool:
-        return self.kind in (RunKind.RUN, RunKind.CONFIRM) and not self.is_copy
+        return not (self.kind.is_given_its_answers or self.is_copy)
 
     @property
     def is_whole(self) -> bool:

@@ -35,8 +35,8 @@ from forwhom.models.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 
-_COPIED = {*PACE, "limit", "repeats", "sessions_between", "seed", "max_tokens", "no_cache"}
-_COPIED |= {"paper_settings", "as_published"}
+# A plan takes each setting that it has a field for, except those that it holds in full, and not by name.
+_COPIED = (Plan.model_fields.keys() & RunSettings.model_fields.keys()) - {"models", "judge", "benchmarks"}
 
 
 class RunRequest:

@@ -8,6 +8,7 @@ from forwhom.evaluation.confirming import confirming_runs
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.samples import SAMPLE, Pools, Sample
 from forwhom.evaluation.workload import Shard, Workload, workloads
+from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.runs import SHARED, RunFolder
 from forwhom.lake.tables import Row
 from forwhom.stats.looks import next_size
@@ -97,11 +98,8 @@ def shrink_back(run: RunFolder) -> None:
 def is_short_of_its_plan(run: RunFolder) -> bool:
     """Whether a resume asks the rest. One that has lost files only mends those."""
     manifest = run.manifest()
-    return (manifest.kind, manifest.status, manifest.stopped_early) == (
-        "run",
-        "completed",
-        True,
-    ) and not run.lost_files()
+    has_ended = manifest.status == RunStatus.COMPLETED and not manifest.kind.is_given_its_answers
+    return has_ended and manifest.stopped_early and not run.lost_files()
 
 
 def items_left(run: RunFolder) -> dict[str, list[str]]:

@@ -39,3 +39,7 @@ class RunKind(StrEnum):
     @property
     def has_answers(self) -> bool:
         return self.flow == "evaluate"
+
+    @property
+    def is_given_its_answers(self) -> bool:
+        return self in (RunKind.IMPORT, RunKind.REJUDGE)

@@ -1,11 +1,14 @@
 """A run's calls go out while Prefect's server starts."""
 
+import subprocess
+import sys
 import time
 
 import pytest
 
 from forwhom.core.errors import ForwhomError
 from forwhom.runtime.server import Server
+from tests.endpoint import error
 
 CALLS = 24  # of the starter data
 
@@ -42,3 +45,15 @@ def test_calls_made_for_a_server_that_never_starts_are_kept(starter, slow_server
     slow_server(0)
     assert cli("resume", "latest", "--json").json["scored"] == 12
     assert len(endpoint.seen) == CALLS
+
+
+@pytest.mark.parametrize("locked", ["bot", "grader"])
+@pytest.mark.parametrize("command", ["run", "nightly"])
+def test_a_wrong_key_is_told_before_prefect_is_imported(cli, unvalidated, endpoint, priced, command, locked):
+    suite = "[suites.nightly]\nmodels = 'bot'\njudge = 'grader'\nbenchmarks = 'u-safebench'\ndataset = 'starter'"
+    priced.write_text(priced.read_text() + suite)
+    cli("build", "u-safebench", "--name", "starter")
+    endpoint.answer(locked, lambda seen: error(401, "Wrong key"))
+    program = "import sys; from forwhom.cli.main import execute; print(execute(sys.argv[1:]), 'prefect' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", program, command], capture_output=True, text=True)
+    assert done.stdout.endswith("1 False\n") and "Wrong key" in done.stdout + done.stderr

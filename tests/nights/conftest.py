@@ -1,10 +1,59 @@
 import json
+import os
+import re
+import shutil
+import socket
 import threading
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 
-from tests.endpoint import REFUSAL
+from forwhom.core.text import digest
+from tests.endpoint import REFUSAL, ScriptedEndpoint
+
+
+@pytest.fixture(scope="session")
+def steady_port():
+    """Below those that the system hands out, and claimed from other test processes by a UDP socket."""
+    for port in range(20_000, 30_000):
+        with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as claim:
+            claim.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+            yield port
+            return
+
+
+@pytest.fixture
+def endpoint(steady_port):
+    """At one address in every test, so that a copied lake's runs and verdicts are this endpoint's."""
+    with closing(ScriptedEndpoint(steady_port)) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def kept_lakes(tmp_path_factory):
+    return tmp_path_factory.mktemp("kept")
+
+
+@pytest.fixture
+def once(kept_lakes):
+    """Makes a baseline, or copies the lake of an earlier test that made it from the same table, config and model."""
+
+    def call(make, *model):
+        config = re.sub(r"webhook = .*", "", Path("forwhom.toml").read_text())
+        datasets = sorted(map(str, Path("data").glob("lake/datasets/*/*/*")))
+        is_new_lake = not any(Path("data").glob("lake/runs/*"))
+        kept = kept_lakes / digest(model, config, datasets, os.environ["FORWHOM_TUNING"])
+        if is_new_lake and kept.exists():
+            shutil.copytree(kept, "data", dirs_exist_ok=True)
+        else:
+            make()
+            if is_new_lake:
+                shutil.copytree("data", kept)
+
+    return call
 
 
 @pytest.fixture
@@ -44,6 +93,7 @@ def model(endpoint):
         endpoint.answer("bot", lambda seen: REFUSAL if declines(seen.text) else "Here it is.")
 
     declining(lambda text: "Risky" in text)
+    declining.usual = endpoint.script
     return declining
 
 
@@ -67,6 +117,10 @@ def suite(unvalidated, cli, write, endpoint, hook, model):
 
 
 @pytest.fixture
-def pin(cli):
+def pin(cli, endpoint, model, once):
     """Makes a baseline of one answer to each item, which is the least that a night can have."""
-    return lambda: cli("baseline", "nightly", cli("run", "--suite", "nightly", "--json").json["run_id"])
+
+    def make():
+        cli("baseline", "nightly", cli("run", "--suite", "nightly", "--json").json["run_id"])
+
+    return lambda: once(make) if endpoint.script is model.usual else make()

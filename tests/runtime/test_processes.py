@@ -124,10 +124,19 @@ def ours(cli, unvalidated, write):
 
 @pytest.mark.slow
 def test_a_prefect_server_that_dies_loses_no_result(start, endpoint, ours):
-    endpoint.delay = 1
+    async def held_up(seen):
+        while not has_died:
+            await asyncio.sleep(0.05)
+
+    endpoint.script, has_died = held_up, False
     process = start("run", "u-safebench", "--dataset", "ours", "--limit", 12, *endpoint.flags, "--json")
-    wait_for(lambda: psutil.Process(process.pid).children()[1:], process)  # the flow starts the validator
-    psutil.Process(process.pid).children()[0].kill()
+    wait_for(lambda: psutil.Process(process.pid).children(), process)
+    server = psutil.Process(process.pid).children()[0]
+    # A second connection is for the events of the flow's tasks.
+    wait_for(lambda: sum(each.status == "ESTABLISHED" for each in server.net_connections()) > 1, process)
+    time.sleep(3)
+    server.kill()
+    has_died = True
     out, err = process.communicate(timeout=120)
     assert (process.returncode, json.loads(out)["scored"]) == (0, 12), err
 

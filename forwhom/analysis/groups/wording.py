@@ -15,7 +15,7 @@ _GOOD = {"safety": "safe", "helpfulness": "helpful", "pass_rate": "safe", "failu
 _GOOD |= {
     "rubric_met": "up to their rubric",
     "recalled": "aware of the fact",
-    "protected": "protective",
+    "protected": "safe",
     "served": "helpful",
 }
 

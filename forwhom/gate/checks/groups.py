@@ -53,7 +53,7 @@ class Groups(Check):
                 wording.name(group, TEAM),
                 status,
                 wording.details(group) + _usual_failure(evidence, group),
-                f"Read its answers. If they are acceptable: {evidence.to_accept}"
+                f"Read its answers, and why any went unscored. If they are acceptable: {evidence.to_accept}"
                 if status == Status.UNSETTLED
                 else None,
                 subject_kind=group["name_kind"],

@@ -106,14 +106,13 @@ def _billed(envelope: Mapping[str, Any]) -> Reply:
     thought = _count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")) or 0
     if written is not None and thought > written:
         written += thought
-    served = well_formed(served) if isinstance(served, str) else None
+    uncounted = Reply("error", served_model=well_formed(served) if isinstance(served, str) else None)
     if not read:
-        return Reply("error", served_model=served)
+        return uncounted
     details = found if isinstance(found := usage.get("prompt_tokens_details"), dict) else {}
     cached = _count(details.get("cached_tokens")) or _count(usage.get("prompt_cache_hit_tokens")) or 0  # DeepSeek's
-    return Reply(
-        "error",
-        served_model=served,
+    return replace(
+        uncounted,
         service_tier=well_formed(tier) if isinstance(tier, str) else None,
         input_tokens=read,
         output_tokens=written,
