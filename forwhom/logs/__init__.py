@@ -1,0 +1,1 @@
+"""Reviewing production logs, to find the real users who were failed."""

@@ -1,0 +1,1 @@
+"""Reading exported logs and traces as conversations, masked and in fixed memory."""
