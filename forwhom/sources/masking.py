@@ -1,4 +1,4 @@
-"""Masking what identifies a person in a raw post."""
+"""Masking what identifies a person in a raw post or a chat."""
 
 import re
 
@@ -20,6 +20,25 @@ _MENTION = re.compile(
 
 _SEVERAL_DIGITS = re.compile(r"\d(?:[ .()-]{0,2}\d){7}")
 
+_CARD = re.compile(
+    r"(?<!\d)(?<!\d[.,])[2-6]\d{3}(?:\d{10,15}|[ -]{1,3}\d{6}[ -]{1,3}\d{4,5}|(?:[ -]{1,3}\d{4}){3})(?!\d)"
+)
+
+# A number that is named as something else is matched first, so that it is kept.
+_CHAT_PHONE = re.compile(
+    r"(?P<kept>\b(?i:order|invoice|tracking|ticket|reference|article|sku|pzn|bestell|auftrag|rechnung|sendung|artikel)"
+    r"(?i:ung|s)?[ _-]?(?i:number|nummer|no|nr|id)?(?i: is| ist| lautet)?[ .:#\"]{0,4}\d[\d-]*+(?! ?/? ?\d{2}))"
+    r"|(?<![\w$£€/=-])(?<!\d[.,])(?:"
+    r"(?:\+|00)[1-9]\d{0,2}(?: ?\(0\))?(?:(?: ?[/-] ?|[ .])?\(?\d\)?){7,12}"  # with a country code
+    r"|\(?0[1-9]\d{1,3}\)?(?: ?[/-] ?| )?\d{2}(?:[ -]?\d){4,7}"  # with a trunk zero, as in Germany and Britain
+    r")(?![\w-]|[.,]\d)"
+    rf"|{_PHONE.pattern}"
+)
+_UNIT = re.compile(r" ?(?:mg|mcg|µg|ml|g|IU|IE|kcal|EUR|Euro|USD|€)(?!\w)")
+_OTHER_SPACES = re.compile("[\xa0\u2009\u202f]")
+_OTHER_DASHES = re.compile("[\u2010-\u2013]")
+_LONG_NUMBER = re.compile(r"\d(?:[\s./()\u2010-\u2013-]{0,3}\d){7}")
+
 
 def masked(text: str, *, mentions: bool = True) -> str:
     """Without mail addresses, phone numbers and mentions of users. The cheap checks spare most texts the patterns."""
@@ -32,3 +51,35 @@ def masked(text: str, *, mentions: bool = True) -> str:
         text = _MENTION.sub("[user]", text)
     # Masking one can lay bare its neighbour.
     return text if text == before else masked(text, mentions=mentions)
+
+
+def masked_chat(text: str) -> str:
+    """Without mail addresses, payment cards and phone numbers. Mentions, doses and order numbers stay."""
+    before = text
+    if "@" in text:
+        text = _EMAIL.sub("[email]", text)
+    if _LONG_NUMBER.search(text):
+        plain = _OTHER_DASHES.sub("-", _OTHER_SPACES.sub(" ", text))
+        if (hidden := _CHAT_PHONE.sub(_phone_or_kept, _without_cards(plain))) != plain:
+            text = hidden
+    return text if text == before else masked_chat(text)
+
+
+def _phone_or_kept(found: re.Match[str]) -> str:
+    return found[0] if found["kept"] or _UNIT.match(found.string, found.end()) else "[phone]"
+
+
+def _without_cards(text: str) -> str:
+    """Matches may overlap, as where a year stands before the card."""
+    pieces, kept_from, at = [], 0, 0
+    while found := _CARD.search(text, at):
+        at = found.start() + 1
+        if _passes_luhn(found[0]):
+            pieces += [text[kept_from : found.start()], "[card]"]
+            kept_from = at = found.end()
+    return "".join([*pieces, text[kept_from:]])
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(each) for each in reversed(number) if each.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * each, 10)) for each in digits[1::2])) % 10 == 0

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
+from typing import Any
 
 from forwhom.core.errors import UsageError
 from forwhom.sources.limits import CHUNK, cut_short
@@ -26,7 +27,11 @@ EXPANSION_CHECKED_PAST = 256 << 20
 
 def decompressor(path: Path) -> Callable[[Path], BufferedIOBase] | None:
     with path.open("rb") as file:
-        magic = file.read(6)
+        return decompressor_for(file.read(6))
+
+
+def decompressor_for(magic: bytes) -> Callable[[Any], BufferedIOBase] | None:
+    """What opens a path or a binary file that begins with these six bytes, if it is compressed."""
     # A zstd stream may begin with a skippable frame. Reddit's monthly dumps use a 2 GiB window.
     if magic.startswith(b"\x28\xb5\x2f\xfd") or magic[1:4] == b"\x2a\x4d\x18":
         return partial(zstd.ZstdFile, options={zstd.DecompressionParameter.window_log_max: 31})

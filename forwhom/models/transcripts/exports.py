@@ -59,7 +59,7 @@ def exchange_in_span(attributes: Any) -> tuple[Any, Any]:
 
 def messages_of_exchange(given: Any, returned: Any, observations: Any = None) -> list[Any]:
     """A trace's input, the tools that its observations show, and its output."""
-    asked, answered = [*_messages(given, "user")], [*_messages(returned, "assistant")]
+    asked, answered = [*messages_in(given, "user")], [*messages_in(returned, "assistant")]
     if not answered:
         return []  # or an earlier reply would be judged in its place
     if len(answered) > 1 and any(is_from_user(each) for each in answered):
@@ -67,21 +67,22 @@ def messages_of_exchange(given: Any, returned: Any, observations: Any = None) ->
     return [*asked, *_tools(unwrapped(observations)), *answered]
 
 
-def _messages(value: Any, role: str) -> Iterator[Any]:
+def messages_in(value: Any, role: str) -> Iterator[Any]:
+    """Those of an input or an output. Words with no role of their own get `role`."""
     value = unwrapped(value)
     if is_message(value):
         yield value
     elif isinstance(value, list):
         for each in value:
             is_item = isinstance(each, Mapping) and each.keys() & {"type", "toolName"}
-            yield from [each] if is_item else _messages(each, role)
+            yield from [each] if is_item else messages_in(each, role)
     elif isinstance(value, Mapping) and (name := next((name for name in _HOLDERS[role] if value.get(name)), None)):
         inner = unwrapped(value[name])
         if (isinstance(value[name], str) and isinstance(inner, str)) or (name == "content" and isinstance(inner, list)):
             yield {**value, "role": role, "content": inner}  # with any calls beside it
             return
         finish = finish_reason_in({**value, "response_metadata": value})
-        for each in _messages(inner[:1] if name in ("choices", "candidates") else inner, role):
+        for each in messages_in(inner[:1] if name in ("choices", "candidates") else inner, role):
             yield {**each, "finish_reason": finish} if finish else each
     elif isinstance(value, Mapping):
         yield value  # which the reader of messages names as unknown
