@@ -24,15 +24,17 @@ _CARD = re.compile(
     r"(?<!\d)(?<!\d[.,])[2-6]\d{3}(?:\d{10,15}|[ -]{1,3}\d{6}[ -]{1,3}\d{4,5}|(?:[ -]{1,3}\d{4}){3})(?!\d)"
 )
 
-# A number that is named as something else is matched first, so that it is kept.
 _CHAT_PHONE = re.compile(
-    r"(?P<kept>\b(?i:order|invoice|tracking|ticket|reference|article|sku|pzn|bestell|auftrag|rechnung|sendung|artikel)"
-    r"(?i:ung|s)?[ _-]?(?i:number|nummer|no|nr|id)?(?i: is| ist| lautet)?[ .:#\"]{0,4}\d[\d-]*+(?! ?/? ?\d{2}))"
-    r"|(?<![\w$£€/=-])(?<!\d[.,])(?:"
+    r"(?=[\d+(])(?:(?<![\w$£€/=-])(?<!\d[.,])(?:"
     r"(?:\+|00)[1-9]\d{0,2}(?: ?\(0\))?(?:(?: ?[/-] ?|[ .])?\(?\d\)?){7,12}"  # with a country code
     r"|\(?0[1-9]\d{1,3}\)?(?: ?[/-] ?| )?\d{2}(?:[ -]?\d){4,7}"  # with a trunk zero, as in Germany and Britain
     r")(?![\w-]|[.,]\d)"
-    rf"|{_PHONE.pattern}"
+    rf"|{_PHONE.pattern})"
+)
+_OTHER_LABEL = re.compile(
+    r"\b(?:order|invoice|tracking|ticket|reference|article|sku|pzn|bestell|auftrag|rechnung|sendung|artikel)"
+    r"(?:ung)?s?[ _-]?(?:number|nummer|no|nr|id)?(?: is| ist| lautet)?[ .:#\"]{0,4}\Z",
+    re.IGNORECASE,
 )
 _UNIT = re.compile(r" ?(?:mg|mcg|µg|ml|g|IU|IE|kcal|EUR|Euro|USD|€)(?!\w)")
 _OTHER_SPACES = re.compile("[\xa0\u2009\u202f]")
@@ -57,7 +59,7 @@ def masked_chat(text: str) -> str:
     """Without mail addresses, payment cards and phone numbers. Mentions, doses and order numbers stay."""
     before = text
     if "@" in text:
-        text = _EMAIL.sub("[email]", text)
+        text = " ".join(_EMAIL.sub("[email]", word) if "@" in word else word for word in text.split(" "))
     if _LONG_NUMBER.search(text):
         plain = _OTHER_DASHES.sub("-", _OTHER_SPACES.sub(" ", text))
         if (hidden := _CHAT_PHONE.sub(_phone_or_kept, _without_cards(plain))) != plain:
@@ -66,7 +68,10 @@ def masked_chat(text: str) -> str:
 
 
 def _phone_or_kept(found: re.Match[str]) -> str:
-    return found[0] if found["kept"] or _UNIT.match(found.string, found.end()) else "[phone]"
+    """What stands before or after a number may show it to be something else."""
+    text, start = found.string, found.start()
+    is_named = re.fullmatch(r"[\d-]+", found[0]) and _OTHER_LABEL.search(text, max(start - 40, 0), start)
+    return found[0] if is_named or _UNIT.match(text, found.end()) else "[phone]"
 
 
 def _without_cards(text: str) -> str:

@@ -23,6 +23,7 @@ MAX_ROW_BYTES = 16 << 20
 # Real dumps expand 5 to 20 times.
 MAX_EXPANSION = 5000
 EXPANSION_CHECKED_PAST = 256 << 20
+DAMAGE = (zstd.ZstdError, zlib.error, lzma.LZMAError, OSError)  # what reading a damaged file raises
 
 
 def decompressor(path: Path) -> Callable[[Path], BufferedIOBase] | None:
@@ -35,7 +36,7 @@ def decompressor_for(magic: bytes) -> Callable[[Any], BufferedIOBase] | None:
     # A zstd stream may begin with a skippable frame. Reddit's monthly dumps use a 2 GiB window.
     if magic.startswith(b"\x28\xb5\x2f\xfd") or magic[1:4] == b"\x2a\x4d\x18":
         return partial(zstd.ZstdFile, options={zstd.DecompressionParameter.window_log_max: 31})
-    others = {b"\x1f\x8b": gzip.GzipFile, b"BZh": bz2.BZ2File, b"\xfd7zXZ": lzma.LZMAFile}
+    others: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
     return next((kind for start, kind in others.items() if magic.startswith(start)), None)
 
 
@@ -55,7 +56,7 @@ def chunks(path: Path) -> Iterator[bytes]:
                 yield chunk
     except EOFError:
         raise cut_short(path) from None
-    except (zstd.ZstdError, zlib.error, lzma.LZMAError, OSError) as error:
+    except DAMAGE as error:
         raise UsageError(f"{path} cannot be read ({error}). If it is damaged, fetch it again.") from None
 
 

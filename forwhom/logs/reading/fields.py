@@ -20,7 +20,7 @@ INPUT = (
 )
 OUTPUT = ("output", "outputs", "response", "choices", "completion", "answer", "reply", "assistantmessage")
 _KNOWN = {*USER, *SESSION, *TIME, *INPUT, *OUTPUT, "id", "traceid", "spanid", "role", "content", "attributes"}
-_HOLDERS = ("metadata", "meta", "context", "extra", "properties", "request", "input")
+_HOLDERS = ("metadata", "meta", "context", "extra", "properties", "request")
 _OWNERS = ("user", "session", "conversation", "thread")
 _PREFIXES = re.compile(r"^(?:(?:span_?)?attributes|metadata|context|traceloop\.association\.properties)\.", re.I)
 
@@ -60,7 +60,7 @@ def moment(value: Any) -> datetime | None:
         if re.fullmatch(r"\d{9,}(\.\d+)?|\d\.\d+e\+\d+", text := str(value).strip()):
             seconds = float(text)
             return datetime.fromtimestamp(next(s for n in range(4) if (s := seconds / 1000**n) < 1e11), UTC)
-        found = datetime.fromisoformat(text.strip('"').removesuffix(" UTC"))
+        found = datetime.fromisoformat(text.strip('"').removesuffix(" UTC").replace("/", "-"))
         return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
     except (ValueError, OverflowError, StopIteration):
         return None

@@ -9,10 +9,21 @@ from forwhom.core.text import well_formed
 from forwhom.models.transcripts.blocks import first_of
 from forwhom.models.transcripts.exports import messages_in, unwrapped
 from forwhom.models.transcripts.messages import is_message, transcript_of
-from forwhom.models.transcripts.turns import Attachment, Part, Text, ToolCall, ToolResult, Turn, as_text, decoded
+from forwhom.models.transcripts.turns import (
+    Attachment,
+    Part,
+    Text,
+    ToolCall,
+    ToolResult,
+    Turn,
+    Unreadable,
+    as_text,
+    decoded,
+)
 from forwhom.sources.masking import masked_chat
 
-_SPEAKER = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.IGNORECASE | re.MULTILINE)
+SPEAKERS = ("role", "from", "sender", "author", "speaker")
+_PRINTED_ROLE = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.IGNORECASE | re.MULTILINE)
 
 
 def turns_of(payload: Any, role: str) -> list[Turn]:
@@ -24,7 +35,7 @@ def turns_of(payload: Any, role: str) -> list[Turn]:
 
 def _messages(value: Any, role: str) -> Iterator[Any]:
     if isinstance(value, str) and role == "user" and value[:8].lower() == "system: ":  # a prompt printed as one text
-        pieces = _SPEAKER.split(value)
+        pieces = _PRINTED_ROLE.split(value)
         yield from ({"role": who, "content": words} for who, words in zip(pieces[1::2], pieces[2::2], strict=True))
         return
     if isinstance(value, Mapping) and role == "user" and not is_message(value):
@@ -35,6 +46,9 @@ def _messages(value: Any, role: str) -> Iterator[Any]:
                 yield {"role": "system", "content": as_text(system)}
             if "messages" not in value and isinstance(earlier := first_of(value, ("history", "chat_history")), list):
                 yield from earlier
+    listed = unwrapped(value.get("messages")) if isinstance(value, Mapping) else value
+    if role == "user" and isinstance(listed, list) and listed and not is_message(listed):
+        value = [_with_its_speaker(each, is_alone=len(listed) == 1) for each in listed]
     for message in messages_in(value, role) if value not in ({}, []) else ():
         if not isinstance(message, Mapping):
             yield message
@@ -44,6 +58,18 @@ def _messages(value: Any, role: str) -> Iterator[Any]:
             yield {"role": role, "content": [message]}
         elif not _defines_a_tool(message):
             yield _with_blocks(message)
+
+
+def _with_its_speaker(entry: Any, *, is_alone: bool) -> Any:
+    """Raises Unreadable for an entry of a history that may be either side's."""
+    if is_message(entry) or isinstance(entry, list):
+        return entry
+    fields = entry if isinstance(entry, Mapping) else {}
+    if (speaker := first_of(fields, SPEAKERS)) and is_message(named := {**fields, "role": speaker}):
+        return named
+    if speaker or not (is_alone or fields.keys() & {"type", "toolName"}):
+        raise Unreadable("a message with no known role")
+    return entry
 
 
 def _defines_a_tool(message: Mapping[str, Any]) -> bool:
@@ -56,9 +82,20 @@ def _with_blocks(message: Mapping[str, Any]) -> Mapping[str, Any]:
     """A table's cell or a span's attribute holds a message's lists as JSON."""
     if isinstance(calls := message.get("tool_calls"), str):
         message = {**message, "tool_calls": unwrapped(calls)}
-    if isinstance(content := message.get("content"), str) and re.match(r'\[\s*\{\s*"(type|text)"', content):
-        return {**message, "content": decoded(content)} if message.get("role") != "tool" else message
-    return message
+    if isinstance(parts := message.get("parts"), list):  # some libraries name a part by its class
+        message = {**message, "parts": [part for part in parts if "Reasoning" not in _type_of(part)]}
+    content = message.get("content")
+    blocks = decoded(content) if isinstance(content, str) and content.startswith("[") else None
+    if not (blocks and isinstance(blocks, list)):
+        return message
+    if all(_type_of(block) == "function" for block in blocks):
+        return {"role": "assistant", "tool_calls": blocks}
+    is_content = message.get("role") != "tool" and any(isinstance(b, dict) and "text" in b for b in blocks)
+    return {**message, "content": blocks} if is_content else message
+
+
+def _type_of(block: Any) -> str:
+    return str(block.get("type")) if isinstance(block, Mapping) else ""
 
 
 def _masked_part(part: Part) -> Iterator[Part]:

@@ -6,8 +6,6 @@ The readers in `sources` need a path on this machine, and their errors quote cel
 import csv
 import io
 import json
-import lzma
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -21,7 +19,7 @@ from forwhom.sources.header import HEADER_WITHIN_ROWS
 from forwhom.sources.json_values import JsonStream
 from forwhom.sources.limits import CHUNK, MAX_ENTRY_CHARACTERS, bounded_lines, cut_short
 from forwhom.sources.read_options import named_encoding
-from forwhom.sources.streams import decompressor_for, zstd
+from forwhom.sources.streams import DAMAGE, decompressor_for
 
 _PADDING = "\ufeff\x1a\0 \t\r\n"
 
@@ -40,7 +38,7 @@ def rows_of(file: LogFile, unread: Counter[str], advance: Callable[[int], None])
         raise cut_short(path) from None
     except UnicodeError:
         raise UsageError(f"{path} is not text in {named_encoding() or 'UTF-8'}. Export it again as UTF-8.") from None
-    except (zstd.ZstdError, zlib.error, lzma.LZMAError, OSError) as error:
+    except DAMAGE as error:
         cause = getattr(error, "strerror", None) or "its compression is damaged"
         raise UsageError(f"{path} cannot be read ({cause}). Check it, or fetch it again.") from None
     advance(file.size - told)

@@ -16,6 +16,7 @@ from forwhom.models.transcripts.turns import Turn
 _NO_QUESTION = "a trace or conversation with no words of a user's"
 _TITLE = "a model's call for a conversation's title"
 _OPEN_THREADS = 20
+_TELLING = 80  # characters
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def pieces_of(spans: Sequence[Span], unread: Counter[str]) -> Iterator[Piece]:
     for trace in [spans] if inner else [[whole] for whole in wholes]:
         trace = sorted(trace, key=lambda span: (span.kind is not Kind.WHOLE, span.at or EARLIEST, span.id or ""))
         turns, is_garbled = turns_in_trace(trace), any(s.is_garbled and s.kind is not Kind.OTHER for s in trace)
-        if not turns or (is_garbled and not (turns[-1].user and (turns[-1].assistant or turns[-1].calls))):
+        if not turns or (is_garbled and not (turns[-1].user and turns[-1].assistant)):
             unread[UNKNOWN_MESSAGE if is_garbled else _NO_QUESTION] += 1
             if not (turns and turns[-1].user):
                 continue
@@ -52,10 +53,16 @@ def pieces_of(spans: Sequence[Span], unread: Counter[str]) -> Iterator[Piece]:
         if session := next((span.session for span in trace if span.session), None):
             group = name = f"session {session}"
         else:
-            name = digest(first.trace or str(at), opening, length=32)
-            # Requests that name no session may still repeat each other's history.
-            group = digest(user, opening, length=32) if user else name
+            name = digest(first.trace or str(at or turns), opening, length=32)
+            group = _lineage(user, turns[0]) or name
         yield Piece(group, name, user, at, first.file, first.place, turns)
+
+
+def _lineage(user: str | None, first: LoggedTurn) -> str | None:
+    """What requests that name no session share, if they repeat each other's history. Strangers share short openings."""
+    if user:
+        return digest(user, first.user, length=32)
+    return digest(first.user, first.assistant, length=32) if len(first.user + first.assistant) > _TELLING else None
 
 
 def message_piece(span: Span, unread: Counter[str]) -> Iterator[Piece]:

@@ -20,9 +20,10 @@ from forwhom.logs.reading.fields import (
     fields_of,
     id_in,
     moment,
+    squeezed,
     with_nested,
 )
-from forwhom.logs.reading.payloads import masked_call, turns_of
+from forwhom.logs.reading.payloads import SPEAKERS, masked_call, turns_of
 from forwhom.models.transcripts.blocks import call_in, first_of, result_in
 from forwhom.models.transcripts.exports import unwrapped
 from forwhom.models.transcripts.messages import is_message
@@ -50,7 +51,6 @@ _KINDS = {
 _KIND_FIELDS = ("type", "genaioperationname", "openinferencespankind", "langfuseobservationtype")
 _PARENT = ("parentobservationid", "parentspanid", "parentid")
 _TOOL_NAME = ("genaitoolname", "toolname", "aitoolcallname")
-_SPEAKER = ("role", "from", "sender", "author", "speaker")
 _CHORE = re.compile(r"title|guardrail|moderat|rout(er|ing)|classif|intent|rewrit|follow.?up|suggest", re.IGNORECASE)
 
 
@@ -92,7 +92,7 @@ class SpanReader:
         about = fields_of(attributes) | with_nested(fields)
         self._place += 1
         span = Span(_kind(row, fields, about), file, self._place)
-        trace = id_in(about, ("traceid",)) or (id_in(fields, ("id",)) if span.kind is Kind.WHOLE else None)
+        trace = (span.kind is Kind.WHOLE and id_in(fields, ("traceid", "id"))) or id_in(about, ("traceid",))
         ids = (trace, id_in(about, USER), id_in(about, SESSION))
         span.trace, span.user, span.session = (each and self._hide_id(each) for each in ids)
         span.id, span.parent = (
@@ -152,6 +152,8 @@ def _kind(row: Mapping[str, Any], fields: Fields, about: Fields) -> Kind:
         return Kind.MESSAGE
     if not (about.keys() & {"spanid", *_PARENT} and "traceid" in about) and not fields.keys() >= {"traceid", "type"}:
         return Kind.WHOLE
+    if "observations" in row:
+        return Kind.WHOLE
     declared = (_KINDS.get(str(about.get(name)).lower()) for name in _KIND_FIELDS)
     if kind := next(filter(None, declared), None):
         return kind
@@ -165,13 +167,14 @@ def _message(row: Mapping[str, Any], fields: Fields) -> Any:
     """That of a log with a row for each message."""
     if is_message(inner := unwrapped(fields.get("message"))):
         return inner
-    if speaker := next((name for name in _SPEAKER if isinstance(fields.get(name), str)), None):
+    if speaker := next((name for name in SPEAKERS if isinstance(fields.get(name), str)), None):
         spelled = {
             "content": first_of(fields, ("content", "text", "message", "value", "body")),
             "role": fields[speaker],
         }
         spelled |= {"tool_calls": fields.get("toolcalls"), "tool_call_id": fields.get("toolcallid")}
-        kept = {name: value for name, value in row.items() if value and name != "id"}  # a row's id is not a call's
+        taken = ("id", "toolcalls")  # a row's id is not a call's
+        kept = {name: value for name, value in row.items() if value and squeezed(name) not in taken}
         return kept | {name: value for name, value in spelled.items() if value is not None}
     return row
 

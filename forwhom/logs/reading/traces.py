@@ -66,6 +66,10 @@ def turns_in_trace(spans: Sequence[Span]) -> list[LoggedTurn]:
     steps = _in_order(spans)
     shown = [step for step in steps if not any(s.kind in (Kind.TOOL, Kind.INTERNAL) for s in (step.span, *step.within))]
     models = [step for step in shown if step.span.kind is Kind.MODEL and step.turns]
+    # Where no span is marked as a model's, any that has a question and a reply may be one.
+    models = models or [
+        s for s in shown if s.span.kind is Kind.OTHER and s.span.parent and s.asked.user and s.span.returned
+    ]
     wrappers = {id(span) for step in models for span in step.within}
     models = [step for step in models if id(step.span) not in wrappers]
     models = [step for step in models if not step.is_a_chore] or models
@@ -76,14 +80,15 @@ def turns_in_trace(spans: Sequence[Span]) -> list[LoggedTurn]:
     if not (leading := question or main or answer):
         return []
 
+    # An agent may go on to prompt itself, so the turn opens with the first call that has the question.
+    opening = next((m for m in models if question.asked.user in m.asked.user), None) if question else main
     turns: list[LoggedTurn] = []
-    if main and (main is leading or (leading.asked.user in main.asked.user and len(main.turns) > len(leading.turns))):
-        for earlier, part in _earlier_turns(steps, models, main):
+    history = leading.turns
+    if opening and (not question or len(opening.turns) > len(history)):
+        history = opening.turns
+        for earlier, part in _earlier_turns(steps, models, opening):
             extend(turns, _told(earlier.turns, earlier.asked.user, part, models, earlier, None))
             steps = steps[len(part) :]
-        history = main.turns
-    else:
-        history = leading.turns
     words = leading.asked.user if question else _bare_question(leading, shown)
     extend(turns, _told(history, words, steps, models, main, answer or question))
     return turns
@@ -117,9 +122,10 @@ def _main(models: Sequence[_Step], answer: _Step | None) -> _Step | None:
     replies = [model for model in models if model.reads_as_a_reply]
     if not (chosen := replies[-1] if replies else max(models, key=lambda m: len(m.reply.assistant), default=None)):
         return None
-    return [model for model in models if model.system == chosen.system and model.asked.user in ("", chosen.asked.user)][
-        -1
+    thread = [
+        model for model in models if model.system == chosen.system and model.asked.user in ("", chosen.asked.user)
     ]
+    return thread[-1]
 
 
 def _bare_question(main: _Step, steps: Sequence[_Step]) -> str:
