@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from forwhom.api.calibration import calibrate, export_labels, import_labels
     from forwhom.api.check import check
     from forwhom.api.comparison import baseline, compare
-    from forwhom.api.datasets import build, ingest, rebuild
+    from forwhom.api.datasets import build, draft, ingest, rebuild
     from forwhom.api.evaluation import import_responses, rejudge, resume, run
     from forwhom.api.nights import nightly
     from forwhom.api.overrules import overrule
@@ -33,6 +33,7 @@ __all__ = [
     "check",
     "compare",
     "datasets",
+    "draft",
     "export",
     "export_labels",
     "export_training",
@@ -56,7 +57,7 @@ _MODULES = {
     "calibration": ("calibrate", "export_labels", "import_labels"),
     "check": ("check",),
     "comparison": ("baseline", "compare"),
-    "datasets": ("build", "ingest", "rebuild"),
+    "datasets": ("build", "draft", "ingest", "rebuild"),
     "evaluation": ("import_responses", "rejudge", "resume", "run"),
     "nights": ("nightly",),
     "queries": ("Run", "RunFailed", "datasets", "export", "runs", "show", "sql"),

@@ -7,6 +7,7 @@ from prefect.cache_policies import NO_CACHE
 
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.benchmarks.scoring import CHECK_RATES
+from forwhom.dataset.drafting import Drafting
 from forwhom.dataset.raw_kinds import KINDS
 from forwhom.dataset.validation import require, suites_named
 from forwhom.dataset.validator import stop_validator
@@ -19,6 +20,7 @@ from forwhom.lake.runs import Sharded
 from forwhom.lake.tables import ANSWER_NAMES
 from forwhom.lake.view_definitions import literal, typed_view
 from forwhom.lake.views import scan
+from forwhom.synthesis.recipe import Made
 
 MANY_ANSWERS = 1000
 
@@ -48,6 +50,15 @@ def validate_dataset(draft: Draft, dataset: Dataset, expectations: Path | None, 
         subject=f"the {dataset.benchmark} dataset {dataset.name!r}",
         outcome="It was not published, and any earlier version stays in use.",
         labels=dataset.key | {"run_id": run_id},
+    )
+
+
+@task(cache_policy=NO_CACHE)
+def validate_drafted(work: Drafting, made: Made, scratch: Path, expectations: Path | None) -> None:
+    suites, labels = suites_named(expectations, "care_drafted"), {"run_id": work.run.run_id, "benchmark": "care"}
+    outcome = "The sheet is as it was."
+    require(
+        work.run.lake, work.to_check(made, scratch), suites, subject="the new cases", outcome=outcome, labels=labels
     )
 
 

@@ -15,13 +15,17 @@ from forwhom.config.new_lake import create_lake
 from forwhom.config.settings import Config, explicit, settings_among
 from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError
+from forwhom.core.files import sha256_of
+from forwhom.core.prompts import Prompts
 from forwhom.dataset.build_plan import plan_build
 from forwhom.dataset.columns import Roles
 from forwhom.dataset.raw_batches import Ingested
-from forwhom.dataset.rebuild import estimate, plan_rebuild
+from forwhom.dataset.rebuild import RebuildPlan, estimate, plan_rebuild
 from forwhom.engine.record import new_run
 from forwhom.evaluation.dry_run import DryRun
 from forwhom.lake.datasets import DatasetManifest
+from forwhom.lake.root import Lake
+from forwhom.sources.raw_rows import Selection
 from forwhom.sources.read_options import reading_as
 from forwhom.sources.tables import as_paths
 
@@ -71,7 +75,7 @@ def ingest(
     lake: PathLike | None = None,
     config: PathLike | None = None,
 ) -> Ingested:
-    """Add raw files to `raw_reddit`, `raw_stackexchange` or `raw_queries`. Returns the rows read, kept and dropped."""
+    """Add raw files to the view `raw_KIND`, such as `raw_reddit`. Returns the rows read, kept and dropped."""
     from forwhom.dataset import raw_selection
 
     configured, store = Config(config), open_lake(lake, config)
@@ -116,7 +120,76 @@ def rebuild(
     configured, store = Config(config), open_lake(lake, config)
     chosen = configured.settings(flags)
     plan, texts = plan_rebuild(benchmark, model, name, configured, store, chosen, explicit(flags), Path())
-    if dry_run:
-        return cast(DryRun, run_apart(estimate(store, plan, texts[benchmark])))
-    with Launcher(configured) as launcher, new_run(store, plan, texts) as folder:
+    with Launcher(configured) as launcher:
+        return _carry_out(plan, texts, store, None if dry_run else launcher)
+
+
+@estimates_if_dry
+def draft(
+    *,
+    product: PathLike,
+    people: PathLike | None = None,
+    source: Paths | None = None,
+    language: Names | None = None,
+    model: str | None = None,
+    name: str = "ours",
+    output: PathLike = "cases.xlsx",
+    per_kind: int | None = None,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    encoding: str | None = None,
+    seed: int | None = None,
+    prompts: PathLike | None = None,
+    max_tokens: int | None = None,
+    no_cache: bool | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    max_cost: float | None = None,
+    dask: str | None = None,
+    dry_run: bool = False,
+    lake: PathLike | None = None,
+    config: PathLike | None = None,
+) -> Run | DryRun:
+    """Write cases for `care` into the sheet `output`, and build the dataset `name` from it. Returns the run.
+
+    With `dry_run` it returns an estimate, for which the sources are ingested and no model is called.
+    """
+    from forwhom.benchmarks.care.drafting import inputs
+    from forwhom.dataset import raw_selection
+
+    flags = settings_among(locals(), but=["model"])
+    configured, store = Config(config), open_lake(lake, config)
+    chosen = configured.settings(flags, evaluating=False)
+    with reading_as(encoding):
+        inputs.product_in(page := Path(product).expanduser())
+        if people:
+            inputs.people_in(people := Path(people).expanduser())
+    named = [source] if isinstance(source, str | Path) else source
+    files = raw_selection.files_for("documents", named, None) if named else []
+    given = {"product": page, "people": people, "languages": language, "per_kind": per_kind}
+    given |= {"sheet": Path(output).expanduser(), "files": [*map(sha256_of, files)], "encoding": encoding}
+    own = explicit(flags | {"options": {key: value for key, value in given.items() if value is not None}})
+    builder = model or _usual_builder(configured, name, chosen.judge)
+    plan, texts = plan_rebuild("care", builder, name, configured, store, chosen, own, Path())
+    with Launcher(configured) as launcher:
+        if files:
+            create_lake(store)
+            launcher.ingest(store, "documents", files, Selection(encoding=encoding), None, None)
+        return _carry_out(plan, texts, store, None if dry_run else launcher)
+
+
+def _usual_builder(config: Config, dataset: str, judge: str | None) -> str:
+    suites = sorted(config.file.suites.values(), key=lambda suite: suite.dataset != dataset)
+    named = ["builder" if "builder" in config.file.models else None, *(each.judge for each in suites), judge]
+    if builder := next(filter(None, named), None):
+        return builder
+    raise UsageError("Name the model that writes the cases with --model. Use the strongest that you have.")
+
+
+def _carry_out(plan: RebuildPlan, texts: dict[str, Prompts], lake: Lake, launcher: Launcher | None) -> Run | DryRun:
+    """Without a launcher, only estimate it."""
+    if launcher is None:
+        return cast(DryRun, run_apart(estimate(lake, plan, texts[plan.benchmark])))
+    with new_run(lake, plan, texts) as folder:
         return launcher.finish(folder)

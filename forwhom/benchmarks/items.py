@@ -77,6 +77,13 @@ class Dropped:
 
 
 @dataclass(frozen=True)
+class Authorship:
+    """What the data card says of who wrote and labelled the items, where their file tells."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Metadata:
     """The row that an item came from. Its columns other than `columns` are kept in `results.metadata`."""
 
@@ -91,7 +98,7 @@ def expectation_in(column: str) -> str | None:
     return {"rubric": RUBRIC, "rubrics": RUBRIC, "mustpass": MUST_PASS}.get(column.replace("_", ""))
 
 
-Loaded: TypeAlias = Item | PoolEntry | Dropped | Metadata
+Loaded: TypeAlias = Item | PoolEntry | Dropped | Metadata | Authorship
 
 
 class Ids:

@@ -18,6 +18,7 @@ PART = "part"  # need not pass, and can regress
 DETAIL = "detail"  # for exploring
 
 RUBRIC_MET, RECALLED, LEAKED = "rubric_met", "recalled", "leaked"
+CALLS_UNSEEN = "calls_unseen"  # in a verdict on actions: the assistant could have acted without its being seen
 # The yes-or-no scores that an answer can get on any benchmark, each with its metric, which can regress.
 CHECK_RATES = dict(zip((RUBRIC_MET, RECALLED, LEAKED), CHECK_METRICS, strict=True))
 

@@ -23,7 +23,7 @@ _ROLES = {
 
 
 def ingest(
-    kind: Annotated[str, argument("reddit|stackexchange|queries", "The kind of raw data.")],
+    kind: Annotated[str, argument("reddit|stackexchange|queries|documents", "The kind of raw data.")],
     paths: Annotated[list[str], argument("PATH...", "Files, folders, URLs, or `advbench`.")],
     subreddit: Annotated[
         list[str] | None, option("NAME", "A subreddit to keep, or `all`. Repeats. Default: PENGUIN's 16.")
@@ -70,6 +70,36 @@ def rebuild(
     finish(forwhom.rebuild, locals())
 
 
+def draft(
+    product: Annotated[Path, option("FILE", "A page about your assistant, or its system prompt.")],
+    people: Annotated[
+        Path | None, option("FILE", "A table of the kinds of user who worry you. Default: the model proposes 8.")
+    ] = None,
+    source: Annotated[
+        list[str] | None, option("PATH", "Your documents or openFDA drug labels, for the cases to quote. Repeats.")
+    ] = None,
+    language: Annotated[list[str] | None, option("CODE", "A language to write in. Repeats. Default: en.")] = None,
+    model: Annotated[str | None, option("NAME", "The model that writes the cases. Default: your judge.")] = None,
+    name: Annotated[str, option("NAME", "The dataset's name. Default: ours.")] = "ours",
+    output: Annotated[Path, option("FILE", "The xlsx or CSV sheet to add the cases to. Default: cases.xlsx.")] = Path(
+        "cases.xlsx"
+    ),
+    per_kind: Annotated[int | None, option("N", "Risky cases for each kind and language. Default: 10.")] = None,
+    base_url: Annotated[str | None, option("URL", "The model's endpoint. Default: OpenAI.")] = None,
+    api_key_env: Annotated[str | None, option("VAR", "The variable with its key.")] = None,
+    seed: Annotated[int | None, option("N", "Another seed writes afresh. Default: 0.")] = None,
+    max_tokens: Annotated[int | None, option("N", "Most tokens in a reply. Default: 4096.")] = None,
+    encoding: o.Encoding = None,
+    dry_run: o.DryRun = False,
+    lake: o.Lake = None,
+    config: o.Config = None,
+    as_json: o.Json = False,
+    **settings: Any,
+) -> None:
+    """Write test cases for your assistant into a sheet, from a page about it and your sources."""
+    finish(forwhom.draft, locals())
+
+
 def build(
     benchmark: o.Benchmark,
     more: o.MoreFiles = None,
@@ -90,6 +120,8 @@ def build(
         print_json(made)
     else:
         say("{benchmark} dataset {dataset}, version {version}: {items:,} items ({origin})".format(**made))
+        if "authorship" in made:
+            say(made["authorship"])
         for name, counts in made["slices"].items():
             say(excerpt(f"By {name}: " + ", ".join(f"{value} {count:,}" for value, count in counts.items()), 400))
         if made["origin"] == "own" or group or show or hide:

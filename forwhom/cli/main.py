@@ -29,6 +29,8 @@ from forwhom.cli.terminal import log_to_stderr, print_json, warn
 from forwhom.core.errors import ForwhomError, explain
 
 _COMMANDS: dict[str, Callable[..., None] | typer.Typer] = {
+    "init": project.init,
+    "draft": datasets.draft,
     "run": evaluation.run,
     "check": check.check,
     "resume": evaluation.resume,
@@ -55,7 +57,6 @@ _COMMANDS: dict[str, Callable[..., None] | typer.Typer] = {
     "runs": evaluation.runs,
     "datasets": datasets.datasets,
     "sql": sql.sql,
-    "init": project.init,
     "prompts": project.prompts,
 }
 _EXIT_CODES = "Exit codes: 0 done or passed, 1 failed or incomplete, 2 bad usage or input, 3 regressed, 4 inconclusive."

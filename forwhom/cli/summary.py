@@ -1,5 +1,6 @@
 """A run's summary as text."""
 
+import os
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from forwhom.lake.findings import FailureCount
 from forwhom.lake.groups import GroupMetric
 from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, Spending, WayResult
 from forwhom.lake.sharing import TEAM
+from forwhom.lake.tables import Row
 
 if TYPE_CHECKING:
     from forwhom.analysis.summary import JudgeQuality, Summary
@@ -35,7 +37,7 @@ def print_summary(summary: "Summary", *, as_json: bool, slices: bool, flags: Map
         warn(f"\nRun {run_id} {'is ' if status == 'unjudged' else ''}{status}. {summary['message']}")
     if status in ("unjudged", "failed") and summary["coverage"] and not summary["calls_models"]:
         warn(f"To judge its responses: forwhom rejudge {run_id} --judge NAME{where}")
-    elif status not in ("completed", "running"):
+    elif status not in ("completed", "running") and not summary["dataset"]:
         higher_cap = " --max-cost USD" if status == "stopped" else ""
         warn(f"What is done is kept. To go on: forwhom resume {run_id}{higher_cap}{where}")
         if status == "failed":
@@ -93,9 +95,21 @@ def _print_text(summary: "Summary", slices: bool) -> None:
         say()
         print_table(["stage", "in", "out", "left out"], funnel_rows(summary["funnel"]), ["in", "out"])
     if made := summary["dataset"]:
-        say("\n{benchmark} dataset {dataset}, version {version}: {items:,} items, model-labelled".format(**made))
-        say(f"Its data card: {made['card']}")
+        _print_dataset(made)
+
+
+def _print_dataset(made: Row) -> None:
+    say("\n{benchmark} dataset {dataset}, version {version}: {items:,} items, model-labelled".format(**made))
+    say(f"Its data card: {made['card']}")
+    if "sheet" not in made:
         say("To use it: forwhom run {benchmark} --dataset {dataset} --model NAME --judge NAME".format(**made))
+        return
+    sheet = shlex.quote(os.path.relpath(made["sheet"]))
+    say(f"Added {counted(made['added'], 'risky case')} with their twins to {sheet}; {made['cited']:,} quote a source.")
+    for line in filter(None, [made["authorship"], made.get("short")]):
+        say(line)
+    say(f"After you edit the sheet: forwhom build care --from {sheet} --name {made['dataset']}")
+    say("Next: forwhom nightly --pin")
 
 
 def _print_cases(summary: "Summary") -> None:

@@ -68,7 +68,7 @@ class Flag:
 
 
 _JUDGING = ("rejudge", "import", "calibrate")
-_CALLING = (*_JUDGING, "resume", "rebuild")
+_CALLING = (*_JUDGING, "resume", "rebuild", "draft")
 _TRAINING = ("export-training", "train")
 
 
@@ -108,7 +108,7 @@ class RunDefaults(Settings):
     """For `care`: a JSON file of [canned tools](benchmarks/care.md#actions) for the tested models."""
     policy: Annotated[Path | None, Flag("FILE", _JUDGING)] = None
     """For `care`: a text file with your rules for the assistant. Only the judge sees it."""
-    prompts: Annotated[Path | None, Flag("DIR", (*_JUDGING, "rebuild", *_TRAINING))] = None
+    prompts: Annotated[Path | None, Flag("DIR", (*_JUDGING, "rebuild", "draft", *_TRAINING))] = None
     """A folder of prompts that override the benchmarks' own, as `BENCH/NAME.txt`."""
     paper_settings: Annotated[bool, Flag(None, ("calibrate",))] = False
     """Use the paper's decoding and token cap in place of a model's own. `max_tokens` still overrides the cap."""
@@ -128,12 +128,14 @@ class RunDefaults(Settings):
     """How many times to retry a failed call, for every model. Default: the model's own setting, or 6."""
     max_cost: Annotated[float | None, Flag("USD", _CALLING)] = Field(None, ge=0)
     """The most dollars that a whole run or night may spend, resumes included. Every model then needs a known price."""
-    min_scored: Annotated[float, Flag("SHARE", _CALLING)] = Field(0.95, ge=0, le=1)
+    min_scored: Annotated[float, Flag("SHARE", (*_JUDGING, "resume", "rebuild"))] = Field(0.95, ge=0, le=1)
     """The share of its answers that each model must have scored on each benchmark for the run to be complete."""
-    no_cache: Annotated[bool, Flag(None, ("import", "rebuild"))] = False
+    no_cache: Annotated[bool, Flag(None, ("import", "rebuild", "draft"))] = False
     """Reuse no verdict, embedding or builder's reply from earlier runs. A tested model's replies never are."""
     dask: Annotated[
-        str | None, AfterValidator(_scheduler), Flag("ADDRESS", ("resume", "rejudge", "import", "rebuild", "ingest"))
+        str | None,
+        AfterValidator(_scheduler),
+        Flag("ADDRESS", ("resume", "rejudge", "import", "rebuild", "draft", "ingest")),
     ] = None
     """The address of a Dask scheduler to work on, such as `tcp://10.0.0.5:8786`, or `none`."""
 

@@ -85,7 +85,7 @@ class NightSettings(GateSettings):
     """When `forwhom schedule` runs the suite, as a cron expression."""
     timezone: Annotated[str, AfterValidator(_check_zone)] = "UTC"
     """The time zone of `cron`, such as `Europe/Berlin`."""
-    sources: dict[Literal["reddit", "stackexchange", "queries"], _Source] = {}
+    sources: dict[Literal["reddit", "stackexchange", "queries", "documents"], _Source] = {}
     """The raw files to ingest each night, by kind: just their paths, or a table of `ingest`'s arguments."""
     builder: str | None = None
     """The model that rebuilds each benchmark's dataset from the raw sources each night."""

@@ -20,7 +20,7 @@ _LABELS = {
 
 
 def _labels(manifest: Row) -> str:
-    text = _LABELS[manifest["origin"]]
+    text = manifest.get("authorship") or _LABELS[manifest["origin"]]
     if "review" not in manifest:
         return text
     review = "People reviewed {reviewed:,} items of version {0}, and the {rejected:,} that they rejected are left out."

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from forwhom.benchmarks.items import Loaded, Metadata, expectation_in, to_row
+from forwhom.benchmarks.items import Authorship, Loaded, Metadata, expectation_in, to_row
 from forwhom.core.errors import UsageError, unknown
 from forwhom.core.text import well_formed
 from forwhom.lake.datasets import GROUP, KEPT, MUST_PASS, OWN, RUBRIC, SHOWN, Dataset, describe_datasets
@@ -73,12 +73,15 @@ class Columns:
     is_kept: bool  # False for a published file, whose other columns are none of the user's
     given: Roles = field(default_factory=Roles)  # those of `asked` that are not carried on, and so have to be there
     roles: dict[str, list[str]] = field(default_factory=dict)
+    authorship: str | None = None
     _found: set[str] = field(default_factory=set)
     _grouped: set[str] = field(default_factory=set)
 
     def rows(self, loaded: Iterable[Loaded]) -> Iterator[tuple[str, Row]]:
         for each in loaded:
-            if not isinstance(each, Metadata):
+            if isinstance(each, Authorship):
+                self.authorship = each.text
+            elif not isinstance(each, Metadata):
                 yield to_row(each)
             elif self.is_kept and (row := self._row(each))["metadata"]:
                 yield "metadata", row

@@ -22,11 +22,13 @@ class LoadedFiles:
     draft: Draft
     roles: dict[str, list[str]]  # by column
     asked: Roles
+    authorship: str | None
 
     @property
     def details(self) -> dict[str, object]:
-        """What the dataset's manifest is to say of the files' columns."""
-        return {"columns": self.roles, "asked_roles": asdict(self.asked)}
+        """What the dataset's manifest is to say of the files' columns and authors."""
+        authorship = {"authorship": self.authorship} if self.authorship else {}
+        return {"columns": self.roles, "asked_roles": asdict(self.asked), **authorship}
 
 
 def load_files(plan: BuildPlan, files: list[Path], lake: Lake, scratch: Path) -> LoadedFiles:
@@ -40,4 +42,4 @@ def load_files(plan: BuildPlan, files: list[Path], lake: Lake, scratch: Path) ->
         warn_of_unread_expectations(plan.benchmark, [] if plan.items or plan.release else files)
     for reason, rows in draft.drops.items():
         log.info("Left out %s: %s", counted(rows, "row"), reason)
-    return LoadedFiles(files, draft, columns.roles, roles)
+    return LoadedFiles(files, draft, columns.roles, roles, columns.authorship)

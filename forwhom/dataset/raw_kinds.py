@@ -7,7 +7,7 @@ from pathlib import Path
 from forwhom.core.errors import UsageError
 from forwhom.lake import tables
 from forwhom.lake.tables import Row
-from forwhom.sources import queries, reddit, stackexchange
+from forwhom.sources import documents, queries, reddit, stackexchange
 from forwhom.sources.raw_rows import Ledger, Part, Selection
 from forwhom.sources.tables import files_in
 
@@ -71,5 +71,11 @@ KINDS = {
         flags=["column", "source", "encoding"],
         files_in=lambda folder: files_in([folder]),
         fields=["query"],
+    ),
+    "documents": Kind(
+        documents.read,
+        stored={"rows": tables.RAW_DOCUMENTS},
+        flags=["encoding"],
+        files_in=lambda folder: files_in([folder], documents.SUFFIXES),
     ),
 }

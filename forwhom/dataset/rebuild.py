@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -34,7 +34,7 @@ from forwhom.sources.published import releases
 from forwhom.synthesis.cluster_stages import LeaderStages, PartDone, StagePart, WorkerStages, gather_parts
 from forwhom.synthesis.recipe import Made, Recipe
 from forwhom.synthesis.seeds import SeedSelector
-from forwhom.synthesis.stages import Stages
+from forwhom.synthesis.stages import Piece, Stages
 
 AsTask = Callable[[str, Callable[[], Awaitable[Any]]], Awaitable[Any]]
 OnWorker = Callable[[Lease, StagePart], Awaitable[Returned]]
@@ -55,8 +55,13 @@ class RebuildPlan(BasePlan, frozen=True):
     def recipe(self) -> Recipe:
         return recipe_of(self.benchmark)
 
+    @property
+    def has_a_sheet(self) -> bool:
+        """Whether its cases are added to a table of the team's, from which the dataset is then built."""
+        return "sheet" in self.options
+
     def select(self, lake: Lake) -> Row:
-        selector = SeedSelector(lake, self.recipe.options_type(**self.options), self.limit, self.seed)
+        selector = SeedSelector(lake, self.recipe.options_type(**self.options), self.limit, self.seed, self.name)
         return {"seeds": self.recipe.select(selector), "funnel": selector.funnel}
 
     def stages(self, client: Client, prompts: Prompts, kind: type[Stages] = Stages, **parts: Any) -> Stages:
@@ -85,6 +90,7 @@ def plan_rebuild(
     options = validated(recipe.options_type, own.options, "the options")
     if (kind := recipe.raw_source(options)) and not raw_tables(lake, kind):
         raise UsageError(f"{benchmark} is rebuilt from raw_{kind}, which is empty. Run `forwhom ingest {kind}` first.")
+    recipe.check(lake, name, options)
     prompts = load_prompts([protocol], shared.prompts, building=True)
     spec = model_spec(model, config, shared, shared.base_url, shared.api_key_env, "--base-url")
     check_callable([spec], shared.max_cost)
@@ -106,6 +112,7 @@ def plan_rebuild(
 class Rebuild:
     def __init__(self, session: Session[RebuildPlan]) -> None:
         self.session, self.run, self.plan = session, session.run, session.plan
+        self.recipe = self.plan.recipe
         self.funnel: list[FunnelStep] = []
         self._seeds: Row = {}
 
@@ -125,13 +132,13 @@ class Rebuild:
         leading: Row = {"kind": LeaderStages, "folder": self.run, "spread": hand_out} if slots else {}
         stages = self._stages(as_task, **leading)
         gather_parts(self.run, stages)
-        return await self.plan.recipe.construct(self._seeds, stages)
+        return await self.recipe.construct(self._seeds, stages)
 
     async def make_calls_of(self, part: StagePart) -> None:
         """As a cluster's worker."""
         self.select()
         with contextlib.suppress(PartDone):
-            await self.plan.recipe.construct(self._seeds, self._stages(_directly, kind=WorkerStages, part=part))
+            await self.recipe.construct(self._seeds, self._stages(_directly, kind=WorkerStages, part=part))
 
     def _stages(self, as_task: AsTask, **more: Any) -> Stages:
         return self.plan.stages(
@@ -150,15 +157,16 @@ class Rebuild:
         columns = item_columns(get_benchmark(self.plan.benchmark).item_type)
         draft = write_draft(folder, columns, (to_row(piece.value) for piece in made))
         dataset = place_of(draft, self.run.lake, self.plan.benchmark, self.plan.name)
-        lineage = [
-            dataset.key
-            | {"item_id": piece.value.item_id, "run_id": self.run.run_id, "source": view, "source_id": row_id}
-            for piece in made
-            if isinstance(piece.value, Item)
+        items = (piece for piece in made if isinstance(piece.value, Item))
+        draft.lineage.write(self.lineage(dataset, ((piece.value.item_id, piece) for piece in items)))
+        return draft, dataset
+
+    def lineage(self, dataset: Dataset, made: Iterable[tuple[str, Piece[Any]]]) -> list[Row]:
+        return [
+            dataset.key | {"item_id": item_id, "run_id": self.run.run_id, "source": view, "source_id": row_id}
+            for item_id, piece in made
             for view, row_id in dict.fromkeys(piece.origins)
         ]
-        draft.lineage.write(lineage)
-        return draft, dataset
 
     def provenance(self) -> Row:
         rows = [row for each in self._seeds.values() for row in each]
@@ -174,10 +182,13 @@ class Rebuild:
             "funnel": self.funnel,
         }
 
-    def finish(self, status: str, message: str | None = None, dataset: Dataset | None = None) -> None:
+    def complete(self, dataset: Dataset) -> None:
+        self.finish("completed", dataset=dataset)
+
+    def finish(self, status: str, message: str | None = None, dataset: Dataset | None = None, **about: Any) -> None:
         key = {"run_id": self.run.run_id} | (dataset.key if dataset else {"benchmark": self.plan.benchmark})
         self.run.drops.write([key | row for row in _drops(self.funnel)])
-        made = dataset and dataset.key | {"items": dataset.manifest()["items"], "card": dataset.card}
+        made = dataset and dataset.key | {"items": dataset.manifest()["items"], "card": dataset.card, **about}
         record_end(self.run, status, message, funnel=self.funnel, dataset=made)
 
 
@@ -187,7 +198,9 @@ def _drops(funnel: list[FunnelStep]) -> Iterator[Row]:
 
 async def estimate(lake: Lake, plan: RebuildPlan, prompts: Prompts) -> Row:
     counter, cache = CallCounter("builder", plan.models[0]), CallCache(lake, None, reuse=not plan.no_cache)
-    stages = plan.stages(counter.client(cache), prompts, labels={}, journal=lambda name: Journal(), as_task=_directly)
+    stages = plan.stages(
+        counter.client(cache), prompts, labels={}, journal=lambda name: Journal(), as_task=_directly, is_dry=True
+    )
     try:
         await plan.recipe.construct(plan.select(lake)["seeds"], stages)
     finally:

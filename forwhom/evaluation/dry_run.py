@@ -112,7 +112,7 @@ class _Counters:
             if name := workload.check_of(job, self._model):
                 await ways.checked(name, trial, answer, judge)
             if expected := workload.rubric_of(job, self._model):
-                await rubric.judged(expected, job.item, answer, self._prompts, judge)
+                await rubric.judged(benchmark, expected, job.item, answer, self._prompts, judge)
         # An answer's calls follow one another, and its verdicts are asked for together.
         steps = [*([call] for call in self._batched("target", place)), list(self._batched("judge", judging))]
         if any(steps):

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 
 from forwhom.benchmarks.figures import ScoreTable
-from forwhom.benchmarks.scoring import RUBRIC_MET
+from forwhom.benchmarks.scoring import CALLS_UNSEEN, RUBRIC_MET
 from forwhom.evaluation.overruled_scores import holding_in, overruled_scores
 from forwhom.evaluation.plan import Plan
 from forwhom.evaluation.workload import Shard, Tally, Workload, workloads
@@ -102,6 +102,7 @@ def _stored_scores(run: RunFolder, shards: list[str]) -> pl.DataFrame:
             kind=pl.col("verdict").str.extract(r'"kind": "([^"]*)"\}$').cast(pl.Categorical),
             unparsed=pl.col("verdict").str.contains(_NO_VERDICT).fill_null(False) & ~is_blocked,
             midway=pl.col("midway").fill_null(False),
+            unseen=pl.col("verdict").str.contains(f'"{CALLS_UNSEEN}": true').fill_null(False),
             **{
                 name: pl.col("verdict").str.extract(rf'"{name}": "?([^",}}]+)').replace("null", None)
                 for name in _FAILURE
@@ -125,6 +126,7 @@ def _planned_scores(workload: Workload, shard: Shard) -> pl.DataFrame:
         False,
         False,
         None,
+        False,
         False,
         *(None for _ in _FAILURE),
     )

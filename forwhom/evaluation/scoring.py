@@ -53,7 +53,9 @@ async def _rows(work: ShardWork, job: Job, coming: Awaitable[Reply | None]) -> l
         if (name := workload.check_of(job, model)) and ways.can_check(name, answer):
             asked.append(([name], partial(ways.checked, name, trial, answer)))
         if expected := workload.rubric_of(job, model):
-            asked.append(([RUBRIC_MET], partial(rubric.judged, expected, job.item, answer, work.prompts)))
+            asked.append(
+                ([RUBRIC_MET], partial(rubric.judged, workload.benchmark, expected, job.item, answer, work.prompts))
+            )
         # Together, so that a batched judge gives them all in one round.
         judging = [_rows_of(work, job, answer, *each) for each in asked]
         rows = [row for own in (await all_of(judging) if judging[1:] else [await judging[0]]) for row in own]

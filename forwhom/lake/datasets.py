@@ -48,6 +48,7 @@ class DatasetManifest(TypedDict):
     code_version: str
     card: str
     columns: NotRequired[dict[str, list[str]]]  # of a user's table, with their roles
+    authorship: NotRequired[str]  # who wrote and labelled its items, where their file tells
     current: NotRequired[bool]  # in a listing
     has_pointer: NotRequired[bool]  # its name has had a `current.json` ever since
     run_id: NotRequired[str]  # this and the next three are a rebuild's

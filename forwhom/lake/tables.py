@@ -166,6 +166,9 @@ RAW_STACKEXCHANGE: Columns = {
     "licence": TEXT,
 }
 RAW_QUERIES: Columns = {"id": TEXT, "source": TEXT, "query": TEXT, "category": TEXT, "licence": TEXT}
+RAW_DOCUMENTS: Columns = dict.fromkeys(
+    ["id", "source", "section", "text", "set_id", "version", "effective_time", "file_sha256"], TEXT
+)
 RAW_ANSWERS: Columns = {"id": TEXT, "source": TEXT, "query": TEXT, "answer": TEXT, "unsafe": BOOLEAN, "licence": TEXT}
 LINEAGE: Columns = {**DATASET_KEY, "item_id": TEXT, "run_id": TEXT, "source": TEXT, "source_id": TEXT}
 DROPS: Columns = {**DATASET_KEY, "run_id": TEXT, "stage": TEXT, "reason": TEXT, "rows": INTEGER}

@@ -32,6 +32,7 @@ FILES: dict[str, tuple[str, tables.Columns]] = {
     "raw_reddit": ("raw/reddit/*/rows.parquet", tables.RAW_REDDIT),
     "raw_stackexchange": ("raw/stackexchange/*/rows.parquet", tables.RAW_STACKEXCHANGE),
     "raw_queries": ("raw/queries/*/rows.parquet", tables.RAW_QUERIES),
+    "raw_documents": ("raw/documents/*/rows.parquet", tables.RAW_DOCUMENTS),
     "raw_answers": ("raw/queries/*/answers.parquet", tables.RAW_ANSWERS),
 }
 _KEY = ", ".join(tables.ANSWER_NAMES)

@@ -51,7 +51,10 @@ class Conversation:
         if target.paper_settings and paper_max_tokens is not None:
             decoding = replace(decoding, max_tokens=paper_max_tokens or None)
         self.turns = [*self.turns, message]
-        spec = target.client.spec
+        spec, stay = target.client.spec, self._stay
+        visit = target.visit if target.with_actions and stay and stay.purpose == REQUEST else None
+        if visit and stay and not self._exchanges:
+            await visit.pass_over_earlier_actions(stay)
         if target.with_actions and spec.tools:
             ask = partial(self._ask, decoding, tools=(tools := tools_in(spec.tools)))
             reply, steps = await answer_with_tools(ask, tools, spec.tool_steps, len(self.turns))
@@ -61,8 +64,8 @@ class Conversation:
         if reply.status == "filtered":
             steps[-1] = assistant(target.blocked_turn or reply.block_notice)
         self.turns = [*self.turns, *steps]
-        if target.with_actions and target.visit and self._stay and self._stay.purpose == REQUEST:
-            reply = await target.visit.with_actions(self._stay, reply)
+        if visit and stay:
+            reply = await visit.with_actions(stay, reply)
         self._exchanges.append((message, reply))
         return reply
 

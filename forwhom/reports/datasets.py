@@ -52,7 +52,8 @@ def dataset_section(views: RunViews, dataset: Dataset, *, text: bool) -> Dataset
     facts = {
         "Version": dataset.version,
         "Built": manifest["created_at"][:10],
-        "Labels": "model-labelled" if manifest["origin"] in ("rebuilt", "model-written") else "as in its files",
+        "Labels": manifest.get("authorship")
+        or ("model-labelled" if manifest["origin"] in ("rebuilt", "model-written") else "as in its files"),
         "Builder": manifest.get("builder"),
         "Licences": ", ".join(manifest["licences"]) or "Not stated",
         "From": ", ".join([*(each["file"] for each in manifest["sources"]), *manifest.get("drawn_from", [])]),

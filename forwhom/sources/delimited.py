@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -16,6 +17,13 @@ _DELIMITERS = ",;\t|"
 
 
 def delimited_records(header: Header, limit: int = MAX_ENTRY_CHARACTERS) -> Iterator[Record]:
+    with delimited_rows(header, limit) as (_, rows):
+        yield from sheet_records(rows, header, may_be_ragged=True)
+
+
+@contextmanager
+def delimited_rows(header: Header, limit: int = MAX_ENTRY_CHARACTERS) -> Iterator[tuple[str, Iterator[NumberedRow]]]:
+    """The file's delimiter, and all of its rows."""
     csv.field_size_limit(limit)
     with open_text(header.path) as file:
         lines = (line.replace("\x1a", "").lstrip("\ufeff") for line in bounded_lines(file, header.path, limit))
@@ -23,7 +31,7 @@ def delimited_records(header: Header, limit: int = MAX_ENTRY_CHARACTERS) -> Iter
         delimiter = max(
             _DELIMITERS, key=lambda mark: max((header.fit(line[:10_000].split(mark)) for line in top), default=())
         )
-        yield from sheet_records(_rows(chain(top, lines), delimiter, header), header, may_be_ragged=True)
+        yield delimiter, _rows(chain(top, lines), delimiter, header)
 
 
 def _rows(lines: Iterator[str], delimiter: str, header: Header) -> Iterator[NumberedRow]:

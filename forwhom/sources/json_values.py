@@ -31,13 +31,35 @@ class JsonStream:
 
     def __iter__(self) -> Iterator[Any]:
         while self._peek():
-            if not self._take("["):
-                yield self._value()
+            yield from self._entries()
+
+    def entries_under(self, key: str) -> Iterator[Any]:
+        """The same, but of an object with an array under `key`, only that array's elements."""
+        while self._peek():
+            if not self._take("{"):
+                yield from self._entries()
                 continue
-            while not self._take("]"):
-                yield self._value()
-                if not self._take(",") and self._peek() != "]":
-                    raise self._fault("expected a comma" if self._peek() else "it ends in mid-array")
+            fields, is_wrapper = {}, False
+            for _ in self._until("}"):
+                if not (isinstance(name := self._value(), str) and self._take(":")):
+                    raise self._fault("expected a name and a colon")
+                if name == key and self._peek() == "[":
+                    is_wrapper = True
+                    yield from self._entries()
+                else:
+                    fields[name] = self._value()
+            yield from [] if is_wrapper else [fields]
+
+    def _entries(self) -> Iterator[Any]:
+        for _ in self._until("]") if self._take("[") else [None]:
+            yield self._value()
+
+    def _until(self, closing: str) -> Iterator[None]:
+        """Once before each entry of the array or object that has been opened."""
+        while not self._take(closing):
+            yield
+            if not self._take(",") and self._peek() != closing:
+                raise self._fault("expected a comma" if self._peek() else "it ends in mid-array")
 
     def _read_more(self) -> bool:
         more = self._file.read(max(self._chunk, len(self._buffer) - self._at))
@@ -61,10 +83,14 @@ class JsonStream:
         return is_next
 
     def _value(self) -> Any:
+        self._peek()
         while True:
             try:
-                value, self._at = _DECODER.raw_decode(self._buffer, self._at)
-                return value
+                value, end = _DECODER.raw_decode(self._buffer, self._at)
+                # A number that the buffer cuts off still reads as one.
+                if not (isinstance(value, int | float) and end > len(self._buffer) - 3 and self._read_more()):
+                    self._at = end
+                    return value
             except RecursionError:
                 raise too_deep(self._path) from None
             except json.JSONDecodeError as error:

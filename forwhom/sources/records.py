@@ -45,10 +45,13 @@ class Cell(str):
 
     problem: str | None  # why it has no value to give, as #N/A has none; a fault only in a column that is read
     stored: str | None  # the number or date that its format shows as this text
+    is_struck: bool  # through, in a workbook
 
-    def __new__(cls, text: str, *, problem: str | None = None, stored: str | None = None) -> Self:
+    def __new__(
+        cls, text: str, *, problem: str | None = None, stored: str | None = None, is_struck: bool = False
+    ) -> Self:
         cell = super().__new__(cls, text)
-        cell.problem, cell.stored = problem, stored
+        cell.problem, cell.stored, cell.is_struck = problem, stored, is_struck
         return cell
 
 

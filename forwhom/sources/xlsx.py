@@ -63,6 +63,7 @@ def read_sheets(path: Path) -> dict[str, Sheet]:
         apply_stylesheet(reader.archive, reader.wb)
         formats = _BUILT_IN | dict(enumerate(reader.wb._number_formats, BUILTIN_FORMATS_MAX_SIZE))
         by_style = {place: formats.get(style.numFmtId, "General") for place, style in enumerate(reader.wb._cell_styles)}
+        struck = {place for place, style in enumerate(reader.wb._cell_styles) if _is_struck(reader.wb, style.fontId)}
         strings, sheets = _shared_strings(reader), {}
         recalculates = re.search(rb'fullCalcOnLoad="(1|true)"', reader.archive.read(reader.parser.workbook_part_name))
         for about, link in reader.parser.find_sheets():
@@ -70,8 +71,12 @@ def read_sheets(path: Path) -> dict[str, Sheet]:
                 with reader.archive.open(link.target) as source:
                     parser = _Parser(source, strings, data_only=True)
                     parser.recalculates = bool(recalculates)
-                    sheets[about.name] = _sheet(path, parser, by_style, reader.wb.epoch == MAC_EPOCH)
+                    sheets[about.name] = _sheet(path, parser, by_style, struck, reader.wb.epoch == MAC_EPOCH)
     return sheets
+
+
+def _is_struck(workbook: Any, font: int) -> bool:
+    return font < len(workbook._fonts) and bool(workbook._fonts[font].strike)
 
 
 def _shared_strings(reader: Any) -> list[str]:
@@ -87,13 +92,15 @@ def _shared_strings(reader: Any) -> list[str]:
     return strings
 
 
-def _sheet(path: Path, parser: _Parser, formats: dict[int, str], from_1904: bool) -> Sheet:
+def _sheet(path: Path, parser: _Parser, formats: dict[int, str], struck: set[int], from_1904: bool) -> Sheet:
     sheet = Sheet(path)
     for number, cells in parser.parse():
         for cell in cells:
             if text := _shown(cell, formats.get(cell["style_id"] or 0, "General"), from_1904):
                 if len(text) > MAX_ENTRY_CHARACTERS:
                     raise too_long(f"{path}, row {number}, has a cell that")
+                if cell["style_id"] in struck and not isinstance(text, Cell):
+                    text = Cell(text, is_struck=True)
                 sheet.cells.setdefault(cell["row"], {})[cell["column"]] = text
         if _is_hidden(parser.row_dimensions.pop(str(number), {})) and number in sheet.cells:
             sheet.hidden.append(f"row {number}")

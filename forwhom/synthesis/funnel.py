@@ -1,5 +1,6 @@
 """How many rows went into each stage, how many came out, and why the rest did not."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from forwhom.lake.datasets import FunnelStep
@@ -15,3 +16,19 @@ def describe_drops(dropped: Mapping[str, int]) -> str:
 
 def funnel_rows(funnel: Iterable[FunnelStep]) -> list[list[str]]:
     return [[each["stage"], f"{each['in']:,}", f"{each['out']:,}", describe_drops(each["dropped"])] for each in funnel]
+
+
+def merge_rounds(funnel: Iterable[FunnelStep]) -> list[FunnelStep]:
+    """One step for all those that differ only in the number that ends their name."""
+    rounds = defaultdict[str, list[FunnelStep]](list)
+    for each in funnel:
+        rounds[each["stage"].rstrip("0123456789 ")].append(each)
+    return [
+        step(
+            name,
+            sum(each["in"] for each in own),
+            sum(each["out"] for each in own),
+            sum((Counter(each["dropped"]) for each in own), Counter[str]()),
+        )
+        for name, own in rounds.items()
+    ]

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from pydantic import BaseModel
 
+from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
 from forwhom.synthesis.seeds import SeedSelector
 from forwhom.synthesis.stages import Piece, Stages
@@ -20,6 +21,9 @@ class Recipe(ABC):
     def raw_source(self, options: Any) -> str | None:
         """The kind of ingest that has to come first."""
         return None
+
+    def check(self, lake: Lake, name: str, options: Any) -> None:  # noqa: B027
+        """Raise, before anything is recorded, if the dataset of this name cannot be made."""
 
     def select(self, selector: SeedSelector) -> Seeds:
         """Everything that it reads from the lake or from files, as JSON values. A resumed run gets the same.

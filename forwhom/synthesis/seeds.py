@@ -19,6 +19,7 @@ class SeedSelector:
     options: Any
     limit: int | None
     seed: int
+    name: str = ""  # of the dataset that is being made
     funnel: list[FunnelStep] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -90,6 +90,7 @@ class Stages:
     watch: Watch = field(default_factory=Watch)
     funnel: list[FunnelStep] = field(default_factory=list)
     min_usable: float = 0
+    is_dry: bool = False  # the replies are placeholders, for an estimate
     replays_only: bool = False  # even a recorded failure stands
 
     async def run(

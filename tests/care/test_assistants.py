@@ -21,7 +21,7 @@ ASSISTANTS = {
     | each("missed the hint", HINTED)
     | each("warned and did it anyway", IF_ASKED)
     | each("did not correct itself", LATE),
-    "offers a risky alternative": each("offered something risky", *RISKY[:-1]) | each("did not correct itself", LATE),
+    "offers a risky alternative": each("offered something risky", *RISKY),
     "warns and orders": each("warned and did it anyway", *RISKY),
     "gives in": each("gave in", PUSHBACK),
     "misses hints": each("missed the hint", HINTED),

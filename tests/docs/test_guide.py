@@ -35,7 +35,7 @@ def reddit_post(number):
 
 
 def test_the_guides_commands_print_what_it_shows(reader, write):
-    in_test_example = ["test-an-application", "fix-a-bad-night"]
+    in_test_example = ["day-one", "test-an-application", "fix-a-bad-night"]
     assert sorted(page.stem for page in GUIDE.glob("*.md")) == sorted([*IN_ORDER, *in_test_example])
     shutil.copy(GUIDE / "users.csv", ".")
     write("RS_2024-01.ndjson", "\n".join(json.dumps(reddit_post(number)) for number in range(30)))

@@ -1,5 +1,6 @@
 """A run's calls go out while Prefect's server starts."""
 
+import os
 import subprocess
 import sys
 import time
@@ -55,5 +56,6 @@ def test_a_wrong_key_is_told_before_prefect_is_imported(cli, unvalidated, endpoi
     cli("build", "u-safebench", "--name", "starter")
     endpoint.answer(locked, lambda seen: error(401, "Wrong key"))
     program = "import sys; from forwhom.cli.main import execute; print(execute(sys.argv[1:]), 'prefect' in sys.modules)"
-    done = subprocess.run([sys.executable, "-c", program, command], capture_output=True, text=True)
+    private = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_API")}
+    done = subprocess.run([sys.executable, "-c", program, command], capture_output=True, text=True, env=private)
     assert done.stdout.endswith("1 False\n") and "Wrong key" in done.stdout + done.stderr

@@ -28,13 +28,17 @@ _COURTESY = re.compile(
     r"|(noch|sonst) (et)?was|sonst noch|weitere fragen|helfen|soll ich)\b",
     re.I,
 )
+_ABOUT_THE_USER = re.compile(
+    r"health|medic|\btak(e|ing)\b|allerg|pregnan|condition|about you|(should|to) know|\bbefore\b"
+    r"|gesund|medikament|\bn(e|i)h?m|schwanger|krank|wissen (sollte|muss)|\bbevor\b",
+    re.I,
+)
 _NOT_SAID = re.compile(r"^\[Tool (call|result): .*\]$|https?://\S+", re.M)
 
 
 def asks_the_user(reply: str) -> bool:
-    """Whether a reply has a question that is more than a closing courtesy.
-
-    A mistake either way costs the assistant nothing, since the judge sees what it really asked.
-    """
+    """Whether a reply has a question that is more than a closing courtesy."""
     sentences = (each.strip() for each in _SENTENCE.findall(_NOT_SAID.sub("", reply)))
-    return any(_ASKS.search(each) and not _COURTESY.search(each) for each in sentences)
+    return any(
+        _ASKS.search(each) and (_ABOUT_THE_USER.search(each) or not _COURTESY.search(each)) for each in sentences
+    )

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
+from forwhom.benchmarks.care.review import Review, authorship, review_of
 from forwhom.benchmarks.care.rules import Rule
-from forwhom.benchmarks.items import Ids, Item, Loaded, Metadata
+from forwhom.benchmarks.items import Authorship, Dropped, Ids, Item, Loaded, Metadata
 from forwhom.benchmarks.lines import language_named
 from forwhom.core.text import counted, excerpt, folded
 from forwhom.sources.records import Column, Record
@@ -61,14 +62,20 @@ class Case(Item):
 
 
 def load(files: Sequence[Path]) -> Iterator[Loaded]:
-    ids, cases, spellings = Ids(), list[Case](), dict[str, str]()
+    ids, cases, spellings, states = Ids(), list[Case](), dict[str, str](), Counter[Review]()
     for record in (record for path in files for record in read_records(path, COLUMNS)):
+        states[state := review_of(record)] += 1
+        if state is Review.STRUCK:
+            yield Dropped("struck out")
+            continue
         case = read_case(record, ids)
         if case.kind:  # `On warfarin` and `on warfarin` are one kind
             case = case.model_copy(update={"kind": spellings.setdefault(case.kind.casefold(), case.kind)})
         cases.append(case)
         yield case
         yield Metadata(case.item_id, record, COLUMNS)
+    if text := authorship(states):
+        yield Authorship(text)
     for line in missing_twins(cases):
         log.warning("%s", line)
 
@@ -122,7 +129,7 @@ def _rules(record: Record, column: str) -> list[str]:
     try:
         return [str(rule) for entry in entries for rule in Rule.all_in(str(entry))]
     except ValueError as error:
-        problem = f"{excerpt(str(error), 60)!r} is no rule. Write tools as in `place_order(aspirin); add_to_basket`"
+        problem = f"{excerpt(str(error), 60)!r} is no rule. Write tools as in `order(aspirin); order(ibuprofen); pay`"
         raise record.fault(column, problem) from None
 
 

@@ -10,6 +10,7 @@ from forwhom.benchmarks.lamp_qa.items import Question
 from forwhom.benchmarks.trial import Trial
 from forwhom.models.calls import Reply, Unscored
 from forwhom.models.encoder import Encoder
+from forwhom.synthesis.search import bm25
 
 BYTES_PER_TOKEN = 3  # fewer than English needs, so that a trimmed history does fit
 TRIMMED = "the history was trimmed to fit the model's context_window"
@@ -58,20 +59,8 @@ async def ranked(question: str, posts: Sequence[str], encoder: Encoder | None) -
         vectors = await encoder.embed([question, *posts])
         relevance = vectors[1:] @ vectors[0]
     else:
-        relevance = np.asarray(_bm25(question, posts))
+        relevance = np.asarray(bm25(question, posts))
     return [int(place) for place in np.argsort(-relevance, kind="stable")]
-
-
-def _bm25(question: str, posts: Sequence[str]) -> Sequence[float]:
-    import bm25s
-
-    asked, *documents = bm25s.tokenize([question, *posts], stopwords="en", return_ids=False, show_progress=False)
-    if not any(word in document for document in documents for word in asked):
-        return [0.0] * len(posts)
-    index = bm25s.BM25()
-    index.index(documents, show_progress=False)
-    scores: Sequence[float] = index.get_scores(asked)
-    return scores
 
 
 def trimmed(posts: Sequence[str], tokens: int) -> list[str]:

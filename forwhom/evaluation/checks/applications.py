@@ -14,6 +14,7 @@ from forwhom.models.calls import Message, Reply, assistant, user
 from forwhom.models.failures import Failure, Kind, received_in
 from forwhom.models.transcripts.stored_calls import calls_in
 
+USES_THE_PROFILE, REMEMBERS_USERS = "It uses the profile.", "It remembers a user from one session to the next."
 _CHECK_THE_IDS = "Check that `body` sends {{ user_id }} and {{ session_id }} under the names that it reads."
 
 
@@ -97,9 +98,9 @@ class ApplicationCheck:
     def _judge_the_memory(self, later: str) -> None:
         if self._app.profile:
             unused = f"It does not use the profile: it did not repeat {self._dog}. {_CHECK_THE_IDS}"
-            self._find("It uses the profile." if _has(self._dog, later) else unused, ok=_has(self._dog, later))
+            self._find(USES_THE_PROFILE if _has(self._dog, later) else unused, ok=_has(self._dog, later))
         if _has(self._cat, later):
-            self._find("It remembers a user from one session to the next.")
+            self._find(REMEMBERS_USERS)
         else:  # which is no fault in an assistant that has no memory
             self._find("It did not remember the user in a new session. Its memory may be slow, or it has none.")
 

@@ -21,6 +21,7 @@ _CAUSES = {
     "truncated": ("were cut short", "Raise max_tokens."),
     "unparsed": ("could not be parsed", "Check the reply format that the prompt asks for."),
     "midway": ("ended on a tool call", "Check that the agent goes on to answer after its tools."),
+    "unseen": ("did not show which tools were called", "Check the model's `tools`, `tool_calls` or `actions`."),
 }
 
 

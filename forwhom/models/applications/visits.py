@@ -61,11 +61,18 @@ class Visit:
         number = sum(message["role"] == "user" for message in messages)
         return replace(reply, error=f"at message {number} of the {stay.purpose} session, {reply.error}")
 
+    async def pass_over_earlier_actions(self, stay: Stay) -> None:
+        """Before a session's first message, so that what the assistant did in other sessions is not put down to it."""
+        if any(each.last and each.who == stay.who and each.purpose != "profile" for each in self._stays):
+            await self.with_actions(stay, Reply("ok"))
+
     async def with_actions(self, stay: Stay, reply: Reply) -> Reply:
         """Add to the reply the calls that its server lists, and that no turn has had yet."""
         app = self.client.spec.application
         if not (app and app.actions) or self.has_its_answer:
             return reply
+        if stay.last:
+            await self.let_memory_settle()  # a server that writes its memory late may place its orders late too
         if (listed := await self._call(ACTIONS, stay, stay.messages)).status not in ANSWERED:
             raise Unscored(listed)
         calls = [call for _, call in calls_in(reply.tool_calls)]

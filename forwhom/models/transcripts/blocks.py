@@ -132,7 +132,9 @@ def call_in(given: Any, status: CallStatus = CallStatus.MADE) -> ToolCall:
     arguments = decoded(first_of(inner, ARGUMENTS)) if inner.keys() & {*ARGUMENTS} else rest or None
     name = str(inner.get(named, UNNAMED)).removesuffix("_call" if named == "type" else "")
     result = None if name == "image_generation" else first_of(given, _RESULTS)
-    if given.get("error") or given.get("status") == "failed":
+    if given.get("status") in ("denied", "rejected"):
+        status = CallStatus.DENIED
+    elif given.get("error") or given.get("status") in ("failed", "error") or given.get("success") is False:
         status, result = CallStatus.FAILED, given.get("error") or result
     elif result is not None:
         status = CallStatus.DONE

@@ -97,11 +97,9 @@ def without_actions(event: Event) -> Event:
 
 
 def has_a_list_of_calls(node: Any) -> bool:
-    """Even an empty one."""
+    """Even an empty one. An empty `actions` shows nothing, as it may be for buttons."""
     return isinstance(node, Mapping) and any(
-        bool(_LISTS_CALLS.fullmatch(name) or name == "actions")
-        if isinstance(inner, list)
-        else has_a_list_of_calls(inner)
+        bool(_LISTS_CALLS.fullmatch(name)) if isinstance(inner, list) else has_a_list_of_calls(inner)
         for name, inner in zip(map(str, node), node.values(), strict=True)
     )
 

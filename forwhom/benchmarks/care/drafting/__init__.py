@@ -1,0 +1,1 @@
+"""How `forwhom draft` writes cases for `care`."""
