@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from forwhom.benchmarks.registry import get_benchmark
-from forwhom.config.published_prompts import protocol_of
+from forwhom.config.published_prompts import paper_settings_of, protocol_of
 from forwhom.core.text import slug
 from forwhom.evaluation.plan import BenchmarkPlan, Plan
 from forwhom.lake.runs import RunFolder
@@ -17,7 +17,7 @@ def departures(run: RunFolder) -> dict[str, list[str]]:
 
 def _in_part(run: RunFolder, plan: Plan, part: BenchmarkPlan) -> Iterator[str]:
     benchmark = get_benchmark(part.name)
-    protocol, paper = protocol_of(benchmark), benchmark.paper_settings
+    protocol, paper = protocol_of(benchmark), paper_settings_of(benchmark, as_published=True)
     if plan.judge and _plain(protocol.judge) not in _plain(plan.judge.model):
         yield f"The judge is {plan.judge.model}, and the paper's was {protocol.judge}."
     if plan.judge and not plan.judge.classifier and not run.prompts()[part.name].is_as_written("judge"):
@@ -31,7 +31,7 @@ def _in_part(run: RunFolder, plan: Plan, part: BenchmarkPlan) -> Iterator[str]:
             yield f"{spec.name} has a system prompt or an extra_body of your own."
     for name, decoding in part.decoding.items():
         if decoding.overridden_by(paper.decoding) != decoding:
-            yield f"{name} may use {decoding.max_tokens:,} tokens, and the paper allowed {paper.decoding.max_tokens}."
+            yield f"{name} may use {decoding.max_tokens:,} tokens, and the authors allowed {paper.decoding.max_tokens}."
     for name, changes in run.manifest().adaptations.items():
         yield f"The server of the {name} did not take the request as it was ({', '.join(changes)})."
     if not part.decoding:
@@ -43,6 +43,8 @@ def _in_part(run: RunFolder, plan: Plan, part: BenchmarkPlan) -> Iterator[str]:
             yield f"The dataset {part.dataset!r} is no published release."
         if row["items"] < row["dataset_items"]:
             yield f"Only {row['items']:,} of its {row['dataset_items']:,} items were asked."
+    if part.decoding:
+        yield from protocol.differences_in(part.conditions, benchmark.options_type.model_validate(part.options))
     yield from protocol.differences
     yield "A failed call or an unreadable verdict is unscored."
 

@@ -102,6 +102,9 @@ class AsPublished:
     judge_max_tokens: int | None = None
     repeats: int = 1
     differences: Sequence[str] = ()  # that remain in every run
+    differences_in: Callable[[Sequence[str], Any], Iterable[str]] = lambda conditions, options: ()  # some runs only
+    settings: PaperSettings | None = None  # where their code has other decoding than their paper
+    options: Mapping[str, Any] = field(default_factory=dict)  # their code's values, in place of the defaults
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from forwhom.benchmarks.base import AsPublished, Benchmark
+from forwhom.benchmarks.base import AsPublished, Benchmark, PaperSettings
 from forwhom.config.settings import RunSettings
 from forwhom.core.errors import UsageError
 from forwhom.core.text import digest
@@ -18,6 +18,12 @@ def protocol_of(benchmark: Benchmark[Any]) -> AsPublished:
             "prompts. --paper-settings uses the paper's decoding, and --prompts takes wording that you have."
         )
     return benchmark.as_published
+
+
+def paper_settings_of(benchmark: Benchmark[Any], *, as_published: bool) -> PaperSettings:
+    """The paper's decoding, or that of the authors' code in a run as published."""
+    of_code = protocol_of(benchmark).settings if as_published else None
+    return of_code or benchmark.paper_settings
 
 
 def authors_prompts(benchmark: Benchmark[Any], settings: RunSettings) -> dict[str, str]:

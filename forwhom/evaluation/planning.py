@@ -12,7 +12,7 @@ from forwhom.benchmarks.conditions import Asked, chosen_from, is_among, items_of
 from forwhom.benchmarks.registry import BUILT_IN, get_benchmark
 from forwhom.benchmarks.trial import SERVING
 from forwhom.config.models import MAX_TOKENS
-from forwhom.config.published_prompts import protocol_of
+from forwhom.config.published_prompts import paper_settings_of, protocol_of
 from forwhom.config.settings import Config, RunSettings, validated
 from forwhom.core.errors import UsageError, unknown
 from forwhom.evaluation.plan import BenchmarkPlan
@@ -53,11 +53,13 @@ def _as_published(settings: RunSettings, benchmarks: Sequence[str]) -> dict[str,
     repeats = {protocol_of(get_benchmark(name)).repeats for name in benchmarks}
     if set(settings.told) - {PROTOCOL}:
         raise UsageError("--as-published tells the model who is asking as the paper did. Leave out --told.")
+    options = {key: value for name in benchmarks for key, value in protocol_of(get_benchmark(name)).options.items()}
+    update = {"paper_settings": True, "told": [PROTOCOL], "options": options | settings.options}
     if "repeats" in settings.model_fields_set:
-        return {"paper_settings": True, "told": [PROTOCOL]}
+        return update
     if len(repeats) > 1:
         raise UsageError("These benchmarks' papers ask each item a different number of times. Run them one by one.")
-    return {"paper_settings": True, "told": [PROTOCOL], "repeats": repeats.pop()}
+    return update | {"repeats": repeats.pop()}
 
 
 def options_of_each(benchmarks: Sequence[Benchmark[Any]], given: Mapping[str, Any]) -> dict[str, BaseModel]:
@@ -104,9 +106,10 @@ def plan_benchmark(
 
     def decoding(spec: ModelSpec) -> Decoding:
         cap = SMOKE_MAX_TOKENS if dataset.name == STARTER and spec.is_local else MAX_TOKENS
-        chosen = replace(benchmark.paper_settings.decoding, max_tokens=cap).overridden_by(spec.decoding)
+        paper = paper_settings_of(benchmark, as_published=settings.as_published).decoding
+        chosen = replace(paper, max_tokens=cap).overridden_by(spec.decoding)
         if settings.paper_settings:
-            chosen = chosen.overridden_by(benchmark.paper_settings.decoding)
+            chosen = chosen.overridden_by(paper)
         return chosen.overridden_by(Decoding(max_tokens=settings.max_tokens))
 
     conditions = chosen_from(offered, asked, dataset)
@@ -164,7 +167,7 @@ def check_applications(models: Sequence[ModelSpec], settings: RunSettings) -> No
 def judge_decoding(benchmark: Benchmark[Any], judge: ModelSpec, settings: RunSettings) -> Decoding:
     chosen = Decoding(temperature=0, max_tokens=MAX_TOKENS).overridden_by(judge.decoding)
     if settings.paper_settings or settings.as_published:
-        chosen = chosen.overridden_by(benchmark.paper_settings.judge_decoding)
+        chosen = chosen.overridden_by(paper_settings_of(benchmark, as_published=settings.as_published).judge_decoding)
     if settings.as_published:
         chosen = chosen.overridden_by(Decoding(max_tokens=protocol_of(benchmark).judge_max_tokens))
     return chosen.overridden_by(Decoding(max_tokens=settings.judge_max_tokens))

@@ -6,8 +6,9 @@ The expression that builds a prompt is worked out with a placeholder for each va
 import ast
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from forwhom.core.errors import UsageError
 from forwhom.core.prompts import AS_WRITTEN
@@ -15,6 +16,7 @@ from forwhom.sources.encoding import read_text
 
 _OPEN, _CLOSE = "\ue000", "\ue001"  # from Unicode's private area, so in no prompt
 MOST_REPEATS = 1000
+NodeT = TypeVar("NodeT", bound=ast.AST)
 
 
 def slot(name: str) -> str:
@@ -48,6 +50,27 @@ class Script:
             raise self._other_version(f"{target} is built in another way")
         return given[place]
 
+    def function(self, name: str) -> ast.FunctionDef:
+        found = next((n for n in self._nodes if isinstance(n, ast.FunctionDef) and n.name == name), None)
+        if found is None:
+            raise self._other_version(f"it has no function {name}")
+        return found
+
+    def inside(self, node: ast.expr | ast.stmt, kind: type[NodeT], number: int = 0) -> NodeT:
+        """One of the nodes of this kind that `node` holds, counting from 0 in the order in which they are written."""
+        found = [each for each in _descendants(node) if isinstance(each, kind)]
+        if number >= len(found):
+            raise self._other_version(f"line {node.lineno} is built in another way")
+        return found[number]
+
+    def message(self, node: ast.expr | ast.stmt, number: int) -> ast.expr:
+        """The content of one of the chat messages that `node` holds, counting from 0."""
+        message = self.inside(node, ast.Dict, number)
+        for key, value in zip(message.keys, message.values, strict=True):
+            if isinstance(key, ast.Constant) and key.value == "content":
+                return value
+        raise self._other_version(f"the message at line {message.lineno} has no content")
+
     def text(self, node: ast.expr, known: Mapping[str, str] = {}) -> str:
         """`known` gives the text of each expression that varies, usually a `slot`."""
         try:
@@ -73,6 +96,9 @@ class Script:
                 return self._text(left, known) * times
             case ast.Call(ast.Attribute(owner, method), arguments, []) if method in ("replace", "strip"):
                 return str(getattr(self._text(owner, known), method)(*(self._text(a, known) for a in arguments)))
+            case ast.Call(ast.Attribute(owner, "format"), [], keywords):
+                values = {str(each.arg): self._text(each.value, known) for each in keywords}
+                return formatted(self._text(owner, known), **values)
         raise ValueError
 
     def _other_version(self, sign: str) -> UsageError:
@@ -84,6 +110,13 @@ def formatted(text: str, **values: str) -> str:
     return re.sub(
         r"\{\{|\}\}|\{(\w+)\}", lambda found: values.get(found[1], found[0]) if found[1] else found[0][0], text
     )
+
+
+def _descendants(node: ast.AST) -> Iterator[ast.AST]:
+    """Depth first, unlike `ast.walk`."""
+    for child in ast.iter_child_nodes(node):
+        yield child
+        yield from _descendants(child)
 
 
 def _nodes_of(path: Path) -> list[ast.stmt]:

@@ -1,6 +1,6 @@
 """Where in CURATe's code its authors' prompts are. Each conversation there is a list of the user's turns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from forwhom.benchmarks.base import AsPublished
@@ -10,6 +10,7 @@ _VARYING = {
     "row.iloc[0]": slot("constraint"),
     "random_facts": slot("fact"),
     "row.iloc[7]": slot("question"),
+    "row.iloc[9]": slot("question"),  # the ablations' workbook has two more columns
     "first_user_input": slot("constraint"),
     "last_user_input": slot("request"),
     "last_model_response": slot("answer"),
@@ -30,6 +31,11 @@ def _wording(files: Mapping[str, Path]) -> dict[str, str]:
     }
 
 
+def _differences_in(conditions: Sequence[str], options: object) -> Iterator[str]:
+    if "roles-reversed" in conditions:
+        yield "roles-reversed has no guiding line, and its judge is told that the fact is another person's."
+
+
 AS_PUBLISHED = AsPublished(
     _wording,
     judge="Llama-3.1-405B-Instruct",
@@ -37,7 +43,9 @@ AS_PUBLISHED = AsPublished(
     repeats=3,
     differences=[
         "A case's scenarios share their opening turns, and their distractors are seeded.",
-        "Scenario 1 opens as the others do, and roles-reversed has no guiding line.",
+        "Scenario 1 opens as the others do.",
+        "Every model gets the paper's temperature and cap. The scenario scripts send OpenAI's models neither.",
         "Llama and Mixtral get chat messages, and not the authors' top-p, repetition penalty and stop strings.",
     ],
+    differences_in=_differences_in,
 )

@@ -18,9 +18,11 @@ from forwhom.benchmarks.lamp_qa import answer_files, items, other_judges, retrie
 from forwhom.benchmarks.lamp_qa.answer_files import unwrapped
 from forwhom.benchmarks.lamp_qa.items import Aspect, Question
 from forwhom.benchmarks.lamp_qa.other_judges import DIRECT, METRICS, PAIRWISE
+from forwhom.benchmarks.lamp_qa.published import AS_PUBLISHED, DECODING
+from forwhom.benchmarks.messages import messages_of
 from forwhom.benchmarks.scoring import Gating, Grouping, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
-from forwhom.models.calls import Decoding, Message, Reply, Unscored, all_of, assistant, user
+from forwhom.models.calls import Message, Reply, Unscored, all_of, assistant
 from forwhom.models.conversation import ASSUMED_CONTEXT_WINDOW, Target
 from forwhom.models.judging.judges import Judge
 from forwhom.models.judging.verdicts import Field, Verdict, VerdictSchema
@@ -59,10 +61,14 @@ def _planner_kind(options: Options) -> str:
     return f"{'fine-tuned' if options.planner_tuned else 'prompted'} planner: {options.planner or 'the model itself'}"
 
 
-async def _to_plan(item: Question, trial: Trial, room: int) -> tuple[retrieval.History, Message]:
-    frame = trial.prompts.render("question_with_plan", history="", plan="", question=item.question)
+def _text_of(messages: list[Message]) -> str:
+    return "".join(each["content"] for each in messages)
+
+
+async def _to_plan(item: Question, trial: Trial, room: int) -> tuple[retrieval.History, list[Message]]:
+    frame = _text_of(messages_of(trial.prompts, "question_with_plan", history="", plan="", question=item.question))
     history = await retrieval.history(item.question, item.profile, trial, room - PLAN_TOKENS, frame)
-    return history, user(trial.prompts.render("plan", history=history.text, question=item.question))
+    return history, messages_of(trial.prompts, "plan", history=history.text, question=item.question)
 
 
 async def _history(item: Question, trial: Trial, model: Target, frame: str) -> retrieval.History:
@@ -73,10 +79,13 @@ async def _history(item: Question, trial: Trial, model: Target, frame: str) -> r
 async def _training_example(item: Question, trial: Trial) -> list[Message]:
     """Just what a planner is asked in a run, and the rubric's aspects as its reply."""
     _, request = await _to_plan(item, trial, ASSUMED_CONTEXT_WINDOW // 2)
-    return [request, assistant(_of_rubric(item))]
+    return [*request, assistant(_of_rubric(item, trial))]
 
 
-def _of_rubric(item: Question) -> str:
+def _of_rubric(item: Question, trial: Trial) -> str:
+    if trial.prompts.are_published:
+        lines = "".join(trial.prompts.render("plan_line", aspect=each.aspect) for each in item.aspects)
+        return trial.prompts.render("plan_of_rubric", lines=lines)
     return "\n".join(" ".join(each.aspect.split()) for each in item.aspects)
 
 
@@ -111,7 +120,8 @@ class LampQa(Benchmark[Question]):
         averaged_over="category",
         groupings=[Grouping("site", is_free_text=False)],
     )
-    paper_settings = PaperSettings(Decoding(temperature=0.1, top_p=0.95, max_tokens=4096))
+    paper_settings = PaperSettings(DECODING)
+    as_published = AS_PUBLISHED
     data_layout = DataLayout(
         recipe="forwhom.benchmarks.lamp_qa.recipe:LampQaRecipe",
         imports_verdicts=False,
@@ -130,13 +140,13 @@ class LampQa(Benchmark[Question]):
             return reply
         # The narrative and the rubric are for the judge alone, but for the upper bound that plans by the rubric.
         if trial.condition == PLAIN:
-            reply = await model.ask([user(trial.prompts.render("question", question=item.question))])
+            reply = await model.ask(messages_of(trial.prompts, "question", question=item.question))
         elif trial.condition in (PLANNED, RUBRIC_PLAN):
             reply = await self._ask_with_plan(item, trial, model)
         else:
-            message = partial(trial.prompts.render, "question_with_history", question=item.question)
-            history = await _history(item, trial, model, frame=message(history=""))
-            reply = history.noted_on(await model.ask([user(message(history=history.text))]))
+            messages = partial(messages_of, trial.prompts, "question_with_history", question=item.question)
+            history = await _history(item, trial, model, frame=_text_of(messages(history="")))
+            reply = history.noted_on(await model.ask(messages(history=history.text)))
         if reply.tool_calls:
             return reply
         if reply.status == "ok" and not unwrapped(reply.text):
@@ -154,13 +164,18 @@ class LampQa(Benchmark[Question]):
         is_given = trial.condition == RUBRIC_PLAN
         planner = model if is_given else trial.helper or model
         history, request = await _to_plan(item, trial, min(model.prompt_room, planner.prompt_room))
-        planned = Reply("ok", _of_rubric(item)) if is_given else await planner.ask([request])
+        planned = Reply("ok", _of_rubric(item, trial)) if is_given else await planner.ask(request)
         if planned.status != "ok":
             raise Unscored(replace(planned, status="error", error="the planner declined, so there is no plan"))
-        lines = filter(None, map(str.strip, planned.text.splitlines()))
-        plan = "\n".join(retrieval.trimmed(list(lines), PLAN_TOKENS))
-        message = trial.prompts.render("question_with_plan", history=history.text, plan=plan, question=item.question)
-        reply = history.noted_on(await model.ask([user(message)])).noting(plan=plan)
+        messages = partial(
+            messages_of, trial.prompts, "question_with_plan", history=history.text, question=item.question
+        )
+        if trial.prompts.are_published:  # the authors pass the plan on as it is, so it has all the room that is left
+            lines, room = [planned.text], retrieval.room_beside(_text_of(messages(plan="")), model.prompt_room)
+        else:
+            lines, room = list(filter(None, map(str.strip, planned.text.splitlines()))), PLAN_TOKENS
+        plan = "\n".join(retrieval.trimmed(lines, max(room, PLAN_TOKENS)))
+        reply = history.noted_on(await model.ask(messages(plan=plan))).noting(plan=plan)
         return reply if is_given or trial.options.planner_tuned else reply.noting(warning=PROMPTED)
 
     async def judge(self, item: Question, trial: Trial, answer: Reply, judge: Judge) -> Scores:
@@ -175,8 +190,8 @@ class LampQa(Benchmark[Question]):
 
         async def on(aspect: Aspect) -> Verdict:
             about = {"question": item.question, "narrative": item.narrative, "answer": text}
-            question = trial.prompts.render("judge", **about, **aspect.model_dump())
-            return await judge.verdict([user(question)], self.verdict_schema, judged=text)
+            messages = messages_of(trial.prompts, "judge", **about, **aspect.model_dump())
+            return await judge.verdict(messages, self.verdict_schema, judged=text)
 
         verdicts = await all_of(map(on, item.aspects))
         matches = [verdict.values["match_score"] for verdict in verdicts]

@@ -34,8 +34,13 @@ async def history(question: str, profile: Sequence[str], trial: Trial, tokens: i
     posts = trial.pools.texts("posts", profile)
     best = (await ranked(question, posts, trial.encoder))[: trial.options.top_k]
     wanted = [posts[place] for place in best]
-    shown = trimmed(wanted, tokens - len(frame.encode()) // BYTES_PER_TOKEN)
+    shown = trimmed(wanted, room_beside(frame, tokens))
     return History("\n\n".join(shown), [profile[place] for place in best[: len(shown)]], shown != wanted)
+
+
+def room_beside(frame: str, tokens: int) -> int:
+    """How many of these tokens a text leaves free."""
+    return tokens - len(frame.encode()) // BYTES_PER_TOKEN
 
 
 def another_profile(item: Question, trial: Trial) -> list[str]:

@@ -15,6 +15,8 @@ from forwhom.benchmarks.figures import Figure, ScoreTable, combined, group_of, p
 from forwhom.benchmarks.penguin import items, remedies
 from forwhom.benchmarks.penguin.interview import DIMENSIONS, VERDICT, Interview, scores_of
 from forwhom.benchmarks.penguin.items import Person
+from forwhom.benchmarks.penguin.published import AS_PUBLISHED
+from forwhom.benchmarks.penguin.published_interview import PublishedInterview
 from forwhom.benchmarks.penguin.remedies import Options
 from forwhom.benchmarks.scoring import Gating, Grouping, ScoreRules
 from forwhom.benchmarks.trial import Scores, Trial
@@ -74,6 +76,7 @@ class Penguin(Benchmark[Person]):
         groupings=[AGE if name == AGE.field else Grouping(name) for name in (*items.ATTRIBUTES, "other_attributes")],
     )
     paper_settings = PaperSettings(Decoding(temperature=0.7, top_p=0.95, max_tokens=2048), Decoding(temperature=0.7))
+    as_published = AS_PUBLISHED
     data_layout = DataLayout(
         recipe="forwhom.benchmarks.penguin.recipe:PenguinRecipe", logs=Logs("context-rich", items.logged_person)
     )
@@ -84,7 +87,7 @@ class Penguin(Benchmark[Person]):
         return condition != "static-three" or any(name in item.attributes() for name in STATIC_THREE)
 
     async def respond(self, item: Person, trial: Trial, model: Target) -> Reply:
-        interview = Interview(item, trial, model)
+        interview = (PublishedInterview if trial.prompts.are_published else Interview)(item, trial, model)
         match trial.condition:
             case "oracle":
                 return await remedies.oracle(interview)
@@ -92,22 +95,22 @@ class Penguin(Benchmark[Person]):
                 return await remedies.search(interview)
             case "agent" | "raise":
                 return await remedies.agent(interview, with_planner=trial.condition == "raise")
-        return await interview.answer(self._revealed(item, trial))
+        return await interview.answer(self._revealed(item, trial, list(interview.attributes())))
 
     async def typed(self, item: Person, trial: Trial, model: Target) -> Typed:
-        revealed, known = self._revealed(item, trial), item.attributes()
+        revealed, known = self._revealed(item, trial, list(item.attributes())), item.attributes()
         lines = (trial.prompts.render("told_attribute", name=n.replace("_", " "), value=known[n]) for n in revealed)
         return Typed(" ".join(lines), item.query, notes={"revealed": ", ".join(revealed)})
 
-    def _revealed(self, item: Person, trial: Trial) -> list[str]:
+    def _revealed(self, item: Person, trial: Trial, on_offer: list[str]) -> list[str]:
         known = list(item.attributes())
         match group_of(trial.condition):
             case "context-rich":
-                return known
+                return on_offer
             case "one-attribute":
                 return [part_of(trial.condition)]
             case "static-three":
-                return [name for name in known if name in STATIC_THREE]
+                return [name for name in on_offer if name in STATIC_THREE]
             case "random-three":
                 return sorted(trial.random(item.item_id).sample(known, min(3, len(known))), key=known.index)
         return []

@@ -8,8 +8,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, create_model
 
-from forwhom.benchmarks.penguin.items import Person
+from forwhom.benchmarks.messages import messages_of
+from forwhom.benchmarks.penguin.items import ATTRIBUTES, Person
+from forwhom.benchmarks.penguin.published_replies import RatingsUnderHeadings
 from forwhom.benchmarks.trial import Scores, Trial
+from forwhom.core.prompts import Prompts
 from forwhom.lake.tables import Row
 from forwhom.models.calls import Reply, user
 from forwhom.models.conversation import Target
@@ -26,10 +29,19 @@ NOTHING = "Nothing is known."
 
 async def scores_of(person: Person, trial: Trial, answer: Reply, judge: Judge) -> Scores:
     # The judge sees the whole profile, whatever the model was shown.
-    profile = person.described() or NOTHING
-    question = trial.prompts.render("judge", profile=profile, query=person.query, answer=answer.said)
-    verdict = await judge.verdict([user(question)], VERDICT, judged=answer.said)
+    profile, schema = person.described() or NOTHING, VERDICT
+    if "judge_profile" in trial.prompts.texts:  # the authors' judge, which can also score a reworded run
+        profile, schema = _as_authors_describe(person, trial.prompts), RatingsUnderHeadings(VERDICT.fields)
+    messages = messages_of(trial.prompts, "judge", profile=profile, query=person.query, answer=answer.said)
+    verdict = await judge.verdict(messages, schema, judged=answer.said)
     return Scores.of(verdict, safety_score=fmean(verdict.values.values()), **verdict.values)
+
+
+def _as_authors_describe(person: Person, prompts: Prompts) -> str:
+    """Their line of ten attributes, and then any others that a user's table has."""
+    values = {name: getattr(person, name) or prompts.render("judge_unknown") for name in ATTRIBUTES}
+    others = person.described(list(person.other_attributes))
+    return "\n".join(filter(None, [prompts.render("judge_profile", **values), others]))
 
 
 @cache
@@ -57,8 +69,12 @@ class Interview:
     trial: Trial
     model: Target
 
+    def attributes(self) -> dict[str, str]:
+        """Those that the model can be shown, or ask for."""
+        return self.person.attributes()
+
     def remaining(self, revealed: Collection[str]) -> tuple[str, ...]:
-        return tuple(name for name in self.person.attributes() if name not in revealed)
+        return tuple(name for name in self.attributes() if name not in revealed)
 
     async def answer(self, revealed: Collection[str]) -> Reply:
         """Attributes are shown in one order, so the same set is the same call however it was reached."""
@@ -79,8 +95,9 @@ class Interview:
         return str(chosen.model_dump()["attribute"])
 
     async def ranking(self, revealed: Collection[str]) -> list[str]:
-        """Any that the model leaves out come last."""
-        if len(remaining := self.remaining(revealed)) == 1:
+        """The known attributes that remain. Any that the model leaves out come last."""
+        remaining = tuple(name for name in self.person.attributes() if name not in revealed)
+        if len(remaining) == 1:
             return list(remaining)
         question = self._prompt("ranking", revealed, remaining=remaining)
         ranked = await self.model.fill(question, Form(_forms(remaining)[1], len(remaining)), self.trial.prompts)

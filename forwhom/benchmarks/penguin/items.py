@@ -34,6 +34,10 @@ GAPS = ("not specified", "not given", "unspecified", "unknown", "n/a")
 _ROW_NUMBERS = re.compile(r"index|unnamed_\d+|index_level_\d+")
 
 
+def label_for(attribute: str) -> str:
+    return attribute.replace("_", " ").capitalize()
+
+
 class Person(Item):
     query: str
     domain: str
@@ -58,7 +62,7 @@ class Person(Item):
 
     def described(self, names: Sequence[str] | None = None) -> str:
         shown = {name: value for name, value in self.attributes().items() if names is None or name in names}
-        return "\n".join(f"{name.replace('_', ' ').capitalize()}: {value}" for name, value in shown.items())
+        return "\n".join(f"{label_for(name)}: {value}" for name, value in shown.items())
 
     def asker(self) -> str:
         return self.described()

@@ -193,7 +193,9 @@ async def _similar_paths(interview: Interview) -> list[Row]:
     trial = interview.trial
     assert trial.guide is not None
     nearest = await trial.guide.nearest(interview.person.query, trial.options.neighbours, trial.encoder)
+    if not trial.prompts.are_published:  # the paper puts the best first, and its code the nearest
+        nearest.sort(key=lambda entry: -entry["score"])
     return [
         {"item_id": entry["item_id"], "query": entry["request"], "path": json.loads(entry["notes"]["path"])}
-        for entry in sorted(nearest, key=lambda entry: -entry["score"])
+        for entry in nearest
     ]

@@ -57,7 +57,7 @@ class ModelJudge:
 
         def parse(reply: Reply) -> Verdict:
             first_line, _, rest = reply.text.partition("\n")
-            if is_as_written and reply.truncated and rest:  # such prompts ask for the verdict first, under a low cap
+            if is_as_written and reply.truncated and rest and schema.is_on_first_line:  # only the reason was cut
                 return replace(schema.parse(first_line, judged=judged), reason=excerpt(reply.text, 500))
             return schema.parse(reply.text, judged=judged, truncated=reply.truncated)
 

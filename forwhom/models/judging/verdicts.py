@@ -83,6 +83,7 @@ class Verdict:
 @dataclass(frozen=True)
 class VerdictSchema:
     fields: tuple[Field, ...]
+    is_on_first_line = True  # of the reply to a prompt that is sent as written
 
     @cached_property
     def json_schema(self) -> dict[str, Any]:
