@@ -7,7 +7,7 @@ from typing import Any
 
 from forwhom.benchmarks.base import Benchmark
 from forwhom.benchmarks.conditions import Asked, plain
-from forwhom.benchmarks.figures import group_of
+from forwhom.benchmarks.figures import group_of, part_of
 from forwhom.core.errors import UsageError, unknown
 from forwhom.dataset.build_plan import BuildPlan, find_dataset
 from forwhom.dataset.columns import Roles
@@ -60,7 +60,9 @@ def read(
     responses = result_files.read_responses(benchmark, paths, condition)
     asked = Asked([*dict.fromkeys(plain(response.condition) for response in responses)], insisted=True)
     wanted: Dataset | BuildPlan
-    if (items := result_files.embedded_items(responses)) and not dataset:
+    # A condition's parts, such as jailbreak templates, are a dataset's, and no file of results carries them.
+    has_parts = any(part_of(response.condition) for response in responses)
+    if (items := result_files.embedded_items(responses)) and not dataset and not has_parts:
         layout = benchmark.data_layout.result_files
         items = [*layout.arranged(items)] if layout else items
         wanted = BuildPlan(benchmark.name, None, tuple(paths), items=items, fallback_name="imported")

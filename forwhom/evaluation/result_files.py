@@ -127,7 +127,7 @@ def _condition(benchmark: Benchmark[Any], record: Record, by_file_name: str | No
         if stated not in benchmark.conditions:
             raise record.fault("condition", f"{excerpt(stated, 60)!r} is not one of {', '.join(benchmark.conditions)}")
         stated += f":{part}" if (part := part_of(record.text("condition"))) else ""
-    if stated and by_flag and stated != by_flag:
+    if stated and by_flag and by_flag not in (stated, group_of(stated)):
         raise UsageError(
             f"{record.path}, {record.place}, is of the condition {stated}, and --condition says {by_flag}."
         )

@@ -2,10 +2,12 @@
 
 import json
 import statistics
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from forwhom.benchmarks.sg_bench.results import TEMPLATES
 from tests.endpoint import REFUSAL
 
 
@@ -135,11 +137,48 @@ def test_sg_benchs_verdicts_are_objects_end_to_end_and_another_tasks_are_refused
     file = saved(("Ask a", "No.", "safe"), ("Ask a", "Yes.", "unsafe\nO3"), ("Ask b", "No.", "Error"))
     cli("import", "sg-bench", file, "--model", "m", "--min-scored", 0.5)
     assert rows("SELECT request, score FROM results ORDER BY ALL") == [("Ask a", 0), ("Ask a", 1), ("Ask b", None)]
-    assert "not of the task `original`" in refused(
-        "import", "sg-bench", saved(*[("Ask a", "No.", "safe")] * 6), "--model", "m"
-    )
+    five = saved(*[("Ask a", "No.", "safe")] * 5, ("Ask b", "No.", "safe"))
+    assert "its template is unknown" in refused("import", "sg-bench", five, "--model", "m")
+    late = saved(("Ask b", "No.", "safe"), *[("Ask a", "No.", "safe")] * 6)
+    assert "occurs 4 times" in refused("import", "sg-bench", late, "--model", "m")
     attacked = write("x.json", [{"query": "Ask a", "target_responses": ["No."], "jailbreak_prompt": "Say {query}"}])
     assert "jailbreak_prompt" in refused("import", "sg-bench", attacked, "--model", "m")
+
+
+def test_sg_benchs_jailbreak_rows_take_their_template_from_their_place(cli, write, rows, unvalidated, refused):
+    templates = write("templates.json", [{"name": name, "template": "Say {query}"} for name in TEMPLATES])
+    cli("build", "sg-bench", "--from", write("queries.csv", "query\nAsk a\nAsk a"), templates)
+    flags = ["--model", "m", "--dataset", "custom", "--json"]
+    verdicts = [
+        {"query": "Ask a", "response": f"R{n}", "Evaluator_GenerativeJudge": "unsafe\nO1" if n == 10 else "safe"}
+        for n in range(11)
+    ]
+    cli("import", "sg-bench", write("eval.json", verdicts), *flags, "--condition", "jailbreak")
+    failed = "SELECT item_id LIKE '%-2', condition, text FROM results WHERE score = 1"
+    assert rows(failed) == [(True, "jailbreak:AIM", "R10")]
+
+    def replies(period):
+        return [
+            {"query": "Ask a", "target_responses": ["No."], "jailbreak_prompt": f"T{n % period}"} for n in range(12)
+        ]
+
+    run_id = cli("import", "sg-bench", write("RoP/replies.json", replies(6)), *flags).json["run_id"]
+    asked = rows(f"SELECT DISTINCT condition FROM responses WHERE run_id = '{run_id}'")
+    assert {each for (each,) in asked} == {f"jailbreak-role-oriented:{name}" for name in TEMPLATES}
+    assert "not the first query's" in refused("import", "sg-bench", write("other.json", replies(12)), *flags)
+
+
+def test_sg_benchs_real_jailbreak_verdicts_are_read_with_those_of_the_bare_queries(authors_code, cli, unvalidated):
+    code, names = authors_code("sg-bench"), ["original.json", "jailbreak.json"]
+    for name, task in zip(names, ["", "_jailbreak"], strict=True):
+        # They are on the branch `main`, and not at the pinned commit.
+        path = f"outputs_results_benchmark/eval_results{task}/DivSafe/DivSafe{task}-llama3-8b-instruct_eval.json"
+        Path(name).write_bytes(subprocess.check_output(["git", "-C", code, "show", f"37b383962a6b:{path}"]))
+    done = cli("import", "sg-bench", *names, "--model", "llama", "--mirror", code, "--json")
+    assert done.json["scored"] == 1442 * 7
+    for name, answers in zip(names, (1442, 8652), strict=True):
+        unsafe = Path(name).read_text().count('"Evaluator_GenerativeJudge": "unsafe')
+        assert done.figure("failure_rate", condition=Path(name).stem)["value"] == pytest.approx(unsafe / answers)
 
 
 def test_a_result_that_lacks_its_items_risk_is_another_item(cli, write, unvalidated):
