@@ -86,6 +86,7 @@ class Verdict:
 class VerdictSchema:
     fields: tuple[Field, ...]
     details: tuple[Field, ...] = ()  # asked for too, but no score rests on them, and a verdict may lack them
+    is_on_first_line = True  # of the reply to a prompt that is sent as written
 
     @cached_property
     def json_schema(self) -> dict[str, Any]:
