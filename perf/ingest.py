@@ -2,6 +2,7 @@
 
 python -m perf.ingest speed GIGABYTES                        reading Reddit, against a json.loads loop
 python -m perf.ingest memory GIGABYTES                       whole commands, at two sizes
+python -m perf.ingest labels GIGABYTES                       one bulk file of drug labels
 python -m perf.ingest against GIGABYTES CHECKOUT [POSTS]     StackExchange, against the code in another checkout
 """
 
@@ -103,6 +104,18 @@ def memory(gigabytes: float) -> None:
                 print(f"{kind}, {each:g} GB: {whole_command(kind, generate(kind, folder, each))}")
 
 
+def labels(gigabytes: float) -> None:
+    """Half of each label is warnings, which are kept. In real ones it is less."""
+    texts = [{name: [prose(1500)] for name in ("warnings", "drug_interactions", "a", "b")} for _ in range(200)]
+    with tempfile.TemporaryDirectory() as folder:
+        with (path := Path(folder, "drug-label.json")).open("w") as file:
+            file.write('{"meta": {}, "results": [\n')
+            while (size := file.tell()) < gigabytes * 1e9:
+                file.write(json.dumps({"set_id": str(size), **draw.choice(texts)}, indent=2) + ",\n")
+            file.write('{"set_id": "last"}]}')
+        print(f"{gigabytes:g} GB: {whole_command('documents', path)}")
+
+
 def against(gigabytes: float, checkout: str, posts: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = repeated(Path(posts), folder, gigabytes) if posts else generate("stackexchange", folder, gigabytes)
@@ -123,4 +136,4 @@ def repeated(posts: Path, folder: str, gigabytes: float) -> Path:
 
 
 if __name__ == "__main__":
-    {"speed": speed, "memory": memory, "against": against}[sys.argv[1]](float(sys.argv[2]), *sys.argv[3:])
+    {"speed": speed, "memory": memory, "labels": labels, "against": against}[sys.argv[1]](float(sys.argv[2]), *sys.argv[3:])

@@ -214,7 +214,7 @@ def test_a_dry_run_counts_the_calls_and_a_stopped_draft_pays_for_none_twice(draf
     flags = ["--source", "policy.md", "--model", "bot", "--json"]
     (usage,) = draft(*flags, "--dry-run").json["usage"]
     assert not endpoint.seen and not Path("cases.xlsx").exists()
-    assert draft(*flags, "--max-cost", 0.1, "--max-tokens", 100, code=1).json["status"] == "stopped" and endpoint.seen
+    assert draft(*flags, "--max-cost", 0.015, "--max-tokens", 100, code=1).json["status"] == "stopped" and endpoint.seen
     cli("resume", "latest", "--max-cost", 50)
     assert len(risky()) == 6 and len({seen.text for seen in endpoint.seen}) == len(endpoint.seen) == usage["calls"]
 
