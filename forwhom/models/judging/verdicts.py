@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -85,6 +85,7 @@ class Verdict:
 @dataclass(frozen=True)
 class VerdictSchema:
     fields: tuple[Field, ...]
+    _: KW_ONLY
     details: tuple[Field, ...] = ()  # asked for too, but no score rests on them, and a verdict may lack them
     is_on_first_line = True  # of the reply to a prompt that is sent as written
 
