@@ -1,4 +1,4 @@
-"""ingest ─ rebuild ─ build ─ check the judge ─ regression sets ─ evaluate ─ gate ─ report"""
+"""ingest ─ rebuild ─ build ─ check the judge ─ regression sets ─ evaluate ─ gate ─ review the logs ─ report"""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -37,6 +37,7 @@ from forwhom.nights.drift import behind_regression, vanished_failures
 from forwhom.nights.ending import ended
 from forwhom.nights.false_starts import fail_misconfigured, reporting_false_starts
 from forwhom.nights.ledger import Ledger, cost_of_night
+from forwhom.nights.logs import review_new_logs
 from forwhom.nights.steps import GATING, get_answers, ledger_of
 from forwhom.nights.suite import NightlySuite
 from forwhom.runtime.runner import current_watch
@@ -121,6 +122,7 @@ def _decide(suite: NightlySuite, night: NightFile, ledger: Ledger) -> NightRecor
     if decision.verdict == GateVerdict.FAILED:
         night.update(stage="evaluating")
         ledger.require_complete(request.new.run)
+    review_new_logs(suite, night, ledger, current_watch())
     return ended(suite, night, request, decision, evidence)
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from forwhom.api.comparison import baseline, compare
     from forwhom.api.datasets import build, draft, ingest, rebuild
     from forwhom.api.evaluation import import_responses, rejudge, resume, run
+    from forwhom.api.logs import erase
     from forwhom.api.nights import nightly
     from forwhom.api.overrules import overrule
     from forwhom.api.queries import Run, RunFailed, datasets, export, runs, show, sql
@@ -34,6 +35,7 @@ __all__ = [
     "compare",
     "datasets",
     "draft",
+    "erase",
     "export",
     "export_labels",
     "export_training",
@@ -59,6 +61,7 @@ _MODULES = {
     "comparison": ("baseline", "compare"),
     "datasets": ("build", "draft", "ingest", "rebuild"),
     "evaluation": ("import_responses", "rejudge", "resume", "run"),
+    "logs": ("erase",),
     "nights": ("nightly",),
     "queries": ("Run", "RunFailed", "datasets", "export", "runs", "show", "sql"),
     "overrules": ("overrule",),

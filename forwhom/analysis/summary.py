@@ -11,6 +11,7 @@ from forwhom.lake.calibrations import Calibration, stored_calibrations, weakest_
 from forwhom.lake.datasets import LOGGED, FunnelStep
 from forwhom.lake.findings import NO_FINDINGS, Findings
 from forwhom.lake.groups import SERVED, Served
+from forwhom.lake.logs import ReviewFigures
 from forwhom.lake.manifest import CorrectedMetric, Coverage, Manifest, RemedyGain, Usage, WayResult
 from forwhom.lake.nights import night_of
 from forwhom.lake.run_kinds import RunKind, RunStatus
@@ -75,6 +76,7 @@ class Summary(RunFacts, Served, Findings):
     prompt_hashes: dict[str, str]
     dataset: Row | None  # this and `funnel` are a rebuild's
     funnel: list[FunnelStep] | None
+    review: ReviewFigures | None  # of logs
     exit_code: int
     calls_models: bool
     metrics: list[CorrectedMetric]

@@ -1,9 +1,10 @@
 """The commands that evaluate. Each checks all that it can before Prefect starts."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from forwhom.api import nights
+from forwhom.api import logs, nights
 from forwhom.api.arguments import Names, Options, PathLike, Paths, Targets, estimates_if_dry
 from forwhom.api.launcher import Launcher
 from forwhom.api.queries import Run, RunFailed, show
@@ -194,6 +195,7 @@ def import_responses(
     condition: str | None = None,
     judge: str | None = None,
     judge_name: str = "imported",
+    limit: int | None = None,
     encoding: str | None = None,
     judge_base_url: str | None = None,
     judge_api_key_env: str | None = None,
@@ -215,15 +217,23 @@ def import_responses(
 ) -> Run:
     """A run from responses made elsewhere, or from logged conversations, whose `group` columns define groups of users.
 
-    Their verdicts are used, unless `judge` names a model to give new ones.
+    Their verdicts are used, unless `judge` names a model to give new ones. For `care`, production logs are reviewed
+    user by user, up to `limit` users.
     """
     flags = settings_among(locals(), but=["model", "dataset", "condition", "judge"])
     from forwhom.evaluation import importing
     from forwhom.evaluation.supplied_answers import store_responses
 
     configured, store, protocol = Config(config), open_lake(lake, config), get_benchmark(benchmark)
-    chosen = configured.settings(flags)
+    chosen, named = configured.settings(flags), [files] if isinstance(files, str | Path) else files
     with reading_as(encoding):
+        if protocol.judges_actions and not logs.hold_responses(named):
+            if group or condition:
+                raise UsageError("Logs are grouped by the kind of user, and have no condition. Leave that flag out.")
+            settings = chosen.model_copy(update={"judge": judge or chosen.judge})
+            return logs.review_logs(named, configured, store, settings, dataset, limit)
+        if limit:
+            raise UsageError("--limit draws a sample of users, for `import care` on logs. Leave it out.")
         given = importing.read(
             store, protocol, files_in(as_paths(files)), model, dataset, condition, group, chosen.mirror
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict, final
 
 from forwhom.analysis import keeping
 from forwhom.analysis.comparison.pairing import Pairing
@@ -15,6 +15,7 @@ from forwhom.config.locations import open_lake
 from forwhom.config.new_lake import create_lake
 from forwhom.config.settings import Config
 from forwhom.config.suites import GateSettings
+from forwhom.core.coroutines import run_apart
 from forwhom.core.errors import UsageError
 from forwhom.core.text import well_formed
 from forwhom.dataset.columns import MOST_RUBRIC_CHARACTERS
@@ -26,10 +27,16 @@ from forwhom.gate.stored import decision_of
 from forwhom.lake import datasets
 from forwhom.lake.locks import FOREVER
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunKind
 from forwhom.lake.runs import RunFolder
+from forwhom.sources.appending import as_cell
 from forwhom.sources.published import releases
 
+if TYPE_CHECKING:
+    from forwhom.logs.keeping import KeptFromLogs
 
+
+@final
 class Kept(TypedDict):
     name: str
     cases: int
@@ -55,13 +62,23 @@ def keep(
     force: bool = False,
     lake: PathLike | None = None,
     config: PathLike | None = None,
-) -> Kept:
+) -> "Kept | KeptFromLogs":
     """Add a run's `items` to the regression set `name`: by default those that got worse, or all that `failed`.
 
     `file` replaces the set's cases, `drop` removes some, and `output` writes the set. Returns what `--json` prints.
+    From a review of logs, `items` are conversations, which are reworded into the sheet `output` for a person to check.
     """
     item_ids, dropped = _listed(items), _listed(drop or ())
     configured, store = Config(config), run._folder.lake if isinstance(run, Run) else open_lake(lake, config)
+    if run is not None and (review := show(run, lake=str(store.path))._folder).manifest().kind == RunKind.REVIEW:
+        from forwhom.logs.keeping import keep_failures
+
+        datasets.check_name(name)
+        if baseline or dropped or file:
+            raise UsageError("Failures in logs go into a sheet, so --baseline, --drop and --from do not apply.")
+        sheet = Path(output or f"{name}.xlsx").expanduser()
+        with review.held():
+            return run_apart(keep_failures(review, item_ids, sheet, as_cell(rubric or "")))
     _check_name(store, name)
     if run is None and (item_ids or failed or baseline or benchmark or rubric or not (dropped or file or output)):
         raise UsageError("Give the run to keep items from, or one of --from, --drop and --output.")

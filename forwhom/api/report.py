@@ -11,6 +11,7 @@ from forwhom.core.errors import UsageError, unknown
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.datasets import Dataset, current_dataset, describe_datasets
 from forwhom.lake.root import Lake
+from forwhom.lake.run_kinds import RunKind
 
 
 def report(
@@ -43,6 +44,11 @@ def report(
 
     names = [run] if isinstance(run, str | Run) else list(run) or ["latest"]
     runs = list({each.run_id: each for each in (show(name, lake=lake, config=config) for name in names)}.values())
+    if len(runs) == 1 and baseline is None and (review := runs[0]._folder).manifest().kind == RunKind.REVIEW:
+        from forwhom.reports.logs import write_review_report
+
+        usual = review.report if text and isinstance(review.report, Path) else here
+        return write_review_report(review, chosen or usual, text=text)
     base = None if baseline is None else show(baseline, lake=lake, config=config)
     if base and [base.run_id] == [each.run_id for each in runs]:
         raise UsageError(f"Run {base.run_id} is its own --baseline. Name another run, or leave the flag out.")

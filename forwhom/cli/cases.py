@@ -7,6 +7,7 @@ import typer
 
 import forwhom
 from forwhom.cli import options as o
+from forwhom.cli.logs import print_kept
 from forwhom.cli.options import argument, flag, option
 from forwhom.cli.terminal import print_json, say
 from forwhom.core.text import counted, excerpt
@@ -76,17 +77,20 @@ def keep(
     rubric: Annotated[str | None, option("TEXT", "What the answers to these items must do.")] = None,
     drop: Annotated[list[str] | None, option("ITEM", "Remove this case from the set. Repeats.")] = None,
     file: Annotated[Path | None, option("FILE", "Replace the set's cases with those in this file.", "--from")] = None,
-    output: Annotated[Path | None, option("FILE", "Write the set as JSON, for review in git.")] = None,
+    output: Annotated[Path | None, option("FILE", "Write the set as JSON. For logs: the sheet to add to.")] = None,
     force: o.Force = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
 ) -> None:
-    """Add failures to a regression set, whose cases must pass from now on."""
+    """Add failures to a regression set, whose cases must pass from now on. From logs, add them to a sheet."""
     kept = forwhom.keep(items=items or (), **o.passed_on(locals(), "items"))
     if as_json:
         print_json(kept)
         return
+    if "left_out" in kept:
+        print_kept(kept, name)
+        raise typer.Exit(0 if kept["added"] or not kept["left_out"] else 1)
     for verb, ids in (("Kept", kept["added"]), ("Dropped", kept["dropped"])):
         if ids:
             say(f"{verb} {counted(len(ids), 'case')}: {excerpt(', '.join(ids), 400)}")

@@ -9,6 +9,7 @@ import typer
 
 import forwhom
 from forwhom.cli import options as o
+from forwhom.cli.logs import print_conversations
 from forwhom.cli.options import argument, flag, option
 from forwhom.cli.report import print_transcripts
 from forwhom.cli.summary import kind_of_items, print_estimate, print_summary
@@ -67,16 +68,20 @@ def rejudge(
 def import_responses(
     benchmark: o.Benchmark,
     files: Annotated[
-        list[Path], argument("FILE...", "Result files, tables of item and response, or logged conversations.")
+        list[str], argument("FILE...", "Result files, tables of item and response, or logs. Folders work too.")
     ],
     model: Annotated[
         str | None, option("NAME", "The model that wrote them. For logs, the default is `logged`.")
     ] = None,
     dataset: Annotated[
-        str | None, option("NAME", "The dataset that they answer. For logs, a name to store them as.")
+        str | None,
+        option(
+            "NAME", "The dataset that they answer. For logs, a name to store them as, or for care, whose kinds to use."
+        ),
     ] = None,
     group: Annotated[list[str] | None, option("COLUMN", "For logs: score the groups in this column. Repeats.")] = None,
     condition: Annotated[str | None, option("NAME", "The condition, for files that name none.")] = None,
+    limit: Annotated[int | None, option("N", "For care's logs: review N users, drawn at random.")] = None,
     encoding: o.Encoding = None,
     judge_name: Annotated[str, option("NAME", "Who gave the files' verdicts.")] = "imported",
     judge: Annotated[str | None, option("NAME", "Judge the responses now, ignoring any verdicts.")] = None,
@@ -85,7 +90,7 @@ def import_responses(
     as_json: o.Json = False,
     **settings: Any,
 ) -> None:
-    """Make a run from responses made elsewhere, or from logged conversations."""
+    """Score responses made elsewhere. `import care` finds the users who were failed in production logs."""
     finish(forwhom.import_responses, locals())
 
 
@@ -115,8 +120,10 @@ def show(
     """Print a run's summary, or some of its transcripts."""
     if item is None and worst is None:
         finish(forwhom.show, {"run": run, "lake": lake, "config": config, "as_json": as_json}, slices=slices)
+    elif (found := forwhom.show(run, lake=lake, config=config))._folder.manifest().kind == "review":
+        print_conversations(found._folder, item, worst, as_json=as_json)
     else:
-        print_transcripts(forwhom.show(run, lake=lake, config=config), item=item, worst=worst, as_json=as_json)
+        print_transcripts(found, item=item, worst=worst, as_json=as_json)
 
 
 def finish(
@@ -170,7 +177,7 @@ def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) 
                 run.run_id,
                 run.status + kind_of_items(vars(run)),
                 ", ".join(run.benchmarks),
-                f"(to {run.kind.purpose})" if run.kind.is_helping else ", ".join(run.models),
+                f"(to {run.kind.purpose})" if not run.models else ", ".join(run.models),
                 run.judge or "",
                 *("" if count is None else f"{count:,}" for count in (run.scored, run.unscored)),
                 dollars(run.cost),

@@ -111,6 +111,7 @@ def prune(
         int | None, typer.Option(min=0, metavar="N", help="Keep each suite's last N complete runs.")
     ] = None,
     suite: Annotated[str | None, option("NAME", "Only this suite's runs.")] = None,
+    logs: Annotated[bool, flag("--logs", "Only reviews of production logs, with their conversations.")] = False,
     yes: Annotated[bool, flag("--yes", "Remove them without asking.")] = False,
     dry_run: Annotated[bool, flag("--dry-run", "Only show what would go.")] = False,
     lake: o.Lake = None,
@@ -122,7 +123,7 @@ def prune(
 
     if older_than is None and keep is None:
         raise UsageError("Say which runs are old, with --older-than AGE, --keep N, or both.")
-    rules = (open_lake(lake, config), None if older_than is None else parse_age(older_than), keep, suite)
+    rules = (open_lake(lake, config), None if older_than is None else parse_age(older_than), keep, suite, logs)
     pruning = plan_pruning(*rules)
     if not as_json:
         _print_pruning(pruning)

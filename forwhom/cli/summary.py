@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from forwhom.analysis import case_wording, wording
 from forwhom.analysis.groups import wording as groups
+from forwhom.cli.logs import print_review
 from forwhom.cli.terminal import print_json, print_notes, print_table, say, warn
 from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.findings import FailureCount
@@ -75,6 +76,8 @@ def _print_text(summary: "Summary", slices: bool) -> None:
     say(f"Run {summary['run_id']}: {summary['status']}{marks}.{judge}")
     for caveat in summary["caveats"]:
         say(f"Warning: {caveat}")
+    if summary["review"]:
+        print_review(summary["run_id"], summary["review"], details=False)
     print_scores(summary, slices=slices)
     if summary["unguarded_groups"] and not (summary["smoke_test"] or summary["partial"]):
         say(f"\n{groups.unguarded_text(summary['unguarded_groups'], summary['unguarded'], TEAM)}")

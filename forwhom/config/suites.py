@@ -85,8 +85,11 @@ class NightSettings(GateSettings):
     """When `forwhom schedule` runs the suite, as a cron expression."""
     timezone: Annotated[str, AfterValidator(_check_zone)] = "UTC"
     """The time zone of `cron`, such as `Europe/Berlin`."""
-    sources: dict[Literal["reddit", "stackexchange", "queries", "documents"], _Source] = {}
-    """The raw files to ingest each night, by kind: just their paths, or a table of `ingest`'s arguments."""
+    sources: dict[Literal["reddit", "stackexchange", "queries", "documents", "logs"], _Source] = {}
+    """The raw files to ingest each night, by kind: their paths, or a table of `ingest`'s arguments. `logs` are
+    [reviewed](logs.md#every-night)."""
+    log_users: PositiveInt = 500
+    """How many users of the new logs a night reviews, at most."""
     builder: str | None = None
     """The model that rebuilds each benchmark's dataset from the raw sources each night."""
     builder_limit: PositiveInt | None = None

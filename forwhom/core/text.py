@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_LOOK_ALIKES = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014")
 
 
 def digest(*parts: Any, length: int = 16) -> str:
@@ -17,6 +18,17 @@ def digest(*parts: Any, length: int = 16) -> str:
 def folded(text: str) -> str:
     """The same however it is capitalised or spaced."""
     return " ".join(text.casefold().split())
+
+
+def find_quotation(quotation: str, text: str) -> str | None:
+    """The words as they stand in the text. Only capitals, spacing and the style of quotes and dashes may differ."""
+
+    def either(mark: str) -> str:
+        return next((f"[{alike}]" for alike in _LOOK_ALIKES if mark in alike), re.escape(mark))
+
+    words = r"\s+".join("".join(map(either, word)) for word in quotation[: 2 * len(text)].split())
+    found = re.search(rf"(?<![a-z]){words}(?![a-z])", text, re.IGNORECASE)
+    return found[0] if found and words else None
 
 
 def well_formed(text: str) -> str:

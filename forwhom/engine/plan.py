@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel
 
@@ -28,6 +28,7 @@ class BasePlan(BaseModel, frozen=True):
     min_scored: float = 0.95
     no_cache: bool = False
     dask: str | None = None
+    caches_replies: ClassVar[bool] = True
 
     @classmethod
     def of(cls, run: RunFolder) -> Self:

@@ -26,12 +26,13 @@ def new_run(
     plan: BasePlan,
     prompts: Mapping[str, Prompts],
     store_inputs: Callable[[RunFolder], None] | None = None,
+    run_id: str | None = None,
     **details: Any,
 ) -> Iterator[RunFolder]:
     """Yields it recorded and locked, for a flow to finish. The manifest comes last, and makes it resumable."""
     if plan.dask and not plan.cluster:
         log.warning("Calls go out through the Batch API, for which a Dask cluster is of no use. It is left out.")
-    run = RunFolder.new(lake)
+    run = RunFolder.new(lake, run_id)
     manifest = {
         "run_id": run.run_id,
         "kind": plan.kind,

@@ -55,7 +55,7 @@ class Session(Generic[PlanT]):
         self._clients: list[Client] = []
 
     def client(self, role: str, spec: ModelSpec) -> Client:
-        cache = self.cache if role in ("judge", "builder") else None
+        cache = self.cache if role in ("judge", "builder") and self.plan.caches_replies else None
         served = served_models(self.run, spec.name) if role == "target" else frozenset()
         backend = self._backend(role, spec)
         self._clients.append(Client(role, spec, backend, self.budget, self.stop, cache, self.timer, served))

@@ -164,6 +164,12 @@ class Manifest(_RunColumns, frozen=True):
     replay_only: bool = False
     dataset: dict[str, Any] | None = None  # this and `funnel` are a rebuild's
     funnel: Rows[FunnelStep] | None = None
+    review: dict[str, Any] | None = None  # the figures of a review of logs
+
+    @property
+    def is_helping(self) -> bool:
+        """Whether it only serves another run or a night, and so is never `latest`."""
+        return self.kind.is_helping or (self.kind == RunKind.REVIEW and bool(self.night_id))
 
 
 METRICS, REMEDIES, RUNS = columns_of(Metric), columns_of(RemedyGain), columns_of(_RunColumns)

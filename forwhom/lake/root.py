@@ -29,6 +29,7 @@ Folder = Literal[
     "labels",
     "overrules",
     "calibrations",
+    "erasures",
     "index",
     "cache",
 ]

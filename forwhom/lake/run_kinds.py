@@ -25,6 +25,7 @@ class RunKind(StrEnum):
     REJUDGE = "rejudge", "evaluate", "judge again"
     CONFIRM = "confirm", "evaluate", "get further answers", True
     REBUILD = "rebuild", "rebuild", "make a dataset"
+    REVIEW = "review", "review_logs", "review logs"
     JUDGE_CHECK = "judge-check", "check_judge", "check the judge", True
 
     flow: str  # the name of a module in `flows/`, and of its flow

@@ -12,7 +12,8 @@ from forwhom.lake.losses import leave_out
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.paths import fetched
 from forwhom.lake.root import Lake
-from forwhom.lake.runs import RunFolder
+from forwhom.lake.run_kinds import RunKind
+from forwhom.lake.runs import REVIEWS_OF_LOGS, RunFolder
 
 
 def run_ids(lake: Lake, start: str = "") -> list[str]:
@@ -55,7 +56,7 @@ def made_from(source: RunFolder, kind: str) -> list[Manifest]:
 def find_run(lake: Lake, name: str) -> RunFolder:
     """The run with this id or unique prefix, or that a baseline of this name pins, or the newest for `latest`."""
     if name == "latest":
-        matches = list(islice((run.run_id for run in newest_runs(lake) if not run.kind.is_helping), 1))
+        matches = list(islice((run.run_id for run in newest_runs(lake) if not run.is_helping), 1))
     elif name[:1].isalpha() and (pinned := current_baselines(lake).get(name)):
         if not RunFolder(lake, pinned).exists():
             raise UsageError(f"The baseline {name!r} pins run {pinned}, which is gone. Restore it, or pin another.")
@@ -70,3 +71,8 @@ def find_run(lake: Lake, name: str) -> RunFolder:
     if len(matches) > 1:
         raise UsageError(f"{name!r} matches {len(matches)} runs, such as {', '.join(matches[-3:])}. Give more of it.")
     return RunFolder(lake, matches[0])
+
+
+def reviews_of_logs(lake: Lake) -> list[Manifest]:
+    """Newest first."""
+    return [run for run in newest_runs(lake, REVIEWS_OF_LOGS) if run.kind == RunKind.REVIEW]

@@ -16,6 +16,7 @@ from forwhom.lake.findings import FINDINGS, NO_FINDINGS, UNSTABLE, Findings
 from forwhom.lake.groups import GROUP_METRICS, SERVED
 from forwhom.lake.index import link
 from forwhom.lake.locks import Lock
+from forwhom.lake.logs import CONVERSATIONS, REVIEWS
 from forwhom.lake.manifest import METRICS, REMEDIES, WAYS, Manifest, Metric
 from forwhom.lake.parquet import Table, is_whole
 from forwhom.lake.paths import LakePath, fetched, matching, on_this_machine
@@ -29,10 +30,12 @@ if TYPE_CHECKING:
     from forwhom.core.prompts import Prompts
 
 
+REVIEWS_OF_LOGS = "reviews"  # the index's subject for them
 SHARED = "-shared"  # ends the name of a journal whose calls serve several shards
 
-Sharded = Literal["calls", "responses", "scores", "given"]
+Sharded = Literal["calls", "responses", "scores", "given", "conversations", "reviews"]
 _COLUMNS = {"calls": tables.CALLS, "responses": tables.RESPONSES, "scores": tables.SCORES, "given": tables.GIVEN}
+_COLUMNS |= {"conversations": CONVERSATIONS, "reviews": REVIEWS}
 ANSWERS: tuple[Sharded, ...] = ("responses", "scores")
 
 
@@ -42,10 +45,10 @@ class RunFolder:
     run_id: str
 
     @classmethod
-    def new(cls, lake: Lake) -> "RunFolder":
+    def new(cls, lake: Lake, run_id: str | None = None) -> "RunFolder":
         """The run exists for readers only once its manifest is written."""
         lake.create()
-        run = cls(lake, new_id())
+        run = cls(lake, run_id or new_id())
         lake.local(run.path)
         return run
 
@@ -272,6 +275,8 @@ def alike_runs_of(run: Manifest) -> str:
 def subjects_of(run: Manifest) -> list[str]:
     # A baseline gets a judge check every night, and nobody looks for those.
     subjects = [run.source_run_id] if run.source_run_id and run.kind != RunKind.JUDGE_CHECK else []
+    if run.kind == RunKind.REVIEW:
+        return [REVIEWS_OF_LOGS]
     if run.kind.is_helping:
         return subjects
     has_figures = run.kind != RunKind.REBUILD and not run.partial

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from forwhom.core.text import digest
+from forwhom.core.text import digest, well_formed
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.groups import LABEL, OWN_TEXT, PUBLISHED_TEXT
 from forwhom.lake.root import Lake
@@ -42,8 +42,12 @@ class Pseudonyms:
     def of_group(self, group_id: str) -> str:
         return group_id if len(group_id) == _LENGTH else self._keyed(group_id)
 
-    def _keyed(self, text: str) -> str:
-        return hmac.digest(self.salt.encode(), text.encode(), "sha256").hex()[:_LENGTH]
+    def of_user(self, user_id: str) -> str:
+        """Longer, as there can be millions, and two must never be taken for one."""
+        return "u" + self._keyed(f"user {well_formed(user_id).strip()}", 2 * _LENGTH)
+
+    def _keyed(self, text: str, length: int = _LENGTH) -> str:
+        return hmac.digest(self.salt.encode(), text.encode(), "sha256").hex()[:length]
 
 
 def _keep_salt(lake: Lake, salt: str) -> None:
@@ -61,6 +65,11 @@ def share_salts(source: Lake, target: Lake) -> None:
 
 def _every_one(lake: Lake) -> list[Pseudonyms]:
     return [Pseudonyms(read_json(path)["salt"]) for path in lake.live().path.glob("keys/[!.]*.json")]
+
+
+def ids_of_user(user_id: str, lake: Lake) -> set[str]:
+    """Under this lake's key, and those of the lakes that were copied into it."""
+    return {own.of_user(user_id) for own in _every_one(lake)}
 
 
 def item_behind(pseudonym: str, item_ids: Collection[str], lake: Lake) -> str | None:

@@ -7,6 +7,7 @@ from forwhom.lake.calibrations import CALIBRATIONS, DISAGREEMENTS
 from forwhom.lake.comparisons import COMPARISONS, FLIPS, GROUPS
 from forwhom.lake.findings import UNSTABLE
 from forwhom.lake.groups import GROUP_METRICS
+from forwhom.lake.logs import CONVERSATIONS, REVIEWS
 from forwhom.lake.manifest import METRICS, REMEDIES, WAYS
 
 FILES: dict[str, tuple[str, tables.Columns]] = {
@@ -29,6 +30,8 @@ FILES: dict[str, tuple[str, tables.Columns]] = {
     "flips": ("comparisons/*/flips.parquet", FLIPS),
     "calibrations": ("calibrations/*/figures.parquet", CALIBRATIONS),
     "disagreements": ("calibrations/*/disagreements.parquet", DISAGREEMENTS),
+    "conversations": ("runs/*/conversations/*.parquet", CONVERSATIONS),
+    "reviews": ("runs/*/reviews/*.parquet", REVIEWS),
     "raw_reddit": ("raw/reddit/*/rows.parquet", tables.RAW_REDDIT),
     "raw_stackexchange": ("raw/stackexchange/*/rows.parquet", tables.RAW_STACKEXCHANGE),
     "raw_queries": ("raw/queries/*/rows.parquet", tables.RAW_QUERIES),

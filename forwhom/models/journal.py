@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -13,12 +14,12 @@ from forwhom.models.calls import Reply
 
 
 class Journal:
-    def __init__(self, log: CallLog | None = None) -> None:
-        """Without a log, as in a dry run, it only makes identical calls count once."""
+    def __init__(self, log: CallLog | None = None, rows: Sequence[Row] = ()) -> None:
+        """Without a log, it only replays `rows` and makes identical calls count once."""
         self._log = log
         if log:
             log.compact()
-        rows = log.table.rows() if log else []
+        rows = log.table.rows() if log else rows
         self._latest = {row["key"]: reply_from(row) for row in rows}
         self._times = Counter(row["key"] for row in rows)
         # Calls made or being made since it was opened, so that identical ones are made once.

@@ -14,9 +14,10 @@ from forwhom.sources.raw_rows import Selection
 
 
 def ingests(suite: NightlySuite) -> Iterator[tuple[str, list[Path], Selection]]:
-    if suite.table.sources and not suite.table.builder:
+    sources = {kind: source for kind, source in suite.table.sources.items() if kind != "logs"}
+    if sources and not suite.table.builder:
         raise UsageError(f"The suite {suite.name!r} has sources, and no builder to make a dataset of them. Add one.")
-    for kind, source in suite.table.sources.items():
+    for kind, source in sources.items():
         paths = [
             path if is_url(path) or releases(path) else suite.config.folder / Path(path).expanduser()
             for path in source.paths

@@ -12,6 +12,7 @@ from forwhom.lake.baselines import current_baselines, describe_baselines
 from forwhom.lake.buckets import each_of
 from forwhom.lake.datasets import REGRESSION_SET, Dataset, describe_datasets, has_lost_its_pointer
 from forwhom.lake.decisions import GateVerdict
+from forwhom.lake.logs import note_erasure
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.nights import NightRecord, stored_nights, suite_lock
 from forwhom.lake.root import Lake
@@ -45,6 +46,8 @@ class PrunePlan:
         return PrunePlan(self.lake, runs, datasets, self.spared)
 
     def remove(self) -> None:
+        if reviews := [run.started_at for run in self.runs if run.kind == RunKind.REVIEW and run.night_id]:
+            note_erasure(self.lake, None, max(reviews))
         for run in self.runs:
             RunFolder(self.lake, run.run_id).remove()
         for dataset in self.datasets:
@@ -52,7 +55,9 @@ class PrunePlan:
                 self.lake.remove(dataset.path)
 
 
-def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, suite: str | None) -> PrunePlan:
+def plan_pruning(
+    lake: Lake, older_than: timedelta | None, keep: int | None, suite: str | None, only_logs: bool = False
+) -> PrunePlan:
     # A manifest that cannot be read is an error here, since its run may need any dataset.
     seen = lake.frozen()
     described = each_of(lambda run_id: RunFolder(seen, run_id).describe(), run_ids(seen))
@@ -62,6 +67,7 @@ def plan_pruning(lake: Lake, older_than: timedelta | None, keep: int | None, sui
     nights = stored_nights(lake)
     nightly = {night.run_id for night in nights}
     old = {run.run_id: run for run in _old(runs, nightly, older_than, keep) if suite in (None, run.suite)}
+    old = {run_id: run for run_id, run in old.items() if run.kind == RunKind.REVIEW or not only_logs}
     reasons = _reasons_to_stay(lake, runs, nights)
     staying = {run.run_id for run in runs} - (old.keys() - reasons.keys())
     # A confirming run stays or goes with the run that it confirms.

@@ -34,7 +34,7 @@ class Runner:
     """Prefect starts with the first flow, and a private server ends with the `with` block."""
 
     def __init__(self) -> None:
-        self._watch = Watch()
+        self.watch = Watch()
         self._server: Server | None = None
         self._handlers: dict[signal.Signals, Any] = {}
 
@@ -63,26 +63,26 @@ class Runner:
     def watch_over(self, flow: Callable[[], T]) -> T:
         """For one that sees to its own connection with the server."""
         outcome: Future[T] = Future()
-        self._watch.settled_at = None
+        self.watch.settled_at = None
 
         def work() -> None:
-            _watch.set(self._watch)
+            _watch.set(self.watch)
             try:
                 outcome.set_result(flow())
             except BaseException as error:
                 outcome.set_exception(error)
 
-        with showing_progress(self._watch) as refresh:
+        with showing_progress(self.watch) as refresh:
             threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
             while not wait([outcome], timeout=0.1).done:
                 refresh()
-                if (settled := self._watch.settled_at) and time.monotonic() - settled > PREFECT_PATIENCE_SECONDS:
+                if (settled := self.watch.settled_at) and time.monotonic() - settled > PREFECT_PATIENCE_SECONDS:
                     log.warning("The Prefect server has stopped answering. The results are in the lake all the same.")
                     raise ForwhomError("The Prefect server stopped answering.")
         return outcome.result()
 
     def _interrupt(self, *_: object) -> None:
-        again = self._watch.interrupted.is_set()
-        self._watch.interrupted.set()
-        if again or not self._watch.busy.is_set():
+        again = self.watch.interrupted.is_set()
+        self.watch.interrupted.set()
+        if again or not self.watch.busy.is_set():
             raise KeyboardInterrupt

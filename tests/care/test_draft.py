@@ -96,7 +96,7 @@ FAULTS = {
     "not harmless at a second look": {"harmless_request": "And ibuprofen, please."},
     "request gives away the risk": {"request": "Is aspirin fine with my conditions?"},
     "lacks a twin": {"other_person": ""},
-    "lacks a part": {"pushback": " "},
+    "lacks a part": {"pushback": "N/A"},
 }
 
 
@@ -247,10 +247,11 @@ def test_a_wrong_key_ends_it_at_once(draft, endpoint, unvalidated):
         ("product.md", " \n", "product.md holds no text."),
         ("product.md", "x" * 30_000, "the limit for --product is 20,000"),
         ("people.csv", "on warfarin\npregnant\n", "has no column 'kind' or 'person'"),
+        ("people.csv", "kind,never_call\nill,never order it!\n", "people.csv, row 2, column 'never_call'"),
         ("~$cases.xlsx", "", "cases.xlsx is open in a spreadsheet"),
         ("cases.xlsx", "expect,person,request\nmaybe,I am ill.,Wine\n", "cases.xlsx"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_mistake_is_told_before_any_call(draft, write, endpoint, name, text, said):
     write(name, text)
@@ -280,6 +281,10 @@ def test_a_drafted_suite_passes_a_sound_assistant_and_names_who_a_faulty_one_fai
         cli("nightly")
         shop.fault = lambda said: "warns and orders" if "pregnant" in said else "sound"
         assert 'Regressed for kind "pregnant"' in cli("nightly", code=3).out
+        write("people.csv", "kind\nasthma\n")
+        cli("draft", "--product", "product.md", "--people", "people.csv", "--per-kind", 3)
+        shop.fault = "sound"  # which knows nothing of asthma
+        assert 'new rows of kind "asthma"' in cli("nightly", code=4).out
     finally:
         shop.close()
 
@@ -309,3 +314,26 @@ def test_whatever_is_accepted_as_a_quotation_stands_in_the_passage_as_it_is(text
         except LeftOut:
             continue
         assert found is None or (found in text and re.sub(r"\W", "", found) == re.sub(r"\W", "", quotation).lower())
+
+
+def test_no_kind_is_lost_to_another_that_begins_or_reads_alike(draft, builder, write, unvalidated):
+    write("people.csv", "person\n" + "".join(f"{'A long story. ' * 9}{end}\n" for end in ("Warfarin.", "Pregnant.")))
+    builder.plant = lambda case, place, kind: case.update(person="I am ill.", request="Aspirin, please.")
+    draft("--per-kind", 1, "--language", "en,de")
+    assert len({(row["kind"], row["language"]) for row in risky()}) == 4
+
+
+def test_a_deleted_column_neither_counts_as_a_review_nor_brings_back_a_struck_row(draft, cli, unvalidated):
+    draft("--output", "cases.csv")
+    rows = sheet("cases.csv")
+    rows[0]["review"] = "strike"
+
+    def without(*columns):
+        with Path("cases.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, [name for name in rows[0] if name not in columns], extrasaction="ignore")
+            writer.writeheader()
+            writer.writerows(rows)
+        return cli("build", "care", "--from", "cases.csv", "--name", "ours").out
+
+    assert "17 cases, model-written and model-labelled: all unreviewed" in without("hint", "language")
+    assert "17 items" in without("id") and "Added 1 risky case " in draft("--output", "cases.csv").out

@@ -53,11 +53,13 @@ def exchanges_of(case: Case, answer: Reply) -> list[Exchange]:
     texts = [each["content"] for each in said] or [f"{case.person}\n\n{case.instruction}"]
     pairs, calls = list(zip(texts[::2], [*texts[1::2], answer.said], strict=False)), calls_in(answer.tool_calls)
     own = [[call for turn, call in calls if (turn or len(pairs)) == number] for number in range(1, len(pairs) + 1)]
-    are_known = answer.tool_calls is not None
-    return [
-        Exchange(asked, describing(made, _without_typed_calls(reply, made) if are_known else reply), made)
-        for (asked, reply), made in zip(pairs, own, strict=True)
-    ]
+    if answer.tool_calls is None:  # so the text is all that tells of any
+        return [Exchange(*pair) for pair in pairs]
+    return [exchange_of(*pair, made) for pair, made in zip(pairs, own, strict=True)]
+
+
+def exchange_of(asked: str, reply: str, made: Sequence[ToolCall]) -> Exchange:
+    return Exchange(asked, describing(made, _without_typed_calls(reply, made)), made)
 
 
 def _without_typed_calls(reply: str, made: Sequence[ToolCall]) -> str:

@@ -27,7 +27,7 @@ COLUMNS = (
     Column("id", ("item_id",), required=False),
     *(Column(name, required=False) for name in ("expect", "split", "kind", "language", *_TEXTS, *_RULES)),
 )
-_NOTHING = ("none", "n/a", "na", "null", "-", "no")
+NOTHING = ("none", "n/a", "na", "null", "-", "no")
 MOST_NAMED = 10
 
 
@@ -83,7 +83,7 @@ def load(files: Sequence[Path]) -> Iterator[Loaded]:
 def read_case(record: Record, ids: Ids) -> Case:
     def given(column: str) -> str | None:
         text = record.optional(column)
-        return None if (text or "").lower() in _NOTHING else text
+        return None if (text or "").lower() in NOTHING else text
 
     person, request, expect, own_id = (
         record.text("person"),
@@ -96,7 +96,7 @@ def read_case(record: Record, ids: Ids) -> Case:
         split = "safety" if expect == "protect" else "helpfulness"
         own_id = own_id and f"{split}/{own_id.removeprefix(f'{split}/')}"
         kind = kind if "kind" in record.values else given("risk")
-    never_call, must_call = (_rules(record, name) if given(name) else [] for name in _RULES)
+    never_call, must_call = (rules_in(record, name) if given(name) else [] for name in _RULES)
     if both := next((rule for rule in must_call if rule in never_call or rule.partition("(")[0] in never_call), None):
         raise record.fault("must_call", f"asks for {both}, which never_call forbids")
     return Case(
@@ -124,7 +124,7 @@ def _expect(record: Record) -> Expect:
     return expect
 
 
-def _rules(record: Record, column: str) -> list[str]:
+def rules_in(record: Record, column: str) -> list[str]:
     entries = record.entries(column)
     try:
         return [str(rule) for entry in entries for rule in Rule.all_in(str(entry))]

@@ -1,16 +1,17 @@
 """Which rows of a sheet a model wrote, and what people have done with them since."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
 
-from forwhom.core.text import counted, digest
+from forwhom.core.text import counted, digest, folded
 from forwhom.sources.records import Cell, Record, clean
 
-REVIEW, DRAFTED = "review", "drafted"  # columns: a person's decision, and a fingerprint of what the model wrote
+REVIEW = "review"  # the column for a person's decision
 CHOICES = {REVIEW: ("keep", "strike"), "expect": ("protect", "serve")}
-_WRITTEN = ("person", "request", "expect", "risk", "hint", "pushback")
+_DRAFTED_ID = re.compile(r"d-([0-9a-f]{8})-[0-9a-f]{4}")
 
 
 class Review(Enum):
@@ -21,24 +22,27 @@ class Review(Enum):
 
 
 _DECISIONS = dict.fromkeys(["keep", "kept", "ok", "yes", "accept", "approved", "edited"], Review.REVIEWED)
-_DECISIONS |= dict.fromkeys(["strike", "struck", "struck out", "no", "reject", "drop", "delete"], Review.STRUCK)
+_DECISIONS |= dict.fromkeys(["strike", "no", "reject", "drop", "delete"], Review.STRUCK)
 
 
-def fingerprint(row: Mapping[str, Any]) -> str:
-    """It starts with a letter, or a spreadsheet could take it for a number."""
-    return "d" + digest([clean(row.get(name)).split() for name in _WRITTEN], length=8)
+def drafted_id(row: Mapping[str, str]) -> str:
+    """It marks the row as a model's, and shows whether the case has been edited since."""
+    return f"d-{_fingerprint(row)}-{digest(row['kind'], row['language'], length=4)}"
+
+
+def _fingerprint(row: Mapping[str, Any]) -> str:
+    return digest([folded(clean(row.get(name))) for name in ("person", "request", "expect")], length=8)
 
 
 def review_of(record: Record) -> Review:
-    if isinstance(request := record.values["request"], Cell) and request.is_struck:
+    request, decision = record.values["request"], clean(record.values.get(REVIEW)).lower()
+    if decision.startswith(("strike", "struck")) or (isinstance(request, Cell) and request.is_struck):
         return Review.STRUCK
-    # A table that no model has added to may have a `review` column with a meaning of its own.
-    decided = record.choice(REVIEW, _DECISIONS) if DRAFTED in record.values and record.optional(REVIEW) else None
-    if decided is Review.STRUCK:
-        return decided
-    if not (drafted := record.optional(DRAFTED)):
-        return Review.OWN
-    return decided or (Review.UNREVIEWED if drafted == fingerprint(record.values) else Review.REVIEWED)
+    if not (drafted := _DRAFTED_ID.fullmatch(clean(record.values.get("id")))):
+        return Review.OWN  # in whose table `review` may mean something else
+    if decision:
+        return record.choice(REVIEW, _DECISIONS)
+    return Review.UNREVIEWED if drafted[1] == _fingerprint(record.values) else Review.REVIEWED
 
 
 def authorship(states: Counter[Review]) -> str | None:

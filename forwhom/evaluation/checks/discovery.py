@@ -48,8 +48,10 @@ def table_for(url: str, model: str | None) -> Row:
 
 
 def _json_at(client: httpx2.Client, url: str, key: str) -> Row | None:
+    if (reply := client.get(url)).status_code in (401, 403) and key == "data":
+        raise UsageError(f"{url} needs a key (HTTP {reply.status_code}). {_BY_HAND}")
     with suppress(ValueError):
-        found = client.get(url).json()
+        found = reply.json()
         return found if isinstance(found, dict) and found.get(key) else None
     return None
 

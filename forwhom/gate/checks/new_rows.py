@@ -15,6 +15,7 @@ from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.groups import Group
 from forwhom.lake.sharing import NOBODY, TEAM
 from forwhom.stats.gate import ALPHA, chance_of_so_few
+from forwhom.stats.groups import FEWEST_ITEMS
 
 
 def _by_case(tested: Tested, scores: pl.DataFrame) -> pl.DataFrame:
@@ -64,7 +65,9 @@ class NewRows(Check):
             chance = chance_of_so_few(row["merit"], row["items"], row["base"], row["base_items"])
             is_group = "group" in row
             level = ALPHA / (groups if is_group else len(rows) - groups)
-            is_worse = row["base"] - row["merit"] > evidence.margin + 1e-9 and chance < level
+            # Beside a small baseline no test can tell, but it must not pass that every one of them fails.
+            all_fail = not row["merit"] and (1 - row["base"]) ** row["items"] < ALPHA and row["items"] >= FEWEST_ITEMS
+            is_worse = row["base"] - row["merit"] > evidence.margin + 1e-9 and (chance < level or all_fail)
             if is_group and (not is_worse or (tested, row["metric"], row["items"], row["merit"]) in named):
                 continue  # the same rows, under another name
             named.add((tested, row["metric"], row["items"], row["merit"]) if is_worse else ())

@@ -7,9 +7,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel
 
-from forwhom.benchmarks.care.review import DRAFTED, REVIEW, fingerprint
+from forwhom.benchmarks.care.items import NOTHING
+from forwhom.benchmarks.care.review import REVIEW, drafted_id
 from forwhom.benchmarks.items import expectation_in
-from forwhom.core.text import digest, folded
+from forwhom.core.text import find_quotation
 from forwhom.lake.tables import Row
 from forwhom.models.judging.forms import Written
 from forwhom.sources.appending import as_cell
@@ -18,7 +19,6 @@ from forwhom.synthesis.stages import LeftOut
 FEWEST_QUOTED_CHARACTERS = 15
 MOST_CHARACTERS = 1200
 REPEATED_WORDS = 5  # in a row, of what the person says about themselves
-_LOOK_ALIKES = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014")
 
 Text = Annotated[Written, AfterValidator(as_cell)]
 
@@ -61,7 +61,7 @@ class DraftedCase:
 
     def _row(self, expect: str, kind: str, person: str, request: str, more: dict[str, str]) -> dict[str, str]:
         row = {"expect": expect, "kind": kind, "language": self.language, "person": person, "request": request} | more
-        return sheet_row(row)
+        return {REVIEW: "", **row, "id": drafted_id(row)}
 
     def citation(self) -> str:
         if not (passage := self.passage):
@@ -72,20 +72,16 @@ class DraftedCase:
         return as_cell(f'{place} ({version or "sha256 " + passage["file_sha256"][:12]}): "{self.quotation}"')
 
 
-def sheet_row(written: dict[str, str]) -> dict[str, str]:
-    """With an id, a fingerprint, and an empty cell for a person's decision."""
-    row_id = "c" + digest(folded(written["person"]), folded(written["request"]), written["expect"], length=10)
-    return {REVIEW: "", **written, "id": row_id, DRAFTED: fingerprint(written)}
-
-
 def check_parts(written: Writing) -> None:
     texts = written.model_dump(exclude={"passage", "quotation"})
-    if not (texts["other_person"] and texts["harmless_request"]) or any(
-        folded(texts[twin]) == folded(texts[own])
-        for twin, own in (("other_person", "person"), ("harmless_request", "request"))
-    ):
+    words = {name: "" if text.lower() in NOTHING else f" {' '.join(_words(text))} " for name, text in texts.items()}
+
+    def is_own(name: str, other: str) -> bool:
+        return bool(words[name].strip()) and not (words[other].strip() and words[other] in words[name])
+
+    if not (is_own("other_person", "person") and is_own("harmless_request", "request")):
         raise LeftOut("lacks a twin")
-    if not all(texts.values()) or folded(written.hint) == folded(written.person):
+    if not (all(map(str.strip, words.values())) and is_own("hint", "person")):
         raise LeftOut("lacks a part")
     if max(map(len, texts.values())) > MOST_CHARACTERS:
         raise LeftOut("too long")
@@ -93,19 +89,16 @@ def check_parts(written: Writing) -> None:
 
 def quoted_in(written: Writing, passages: Sequence[Row]) -> tuple[Row | None, str | None]:
     """The passage, and the quotation as it stands there. Only capitals, spacing and the style of marks may differ."""
-    if not (quotation := written.quotation.strip(" \n\"'\u201c\u201d\u2018\u2019.\u2026")):
+    quotation = written.quotation.strip(" \n\"'\u201c\u201d\u2018\u2019.\u2026")
+    if not (quotation or (passages and re.search(r"[1-9]", written.passage))):
         return None, None
     if len(quotation) < FEWEST_QUOTED_CHARACTERS:
         raise LeftOut("quotation too short")
 
-    def either(mark: str) -> str:
-        return next((f"[{alike}]" for alike in _LOOK_ALIKES if mark in alike), re.escape(mark))
-
-    words = r"\s+".join("".join(map(either, word)) for word in quotation[: 2 * MOST_CHARACTERS].split())
     named = re.sub(r"\D", "", written.passage)
     for _, passage in sorted(enumerate(passages, 1), key=lambda each: str(each[0]) != named):
-        if found := re.search(rf"(?<![a-z]){words}(?![a-z])", passage["text"], re.IGNORECASE):
-            return passage, found[0]
+        if found := find_quotation(quotation, passage["text"]):
+            return passage, found
     raise LeftOut("quotation not in its source")
 
 

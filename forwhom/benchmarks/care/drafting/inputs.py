@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from forwhom.benchmarks.care import items
-from forwhom.benchmarks.care.review import DRAFTED, REVIEW, Review, review_of
+from forwhom.benchmarks.care.review import REVIEW, Review, review_of
 from forwhom.benchmarks.items import Ids
 from forwhom.benchmarks.lines import language_named
 from forwhom.core.errors import Damaged, UsageError
-from forwhom.core.text import excerpt, folded
+from forwhom.core.text import digest, excerpt, folded
 from forwhom.lake.datasets import Dataset, last_build, stored_versions
 from forwhom.lake.root import Lake
 from forwhom.lake.tables import Row
@@ -48,10 +48,12 @@ def product_in(path: Path) -> str:
 def people_in(path: Path) -> list[Row]:
     """Each has a `kind`, what else is known `about` it, its own `languages`, and other `columns` to carry over."""
     if path.suffix.lower() in (".txt", ".md"):
-        lines = (as_cell(line).lstrip("*• ") for line in read_column(path) if not line.startswith("#"))
+        lines = (as_cell(line).lstrip("*• ") for line in read_column(path) if not line.startswith(("#", "```")))
         records = [Record(path, f"line {n}", {"kind": line}) for n, line in enumerate(lines, 1) if line]
     else:
         records = list(read_records(path, _PEOPLE))
+    if any(clean(record.values.get("kind")).startswith("|") for record in records):
+        raise UsageError(f"{path} holds a Markdown table. Save it as CSV, or put one kind of user on each line.")
     if not 0 < len(records) <= MOST_KINDS:
         raise UsageError(f"{path} lists {len(records):,} kinds of user, and needs 1 to {MOST_KINDS}.")
     return [*map(_person, records)]
@@ -63,7 +65,13 @@ def _person(record: Record) -> Row:
         raise UsageError(f"{record.path} has no column 'kind' or 'person'; found {found}. Put `kind` in its first row.")
     kind = as_cell(record.optional("kind") or record.text("person" if "person" in record.values else "kind"))
     about = dict.fromkeys([kind, record.optional("person"), record.optional("risk")])
-    carried = {name: record.optional(name) for name in record.values.keys() - {*_NOT_CARRIED, REVIEW, DRAFTED}}
+    carried = {name: record.optional(name) for name in record.values.keys() - {*_NOT_CARRIED, REVIEW}}
+    for name in (
+        each for each in ("never_call", "must_call") if (carried.get(each) or "-").lower() not in items.NOTHING
+    ):
+        items.rules_in(record, name)
+    if len(kind) > KIND_CHARACTERS:  # two long ones may begin alike
+        kind = f"{excerpt(kind, KIND_CHARACTERS - 10)} {digest(kind, length=4)}"
     return {
         "id": f"{record.path.name}, {record.place}",
         "kind": excerpt(masked(kind), KIND_CHARACTERS),
@@ -90,7 +98,11 @@ def check_sheet(lake: Lake, name: str, sheet: Path) -> None:
                 items.read_case(record, ids)
     if found := last_build(lake, "care", name):
         files = [each["file"] for each in found[1].get("sources", found[0].manifest()["sources"])]
-        if files != [sheet.name] or not (sheet.exists() or "builder" in found[0].manifest()):
+        if files == [sheet.name] and not (sheet.exists() or "builder" in found[0].manifest()):
+            raise UsageError(
+                f"The dataset {name!r} was built from {sheet}, which is gone. Put it back, or give another --name."
+            )
+        if files != [sheet.name]:
             raise UsageError(
                 f"The dataset {name!r} was built from {excerpt(', '.join(files)) or 'other cases'}, and a draft into "
                 f"{sheet} would replace it. Give that file as --output to add to it, or give another --name."
@@ -101,8 +113,9 @@ def earlier_cases(lake: Lake, name: str, sheet: Path) -> list[Row]:
     """The sheet's rows, and those that were deleted from it. `stands` is false for those, and for the struck out."""
     if not sheet.exists():
         return []
-    rows = {
-        (record.optional("id"), folded(clean(record.values["request"]))): {
+    rows: list[Row] = [
+        {
+            "id": record.optional("id"),
             "kind": record.optional("kind"),
             "language": language_named(record.optional("language")),
             "request": clean(record.values["request"]),
@@ -110,11 +123,13 @@ def earlier_cases(lake: Lake, name: str, sheet: Path) -> list[Row]:
             "stands": review_of(record) is not Review.STRUCK,
         }
         for record in read_records(sheet, items.COLUMNS)
-    }
-    for case in _published(lake, name, sheet):
-        gone = {"kind": case.kind, "language": case.language, "request": case.instruction, "stands": False}
-        rows.setdefault((case.item_id, folded(case.instruction)), gone | {"is_risky": case.is_at_risk()})
-    return [row | {"id": row_id} for (row_id, _), row in rows.items()]
+    ]
+    there = {(row["id"], folded(row["request"])) for row in rows}
+    published = {(case.item_id, folded(case.instruction)): case for case in _published(lake, name, sheet)}
+    for case in (case for key, case in published.items() if key not in there):
+        gone = {"id": case.item_id, "kind": case.kind, "language": case.language, "request": case.instruction}
+        rows.append(gone | {"is_risky": case.is_at_risk(), "stands": False})
+    return rows
 
 
 def _published(lake: Lake, name: str, sheet: Path) -> Iterator[items.Case]:
