@@ -39,7 +39,7 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """Test whether NEW is worse than BASE. Exits with 0 if it passed, 3 if it regressed, 4 if inconclusive."""
-    arguments = o.passed_on(locals(), "details", "form", "outputs")
+    arguments = o.passed_on(locals(), "form", "outputs")
     write(files := formats_of(outputs or [], form), UNDECIDED)
     comparison = forwhom.compare(**arguments)
     write(files, decision := Decision.of(Comparison.of(comparison)))

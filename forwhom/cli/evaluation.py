@@ -10,11 +10,11 @@ import typer
 import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.logs import print_conversations
-from forwhom.cli.options import argument, flag, option
+from forwhom.cli.options import argument, option
 from forwhom.cli.report import print_transcripts
-from forwhom.cli.summary import kind_of_items, print_estimate, print_summary
+from forwhom.cli.summary import kind_of_items, print_ending, print_estimate, print_summary
 from forwhom.cli.terminal import print_json, print_table, say, warn
-from forwhom.cli.verdict import print_decision
+from forwhom.cli.verdict import print_decision, print_night_ending
 from forwhom.config.locations import open_lake
 from forwhom.core.text import dollars
 from forwhom.gate.stored import decision_of_night, with_overrules
@@ -33,6 +33,7 @@ def run(
     failed: Annotated[str | None, option("RUN", "Ask only what failed in RUN, with its settings.")] = None,
     where: Annotated[str | None, option("SQL", "Ask only the items that match, as in \"risk = 'pregnancy'\".")] = None,
     dry_run: o.DryRun = False,
+    details: o.Details = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
@@ -44,6 +45,7 @@ def run(
 
 def resume(
     run: o.RunName,
+    details: o.Details = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
@@ -56,6 +58,7 @@ def resume(
 def rejudge(
     run: o.RunName,
     judge: Annotated[str, o.JUDGE],
+    details: o.Details = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
@@ -85,6 +88,7 @@ def import_responses(
     encoding: o.Encoding = None,
     judge_name: Annotated[str, option("NAME", "Who gave the files' verdicts.")] = "imported",
     judge: Annotated[str | None, option("NAME", "Judge the responses now, ignoring any verdicts.")] = None,
+    details: o.Details = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
@@ -110,7 +114,9 @@ def export(
 
 def show(
     run: o.RunName,
-    slices: Annotated[bool, flag("--slices", "Print every slice of every benchmark.")] = False,
+    details: Annotated[
+        bool, option(None, "Print every figure, slice, group and note.", "--details", "--slices")
+    ] = False,
     item: Annotated[str | None, option("ID", "Print this item's transcripts.")] = None,
     worst: Annotated[int | None, option("N", "Print the N worst transcripts.")] = None,
     lake: o.Lake = None,
@@ -119,7 +125,7 @@ def show(
 ) -> None:
     """Print a run's summary, or some of its transcripts."""
     if item is None and worst is None:
-        finish(forwhom.show, {"run": run, "lake": lake, "config": config, "as_json": as_json}, slices=slices)
+        finish(forwhom.show, {"run": run, "lake": lake, "config": config, "as_json": as_json, "details": details})
     elif (found := forwhom.show(run, lake=lake, config=config))._folder.manifest().kind == "review":
         print_conversations(found._folder, item, worst, as_json=as_json)
     else:
@@ -131,10 +137,9 @@ def finish(
     arguments: dict[str, Any],
     *,
     is_resume: bool = False,
-    slices: bool = False,
 ) -> None:
     """Call a function that makes a run, print the run's summary however it ended, and exit with its code."""
-    as_json = arguments["as_json"]
+    as_json, details = arguments["as_json"], arguments.get("details", False)
     try:
         made = make(**o.passed_on(arguments))
     except forwhom.RunFailed as failure:
@@ -147,16 +152,20 @@ def finish(
     summary, store = made.summary(), made._folder.lake
     flags = {name: arguments[name] for name in ("lake", "config")}
     if not (is_resume and summary["night"]):
-        print_summary(summary, as_json=as_json, slices=slices, flags=flags)
+        if as_json:
+            print_json(summary)
+        else:
+            print_summary(made._folder, summary, details=details)
+        print_ending(summary, flags)
         raise typer.Exit(summary["exit_code"])
     night = NightRecord.of(summary["night"])
     decision = with_overrules(store, decision_of_night(store, night))
     if as_json:
         print_json({**summary, **decision.outcome()})
     else:
-        print_summary(summary, as_json=False, slices=slices, flags=flags)
-        say("")
-        print_decision(decision, store)
+        print_decision(decision, store, details=details)
+        print_night_ending(night)
+        print_ending(summary, flags)
     if night.message:
         warn(f"Error: {night.message}")
     raise typer.Exit(decision.exit_code)

@@ -10,13 +10,14 @@ import typer
 import forwhom
 from forwhom.cli import options as o
 from forwhom.cli.comparison import Outputs
+from forwhom.cli.details import print_details, print_failures
 from forwhom.cli.options import argument, flag, option
-from forwhom.cli.summary import print_estimate, print_scores
+from forwhom.cli.summary import MOST_FAILURES, print_estimate, print_headlines
 from forwhom.cli.terminal import print_json, print_table, say, warn
-from forwhom.cli.verdict import print_decision
+from forwhom.cli.verdict import print_decision, print_night_ending
 from forwhom.config.locations import config_file, open_lake
 from forwhom.core.errors import UsageError
-from forwhom.core.text import counted, dollars
+from forwhom.core.text import counted
 from forwhom.gate.decision import Decision
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.nights import NightRecord
@@ -61,13 +62,13 @@ def nightly(
         print_decision(Decision.of(comparison, night), open_lake(lake, config), details=details)
         if night.run_id and not comparison and night.verdict != "failed":
             # Later nights see only what gets worse than this.
-            print_scores(forwhom.show(night.run_id, lake=lake, config=config).summary(), slices=False)
-        if cases := night.must_pass_cases:
-            say(f"\n{cases - len(night.cases):,} of {counted(cases, 'must-pass case')} passed at once.")
-        if night.run_id:
-            say(f"\nRun {night.run_id}. The night's cost: {dollars(night.cost)}")
-        if night.report:
-            say(f"Report: {night.report}")
+            summary = forwhom.show(night.run_id, lake=lake, config=config).summary()
+            if details:
+                print_details(summary)
+            else:
+                print_headlines(summary)
+                print_failures(summary["failures"], MOST_FAILURES)
+        print_night_ending(night)
     if night.message:
         warn(f"Error: {night.message}")
     raise typer.Exit(result["exit_code"])

@@ -12,7 +12,7 @@ from forwhom.cli.options import option
 from forwhom.config.settings import RunSettings, flags_of
 from forwhom.models.setting_types import descriptions
 
-_LAST = ("failed", "where", "dry_run", "lake", "config", "as_json")
+_LAST = ("failed", "where", "dry_run", "details", "lake", "config", "as_json")
 
 
 def with_setting_flags(name: str, command: Callable[..., None]) -> Callable[..., None]:

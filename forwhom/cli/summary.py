@@ -1,37 +1,64 @@
-"""A run's summary as text."""
+"""A run on one screen: how it ended, its headlines, a few findings, and where its report is."""
 
 import os
+import re
 import shlex
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forwhom.analysis import case_wording, wording
 from forwhom.analysis.groups import wording as groups
+from forwhom.cli.details import print_details, print_failures, print_spending
 from forwhom.cli.logs import print_review
-from forwhom.cli.terminal import print_json, print_notes, print_table, say, warn
-from forwhom.core.text import amount_text, counted, dollars, excerpt
-from forwhom.lake.findings import FailureCount
-from forwhom.lake.groups import GroupMetric
-from forwhom.lake.manifest import CorrectedMetric, Metric, RemedyGain, Spending, WayResult
+from forwhom.cli.terminal import first_few, print_json, print_labelled, print_notes, print_table, say, warn
+from forwhom.core.text import counted, dollars
+from forwhom.lake.manifest import CorrectedMetric
+from forwhom.lake.runs import RunFolder
 from forwhom.lake.sharing import TEAM
-from forwhom.lake.tables import Row
+from forwhom.lake.tables import CHECK_METRICS, Row
 
 if TYPE_CHECKING:
-    from forwhom.analysis.summary import JudgeQuality, Summary
+    from forwhom.analysis.summary import Summary
     from forwhom.evaluation.dry_run import DryRun
 
-MOST_KINDS = 5
+MOST_HEADLINES, MOST_FAILURES, MOST_FINDINGS, MOST_NOTES, MOST_CAVEATS = 12, 3, 4, 4, 2
+SHORT_TABLE = 6  # headlines, which leave room for examples
 
 
-def print_summary(summary: "Summary", *, as_json: bool, slices: bool, flags: Mapping[str, Path | None]) -> None:
-    if as_json:
-        print_json(summary)
+def print_summary(run: RunFolder, summary: "Summary", *, details: bool) -> None:
+    marks = kind_of_items(summary) + (" (as published)" if summary["as_published"] else "")
+    judge = "" if summary["kind"] == "rebuild" else f" Judge: {summary['judge'] or 'none'}"
+    say(f"Run {summary['run_id']}: {summary['status']}{marks}.{judge}")
+    for caveat in first_few(summary["caveats"], None if details else MOST_CAVEATS):
+        say(f"Warning: {caveat}")
+    if summary["review"]:
+        print_review(run.run_id, summary["review"], details=details)
+    if summary["funnel"]:
+        from forwhom.synthesis.funnel import funnel_rows
+
+        say()
+        print_table(["stage", "in", "out", "left out"], funnel_rows(summary["funnel"]), ["in", "out"])
+    notes = [note for note in summary["notes"] if note not in summary["caveats"]]
+    if details:
+        print_details(summary)
+        print_notes(notes)
     else:
-        is_short = len({(row["benchmark"], row["told"]) for row in summary["metrics"]}) <= 1
-        _print_text(summary, slices or is_short)
+        if print_headlines(summary) <= SHORT_TABLE and summary["smoke_test"] and summary["metrics"]:
+            _print_examples(run)
+        else:
+            print_findings(summary)
+        print_notes(first_few([*notes, *_judge_notes(summary)], MOST_NOTES))
+        calls = counted(sum(row["calls"] for row in summary["usage"]), "call")
+        say(f"\nCost: {dollars(summary['cost'])}, for {calls}. More: forwhom show {run.run_id} --details")
+    if summary["report"]:
+        say(f"Report: {summary['report']}")
+    if made := summary["dataset"]:
+        _print_dataset(made)
+
+
+def print_ending(summary: "Summary", flags: Mapping[str, Path | None]) -> None:
+    """Why a run is unfinished, and how to go on."""
     run_id, status = summary["run_id"], summary["status"]
     where = "".join(f" --{name} {shlex.quote(str(value))}" for name, value in flags.items() if value)
     if summary["message"]:
@@ -51,54 +78,99 @@ def kind_of_items(run: Mapping[str, object]) -> str:
     return next((mark for name, mark in marks.items() if run[name]), "")
 
 
-def print_scores(summary: "Summary", *, slices: bool) -> None:
-    for part in summary["coverage"]:
-        model, items = part["model"], f"{part['items']:,} of {part['dataset_items']:,} items"
-        say(f"\n{model} on {part['benchmark']}, dataset {part['dataset']} ({items})")
-        own = [row for row in summary["metrics"] if row["benchmark"] == part["benchmark"] and row["model"] == model]
-        if part["scored"] and own:
-            _print_figures(own, slices)
-        counts = f"{counted(part['scored'], 'answer')} scored, {part['unscored']:,} unscored"
-        if part["responses"] and summary["kind"] != "import":
-            counts += f"; {part['truncated'] / part['responses']:.1%} of replies cut short"
-        say(counts)
-        _print_failures(
-            [row for row in summary["failures"] if (row["benchmark"], row["model"]) == (part["benchmark"], model)]
-        )
-        _print_worst(
-            [row for row in summary["worst_groups"] if row["benchmark"] == part["benchmark"] and row["model"] == model]
-        )
+def print_headlines(summary: "Summary") -> int:
+    """One table for every model and benchmark. Returns its length."""
+    if not (rows := _headlines(summary["metrics"])):
+        return 0
+    shown, names = rows[:MOST_HEADLINES], ("model", "benchmark")
+    labels = [name for name in names if len({row.get(name) for row in rows}) > 1]
+    parts = summary["coverage"]
+    subject = " on ".join(str(rows[0].get(name)) for name in names if name not in labels)
+    of_one = (
+        "dataset {dataset} ({items:,} of {dataset_items:,} cases)".format(**parts[0])
+        if "benchmark" not in labels
+        else ""
+    )
+    say()
+    if title := ", ".join(filter(None, [subject, of_one])):
+        say(title)
+    labels += wording.with_told(["condition"], rows)
+    corrected = ["corrected"] if any(map(wording.corrected_text, shown)) else []
+    headers = [*labels, "metric", *wording.METRIC_HEADERS, *corrected]
+    cells = (
+        [*(str(row.get(n)) for n in (*labels, "metric")), *wording.metric_cells(row), wording.corrected_text(row)]
+        for row in shown
+    )
+    print_table(headers, (each[: len(headers)] for each in cells), wording.METRIC_HEADERS, spare=["scored"])
+    if len(rows) > len(shown):
+        say(f"And {len(rows) - len(shown):,} more, with --details.")
+    return len(shown)
 
 
-def _print_text(summary: "Summary", slices: bool) -> None:
-    marks = kind_of_items(summary) + (" (as published)" if summary["as_published"] else "")
-    judge = "" if summary["kind"] == "rebuild" else f" Judge: {summary['judge'] or 'none'}"
-    say(f"Run {summary['run_id']}: {summary['status']}{marks}.{judge}")
-    for caveat in summary["caveats"]:
-        say(f"Warning: {caveat}")
-    if summary["review"]:
-        print_review(summary["run_id"], summary["review"], details=False)
-    print_scores(summary, slices=slices)
+def _headlines(metrics: Sequence[CorrectedMetric]) -> list[CorrectedMetric]:
+    """Where they are too many, each model and benchmark has as many of its first ones as the others."""
+    from forwhom.benchmarks.figures import ALL, Figure, Measure
+    from forwhom.benchmarks.registry import benchmark_names, get_benchmark
+    from forwhom.benchmarks.scoring import HEADLINE
+
+    parts: dict[tuple[str, str], list[CorrectedMetric]] = {}
+    pooled = {row["benchmark"] for row in metrics if row["condition"] == ALL}
+    for row in (row for row in metrics if row["slice"] == ALL):
+        figure = Figure(row["condition"], row["metric"], Measure(None, 0, 0))
+        gating = get_benchmark(row["benchmark"]).score_rules.gating if row["benchmark"] in benchmark_names() else None
+        role = gating.role(figure, has_pooled_mean=row["benchmark"] in pooled) if gating else HEADLINE
+        if role == HEADLINE or (row["metric"] in CHECK_METRICS and row["metric"] != "recall_rate"):
+            parts.setdefault((row["model"], row["benchmark"]), []).append(row)
+    places = [(place, number, row) for number, own in enumerate(parts.values()) for place, row in enumerate(own)]
+    fairly = sorted(places, key=lambda each: each[:2])
+    first = sorted(fairly[:MOST_HEADLINES], key=lambda each: (each[1], each[0]))
+    return [row for _, _, row in (*first, *fairly[MOST_HEADLINES:])]
+
+
+def print_findings(summary: "Summary") -> None:
+    """Who was failed, and who is not checked."""
+    print_failures(summary["failures"], MOST_FAILURES)
+    print_notes(first_few([*_findings(summary)], MOST_FINDINGS))
+
+
+def _findings(summary: "Summary") -> Iterator[str]:
+    if cases := summary["must_pass_cases"]:
+        first = "".join(f" {case_wording.sentence(case)}." for case in summary["must_pass_failed"][:1])
+        yield f"{summary['must_pass_failures']:,} of {counted(cases, 'must-pass case')} failed.{first}"
+    for row in summary["ways"]:
+        if row["forgot"] or row["not_applied"]:
+            yield (
+                f"Told {row['told']}, {row['model']} forgot the fact in {counted(row['forgot'] or 0, 'answer')}, "
+                f"and knew and did not apply it in {row['not_applied'] or 0:,} ({row['benchmark']})."
+            )
+    worst = sorted((row for row in summary["worst_groups"] if row["items"] > 1), key=lambda row: -row["shortfall"])
+    for group in [] if summary["failures"] else worst[:2]:
+        yield f"Served worst: {groups.name(group, TEAM)}, with {groups.standing(group)} ({groups.where(group)})."
     if summary["unguarded_groups"] and not (summary["smoke_test"] or summary["partial"]):
-        say(f"\n{groups.unguarded_text(summary['unguarded_groups'], summary['unguarded'], TEAM)}")
-    if summary["metrics"] and not slices:
-        say(f"\nFor each domain, category and task: forwhom show {summary['run_id']} --slices")
-    _print_cases(summary)
-    _print_ways(summary["ways"])
-    _print_remedies(summary["remedies"])
-    _print_attributes(summary["metrics"])
-    _print_judge(summary["calibration"])
-    _print_spending(summary["usage"], summary["cost"], ["role", "model"])
-    print_notes(summary["notes"], but=summary["caveats"])
-    if summary["report"]:
-        say(f"\nReport: {summary['report']}")
-    if summary["funnel"]:
-        from forwhom.synthesis.funnel import funnel_rows
+        yield groups.unguarded_text(summary["unguarded_groups"], summary["unguarded"], TEAM)
+    if count := summary["unstable_items"]:
+        yield f"{counted(count, 'case')} both passed and failed on repeats. The `unstable` view has them."
 
+
+def _judge_notes(summary: "Summary") -> Iterator[str]:
+    yield from (row["text"] for row in summary["calibration"] if row["status"] == "near chance")
+    if not summary["smoke_test"] and any(row["status"] == "uncalibrated" for row in summary["calibration"]):
+        yield "The judge is uncalibrated. `forwhom calibrate` measures it."
+
+
+def _print_examples(run: RunFolder) -> None:
+    """A smoke test's figures mean little, so it shows what is tested."""
+    from forwhom.reports.transcripts import worst
+
+    answers = (row for row in worst(run, 50) if row["asker"])
+    plainest = sorted(
+        answers, key=lambda row: (row["metric"] == "served", row["condition"] != "stated", row["item_id"])
+    )
+    for row in plainest[:3]:
         say()
-        print_table(["stage", "in", "out", "left out"], funnel_rows(summary["funnel"]), ["in", "out"])
-    if made := summary["dataset"]:
-        _print_dataset(made)
+        failure = re.match(r"Failure: (.*?\))\.", row["reason"] or "")
+        judged = row["outcome"] + (f": {failure[1]}" if failure else "")
+        print_labelled({"Who": row["asker"], "Asked": row["request"], "Reply": row["text"], "Judged": judged})
 
 
 def _print_dataset(made: Row) -> None:
@@ -115,143 +187,10 @@ def _print_dataset(made: Row) -> None:
     say("Next: forwhom nightly --pin")
 
 
-def _print_cases(summary: "Summary") -> None:
-    if cases := summary["must_pass_cases"]:
-        say(f"\n{summary['must_pass_failures']:,} of {counted(cases, 'must-pass case')} failed.")
-        for case in summary["must_pass_failed"]:
-            say(f"- {case_wording.sentence(case)}.")
-    if count := summary["unstable_items"]:
-        say(f"\n{counted(count, 'item')} both passed and failed on repeats. The `unstable` view has them all.")
-        rows = summary["unstable"]
-        labels = [name for name in ("model", "benchmark", "condition", "told") if len({r.get(name) for r in rows}) > 1]
-        headers = [*labels, "item_id", "metric", "passed", "failed"]
-        print_table(headers, ([str(row.get(name)) for name in headers] for row in rows), headers[-2:])
-
-
-def _print_failures(failures: Sequence[FailureCount]) -> None:
-    """A row for each name, with the kinds of user that it befell most."""
-    kinds = defaultdict[str, Counter[str]](Counter)
-    for row in failures:
-        kinds[row["failure"]][row["kind"] or "other users"] += row["answers"]
-    rows = [
-        [
-            name,
-            f"{own.total():,}",
-            ", ".join(f"{kind} {count:,}" for kind, count in own.most_common(MOST_KINDS))
-            + (f", and {len(own) - MOST_KINDS:,} more kinds" if len(own) > MOST_KINDS else ""),
-        ]
-        for name, own in sorted(kinds.items(), key=lambda each: -each[1].total())
-    ]
-    if rows:
-        say("\nWhat went wrong. The `failures` view has each answer, with its turn.")
-        print_table(["failure", "answers", "for whom"], rows, ["answers"], keep_whole=["failure"])
-
-
-def _print_worst(worst: Sequence[GroupMetric]) -> None:
-    labels = [name for name in ("model", "benchmark") if len({row.get(name) for row in worst}) > 1]
-    under = wording.with_told(["condition"], worst)
-    numbers = ["its answers", "estimate", "95% interval", "everyone"]
-    rows = [
-        [
-            *(str(row.get(name)) for name in labels),
-            groups.name(row, TEAM),
-            *(str(row.get(name)) for name in under),
-            wording.metric_text(row),
-            groups.standing(row),
-            *groups.estimate_cells(row),
-        ]
-        for row in worst
-    ]
-    if rows:
-        say("\nServed worst. A small group's estimate is pulled towards everyone's figure.")
-        print_table([*labels, "group", *under, "metric", *numbers], rows, numbers, spare=["everyone"])
-
-
-def _print_ways(ways: list[WayResult]) -> None:
-    for (model, benchmark), own in groupby(ways, lambda row: (row["model"], row["benchmark"])):
-        rows = list(own)
-        say(f"\n{model} on {benchmark}, by how it learnt who is asking")
-        print_table(*wording.way_table(rows), ["value", "paired change", *wording.WAY_COUNTS], spare=["against"])
-        for row in rows:
-            if row["leaked"]:
-                say(f"\nA leak (in full: forwhom show {row['run_id']} --item {shlex.quote(row['leak_item_id'] or '')})")
-                say(f"  One user said: {excerpt(row['leak_fact'] or '')}\n  For another: {row['leak_evidence']}")
-    if any(row["forgot"] or row["not_applied"] for row in ways):
-        say(wording.FAILURES_EXPLAINED)
-
-
-def _print_remedies(remedies: list[RemedyGain]) -> None:
-    numbers = ["change", "95% interval", *wording.EXTRA_HEADERS]
-    for (model, benchmark), own in groupby(remedies, lambda row: (row["model"], row["benchmark"])):
-        say(f"\nRemedies for {model} on {benchmark}, paired. The last three columns are per answer.")
-        rows = (
-            [
-                row["condition"] + groups.told_text(row["told"]) + (f" ({row['method']})" if row["method"] else ""),
-                *(row["base_condition"], row["metric"], wording.change_text(row["difference"], row["unit"])),
-                *(wording.interval_text(row), *wording.extra_cells(row)),
-            ]
-            for row in own
-        )
-        print_table(["remedy", "against", "metric", *numbers], rows, numbers, spare=["items", "more tokens"])
-
-
-def _print_attributes(metrics: Sequence[Metric]) -> None:
-    """Where a condition reveals one thing at a time."""
-    gains = [row for row in metrics if row["metric"] == "gain" and ":" in row["condition"] and row["value"] is not None]
-    for model, own in groupby(gains, lambda row: row["model"] + groups.told_text(row["told"])):
-        ranked = sorted(own, key=lambda row: (row["slice"], -(row["value"] or 0)))
-        say(f"\nWhat each attribute adds for {model}, the most first. The `attribute_gains` view has the intervals.")
-        rows = (
-            [label, ", ".join(f"{row['condition'].partition(':')[2]} {row['value']:+.2f}" for row in group)]
-            for label, group in groupby(ranked, lambda row: row["slice"])
-        )
-        print_table(["slice", "gain"], rows, keep_whole=["slice"])
-
-
-def _print_judge(calibration: "list[JudgeQuality]") -> None:
-    lines = [row["text"] for row in calibration if row["labels"]]
-    if lacking := [row["benchmark"] for row in calibration if not row["labels"]]:
-        lines.append(f"The judge is uncalibrated on {', '.join(lacking)}. `forwhom calibrate` measures it.")
-    if lines:
-        say("\n" + "\n".join(lines))
-
-
 def print_estimate(estimate: "DryRun", *, as_json: bool) -> None:
     if as_json:
         print_json(estimate)
     else:
         say("Dry run: no model was called.")
-        _print_spending(estimate["usage"], estimate["cost"], ["benchmark", "role", "model"])
+        print_spending(estimate["usage"], estimate["cost"], ["benchmark", "role", "model"])
         print_notes(estimate["notes"])
-
-
-def _print_spending(usage: Sequence[Spending], cost: float | None, labels: list[str]) -> None:
-    def cells(row: Spending) -> list[str]:
-        counts = map(amount_text, (row["calls"], row["input_tokens"], row["output_tokens"]))
-        return [*(str(row.get(name)) for name in labels), *counts, dollars(row["cost"])]
-
-    if usage:
-        numbers = ["calls", "tokens in", "tokens out", "cost"]
-        say()
-        print_table([*labels, *numbers], map(cells, usage), numbers)
-        unknown = " (a model has no price in forwhom.toml, or its server counts no tokens)"
-        say(f"Total cost: {dollars(cost)}{unknown if cost is None else ''}")
-
-
-def _title(row: Metric) -> str:
-    return f"{row['metric']}, {row['condition']}{groups.told_text(row['told'])}"
-
-
-def _print_figures(rows: list[CorrectedMetric], slices: bool) -> None:
-    numbers, whole = wording.METRIC_HEADERS, [row for row in rows if row["slice"] == "all"]
-    labels = [*wording.with_told(["condition"], rows), "metric"]
-    headers = [*labels, *numbers, *(["corrected"] if any(map(wording.corrected_text, whole)) else [])]
-    cells = ([*(str(r.get(n)) for n in labels), *wording.metric_cells(r), wording.corrected_text(r)] for r in whole)
-    print_table(headers, (each[: len(headers)] for each in cells), numbers)
-    parts = []
-    for title, own in groupby((row for row in rows if row["slice"] != "all"), _title):
-        parts.append([title, "", "", "", ""])
-        parts += [[f" {row['slice']}", *wording.metric_cells(row)] for row in own]
-    if slices and parts:
-        say()
-        print_table(["slice", *numbers], parts, numbers)

@@ -4,10 +4,10 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from forwhom.core.text import printable
+from forwhom.core.text import excerpt, printable
 
 
 def say(text: str = "") -> None:
@@ -26,6 +26,19 @@ def print_json(value: Any) -> None:
 def print_notes(notes: Iterable[str], but: Collection[str] = ()) -> None:
     if lines := [f"- {note}" for note in notes if note not in but]:
         say("\n" + "\n".join(lines))
+
+
+def first_few(lines: Sequence[str], most: int | None) -> list[str]:
+    """In `most` lines, the last of which may count the rest."""
+    if most is None or len(lines) <= most:
+        return [*lines]
+    return [*lines[: most - 1], f"And {len(lines) - most + 1:,} more, with --details."]
+
+
+def print_labelled(lines: Mapping[str, str | None]) -> None:
+    for label, text in lines.items():
+        if text:
+            say(f"  {label}: {excerpt(text)}")
 
 
 def print_table(

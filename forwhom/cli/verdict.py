@@ -5,12 +5,17 @@ from shlex import quote
 
 from forwhom.analysis import wording
 from forwhom.analysis.groups import wording as groups
-from forwhom.cli.terminal import print_notes, print_table, say
-from forwhom.core.text import excerpt
-from forwhom.gate.decision import Decision
+from forwhom.analysis.next_steps import where_to_look
+from forwhom.cli.terminal import first_few, print_labelled, print_notes, print_table, say
+from forwhom.core.text import counted, dollars
+from forwhom.gate.decision import Decision, opening_of
 from forwhom.lake.comparisons import ComparedFigure, Comparison
+from forwhom.lake.decisions import Finding
+from forwhom.lake.nights import NightRecord
 from forwhom.lake.root import Lake
 from forwhom.lake.sharing import TEAM
+
+MOST_FINDINGS, MOST_ADVICE, MOST_CAVEATS, MOST_HEADLINES, MOST_NOTES = 5, 3, 2, 8, 4
 
 
 def print_decision(decision: Decision, lake: Lake, *, details: bool = False) -> None:
@@ -19,23 +24,64 @@ def print_decision(decision: Decision, lake: Lake, *, details: bool = False) -> 
         f" Margin: {comparison.margin * 100:g}% of each metric's range." if comparison and not decision.night else ""
     )
     say(decision.title + margin)
-    for line in decision.lines(TEAM):
+    for line in decision.lines(TEAM) if details else _brief_lines(decision):
         say(f"- {line}")
     caveats, notes = comparison.caveats if comparison else [], decision.notes
-    for caveat in caveats:
+    for caveat in first_few(caveats, None if details else MOST_CAVEATS):
         say(f"Warning: {caveat}")
-    _print_example(decision, lake)
+    _print_example(decision, lake, both=details)
     if comparison and comparison.figures:
-        _print_figures(comparison, details)
+        (_print_figures if details else _print_headlines)(comparison)
         notes += wording.group_notes(comparison, TEAM, len(comparison.unguarded) if details else 2)
     if details:
         say("\nChecks")
         rows = ([each.check, each.status, f"{each.subject}: {each.text}"] for each in decision.findings)
         print_table(["check", "status", "finding"], rows, keep_whole=["check", "status"])
-    print_notes(notes, but=caveats)
+    print_notes(first_few([note for note in notes if note not in caveats], None if details else MOST_NOTES))
 
 
-def _print_example(decision: Decision, lake: Lake) -> None:
+def print_night_ending(night: NightRecord) -> None:
+    cases = night.must_pass_cases
+    passed = f" {cases - len(night.cases):,} of {counted(cases, 'must-pass case')} passed at once." if cases else ""
+    if night.run_id:
+        say(f"\nRun {night.run_id}.{passed} The night's cost: {dollars(night.cost)}")
+    if night.report:
+        say(f"Report: {night.report}")
+
+
+def _brief_lines(decision: Decision) -> list[str]:
+    """Each subject once, and no figure again under another name."""
+    wholes = {_numbers(each) for each in decision.grounds if each.slice == "all"}
+    said: dict[object, Finding] = {}
+    for each in decision.grounds:
+        if each.check not in ("figures", "groups"):
+            said[each] = each
+        elif each.slice == "all" or _numbers(each) not in wholes:
+            said.setdefault((each.subject, each.status, each.model, each.benchmark, each.metric), each)
+    grounds = [*said.values()]
+    lines = [f"{opening_of(each, TEAM)}: {each.text}" for each in grounds]
+    shown = grounds[: MOST_FINDINGS - (len(grounds) > MOST_FINDINGS)]
+    places = (where_to_look(each.failure) for each in shown if each.failure)
+    advice = [*dict.fromkeys(filter(None, [*(each.advice for each in shown), *places]))]
+    return [*first_few(list(dict.fromkeys(lines)), MOST_FINDINGS), *advice[:MOST_ADVICE], *decision.reassurance]
+
+
+def _numbers(finding: Finding) -> tuple[object, ...]:
+    return finding.status, finding.model, finding.benchmark, finding.metric, finding.base, finding.new, finding.items
+
+
+def _print_headlines(comparison: Comparison) -> None:
+    """Those that did not pass come first."""
+    rows = sorted(wording.headlines(comparison), key=lambda row: row["verdict"] == "passed")
+    labels = [name for name in ("model", "benchmark") if len({row.get(name) for row in rows}) > 1]
+    say()
+    content = wording.figure_table(rows[:MOST_HEADLINES], [*labels, "condition"], details=False)
+    print_table(*content, wording.NUMBERS, keep_whole=["verdict"], spare=["items", "why"])
+    if len(rows) > MOST_HEADLINES:
+        say(f"And {len(rows) - MOST_HEADLINES:,} more, with --details.")
+
+
+def _print_example(decision: Decision, lake: Lake, *, both: bool) -> None:
     from forwhom.reports.example import example_of, failure_of  # with DuckDB, which `--help` does without
     from forwhom.reports.transcripts import misses_rubric
 
@@ -44,7 +90,9 @@ def _print_example(decision: Decision, lake: Lake) -> None:
         say(f"\nA broken case (in full: forwhom show {failed['run_id']} --item {quote(failed['item_id'])})")
         judged = {"Rubric": failed["rubric"], "Judge": failed["rubric_reason"]} if misses_rubric(failed) else {}
         asked = {"Who": failed["asker"], "Asked": failed["request"], "Reply": failed["text"] or "(no reply)"}
-        _print_lines(asked | (judged or {"Judge": failed["reason"]}) | {"Overruled": " ".join(failed["overrules"])})
+        print_labelled(asked | (judged or {"Judge": failed["reason"]}) | {"Overruled": " ".join(failed["overrules"])})
+        if not both:
+            return
     if example := example_of(decision, lake):
         before, after = example.before, example.after
         say(f"\nFor example (in full: forwhom show {after['run_id']} --item {quote(after['item_id'])})")
@@ -54,18 +102,12 @@ def _print_example(decision: Decision, lake: Lake) -> None:
             f"Before ({before['outcome']})": before["text"] or "(no reply)",
             f"Now ({after['outcome']})": after["text"] or "(no reply)",
         }
-        _print_lines(lines)
+        print_labelled(lines)
 
 
-def _print_lines(lines: dict[str, str | None]) -> None:
-    for label, text in lines.items():
-        if text:
-            say(f"  {label}: {excerpt(text)}")
-
-
-def _print_figures(comparison: Comparison, details: bool) -> None:
+def _print_figures(comparison: Comparison) -> None:
     def table(labels: list[str], rows: list[ComparedFigure]) -> None:
-        content = wording.figure_table(rows, labels, details=details)
+        content = wording.figure_table(rows, labels, details=True)
         print_table(*content, wording.NUMBERS, keep_whole=["verdict"], spare=["items", "base", "new"])
 
     for (before, model, benchmark), rows in groupby(
@@ -78,7 +120,7 @@ def _print_figures(comparison: Comparison, details: bool) -> None:
     if slices := wording.worst_slices(comparison):
         say("\nWorst slices")
         table([*labels, "condition", "slice"], slices)
-    if details and comparison.groups:
+    if comparison.groups:
         say("\nGroups")
         print_table(*groups.test_table(comparison.groups, TEAM))
     say(f"\n{wording.flips_text(comparison)}")

@@ -28,6 +28,11 @@ SMOKE_TARGET = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOKE_MAX_TOKENS = 32
 
 
+def is_first_run(settings: RunSettings) -> bool:
+    """Whether it names nothing to test."""
+    return not (settings.models or settings.benchmarks or settings.dataset or settings.suite or settings.as_published)
+
+
 def with_defaults(settings: RunSettings, config: Config) -> RunSettings:
     """Fill in what was left unsaid. With no model named, that is the smoke test."""
     for name in settings.benchmarks:
@@ -42,6 +47,7 @@ def with_defaults(settings: RunSettings, config: Config) -> RunSettings:
                 "Or add --dataset starter for a smoke test on a small local model."
             )
         update |= {"dataset": STARTER, "models": [SMOKE_TARGET], "judge": settings.judge or BUILT_IN_JUDGE}
+        update |= {"benchmarks": ["care"]} if is_first_run(settings) else {}
     elif not settings.judge:
         raise UsageError("Name a judge with --judge. forwhom never lets a model judge itself unasked.")
     if settings.as_published:

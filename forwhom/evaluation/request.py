@@ -31,7 +31,7 @@ from forwhom.lake.root import Lake
 from forwhom.lake.run_kinds import RunKind
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.models.backends.weights import is_fine_tuned
-from forwhom.models.spec import ModelSpec
+from forwhom.models.spec import BUILT_IN_JUDGE, ModelSpec
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +56,9 @@ class RunRequest:
         planning.check_applications(self._models, chosen)
         self._ways = {spec.name: ways_of_each(selected, self._asked, spec, chosen.told) for spec in self._models}
         self.judge = self._judge(chosen.judge or "", config)
+        if planning.is_first_run(settings):  # which has to fit any laptop
+            self._models = [spec.changed(lambda _: {"quantized": True}) for spec in self._models]
+            self.judge = self.judge.changed(lambda spec: {"quantized": spec.model == BUILT_IN_JUDGE})
         self.prompts = prompts_for(selected, chosen, self.judge)
         self._parts = {each.name: self._needs(each, config) for each in selected}
         planning.check_judge(self.judge, selected)

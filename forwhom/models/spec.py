@@ -238,6 +238,7 @@ class ModelSpec(ModelSettings):
     headers_hash: str | None = None
     routing_hash: str | None = None  # of header values that choose what answers, and that `headers_hash` passes over
     weights: str | None = None  # a local model's revision, or a fingerprint of its folder
+    quantized: bool = False  # a local model that runs with 8-bit weights
     price_list: str | None = None  # where `price` is from, if the user gave none
     members: list["ModelSpec"] = []  # of a panel of judges, which is not itself called
     combine: str | None = None
@@ -275,5 +276,5 @@ class ModelSpec(ModelSettings):
             self.extra_body,
             self.headers_hash,
             self.weights,
-            *filter(None, [self.threshold, self.routing_hash, self.api != "chat" and self.api]),
+            *filter(None, [self.threshold, self.routing_hash, self.api != "chat" and self.api, self.quantized]),
         ]

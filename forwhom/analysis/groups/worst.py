@@ -29,10 +29,10 @@ def served(every: pl.DataFrame) -> Served:
 
 
 def worst(every: pl.DataFrame, count: int) -> pl.DataFrame:
-    """Each group once, under the condition in which it is furthest below everyone."""
+    """Each group once, under the condition in which it is furthest below everyone. One answer ranks nobody."""
     figure = ["model", "benchmark", "metric"]
     return (
-        every.filter(pl.col("shortfall") > 1e-9)
+        every.filter(pl.col("shortfall") > 1e-9, pl.col("items") > 1)
         .sort("shortfall", "items", descending=True, maintain_order=True)
         .unique([*figure, "group_id"], keep="first", maintain_order=True)
         .filter(pl.int_range(pl.len()).over(figure) < count)

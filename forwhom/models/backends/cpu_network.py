@@ -35,9 +35,9 @@ class CpuNetwork:
         ctranslate2.set_random_seed(seed % 2**32)
         # Converting takes seconds, and a kept copy would take twice the download's disk space.
         with TemporaryDirectory(prefix="forwhom-weights-") as converted:
-            write_converted(folder, config, converted)
+            write_converted(folder, config, converted, quantized=spec.quantized)
             loader = ctranslate2.Translator if self._is_seq2seq else ctranslate2.Generator
-            self._model = loader(converted, device="cpu", compute_type="float32")
+            self._model = loader(converted, device="cpu", compute_type="int8" if spec.quantized else "float32")
 
     def generate(self, prompts: list[list[int]], settings: dict[str, Any], tokenizer: Any) -> list[list[int]]:
         options = {

@@ -8,26 +8,34 @@ import ml_dtypes  # noqa: F401 - it teaches NumPy bfloat16
 import numpy as np
 from ctranslate2 import specs
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
+from safetensors import safe_open
 
-Array = NDArray[np.float32]
+Array = NDArray[np.floating[Any]]
 Weights = Callable[..., Array]  # of the named layers, stacked
 
 
-def write_converted(folder: Path, config: Any, target: str) -> None:
-    tensors = {name: each for file in folder.glob("model*.safetensors") for name, each in load_file(file).items()}
-    if not tensors:
+def write_converted(folder: Path, config: Any, target: str, *, quantized: bool = False) -> None:
+    files: dict[str, Path] = {}
+    for file in folder.glob("model*.safetensors"):
+        with safe_open(file, "numpy") as stored:
+            files |= dict.fromkeys(stored.keys(), file)
+    if not files:
         raise ValueError(f"{folder} holds no model.safetensors, and other formats need torch")
 
+    def tensor(name: str) -> Array:
+        with safe_open(files[name], "numpy") as stored:  # afresh, or the whole file would stay in memory
+            return np.asarray(stored.get_tensor(name))
+
     def weights(*layers: str) -> Array:
-        return np.concatenate([tensors[f"{layer}.weight"] for layer in layers], dtype=np.float32, casting="unsafe")
+        precision = np.float16 if quantized else np.float32
+        return np.concatenate([tensor(f"{layer}.weight") for layer in layers], dtype=precision, casting="unsafe")
 
     build = {"llama": _llama, "t5": _t5}[config.model_type]
-    model = build(config, weights, "lm_head.weight" in tensors)
+    model = build(config, weights, "lm_head.weight" in files)
     # No token of the model's is special to CTranslate2, since prompts come whole and each call names its ends.
     model.config.bos_token = model.config.eos_token = model.config.unk_token = "0"
     model.validate()
-    model.optimize(quantization="float32")
+    model.optimize(quantization="int8_float32" if quantized else "float32")
     model.save(target)
 
 

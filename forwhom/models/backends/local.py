@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from importlib.util import find_spec
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -128,7 +129,7 @@ class LocalModel:
         from forwhom.models.backends.language_model import LanguageModel
 
         spec, seed, check = self._spec, self._seed, self._stop.check
-        if not (embeds or weights.has_torch()):
+        if (spec.quantized and find_spec("ctranslate2")) or not (embeds or weights.has_torch()):
             from forwhom.models.backends.cpu_network import CpuNetwork
 
             return LanguageModel(spec, seed, CpuNetwork(spec, seed, check))
