@@ -15,7 +15,9 @@ log = logging.getLogger(__name__)
 @task(cache_policy=NO_CACHE, task_run_name="read-{source.path.name}")
 def read_file(source: raw_files.Source) -> RawFile:
     file = raw_files.staged(source)
-    log.info(
+    is_quick = source.kind == "documents" and source.path.stat().st_size < 10**7  # and often one of hundreds
+    log.log(
+        logging.DEBUG if is_quick else logging.INFO,
         "Read %s: %s of %s rows kept",
         source.path,
         f"{file['kept']:,}",

@@ -113,7 +113,7 @@ class RunDefaults(Settings):
     paper_settings: Annotated[bool, Flag(None, ("calibrate",))] = False
     """Use the paper's decoding and token cap in place of a model's own. `max_tokens` still overrides the cap."""
     as_published: Annotated[bool, Flag(None, _JUDGING)] = False
-    """Send [the authors' own prompts](benchmarks/README.md#as-published), with the paper's decoding, repeats and order of options."""
+    """Send [the authors' own prompts](benchmarks/README.md#as-published), with the paper's decoding and repeats."""
     authors_code: Annotated[Path | None, Flag("FOLDER", _JUDGING)] = None
     """For `as_published`: a clone of the authors' repository, to read in place of the download."""
     max_tokens: Annotated[PositiveInt | None, Flag("N")] = None
