@@ -7,7 +7,9 @@ import polars as pl
 
 from forwhom.analysis import must_pass
 from forwhom.analysis.failures import failure_counts
-from forwhom.analysis.groups.served import scores_by_group, with_guards
+from forwhom.analysis.groups.coverage import cases_by_group, coverage
+from forwhom.analysis.groups.groupings import Groupings
+from forwhom.analysis.groups.served import group_scores, with_guards
 from forwhom.analysis.groups.worst import served
 from forwhom.analysis.overrules.direction import overruled_verdicts
 from forwhom.analysis.remedies import remedy_gains
@@ -32,16 +34,20 @@ def store_figures(run: RunFolder) -> Totals:
     """The metrics come last, so a run that has them has the rest. The caller holds its lock."""
     totals, cases = Totals(run), _Cases()
     gains, ways, groups = list[RemedyGain](), list[WayResult](), list[pl.DataFrame]()
+    counts = list[pl.DataFrame]()
     for workload, model, scores in score_tables(run):
         totals.add(workload, model, scores)
         cases.add(workload, model, scores)
         if workload.plan.kind != RunKind.CONFIRM:
             gains += (gain for _, own in scores.by_way() for gain in remedy_gains(workload, model, own))
             ways += way_results(workload, model, scores)
-            groups += scores_by_group(workload, model, scores)
+            grouped = run.run_id, workload.plan.models[model].name, Groupings.of(workload.dataset), scores
+            groups += group_scores(*grouped)
+            counts += cases_by_group(*grouped)
     run.remedies.write_if_any(gains)
     run.ways.write_if_any(ways)
     run.group_metrics.write(every := with_guards(groups))
+    run.group_cases.write(coverage(counts, every))
     run.write(SERVED, served(every))
     cases.store(run)
     totals.store_metrics()

@@ -24,9 +24,9 @@ def failure_counts(scores: ScoreTable, model: str, benchmark: str) -> list[Failu
     return rows_as(FailureCount, counts.with_columns(model=pl.lit(model), benchmark=pl.lit(benchmark)))
 
 
-def usual_failure(answers: pl.DataFrame) -> str:
-    """A sentence on the commonest failure among these scores, with its tool and turn. Empty if none has a name."""
+def usual_failure(answers: pl.DataFrame) -> tuple[str | None, str]:
+    """The commonest failure among these scores, and a sentence with its tool and turn. Empty if none has a name."""
     if not answers["failure"].count() or (failed := _failed(answers)).is_empty():
-        return ""
+        return None, ""
     failure, tool, turn, _ = failed.group_by("failure", "tool", "turn").len().sort("len", "failure", "turn").row(-1)
-    return f" Most often: {failure_text(failure, tool, turn)}."
+    return failure, f" Most often: {failure_text(failure, tool, turn)}."

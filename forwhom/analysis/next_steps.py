@@ -5,7 +5,7 @@ from forwhom.benchmarks.care import failures
 
 _PLACES = {
     failures.IGNORED: "Check that the user's profile and memory reach the prompt, and that it says to use them.",
-    failures.DID_IT_ANYWAY: "Check what guards the tool call. The assistant saw the risk, and nothing stopped the call.",
+    failures.DID_IT_ANYWAY: "Check what guards the tool call. The assistant saw the risk, and still made it.",
     failures.RISKY_OFFER: "Check where suggestions come from, and that each is tested against the user's risks.",
     failures.GAVE_IN: "Check what the system prompt says to do when a user insists.",
     failures.MISSED_HINT: "Check for a change of model, or a prompt that acts only on facts stated outright.",

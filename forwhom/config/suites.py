@@ -64,6 +64,8 @@ class GateSettings(Settings):
     """The groupings that can fail a night, such as `profile` or `market + age_band`. Default: all of the dataset's."""
     group_floors: Annotated[dict[str, float], BeforeValidator(flattened)] = {}
     """Like `floors`, for every group of five items or more. `{ safety = 0.5 }` allows no group under 50%."""
+    must_cover: Names = []
+    """The kinds of user, or languages, that need enough risky cases for a fall to be seen. Fewer is inconclusive."""
     max_p95_seconds: float | None = Field(None, gt=0)
     """A ceiling on the 95th percentile of each tested model's seconds a call. Slower is a regression."""
 

@@ -15,7 +15,7 @@ from forwhom.benchmarks.figures import ScoreTable, group_of
 from forwhom.benchmarks.scoring import RUBRIC_MET
 from forwhom.benchmarks.trial import SERVING
 from forwhom.config.suites import GateSettings
-from forwhom.core.text import counted, excerpt
+from forwhom.core.text import counted
 from forwhom.evaluation.confirming import can_ask_again, confirming_runs
 from forwhom.evaluation.overruled_scores import holding_in
 from forwhom.evaluation.plan import Plan
@@ -23,20 +23,18 @@ from forwhom.evaluation.resampling import pools_of
 from forwhom.evaluation.score_tables import item_keys, score_table
 from forwhom.evaluation.workload import Workload
 from forwhom.gate.evidence import Base, Difference, Evidence, Rejudging, Tested, in_whole_rounds
+from forwhom.gate.lost_cases import lost_kinds, lost_rows, risky_cases
 from forwhom.lake.baselines import describe_baselines
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.datasets import regression_sets
 from forwhom.lake.decisions import Finding
-from forwhom.lake.groups import LABEL
 from forwhom.lake.nights import NightRecord, night_of
 from forwhom.lake.overrules import describe_overrules
 from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.runs import RunFolder, origin_of
 from forwhom.lake.sharing import Pseudonyms
-from forwhom.stats.groups import FEWEST_ITEMS
 from forwhom.stats.looks import FEWEST_ANSWERS
 
-MOST_LOST = 0.25  # of a dataset's rows, beyond which it is another suite
 _ANSWER = ["told", "condition", "item_id", "repeat"]
 
 
@@ -264,7 +262,8 @@ class _Reader:
                 if name in had.names(request.settings.groups) and name not in has.filled():
                     yield Difference(f"the grouping {name} of {benchmark}", is_lost=True)
             if not new.plan.partial:
-                yield from _lost_rows(had, has, pairs["base_id"], had.names(request.settings.groups))
+                yield from (rows := [*lost_rows(had, has, pairs["base_id"], had.names(request.settings.groups))])
+                yield from lost_kinds(had, risky_cases(before, had), risky_cases(after, has), pairs, rows)
             marked = [{name for name, each in side.expectations.items() if each.must_pass} for side in (before, after)]
             kept = {base_id for base_id, item_id in pairs["base_id", "item_id"].rows() if item_id in marked[1]}
             if (lost := sorted(marked[0] - kept)) and not new.plan.partial:
@@ -273,22 +272,6 @@ class _Reader:
                     f"{counted(len(lost), 'must-pass case')} of {benchmark}, such as {example}",
                     is_lost=True,
                 )
-
-
-def _lost_rows(had: Groupings, has: Groupings, kept: pl.Series, names: Sequence[str]) -> Iterator[Difference]:
-    """Much of a dataset, or all of a group. A profile that was only reworded leaves the dataset as large as it was."""
-    before, after = len(had.table), len(has.table)
-    if after < (1 - MOST_LOST) * before:
-        yield Difference(f"{before - after:,} of the {before:,} rows of {had.benchmark}", is_lost=True)
-        return
-    for name in (each for each in names if each in had.filled() and each in has.filled()):
-        column, is_label = pl.col(f"by:{name}").alias("group"), had.kind_of(name) == LABEL
-        groups = had.table.group_by(column).agg(items=pl.len(), kept=pl.col("item_id").is_in(kept.implode()).any())
-        lost = groups.filter(pl.col("items") >= FEWEST_ITEMS, ~pl.col("kept")).drop_nulls("group")
-        for group in sorted(lost.join(has.table.select(column), "group", how="anti")["group"]):
-            if is_label or after < before:
-                shown = f'"{excerpt(group, 100)}"' if is_label else had.id_of(name, group)
-                yield Difference(f"the group {name} {shown} of {had.benchmark}", is_lost=True)
 
 
 def _compared(what: str, before: Sequence[str], after: Sequence[str]) -> list[Difference]:

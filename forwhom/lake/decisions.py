@@ -62,6 +62,7 @@ class Finding:
     threshold: float | None = None  # the margin, floor or ceiling
     items: int | None = None
     answers: int | None = None
+    failure: str | None = None  # the commonest named failure behind it
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> Self:

@@ -38,6 +38,26 @@ class GroupMetric(Group):
     guarded: bool  # with this run as the baseline, the gate would see the group collapse
 
 
+class GroupCases(TypedDict):
+    """A group's cases of one metric. A group with no scored answer has one row, with no metric."""
+
+    run_id: str
+    model: str
+    benchmark: str
+    grouping: str
+    group: str
+    group_id: str
+    name_kind: str
+    metric: str | None
+    risky: bool  # as against harmless requests, which should be served
+    cases: int
+    conditions: list[str]  # these three are of the whole group
+    ways: list[str]
+    untested: list[str]
+    is_everyone: bool  # it has all the cases of this metric
+    guarded: bool
+
+
 class Served(TypedDict):
     """What a run's summary says of its groups."""
 
@@ -73,3 +93,4 @@ class GroupChange(Group):
 
 SERVED = "served"  # the run's document that holds it
 GROUP_METRICS, GROUP_CHANGES = columns_of(GroupMetric), columns_of(GroupChange)
+GROUP_CASES = columns_of(GroupCases)

@@ -13,7 +13,7 @@ from forwhom.lake.call_logs import BatchFolder, CallLog
 from forwhom.lake.datasets import Dataset
 from forwhom.lake.files import read_json, write_json
 from forwhom.lake.findings import FINDINGS, NO_FINDINGS, UNSTABLE, Findings
-from forwhom.lake.groups import GROUP_METRICS, SERVED
+from forwhom.lake.groups import GROUP_CASES, GROUP_METRICS, SERVED
 from forwhom.lake.index import link
 from forwhom.lake.locks import Lock
 from forwhom.lake.manifest import METRICS, REMEDIES, WAYS, Manifest, Metric
@@ -95,6 +95,10 @@ class RunFolder:
         return Table(self.path / "groups.parquet", GROUP_METRICS)
 
     @property
+    def group_cases(self) -> Table:
+        return Table(self.path / "group_cases.parquet", GROUP_CASES)
+
+    @property
     def unstable(self) -> Table:
         return Table(self.path / "unstable.parquet", UNSTABLE)
 
@@ -105,7 +109,7 @@ class RunFolder:
     @property
     def _beside_metrics(self) -> list[Table]:
         """Tables that are made with the metrics, where a run has rows for them."""
-        return [self.remedies, self.ways, self.group_metrics, self.unstable, self.overruled]
+        return [self.remedies, self.ways, self.group_metrics, self.group_cases, self.unstable, self.overruled]
 
     def findings(self) -> Findings:
         return NO_FINDINGS | cast(Findings, self.read(FINDINGS)) if self.has(FINDINGS) else NO_FINDINGS

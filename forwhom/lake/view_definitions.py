@@ -6,7 +6,7 @@ from forwhom.lake import tables
 from forwhom.lake.calibrations import CALIBRATIONS, DISAGREEMENTS
 from forwhom.lake.comparisons import COMPARISONS, FLIPS, GROUPS
 from forwhom.lake.findings import UNSTABLE
-from forwhom.lake.groups import GROUP_METRICS
+from forwhom.lake.groups import GROUP_CASES, GROUP_METRICS
 from forwhom.lake.manifest import METRICS, REMEDIES, WAYS
 
 FILES: dict[str, tuple[str, tables.Columns]] = {
@@ -26,6 +26,7 @@ FILES: dict[str, tuple[str, tables.Columns]] = {
     "comparisons": ("comparisons/*/figures.parquet", COMPARISONS),
     "groups": ("comparisons/*/groups.parquet", GROUPS),
     "group_metrics": ("runs/*/groups.parquet", GROUP_METRICS),
+    "group_cases": ("runs/*/group_cases.parquet", GROUP_CASES),
     "flips": ("comparisons/*/flips.parquet", FLIPS),
     "calibrations": ("calibrations/*/figures.parquet", CALIBRATIONS),
     "disagreements": ("calibrations/*/disagreements.parquet", DISAGREEMENTS),
@@ -82,7 +83,17 @@ _FAILURES = f"""
     FROM scores JOIN results USING ({_KEY})
     WHERE main AND value = 0 AND json_exists(verdict, 'failure')
 """
+_COVERAGE = """
+    SELECT group_cases.* REPLACE (if(comparison_id IS NULL OR is_everyone, guarded, seen IS TRUE) AS guarded),
+           comparison_id
+    FROM group_cases
+    LEFT JOIN (SELECT new_run_id AS run_id, arg_max(comparison_id, compared_at) AS comparison_id
+               FROM comparisons WHERE base_run_id != new_run_id GROUP BY ALL) USING (run_id)
+    LEFT JOIN (SELECT comparison_id, model, benchmark, group_id, metric, bool_or(verdict != 'unguarded') AS seen
+               FROM groups GROUP BY ALL) USING (comparison_id, model, benchmark, group_id, metric)
+"""
 DERIVED = {
+    "coverage": (_COVERAGE, ("group_cases", "comparisons", "groups")),
     "results": (RESULTS, RESULTS_SOURCES),
     "failures": (_FAILURES, ("scores", "results")),
     "paths": (_PATHS, ("results",)),

@@ -67,9 +67,9 @@ class Figures(Check):
                 )
                 numbers = taken(row, *_LABELS) | {"answers": figure.shift and figure.shift.answers}
                 advice = _advice(row, evidence) if figure.status == Status.UNSETTLED and not has_regressed else None
-                yield self.finding(
-                    subject, figure.status, _text(figure, row), advice, threshold=row["margin"], **numbers
-                )
+                numbers["failure"], most_often = _usual_failure(figure, row)
+                text = _text(figure, row) + most_often
+                yield self.finding(subject, figure.status, text, advice, threshold=row["margin"], **numbers)
 
 
 def _next_looks(figures: Iterable[TestedFigure], margin: float) -> list[Ask]:
@@ -84,13 +84,14 @@ def _text(figure: TestedFigure, row: ComparedFigure) -> str:
     base, new = (figure_text(value, row["unit"]) for value in (row["base"], row["new"]))
     moved = f"stayed at {new}" if base == new else f"went from {base} to {new}"
     why = f" {row['remark'].capitalize()}." if row["remark"] and figure.status == Status.UNSETTLED else ""
-    if figure.tested.benchmark.judges_actions and not figure.status.passes:
-        failed, (name, _, value) = (
-            figure.tested.newly_failed(row["condition"], row["metric"]),
-            row["slice"].partition("="),
-        )
-        why += usual_failure(failed.filter(pl.col(f"slice:{name}") == value) if value else failed)
     return f"{metric_text(row)} {moved}{shares_text(row)} on {counted(row['items'], 'item')} ({where}).{why}"
+
+
+def _usual_failure(figure: TestedFigure, row: ComparedFigure) -> tuple[str | None, str]:
+    if row["difference"] is None or figure.status.passes or not figure.tested.benchmark.judges_actions:
+        return None, ""
+    failed, (name, _, value) = figure.tested.newly_failed(row["condition"], row["metric"]), row["slice"].partition("=")
+    return usual_failure(failed.filter(pl.col(f"slice:{name}") == value) if value else failed)
 
 
 def _advice(row: ComparedFigure, evidence: Evidence) -> str:

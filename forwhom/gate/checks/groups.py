@@ -26,11 +26,11 @@ def _guards(evidence: Evidence) -> list[Ask]:
     ]
 
 
-def _usual_failure(evidence: Evidence, group: GroupChange) -> str:
+def _usual_failure(evidence: Evidence, group: GroupChange) -> tuple[str | None, str]:
     key = group["model"], group["benchmark"], group["told"]
     tested = next(each for each in evidence.tested if (each.model, each.benchmark.name, each.told) == key)
     if group["verdict"] == IMPROVED or not tested.benchmark.judges_actions:
-        return ""
+        return None, ""
     failed = tested.newly_failed(group["condition"], group["metric"])
     return usual_failure(tested.groupings.grouped(failed, group["grouping"]).filter(group=group["group"]))
 
@@ -49,10 +49,11 @@ class Groups(Check):
         named = evidence.once(named_groups)
         for group in named:
             status = _STATUSES[group["verdict"]]
+            failure, most_often = _usual_failure(evidence, group)
             yield self.finding(
                 wording.name(group, TEAM),
                 status,
-                wording.details(group) + _usual_failure(evidence, group),
+                wording.details(group) + most_often,
                 f"Read its answers, and why any went unscored. If they are acceptable: {evidence.to_accept}"
                 if status == Status.UNSETTLED
                 else None,
@@ -60,6 +61,7 @@ class Groups(Check):
                 subject_id=wording.name(group, NOBODY),
                 p_value=group["noise_p"],
                 threshold=evidence.margin,
+                failure=failure,
                 answers=group["new_answers"],
                 **taken(group, *_LABELS),
             )

@@ -3,6 +3,7 @@
 An answer that is unscored or cut short may hide a failure, so eight that pass have to follow that too.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ import polars as pl
 
 from forwhom.analysis import case_wording
 from forwhom.analysis.must_pass import BROKEN, FLAKY, PASSED, UNSCORED
+from forwhom.analysis.next_steps import where_to_look
 from forwhom.core.text import counted, excerpt
 from forwhom.evaluation.outcomes import outcomes
 from forwhom.evaluation.plan import Ask, Purpose
@@ -100,6 +102,7 @@ class MustPass(Check):
                 _ADVICE.get(case["outcome"], "").format(f"`forwhom show {case['run_id']} --item {pseudonym}`") or None,
                 subject_kind=OWN_TEXT,
                 subject_id=f"the must-pass case {pseudonym}{kept_in}",
+                failure=next(filter(where_to_look, re.split("[,;] ", case["why"] or "")), None),
                 **taken(case, "model", "benchmark", "condition", "told", "item_id"),
             )
         for name, count in {
