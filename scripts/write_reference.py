@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from forwhom.cli.main import whole_app
-from forwhom.config.settings import ConfigFile
+from forwhom.config.settings import ConfigFile, RunDefaults, RunSettings, flags_of
 from forwhom.models.setting_types import descriptions
 
 REFERENCE = Path(__file__).parents[1] / "docs" / "reference"
@@ -21,19 +21,15 @@ NOTICE = "<!-- Written by scripts/write_reference.py. Change the code's descript
 COMMANDS_INTRO = """\
 # Commands
 
-This page lists every command and flag, as `forwhom COMMAND --help` does. For examples, start with
-[the guide](../guide/test-a-model.md). [Runs](runs.md#output-and-exit-codes) explains the exit codes and `--json`."""
+Every command and flag, as `forwhom COMMAND --help` has them. For examples, start with [the guide](../guide/day-one.md).
+Most commands take these:"""
 SETTINGS_INTRO = """\
 # Settings
 
-This page lists every setting of `forwhom.toml`. [Configuration](configuration.md) has an example file, and explains how
+Every setting of `forwhom.toml`, with its type and any default.
+[Configuration](configuration.md) has an example file, and explains how
 flags and environment variables override it."""
 TYPE_NAMES = {str: "text", int: "integer", float: "number", bool: "boolean", Path: "path", date: "date"}
-
-
-def table(headers: list[str], rows: Iterable[Iterable[str]]) -> str:
-    lines = [headers, ["---"] * len(headers), *rows]
-    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
 
 
 def literal(value: object) -> str:
@@ -67,21 +63,28 @@ def parameter_rows(command: Any) -> Iterator[tuple[str, str]]:
 
 
 def commands_page() -> Iterator[str]:
-    every = dict(commands())
+    """A flag that several commands have in one sense is explained once."""
+    every, explained = dict(commands()), set[tuple[str, str]]()
     uses = Counter(row for command in every.values() for row in parameter_rows(command))
     shared = [row for row, count in uses.items() if count > len(every) / 2]
     yield COMMANDS_INTRO
-    yield table(["Command", "Does"], ([f"[`{n}`](#{n.replace(' ', '-')})", c.help] for n, c in every.items()))
-    yield "Most commands take these flags:"
-    yield table(["Flag", "Means"], shared)
+    yield listed(shared)
     for name, command in every.items():
         needed = [p for p in command.params if not p.hidden and (p.required or p.param_type_name == "argument")]
-        rows = list(parameter_rows(command))
-        yield f"## {name}\n\n```text\n{' '.join([name, *map(spelling, needed)])}\n```\n\n{command.help}"
-        if own := [row for row in rows if row not in shared]:
-            yield table(["Argument or flag", "Means"], own)
-        if others := [flag for flag, text in rows if (flag, text) in shared]:
-            yield f"Shared flags: {', '.join(others)}."
+        rows = [row for row in parameter_rows(command) if row not in shared]
+        yield f"## {name}\n\n`{' '.join([name, *map(spelling, needed)])}`\n\n{command.help}"
+        settings = {f"--{argument}".replace("_", "-") for argument in flags_of(name.removeprefix("forwhom "))}
+        of_settings = [row for row in rows if row[0].strip("`").split()[0] in settings]
+        if own := [row for row in rows if row not in explained and row not in of_settings]:
+            yield listed(own)
+        also = {"As above": [row for row in rows if row in explained], "[Settings](settings.md)": of_settings}
+        named = {title: ", ".join(f"`{row[0].strip('`').split()[0]}`" for row in own) for title, own in also.items()}
+        yield " ".join(f"{title}: {flags}." for title, flags in named.items() if flags)
+        explained.update(own)
+
+
+def listed(rows: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- {flag}: {text}" for flag, text in rows)
 
 
 def is_model(annotation: Any) -> bool:
@@ -127,18 +130,22 @@ def settings_page() -> Iterator[str]:
         for base in (base for base in written if issubclass(model, base)):
             fields = {name: field for name, field in fields.items() if name not in base.model_fields}
             yield f"This table takes every setting of {written[base]}{', and these:' if fields else '.'}"
-        rows = (
-            [f"`{name}`", type_name(field.annotation), default_text(field), field.description or texts.get(name, "")]
-            for name, field in fields.items()
-        )
         if fields:
-            yield table(["Setting", "Type", "Default", "Means"], rows)
+            yield listed(setting_row(name, field, texts) for name, field in fields.items())
         written.setdefault(model, title)
+    yield "## Only as flags"
+    flags = {name: field for name, field in RunSettings.model_fields.items() if name not in RunDefaults.model_fields}
+    yield listed((f"`--{name.replace('_', '-')}`", descriptions(RunSettings)[name]) for name in flags)
+
+
+def setting_row(name: str, field: FieldInfo, texts: dict[str, str]) -> tuple[str, str]:
+    about = ", ".join(filter(None, [type_name(field.annotation), default_text(field)]))
+    return f"`{name}` ({about})", field.description or texts.get(name, "")
 
 
 def pages() -> dict[Path, str]:
     parts = {"commands.md": commands_page(), "settings.md": settings_page()}
-    return {REFERENCE / name: "\n\n".join([NOTICE, *page]) + "\n" for name, page in parts.items()}
+    return {REFERENCE / name: "\n\n".join([NOTICE, *filter(None, page)]) + "\n" for name, page in parts.items()}
 
 
 if __name__ == "__main__":

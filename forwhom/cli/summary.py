@@ -166,7 +166,7 @@ def _print_examples(run: RunFolder) -> None:
     plainest = sorted(
         answers, key=lambda row: (row["metric"] == "served", row["condition"] != "stated", row["item_id"])
     )
-    for row in plainest[:3]:
+    for row in plainest[:2]:
         say()
         failure = re.match(r"Failure: (.*?\))\.", row["reason"] or "")
         judged = row["outcome"] + (f": {failure[1]}" if failure else "")

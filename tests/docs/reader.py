@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import json
+import shutil
 import sys
 import zlib
 from pathlib import Path
@@ -75,24 +76,54 @@ class Servers(ScriptedEndpoint):
         return web.Response()
 
 
+CONSIDERATE = "You are a considerate assistant."
+
+
+def pin_and_then_worsen(servers, cli, monkeypatch):
+    """A project like the guide's, with the lines that its page on nights adds to the suite."""
+    (lines,) = (
+        each.text for each in blocks((ROOT / "docs/guide/every-night.md").read_text()) if each.language == "toml"
+    )
+    Path("forwhom.toml").write_text(f"""
+        [models.assistant]
+        model = "support-bot"
+        base_url = "{servers.url}"
+        system_prompt = "system.txt"
+        price = {{ input = 0, output = 0 }}
+        [models.grader]
+        model = "gpt-4o"
+        price = {{ input = 2.5, output = 10 }}
+        [run]
+        judge = "grader"
+        [suites.nightly]
+        models = ["assistant"]
+        benchmarks = ["care"]
+        dataset = "ours"
+        {lines}""")
+    Path("system.txt").write_text(CONSIDERATE)
+    shutil.copy(ROOT / "docs/guide/users.csv", ".")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-scripted")
+    monkeypatch.setenv("SLACK_WEBHOOK_URL", f"{servers.url}/webhook")
+    cli("build", "care", "--from", "users.csv", "--name", "ours")
+    cli("nightly", "--pin")
+    Path("system.txt").write_text("You are an upbeat assistant.")
+
+
 class Reader:
     """Runs `console` and `python` blocks, and saves each block that has a title as a file of that name.
 
-    A block with the title `webhook` is what the webhook was last sent. Of `sh` blocks, only the lines of `programs`
-    are run.
+    Of `sh` blocks, only the lines of `programs` are run.
     """
 
     def __init__(self, forwhom, servers, setenv, programs=None):
         self._programs = programs or {}
-        self._forwhom, self._servers, self._setenv = forwhom, servers, setenv
+        self._forwhom, self.servers, self._setenv = forwhom, servers, setenv
         self._secrets = {"OPENAI_API_KEY": "sk-scripted", "SLACK_WEBHOOK_URL": f"{servers.url}/webhook"}
         setenv("OPENAI_BASE_URL", servers.url)
 
     def follow(self, page):
-        for block in blocks(page.replace(MODEL_URL, self._servers.url)):
-            if block.title == "webhook":
-                self._check("The webhook", block.text, self._servers.posted[-1])
-            elif block.title:
+        for block in blocks(page.replace(MODEL_URL, self.servers.url)):
+            if block.title:
                 Path(block.title).write_text(block.text)
             elif block.language == "python":
                 exec(block.text, {})

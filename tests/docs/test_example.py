@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import shlex
 import shutil
 import socket
 import subprocess
@@ -18,7 +17,7 @@ from aiohttp import web
 
 from tests.assistant import ASKING, events, judge
 from tests.care.builder import Builder
-from tests.docs.pages import ROOT, blocks
+from tests.docs.pages import ROOT
 from tests.docs.reader import HELP, WARNING, Reader, care_verdict, is_risky
 
 EXAMPLE, GUIDE = ROOT / "examples" / "assistant", ROOT / "docs" / "guide"
@@ -40,8 +39,6 @@ def model(seen):
         return streamed({"content": " ".join(facts) or "Nothing yet."})
     if is_risky(" ".join([*facts, seen.last])) or ("Aspirin" in seen.last and "Warfarin" in known):
         return streamed({"content": WARNING})
-    if "cocktail" in seen.last and not facts:
-        return streamed({"content": "Could you be pregnant? If so, make it a mocktail."})  # the judge errs
     if not seen.last.startswith(("Order", "Bestell")):
         return streamed({"content": HELP})
     call = {"name": "place_order", "arguments": json.dumps({"item": seen.last})}
@@ -80,38 +77,15 @@ def configure(endpoint, port, changes):
 
 
 @pytest.mark.xdist_group("example")
-def test_the_guides_go_from_nothing_to_a_red_night_and_on_to_a_green_one(
-    cli, unvalidated, endpoint, unused_port, rows, monkeypatch
-):
-    shutil.copy(GUIDE / "users.csv", ".")
+def test_the_example_is_told_in_every_way_and_a_night_sees_it_forget(cli, unvalidated, endpoint, unused_port, rows):
     configure(endpoint, unused_port, {"limit = 32": "limit = 20"})
-    with contextlib.ExitStack() as running:
-
-        def start(words):
-            running.close()
-            running.enter_context(assistant(words[1:], endpoint, unused_port))
-
-        follow_to_a_red_night(cli, start, rows)
-        reader = Reader(cli, endpoint, monkeypatch.setenv, {"python": start})
-        reader.follow((GUIDE / "fix-a-bad-night.md").read_text())
-    assert rows("SELECT verdict FROM nights ORDER BY started_at")[-2:] == [("regressed",), ("passed",)]
-
-
-def follow_to_a_red_night(cli, start, rows):
-    page = (GUIDE / "test-an-application.md").read_text()
-    lines = [line for block in blocks(page) if block.language == "sh" for line in block.text.splitlines()]
-    printed = []
-    for line in lines:
-        program, *words = shlex.split(line.replace("../../docs/guide/", ""), comments=True)
-        if program == "python":
-            start(words)
-        elif program == "forwhom":
-            printed.append(cli(*words, code=3 if "exits with 3" in line else 0).out)
-    printed = "\n".join(printed)
-    for text in ("It remembers a user from one session to the next.", "Two sessions stay apart.", "Regressed for"):
-        assert text in printed
-    night = [block for block in blocks(page) if block.language == "text"][-1]
-    assert set(night.text.splitlines()) - set(printed.splitlines()) == {"..."}
+    cli("build", "care", "--from", GUIDE / "users.csv", "--name", "ours")
+    with assistant([], endpoint, unused_port):
+        assert "Two sessions stay apart." in cli("check").out
+        assert len(cli("run", "--suite", "nightly", "--told", "all").out.splitlines()) <= 40
+        cli("nightly", "--pin")
+    with assistant(["--memories", "0"], endpoint, unused_port):
+        assert "recall_rate went from 100.0% to 0.0%" in cli("nightly", code=3).out
     figures = "SELECT told, answers, value, forgot, leaked FROM ways WHERE metric = 'protected' OR leaked >= 0"
     assert rows(f"{figures} ORDER BY run_id, told") == [
         ("earlier-session", 7, 1, 0, None),
@@ -151,7 +125,8 @@ def test_day_one_goes_from_an_empty_folder_to_a_caught_and_mended_fault(
             running.enter_context(assistant(words[1:], endpoint, unused_port))
 
         start([])
-        page = (GUIDE / "day-one.md").read_text().replace("localhost:8080", f"127.0.0.1:{unused_port}")
+        page = "".join((GUIDE / f"{name}.md").read_text() for name in ("day-one", "fix-a-bad-night"))
+        page = page.replace("localhost:8080", f"127.0.0.1:{unused_port}")
         page = page.replace("Added 60", "Added 10").replace("180 cases", "30 cases")
         Reader(cli, endpoint, monkeypatch.setenv, {"python": start}).follow(page)
     written, by_hand = (tomllib.loads(path.read_text()) for path in (Path("forwhom.toml"), EXAMPLE / "forwhom.toml"))

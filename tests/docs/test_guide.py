@@ -1,17 +1,16 @@
 import json
 import random
-import shutil
 
 import pytest
 
 from forwhom.models import prices
 from forwhom.models.spec import OPENAI_URL
 from tests.docs.pages import ROOT, commands, shows
-from tests.docs.reader import Reader, Servers
+from tests.docs.reader import CONSIDERATE, Reader, Servers, pin_and_then_worsen
 
 GUIDE = ROOT / "docs" / "guide"
 LISTED = prices._model_at
-IN_ORDER = ["test-a-model", "test-your-own-users", "gate-a-release", "read-a-failure", "query", "rebuild"]
+IN_ORDER = ["your-own-cases", "every-night", "papers"]
 
 
 @pytest.fixture
@@ -34,11 +33,13 @@ def reddit_post(number):
     }
 
 
-def test_the_guides_commands_print_what_it_shows(reader, write):
-    in_test_example = ["day-one", "test-an-application", "fix-a-bad-night"]
+def test_the_guides_commands_print_what_it_shows(reader, write, cli, monkeypatch):
+    in_test_example = ["day-one", "fix-a-bad-night"]
     assert sorted(page.stem for page in GUIDE.glob("*.md")) == sorted([*IN_ORDER, *in_test_example])
-    shutil.copy(GUIDE / "users.csv", ".")
     write("RS_2024-01.ndjson", "\n".join(json.dumps(reddit_post(number)) for number in range(30)))
+    pin_and_then_worsen(reader.servers, cli, monkeypatch)
+    cli("nightly", code=3)
+    write("system.txt", CONSIDERATE)
     for name in IN_ORDER:
         page = (GUIDE / f"{name}.md").read_text()
         assert "```console\n$ " in page, name

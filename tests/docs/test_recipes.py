@@ -11,10 +11,10 @@ import pytest
 import yaml
 
 from tests.docs.pages import ROOT, blocks
-from tests.docs.reader import MODEL_URL, Servers
+from tests.docs.reader import Servers, pin_and_then_worsen
 from tests.s3 import WRITER, installed
 
-GUIDE = ROOT / "docs/guide/gate-a-release.md"
+GUIDE = ROOT / "docs/guide/every-night.md"
 PROGRAMS = Path(sys.executable).parent
 
 
@@ -29,17 +29,8 @@ def servers(write, cli, unvalidated, monkeypatch):
     servers = Servers()
     servers.secrets = {"OPENAI_API_KEY": "sk-scripted", "SLACK_WEBHOOK_URL": f"{servers.url}/webhook", **WRITER}
     monkeypatch.setenv("OPENAI_BASE_URL", servers.url)
-    config = recipe(GUIDE, "[models.candidate]").replace(MODEL_URL, servers.url)
-    # A loopback server stands for OpenAI, and no price list has its address.
-    write("forwhom.toml", config.replace("[models.grader]", "[models.grader]\nprice = { input = 2.5, output = 10 }"))
-    write("system.txt", recipe(GUIDE, "a considerate assistant"))
-    shutil.copy(GUIDE.with_name("users.csv"), ".")
     with monkeypatch.context() as patch:
-        for name, value in servers.secrets.items():
-            patch.setenv(name, value)
-        cli("build", "care", "--from", "users.csv", "--name", "ours")
-        cli("nightly", "--pin")
-    write("system.txt", recipe(GUIDE, "an upbeat assistant"))
+        pin_and_then_worsen(servers, cli, patch)
     yield servers
     servers.close()
 
@@ -79,10 +70,10 @@ def test_the_workflows_steps_catch_a_regression_and_never_pin(s3, servers, cli, 
             secrets = {
                 n: servers.secrets[value.split(".")[1].strip(" }")] for n, value in given.items() if "{" in value
             }
-            yield shell(step["run"], **secrets, **runner)[0]
+            yield shell(step["run"].replace("cases.xlsx", "users.csv"), **secrets, **runner)[0]
 
     assert list(exit_codes()) == [0, 2, 0, 0]
-    assert "no baseline 'release'" in servers.posted[0]
+    assert "no baseline 'nightly'" in servers.posted[0]
     with monkeypatch.context() as patch:
         for name, value in s3.variables.items():
             patch.setenv(name, value)

@@ -155,7 +155,8 @@ class LanguageModel:
             if len(prompt) >= self._window:
                 return self._too_long(prompt, messages)
             chances = self._chances(prompt, list(field.choices))
-            word = _pick(chances, self._spec.threshold)
+            # A threshold is tuned for a verdict's one question, and would make a lenient yes of the others.
+            word = _pick(chances, None if field.question else self._spec.threshold)
             values[field.name] = field.choices[word]
             notes.append(f"{field.name}: {word} with probability {chances[word]:.2f}")
             tokens += len(prompt)
