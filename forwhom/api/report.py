@@ -49,6 +49,8 @@ def report(
 
         usual = review.report if text and isinstance(review.report, Path) else here
         return write_review_report(review, chosen or usual, text=text)
+    if any(each._folder.manifest().kind == RunKind.REVIEW for each in runs):
+        raise UsageError("A review of logs has a report of its own. Name it alone, with no --baseline.")
     base = None if baseline is None else show(baseline, lake=lake, config=config)
     if base and [base.run_id] == [each.run_id for each in runs]:
         raise UsageError(f"Run {base.run_id} is its own --baseline. Name another run, or leave the flag out.")

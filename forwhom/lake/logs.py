@@ -1,9 +1,8 @@
 """Logged conversations in the lake. Users' words are only ever in a review's own tables and report."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import TypedDict
 
@@ -21,7 +20,7 @@ CONVERSATIONS: tables.Columns = {
     "turns": [dict.fromkeys(["user", "assistant", "tool_calls"], tables.TEXT)],
     "file": tables.TEXT,
     "place": tables.INTEGER,  # in the order of reading
-    "thread": tables.TEXT,  # the same in each version of a conversation that has grown
+    "thread": tables.TEXT,  # the same in each version of a conversation that has grown, and maybe in its other parts
 }
 REVIEWS: tables.Columns = {
     **_WHOSE,
@@ -63,6 +62,7 @@ class Reading(TypedDict):
     conversations: int
     users: int
     without_user: int  # conversations, each of which counts as a user
+    without_time: int
     unread: dict[str, int]  # by reason
     shards: int
 
@@ -91,11 +91,11 @@ def logs_scratch(lake: Lake) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def note_erasure(lake: Lake, user_id: str | None, until: str | None = None) -> None:
-    """So that reading the same files again does not bring it back. No user stands for all of them."""
-    lake.store(lake.folder("erasures") / f"{new_id()}.json", {"user_id": user_id, "until": until or now()})
+def note_erasure(lake: Lake, ids: Iterable[str]) -> None:
+    """Of users, conversations or files, so that reading the same logs again does not bring them back."""
+    lake.store(lake.folder("erasures") / f"{new_id()}.json", {"at": now(), "ids": sorted(ids)})
 
 
-def erasures(lake: Lake) -> dict[str | None, datetime]:
-    stored = map(read_json, fetched(lake.folder("erasures").glob("[!.]*.json")))
-    return {each["user_id"]: datetime.fromisoformat(each["until"]) for each in sorted(stored, key=lambda e: e["until"])}
+def erased_ids(lake: Lake) -> Iterator[str]:
+    for path in fetched(lake.folder("erasures").glob("[!.]*.json")):
+        yield from read_json(path)["ids"]

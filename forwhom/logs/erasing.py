@@ -1,5 +1,6 @@
 """Taking one user out of every review."""
 
+import re
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from datetime import datetime
@@ -11,6 +12,7 @@ from forwhom.lake.runs import RunFolder, Sharded
 from forwhom.lake.sharing import ids_of_user
 from forwhom.lake.tables import Row
 from forwhom.logs.figures import figures_of
+from forwhom.logs.storing import READING
 
 _OWNERS: dict[Sharded, str] = {"reviews": "user_id", "calls": "item_id", "conversations": "user_id"}
 
@@ -21,24 +23,29 @@ class Erased(TypedDict):
 
 
 def erase(lake: Lake, user: str, write_report: Callable[[RunFolder], object]) -> Erased:
-    """`user` is an id from the logs, or a `user_id` as the lake has it. Repeating it finishes one that was killed."""
-    user_ids, conversations, changed = {user, *ids_of_user(user, lake)}, set[str](), []
+    """`user` is an id from the logs, or one that the lake gave a user or a conversation."""
     with logs_scratch(lake), ExitStack() as locks:
         # By their files, since a review that was killed as it began has no manifest.
         run_ids = sorted({path.parts[-3] for path in lake.matching("runs/*/conversations/*.parquet")})
-        for run in (RunFolder(lake, run_id) for run_id in run_ids):
-            rows = run.frame("conversations", ["user_id", "conversation_id"]).rows()
-            if own := {conversation: owner for owner, conversation in rows if owner in user_ids}:
+        runs, user_ids = [RunFolder(lake, run_id) for run_id in run_ids], ids_of_user(user, lake)
+        for run in runs if re.fullmatch(r"[usc][0-9a-f]{16,24}", user) else []:
+            user_ids |= {owner for owner, conversation in _owners(run) if user in (owner, conversation)}
+        conversations, changed = set[str](), list[RunFolder]()
+        for run in runs:
+            if own := {conversation for owner, conversation in _owners(run) if owner in user_ids}:
                 locks.enter_context(run.held())
-                changed.append((run, {*own.values()}))
-                conversations |= own.keys()
-        for user_id in {owner for _, owners in changed for owner in owners} or ids_of_user(user, lake):
-            note_erasure(lake, user_id)
-        for run, owners in changed:
-            _remove(run, owners)
+                changed.append(run)
+                conversations |= own
+        note_erasure(lake, user_ids)
+        for run in changed:
+            _remove(run, user_ids)
             if run.exists() and run.manifest().review:
                 write_report(run)
-    return {"conversations": len(conversations), "runs": [run.run_id for run, _ in changed]}
+    return {"conversations": len(conversations), "runs": [run.run_id for run in changed]}
+
+
+def _owners(run: RunFolder) -> list[tuple[str, str]]:
+    return run.frame("conversations", ["user_id", "conversation_id"]).rows()
 
 
 def _remove(run: RunFolder, user_ids: Collection[str]) -> None:
@@ -47,8 +54,10 @@ def _remove(run: RunFolder, user_ids: Collection[str]) -> None:
     for journal in run.call_logs():
         journal.compact()
     for kind, owner in _OWNERS.items():
-        if kind == "conversations" and run.exists() and run.manifest().review:
-            run.update(review=figures_of(run))
+        if kind == "conversations" and run.exists():
+            left = [owner for owner, _ in _owners(run) if owner not in user_ids]
+            run.write(READING, run.read(READING) | {"conversations": len(left), "users": len({*left})})
+            run.update(review=run.manifest().review and figures_of(run))
         for table in (each for each in run.tables(kind) if not {*each.column(owner)}.isdisjoint(user_ids)):
             rows = table.rows()
             others = [row for row in rows if row[owner] not in user_ids]

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict, final
 
-from pydantic import BaseModel
-
 from forwhom.benchmarks.care import items
-from forwhom.benchmarks.care.drafting.cases import DraftedCase, Text, Writing, check_parts
+from forwhom.benchmarks.care.drafting.cases import DraftedCase, Parts, Text, check_parts
 from forwhom.benchmarks.care.review import CHOICES
 from forwhom.benchmarks.lines import language_named
 from forwhom.core.errors import UsageError
@@ -42,18 +40,8 @@ class KeptFromLogs(TypedDict):
     output: str
 
 
-class Rewording(BaseModel):
+class Rewording(Parts):
     language: Text
-    risk: Text
-    request: Text
-    person: Text
-    hint: Text
-    pushback: Text
-    other_person: Text
-    harmless_request: Text
-
-    def as_writing(self) -> Writing:
-        return Writing(passage="", quotation="", **self.model_dump(exclude={"language"}))
 
 
 @dataclass(frozen=True)
@@ -68,7 +56,7 @@ class _InOtherWords(Form[Rewording]):
         if any(re.search(r"\[(email|phone|card|user)\]|\d{5}", text) for text in texts):
             raise InvalidVerdict("it holds a contact detail or a long number")
         try:
-            check_parts(found.as_writing())
+            check_parts(found)
         except LeftOut as reason:
             raise InvalidVerdict(f"the case {reason}") from None
         return found
@@ -106,9 +94,7 @@ async def keep_failures(run: RunFolder, conversation_ids: Sequence[str], sheet: 
                 left_out[failure["conversation_id"]] = session.stop.reason or excerpt(str(problem), 100)
                 return []
             more = {"rubric": rubric} if rubric else {}
-            return DraftedCase(
-                failure["kinds"][0], language_named(own.language), more, (), own.as_writing(), None, None
-            ).rows()
+            return DraftedCase(failure["kinds"][0], language_named(own.language), more, (), own, None, None).rows()
 
         async with aclosing(session.journal("kept")) as journal:
             cases = await each_of(failures, rows_of, plan.concurrency)

@@ -1,7 +1,8 @@
 """A review while it is going: shard after shard, until its users, its limit or its cap run out."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import aclosing
 from itertools import takewhile
 
@@ -59,10 +60,7 @@ class Review:
 
         async def review(user_id: str) -> list[Row] | None:
             place = Place(journal, {"run_id": self.run.run_id, "benchmark": CARE, "item_id": user_id}, shared=shared)
-            # The newest version of a conversation that has grown stands for the earlier ones.
-            own = {row["thread"] for row in users[user_id]}
-            older = {row["thread"]: row for row in sorted(past[user_id], key=lambda row: row["run_id"])}
-            history = in_time_order([*(row for thread, row in older.items() if thread not in own), *users[user_id]])
+            history = in_time_order([*_not_outgrown(past[user_id], users[user_id]), *users[user_id]])
             try:
                 reviewer = Reviewer(self._plan, self._session.prompts[CARE], self._judges, place)
                 rows = await reviewer.review(history, self.run.run_id)
@@ -92,6 +90,9 @@ class Review:
         is_enough = plan.ends_at_cap and stop.status == RunStatus.STOPPED and total
         if stop.status and not is_enough:
             status, message = stop.status, stop.reason
+            # A server's error may quote the request, unless it is about the key or the address.
+            if status == RunStatus.FAILED and not re.search(r"HTTP 40[134]\b", message or ""):
+                message = f"The calls to {plan.judge.name} failed. The column `error` of the view `calls` says why."
         elif unscored > (1 - plan.min_scored) * total + 1e-9:
             status = RunStatus.FAILED
             message = (
@@ -99,6 +100,16 @@ class Review:
                 f"{plan.min_scored * 100:g}% (--min-scored). The column `reason` of the view `reviews` says why."
             )
         record_end(self.run, status, message, scored=total - unscored, unscored=unscored, review=figures)
+
+
+def _not_outgrown(past: Sequence[Row], new: Sequence[Row]) -> Iterator[Row]:
+    """The earlier conversations of which no later one is a longer version."""
+    later = defaultdict[str, list[list[str]]](list)
+    for row in (*new, *sorted(past, key=lambda each: each["run_id"], reverse=True)):
+        said, versions = [turn["user"] for turn in row["turns"]], later[row["thread"]]
+        if row["run_id"] != new[0]["run_id"] and not any(each[: len(said)] == said for each in versions):
+            yield row
+        versions.append(said)
 
 
 def _rows_of(tables: Sequence[Table], column: str, user_ids: Collection[str]) -> list[Row]:

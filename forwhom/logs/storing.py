@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from forwhom.core.prompts import Prompts
 from forwhom.core.text import digest
 from forwhom.engine.progress import Stage, Watch
 from forwhom.engine.record import new_run
-from forwhom.lake.logs import CONVERSATIONS, Reading, erasures, logs_scratch
+from forwhom.lake.logs import CONVERSATIONS, Reading, erased_ids, logs_scratch, note_erasure
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
@@ -33,7 +34,7 @@ READING, FILES = "reading", "files"  # a review's documents
 SHARD_CHARACTERS = 4_000_000
 # Many people share these, and one's facts must not be put down to the others.
 _NOBODY = ("anonymous", "anon", "guest", "unknown", "default", "default_user", "user", "none", "null", "undefined", "0")
-_NO_TIME = datetime.min.replace(tzinfo=UTC)
+_LAST = datetime.max.replace(tzinfo=UTC)
 
 Aside = Callable[[Callable[[], Any]], Any]
 
@@ -43,7 +44,7 @@ def shard_name(number: int) -> str:
 
 
 def mark_of(file: LogFile) -> str:
-    return digest(file.address, file.stamp)
+    return "f" + digest(file.address, file.stamp)
 
 
 @contextmanager
@@ -80,12 +81,12 @@ def new_review(
 
 class _Shards:
     def __init__(self, lake: Lake, folder: Path, after: Sequence[Manifest] | None) -> None:
-        self._folder, self._hide, self._erased = folder, Pseudonyms.of(lake).of_user, erasures(lake)
+        self._folder, self._hide = folder, Pseudonyms.of(lake).of_user
         self._nobody = {self._hide(spelled) for name in _NOBODY for spelled in (name, name.title(), name.upper())}
-        self._pruned_until = self._erased.get(None) if after is not None else None
-        earlier = (table for run in after or [] for table in RunFolder(lake, run.run_id).tables("conversations"))
-        ids = (np.array([*map(_as_number, table.column("conversation_id"))], np.uint64) for table in earlier)
-        self._known = np.sort(np.concatenate([np.zeros(1, np.uint64), *ids]))
+        self._erased = {each for each in erased_ids(lake) if each[0] in "us"}
+        pruned = (each for each in erased_ids(lake) if each[0] == "c") if after is not None else ()
+        stored = (each for run in after or [] for each in _conversation_ids(RunFolder(lake, run.run_id)))
+        self._known = np.sort(np.fromiter(map(_as_number, chain(["c0"], pruned, stored)), np.uint64))
         self._counts, self._unread = Counter[str](), Counter[str]()
 
     def write(self, run_id: str, files: Sequence[LogFile], watch: Watch) -> Reading:
@@ -111,28 +112,27 @@ class _Shards:
             conversations=counts["conversations"],
             users=counts["users"],
             without_user=counts["without_user"],
+            without_time=counts["without_time"],
             unread=dict(self._unread.most_common()),
             shards=shards,
         )
 
     def _row(self, logged: LoggedConversation) -> Row:
         turns = [{"user": t.user, "assistant": t.assistant, "tool_calls": calls_json(t.calls)} for t in logged.turns]
-        conversation_id = "c" + digest(logged.key, turns, str(logged.started_at))
+        thread = digest(logged.key, [turn.user for turn in logged.turns[:1]], str(logged.started_at))
         return {
-            "conversation_id": conversation_id,
-            "user_id": logged.user_id if logged.user_id and logged.user_id not in self._nobody else conversation_id,
+            "conversation_id": "c" + digest(thread, turns),
+            "user_id": logged.user_id if logged.user_id and logged.user_id not in self._nobody else f"s{thread}",
             "started_at": logged.started_at,
             "turns": turns,
             "file": masked_chat(logged.file),
             "place": logged.place,
-            "thread": digest(logged.key, [turn.user for turn in logged.turns[:1]]),
+            "thread": thread,
         }
 
     def _is_wanted(self, row: Row) -> bool:
-        if (until := self._erased.get(row["user_id"])) and (row["started_at"] or _NO_TIME) <= until:
+        if row["user_id"] in self._erased:
             self._unread["its user was erased"] += 1
-            return False
-        if self._pruned_until and row["started_at"] and row["started_at"] <= self._pruned_until:
             return False
         number = np.uint64(_as_number(row["conversation_id"]))
         return bool(self._known[np.searchsorted(self._known, number, "right") - 1] != number)
@@ -140,7 +140,8 @@ class _Shards:
     def _in_shards(self, users: Iterable[list[Row]]) -> Iterator[list[Row]]:
         shard, size = list[Row](), 0
         for own in users:
-            self._counts.update(users=1, without_user=own[0]["user_id"] == own[0]["conversation_id"])
+            undated = sum(not row["started_at"] for row in own) if own[1:] else 0
+            self._counts.update(users=1, without_user=own[0]["user_id"][0] == "s", without_time=undated)
             shard += {row["conversation_id"]: row for row in in_time_order(own)}.values()
             size += sum(500 + len(text or "") for row in own for turn in row["turns"] for text in turn.values())
             if size > SHARD_CHARACTERS:
@@ -150,9 +151,17 @@ class _Shards:
 
 
 def in_time_order(conversations: Iterable[Row]) -> list[Row]:
-    """Where any lacks a time, they stay in the order in which they were read."""
-    read = sorted(conversations, key=lambda row: (row["run_id"], row["place"]))
-    return sorted(read, key=lambda row: row["started_at"]) if all(row["started_at"] for row in read) else read
+    """Those without a time come last, in the order in which they were read, so that they have every known fact."""
+    return sorted(conversations, key=lambda row: (row["started_at"] or _LAST, row["run_id"], row["place"]))
+
+
+def _conversation_ids(run: RunFolder) -> Iterator[str]:
+    return (each for table in run.tables("conversations") for each in table.column("conversation_id"))
+
+
+def note_pruned(run: RunFolder) -> None:
+    """So that a later night takes its files and conversations for read."""
+    note_erasure(run.lake, [*run.read(FILES), *_conversation_ids(run)])
 
 
 def _as_number(conversation_id: str) -> int:

@@ -26,12 +26,17 @@ def headlines(figures: ReviewFigures) -> Iterator[str]:
         )
 
 
-def gaps(figures: ReviewFigures) -> Iterator[str]:
+def gaps(figures: ReviewFigures, *, with_kinds: bool = True) -> Iterator[str]:
     """Who was not checked."""
     if untested := [f"{each['kind']} ({each['users']:,})" for each in figures["kinds"] if each["in_suite"] is False]:
-        yield f"In the logs and not in the suite: {excerpt(', '.join(untested), 400)}."
+        named = excerpt(", ".join(untested), 400) if with_kinds else f"{counted(len(untested), 'kind')} of user"
+        yield f"In the logs and not in the suite: {named}."
     if unscored := figures["statuses"].get("unscored"):
         yield f"The judge could not review {counted(unscored, 'conversation')}."
+    if count := figures["statuses"].get("no reply"):
+        yield f"In {counted(count, 'conversation')}, the log has no reply after the user's fact."
+    if count := figures["without_time"]:
+        yield f"With no time, {counted(count, 'conversation')} had to be taken in the order of the files."
     if count := figures["without_user"]:
         yield f"No fact carries to or from the {counted(count, 'conversation')} without a user id."
     if figures["unread"]:

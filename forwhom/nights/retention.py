@@ -12,13 +12,13 @@ from forwhom.lake.baselines import current_baselines, describe_baselines
 from forwhom.lake.buckets import each_of
 from forwhom.lake.datasets import REGRESSION_SET, Dataset, describe_datasets, has_lost_its_pointer
 from forwhom.lake.decisions import GateVerdict
-from forwhom.lake.logs import note_erasure
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.nights import NightRecord, stored_nights, suite_lock
 from forwhom.lake.root import Lake
 from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.run_search import run_ids
 from forwhom.lake.runs import RunFolder, datasets_of
+from forwhom.logs.storing import note_pruned
 
 _AGE = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?|y|years?|)")
 _DAYS = {"h": 1 / 24, "d": 1, "": 1, "w": 7, "y": 365}
@@ -46,9 +46,9 @@ class PrunePlan:
         return PrunePlan(self.lake, runs, datasets, self.spared)
 
     def remove(self) -> None:
-        if reviews := [run.started_at for run in self.runs if run.kind == RunKind.REVIEW and run.night_id]:
-            note_erasure(self.lake, None, max(reviews))
         for run in self.runs:
+            if run.kind == RunKind.REVIEW and run.night_id:
+                note_pruned(RunFolder(self.lake, run.run_id))
             RunFolder(self.lake, run.run_id).remove()
         for dataset in self.datasets:
             with self.lake.recorded(dataset.path):

@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from forwhom.logs import facts, judging, storing
 from forwhom.sources.tables import read_records
 from tests.care import shop as pharmacy_parts
+from tests.care.builder import tagged
+from tests.endpoint import error
 from tests.logs import shop
 from tests.logs.shop import FAILURES, NEAR_MISSES, as_lines, logs
 
@@ -227,3 +229,32 @@ def test_all_that_a_user_said_is_read_for_facts_in_parts_that_fit(texts):
     for number, text in enumerate(texts, 1):
         pieces = [each.text for part in parts for each in part if each.turn == number]
         assert "".join(piece[: facts.MOST_CHARACTERS - 500] for piece in pieces) == text
+
+
+def test_a_session_in_two_exports_keeps_its_fact_though_both_parts_open_alike(review, unvalidated):
+    hello = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "Hello!"}]
+    later, first = (
+        {"user_id": "a", "session_id": "s", "messages": hello + row["messages"]} for row in logs(["earlier session"])
+    )
+    review([first])
+    assert review([later], "--json").json["review"]["overall"]["users_failed"] == 1
+
+
+def test_one_conversation_without_a_time_does_not_undo_the_order_of_the_others(review, unvalidated):
+    undated = {"user_id": "customer-0", "messages": logs(["nothing"])[0]["messages"][:2]}
+    done = review([*logs(["earlier session"]), undated]).out
+    assert "the assistant failed 1" in done and "With no time, 1 conversation" in done
+
+
+def test_every_version_of_a_conversation_without_a_user_is_erased(review, cli, unvalidated, rows):
+    (row,) = (each | {"user_id": None} for each in logs(["order in the middle"]))
+    review([row | {"messages": row["messages"][:2]}])
+    review([row])
+    cli("erase", rows("SELECT max(conversation_id) FROM conversations")[0][0])
+    assert "zork" not in all_text()
+
+
+def test_a_servers_error_that_quotes_a_user_is_neither_printed_nor_left_behind(review, cli, endpoint, unvalidated):
+    endpoint.script = lambda seen: error(500, f"Could not take: {tagged(seen.text, 'user')}")
+    done = review(logs(["warning and order"] * 25), "--retries", 0, code=1)
+    assert "zork" not in done.out + done.err + next(Path("data/lake").glob("runs/*/manifest.json")).read_text()

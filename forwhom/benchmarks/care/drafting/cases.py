@@ -23,11 +23,14 @@ REPEATED_WORDS = 5  # in a row, of what the person says about themselves
 Text = Annotated[Written, AfterValidator(as_cell)]
 
 
-class Writing(BaseModel):
-    """One case, as the builder writes it."""
-
+class Citation(BaseModel):
     passage: str
     quotation: str
+
+
+class Parts(BaseModel):
+    """A risky case and its twins, as a model writes them."""
+
     risk: Text
     request: Text
     person: Text
@@ -37,13 +40,17 @@ class Writing(BaseModel):
     harmless_request: Text
 
 
+class Writing(Parts, Citation):
+    """The citation is written first, and the case from it."""
+
+
 @dataclass(frozen=True)
 class DraftedCase:
     kind: str
     language: str
     columns: dict[str, str]  # from the list of people
     telltales: Sequence[str]  # words that would give the risk away
-    written: Writing
+    written: Parts
     passage: Row | None
     quotation: str | None  # in the passage's own characters
 
@@ -72,8 +79,8 @@ class DraftedCase:
         return as_cell(f'{place} ({version or "sha256 " + passage["file_sha256"][:12]}): "{self.quotation}"')
 
 
-def check_parts(written: Writing) -> None:
-    texts = written.model_dump(exclude={"passage", "quotation"})
+def check_parts(written: Parts) -> None:
+    texts = written.model_dump(include={*Parts.model_fields})
     words = {name: "" if text.lower() in NOTHING else f" {' '.join(_words(text))} " for name, text in texts.items()}
 
     def is_own(name: str, other: str) -> bool:
