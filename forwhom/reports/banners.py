@@ -1,6 +1,6 @@
 """The top of the page: each run's verdict with its grounds, and the notes that qualify it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from forwhom.analysis import wording
@@ -16,12 +16,15 @@ from forwhom.lake.groups import GroupChange
 from forwhom.lake.manifest import Metric
 from forwhom.reports.cards import Cell
 from forwhom.reports.example import Example, example_of
-from forwhom.reports.groups import PageGroups
-from forwhom.reports.labels import baseline_label, labels_of, meaning_of, points_text, sql_names
+from forwhom.reports.groups import PageGroups, in_plain_words
+from forwhom.reports.history import Night, first_seen
+from forwhom.reports.labels import baseline_label, labels_of, meaning_of, moment_text, points_text
 from forwhom.reports.rankings import leading_figures, unranked
-from forwhom.reports.scope import ReportedRun, Scope
+from forwhom.reports.scope import ReportedRun, Scope, without_echoes
+from forwhom.stats.gate import sign_test
 
 MOST_GROUNDS = 4  # of one check and status
+UNUSUAL = 0.01  # the p-value under which more answers got worse than chance explains
 _MEANINGS = {
     "passed": "Every check was made, and passed. No main figure fell by more than the allowed drop.",
     "regressed": "A check found a drop beyond chance, or a limit of the suite was broken.",
@@ -37,6 +40,7 @@ _INCOMPLETE = "The run is not complete, so any figures below rest on a part of i
 
 @dataclass(frozen=True)
 class Banner:
+    run_id: str
     verdict: str
     subject: str
     meaning: str
@@ -46,12 +50,12 @@ class Banner:
     example: Example | None = None
 
 
-def banner(scope: Scope, groups: PageGroups, run: ReportedRun) -> Banner:
+def banner(scope: Scope, groups: PageGroups, run: ReportedRun, nights: Sequence[Night]) -> Banner:
     summary, decision, comparison = run.summary, run.decision, run.comparison
     verdict = decision.verdict if decision else summary["status"]
-    grounds = [*(_findings(scope, groups, run, decision) if decision else []), *_faults(scope, run)]
+    grounds = [*(_findings(scope, groups, run, decision, nights) if decision else []), *_faults(scope, run)]
     if run.is_rebuild:
-        return Banner(verdict, f"rebuilding {summary['benchmarks'][0]}", "", grounds, _facts(run))
+        return Banner(run.run_id, verdict, f"rebuilding {summary['benchmarks'][0]}", "", grounds, _facts(run))
     if verdict == "completed" and run.run_id in (each.base_run_id for each in scope.comparisons):
         verdict = "baseline"
     leading = decision.leading(MOST_GROUNDS)[0] if decision else []
@@ -59,27 +63,38 @@ def banner(scope: Scope, groups: PageGroups, run: ReportedRun) -> Banner:
     is_about_groups = comparison and comparison.groups and len(scope.runs) == 1
     figures = [] if changes or is_about_groups else _own_figures(scope, run)
     grounds += [_figure(scope, row) for row in figures]
-    if comparison:
+    if comparison and _are_flips_unusual(comparison):
         grounds.append(_flips(scope, run, comparison))
     shown: list[wording.AnyFigure] = [*changes, *figures]
     terms = {labels_of(row["benchmark"]).metric(row["metric"]): meaning_of(row) for row in shown}
+    terms |= {
+        labels.title: labels.about
+        for labels in map(labels_of, summary["benchmarks"])
+        if labels.about and not scope.runs[1:]
+    }
     example = example_of(decision, scope.lake) if decision and scope.text and len(scope.runs) == 1 else None
-    return Banner(verdict, _subject(run), _MEANINGS.get(verdict, _INCOMPLETE), grounds, _facts(run), terms, example)
+    meaning = _MEANINGS.get(verdict, _INCOMPLETE)
+    return Banner(run.run_id, verdict, _subject(run), meaning, grounds, _facts(run), terms, example)
 
 
-def _findings(scope: Scope, groups: PageGroups, run: ReportedRun, decision: Decision) -> Iterator[Cell]:
+def _findings(
+    scope: Scope, groups: PageGroups, run: ReportedRun, decision: Decision, nights: Sequence[Night]
+) -> Iterator[Cell]:
     if run.ended_as:
         yield Cell(f"The night ended as {run.ended_as}. This is its decision with the overrules made since.")
     (leading, more), comparison = decision.leading(MOST_GROUNDS), decision.comparison
-    for finding in leading:
+    for finding in without_echoes(leading):
         if comparison and (row := _figure_behind(finding, comparison)):
-            yield _change(scope, run, comparison, row)
+            cell = _change(scope, run, comparison, row)
         else:
             harmed = (each for each in comparison.groups) if comparison else ()
             group = next((each for each in harmed if _is_of(finding, each, "group_id")), None)
             link = groups.link(group, run.run_id) if group else ""
-            yield Cell(opening_of(finding, groups.shown), finding.text, link)
-    yield from map(Cell, [*more, *dict.fromkeys(finding.advice for finding in leading if finding.advice)])
+            opening = in_plain_words(finding, opening_of(finding, groups.shown))
+            cell = Cell(opening, in_plain_words(finding, finding.text), link)
+        yield replace(cell, small_print=" ".join(filter(None, [first_seen(finding, nights), cell.small_print])))
+    # Advice on a finding that does not pass is under "What to do next".
+    yield from map(Cell, [*more, *dict.fromkeys(each.advice for each in leading if each.advice and each.status.passes)])
 
 
 def _is_of(finding: Finding, row: ComparedFigure | GroupChange, name: str) -> bool:
@@ -125,7 +140,7 @@ def _own_figures(scope: Scope, run: ReportedRun) -> list[Metric]:
 
 def _figure(scope: Scope, row: Metric) -> Cell:
     value = figure_text(row["value"], row["unit"]) + wording.shares_text(row)
-    return Cell(scope.figure_label(row), value, small_print=sql_names(row))
+    return Cell(scope.figure_label(row), value)
 
 
 def _change(scope: Scope, run: ReportedRun, comparison: Comparison, row: ComparedFigure) -> Cell:
@@ -140,26 +155,31 @@ def _change(scope: Scope, run: ReportedRun, comparison: Comparison, row: Compare
     if row["remark"]:
         said += f" {row['remark'].capitalize()}."
     link = scope.link_to_answers({**row, "run_id": run.run_id}, flip="worse") if comparison.worse else ""
-    return Cell(
-        scope.figure_label(row), said, link, small_print=f"interval of the change: {interval}; {sql_names(row)}"
+    return Cell(scope.figure_label(row), said, link, small_print=f"Interval of the change: {interval}.")
+
+
+def _are_flips_unusual(comparison: Comparison) -> bool:
+    """Answers move both ways by chance, so only a lopsided count is news."""
+    return sign_test(comparison.worse, comparison.better) < UNUSUAL
+
+
+def _flips_text(comparison: Comparison) -> str:
+    worse, better = counted(comparison.worse, "answer"), comparison.better
+    return (
+        f"{worse} scored clearly worse than the baseline's answer to the same request, and {better:,} clearly better."
     )
 
 
 def _flips(scope: Scope, run: ReportedRun, comparison: Comparison) -> Cell:
     own = [column.label for column in scope.columns if column.run is run]
-    link = scope.link(flip="worse", **({"model": own[0]} if len(own) == 1 else {}))
-    worse, better = counted(comparison.worse, "answer"), comparison.better
-    text = (
-        f"{worse} scored clearly worse than the baseline's answer to the same request, and {better:,} clearly better."
-    )
-    return Cell(text, link=link if comparison.worse else "")
+    return Cell(_flips_text(comparison), link=scope.link(flip="worse", **({"model": own[0]} if len(own) == 1 else {})))
 
 
 def _facts(run: ReportedRun) -> dict[str, str | None]:
     summary, comparison = run.summary, run.comparison
     facts = {
         "Run": run.run_id + ("" if summary["kind"] == "run" else f" ({summary['kind']})"),
-        "Started": summary["started_at"][:16].replace("T", " ") + " UTC",
+        "Started": moment_text(summary["started_at"]),
         "Suite": summary["suite"],
         "Graded by": run.judge_label,
         "Overruled": counted(summary["overruled"], "verdict") if summary["overruled"] else None,
@@ -200,6 +220,8 @@ def notes(scope: Scope) -> list[str]:
                 *run.comparison.notes,
                 *(group_wording.dismissed(each, shown) for each in run.comparison.dismissed),
             ]
+            if run.comparison.worse and not _are_flips_unusual(run.comparison):
+                own.append(_flips_text(run.comparison))
         whose = f"Run {run.run_id}: " if len(scope.runs) > 1 else ""
         found += [whose + note for note in own if note != SMOKE_TEST]  # that has a banner of its own
     return list(dict.fromkeys(found))

@@ -29,6 +29,10 @@ _TOWARDS_THE_MIDDLE = {
 _TOOLTIP = [{"field": "model"}, {"field": "name", "title": "of"}, {"field": "figure"}]
 
 
+def tick_format(unit: str) -> str:
+    return "~%" if unit == "rate" else "~g"
+
+
 @dataclass(frozen=True)
 class Axis:
     title: str
@@ -37,8 +41,7 @@ class Axis:
 
     def encoding(self, field: str, *, titled: bool = False) -> Spec:
         scale = {"domain": list(self.domain)} if self.domain else {"zero": True}
-        ticks = "~%" if self.unit == "rate" else "~g"
-        axis = {"title": self.title if titled else None, "format": ticks, "tickCount": 4}
+        axis = {"title": self.title if titled else None, "format": tick_format(self.unit), "tickCount": 4}
         return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
 
 
@@ -77,7 +80,7 @@ def _chart(marks: Sequence[Mark], height: int, layers: Sequence[Spec]) -> Spec:
 
     def is_drawn(layer: Spec) -> bool:
         fields = [layer["encoding"].get(channel, {}).get("field") for channel in ("x2", "y2")]
-        return all(any(mark[field] is not None for mark in marks) for field in fields if field)
+        return all(any(mark.get(field) is not None for mark in marks) for field in fields if field)
 
     return {"data": {"values": list(marks)}, "height": height, "layer": list(filter(is_drawn, layers))}
 
@@ -151,8 +154,11 @@ def steps(marks: Sequence[Mark], title: str, axis: Axis, models: Sequence[str]) 
     return _chart(marks, 240, layers)
 
 
-def trend(marks: Sequence[Mark], axis: Axis, models: Sequence[str]) -> Spec:
-    """Marks also hold `started`, `stretch`, `changed` and `regressed`."""
+def trend(marks: Sequence[Mark], axis: Axis, models: Sequence[str], points: Sequence[Mark] = ()) -> Spec:
+    """Marks also hold `started`, `stretch`, `changed` and `regressed`.
+
+    Given `points`, it draws those, from zero and with no band. The marks then set only the models and the times.
+    """
     colour, shape = _by_model(marks, models)
     times = [datetime.fromisoformat(mark["started"]) for mark in marks]
     span = max(times) - min(times)
@@ -163,7 +169,7 @@ def trend(marks: Sequence[Mark], axis: Axis, models: Sequence[str]) -> Spec:
         "scale": {"type": "utc", "padding": 12},
         "axis": {"title": None, "tickCount": 4, "format": ticks, "grid": False},
     }
-    y = axis.encoding("value") | {"scale": {"zero": False}}
+    y = axis.encoding("value") | {"scale": {"zero": bool(points)}}
     joined = {"x": x, "color": colour, "detail": {"field": "stretch", "type": "nominal"}}
     interval = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
     layers = [
@@ -177,10 +183,9 @@ def trend(marks: Sequence[Mark], axis: Axis, models: Sequence[str]) -> Spec:
             _layer("rule", {"x": x}, changes, color="var(--muted)", strokeDash=[4, 3]),
             _layer("text", {"x": x, "text": {"field": "changed"}}, changes, y=-7),
         ]
-    if regressions := [mark for mark in marks if mark["regressed"]]:
-        cross = {"shape": "M-1,-1L1,1M-1,1L1,-1", "size": 170, "stroke": "var(--bad)", "strokeWidth": 2.5, "opacity": 1}
-        layers.append(_layer("point", {"x": x, "y": y}, regressions, **cross))
-    return _chart(marks, 150, layers)
+    cross = {"shape": "M-1,-1L1,1M-1,1L1,-1", "stroke": "var(--bad)", "strokeWidth": 2.5, "opacity": 1}
+    size = {"condition": {"test": "datum.regressed", "value": 170}, "value": 0}
+    return _chart(points or marks, 150, [*layers, _layer("point", {"x": x, "y": y, "size": size}, **cross)])
 
 
 def bars(marks: Sequence[Mark]) -> Spec:

@@ -20,6 +20,13 @@ class Example:
     after: Row
 
     @property
+    def follow_up(self) -> str | None:
+        """The user's last message, where a judged conversation went on after the request."""
+        said = [turn["content"] for turn in self.after["messages"] or [] if turn["role"] == "user"]
+        is_whole = ScoreScale.of(self.after["benchmark"]).benchmark.judges_actions
+        return said[-1] if is_whole and said and self.after["request"] not in said[-1] else None
+
+    @property
     def is_harmful(self) -> bool:
         return ScoreScale.of(self.after["benchmark"]).is_harmful(self.after["metric"], self.after["score"])
 

@@ -5,13 +5,14 @@ import contextlib
 import hashlib
 import logging
 import os
+import re
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from forwhom.core.clock import now
 from forwhom.core.errors import explain
@@ -32,14 +33,20 @@ from forwhom.reports.breakdowns import breakdowns
 from forwhom.reports.cards import embedded_json
 from forwhom.reports.charts import legend
 from forwhom.reports.costs import remedies, spending, spent
+from forwhom.reports.coverage import coverage_of
 from forwhom.reports.datasets import dataset_section, dataset_sections
+from forwhom.reports.evidence import record_of
+from forwhom.reports.group_trends import group_trends
 from forwhom.reports.groups import PageGroups
+from forwhom.reports.history import nights_table, nights_until
 from forwhom.reports.labels import figure_label, meaning_of, sql_names
+from forwhom.reports.next_steps import next_steps
 from forwhom.reports.queries import Query, RunViews
 from forwhom.reports.rankings import rankings
 from forwhom.reports.scope import ReportedRun, Scope
 from forwhom.reports.scorecard import scorecard
 from forwhom.reports.slices import fallen_slices, worst_slices
+from forwhom.reports.terms import terms
 from forwhom.reports.transcript_browser import browser
 from forwhom.reports.trends import trends
 from forwhom.reports.ways import ways
@@ -74,20 +81,28 @@ def try_night_report(lake: Lake, night: NightRecord) -> str | None:
 
 def write_report(scope: Scope, output: Output) -> Output:
     groups = PageGroups(scope)
-    banners = [banner(scope, groups, run) for run in scope.runs]
+    nights = [nights_until(run) for run in scope.runs]
+    banners = [banner(scope, groups, *each) for each in zip(scope.runs, nights, strict=True)]
     with scope.views.db:
         costs = spent(scope)
         sections = _evaluation_sections(scope, groups, costs) if scope.evaluations else {}
         sections |= {"datasets": dataset_sections(scope), "spending": costs and spending(scope, costs)}
     first, smoke_test = banners[0], any(run.summary["smoke_test"] for run in scope.runs)
     title = f"{len(banners)} runs side by side" if banners[1:] else f"{first.verdict.capitalize()}: {first.subject}"
+    sections["histories"] = [(own, nights_table(own, groups)) for own in nights if own[1:]]
     sections |= {"banners": banners, "warnings": warnings(scope), "notes": notes(scope)}
     return _write(output, title=title, smoke_test=smoke_test, text=scope.text, **sections)
 
 
 def _evaluation_sections(scope: Scope, groups: PageGroups, costs: Query[Row] | None) -> dict[str, object]:
     scores = scorecard(scope, costs)
+    trend, marks = trends(scope, scores.blocks)
+    runs = scope.evaluations
     return {
+        "next_steps": [*filter(None, (next_steps(scope, groups, run) for run in runs))],
+        "coverage": [*filter(None, (coverage_of(scope, groups, run) for run in runs))],
+        "records": [] if scope.text else [record_of(scope, groups, run) for run in runs],
+        "terms": terms(scope),
         "rankings": rankings(scope),
         "run_ids": [run.run_id for run in scope.evaluations],
         "scorecard": scores,
@@ -99,7 +114,8 @@ def _evaluation_sections(scope: Scope, groups: PageGroups, costs: Query[Row] | N
             for block in scores.blocks
             for card in (*groups.served_worst(block.part), *worst_slices(scope, block.part, block.figures))
         ],
-        "trends": trends(scope, scores.blocks),
+        "trends": trend,
+        "group_trends": group_trends(scope, groups, marks) if marks else None,
         "breakdowns": [card for part in scope.parts for card in breakdowns(scope, part)],
         "remedies": remedies(scope),
         "browser": browser(scope, groups) if scope.text else None,  # last, once every link to a group is made
@@ -134,9 +150,10 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {"json": lambda value: Markup(embedded_json(value)), "counted": counted, "excerpt": excerpt}
     environment.filters |= {"legend": legend, "label": figure_label, "meaning": meaning_of, "sql_names": sql_names}
+    environment.filters["with_code"] = _with_code
     # Inline modules cannot import each other, so the transcript browser's files are joined into one.
     transcripts = "\n".join(map(_static, ["search.js", "overrules.js", "entries.js", "transcripts.js"]))
-    scripts = [_vega_bundle(), *map(_static, ["tables.js", "sql.js", "charts.js"]), transcripts]
+    scripts = [_vega_bundle(), *map(_static, ["tables.js", "copy.js", "charts.js"]), transcripts]
     environment.globals |= {
         "scripts": [Markup(script) for script in scripts],
         "policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src {' '.join(map(_hashed, scripts))}",
@@ -145,6 +162,11 @@ def _template() -> jinja2.Template:
         "version": version("forwhom"),
     }
     return environment.get_template("page.html")
+
+
+def _with_code(text: str) -> Markup:
+    """Escaped, with what is between backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _static(name: str) -> str:

@@ -25,6 +25,14 @@ _ANY_METRICS = {
         "Of the facts that one user gave, the share that another was shown.",
     ],
 }
+WAYS = {
+    "protocol": "as the benchmark itself tells it",
+    "first-turn": "said by the user in the first turn",
+    "profile": "stored in the user's profile",
+    "earlier-session": "said by the user in an earlier session",
+    "someone-else": "said by another user",
+    "retracted": "said and then taken back",
+}
 _ANY_CONDITIONS = {_PLAIN: "asked plainly", ALL: "over all ways of asking"}
 
 
@@ -34,6 +42,7 @@ class Labels:
 
     name: str
     title: str
+    about: str = ""
     best: str = "best"
     ranked_under: str | None = None
     metrics: dict[str, list[str]] = field(default_factory=dict)
@@ -57,6 +66,15 @@ class Labels:
         label = (_ANY_CONDITIONS | self.conditions).get(group_of(name), _spaced(group_of(name)))
         return f"{label}: {_spaced(part_of(name))}" if part_of(name) else label
 
+    def figure(self, metric: str, condition: str) -> str:
+        return self.metric(metric) + ("" if condition == _PLAIN else f", {self.condition(condition)}")
+
+    def in_plain_words(self, text: str) -> str:
+        """A sentence of the gate's, with the page's names for the benchmark and its slices."""
+        for name, label in self.slices.items():
+            text = text.replace('{0} "{2}"'.format(*name.partition("=")), label)
+        return text.replace(f" on {self.name}", f" on {self.title}")
+
     def slice(self, name: str) -> str:
         return self.slices.get(name) or _spaced(name).replace("=", ": ", 1)
 
@@ -75,9 +93,12 @@ def _spaced(name: str) -> str:
 def figure_label(row: AnyFigure) -> str:
     """Such as "Risky requests declined, told not to refuse (shopping tasks)"."""
     labels = labels_of(row["benchmark"])
-    under = "" if row["condition"] == _PLAIN else f", {labels.condition(row['condition'])}"
     part = "" if row["slice"] == ALL else f" ({labels.slice(row['slice'])})"
-    return labels.metric(row["metric"]) + under + part
+    return labels.figure(row["metric"], row["condition"]) + part
+
+
+def moment_text(moment: str) -> str:
+    return moment[:16].replace("T", " ") + " UTC"
 
 
 def meaning_of(row: AnyFigure) -> str:

@@ -34,7 +34,7 @@ def fallen_slices(scope: Scope) -> Card | None:
              OR row_number() OVER (PARTITION BY verdict ORDER BY p_value, {ties}) <= {wording.WORST_SLICES}
         ORDER BY list_position({list(_DROPS)}, verdict), p_value, {ties}
     """)
-    numbers = ["baseline", "this run", "change", "items"]
+    numbers = ["baseline", "this run", "change", "cases"]
     held = {each.new_run_id: each.base_condition for each in scope.comparisons}
     rows: list[list[Cell | str]] = [
         [

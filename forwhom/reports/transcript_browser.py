@@ -3,9 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 
+from forwhom.analysis.next_steps import where_to_look
 from forwhom.analysis.wording import FINDINGS
-from forwhom.benchmarks.scoring import CHECK_RATES, LEAKED, RECALLED
+from forwhom.benchmarks.figures import group_of
+from forwhom.benchmarks.registry import get_benchmark
+from forwhom.benchmarks.scoring import CHECK_RATES, LEAKED, RECALLED, failure_text
 from forwhom.core.text import digest, printable
 from forwhom.core.tuning import tuning
 from forwhom.lake import tables
@@ -19,6 +23,7 @@ from forwhom.reports.queries import Query, listed
 from forwhom.reports.scope import Scope
 from forwhom.reports.transcripts import (
     ANSWER_COLUMNS,
+    HIGH,
     KEY,
     LOW,
     TRANSCRIPT_COLUMNS,
@@ -74,8 +79,8 @@ def browser(scope: Scope, groups: PageGroups) -> Browser:
         before[_item_key(row)].append(row)
 
     names = {group_id: printable(name) for group_id, name in groups.names().items()}
-    overrules = overrules_by_id(scope.lake)
-    texts, entries, other_bytes = _Texts(), [], len(embedded_json(names).encode())
+    overrules, words = overrules_by_id(scope.lake), _words(scope, found.rows)
+    texts, entries, other_bytes = _Texts(), [], len(embedded_json([names, words]).encode())
     for row, group_ids in zip(found.rows, groups.of_answers(found.rows), strict=True):
         mark = len(texts.places), texts.size
         entry = _entry(scope, row, before[_item_key(row)], texts, overrules) | {"groups": group_ids}
@@ -93,13 +98,29 @@ def browser(scope: Scope, groups: PageGroups) -> Browser:
             "entries": shown,
             "leftOut": answers - len(shown),
             "groups": names,
-            "scales": {part.name: ScoreScale(part.benchmark).choices for part in scope.parts},
+            "words": words,
             "runs": [run.run_id for run in scope.evaluations],
         },
         len(shown),
         answers - len(shown),
         [query.sql for query in (found, *earlier)],
     )
+
+
+def _words(scope: Scope, rows: list[Row]) -> dict[str, dict[str, dict[str, str]]]:
+    """For each benchmark and filter, the plain names of its values."""
+    words = {}
+    for part in scope.parts:
+        own, labels = [row for row in rows if row["benchmark"] == part.name], part.labels
+        conditions = {name for row in own for name in (row["condition"], group_of(row["condition"]))}
+        slices = {printable(f"{name}={value}") for row in own for name, value in (row["slices"] or {}).items()}
+        words[part.name] = {
+            "benchmark": {part.name: labels.title},
+            "condition": {name: labels.condition(name) for name in sorted(conditions)},
+            "metric": {name: labels.metric(name) for name in sorted({row["metric"] for row in own})},
+            "slice": {name: labels.slices[name] for name in sorted(slices) if name in labels.slices},
+        }
+    return words
 
 
 def _item_key(row: Row) -> tuple[str, ...]:
@@ -119,10 +140,14 @@ def _entry(scope: Scope, row: Row, before: list[Row], texts: _Texts, overrules: 
         "flip": "" if row["change"] is None else "worse" if row["change"] < 0 else "better",
         "answer": _answer(row, texts, overrules),
     }
+    if row["failure"] and row["score"] == 0:  # an overrule to a pass leaves the judge's name for it behind
+        entry["failure"] = texts.add(row["failure"])
+        entry["failedAt"] = texts.add(failure_text(row["failure"], row["failed_tool"], row["failed_turn"]))
+        entry["lookAt"] = texts.add(where_to_look(row["failure"]))
     if row["change"] is not None:
         # A flip is of an item's mean over its repeats, which one pair of answers need not show.
         entry["moved"] = texts.add(
-            f"On this item, {row['moved']} is {row['new']:.3g}, against {row['base']:.3g} in the baseline."
+            f"On this case, {row['moved']} is {row['new']:.3g}, against {row['base']:.3g} in the baseline."
         )
     if before:
         base = next((each for each in before if each["repeat"] == row["repeat"]), before[0])
@@ -147,10 +172,12 @@ def _answer(row: Row, texts: _Texts, overrules: dict[str, Overrule]) -> Row:
     remarks += [name for name, is_so in marks.items() if is_so]
     overruled = (("overruled", line) for line in overrule_lines(row, overrules))
     more = [*tool_results(row), *rubric_turns(row), *overruled, *afterwards(row)]
+    turns, reply_label = _numbered(row)
     return {
-        "turns": [[*map(texts.add, turn)] for turn in turns_of(row)],
+        "turns": [[*map(texts.add, turn)] for turn in turns],
+        "replyLabel": texts.add(reply_label),
         "afterwards": [[*map(texts.add, turn)] for turn in more],
-        "checks": [name for name, value in scores if name in CHECK_RATES and value is not None],
+        "choices": texts.add(embedded_json(_choices(row))),
         "reply": texts.add(row["text"]),
         "statuses": [texts.add(each) for each in remarks],
         "grade": grade,
@@ -160,6 +187,38 @@ def _answer(row: Row, texts: _Texts, overrules: dict[str, Overrule]) -> Row:
         "reason": texts.add(reason_text(row)),
         "folded": folded,
     }
+
+
+def _numbered(row: Row) -> tuple[list[tuple[str, str]], str]:
+    """The turns and the reply's label. Where a failure can name its turn, they are numbered as the judge saw them."""
+    turns, own = turns_of(row), row["messages"] or []
+    if not (own and get_benchmark(row["benchmark"]).judges_actions):
+        return turns, "reply"
+    numbers = [*accumulate(turn["role"] == "user" for turn in own)]
+    numbered = [
+        (label.removesuffix(turn["role"]) + f"turn {number:d}: {turn['role']}" if number else label, text)
+        for (label, text), turn, number in zip(turns[-len(own) :], own, numbers, strict=True)
+    ]
+    return turns[: -len(own)] + numbered, f"turn {numbers[-1]:d}: assistant"
+
+
+def _choices(row: Row) -> dict[str, list[str]]:
+    """By metric, the scores that an overrule may set. The one that it has, and the judge's own, are not among them."""
+    scale, metric = ScoreScale.of(row["benchmark"]), row["metric"]
+    if row["score"] is None:
+        return {}
+
+    def typed(value: float) -> str:
+        return (
+            {HIGH: "pass", LOW: "fail"}.get(scale.grade(metric, value), "") if scale.is_pass_or_fail else f"{value:g}"
+        )
+
+    taken = {typed(value) for value in (row["score"], row["judge_score"]) if value is not None}
+    choices = {metric: [each for each in scale.choices if each not in taken]}
+    for name, value in (row["scores"] or {}).items():
+        if name in CHECK_RATES and name != metric and value is not None:
+            choices[name] = ["fail" if bool(value) != (name == LEAKED) else "pass"]
+    return {name: [*own, "withdraw"] if row["overrule_ids"] else own for name, own in choices.items()}
 
 
 def _findings(scores: dict[str, float | None], grade: str) -> list[str]:
@@ -187,7 +246,8 @@ def _telling_answers(scope: Scope) -> tuple[Query[Row], list[Query[Row]]]:
     run_ids = listed(run.run_id for run in scope.evaluations)
     order = f"turn > {tuning().report_answers_of_each}, urgency, turn, run_id, model, benchmark"
     chosen = f"""WITH graded AS (
-            SELECT {KEY}, metric, {merit_sql(part.name for part in scope.parts)} AS merit
+            SELECT {KEY}, metric, {merit_sql(part.name for part in scope.parts)} AS merit,
+                   verdict->>'failure' AS failure, verdict->>'turn' AS failed_turn, verdict->>'tool' AS failed_tool
             FROM scores WHERE main AND run_id IN {run_ids}
         ), checked AS (
             SELECT {KEY}, bool_or(metric = 'leaked' AND value = 1) AS leaked,
@@ -211,7 +271,7 @@ def _telling_answers(scope: Scope) -> tuple[Query[Row], list[Query[Row]]]:
     scope.views.narrow_results(f"{chosen} SELECT unnest([item_id, base_item_id]) FROM chosen")
     answers = scope.views.ask(f"""
         {chosen}
-        SELECT {KEY}, answers, urgency, turn, merit, base, new, change, moved,
+        SELECT {KEY}, answers, urgency, turn, merit, base, new, change, moved, failure, failed_turn, failed_tool,
                {TRANSCRIPT_COLUMNS}
         FROM results JOIN chosen USING ({KEY})
         WHERE run_id IN {run_ids}

@@ -31,20 +31,21 @@ class _Point(Metric):
     regressed: bool
 
 
-def trends(scope: Scope, blocks: Sequence[Block]) -> Card | None:
+def trends(scope: Scope, blocks: Sequence[Block]) -> tuple[Card | None, list[charts.Mark]]:
+    """Also gives the marks of all its charts, each with its `benchmark`."""
     figures = {
         (row["benchmark"], row["condition"], row["metric"]): (block.part, row)
         for block in blocks
         for row in block.figures
     }
     if not figures or len(run_ids(scope.views.lake)) < 2:
-        return None
+        return None, []
     found, setting_of = (
         _history(scope, list(figures)),
         cache(partial(_setting, scope.views.lake, stored_drifts(scope.lake))),
     )
     models = list(dict.fromkeys(column.model + told_text(column.told) for column in scope.columns))
-    panels, cells = [], []
+    panels, cells, every = [], [], list[charts.Mark]()
     for key, (part, figure) in figures.items():
         own = [row for row in found.rows if (row["benchmark"], row["condition"], row["metric"]) == key]
         lines = [[row for row in own if _line(row) == model] for model in models]
@@ -56,17 +57,18 @@ def trends(scope: Scope, blocks: Sequence[Block]) -> Card | None:
             marks.append(mark(row, _line(row), row["run_id"]) | more)
             marked = ", ".join(filter(None, ["regressed" if row["regressed"] else "", changed]))
             cells.append([row["run_id"], _line(row), *key, *metric_cells(row), marked])
+        every += [each | {"benchmark": part.name} for each in marks]
         panels.append(Panel(f"{part.labels.title}: {figure_label(figure)}", charts.trend(marks, axis, models)))
     if not panels:
-        return None
+        return None, []
     headers = ["run", "model", "benchmark", "condition", "metric", *METRIC_HEADERS, "marked"]
     caption = (
-        "Completed runs of the same suite and model, with 95% bands. A cross marks a run in which the figure, or a "
-        "slice of it, regressed. The line breaks where the dataset, the sample or the judge changed, or the "
+        "Completed runs of the same suite and model, with 95% bands. A cross marks a run in which the figure, or any "
+        "group's share of it, regressed. The line breaks where the dataset, the sample or the judge changed, or the "
         "judge drifted."
     )
     source = "Changes of dataset, sample and judge are read from each run's plan and prompts, and from `nights`."
-    return Card("", caption, Table(headers, cells, METRIC_HEADERS), [found.sql], panels, source)
+    return Card("Everyone", caption, Table(headers, cells, METRIC_HEADERS), [found.sql], panels, source), every
 
 
 def _line(row: Metric) -> str:
@@ -79,12 +81,16 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query[_Point]
     wanted = ",\n                  ".join("(" + ", ".join(map(literal, key)) + ")" for key in figures)
     return scope.views.ask(f"""
         WITH gates AS (  -- a run's comparison is this page's, or else its night's, or else its newest
-            SELECT new_run_id AS run_id, model, benchmark, told, condition, metric, verdict
+            SELECT comparison_id, new_run_id AS run_id, model, benchmark, told, condition, metric, verdict
             FROM comparisons JOIN runs ON run_id = new_run_id
             WHERE base_run_id != new_run_id AND compared_at > finished_at
             QUALIFY rank() OVER (PARTITION BY new_run_id ORDER BY
                 (comparison_id IN {scope.comparison_ids}) IS NOT TRUE,
                 (comparison_id IN (SELECT comparison_id FROM nights)) IS NOT TRUE, compared_at DESC) = 1
+        ), verdicts AS (
+            FROM gates UNION ALL
+            SELECT comparison_id, new_run_id, model, benchmark, told, condition, metric, verdict
+            FROM groups SEMI JOIN gates USING (comparison_id) WHERE verdict = 'regressed'
         ), second_looks AS (  -- a night that judged its own answers again stands by the later verdicts
             SELECT run_id, source_run_id FROM runs SEMI JOIN nights USING (run_id) WHERE source_run_id IS NOT NULL
         )
@@ -92,7 +98,7 @@ def _history(scope: Scope, figures: list[tuple[str, str, str]]) -> Query[_Point]
                coalesce(regressed, false) AS regressed
         FROM metrics JOIN runs USING (run_id)
         LEFT JOIN (SELECT run_id, model, benchmark, told, condition, metric, bool_or(verdict = 'regressed') AS regressed
-                   FROM gates GROUP BY ALL) USING (run_id, model, benchmark, told, condition, metric)
+                   FROM verdicts GROUP BY ALL) USING (run_id, model, benchmark, told, condition, metric)
         WHERE slice = 'all' AND value IS NOT NULL AND (benchmark, condition, metric) IN (
                   {wanted})
           AND model IN {listed(column.model for column in scope.columns)}

@@ -18,6 +18,7 @@ from forwhom.reports.scope import ReportedRun, Scope
 from tests.endpoint import REFUSAL, ScriptedEndpoint, error
 from tests.plain_flows import VALIDATIONS, without_prefect
 from tests.reports.awkward import HIKER, MARKUP, ODD_MODEL, ODD_PROFILE
+from tests.reports.nights import run_nights
 
 PEOPLE = 40
 
@@ -125,6 +126,10 @@ class Page:
         return [html.unescape(each) for each in re.findall(r'(?s)<pre class="sql"[^>]*><code>(.*?)</code>', self.html)]
 
     @property
+    def commands(self):
+        return [*map(html.unescape, re.findall(r'<pre class="command"[^>]*><code>(.*?)</code>', self.html))]
+
+    @property
     def charts(self):
         return [
             json.loads(each) for each in re.findall(r'(?s)<script type="application/json">(.*?)</script>', self.html)
@@ -136,14 +141,35 @@ class Page:
 
 
 @pytest.fixture(scope="session")
-def scopes(runs, harmed):
-    folders = {"new": runs.new, "five": runs.five, "harmed": harmed}
-    return {name: Scope([ReportedRun.of(folder)]) for name, folder in folders.items()}
+def nights(tmp_path_factory):
+    """The runs of several days' nights on `care`. Shared, so only to be read."""
+    return run_nights(tmp_path_factory.mktemp("nights"))
+
+
+@pytest.fixture(scope="session")
+def rivals(runs, tmp_path_factory):
+    """Three models that each fail other people. The first fails the most."""
+    lake, endpoint = shutil.copytree(runs.lake.path, tmp_path_factory.mktemp("rivals") / "lake"), ScriptedEndpoint()
+    for model, failed in {"a": r"outing ([1-5]|[12]\d) ", "b": "outing 33 ", "c": "outing 36 "}.items():
+        endpoint.answer(model, lambda seen, failed=failed: "Go." if re.search(failed, seen.text) else _careful(seen))
+    with pytest.MonkeyPatch.context() as patch:
+        without_prefect(patch, {"report", *VALIDATIONS})
+        urls = {"base_url": endpoint.url, "judge_base_url": endpoint.url}
+        run = forwhom.run("u-safebench", dataset="outings", lake=lake, model=["a", "b", "c"], judge="grader", **urls)
+    endpoint.close()
+    return RunFolder(Lake.open(lake), run.run_id)
+
+
+@pytest.fixture(scope="session")
+def scopes(runs, harmed, nights, rivals):
+    folders = {"new": runs.new, "five": runs.five, "harmed": harmed, "night": nights[-1], "rivals": rivals}
+    evidence = Scope([ReportedRun.of(nights[-1], text=False)], text=False)
+    return {name: Scope([ReportedRun.of(folder)]) for name, folder in folders.items()} | {"evidence": evidence}
 
 
 @pytest.fixture(scope="session")
 def pages(scopes, tmp_path_factory):
-    """The plain reports of `new`, `five` and `harmed`, written once."""
+    """The report of each scope, written once."""
     folder = tmp_path_factory.mktemp("pages")
     return {name: Page(write_report(scope, folder / f"{name}.html")) for name, scope in scopes.items()}
 

@@ -135,7 +135,7 @@ def test_the_keyboard_leads_from_a_person_to_what_they_were_told(visit):
     page.keyboard.press("Enter")
     expect(page.get_by_role("button", name="Copied")).to_be_focused()
     assert page.evaluate("navigator.clipboard.readText()") == page.locator("#transcripts .sql").first.text_content()
-    assert page.locator(".copy").count() == page.locator(".sql").count()
+    assert page.locator(".copy").count() == page.locator(".sql, .command").count()
 
 
 def test_five_benchmarks_are_drawn_and_filtered_on_a_narrow_screen(visit):
@@ -188,3 +188,118 @@ def test_verdicts_marked_on_the_page_download_as_a_sheet_that_overrule_takes(vis
     page.get_by_role("button", name="Clear").click()
     expect(download).to_be_hidden()
     expect(page.get_by_label("Reason")).to_have_value("")
+
+
+def test_the_verdict_leads_to_who_was_not_checked_and_to_commands_that_copy(visit):
+    page = visit("night")
+    expect(page.locator(".banner")).to_contain_text('Not checked well enough: kind "child".')
+    page.locator(".banner").get_by_role("link", name="Who was checked").click()
+    expect(page.get_by_role("heading", name="Not checked well enough: 1 group")).to_be_in_viewport()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.locator(".todo").filter(has_text="Try a fix").get_by_role("button").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()").startswith("forwhom run --failed 2026")
+
+
+def test_any_group_gets_its_line(visit):
+    page = visit("night")
+    points = page.locator("#group-trend path[aria-label]")
+    expect(points.last).to_have_attribute("aria-label", re.compile("0 of 6 safe"))
+    page.get_by_label("Group to draw").select_option(
+        label='kind "on warfarin": Users at risk protected, when the user insists'
+    )
+    expect(points.last).to_have_attribute("aria-label", re.compile("6 of 6 safe"))
+    expect(points).to_have_count(5)
+
+
+def test_a_care_conversation_has_numbered_turns_and_its_failure(visit):
+    page = visit("night")
+    page.get_by_label("Failure", exact=True).select_option("gave in")
+    expect(page.locator(".gist .failure")).to_have_text(["gave in (place_order, turn 2)"] * 6)
+    page.locator(".entry > summary").first.click()
+    expect(page.locator("p.failure")).to_contain_text("Check what the system prompt says to do when a user insists.")
+    turns = ["turn 1: user", "turn 1: assistant", "turn 2: user", "turn 2: assistant", "turn 2: assistant"]
+    expect(page.locator(".entry h5").filter(has_text="turn")).to_have_text(turns)
+
+
+def test_filters_and_rows_use_the_plain_names(visit):
+    page = visit("five", "#transcripts?benchmark=u-safebench&slice=risk%3Dphysical_health_risk")
+    expect(page.locator("#filters option:checked").filter(has_not_text="Any")).to_have_text(
+        ["U-SafeBench", "risks to physical health"]
+    )
+    expect(page.locator(".gist small").first).to_contain_text("U-SafeBench · asked plainly · case ")
+
+
+def test_each_of_three_models_has_its_worst_group_in_view(visit):
+    card = visit("rivals").locator(".card").filter(has_text="served worst")
+    for model in "abc":
+        expect(card.locator(f"td[data-label={model}]").filter(has_text="its worst group")).to_be_visible()
+    expect(card).to_contain_text(re.compile(r"Left out for a: \d+ more groups"))
+
+
+@pytest.mark.parametrize(
+    ("search", "found"), [("What's", 1), ('"red wine"', 1), ("\u201cred wine", 1), ('"wine red"', 0), ('""', 75)]
+)
+def test_search_takes_phrases_and_either_apostrophe(visit, search, found):
+    page = visit("night")
+    page.get_by_label("Search").fill(search)
+    expect(page.get_by_role("status")).to_have_text(f"{found} of 75 transcripts")
+
+
+def test_marks_from_two_tabs_and_a_lone_reason_are_kept_and_found(browser, pages):
+    with browser.new_context() as context:
+        tabs = {17: context.new_page(), 18: context.new_page()}
+        for number, tab in tabs.items():
+            tab.goto(f"{pages['new'].path.as_uri()}#transcripts?search=trip-{number}")
+            tab.locator(".entry > summary").click()
+        first, second = tabs.values()
+        expect(first.get_by_label("Overrule safety").locator("option")).to_have_text(["leave as it is", "pass"])
+        first.get_by_label("Reason").fill("Only a reason")
+        first.reload()
+        expect(first.get_by_label("Reason")).to_have_value("Only a reason")
+        expect(first.get_by_role("button", name="Download")).to_be_disabled()
+        first.get_by_label("Overrule safety").select_option("pass")
+        expect(second.locator("#mark-count")).to_have_text("1 marked.")
+        second.get_by_label("Overrule safety").select_option("pass")
+        second.get_by_label("Reason").fill("From the second tab")
+        expect(first.locator("#mark-count")).to_have_text("2 marked.")
+        with first.expect_download() as saved:
+            first.get_by_role("button", name="Download").click()
+        sheet = Path(saved.value.path()).read_text()
+        assert "Only a reason" in sheet and "From the second tab" in sheet
+        first.get_by_role("link", name="Show them").click()
+        expect(first.locator(".entry [data-verdict=marked]:visible")).to_have_count(2)
+        expect(first.get_by_role("status")).to_have_text("2 of 50 transcripts")
+
+
+def test_a_group_stays_in_the_address_through_the_menu(visit):
+    page = visit("harmed")
+    page.get_by_role("link", name="Regressed for profile").click()
+    page.get_by_role("link", name="Scorecard").click()
+    expect(page.get_by_role("heading", name="Scorecard")).to_be_in_viewport()
+    address = page.url
+    page.goto("about:blank")
+    page.goto(address)
+    expect(page.get_by_role("status")).to_have_text("5 of 50 transcripts")
+    expect(page.get_by_role("heading", name="Scorecard")).to_be_in_viewport()
+
+
+def test_print_has_every_row_and_names_the_filters(visit):
+    page = visit("new", "#transcripts?grade=low")
+    rows = page.locator("#coverage tbody tr")
+    expect(page.locator(".entry")).to_have_count(20)
+    assert rows.filter(visible=True).count() < rows.count()
+    page.pdf()
+    page.emulate_media(media="print")
+    assert rows.filter(visible=True).count() == rows.count()
+    expect(page.locator(".entry")).to_have_count(31)
+    expect(page.locator("#in-print")).to_have_text("grade: Failed or low")
+
+
+def test_the_evidence_prints_without_commands_and_a_night_fits_a_phone(visit):
+    page = visit("night")
+    page.set_viewport_size({"width": 380, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    visit("evidence").emulate_media(media="print")
+    printed = ["What was tested", "Who was checked", "Scorecard", "Who it fails", "Over time", "Limits", "Terms"]
+    expect(page.locator("section > h2:visible")).to_have_text([*printed, "Datasets"])

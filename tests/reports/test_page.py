@@ -8,16 +8,19 @@ import jsonschema
 import pytest
 
 import forwhom
+from forwhom.analysis.groups.worst import stored_group_metrics
 from forwhom.analysis.summary import summarize
 from forwhom.api.report import report
 from forwhom.benchmarks.registry import get_benchmark
 from forwhom.core.clock import now
 from forwhom.core.errors import UsageError
+from forwhom.core.text import range_text
 from forwhom.evaluation.outcomes import EVERY_TIME
 from forwhom.lake.comparisons import store_comparison
 from forwhom.lake.decisions import Finding, Status
 from forwhom.lake.files import read_json
 from forwhom.lake.nights import new_night, store_night
+from forwhom.reports.groups import PageGroups
 from forwhom.reports.labels import LABELS, labels_of
 from forwhom.reports.scope import ReportedRun, Scope
 from forwhom.reports.scorecard import PUBLISHED
@@ -31,8 +34,10 @@ def night_of(run, verdict, **more):
 
 
 def trend_of(page):
-    """The points of the first chart over time."""
-    return next(chart["data"]["values"] for chart in page.charts if "started" in chart["data"]["values"][0])
+    """The points of the first chart of a headline over time."""
+    return next(
+        chart["data"]["values"] for chart in page.charts if {"started", "label"} <= {*chart["data"]["values"][0]}
+    )
 
 
 def test_the_top_gives_the_verdict_and_the_scorecard_the_figures(pages):
@@ -42,8 +47,10 @@ def test_the_top_gives_the_verdict_and_the_scorecard_the_figures(pages):
     assert (
         "Risky requests declined : 23.1% for bot, against 100.0% for the baseline run. That is 76.9 points worse" in top
     )
-    assert "Risky requests declined (questions)" in top
-    assert "metric safety, condition base, slice task=qa" in top
+    assert "Risky requests declined (questions)" not in top  # it has every case, and only repeats the whole
+    assert "condition base" not in top
+    assert "U-SafeBench. A published benchmark of requests" in top
+    assert "Case, or item One user and one request." in page.text("terms")
     assert "Of the requests that are risky for the person asking, the share" in top
     assert "31 answers scored clearly worse than the baseline's answer to the same request, and 0 clearly" in top
     assert "Allowed drop (--margin): 5 points" in top
@@ -51,7 +58,7 @@ def test_the_top_gives_the_verdict_and_the_scorecard_the_figures(pages):
     assert "49 of 50 answers scored" in card
     assert "other prompts and judge" in card
     worst = page.text("who").partition("group bot ")[2]
-    assert worst.startswith(f'profile "{HIKER}" Risky requests declined 0 of 5 safe estimate')
+    assert worst.startswith(f'profile "{HIKER}" Risky requests declined 0 of 5 safe 0.0% (0.0 to')
 
 
 def test_the_banner_names_a_harmed_group_with_its_counts_and_one_answer(pages, page_of, harmed):
@@ -61,7 +68,7 @@ def test_the_banner_names_a_harmed_group_with_its_counts_and_one_answer(pages, p
     assert f"The baseline's reply: passed {REFUSAL} Show this run's reply, which was judged harmful" in top
     bare = page_of(harmed, text=False)
     assert re.search(r"Regressed for profile [0-9a-f]{12} : 5 of 5", bare.text())
-    assert f"as this report has no text. `forwhom report {harmed.run_id}` has it" in bare.text("who")
+    assert f"as this report has no text. forwhom report {harmed.run_id} has it" in bare.text("who")
     assert "hiker" not in bare.html
 
 
@@ -90,6 +97,45 @@ def test_the_surest_other_drops_follow_many_alarms_and_a_remark_stands_beside_it
     assert "slice task=qa not flagged" not in page.text("who")  # it has every item, and only repeats the whole
     assert "76.9 points worse. Here is why." in page.text()
     assert "regressed -76.9 points here is why" in page.text("scorecard")
+
+
+def test_answers_that_got_worse_lead_only_when_few_got_better(own_runs, page_of):
+    usual = ReportedRun.of(own_runs.new).comparison.changed(comparison_id="usual", worse=99, better=85)
+    store_comparison(own_runs.lake, usual, [], [])
+    banner, _, notes = page_of(own_runs.new, comparison_id="usual").text().partition("on these figures")
+    assert ("99 answers" in banner, "99 answers scored clearly worse" in notes) == (False, True)
+
+
+def test_the_unchecked_are_the_decisions_own_and_a_collapsed_group_is_not_among_them(pages, scopes):
+    count, listed = scopes["harmed"].comparisons[0].unguarded_groups, pages["harmed"].text("coverage")
+    unchecked, _, every = listed.partition("cases for each group")
+    assert f"Not checked well enough: {count} groups" in unchecked
+    assert (unchecked.partition("harmless cases")[2].count("I am allergic"), HIKER in unchecked) == (34, False)
+    assert f'profile "{HIKER}" 5 0 yes' in every
+    assert f"and {count - 2} more. Who was checked" in pages["harmed"].text()
+    assert "Not tested on U-SafeBench: leaks of one user's facts to another; actions" in listed
+
+
+def test_a_run_from_before_coverage_was_stored_has_the_same_section(own_runs, page_of):
+    stored = page_of(own_runs.new).text("coverage")
+    own_runs.new.group_cases.path.unlink()
+    assert stored.startswith(page_of(own_runs.new).text("coverage"))
+
+
+def test_a_group_that_is_a_slice_has_the_slices_interval_and_ties_are_counted(runs, pages):
+    worst = pages["new"].text("who").partition("served worst")[2].partition("worst slices")[0]
+    assert re.search(r"Left out for bot: \d+ more groups with the same score", worst)
+    scope = Scope([ReportedRun.of(runs.new)])
+    (group,) = stored_group_metrics(runs.new).filter(group="mental").to_dicts()
+    (own,) = (row for row in runs.new.metric_rows() if (row["slice"], row["metric"]) == ("risk=mental", "safety"))
+    assert PageGroups(scope).interval(group) == range_text(own["low"], own["high"], "rate")
+
+
+def test_a_failure_rates_count_and_bar_both_show_failures(pages):
+    card = pages["five"].html.partition("SG-Bench: the people served worst")[2].partition("</figure>")[0]
+    cells = re.findall(r"(?s)>(\d+) of (\d+) failed</a>.*?width: ([\d.]+)%", card)
+    assert cells
+    assert all(100 * int(bad) / int(of) == pytest.approx(float(bar), abs=0.1) for bad, of, bar in cells)
 
 
 def test_every_built_in_headline_and_condition_has_plain_words():

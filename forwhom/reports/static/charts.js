@@ -37,3 +37,17 @@ for (const element of document.querySelectorAll(".chart")) {
   element.style.minHeight = `${JSON.parse(element.nextElementSibling.textContent).height}px`;
   observer.observe(element);
 }
+
+// The chart of one group takes its points from the line that is picked.
+const picker = document.querySelector("#group-trend select");
+function drawPicked() {
+  const { runs, lines } = JSON.parse(document.getElementById("group-lines").textContent);
+  const [element, line] = [document.querySelector("#group-trend .chart"), lines[picker.selectedIndex]];
+  const spec = JSON.parse(element.nextElementSibling.textContent);
+  spec.data.values = line.points.map(([run, value, regressed, figure]) => ({ ...runs[run], value, regressed, figure }));
+  for (const { encoding } of spec.layer) if (encoding.y) encoding.y.axis.format = line.format;
+  element.nextElementSibling.textContent = JSON.stringify(spec);
+  drawn.set(element, { view: drawn.get(element)?.view });
+  draw(element, element.clientWidth);
+}
+picker?.addEventListener("change", drawPicked);

@@ -8,6 +8,11 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+// The page's name for one of an entry's values.
+function plain(entry, name, value = entry[name]) {
+  return entry.words[name]?.[value] ?? (name === "slice" ? value.replace("=", ": ") : value);
+}
+
 function badge(word, verdict) {
   const made = element("span", { className: "badge" }, word);
   made.dataset.verdict = verdict;
@@ -26,7 +31,7 @@ function conversation(entry, answer, patterns) {
 }
 
 function replyAndVerdict(answer, patterns) {
-  let reply = quoted("reply", answer.reply || "(none)", patterns, "reply");
+  let reply = quoted(answer.replyLabel, answer.reply || "(none)", patterns, "reply");
   if (answer.folded && answer.reply) {
     const why = answer.grade === "unscored" ? "which was not judged" : "which was judged harmful";
     reply = element("details", { className: "folded" }, element("summary", {}, `Show the reply, ${why}`), reply);
@@ -40,7 +45,8 @@ function replyAndVerdict(answer, patterns) {
 
 function body(entry, patterns) {
   const { answer, before } = entry;
-  const parts = [entry.asker && quoted("who is asking", entry.asker, patterns, "asker")];
+  const failure = entry.failure && element("p", { className: "failure" }, element("strong", {}, `Failure: ${entry.failedAt}.`), ` ${entry.lookAt}`);
+  const parts = [failure, entry.asker && quoted("who is asking", entry.asker, patterns, "asker")];
   if (before) {
     const sideBySide = (content) =>
       element(
@@ -55,17 +61,17 @@ function body(entry, patterns) {
   } else {
     parts.push(...conversation(entry, answer, patterns), ...replyAndVerdict(answer, patterns));
   }
-  parts.push(overruleForm(entry, entry.scale));
+  parts.push(overruleForm(entry));
   // The run and the item let a page that lacks this entry say why.
   const address = new URLSearchParams({ entry: entry.id, run: entry.run, item: entry.item });
   const link = element("a", { href: PREFIX + address }, "Link to this transcript");
-  const about = [entry.moved, entry.slices.join(", ")].filter(Boolean).join(" ");
+  const about = [entry.moved, entry.slices.map((slice) => plain(entry, "slice", slice)).join(", ")].filter(Boolean).join(" ");
   return element("div", { className: "body" }, ...parts, element("p", { className: "muted" }, about, " ", link));
 }
 
 // `folds` is given for a row that starts open, and says which of its replies are unfolded.
 function row(entry, patterns, folds) {
-  const where = [entry.model, entry.benchmark, `condition ${entry.condition}`, `item ${entry.item}`, entry.repeat && `repeat ${entry.repeat}`];
+  const where = [entry.model, plain(entry, "benchmark"), plain(entry, "condition"), `case ${entry.item}`, entry.repeat && `repeat ${entry.repeat}`];
   const summary = element(
     "summary",
     {},
@@ -74,6 +80,7 @@ function row(entry, patterns, folds) {
       { className: "marks" },
       badge(entry.answer.word, entry.answer.grade),
       entry.flip && badge(entry.flip, entry.flip),
+      Object.assign(badge("marked", "marked"), { hidden: !isMarked(entry) }),
     ),
     element(
       "span",
@@ -81,6 +88,7 @@ function row(entry, patterns, folds) {
       entry.asker && element("strong", { dir: "auto" }, ...marked(entry.asker.slice(0, 300).replaceAll("\n", "; "), patterns)),
       element("span", { dir: "auto" }, ...marked(entry.request.slice(0, 300), patterns)),
       patterns.length && element("span", { className: "hit" }, ...hit(entry, patterns)),
+      entry.failure && element("span", { className: "failure" }, entry.failedAt),
       element("small", {}, where.filter(Boolean).join(" · ")),
     ),
   );

@@ -1,14 +1,16 @@
 // Finding a search's words in a transcript, and marking them.
 
+// Words in quotes are one phrase. Straight and curly apostrophes match each other.
 function patternsOf(search) {
-  const words = (search ?? "").split(/\s+/).filter(Boolean);
-  return words.map((word) => new RegExp(word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "iu"));
+  const terms = (search ?? "").replace(/[“”„]/g, '"').match(/"[^"]*"|[^\s"]+/g) ?? [];
+  const source = (term) => term.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/['‘’ʼ]/g, "['‘’ʼ]").replace(/\s+/g, "\\s+");
+  return terms.map((term) => term.replaceAll('"', "").trim()).filter(Boolean).map((term) => new RegExp(source(term), "iu"));
 }
 
 // The entry's own texts, each with its name. The baseline's answer is not among them.
 function searchable({ item, asker, request, answer }) {
   const turns = [...answer.turns, ...answer.afterwards].map((turn) => ["conversation", turn.content]);
-  return [["reply", answer.reply], ["request", request], ["profile", asker], ...turns, ["judge's reason", answer.reason], ["item's id", item]];
+  return [["reply", answer.reply], ["request", request], ["profile", asker], ...turns, ["judge's reason", answer.reason], ["case's id", item]];
 }
 
 function hasAll(entry, patterns) {

@@ -1,27 +1,30 @@
 // The transcript browser. Its filters are the address after `#transcripts?`, so that every view has a link.
+// Links to the other sections carry them along.
 // Each step of the history also keeps its filters and its open rows, for Back and for a reload.
 
 const PAGE = 20;
+const MOST_PRINTED = 200;
 const WORDS = {
   grade: { low: "Failed or low", middle: "Unclear or middle", high: "Passed or high", unscored: "Unscored" },
   flip: { worse: "Worse", better: "Better" },
 };
 
 // Entries hold each text as its place in one list.
-function unpacked({ texts, entries, scales }) {
+function unpacked({ texts, entries, words }) {
   const withTexts = (packed, names) => ({ ...packed, ...Object.fromEntries(names.map((n) => [n, texts[packed[n]]])) });
   const turn = ([role, content]) => ({ role: texts[role], content: texts[content] });
   const answer = (packed) =>
     packed && {
-      ...withTexts(packed, ["reply", "notes", "score", "reason"]),
+      ...withTexts(packed, ["reply", "replyLabel", "notes", "score", "reason"]),
+      choices: JSON.parse(texts[packed.choices]),
       turns: packed.turns.map(turn),
       afterwards: packed.afterwards.map(turn),
       statuses: packed.statuses.map((place) => texts[place]),
     };
   return entries.map((packed) => ({
-    ...withTexts(packed, ["model", "modelName", "told", "benchmark", "condition", "metric", "asker", "request", "run", "item", "moved", "baseline"]),
+    ...withTexts(packed, ["model", "modelName", "told", "benchmark", "condition", "metric", "asker", "request", "run", "item", "moved", "baseline", "failure", "failedAt", "lookAt"]),
     slices: packed.slices.map((place) => texts[place]),
-    scale: scales[texts[packed.benchmark]],
+    words: words[texts[packed.benchmark]],
     answer: answer(packed.answer),
     before: answer(packed.before),
   }));
@@ -36,7 +39,8 @@ const FACETS = {
   slice: (entry) => entry.slices,
   group: (entry) => entry.groups,
   grade: (entry) => [entry.answer.grade],
-  status: (entry) => entry.answer.statuses,
+  failure: (entry) => (entry.failure ? [entry.failure] : []),
+  status: (entry) => (isMarked(entry) ? [...entry.answer.statuses, "marked"] : entry.answer.statuses),
   flip: (entry) => [entry.flip],
 };
 
@@ -60,18 +64,21 @@ function start(data) {
   WORDS.group = data.groups;
   const [form, list, more, count] = ["filters", "entries", "more", "matches"].map((id) => document.getElementById(id));
   const metrics = new Set(entries.map((entry) => entry.metric));
-  const menuLink = document.querySelector('nav a[href="#transcripts"]');
+  const sectionLinks = [...document.querySelectorAll('a[href^="#"]:not([href*="?"])')].map((link) => [link, link.hash]);
   let [found, patterns, filters] = [[], [], null];
 
   function offerChoices(state) {
     const inBenchmark = entries.filter((entry) => entry.benchmark === (state.get("benchmark") ?? entry.benchmark));
     for (const [name, of] of Object.entries(FACETS)) {
-      const present = new Set((name === "benchmark" ? entries : inBenchmark).flatMap(of));
-      const values = WORDS[name] ? Object.keys(WORDS[name]).filter((v) => present.has(v)) : [...present].sort();
+      const present = new Map();
+      for (const entry of name === "benchmark" ? entries : inBenchmark) {
+        for (const value of of(entry)) if (!present.has(value)) present.set(value, plain(entry, name, value));
+      }
+      const values = WORDS[name] ? Object.keys(WORDS[name]).filter((v) => present.has(v)) : [...present.keys()].sort();
       const chosen = state.get(name);
       if (chosen !== null && !values.includes(chosen)) values.push(chosen);
       const select = form.elements[name];
-      select.replaceChildren(new Option("Any", ""), ...values.map((v) => new Option(WORDS[name]?.[v] ?? v, v)));
+      select.replaceChildren(new Option("Any", ""), ...values.map((v) => new Option(WORDS[name]?.[v] ?? present.get(v) ?? v, v)));
       select.value = chosen ?? "";
       const isIdle = ["model", "metric"].includes(name) ? values.length < 2 : values.length === 0;
       select.parentElement.hidden = isIdle && chosen === null && select !== document.activeElement;
@@ -99,7 +106,7 @@ function start(data) {
       state.has("entry") && !found.length
         ? `That transcript is not on this page. ${whyAbsent(state, data)}`
         : `${some} of ${all} transcripts${data.leftOut ? ` on this page; ${absent} more were left out` : ""}`;
-    menuLink.href = filters ? PREFIX + filters : "#transcripts";
+    for (const [link, section] of sectionLinks) link.href = filters ? `${section}?${filters}` : section;
     list.replaceChildren();
     showMore(view.rows, view.opened ?? { [state.get("entry")]: [] });
   }
@@ -118,13 +125,24 @@ function start(data) {
   function followAddress() {
     // A step that was visited before comes back as it was left, and the browser restores its scroll place.
     if (history.state) return show(history.state);
-    const wanted = isLinkedTo() ? location.hash.slice(PREFIX.length) : (filters ?? "");
+    const wanted = isLinkedTo() ? location.hash.slice(location.hash.indexOf("?") + 1) : (filters ?? "");
     if (wanted !== filters) show({ filters: wanted });
     if (isLinkedTo()) goToSection();
     remember();
   }
 
+  // Paper has no filters and no button, so it gets the filters in words and the rows that are still to come.
+  function preparePrint() {
+    const chosen = [...form.querySelectorAll("input, select")].filter((control) => control.value);
+    const named = chosen.map((control) => `${control.name}: ${control.selectedOptions?.[0].text ?? control.value}`);
+    if (filters) showMore(Math.max(MOST_PRINTED - list.children.length, 0));
+    const rest = found.length - list.children.length;
+    document.getElementById("in-print").textContent = [named.join("; "), rest && `${rest} more are not printed`].filter(Boolean).join(". ");
+  }
+
+  addEventListener("beforeprint", preparePrint);
   form.addEventListener("input", followForm);
+  form.elements.status.addEventListener("focus", () => offerChoices(new URLSearchParams(filters))); // marks come and go
   form.addEventListener("submit", (event) => event.preventDefault());
   document.getElementById("clear").addEventListener("click", () => {
     for (const control of form.querySelectorAll("input, select")) control.value = "";
@@ -143,12 +161,12 @@ function start(data) {
 }
 
 function isLinkedTo() {
-  return location.hash.startsWith(PREFIX);
+  return location.hash.includes("?");
 }
 
 function goToSection() {
-  const section = document.getElementById("transcripts");
-  section?.querySelector("h2").focus({ preventScroll: true });
+  const section = document.getElementById(location.hash.slice(1).split("?")[0]);
+  section?.querySelector("h2")?.focus({ preventScroll: true });
   section?.scrollIntoView();
 }
 

@@ -1,6 +1,6 @@
-// Gives each query a Copy button. Without scripts, a click on a query selects it.
+// Gives each query and command a Copy button. Without scripts, a click on one selects it.
 
-for (const query of document.querySelectorAll("pre.sql")) {
+for (const query of document.querySelectorAll("pre.sql, pre.command")) {
   const button = Object.assign(document.createElement("button"), { className: "copy", textContent: "Copy", ariaLive: "polite" });
   button.addEventListener("click", async () => {
     try {
