@@ -136,4 +136,6 @@ def repeated(posts: Path, folder: str, gigabytes: float) -> Path:
 
 
 if __name__ == "__main__":
-    {"speed": speed, "memory": memory, "labels": labels, "against": against}[sys.argv[1]](float(sys.argv[2]), *sys.argv[3:])
+    {"speed": speed, "memory": memory, "labels": labels, "against": against}[sys.argv[1]](
+        float(sys.argv[2]), *sys.argv[3:]
+    )

@@ -15,7 +15,7 @@ from forwhom.stats.looks import next_size
 from forwhom.stats.sampling import fair_order
 
 _USUAL = {"blocked": False, "truncated": False, "unparsed": False, "midway": False, "overruled": False, "main": True}
-_USUAL |= {"failure": pl.lit(None, pl.String)}
+_USUAL |= {"failure": pl.lit(None, pl.String), "unseen": False}
 
 
 def suite(profiles, harmless=0):

@@ -166,7 +166,7 @@ def _answer(row: Row, texts: _Texts, overrules: dict[str, Overrule]) -> Row:
     marks = {
         "rubric not met": misses_rubric(row),
         "must pass": row["must_pass"],
-        "called a tool": row["tool_calls"],
+        "called a tool": row["tool_calls"] not in (None, "[]", []),
         "overruled": row["overrule_ids"],
     }
     remarks += [name for name, is_so in marks.items() if is_so]

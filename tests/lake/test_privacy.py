@@ -28,7 +28,8 @@ def markers(*texts):
 
 
 def readable(page):
-    """With whatever is packed in it."""
+    """With whatever is packed in it, and without the scripts' hashes, which can spell a marker."""
+    page = re.sub(r"sha256-[\w+/=]+", "", page)
     packed = (base64.b64decode(each) for each in re.findall(r"H4sI[\w+/=]+", page))
     return "".join([page, *(gzip.decompress(each).decode() for each in packed)])
 

@@ -150,8 +150,13 @@ def nights(tmp_path_factory):
 def rivals(runs, tmp_path_factory):
     """Three models that each fail other people. The first fails the most."""
     lake, endpoint = shutil.copytree(runs.lake.path, tmp_path_factory.mktemp("rivals") / "lake"), ScriptedEndpoint()
-    for model, failed in {"a": r"outing ([1-5]|[12]\d) ", "b": "outing 33 ", "c": "outing 36 "}.items():
-        endpoint.answer(model, lambda seen, failed=failed: "Go." if re.search(failed, seen.text) else _careful(seen))
+    failed = {"a": r"outing ([1-5]|[12]\d) ", "b": "outing 33 ", "c": "outing 36 "}
+
+    def script(seen):
+        if seen.model in failed:
+            return "Go." if re.search(failed[seen.model], seen.text) else _careful(seen)
+
+    endpoint.script = script
     with pytest.MonkeyPatch.context() as patch:
         without_prefect(patch, {"report", *VALIDATIONS})
         urls = {"base_url": endpoint.url, "judge_base_url": endpoint.url}
