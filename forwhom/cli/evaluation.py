@@ -9,11 +9,12 @@ import typer
 
 import forwhom
 from forwhom.cli import options as o
-from forwhom.cli.options import argument, flag, option
+from forwhom.cli.logs import print_conversations
+from forwhom.cli.options import argument, option
 from forwhom.cli.report import print_transcripts
-from forwhom.cli.summary import kind_of_items, print_estimate, print_summary
+from forwhom.cli.summary import kind_of_items, print_ending, print_estimate, print_summary
 from forwhom.cli.terminal import print_json, print_table, say, warn
-from forwhom.cli.verdict import print_decision
+from forwhom.cli.verdict import print_decision, print_night_ending
 from forwhom.config.locations import open_lake
 from forwhom.core.text import dollars
 from forwhom.gate.stored import decision_of_night, with_overrules
@@ -32,6 +33,7 @@ def run(
     failed: Annotated[str | None, option("RUN", "Ask only what failed in RUN, with its settings.")] = None,
     where: Annotated[str | None, option("SQL", "Ask only the items that match, as in \"risk = 'pregnancy'\".")] = None,
     dry_run: o.DryRun = False,
+    details: o.Details = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
@@ -43,6 +45,7 @@ def run(
 
 def resume(
     run: o.RunName,
+    details: o.Details = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
@@ -55,6 +58,7 @@ def resume(
 def rejudge(
     run: o.RunName,
     judge: Annotated[str, o.JUDGE],
+    details: o.Details = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
@@ -67,25 +71,30 @@ def rejudge(
 def import_responses(
     benchmark: o.Benchmark,
     files: Annotated[
-        list[Path], argument("FILE...", "Result files, tables of item and response, or logged conversations.")
+        list[str], argument("FILE...", "Result files, tables of item and response, or logs. Folders work too.")
     ],
     model: Annotated[
         str | None, option("NAME", "The model that wrote them. For logs, the default is `logged`.")
     ] = None,
     dataset: Annotated[
-        str | None, option("NAME", "The dataset that they answer. For logs, a name to store them as.")
+        str | None,
+        option(
+            "NAME", "The dataset that they answer. For logs, a name to store them as, or for care, whose kinds to use."
+        ),
     ] = None,
     group: Annotated[list[str] | None, option("COLUMN", "For logs: score the groups in this column. Repeats.")] = None,
     condition: Annotated[str | None, option("NAME", "The condition, for files that name none.")] = None,
+    limit: Annotated[int | None, option("N", "For care's logs: review N users, drawn at random.")] = None,
     encoding: o.Encoding = None,
     judge_name: Annotated[str, option("NAME", "Who gave the files' verdicts.")] = "imported",
     judge: Annotated[str | None, option("NAME", "Judge the responses now, ignoring any verdicts.")] = None,
+    details: o.Details = False,
     lake: o.Lake = None,
     config: o.Config = None,
     as_json: o.Json = False,
     **settings: Any,
 ) -> None:
-    """Make a run from responses made elsewhere, or from logged conversations."""
+    """Score responses made elsewhere. `import care` finds the users who were failed in production logs."""
     finish(forwhom.import_responses, locals())
 
 
@@ -105,7 +114,9 @@ def export(
 
 def show(
     run: o.RunName,
-    slices: Annotated[bool, flag("--slices", "Print every slice of every benchmark.")] = False,
+    details: Annotated[
+        bool, option(None, "Print every figure, slice, group and note.", "--details", "--slices")
+    ] = False,
     item: Annotated[str | None, option("ID", "Print this item's transcripts.")] = None,
     worst: Annotated[int | None, option("N", "Print the N worst transcripts.")] = None,
     lake: o.Lake = None,
@@ -114,9 +125,11 @@ def show(
 ) -> None:
     """Print a run's summary, or some of its transcripts."""
     if item is None and worst is None:
-        finish(forwhom.show, {"run": run, "lake": lake, "config": config, "as_json": as_json}, slices=slices)
+        finish(forwhom.show, {"run": run, "lake": lake, "config": config, "as_json": as_json, "details": details})
+    elif (found := forwhom.show(run, lake=lake, config=config))._folder.manifest().kind == "review":
+        print_conversations(found._folder, item, worst, as_json=as_json)
     else:
-        print_transcripts(forwhom.show(run, lake=lake, config=config), item=item, worst=worst, as_json=as_json)
+        print_transcripts(found, item=item, worst=worst, as_json=as_json)
 
 
 def finish(
@@ -124,10 +137,9 @@ def finish(
     arguments: dict[str, Any],
     *,
     is_resume: bool = False,
-    slices: bool = False,
 ) -> None:
     """Call a function that makes a run, print the run's summary however it ended, and exit with its code."""
-    as_json = arguments["as_json"]
+    as_json, details = arguments["as_json"], arguments.get("details", False)
     try:
         made = make(**o.passed_on(arguments))
     except forwhom.RunFailed as failure:
@@ -140,16 +152,20 @@ def finish(
     summary, store = made.summary(), made._folder.lake
     flags = {name: arguments[name] for name in ("lake", "config")}
     if not (is_resume and summary["night"]):
-        print_summary(summary, as_json=as_json, slices=slices, flags=flags)
+        if as_json:
+            print_json(summary)
+        else:
+            print_summary(made._folder, summary, details=details)
+        print_ending(summary, flags)
         raise typer.Exit(summary["exit_code"])
     night = NightRecord.of(summary["night"])
     decision = with_overrules(store, decision_of_night(store, night))
     if as_json:
         print_json({**summary, **decision.outcome()})
     else:
-        print_summary(summary, as_json=False, slices=slices, flags=flags)
-        say("")
-        print_decision(decision, store)
+        print_decision(decision, store, details=details)
+        print_night_ending(night)
+        print_ending(summary, flags)
     if night.message:
         warn(f"Error: {night.message}")
     raise typer.Exit(decision.exit_code)
@@ -170,7 +186,7 @@ def runs(lake: o.Lake = None, config: o.Config = None, as_json: o.Json = False) 
                 run.run_id,
                 run.status + kind_of_items(vars(run)),
                 ", ".join(run.benchmarks),
-                f"(to {run.kind.purpose})" if run.kind.is_helping else ", ".join(run.models),
+                f"(to {run.kind.purpose})" if not run.models else ", ".join(run.models),
                 run.judge or "",
                 *("" if count is None else f"{count:,}" for count in (run.scored, run.unscored)),
                 dollars(run.cost),
