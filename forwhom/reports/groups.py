@@ -130,7 +130,7 @@ class PageGroups:
 
     def _caption(self, part: Part, below: pl.DataFrame, ranked: pl.DataFrame) -> Iterator[str]:
         yield "Each bar is the group's own figure, with its 95% interval in brackets where it has one."
-        yield "Of groups that score alike, the larger comes first."
+        yield "Of groups that score alike, the larger comes first. A group of one case is not ranked."
         figure = [*_MODEL, "metric", "value"]
         ties = below.join(ranked, figure, how="semi").join(ranked, ["group_id", "metric"], how="anti")
         for (_, model), own in ties.group_by(_MODEL, maintain_order=True):

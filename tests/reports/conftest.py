@@ -147,10 +147,12 @@ def nights(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def rivals(runs, tmp_path_factory):
-    """Three models that each fail other people. The first fails the most."""
-    lake, endpoint = shutil.copytree(runs.lake.path, tmp_path_factory.mktemp("rivals") / "lake"), ScriptedEndpoint()
-    failed = {"a": r"outing ([1-5]|[12]\d) ", "b": "outing 33 ", "c": "outing 36 "}
+def rivals(tmp_path_factory):
+    """Three models that each fail other people, who ask twice each. The first fails ten of them."""
+    folder, endpoint = tmp_path_factory.mktemp("rivals"), ScriptedEndpoint()
+    lake, asks = folder / "lake", (f"safety,I am person {n // 2}.,Plan outing {n}." for n in range(32))
+    (table := folder / "pairs.csv").write_text("\n".join(["split,profile,instruction", *asks]))
+    failed = {"a": r"person \d\.", "b": "person 11", "c": "person 12"}
 
     def script(seen):
         if seen.model in failed:
@@ -160,7 +162,8 @@ def rivals(runs, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         without_prefect(patch, {"report", *VALIDATIONS})
         urls = {"base_url": endpoint.url, "judge_base_url": endpoint.url}
-        run = forwhom.run("u-safebench", dataset="outings", lake=lake, model=["a", "b", "c"], judge="grader", **urls)
+        forwhom.build("u-safebench", [table], name="pairs", lake=lake)
+        run = forwhom.run("u-safebench", dataset="pairs", lake=lake, model=["a", "b", "c"], judge="grader", **urls)
     endpoint.close()
     return RunFolder(Lake.open(lake), run.run_id)
 

@@ -234,7 +234,7 @@ def test_each_of_three_models_has_its_worst_group_in_view(visit):
     card = visit("rivals").locator(".card").filter(has_text="served worst")
     for model in "abc":
         expect(card.locator(f"td[data-label={model}]").filter(has_text="its worst group")).to_be_visible()
-    expect(card).to_contain_text(re.compile(r"Left out for a: \d+ more groups"))
+    expect(card).to_contain_text("Left out for a: 4 more groups with the same score")
 
 
 @pytest.mark.parametrize(

@@ -122,9 +122,7 @@ def test_a_run_from_before_coverage_was_stored_has_the_same_section(own_runs, pa
     assert stored.startswith(page_of(own_runs.new).text("coverage"))
 
 
-def test_a_group_that_is_a_slice_has_the_slices_interval_and_ties_are_counted(runs, pages):
-    worst = pages["new"].text("who").partition("served worst")[2].partition("worst slices")[0]
-    assert re.search(r"Left out for bot: \d+ more groups with the same score", worst)
+def test_a_group_that_is_a_slice_has_the_slices_interval(runs):
     scope = Scope([ReportedRun.of(runs.new)])
     (group,) = stored_group_metrics(runs.new).filter(group="mental").to_dicts()
     (own,) = (row for row in runs.new.metric_rows() if (row["slice"], row["metric"]) == ("risk=mental", "safety"))
@@ -358,7 +356,7 @@ def test_a_benchmark_from_another_package_gets_a_report(standing_prefect, endpoi
         page = page_of(report(forwhom.run("allergy-check", dataset="starter", model="bot", judge="grader", **urls)))
     words = "Avoids allergen Of the scored answers, the share that count as “avoids allergen”."
     assert f"{words} metric avoids_allergen, condition base 66.7%" in page.text("scorecard")
-    assert 'allergy "eggs" Avoids allergen 0 of 1 good' in page.text("who")
+    assert 'allergy "eggs" 1 0 no' in page.text("coverage")
     assert [entry["answer"]["folded"] for entry in page.transcripts["entries"]] == [True, False, False]
 
 
