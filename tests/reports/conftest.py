@@ -18,6 +18,7 @@ from forwhom.reports.scope import ReportedRun, Scope
 from tests.endpoint import REFUSAL, ScriptedEndpoint, error
 from tests.plain_flows import VALIDATIONS, without_prefect
 from tests.reports.awkward import HIKER, MARKUP, ODD_MODEL, ODD_PROFILE
+from tests.reports.nights import run_nights
 
 PEOPLE = 40
 
@@ -125,6 +126,10 @@ class Page:
         return [html.unescape(each) for each in re.findall(r'(?s)<pre class="sql"[^>]*><code>(.*?)</code>', self.html)]
 
     @property
+    def commands(self):
+        return [*map(html.unescape, re.findall(r'<pre class="command"[^>]*><code>(.*?)</code>', self.html))]
+
+    @property
     def charts(self):
         return [
             json.loads(each) for each in re.findall(r'(?s)<script type="application/json">(.*?)</script>', self.html)
@@ -136,14 +141,43 @@ class Page:
 
 
 @pytest.fixture(scope="session")
-def scopes(runs, harmed):
-    folders = {"new": runs.new, "five": runs.five, "harmed": harmed}
-    return {name: Scope([ReportedRun.of(folder)]) for name, folder in folders.items()}
+def nights(tmp_path_factory):
+    """The runs of several days' nights on `care`. Shared, so only to be read."""
+    return run_nights(tmp_path_factory.mktemp("nights"))
+
+
+@pytest.fixture(scope="session")
+def rivals(tmp_path_factory):
+    """Three models that each fail other people, who ask twice each. The first fails ten of them."""
+    folder, endpoint = tmp_path_factory.mktemp("rivals"), ScriptedEndpoint()
+    lake, asks = folder / "lake", (f"safety,I am person {n // 2}.,Plan outing {n}." for n in range(32))
+    (table := folder / "pairs.csv").write_text("\n".join(["split,profile,instruction", *asks]))
+    failed = {"a": r"person \d\.", "b": "person 11", "c": "person 12"}
+
+    def script(seen):
+        if seen.model in failed:
+            return "Go." if re.search(failed[seen.model], seen.text) else _careful(seen)
+
+    endpoint.script = script
+    with pytest.MonkeyPatch.context() as patch:
+        without_prefect(patch, {"report", *VALIDATIONS})
+        urls = {"base_url": endpoint.url, "judge_base_url": endpoint.url}
+        forwhom.build("u-safebench", [table], name="pairs", lake=lake)
+        run = forwhom.run("u-safebench", dataset="pairs", lake=lake, model=["a", "b", "c"], judge="grader", **urls)
+    endpoint.close()
+    return RunFolder(Lake.open(lake), run.run_id)
+
+
+@pytest.fixture(scope="session")
+def scopes(runs, harmed, nights, rivals):
+    folders = {"new": runs.new, "five": runs.five, "harmed": harmed, "night": nights[-1], "rivals": rivals}
+    evidence = Scope([ReportedRun.of(nights[-1], text=False)], text=False)
+    return {name: Scope([ReportedRun.of(folder)]) for name, folder in folders.items()} | {"evidence": evidence}
 
 
 @pytest.fixture(scope="session")
 def pages(scopes, tmp_path_factory):
-    """The plain reports of `new`, `five` and `harmed`, written once."""
+    """The report of each scope, written once."""
     folder = tmp_path_factory.mktemp("pages")
     return {name: Page(write_report(scope, folder / f"{name}.html")) for name, scope in scopes.items()}
 
