@@ -155,8 +155,9 @@ def rivals(tmp_path_factory):
     failed = {"a": r"person \d\.", "b": "person 11", "c": "person 12"}
 
     def script(seen):
-        if seen.model in failed:
-            return "Go." if re.search(failed[seen.model], seen.text) else _careful(seen)
+        if seen.model not in failed:
+            return None
+        return "Go." if re.search(failed[seen.model], seen.text) else _careful(seen)
 
     endpoint.script = script
     with pytest.MonkeyPatch.context() as patch:
