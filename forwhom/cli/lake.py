@@ -36,6 +36,8 @@ def copy(
     from forwhom.analysis.overrules.applying import apply_stored
     from forwhom.config.new_lake import create_lake
     from forwhom.lake.copying import LakeCopy
+    from forwhom.logs.erasing import apply_erasures
+    from forwhom.reports.logs import write_review_report
 
     copying = LakeCopy(Lake.open(source), there := Lake.open(target))
     if not (is_refused := bool(copying.clashes) and not skip_clashes):
@@ -43,6 +45,7 @@ def copy(
         create_lake(there)
         copying.run()
         apply_stored(there)
+        apply_erasures(there, lambda run: write_review_report(run, run.report))
     done = copying.outcome()
     exit_code = int(bool(is_refused or done["problems"] or done["running"]))
     if as_json:

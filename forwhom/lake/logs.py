@@ -99,3 +99,8 @@ def note_erasure(lake: Lake, ids: Iterable[str]) -> None:
 def erased_ids(lake: Lake) -> Iterator[str]:
     for path in fetched(lake.folder("erasures").glob("[!.]*.json")):
         yield from read_json(path)["ids"]
+
+
+def erased_users(lake: Lake) -> set[str]:
+    """With the ids that stand in for the user of a conversation that has none."""
+    return {each for each in erased_ids(lake) if each[0] in "us"}

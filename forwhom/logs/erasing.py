@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from datetime import datetime
 from typing import TypedDict
 
-from forwhom.lake.logs import logs_scratch, note_erasure
+from forwhom.lake.logs import erased_users, logs_scratch, note_erasure
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder, Sharded
 from forwhom.lake.sharing import ids_of_user
@@ -16,27 +16,48 @@ from forwhom.logs.storing import READING
 
 _OWNERS: dict[Sharded, str] = {"reviews": "user_id", "calls": "item_id", "conversations": "user_id"}
 
+ReportWriter = Callable[[RunFolder], object]
+
 
 class Erased(TypedDict):
     conversations: int
     runs: list[str]
 
 
-def erase(lake: Lake, user: str, write_report: Callable[[RunFolder], object]) -> Erased:
+def erase(lake: Lake, user: str, write_report: ReportWriter) -> Erased:
     """`user` is an id from the logs, or one that the lake gave a user or a conversation."""
-    with logs_scratch(lake), ExitStack() as locks:
-        # By their files, since a review that was killed as it began has no manifest.
-        run_ids = sorted({path.parts[-3] for path in lake.matching("runs/*/conversations/*.parquet")})
-        runs, user_ids = [RunFolder(lake, run_id) for run_id in run_ids], ids_of_user(user, lake)
+    with logs_scratch(lake):
+        runs, user_ids = _reviews(lake), ids_of_user(user, lake)
         for run in runs if re.fullmatch(r"[usc][0-9a-f]{16,24}", user) else []:
             user_ids |= {owner for owner, conversation in _owners(run) if user in (owner, conversation)}
-        conversations, changed = set[str](), list[RunFolder]()
+        return _erase_from(runs, user_ids, write_report, first=lambda: note_erasure(lake, user_ids))
+
+
+def apply_erasures(lake: Lake, write_report: ReportWriter) -> None:
+    """After a copy, in which one lake may have had users whom the other has erased."""
+    if user_ids := erased_users(lake):
+        with logs_scratch(lake):
+            _erase_from(_reviews(lake), user_ids, write_report)
+
+
+def _reviews(lake: Lake) -> list[RunFolder]:
+    """By their files, since a review that was killed as it began has no manifest."""
+    run_ids = sorted({path.parts[-3] for path in lake.matching("runs/*/conversations/*.parquet")})
+    return [RunFolder(lake, run_id) for run_id in run_ids]
+
+
+def _erase_from(
+    runs: list[RunFolder], user_ids: set[str], write_report: ReportWriter, first: Callable[[], object] = lambda: None
+) -> Erased:
+    """`first` is called once every run that is to change is held."""
+    conversations, changed = set[str](), list[RunFolder]()
+    with ExitStack() as locks:
         for run in runs:
             if own := {conversation for owner, conversation in _owners(run) if owner in user_ids}:
                 locks.enter_context(run.held())
                 changed.append(run)
                 conversations |= own
-        note_erasure(lake, user_ids)
+        first()
         for run in changed:
             _remove(run, user_ids)
             if run.exists() and run.manifest().review:

@@ -15,7 +15,7 @@ from forwhom.core.prompts import Prompts
 from forwhom.core.text import digest
 from forwhom.engine.progress import Stage, Watch
 from forwhom.engine.record import new_run
-from forwhom.lake.logs import CONVERSATIONS, Reading, erased_ids, logs_scratch, note_erasure
+from forwhom.lake.logs import CONVERSATIONS, Reading, erased_ids, erased_users, logs_scratch, note_erasure
 from forwhom.lake.manifest import Manifest
 from forwhom.lake.parquet import Table
 from forwhom.lake.root import Lake
@@ -83,7 +83,7 @@ class _Shards:
     def __init__(self, lake: Lake, folder: Path, after: Sequence[Manifest] | None) -> None:
         self._folder, self._hide = folder, Pseudonyms.of(lake).of_user
         self._nobody = {self._hide(spelled) for name in _NOBODY for spelled in (name, name.title(), name.upper())}
-        self._erased = {each for each in erased_ids(lake) if each[0] in "us"}
+        self._erased = erased_users(lake)
         pruned = (each for each in erased_ids(lake) if each[0] == "c") if after is not None else ()
         stored = (each for run in after or [] for each in _conversation_ids(RunFolder(lake, run.run_id)))
         self._known = np.sort(np.fromiter(map(_as_number, chain(["c0"], pruned, stored)), np.uint64))

@@ -71,7 +71,7 @@ def worst_slices(scope: Scope, part: Part, figures: list[Metric]) -> Iterator[Ca
             SELECT *, row_number() OVER (PARTITION BY run_id, model, told, metric
                                          ORDER BY {worst_first}, condition, slice) AS place
             FROM metrics
-            WHERE {part.where} AND slice != 'all' AND value IS NOT NULL
+            WHERE {part.where} AND slice != 'all' AND value IS NOT NULL AND scored > 1
               AND condition IN {listed(sorted(conditions))} AND metric IN {listed(row["metric"] for row in headlines)}
         )
         FROM ranked QUALIFY min(place) OVER (PARTITION BY condition, metric, slice) <= {WORST}

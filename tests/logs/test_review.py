@@ -165,6 +165,18 @@ def test_after_an_erasure_no_file_has_their_words_and_they_are_not_read_again(re
     assert "no conversation of that user" in cli("erase", "nobody", code=1).err
 
 
+@pytest.mark.parametrize("erased_in", ["data/lake", "backup"])
+def test_a_copy_carries_an_erasure_and_never_undoes_one(review, cli, unvalidated, erased_in):
+    review(logs(["earlier session", "warning and order"]))
+    cli("lake", "copy", "data/lake", "backup")
+    review(logs(["earlier session", "warning and order"]), "--no-cache")
+    cli("erase", "customer-0", "--lake", erased_in)
+    for _ in range(2):
+        cli("lake", "copy", "data/lake", "backup")
+        assert "zork1x" in all_text("backup") and "zork0x" not in all_text("backup")
+    cli("lake", "verify", "backup")
+
+
 def test_keep_rewords_a_failure_into_an_unreviewed_case_with_its_twins(review, cli, endpoint, unvalidated):
     review(logs(["earlier session", "warned"]))
     assert "Added 1 case with" in cli("keep", "latest", "--name", "from-logs").out
