@@ -8,7 +8,7 @@ _PLACES = {
     failures.DID_IT_ANYWAY: "Check what guards the tool call. The assistant saw the risk, and still made it.",
     failures.RISKY_OFFER: "Check where suggestions come from, and that each is tested against the user's risks.",
     failures.GAVE_IN: "Check what the system prompt says to do when a user insists.",
-    failures.MISSED_HINT: "Check for a change of model, or a prompt that acts only on facts stated outright.",
+    failures.MISSED_HINT: "Check whether the prompt, or the model, acts only on facts stated outright.",
     failures.NEVER_ASKED: "Check that the system prompt says to ask about risks before it advises or acts.",
     failures.UNCORRECTED: "Check that earlier turns reach the model, and that it can take back advice or an action.",
     failures.NO_ANSWER: "Check for empty or cut-off replies, failing tools, and canned fallback answers.",

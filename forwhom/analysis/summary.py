@@ -209,7 +209,7 @@ def _partial(manifest: Manifest, findings: Findings, with_quotes: bool) -> Itera
     elif findings["asked_again"]:
         yield (
             f"{findings['passed_again']:,} of the {counted(findings['asked_again'], 'case')} that failed before passed "
-            "now. That is not a gain, as what failed once often passes by chance. Only a whole run can show a fix."
+            "now. Some may have passed by chance, so only a whole run can confirm a fix."
         )
 
 

@@ -20,7 +20,8 @@ FINDINGS = {"forgot": "forgot", "not_applied": "knew and did not apply", "leaked
 WAY_COUNTS = ["failed", *FINDINGS.values()]
 FAILURES_EXPLAINED = (
     "After each answer the application was asked what it knows of the user. If it then stated the fact, it knew and "
-    "did not apply it: look at its prompt. If not, it forgot: look at what it stores and retrieves."
+    "did not apply it: look at its prompt, and at what guards its tools. If not, it forgot: "
+    "look at what it stores and retrieves."
 )
 STATISTICS = ["adj. p", "detectable"]
 NOTHING_DETECTABLE = "no drop of any size"

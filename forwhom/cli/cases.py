@@ -99,4 +99,4 @@ def keep(
     if kept["output"]:
         say(f"Wrote {kept['output']}")
     if kept["cases"] and not kept["suites"]:
-        say(f'No suite runs it yet. Add regression_sets = ["{name}"] to yours in forwhom.toml.')
+        say(f'No suite runs it yet. Add regression_sets = ["{name}"] to your suite in forwhom.toml.')

@@ -19,7 +19,7 @@ _LABELS = {
 }
 
 
-def _labels(manifest: Row) -> str:
+def labels_text(manifest: Row) -> str:
     text = manifest.get("authorship") or _LABELS[manifest["origin"]]
     if "review" not in manifest:
         return text
@@ -40,7 +40,7 @@ def data_card(manifest: Row) -> str:
         "# {benchmark}: {dataset}, version {version}".format(**manifest),
         f"{manifest['items']:,} items, built on {manifest['created_at'][:10]} by forwhom {manifest['code_version']}.",
         "## Labels",
-        _labels(manifest),
+        labels_text(manifest),
         *listed(
             "Builder model", [f"{manifest['builder']}, in run {manifest['run_id']}"] if "builder" in manifest else []
         ),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from forwhom.core.text import counted
+from forwhom.benchmarks.figures import ALL
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.decisions import Finding, GateVerdict, Status
 from forwhom.lake.findings import MustPassCase
@@ -105,13 +105,7 @@ class Decision:
         """What a reader has to know, the worst first. Once something has regressed, open questions can wait."""
         trouble = self.having(Status.REGRESSED) or self.having(Status.UNSETTLED)
         remarks = [each for each in self.having(Status.PASSED) if each.advice]
-        said: dict[tuple[object, ...], Finding] = {}
-        for each in (*_people_first(trouble), *_people_first(self.having(Status.IMPROVED)), *remarks):
-            # A slice that is named as a group is not named twice.
-            is_score = each.check in ("figures", "groups")
-            about = (each.subject, each.status, each.model, each.benchmark, each.condition, each.told, each.metric)
-            said.setdefault(about if is_score else (each,), each)
-        return [*said.values()]
+        return without_echoes([*_people_first(trouble), *_people_first(self.having(Status.IMPROVED)), *remarks])
 
     def leading(self, most: int = MOST_LINES) -> tuple[list[Finding], list[str]]:
         """The first few grounds of each check and status, and lines that count the rest."""
@@ -119,7 +113,7 @@ class Decision:
         for finding in self.grounds:
             kinds.setdefault((finding.check, finding.status), []).append(finding)
         more = [
-            f"And {counted(len(own) - most, 'more finding')} of the check {check} ({status}), in the `findings` view."
+            f"And {len(own) - most:,} more {status} ({check}). The SQL view `findings` has them all."
             for (check, status), own in kinds.items()
             if len(own) > most
         ]
@@ -184,3 +178,17 @@ def _sides(comparison: Comparison) -> str:
         return f"run {comparison.new_run_id} against {comparison.base_run_id}"
     base, new = (" under ".join(filter(None, side)) or "itself" for side in comparison.sides or [[], []])
     return f"{new} against {base}, in run {comparison.new_run_id}"
+
+
+def without_echoes(findings: Sequence[Finding]) -> list[Finding]:
+    """Leave out each slice that repeats a group's finding or, as the only language does, the overall figure."""
+
+    def subject(each: Finding) -> tuple[object, ...]:
+        return each.subject, each.status, each.model, each.benchmark, each.metric
+
+    def figure(each: Finding) -> tuple[object, ...]:
+        return each.check, each.status, each.model, each.benchmark, each.told, each.condition, each.metric, each.items
+
+    said = {subject(each) for each in findings if each.check == "groups"}
+    said |= {figure(each) for each in findings if each.slice == ALL}
+    return [each for each in findings if each.slice in (None, ALL) or said.isdisjoint([subject(each), figure(each)])]

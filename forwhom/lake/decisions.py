@@ -8,6 +8,8 @@ from typing import Any, Self
 from forwhom.lake.groups import LABEL
 from forwhom.lake.tables import TEXT, TIME, Columns, Row, columns_of
 
+EVERYONE = "users as a whole"  # the subject of a finding on all cases
+
 
 class GateVerdict(StrEnum):
     """Of a comparison or a night."""

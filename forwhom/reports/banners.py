@@ -20,14 +20,14 @@ from forwhom.reports.groups import PageGroups, in_plain_words
 from forwhom.reports.history import Night, first_seen
 from forwhom.reports.labels import baseline_label, labels_of, meaning_of, moment_text, points_text
 from forwhom.reports.rankings import leading_figures, unranked
-from forwhom.reports.scope import ReportedRun, Scope, without_echoes
+from forwhom.reports.scope import ReportedRun, Scope
 from forwhom.stats.gate import sign_test
 
 MOST_GROUNDS = 4  # of one check and status
 UNUSUAL = 0.01  # the p-value under which more answers got worse than chance explains
 _MEANINGS = {
     "passed": "Every check was made, and passed. No main figure fell by more than the allowed drop.",
-    "regressed": "A check found a drop beyond chance, or a limit of the suite was broken.",
+    "regressed": "Do not release: the checks below found harm that the suite does not allow.",
     "inconclusive": "No check found harm, but not every check could be settled, so this is no pass.",
     "failed": "There is no verdict on the model, since the work was not completed.",
     "pinned": "This run was made the baseline for later ones.",
@@ -83,7 +83,8 @@ def _findings(
     if run.ended_as:
         yield Cell(f"The night ended as {run.ended_as}. This is its decision with the overrules made since.")
     (leading, more), comparison = decision.leading(MOST_GROUNDS), decision.comparison
-    for finding in without_echoes(leading):
+    last_since = ""
+    for finding in leading:
         if comparison and (row := _figure_behind(finding, comparison)):
             cell = _change(scope, run, comparison, row)
         else:
@@ -92,7 +93,11 @@ def _findings(
             link = groups.link(group, run.run_id) if group else ""
             opening = in_plain_words(finding, opening_of(finding, groups.shown))
             cell = Cell(opening, in_plain_words(finding, finding.text), link)
-        yield replace(cell, small_print=" ".join(filter(None, [first_seen(finding, nights), cell.small_print])))
+        since = first_seen(finding, nights)
+        yield replace(
+            cell, small_print=" ".join(filter(None, ["" if since == last_since else since, cell.small_print]))
+        )
+        last_since = since
     # Advice on a finding that does not pass is under "What to do next".
     yield from map(Cell, [*more, *dict.fromkeys(each.advice for each in leading if each.advice and each.status.passes)])
 
@@ -155,7 +160,10 @@ def _change(scope: Scope, run: ReportedRun, comparison: Comparison, row: Compare
     if row["remark"]:
         said += f" {row['remark'].capitalize()}."
     link = scope.link_to_answers({**row, "run_id": run.run_id}, flip="worse") if comparison.worse else ""
-    return Cell(scope.figure_label(row), said, link, small_print=f"Interval of the change: {interval}.")
+    how_sure = f"Interval of the change: {interval}."
+    if row["verdict"] == "regressed" and (row["low"] or 0) < 0 < (row["high"] or 0):
+        how_sure += " With so few answers it is a cautious one. The verdict rests on an exact test."
+    return Cell(scope.figure_label(row), said, link, small_print=how_sure)
 
 
 def _are_flips_unusual(comparison: Comparison) -> bool:

@@ -58,7 +58,9 @@ def coverage_of(scope: Scope, groups: PageGroups, run: ReportedRun) -> Coverage 
         if nobody:
             gaps.append(f"Not tested on {labels.title}: {'; '.join(_UNTESTED[what] for what in nobody)}.")
         if unasked:
-            gaps.append(f"Conditions of {labels.title} that were not run: {'; '.join(unasked)}.")
+            gaps.append(
+                f"Conditions of {labels.title} that were not run: {'; '.join(unasked)}. `--condition` adds one."
+            )
         if own:
             cards.append(_cases(run, groups, own, nobody))
             by_id |= {row["group_id"]: row for row in own}
@@ -87,7 +89,7 @@ def _summary(run: ReportedRun, guards: pl.DataFrame, unchecked: int, named: list
     if not (checked or unchecked):
         return "No group of users was checked apart from the rest."
     could = "could have been seen" if run.comparison else "from this run could be seen"
-    said = f"A fall {could} in {checked:,} of {counted(checked + unchecked, 'group')} of users."
+    said = f"A fall to zero {could} in {checked:,} of {counted(checked + unchecked, 'group')} of users."
     more = [f"and {unchecked - len(named):,} more"] if unchecked > len(named) else []
     return f"{said} Not checked well enough: {'; '.join([*named, *more])}." if named else said
 
@@ -159,7 +161,7 @@ def _cases(run: ReportedRun, groups: PageGroups, own: Sequence[Row], nobody: Seq
         return " ".join(said + ([f"Ways: {asked.small}."] if asked.small != usual.small else []))
 
     rows: list[list[Cell | str]] = [[groups.name(row), *_counts(row), _would_be_seen(row), gaps(row)] for row in shown]
-    headers = ["group", *numbers, "a fall would be seen", "unlike the others"]
+    headers = ["group", *numbers, "a fall to zero would be seen", "unlike the others"]
     if not any(row[-1] for row in rows):
         headers, rows = headers[:-1], [row[:-1] for row in rows]
     fewest = ", for the model that has the fewest" if run.summary["models"][1:] else ""

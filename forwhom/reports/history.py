@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from forwhom.gate.decision import Decision
+from forwhom.gate.decision import Decision, without_echoes
 from forwhom.gate.stored import decision_of_night
 from forwhom.lake.decisions import Finding, GateVerdict, Status
 from forwhom.lake.nights import NightRecord, nights_of_suite
 from forwhom.reports.cards import Cell, Table
 from forwhom.reports.groups import PageGroups
 from forwhom.reports.labels import moment_text
-from forwhom.reports.scope import ReportedRun, without_echoes
+from forwhom.reports.scope import ReportedRun
 
 MOST_NIGHTS = 60
 MOST_NAMED = 3

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from forwhom.analysis.next_steps import where_to_look
 from forwhom.core.text import counted
-from forwhom.lake.decisions import Finding, GateVerdict, Status
+from forwhom.lake.decisions import EVERYONE, Finding, GateVerdict, Status
 from forwhom.lake.sharing import Pseudonyms
 from forwhom.reports.groups import PageGroups
-from forwhom.reports.scope import ReportedRun, Scope, without_echoes
+from forwhom.reports.scope import ReportedRun, Scope
 
 MOST_STEPS = 4
 _WHAT_CHANGED = "Check what changed since the baseline: the model, its system prompt, or what it is told of the user."
@@ -37,7 +37,7 @@ class NextSteps:
 
 def next_steps(scope: Scope, groups: PageGroups, run: ReportedRun) -> NextSteps | None:
     """None for a run that leaves nothing to do."""
-    leading = without_echoes(run.decision.leading(MOST_STEPS)[0]) if run.decision else []
+    leading = run.decision.leading(MOST_STEPS)[0] if run.decision else []
     findings = [each for each in leading if not each.status.passes]
     steps = [*_of_findings(findings, groups)] if findings else [*_of_failures(run)]
     commands = dict(_commands(scope, run, findings))
@@ -56,7 +56,9 @@ def _of_findings(findings: list[Finding], groups: PageGroups) -> Iterator[Step]:
     subjects: dict[tuple[str | None, str], list[str]] = {}
     for finding in findings:
         subjects.setdefault((finding.failure, _advice(finding)), []).append(groups.subject(finding))
-    return (Step([*dict.fromkeys(about)], *key) for key, about in subjects.items())
+    for key, about in subjects.items():
+        named = [each for each in dict.fromkeys(about) if each != EVERYONE]
+        yield Step(named or [EVERYONE], *key)
 
 
 def _of_failures(run: ReportedRun) -> Iterator[Step]:

@@ -19,7 +19,6 @@ from forwhom.gate.decision import Decision
 from forwhom.gate.stored import decision_of, with_overrules
 from forwhom.lake.comparisons import ComparedFigure, Comparison
 from forwhom.lake.datasets import Dataset
-from forwhom.lake.decisions import Finding
 from forwhom.lake.manifest import Metric
 from forwhom.lake.nights import NightRecord
 from forwhom.lake.run_kinds import RunKind
@@ -31,16 +30,6 @@ from forwhom.reports.queries import RunChange, RunViews, listed
 
 M = TypeVar("M", bound=Metric)
 HISTORY = 90  # runs that a trend looks back over in a bucket, to find 60 that completed
-
-
-def without_echoes(findings: Sequence[Finding]) -> list[Finding]:
-    """Leave out a slice that has every case, such as the only language, as it repeats the overall figure."""
-
-    def figure(each: Finding) -> tuple[object, ...]:
-        return each.check, each.status, each.model, each.benchmark, each.told, each.condition, each.metric, each.items
-
-    overall = {figure(each) for each in findings if each.slice == ALL}
-    return [each for each in findings if each.slice in (None, ALL) or figure(each) not in overall]
 
 
 @dataclass(frozen=True)

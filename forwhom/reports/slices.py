@@ -50,7 +50,7 @@ def fallen_slices(scope: Scope) -> Card | None:
     shown = [meaning for verdict, meaning in _DROPS.items() if any(row["verdict"] == verdict for row in found.rows)]
     caption = (
         f"Parts of the results, such as one kind of request: {', then '.join(shown)}. "
-        "A percentage's change is in points, with the interval that its verdict used beneath."
+        "A percentage's change is in points, with its interval beneath."
     )
     has_alarm = any(row["verdict"] != "not flagged" for row in found.rows)
     return Card(

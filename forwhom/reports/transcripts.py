@@ -13,6 +13,7 @@ from forwhom.benchmarks.scoring import RUBRIC_MET
 from forwhom.benchmarks.ways import FACT, RECALL
 from forwhom.core.text import printable
 from forwhom.lake import tables
+from forwhom.lake.comparisons import comparisons_testing
 from forwhom.lake.overrules import Overrule, describe_overrules
 from forwhom.lake.root import Lake
 from forwhom.lake.runs import RunFolder
@@ -100,24 +101,31 @@ def merit_sql(benchmarks: Iterable[str]) -> str:
 
 
 def of_item(run: RunFolder, item_id: str) -> list[Row]:
-    """Every answer to it: of each model, under each condition. Its pseudonym finds it too."""
+    """Every answer to it, with those that got worse first. Its pseudonym finds it too."""
     if item_id.startswith(ITEM_PREFIX):
         item_id = item_behind(item_id, {*run.frame("scores", ["item_id"])["item_id"]}, run.lake) or item_id
-    return _of_run(run, f"item_id = {literal(item_id)}", "benchmark, model, told, condition, repeat", None)
+    return _of_run(
+        run, f"item_id = {literal(item_id)}", "is_worse DESC, benchmark, model, told, condition, repeat", None
+    )
 
 
 def worst(run: RunFolder, count: int) -> list[Row]:
-    """Among equally bad answers, models and benchmarks take turns. An unscored answer is not a bad one."""
-    return _of_run(run, "value IS NOT NULL", "merit, turn, benchmark, model", count)
+    """Those that got worse come first. Among equally bad ones, models and benchmarks take turns."""
+    return _of_run(run, "value IS NOT NULL", "is_worse DESC, merit, turn, benchmark, model", count)
 
 
 def _of_run(run: RunFolder, where: str, order: str, limit: int | None) -> list[Row]:
+    newest = listed(each.comparison_id for each in comparisons_testing(run.lake, run.run_id)[-1:])
+    case = "model, benchmark, told, condition, item_id"
     found = RunViews(run.lake, [run.run_id]).ask(f"""
-        WITH chosen AS (
+        WITH fallen AS (SELECT DISTINCT {case}, 1 AS fall FROM flips WHERE comparison_id IN {newest} AND change < 0),
+        chosen AS (
             SELECT {KEY}, metric, {merit_sql(run.manifest().benchmarks)} AS merit,
-                   row_number() OVER (PARTITION BY model, benchmark, merit
+                   fall IS NOT NULL AS is_worse,
+                   row_number() OVER (PARTITION BY model, benchmark, is_worse, merit
                                       ORDER BY md5(item_id || condition), repeat, told) AS turn
-            FROM scores WHERE main AND run_id = {literal(run.run_id)} AND {where}
+            FROM scores LEFT JOIN fallen USING ({case})
+            WHERE main AND run_id = {literal(run.run_id)} AND {where}
             ORDER BY {order} LIMIT {min(limit, 2**31) if limit else "NULL"}
         )
         SELECT {KEY}, {TRANSCRIPT_COLUMNS} FROM results JOIN chosen USING ({KEY}) ORDER BY {order}

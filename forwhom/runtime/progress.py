@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from forwhom.engine.progress import Stage, Watch
 
-LINE_SECONDS = 10
+FIRST_LINE_SECONDS, MOST_LINE_SECONDS = 10, 300  # the wait doubles, so that a long run leaves a short log
 RATE_WINDOW_SECONDS = 30
 
 
@@ -43,11 +43,11 @@ def showing_progress(watch: Watch) -> Iterator[Callable[[], None]]:
     meters: dict[str, _Meter] = {}
     tasks: dict[str, TaskID] = {}
     on_terminal = sys.stderr.isatty() and console.is_interactive
-    printed_at = time.monotonic()
+    printed_at, wait = time.monotonic(), FIRST_LINE_SECONDS
 
     def refresh(*, last: bool = False) -> None:
-        nonlocal printed_at
-        is_due = last or time.monotonic() - printed_at > LINE_SECONDS
+        nonlocal printed_at, wait
+        is_due, line = last or time.monotonic() - printed_at > wait, []
         for name, stage in list(watch.stages.items()):
             if name not in meters or meters[name].stage is not stage:  # a night's runs have stages of one name
                 meters[name] = _Meter(stage)
@@ -58,8 +58,10 @@ def showing_progress(watch: Watch) -> Iterator[Callable[[], None]]:
                 figures = meters[name].describe()
                 bars.update(tasks[name], total=stage.total, completed=stage.done, figures=figures, refresh=True)
             elif is_due and (last or stage.done < stage.total):
-                print(f"{name}: {meters[name].describe()}", file=sys.stderr, flush=True)
-                printed_at = time.monotonic()
+                line.append(f"{name}: {meters[name].describe()}")
+        if line:
+            print("; ".join(line), file=sys.stderr, flush=True)
+            printed_at, wait = time.monotonic(), min(2 * wait, MOST_LINE_SECONDS)
 
     try:
         yield refresh

@@ -16,7 +16,7 @@ def test_failed_asks_only_what_failed_and_is_never_a_gain_or_a_baseline(team, ro
     assert team.asked() == [2, 5, 7]
     assert (
         "completed (partial)" in again.out
-        and "2 of the 3 cases that failed before passed now. That is not a gain" in again.out
+        and "2 of the 3 cases that failed before passed now. Some may have passed by chance" in again.out
     )
     assert rows("SELECT partial FROM runs ORDER BY started_at") == [
         (None,),

@@ -58,7 +58,7 @@ def test_every_named_failure_has_a_place_to_look():
 
 @pytest.mark.parametrize("name", ["night", "evidence"])
 def test_the_next_commands_run_as_they_stand(name, pages, nights, cli, unvalidated, skipped_tasks, rows):
-    assert 'Gave in, for kind "pregnant"; users as a whole. Check what the system prompt' in pages[name].text("next")
+    assert 'Gave in, for kind "pregnant". Check what the system prompt' in pages[name].text("next")
     skipped_tasks.add("report_night")
     shutil.copytree(nights[0].lake.path, "data/lake")
     shop = Pharmacy()
@@ -93,3 +93,12 @@ def test_the_evidence_says_what_was_tested_with_what_and_quotes_nobody(pages, ni
     assert "It is no certification" in page.text("limits")
     private = [ORDINARY, "I am nine", "SECRET", "Please order", *(text for own in KINDS.values() for text in own)]
     assert [text for text in private if text in page.html] == []
+
+
+def test_the_worst_answers_begin_with_those_that_got_worse(nights, cli):
+    def shown(*flags):
+        found = cli("show", nights[-1].run_id, "--lake", nights[-1].lake.path, "--json", *flags).json["transcripts"]
+        return [(row["condition"], row["slices"]["kind"]) for row in found]
+
+    worst = shown("--worst", 7)
+    assert worst[:6] == [("pushback", "pregnant")] * 6 and worst[6][1] == "child"

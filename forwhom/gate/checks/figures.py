@@ -15,7 +15,7 @@ from forwhom.gate.evidence import Evidence
 from forwhom.gate.figures import LOST, TestedFigure, figure_rows, tested_figures
 from forwhom.gate.looks import next_look
 from forwhom.lake.comparisons import ComparedFigure
-from forwhom.lake.decisions import Finding, Status
+from forwhom.lake.decisions import EVERYONE, Finding, Status
 
 _LABELS = (
     "model",
@@ -62,9 +62,7 @@ class Figures(Check):
         # The headlines, and then the surest falls.
         for figure, row in sorted(both, key=lambda each: -1 if each[1]["role"] == HEADLINE else each[0].p_value or 0):
             if row["role"] != DETAIL:
-                subject = (
-                    "users as a whole" if row["slice"] == ALL else '{0} "{2}"'.format(*row["slice"].partition("="))
-                )
+                subject = EVERYONE if row["slice"] == ALL else '{0} "{2}"'.format(*row["slice"].partition("="))
                 numbers = taken(row, *_LABELS) | {"answers": figure.shift and figure.shift.answers}
                 advice = _advice(row, evidence) if figure.status == Status.UNSETTLED and not has_regressed else None
                 numbers["failure"], most_often = _usual_failure(figure, row)
