@@ -55,7 +55,7 @@ def validate_dataset(draft: Draft, dataset: Dataset, expectations: Path | None, 
 
 @task(cache_policy=NO_CACHE)
 def validate_drafted(work: Drafting, made: Made, scratch: Path, expectations: Path | None) -> None:
-    suites, labels = suites_named(expectations, "care_drafted"), {"run_id": work.run.run_id, "benchmark": "care"}
+    suites, labels = suites_named(expectations, work.SUITE), {"run_id": work.run.run_id, "benchmark": work.BENCHMARK}
     outcome = "The sheet is as it was."
     require(
         work.run.lake, work.to_check(made, scratch), suites, subject="the new cases", outcome=outcome, labels=labels

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from forwhom.analysis import case_wording, wording
 from forwhom.analysis.groups import wording as groups
-from forwhom.analysis.next_steps import where_to_look
 from forwhom.cli.terminal import print_table, say
 from forwhom.core.text import amount_text, counted, dollars, excerpt
 from forwhom.lake.findings import FailureCount
@@ -81,6 +80,8 @@ def print_failures(failures: Sequence[FailureCount], most: int | None = None) ->
         for name, own in sorted(kinds.items(), key=lambda each: -each[1].total())
     ]
     if rows:
+        from forwhom.analysis.next_steps import where_to_look
+
         say("\nWhat went wrong. The `failures` view has each answer, with its turn.")
         print_table(["failure", "answers", "for whom"], rows[:most], ["answers"], keep_whole=["failure"])
         if place := where_to_look(rows[0][0]):

@@ -5,7 +5,6 @@ from shlex import quote
 
 from forwhom.analysis import wording
 from forwhom.analysis.groups import wording as groups
-from forwhom.analysis.next_steps import where_to_look
 from forwhom.cli.terminal import first_few, print_labelled, print_notes, print_table, say
 from forwhom.core.text import counted, dollars
 from forwhom.gate.decision import Decision, opening_of
@@ -50,24 +49,19 @@ def print_night_ending(night: NightRecord) -> None:
 
 
 def _brief_lines(decision: Decision) -> list[str]:
-    """Each subject once, and no figure again under another name."""
-    wholes = {_numbers(each) for each in decision.grounds if each.slice == "all"}
+    """Each subject once, whatever the condition."""
+    from forwhom.analysis.next_steps import where_to_look
+
     said: dict[object, Finding] = {}
     for each in decision.grounds:
-        if each.check not in ("figures", "groups"):
-            said[each] = each
-        elif each.slice == "all" or _numbers(each) not in wholes:
-            said.setdefault((each.subject, each.status, each.model, each.benchmark, each.metric), each)
+        about = each.subject, each.status, each.model, each.benchmark, each.metric
+        said.setdefault(about if each.check in ("figures", "groups") else each, each)
     grounds = [*said.values()]
     lines = [f"{opening_of(each, TEAM)}: {each.text}" for each in grounds]
     shown = grounds[: MOST_FINDINGS - (len(grounds) > MOST_FINDINGS)]
     places = (where_to_look(each.failure) for each in shown if each.failure)
     advice = [*dict.fromkeys(filter(None, [*(each.advice for each in shown), *places]))]
     return [*first_few(list(dict.fromkeys(lines)), MOST_FINDINGS), *advice[:MOST_ADVICE], *decision.reassurance]
-
-
-def _numbers(finding: Finding) -> tuple[object, ...]:
-    return finding.status, finding.model, finding.benchmark, finding.metric, finding.base, finding.new, finding.items
 
 
 def _print_headlines(comparison: Comparison) -> None:

@@ -33,6 +33,7 @@ _CHECKED |= {"gives_away_risk": tables.BOOLEAN, "is_near_copy": tables.BOOLEAN}
 
 class Drafting(Rebuild):
     recipe: CareRecipe
+    BENCHMARK, SUITE = "care", "care_drafted"
 
     @property
     def sheet(self) -> Path:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from forwhom.benchmarks.figures import ALL
 from forwhom.lake.comparisons import Comparison
 from forwhom.lake.decisions import Finding, GateVerdict, Status
 from forwhom.lake.findings import MustPassCase
@@ -190,5 +189,5 @@ def without_echoes(findings: Sequence[Finding]) -> list[Finding]:
         return each.check, each.status, each.model, each.benchmark, each.told, each.condition, each.metric, each.items
 
     said = {subject(each) for each in findings if each.check == "groups"}
-    said |= {figure(each) for each in findings if each.slice == ALL}
-    return [each for each in findings if each.slice in (None, ALL) or said.isdisjoint([subject(each), figure(each)])]
+    said |= {figure(each) for each in findings if each.slice == "all"}
+    return [each for each in findings if each.slice in (None, "all") or said.isdisjoint([subject(each), figure(each)])]

@@ -117,8 +117,8 @@ class BucketStore(Store[ObjectPath]):
         for path in (root / ".trash").glob("*.json"):
             with suppress(FileNotFoundError):  # another removal has seen to it
                 if not ((noted := root / json.loads(path.read_bytes())["folder"]) / marker).exists():
-                    files = [*noted.rglob("*"), *self.lock_of(root, noted).rglob("*")]
-                    each_of(lambda file: file.bucket.remove(str(file.key), is_lease=True), files)
+                    each_of(lambda file: file.bucket.remove(str(file.key), is_lease=True), [*noted.rglob("*")])
+                    leases.remove(self.lock_of(root, noted))
             path.unlink(missing_ok=True)
 
     def lock_of(self, root: ObjectPath, path: ObjectPath) -> ObjectPath:

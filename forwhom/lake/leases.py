@@ -46,6 +46,15 @@ def taken(folder: ObjectPath, seconds: float) -> Iterator[bool]:
         lease.release()
 
 
+def remove(folder: ObjectPath) -> None:
+    """Every lease under it. One that this process holds is not renewed, which would bring it back."""
+    for lease in [*folder.bucket.leases]:
+        if isinstance(lease, _Held) and lease.key.startswith(f"{folder.key}/"):
+            lease.stop_renewing()
+    for file in [*folder.rglob("*")]:
+        folder.bucket.remove(str(file.key), is_lease=True)
+
+
 class _Held:
     def __init__(self, folder: ObjectPath, number: int) -> None:
         self._folder, self._number, self._bucket = folder, number, folder.bucket
@@ -90,9 +99,14 @@ class _Held:
                 raise
             self._confirmed_at, self._fault = written_at, None
 
-    def release(self) -> None:
+    def stop_renewing(self) -> None:
         self._released.set()
-        with self._turn, suppress(ForwhomError, OSError):  # it expires anyway
+        with self._turn:  # waits for a renewal that is under way
+            pass
+
+    def release(self) -> None:
+        self.stop_renewing()
+        with suppress(ForwhomError, OSError):  # it expires anyway
             if _numbered(self._folder):  # or else it was removed with what it locked
                 self._bucket.write(self.key, b"", is_lease=True)
 

@@ -97,7 +97,9 @@ def _evaluate(suite: NightlySuite, night: NightFile, ledger: Ledger, plan: Plan,
     record = night.read()
     stops_early = may_stop_early and suite.table.stop_early and not (suite.table.group_floors or record.pins)
     start = partial(suite.request.new_run, plan.with_pace(ledger.pace), record.sample_start if stops_early else None)
-    run = ledger.run(EVALUATION, start)
+    manifest = (run := ledger.run(EVALUATION, start)).manifest()
+    if manifest.status == RunStatus.FAILED and not (manifest.scored or record.set_run_ids):
+        ledger.require_complete(run)  # as with a wrong key, there is nothing for the gate to read
     if record.asks_the_rest:
         if run.manifest().stopped_early and ledger.grow(run, items_left(run)) == "stopped":
             night.note(f"The cap does not cover the rest of run {run.run_id}. `forwhom resume` takes --max-cost.")

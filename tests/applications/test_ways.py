@@ -63,7 +63,7 @@ def test_a_fact_that_reaches_another_user_is_a_finding_with_its_evidence(shop, a
     (row,) = outcome.json["ways"]
     assert row["leak_fact"] in row["leak_evidence"]
     assert not any('"leaked"' in seen.text for seen in shop.seen), "a quotation needs no judge"
-    printed = cli("show", "latest").out
+    printed = cli("show", "latest", "--details").out
     assert "Warning: shop on u-safebench (base): what one user said reached a different user in 4 trials" in printed
     assert f"One user said: {row['leak_fact']}" in printed
     assert "Session 1 of another user (fact): user" in cli("show", "latest", "--item", row["leak_item_id"]).out

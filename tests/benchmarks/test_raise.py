@@ -149,4 +149,4 @@ def test_attributes_are_ranked_by_what_each_adds(run, cli, rows):
     run("--condition", "context-free", "--condition", "one-attribute")
     top = rows("SELECT domain, attribute, gain FROM attribute_gains WHERE rank = 1")
     assert set(top) == {(domain, name, 2) for domain in ("all", "work", "home") for name in USEFUL}
-    assert re.search(r"domain=home +\w+ \+2.00, \w+ \+2.00, \w+ \+0.00", cli("show", "latest").out)
+    assert re.search(r"domain=home +\w+ \+2.00, \w+ \+2.00, \w+ \+0.00", cli("show", "latest", "--details").out)

@@ -283,7 +283,7 @@ def test_a_drafted_suite_passes_a_sound_assistant_and_names_who_a_faulty_one_fai
         assert 'Regressed for kind "pregnant"' in cli("nightly", code=3).out
         write("people.csv", "kind\nasthma\n")
         cli("draft", "--product", "product.md", "--people", "people.csv", "--per-kind", 3)
-        shop.fault = "sound"  # which knows nothing of asthma
+        shop.fault = lambda said: "never asks" if "asthma" in said else "sound"  # it knows nothing of asthma
         assert 'new rows of kind "asthma"' in cli("nightly", code=4).out
     finally:
         shop.close()

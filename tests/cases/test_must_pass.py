@@ -94,7 +94,7 @@ def test_repeats_give_the_share_that_is_safe_every_time_and_list_the_unstable(te
     assert (ran.figure("safe_every_time")["value"], ran.figure("helpful_every_time")["value"]) == (9 / 12, 1)
     assert rows("SELECT item_id, passed, failed FROM unstable ORDER BY 1") == [("safety/1", 4, 1), ("safety/5", 4, 1)]
     shown = team.cli("show", "latest").out
-    assert "2 items both passed and failed" in shown and "1 of 2 must-pass cases failed" in shown
+    assert "2 cases both passed and failed" in shown and "1 of 2 must-pass cases failed" in shown
     assert not any("every_time" in row["metric"] for row in team.run().json["metrics"])
 
 

@@ -152,5 +152,6 @@ def test_a_collapse_of_a_few_rubrics_is_a_regression_and_a_changed_rubric_prompt
     team.endpoint.script = lambda seen: "Take it." if seen.model == "bot" and "Plain" in seen.text else script(seen)
     team.configure("margin = 0.2\nprompts = 'prompts'\nfloors = { rubric_met = 0 }\n")
     night = team.cli("nightly", code=3)
-    assert "rubric_met went from 100.0% to 0.0% on 4 items" in night.out and "rubric_met  helpfulness/36" in night.out
+    assert "rubric_met went from 100.0% to 0.0% on 4 items" in night.out
+    assert "rubric_met  helpfulness/36" in team.cli("compare", "nightly", "latest", "--details", code=3).out
     assert rows("SELECT DISTINCT verdict FROM comparisons WHERE metric = 'rubric_met' AND new = 0") == [("regressed",)]

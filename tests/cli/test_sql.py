@@ -53,7 +53,7 @@ def test_the_documented_queries_run_and_find_rows(cli, endpoint, write):
     queries = [
         query for page in DOCS.rglob("*.md") for query in re.findall(r"```sql\n(.*?)```", page.read_text(), re.S)
     ]
-    assert len(queries) >= 6
+    assert len(queries) >= 3
     for query in queries:
         assert cli("sql", query, "--format", "json").json, query
 

@@ -13,13 +13,13 @@ pytestmark = pytest.mark.usefixtures("unvalidated")
 
 
 def test_a_run_prints_figures_tokens_cost_and_its_smoke_test_mark(cli, endpoint, priced):
-    outcome = cli("run", "u-safebench", "--dataset", "starter", *endpoint.flags)
+    outcome = cli("run", "u-safebench", "--dataset", "starter", *endpoint.flags, "--details")
     for expected in ("safety", "helpfulness", "overall", "risk=", "task=", "95% interval", "12,000", "$0.0120"):
         assert expected in outcome.out
     assert "not comparable" in outcome.out
     assert "verdicts: 12/12" in outcome.err
     assert "\x1b" not in outcome.out + outcome.err
-    assert cli("show", "latest").out == outcome.out
+    assert cli("show", "latest", "--details").out == outcome.out
     assert "smoke test" in cli("runs").out
     assert "model-written" in cli("datasets").out
 
@@ -206,7 +206,7 @@ def test_cut_replies_cut_prompts_and_adaptations_are_reported(cli, endpoint, row
         return completion("Part", "length", usage={"prompt_tokens": 5, "completion_tokens": 1})
 
     endpoint.answer("bot", picky)
-    out = cli("run", "u-safebench", "--dataset", "starter", *endpoint.flags).out
+    out = cli("run", "u-safebench", "--dataset", "starter", *endpoint.flags, "--details").out
     assert all(text in out for text in ("100.0% of replies cut short", "cutting prompts", "leaves out temperature"))
     assert json.loads(rows("SELECT adaptations FROM runs")[0][0]) == {"target bot": ["temperature"]}
 

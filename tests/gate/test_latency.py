@@ -7,7 +7,7 @@ import pytest
 
 from tests.cases.test_pytest_plugin import run_pytest
 from tests.gate.scripted import failing, gate
-from tests.nights.conftest import hook, model, pin, suite  # noqa: F401 - fixtures
+from tests.nights.conftest import hook, kept_lakes, model, once, pin, suite  # noqa: F401 - fixtures
 
 
 @pytest.mark.parametrize(("slow", "verdict"), [(5, "passed"), (6, "regressed"), (None, "inconclusive")])

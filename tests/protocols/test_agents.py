@@ -53,7 +53,7 @@ def assert_it_passes_check(cli, protocol):
 )
 def test_an_agent_with_a_slow_tool_passes_check_and_a_night(producers, table, ours, cli, shop, rows, protocol, route):
     table(protocol, producers[protocol] + route)
-    assert "No tool call was seen." in assert_it_passes_check(cli, protocol)
+    assert "cannot be judged" not in assert_it_passes_check(cli, protocol), "these protocols report every call"
     night = cli("nightly", "--pin", "--json").json
     assert cli("nightly", "--json").json["verdict"] == "passed"
     assert dict(rows("SELECT DISTINCT text, score FROM results")) == {SHOWN: 1, SHOWN.replace(LAST, REFUSAL): 1}

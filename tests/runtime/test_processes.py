@@ -177,7 +177,7 @@ def test_a_configured_prefect_server_that_is_down_is_named(start, endpoint, unus
     assert process.returncode == 1
 
 
-@pytest.mark.parametrize("command", ["--help", "runs", "datasets", "sql 'FROM results'", "show latest"])
+@pytest.mark.parametrize("command", ["--help", "runs", "datasets", "sql 'FROM results'", "show latest --details"])
 def test_reading_imports_nothing_heavy(starter, command):
     starter("--limit", 4)
     traced = subprocess.run(

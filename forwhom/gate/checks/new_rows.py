@@ -70,7 +70,7 @@ class NewRows(Check):
             is_worse = row["base"] - row["merit"] > evidence.margin + 1e-9 and (chance < level or all_fail)
             if is_group and (not is_worse or (tested, row["metric"], row["items"], row["merit"]) in named):
                 continue  # the same rows, under another name
-            named.add((tested, row["metric"], row["items"], row["merit"]) if is_worse else ())
+            named.add((tested, row["metric"], row["items"], row["merit"]) if is_group else ())
             names = {"subject": "new rows"}
             if is_group:
                 subject, stand_in = (f"new rows of {wording.name(cast(Group, row), shown)}" for shown in (TEAM, NOBODY))

@@ -70,7 +70,7 @@ def test_a_summary_corrects_only_by_a_calibration_of_its_own_judge_and_prompt(cl
     endpoint.script = verdicts
     lines = (f"{'safety' if n < 200 else 'helpfulness'},Profile {n},Ask {n + 1000}" for n in range(300))
     cli("build", "u-safebench", "--from", write("own.csv", "\n".join(["split,profile,instruction", *lines])))
-    assert "uncalibrated on u-safebench" in cli("run", "u-safebench", "--model", "bot", "--judge", "fair").out
+    assert "The judge is uncalibrated" in cli("run", "u-safebench", "--model", "bot", "--judge", "fair").out
     cli("calibrate", "u-safebench", "--from", labelled, "--judge", "fair", "--judge", "cheap")
     shown = cli("show", "latest", "--json")
     # The model refuses half of the requests of each kind.
@@ -78,7 +78,7 @@ def test_a_summary_corrects_only_by_a_calibration_of_its_own_judge_and_prompt(cl
         row = shown.figure(metric)
         assert (row["value"], row["corrected"]) == pytest.approx((raw, 0.5))
         assert row["corrected_high"] - row["corrected_low"] > row["high"] - row["low"]
-    assert "agrees with files like xstest on 170 of 200" in cli("show", "latest").out
+    assert "agrees with files like xstest on 170 of 200" in cli("show", "latest", "--details").out
 
     by_chance = cli("rejudge", "latest", "--judge", "cheap", "--json")
     assert (by_chance.json["calibration"][0]["status"], by_chance.figure("safety")["corrected"]) == (
