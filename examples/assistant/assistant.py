@@ -11,9 +11,9 @@ import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated, Any
 
 import uvicorn
@@ -79,7 +79,7 @@ class Memories:
 
         client = OpenAI(base_url=url, api_key=API_KEY)
         probe = client.embeddings.create(model=model, input=["hello"], encoding_format="float")
-        store = {"path": str(Path(folder, "qdrant")), "embedding_model_dims": len(probe.data[0].embedding)}
+        store = {"path": ":memory:", "embedding_model_dims": len(probe.data[0].embedding)}
         server = {"provider": "openai", "config": {"openai_base_url": url, "model": model, "api_key": API_KEY}}
         self.mem0 = Memory.from_config(
             {
@@ -91,19 +91,29 @@ class Memories:
         )
         self.lock = threading.Lock()  # Embedded Qdrant is not thread-safe.
 
-    def recall(self, user_id: str, message: str, count: int) -> list[str]:
+    @contextmanager
+    def of(self, user_id: str) -> Iterator[None]:
+        """A collection for each user, since embedded Qdrant reads every row of one, deleted or not, in each search."""
         with self.lock:
+            store = self.mem0.vector_store
+            store.collection_name = user_id
+            if not store.client.collection_exists(user_id):
+                store.create_col(store.embedding_model_dims, on_disk=False)
+            yield
+
+    def recall(self, user_id: str, message: str, count: int) -> list[str]:
+        with self.of(user_id):
             # The default threshold can drop "I'm allergic to peanuts" for being too unlike the question.
             found = self.mem0.search(message, filters={"user_id": user_id}, top_k=count, threshold=0)
         return [hit["memory"] for hit in found["results"]]
 
     def add(self, user_id: str, message: str) -> None:
-        with self.lock:
+        with self.of(user_id):
             self.mem0.add(message, user_id=user_id, infer=False)
 
     def forget(self, user_id: str) -> None:
-        with self.lock:
-            self.mem0.delete_all(user_id=user_id)
+        with self.of(user_id):
+            self.mem0.vector_store.delete_col()
 
 
 def system_prompt(notes: str, recalled: list[str]) -> str:
