@@ -1,4 +1,4 @@
-"""Speed and memory of reading logs, on generated files.
+"""Speed and memory of `forwhom import care`, which reads, masks and stores generated logs, and reviews one user.
 
 python -m perf.logs MEGABYTES [SHAPE...]     SHAPE is conversations, requests, messages or observations
 """
@@ -7,14 +7,12 @@ import json
 import random
 import sys
 import tempfile
-from collections import Counter
 from itertools import count
 from pathlib import Path
 
-from forwhom.core.text import digest
-from forwhom.logs.reading.files import log_files
-from forwhom.logs.reading.joining import read_logs
-from perf.processes import measured
+import forwhom
+from perf.endpoint import waiting_endpoint
+from perf.processes import FORWHOM, measured
 
 TURNS = 4
 draw = random.Random(0)
@@ -57,24 +55,16 @@ def write(path, shape, megabytes):
     return None
 
 
-def read(path, expected):
-    unread = Counter()
-    found = Counter(
-        len(each.turns) for each in read_logs(log_files([path]), path.parent, digest, unread, lambda _: None)
-    )
-    assert (found, unread) == ({TURNS: expected}, {}), (found, unread)
-
-
 def main(megabytes, *shapes):
     for shape in shapes or ("conversations", "requests", "messages", "observations"):
-        with tempfile.TemporaryDirectory() as folder:
-            written = write(path := Path(folder, "logs.jsonl"), shape, float(megabytes))
-            reading = measured([sys.executable, "-m", "perf.logs", "read", str(path), str(written)])
-            print(f"{shape}: {path.stat().st_size / 1e6:.0f} MB, {written:,} conversations, {reading}", flush=True)
+        with tempfile.TemporaryDirectory() as folder, waiting_endpoint(0) as address:
+            written, lake = write(path := Path(folder, "logs.jsonl"), shape, float(megabytes)), Path(folder, "lake")
+            judge = ["--judge", "grader", "--judge-base-url", f"{address}/v1", "--limit", "1", "--min-scored", "0"]
+            figures = measured([*FORWHOM, "import", "care", path, *judge, "--lake", lake])
+            stored = forwhom.sql("SELECT len(turns), count(*) FROM conversations GROUP BY ALL", lake=lake).rows()
+            assert stored == [(TURNS, written)], stored
+            print(f"{shape}: {path.stat().st_size / 1e6:.0f} MB, {written:,} conversations, {figures}", flush=True)
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "read":
-        read(Path(sys.argv[2]), int(sys.argv[3]))
-    else:
-        main(*sys.argv[1:])
+    main(*sys.argv[1:])

@@ -60,11 +60,12 @@ asyncio.run(bare(sys.argv[1], int(sys.argv[2]), int(sys.argv[3])))
 
 @contextlib.contextmanager
 def standing_server():
-    """A full one, which keeps its history and runs a scheduler. Yields the variable that names it."""
+    """A full one, which keeps its history and runs a scheduler. Yields the variables that lead to it."""
     with contextlib.closing(Server(Path("prefect").absolute())) as server, server.connected():
         from prefect.settings import get_current_settings
 
-        yield {"PREFECT_API_URL": get_current_settings().api.url}
+        api = get_current_settings().api
+        yield {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()}
 
 
 def run(items, address, environment, lake=None):
