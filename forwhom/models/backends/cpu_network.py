@@ -1,5 +1,7 @@
 """Llama and T5 models on a CPU, with CTranslate2, which needs no torch. Its tokens are the ids, written as text."""
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +16,14 @@ from forwhom.models.backends.language_model import Logits, end_tokens, source_of
 from forwhom.models.backends.weights import require_runnable
 from forwhom.models.spec import ModelSpec
 from forwhom.models.stop import Stopped
+
+_M_MMAP_THRESHOLD, _LARGE_BYTES = -3, 1 << 18
+
+
+def _give_back_large_blocks() -> None:
+    """glibc would keep the weights that converting has freed, which adds 350 MB to the built-in judge's peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
 
 
 def _written(tokens: Iterable[int]) -> list[str]:
@@ -33,6 +43,7 @@ class CpuNetwork:
         )
         self._is_seq2seq = bool(config.is_encoder_decoder)
         ctranslate2.set_random_seed(seed % 2**32)
+        _give_back_large_blocks()
         # Converting takes seconds, and a kept copy would take twice the download's disk space.
         with TemporaryDirectory(prefix="forwhom-weights-") as converted:
             write_converted(folder, config, converted, quantized=spec.quantized)
