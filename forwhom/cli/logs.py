@@ -61,7 +61,7 @@ def print_conversations(run: "RunFolder", item: str | None, worst: int | None, *
         raise UsageError(
             "Users' words are printed only to a terminal. Open the run's report, or query the view `conversations`."
         )
-    ids = [each["conversation_id"] for each in (run.manifest().review or {}).get("worst", [])]
+    ids = [each["conversation_id"] for each in figures["worst"]] if (figures := run.manifest().review) else []
     for each in reviewed(run, [item] if item else ids[:worst]):
         say(f"{each['conversation_id']}: {each.get('failure') or each.get('status') or 'not reviewed'}")
         for fact in each.get("facts", []):

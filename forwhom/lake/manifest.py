@@ -3,7 +3,8 @@
 from typing import Any, NotRequired, TypedDict
 
 from forwhom.lake.datasets import FunnelStep
-from forwhom.lake.records import Record, Rows
+from forwhom.lake.logs import ReviewFigures
+from forwhom.lake.records import Document, Record, Rows
 from forwhom.lake.run_kinds import RunKind, RunStatus
 from forwhom.lake.tables import Row, Time, columns_of
 
@@ -164,7 +165,7 @@ class Manifest(_RunColumns, frozen=True):
     replay_only: bool = False
     dataset: dict[str, Any] | None = None  # this and `funnel` are a rebuild's
     funnel: Rows[FunnelStep] | None = None
-    review: dict[str, Any] | None = None  # the figures of a review of logs
+    review: Document[ReviewFigures] | None = None  # of logs
 
     @property
     def is_helping(self) -> bool:

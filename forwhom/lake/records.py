@@ -12,6 +12,7 @@ T = TypeVar("T")
 Upgrade: TypeAlias = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 # Rows of a table that a document holds. They stay dicts, as `--json` prints them, and older ones may lack a column.
 Rows: TypeAlias = Annotated[list[T], GetPydanticSchema(lambda _, schema_of: schema_of(list[dict[str, Any]]))]
+Document: TypeAlias = Annotated[T, GetPydanticSchema(lambda _, schema_of: schema_of(dict[str, Any]))]  # one such dict
 
 
 class Record(BaseModel, frozen=True, defer_build=True, extra="forbid"):

@@ -71,7 +71,7 @@ async def keep_failures(run: RunFolder, conversation_ids: Sequence[str], sheet: 
     """Add them to the sheet: by default the review's worst failures to protect. The caller holds the run's lock."""
     check_appendable(sheet)
     there = {record.optional("id") for record in read_records(sheet, items.COLUMNS)} if sheet.exists() else set()
-    worst = [each["conversation_id"] for each in (run.manifest().review or {}).get("worst", [])]
+    worst = [each["conversation_id"] for each in figures["worst"]] if (figures := run.manifest().review) else []
     found = reviewed(run, conversation_ids or worst)
     if not (failures := [each for each in found if each.get("protected") is not None]):
         raise UsageError(f"In run {run.run_id}, there is no such conversation in which a user was at risk.")

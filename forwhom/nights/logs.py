@@ -3,13 +3,12 @@
 import logging
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 from forwhom.core.errors import ForwhomError, explain
 from forwhom.core.text import counted
 from forwhom.engine.progress import Watch
 from forwhom.lake.clouds import is_url
-from forwhom.lake.logs import ReviewFigures, erased_ids
+from forwhom.lake.logs import erased_ids
 from forwhom.lake.nights import NightFile
 from forwhom.lake.run_kinds import RunStatus
 from forwhom.lake.run_search import reviews_of_logs
@@ -58,9 +57,8 @@ def _review(suite: NightlySuite, night: NightFile, ledger: Ledger, watch: Watch)
     plan = plan.with_pace(ledger.pace | {"dask": None, "min_scored": MIN_SCORED})
     start = partial(new_review, lake, plan, prompts, files, watch, after=earlier, suite=suite.name)
     run = ledger.run(STEP, start)
-    if (manifest := run.manifest()).status != RunStatus.COMPLETED:
+    if (manifest := run.manifest()).status != RunStatus.COMPLETED or not (figures := manifest.review):
         raise ForwhomError(f"Run {run.run_id} {manifest.status}. {manifest.message}")
-    figures = cast(ReviewFigures, manifest.review)
     overall = figures["overall"]
     night.note(
         f"In the logs, {overall['users_failed']:,} of {counted(overall['users_at_risk'], 'user')} at risk were failed, "
@@ -68,6 +66,6 @@ def _review(suite: NightlySuite, night: NightFile, ledger: Ledger, watch: Watch)
     )
     if lacking := " ".join(gaps(figures, with_kinds=False)):
         night.note(lacking)
-    alike = [cast(ReviewFigures, each.review) for each in earlier if each.judge == manifest.judge and each.review]
+    alike = [each.review for each in earlier if each.judge == manifest.judge and each.review]
     for line in rises(figures, alike[:COMPARED_WITH]):
         night.note(line, is_news=True)

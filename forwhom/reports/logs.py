@@ -1,14 +1,13 @@
 """The report of a review of logs. It has no script."""
 
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import jinja2
 from markupsafe import Markup
 
 from forwhom.core.errors import UsageError
 from forwhom.core.text import printable
-from forwhom.lake.logs import ReviewFigures
 from forwhom.lake.paths import LakePath, writing
 from forwhom.lake.runs import RunFolder
 from forwhom.logs import wording
@@ -20,9 +19,8 @@ _HERE = Path(__file__).parent
 
 
 def write_review_report(run: RunFolder, output: Output, *, text: bool = True) -> Output:
-    if not (manifest := run.manifest()).review:
+    if not (figures := (manifest := run.manifest()).review):
         raise UsageError(f"Run {run.run_id} has no figures yet. `forwhom resume {run.run_id}` finishes it.")
-    figures = cast(ReviewFigures, manifest.review)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
         autoescape=True,

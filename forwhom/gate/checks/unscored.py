@@ -38,13 +38,14 @@ class Unscored(Check):
     def findings(self, evidence: Evidence) -> Iterator[Finding]:
         for tested in [] if evidence.unfinished else evidence.tested:
             for row in _unseen_groups(tested, evidence):
+                subject, stand_in = (wording.name(cast(Group, row), shown) for shown in (TEAM, NOBODY))
                 yield self.finding(
-                    wording.name(cast(Group, row), TEAM),
+                    subject,
                     Status.UNSETTLED,
                     f"{row['lost']:,} of its {row['items']:,} items have no score ({tested.where(row['condition'])}).",
                     "The `results` view says why. Mend that, or use a judge that can score them.",
                     subject_kind=row["name_kind"],
-                    subject_id=wording.name(cast(Group, row), NOBODY),
+                    subject_id=stand_in,
                     **tested.labels(**taken(row, "condition", "metric", "group_id", "item_id")),
                     items=row["items"],
                 )
