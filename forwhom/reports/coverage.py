@@ -58,8 +58,9 @@ def coverage_of(scope: Scope, groups: PageGroups, run: ReportedRun) -> Coverage 
         if nobody:
             gaps.append(f"Not tested on {labels.title}: {'; '.join(_UNTESTED[what] for what in nobody)}.")
         if unasked:
+            listed = "; ".join(unasked)
             gaps.append(
-                f"Conditions of {labels.title} that were not run: {'; '.join(unasked)}. `--condition` adds one."
+                f"Conditions of {labels.title} that were not run: {listed}. The setting `conditions` adds them."
             )
         if own:
             cards.append(_cases(run, groups, own, nobody))
