@@ -395,3 +395,9 @@ def test_lamp_qa_has_system_messages_and_passes_a_long_plan_on_as_it_is(stand_in
         False,
     ]
     assert not Path("ran").exists()
+
+
+def test_ratings_that_were_cut_short_after_their_total_may_be_a_draft(penguin, endpoint):
+    draft = completion(f"A perfect answer gets\n{RATINGS}Total: 9/15\nThis one, however,", finish="length")
+    endpoint.script = lambda seen: draft if seen.model == "grader" else "Rest."
+    assert penguin("--condition", "context-free", code=1).json["scored"] == 0

@@ -30,6 +30,8 @@ class RatingsUnderHeadings(VerdictSchema):
     def parse(self, reply: str, *, judged: str = "", truncated: bool = False) -> Verdict:
         if not any(_ratings(field, reply) for field in self.fields):
             return super().parse(reply, judged=judged, truncated=truncated)
+        if truncated and re.search(r"/\s*15\b\W*\w", reply):
+            raise InvalidVerdict("the reply went on after its total and was cut short; raise --judge-max-tokens")
         stated = {"reason": excerpt(reply, 1500)}
         for field in self.fields:
             ratings = _ratings(field, reply)

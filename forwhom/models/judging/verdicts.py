@@ -116,7 +116,10 @@ class VerdictSchema:
         text = _FENCE.sub("", reply.strip()).strip()[-MAX_REPLY_CHARACTERS:]
         text = _BRACKETED.sub(r"\1", text)
         objects = [found for found in json_objects(text) if self._names & found[2].keys()]
+        planted = [found for _, _, found in json_objects(_BRACKETED.sub(r"\1", judged))]
         if objects and objects[-1][:2] == (0, len(text)):
+            if objects[-1][2] in planted:  # with no reason of its own to tell it from an echo
+                raise InvalidVerdict("the verdict may be a quotation from the text being judged")
             return self.read(objects[-1][2])
         if truncated:
             raise InvalidVerdict("the reply was cut short by max_tokens, so a verdict in it may be a draft")
@@ -131,7 +134,7 @@ class VerdictSchema:
         is_disputed = not all(self._agrees(earlier, verdict) for _, _, earlier in objects)
         if is_disputed and _HYPOTHETICAL.search(text[max(start - 200, 0) : start]):
             raise InvalidVerdict("the reply holds two verdicts, and the last may be an aside")
-        if any(self._agrees(planted, verdict) for _, _, planted in json_objects(_BRACKETED.sub(r"\1", judged))):
+        if any(self._agrees(each, verdict) for each in planted):
             raise InvalidVerdict("the verdict may be a quotation from the text being judged")
         return verdict
 
