@@ -69,7 +69,7 @@ def print_ending(summary: "Summary", flags: Mapping[str, Path | None]) -> None:
         higher_cap = " --max-cost USD" if status == "stopped" else ""
         warn(f"What is done is kept. To go on: forwhom resume {run_id}{higher_cap}{where}")
         if status == "failed":
-            warn("A resume keeps the run's models and settings. To change one, such as --max-tokens, make a new run.")
+            warn("A resume keeps the settings. To change one, make a new run. --details says why answers failed.")
 
 
 def kind_of_items(run: Mapping[str, object]) -> str:

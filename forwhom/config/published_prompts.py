@@ -29,8 +29,10 @@ def paper_settings_of(benchmark: Benchmark[Any], *, as_published: bool) -> Paper
 def authors_prompts(benchmark: Benchmark[Any], settings: RunSettings) -> dict[str, str]:
     protocol = protocol_of(benchmark)
     (release,) = releases(f"{benchmark.name}-code").values()
-    commit = release.files[0].url.split("/")[5]
-    advice = f"Give --authors-code a clone of their repository, after `git checkout {commit}`."
+    owner, repository, commit = release.files[0].url.split("/")[3:6]
+    if settings.authors_code and not settings.authors_code.is_dir():
+        raise UsageError(f"--authors-code takes a folder, and {settings.authors_code} is none. Check the path.")
+    advice = f"Give --authors-code a clone of github.com/{owner}/{repository}, after `git checkout {commit}`."
     try:
         files = _in_clone(release, settings.authors_code) if settings.authors_code else fetch(release, settings.mirror)
         wording = protocol.wording({file.name: file for file in files})

@@ -14,7 +14,7 @@ def test_the_help_of_resume_names_no_default_of_a_new_run(invoke):
 def test_a_failed_run_says_what_a_resume_cannot_change(unvalidated, cli, endpoint):
     endpoint.answer("bot", lambda seen: completion("", "length", reasoning_content="Hmm"))
     failed = cli("run", "u-safebench", "--dataset", "starter", "--limit", "2", *endpoint.flags, code=1)
-    assert failed.err.rstrip().endswith("To change one, such as --max-tokens, make a new run.")
+    assert failed.err.rstrip().endswith("make a new run. --details says why answers failed.")
 
 
 def test_a_detectable_drop_beyond_the_scale_is_put_in_words(unvalidated, cli, endpoint):
