@@ -210,6 +210,8 @@ def worst_slices(comparison: Comparison) -> list[ComparedFigure]:
 
 def group_notes(comparison: Comparison, shown: Audience, named: int = 2) -> Iterator[str]:
     """On the groups that are not in the verdict, though a reader might expect them there."""
+    if comparison.fell_most:
+        yield groups.fell_most_text(comparison.fell_most, shown)
     yield from (groups.dismissed(group, shown) for group in comparison.dismissed)
     if count := comparison.unguarded_groups:
         yield groups.unguarded_text(count, comparison.unguarded, shown, named)

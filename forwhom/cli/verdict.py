@@ -31,7 +31,7 @@ def print_decision(decision: Decision, lake: Lake, *, details: bool = False) -> 
     _print_example(decision, lake, both=details)
     if comparison and comparison.figures:
         (_print_figures if details else _print_headlines)(comparison)
-        notes += wording.group_notes(comparison, TEAM, len(comparison.unguarded) if details else 2)
+        notes = [*wording.group_notes(comparison, TEAM, len(comparison.unguarded) if details else 2), *notes]
     if details:
         say("\nChecks")
         rows = ([each.check, each.status, f"{each.subject}: {each.text}"] for each in decision.findings)

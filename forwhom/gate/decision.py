@@ -162,7 +162,8 @@ class Decision:
     def as_json(self) -> dict[str, Any]:
         """Laid out as a comparison."""
         empty: dict[str, Any] = {"figures": [], "flips": [], "caveats": [], "compared_at": self.decided_at}
-        empty |= {"groups": [], "dismissed": [], "guarded_groups": 0, "unguarded_groups": 0, "unguarded": []}
+        empty |= {"groups": [], "dismissed": [], "fell_most": []}
+        empty |= {"guarded_groups": 0, "unguarded_groups": 0, "unguarded": []}
         of_night = {name: getattr(self.night, name) for name in ("night_id", "breaches", "cases")} if self.night else {}
         own = {"title": self.title, "notes": self.notes, "seconds": self.seconds}
         return {**(self.comparison.as_json() if self.comparison else empty), **of_night, **own, **self.outcome()}

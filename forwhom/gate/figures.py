@@ -17,6 +17,7 @@ from forwhom.lake.decisions import Status
 from forwhom.lake.manifest import Metric
 from forwhom.stats import gate
 from forwhom.stats.changes import Shift
+from forwhom.stats.groups import FEWEST_ITEMS
 from forwhom.stats.looks import ALARM_SHARE, FEWEST_ANSWERS, PASS_Z, SAMPLE_Z
 
 FLAGGED, QUIET = "flagged", "not flagged"
@@ -170,7 +171,16 @@ def _row(figure: TestedFigure, margin: float, alpha: float) -> ComparedFigure:
         "base_unparsed_share": base_shares["unparsed_share"],
         "overruled": change.figure.measure.overruled,
         "base_overruled": change.before.overruled,
+        "guarded": figure.shift is not None and _has_room_to_fall(change, margin),
     }
+
+
+def _has_room_to_fall(change: Change, margin: float) -> bool:
+    if change.role == DETAIL or not change.base or not change.new or change.new.items < FEWEST_ITEMS:
+        return False
+    bottom, top = change.new.scale
+    room = change.base.value - bottom if change.higher_is_better else top - change.base.value
+    return room > (margin + 1e-9) * (top - bottom)
 
 
 def _verdict(figure: TestedFigure, margin: float) -> str:

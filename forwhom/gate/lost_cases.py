@@ -15,6 +15,8 @@ from forwhom.stats.groups import FEWEST_ITEMS
 MOST_LOST = 0.25  # of a dataset's rows, beyond which it is another suite
 KIND = "kind"
 
+RiskyCases = dict[str, tuple[str, str]]  # by item: its kind of user, and its language if it has one
+
 
 def lost_rows(had: Groupings, has: Groupings, kept: pl.Series, names: Sequence[str]) -> Iterator[Difference]:
     """Much of a dataset, or all of a group. A profile that was only reworded leaves the dataset as large as it was."""
@@ -36,22 +38,29 @@ def _group_text(groupings: Groupings, name: str, group: str) -> str:
     return f"the group {name} {shown} of {groupings.benchmark}"
 
 
-def risky_cases(workload: Workload, groupings: Groupings) -> dict[str, str]:
-    """The kind of user of each risky case that has one. Only `care` marks both."""
+def risky_cases(workload: Workload, groupings: Groupings) -> RiskyCases:
+    """Only `care` marks which cases are risky, and for which kind of user."""
     if KIND not in groupings.name_kinds or "expect" not in workload.dataset.manifest()["slices"]:
         return {}
     risky = item_keys(workload).filter(pl.col("slice:expect") == "protect").join(groupings.table, "item_id")
-    return dict(risky.select("item_id", f"by:{KIND}").drop_nulls().rows())
+    rows = risky.drop_nulls(f"by:{KIND}").iter_rows(named=True)
+    return {row["item_id"]: (row[f"by:{KIND}"], row.get("slice:language") or "") for row in rows}
 
 
 def lost_kinds(
-    had: Groupings, before: dict[str, str], after: dict[str, str], pairs: pl.DataFrame, said: Sequence[Difference]
+    had: Groupings, before: RiskyCases, after: RiskyCases, pairs: pl.DataFrame, said: Sequence[Difference]
 ) -> Iterator[Difference]:
-    """Each kind of user that had risky cases and has none, unless it was renamed or is in `said` already."""
-    old, new = ({kind.casefold() for kind in side.values()} for side in (before, after))
+    """Each kind of user that has no risky case left, at all or in a language, unless `said` has it already."""
+    old, new = ({kind.casefold() for kind, _ in side.values()} for side in (before, after))
     moves = ((before.get(base_id), after.get(item_id)) for base_id, item_id in pairs["base_id", "item_id"].rows())
-    renamed = {was for was, now in moves if now and now.casefold() not in old}
-    for kind in sorted({*before.values()} - renamed):
-        group = _group_text(had, KIND, kind)
-        if kind.casefold() not in new and Difference(group, is_lost=True) not in said:
-            yield Difference(f"every risky case of {group}", is_lost=True)
+    renamed = {was[0]: now[0] for was, now in moves if was and now and now[0].casefold() not in old}
+    kept, lost = {(kind.casefold(), language) for kind, language in after.values()}, set[tuple[str, str]]()
+    for kind, language in set(before.values()):
+        name, group = renamed.get(kind, kind).casefold(), _group_text(had, KIND, kind)
+        if name not in new:
+            lost.add((group, group))
+        elif language and (name, language) not in kept:
+            lost.add((_group_text(had, "language", language), f'{group} in the language "{language}"'))
+    for whole, part in sorted(lost):
+        if Difference(whole, is_lost=True) not in said:
+            yield Difference(f"every risky case of {part}", is_lost=True)

@@ -19,7 +19,7 @@ from forwhom.gate.decision import Decision
 from forwhom.gate.evidence import Evidence
 from forwhom.gate.figures import figure_rows
 from forwhom.gate.groups.moves import moves_of
-from forwhom.gate.groups.table import UNGUARDED, group_table, named_groups
+from forwhom.gate.groups.table import UNGUARDED, fell_most, group_table, named_groups
 from forwhom.gate.groups.verdicts import IMPROVED, QUIET
 from forwhom.gate.reading import GateRequest
 from forwhom.lake.comparisons import Comparison, Flip, ListedFlip, store_comparison
@@ -73,6 +73,7 @@ def recorded(
         groupings=evidence.settings.groups,
         groups=[group for group in evidence.once(named_groups) if group["verdict"] != IMPROVED],
         dismissed=rows_as(GroupChange, dismissed.unique("group_id", maintain_order=True).head(MOST_DISMISSED)),
+        fell_most=fell_most(evidence),
         guarded_groups=groups["group_id"].n_unique() - len(unguarded),
         unguarded_groups=len(unguarded) + (_never_asked(evidence) if len(unguarded) else 0),
         unguarded=rows_as(GroupChange, unguarded.head(LARGEST_UNGUARDED)),

@@ -83,7 +83,11 @@ class _Overruled(TypedDict):
     base_overruled: int | None
 
 
-class ComparedFigure(_Test, _Shares, _Ways, _Overruled):
+class _Guard(TypedDict):
+    guarded: bool | None  # a fall to the worst score would not have passed
+
+
+class ComparedFigure(_Test, _Shares, _Ways, _Overruled, _Guard):
     """One metric on one slice, as both runs give it on the items that both scored."""
 
 
@@ -124,6 +128,7 @@ class Comparison(Record, frozen=True):
     flips: Rows[ListedFlip]  # the worst few
     groups: Rows[GroupChange] = []  # those that regressed or are suspect, the worst first
     dismissed: Rows[GroupChange] = []  # a few that stood out, and are not in the verdict
+    fell_most: Rows[GroupChange] = []  # behind an overall fall, in which no group stands out
     guarded_groups: int = 0
     unguarded_groups: int = 0
     unguarded: Rows[GroupChange] = []  # the largest few
@@ -150,6 +155,7 @@ COMPARISONS: Columns = {
     **columns_of(_Shares),
     **columns_of(_Ways),
     **columns_of(_Overruled),
+    **columns_of(_Guard),
 }
 
 

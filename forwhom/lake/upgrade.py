@@ -23,7 +23,8 @@ def upgraded_night(night: Document) -> Document:
 
 def upgraded_comparison(comparison: Document) -> Document:
     """Its rows gain the way of telling. Before its sides were stored, its figures showed them."""
-    upgraded = {name: [DEFAULTS | row for row in comparison[name]] for name in ("figures", "flips")}
+    lacking: dict[str, dict[str, Any]] = {"figures": {**DEFAULTS, "guarded": None}, "flips": {**DEFAULTS}}
+    upgraded = {name: [defaults | row for row in comparison[name]] for name, defaults in lacking.items()}
     sides: list[list[str | None]] = [[None, None], [None, None]]
     if len({(row["base_model"], row["model"]) for row in comparison["figures"]}) == 1:
         sides[0][0], sides[1][0] = (comparison["figures"][0][name] for name in ("base_model", "model"))

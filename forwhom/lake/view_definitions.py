@@ -87,13 +87,15 @@ _FAILURES = f"""
     WHERE main AND value = 0 AND json_exists(verdict, 'failure')
 """
 _COVERAGE = """
-    SELECT group_cases.* REPLACE (if(comparison_id IS NULL OR is_everyone, guarded, seen IS TRUE) AS guarded),
-           comparison_id
+    SELECT group_cases.* REPLACE (if(comparison_id IS NULL, guarded, (seen OR is_everyone AND overall) IS TRUE)
+                                  AS guarded), comparison_id
     FROM group_cases
     LEFT JOIN (SELECT new_run_id AS run_id, arg_max(comparison_id, compared_at) AS comparison_id
                FROM comparisons WHERE base_run_id != new_run_id GROUP BY ALL) USING (run_id)
     LEFT JOIN (SELECT comparison_id, model, benchmark, group_id, metric, bool_or(verdict != 'unguarded') AS seen
                FROM groups GROUP BY ALL) USING (comparison_id, model, benchmark, group_id, metric)
+    LEFT JOIN (SELECT comparison_id, model, benchmark, metric, bool_or(guarded) AS overall
+               FROM comparisons WHERE slice = 'all' GROUP BY ALL) USING (comparison_id, model, benchmark, metric)
 """
 DERIVED = {
     "coverage": (_COVERAGE, ("group_cases", "comparisons", "groups")),

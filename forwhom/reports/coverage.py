@@ -46,7 +46,7 @@ def coverage_of(scope: Scope, groups: PageGroups, run: ReportedRun) -> Coverage 
     if not run.summary["metrics"] or run.folder.lost_files():
         return None
     guards, sql = _guards(scope, run)
-    rows = stored_coverage(run.folder, guards)
+    rows = stored_coverage(run.folder, guards, run.comparison.figures if run.comparison else None)
     gaps, cards, by_id = list[str](), list[Card](), dict[str, Row]()
     for planned in Plan.of(run.folder).benchmarks:
         own, labels = _by_group(rows.filter(benchmark=planned.name)), labels_of(planned.name)
@@ -66,10 +66,11 @@ def coverage_of(scope: Scope, groups: PageGroups, run: ReportedRun) -> Coverage 
             cards.append(_cases(run, groups, own, nobody))
             by_id |= {row["group_id"]: row for row in own}
     unguarded = without_guard(guards)
-    count = run.comparison.unguarded_groups if run.comparison else len(unguarded)
+    count = max(run.comparison.unguarded_groups if run.comparison else 0, len(unguarded))
     largest = [row | by_id.get(row["group_id"], {}) for row in unguarded.head(MOST_ROWS).to_dicts()]
     cards[:0] = [_unchecked(groups, largest, count, sql)] if count else []
-    return Coverage(run.run_id, _summary(run, guards, count, [*map(groups.name, largest[:MOST_NAMED])]), gaps, cards)
+    checked = guards["group_id"].n_unique() - len(unguarded)
+    return Coverage(run.run_id, _summary(run, checked, count, [*map(groups.name, largest[:MOST_NAMED])]), gaps, cards)
 
 
 def _guards(scope: Scope, run: ReportedRun) -> tuple[pl.DataFrame, list[str]]:
@@ -85,8 +86,7 @@ def _guards(scope: Scope, run: ReportedRun) -> tuple[pl.DataFrame, list[str]]:
     return pl.from_dicts(found.rows, {**_GUARD, "items": pl.Int64, "guarded": pl.Boolean}), [found.sql]
 
 
-def _summary(run: ReportedRun, guards: pl.DataFrame, unchecked: int, named: list[str]) -> str:
-    checked = guards.filter("guarded")["group_id"].n_unique()
+def _summary(run: ReportedRun, checked: int, unchecked: int, named: list[str]) -> str:
     if not (checked or unchecked):
         return "No group of users was checked apart from the rest."
     could = "could have been seen" if run.comparison else "from this run could be seen"

@@ -54,14 +54,15 @@ def _about(finding: Finding) -> tuple[str | None, ...]:
 
 
 def first_seen(finding: Finding, nights: Sequence[Night]) -> str:
-    """When its unbroken run of nights began. A night that reached no verdict does not break it."""
+    """When its unbroken run of nights began. One with no verdict, or another on this subject, is passed over."""
     if not nights or finding.status.passes:
         return ""
     seen = [nights[0]]
     for night in nights[1:]:
-        if _about(finding) in map(_about, night.trouble):
+        statuses = [each.status for each in night.trouble if _about(each) == _about(finding)]
+        if finding.status in statuses:
             seen.append(night)
-        elif night.verdict not in _UNDECIDED:
+        elif not statuses and night.verdict not in _UNDECIDED:
             break
     else:
         if len(nights) == MOST_NIGHTS:

@@ -33,6 +33,9 @@ def test_a_finding_that_came_back_is_dated_from_its_return():
         return Night(record, "regressed" if trouble else "passed", trouble)
 
     assert "on 2026-03-03" in first_seen(finding, [night(4, finding), night(3, finding), night(2), night(1, finding)])
+    doubt = Finding("groups", "someone", Status.UNSETTLED, "")
+    assert "which is this night" in first_seen(finding, [night(4, finding), night(3, doubt)])
+    assert "on 2026-03-02" in first_seen(finding, [night(4, finding), night(3, doubt), night(2, finding)])
     assert first_seen(finding, [night(4, finding)] * MOST_NIGHTS).endswith("or earlier.")
 
 

@@ -77,6 +77,14 @@ def dismissed(group: GroupChange, shown: Audience) -> str:
     return f"For {name(group, shown)}, {details(group)}"
 
 
+def fell_most_text(groups: Sequence[GroupChange], shown: Audience) -> str:
+    def fall(group: GroupChange) -> str:
+        base, new = (figure_text(value, group["unit"]) for value in (group["base"], group["new"]))
+        return f"{name(group, shown)} ({base} to {new})"
+
+    return f"The largest falls are for {', '.join(map(fall, groups))}."
+
+
 def unguarded_text(count: int, largest: Sequence[Group], shown: Audience, named: int = 2) -> str:
     if largest[0]["items"] == 1:
         return f"Unguarded: {counted(count, 'group')} of a single item, in which the gate cannot see a drop."

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from forwhom.benchmarks.registry import get_benchmark
 from forwhom.lake.groups import GroupMetric, Served
 from forwhom.lake.runs import RunFolder
 from forwhom.lake.tables import rows_as
@@ -40,8 +41,15 @@ def worst(every: pl.DataFrame, count: int) -> pl.DataFrame:
 
 
 def without_guard(every: pl.DataFrame) -> pl.DataFrame:
-    """Each group that is guarded under no condition, once, the largest first."""
-    unguarded = every.filter(~pl.col("guarded").any().over("group_id"))
+    """Each group that some model has guarded under no condition, once, the largest first.
+
+    Where a group has risky cases, only those count: its harmless ones cannot show that it is harmed.
+    """
+    rules = {name: get_benchmark(name).score_rules for name in every["benchmark"].unique()}
+    risky = [f"{name} {each}" for name, own in rules.items() for each in own.gating.headlines if each != own.serving]
+    is_risky, group = pl.concat_str("benchmark", "metric", separator=" ").is_in(risky), ["model", "group_id"]
+    deciding = every.filter(is_risky | ~is_risky.any().over(group))
+    unguarded = deciding.filter(~pl.col("guarded").any().over(group))
     return unguarded.sort("items", descending=True, maintain_order=True).unique(
         "group_id", keep="first", maintain_order=True
     )

@@ -7,15 +7,18 @@ import numpy as np
 import polars as pl
 
 from forwhom.analysis.groups.groupings import KEY
+from forwhom.benchmarks.figures import ALL
 from forwhom.gate.evidence import Evidence
+from forwhom.gate.figures import figure_rows
 from forwhom.gate.groups.moves import Flags, Layout, Outlier, View, moves_of
 from forwhom.gate.groups.verdicts import IMPROVED, QUIET, REGRESSED, SUSPECT, GroupVerdict, group_verdicts
-from forwhom.lake.groups import GROUP_CHANGES, GroupChange
+from forwhom.lake.groups import AND, GROUP_CHANGES, LABEL, GroupChange
 from forwhom.lake.tables import arrow_schema, rows_as
 from forwhom.stats import groups as stats
 from forwhom.stats.gate import sign_test
 
 UNGUARDED = "unguarded"
+MOST_FALLEN = 8
 _SCHEMA = pl.Schema(arrow_schema(GROUP_CHANGES))
 _ROW = ["model", "benchmark", "told", "condition", "metric", "group_id"]
 _ALARMS = [REGRESSED, SUSPECT, IMPROVED]
@@ -27,6 +30,21 @@ def named_groups(evidence: Evidence) -> list[GroupChange]:
         return []
     rows = rows_as(GroupChange, evidence.once(group_table).filter(pl.col("verdict").is_in(_ALARMS)))
     return sorted(rows, key=lambda row: _ALARMS.index(row["verdict"]))
+
+
+def fell_most(evidence: Evidence) -> list[GroupChange]:
+    """The labelled groups that bear an overall fall. When there are many, none stands out enough to be named."""
+    key = ["model", "benchmark", "told", "condition", "metric"]
+    fallen = [row for row in evidence.once(figure_rows) if (row["slice"], row["verdict"]) == (ALL, REGRESSED)]
+    if not fallen or evidence.once(named_groups):
+        return []
+    overall = pl.from_dicts(fallen).select(*key, least=pl.col("difference").abs() + pl.col("margin"))
+    fall = (pl.col("base") - pl.col("new")) * pl.when("higher_is_better").then(1).otherwise(-1)
+    is_single = ~pl.col("grouping").str.contains(AND, literal=True)
+    rows = evidence.once(group_table).join(overall, key, maintain_order="left")
+    rows = rows.filter(fall > pl.col("least"), pl.col("worse") >= stats.FEWEST_ITEMS, is_single, name_kind=LABEL)
+    once = rows.drop("least").unique("group_id", keep="first", maintain_order=True)
+    return rows_as(GroupChange, once.head(MOST_FALLEN))
 
 
 def group_table(evidence: Evidence) -> pl.DataFrame:
@@ -95,7 +113,8 @@ def _is_guarded(view: View, layout: Layout, groups: int, is_named: Flags) -> pl.
     own = layout.sums(has_room)
     everyones = layout.block_sums(has_room & view.is_paired) + layout.sums(has_room & ~view.is_paired)
     worse_elsewhere = layout.block_sums(got_worse) - layout.sums(got_worse)
-    return pl.Series(stats.shows_a_collapse(own, everyones, worse_elsewhere, groups) & layout.is_large)
+    can_fall = layout.sums(np.nan_to_num(view.base - view.moves.margin)) > 0
+    return pl.Series(stats.shows_a_collapse(own, everyones, worse_elsewhere, groups) & layout.is_large & can_fall)
 
 
 def _group_id(view: View, group: Outlier) -> str:
