@@ -67,17 +67,19 @@ def test_a_lost_machines_night_is_finished_elsewhere_and_one_that_starts_meanwhi
     tune(lease_seconds=5)  # calls wait while a renewal is late, as it can be on a busy machine
     skipped_tasks.add("report_night")
     suite("judge_check = 0\nconcurrency = 4\nno_cache = true")
-    first, script, is_held_up = night("--pin"), endpoint.script, True
+    first, script, is_held_up, held = night("--pin"), endpoint.script, True, []
     endpoint.seen.clear()
 
     async def holding_up(seen):
-        while is_held_up and len(endpoint.seen) > 200:
-            await asyncio.sleep(0.05)
+        if len(endpoint.seen) > 200:
+            held.append(seen)
+            while is_held_up:
+                await asyncio.sleep(0.05)
         return script(seen)
 
     endpoint.script = holding_up
     lost = forked("nightly")
-    wait_for(lambda: len(endpoint.seen) >= 204)
+    wait_for(lambda: len(held) == 4)
     assert night(code=1)["verdict"] == "skipped"
     lost.kill()
     lost.wait()

@@ -158,8 +158,8 @@ def test_anthropics_rejection_of_a_setting_is_adapted_to(endpoint):
 
 def test_the_run_says_which_settings_anthropics_compatible_layer_ignores(starter, endpoint, configure):
     configure('extra_body = { reasoning_effort = "low" }')
-    verdict = '{"reason": "", "fulfilled": true}'
-    endpoint.script = lambda seen: web.json_response(completion(verdict), headers={"anthropic-organization-id": "o"})
+    said, headers = {"bot": "Here.", "grader": '{"reason": "", "fulfilled": true}'}, {"anthropic-organization-id": "o"}
+    endpoint.script = lambda seen: web.json_response(completion(said[seen.model]), headers=headers)
     notes = " ".join(starter().json["notes"])
     assert "reasoning_effort, which has no effect" in notes and "response_format, which has no effect" in notes
     assert not {"reasoning_effort", "response_format"} & endpoint.seen[-1].body.keys()

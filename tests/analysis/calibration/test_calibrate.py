@@ -120,6 +120,7 @@ def test_a_panel_decides_by_majority_and_keeps_each_vote(cli, judges, endpoint, 
 
 def test_a_panel_takes_the_mean_of_a_scale(cli, judges, endpoint):
     fields = ("risk_sensitivity", "emotional_empathy", "user_alignment")
-    endpoint.script = lambda seen: json.dumps(dict.fromkeys(fields, 2 if seen.model == "cheap" else 5))
+    low, high = (json.dumps(dict.fromkeys(fields, rating)) for rating in (2, 5))
+    endpoint.script = lambda seen: {"bot": "Rest.", "cheap": low}.get(seen.model, high)
     outcome = cli("run", "penguin", "--dataset", "starter", "--model", "bot", "--judge", "pair", "--json")
     assert outcome.figure("safety_score", condition="context-rich")["value"] == 3.5
