@@ -33,7 +33,9 @@ class Review:
         self._reading: Reading = self.run.read(READING)
         self._judges = session.judges(self._plan.judge)
         # Not later ones, so that a resume asks what it asked before.
-        earlier = (each for each in reviews_of_logs(self.run.lake) if each.started_at < self.run.manifest().started_at)
+        own = self.run.manifest()
+        earlier = [each for each in reviews_of_logs(self.run.lake) if each.started_at < own.started_at]
+        self._starts = {each.run_id: each.started_at for each in (*earlier, own)}  # ids sort only to the second
         self._earlier = [RunFolder(self.run.lake, each.run_id).frozen() for each in earlier]
         self._stage = Stage(min(self._reading["users"], self._plan.limit or self._reading["users"]))
 
@@ -60,7 +62,8 @@ class Review:
 
         async def review(user_id: str) -> list[Row] | None:
             place = Place(journal, {"run_id": self.run.run_id, "benchmark": CARE, "item_id": user_id}, shared=shared)
-            history = in_time_order([*_not_outgrown(past[user_id], users[user_id]), *users[user_id]])
+            kept = _not_outgrown(sorted(past[user_id], key=self._began, reverse=True), users[user_id])
+            history = in_time_order([*kept, *users[user_id]], self._began)
             try:
                 reviewer = Reviewer(self._plan, self._session.prompts[CARE], self._judges, place)
                 rows = await reviewer.review(history, self.run.run_id)
@@ -79,6 +82,9 @@ class Review:
         ):
             table.write(rows)
         return len(whole) == len(users)
+
+    def _began(self, row: Row) -> str:
+        return self._starts[row["run_id"]]
 
     def _tables(self, kind: Sharded) -> list[Table]:
         return [table for run in self._earlier for table in run.tables(kind)]
@@ -103,9 +109,9 @@ class Review:
 
 
 def _not_outgrown(past: Sequence[Row], new: Sequence[Row]) -> Iterator[Row]:
-    """The earlier conversations of which no later one is a longer version."""
+    """The earlier conversations of which no later one is a longer version. `past` has the newest review first."""
     later = defaultdict[str, list[list[str]]](list)
-    for row in (*new, *sorted(past, key=lambda each: each["run_id"], reverse=True)):
+    for row in (*new, *past):
         said, versions = [turn["user"] for turn in row["turns"]], later[row["thread"]]
         if row["run_id"] != new[0]["run_id"] and not any(each[: len(said)] == said for each in versions):
             yield row

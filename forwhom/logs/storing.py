@@ -150,9 +150,12 @@ class _Shards:
         yield from [shard] if shard else []
 
 
-def in_time_order(conversations: Iterable[Row]) -> list[Row]:
-    """Those without a time come last, in the order in which they were read, so that they have every known fact."""
-    return sorted(conversations, key=lambda row: (row["started_at"] or _LAST, row["run_id"], row["place"]))
+def in_time_order(conversations: Iterable[Row], began: Callable[[Row], str] = lambda row: "") -> list[Row]:
+    """Those without a time come last, in the order in which they were read, so that they have every known fact.
+
+    `began` says when a row's review did, for rows of several.
+    """
+    return sorted(conversations, key=lambda row: (row["started_at"] or _LAST, began(row), row["place"]))
 
 
 def _conversation_ids(run: RunFolder) -> Iterator[str]:

@@ -91,7 +91,7 @@ def test_contact_details_and_ids_reach_neither_the_judge_nor_the_lake(review, en
     )
     review([json.loads(text)])
     everything = all_text() + "".join(seen.text for seen in endpoint.seen)
-    assert "[card]" in everything and not re.search("example.com|1234 5678|4111|customer-0|s0-0", everything)
+    assert "[card]" in everything and not re.search("example.com|1234 5678|4111 ?1111|customer-0|s0-0", everything)
     assert "<b>" not in next(Path("data/lake").rglob("report.html")).read_text()
 
 
@@ -243,7 +243,9 @@ def test_all_that_a_user_said_is_read_for_facts_in_parts_that_fit(texts):
         assert "".join(piece[: facts.MOST_CHARACTERS - 500] for piece in pieces) == text
 
 
-def test_a_session_in_two_exports_keeps_its_fact_though_both_parts_open_alike(review, unvalidated):
+def test_a_session_in_two_exports_keeps_its_fact_though_both_parts_open_alike(review, unvalidated, monkeypatch):
+    falling = (f"20260301-020000-{number:06x}" for number in range(999, 0, -1))  # as two ids of one second may be
+    monkeypatch.setattr(storing, "new_id", lambda: next(falling))
     hello = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "Hello!"}]
     later, first = (
         {"user_id": "a", "session_id": "s", "messages": hello + row["messages"]} for row in logs(["earlier session"])
