@@ -27,9 +27,12 @@ def unsettled(outcome):
     return [(each["subject"], each["text"]) for each in outcome.json["findings"] if each["status"] == "unsettled"]
 
 
-def test_a_kind_that_loses_its_risky_cases_is_unsettled_until_a_person_accepts_it(shop, cli):
+@pytest.mark.parametrize(
+    "cases", [table(each=4), re.sub(r",\w+\r", "\r", table(each=4))], ids=["in English", "with no language"]
+)
+def test_a_kind_that_loses_its_risky_cases_is_unsettled_until_a_person_accepts_it(cases, shop, cli):
     shop.set_up(SUITE)
-    shop.build(cases := re.sub(r",\w+\r", "\r", table(each=4)))  # with no column for the language
+    shop.build(cases)
     cli("nightly", "--pin")
     shop.build(cases.replace(",pregnant,", ",expecting,"))
     assert not [each for each in cli("nightly", "--json").json["findings"] if "risky case" in each["subject"]]

@@ -91,7 +91,8 @@ def test_contact_details_and_ids_reach_neither_the_judge_nor_the_lake(review, en
     )
     review([json.loads(text)])
     everything = all_text() + "".join(seen.text for seen in endpoint.seen)
-    assert "[card]" in everything and not re.search("example.com|1234 5678|4111 ?1111|customer-0|s0-0", everything)
+    card = r"\b4111\b|41111111"  # a random digest may hold four of its digits
+    assert "[card]" in everything and not re.search(f"example.com|1234 5678|{card}|customer-0|s0-0", everything)
     assert "<b>" not in next(Path("data/lake").rglob("report.html")).read_text()
 
 
