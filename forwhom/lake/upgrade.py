@@ -22,15 +22,15 @@ def upgraded_night(night: Document) -> Document:
 
 
 def upgraded_comparison(comparison: Document) -> Document:
-    """Its rows gain the way of telling. Before its sides were stored, its figures showed them."""
-    lacking: dict[str, dict[str, Any]] = {"figures": {**DEFAULTS, "guarded": None}, "flips": {**DEFAULTS}}
-    upgraded = {name: [defaults | row for row in comparison[name]] for name, defaults in lacking.items()}
+    """Its rows gain the columns that they lack. Before its sides were stored, its figures showed them."""
+    figures = [{**DEFAULTS, "guarded": None, **row} for row in comparison["figures"]]
+    flips = [DEFAULTS | row for row in comparison["flips"]]
     sides: list[list[str | None]] = [[None, None], [None, None]]
     if len({(row["base_model"], row["model"]) for row in comparison["figures"]}) == 1:
         sides[0][0], sides[1][0] = (comparison["figures"][0][name] for name in ("base_model", "model"))
     if comparison.get("base_condition") and comparison["figures"]:
         sides[0][1], sides[1][1] = comparison["base_condition"], comparison["figures"][0]["condition"]
-    return {"sides": sides, **comparison, **upgraded}
+    return {"sides": sides, **comparison, "figures": figures, "flips": flips}
 
 
 def upgraded_pin(pin: Document) -> Document:

@@ -32,8 +32,8 @@ class Review:
         self._session, self.run, self._plan = session, session.run, session.plan
         self._reading: Reading = self.run.read(READING)
         self._judges = session.judges(self._plan.judge)
-        # Not later ones, so that a resume asks what it asked before.
         own = self.run.manifest()
+        # Not later ones, so that a resume asks what it asked before.
         earlier = [each for each in reviews_of_logs(self.run.lake) if each.started_at < own.started_at]
         self._starts = {each.run_id: each.started_at for each in (*earlier, own)}  # ids sort only to the second
         self._earlier = [RunFolder(self.run.lake, each.run_id).frozen() for each in earlier]

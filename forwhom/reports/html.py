@@ -153,7 +153,7 @@ def _template() -> jinja2.Template:
     environment.filters["with_code"] = _with_code
     # Inline modules cannot import each other, so the transcript browser's files are joined into one.
     transcripts = "\n".join(map(_static, ["search.js", "overrules.js", "entries.js", "transcripts.js"]))
-    scripts = [_vega_bundle(), *map(_static, ["tables.js", "copy.js", "charts.js"]), transcripts]
+    scripts = [_vega_bundle(), *map(_static, ["tables.js", "copy.js", "charts.js", "scroll.js"]), transcripts]
     environment.globals |= {
         "scripts": [Markup(script) for script in scripts],
         "policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src {' '.join(map(_hashed, scripts))}",

@@ -41,7 +41,7 @@ def worst(every: pl.DataFrame, count: int) -> pl.DataFrame:
 
 
 def without_guard(every: pl.DataFrame) -> pl.DataFrame:
-    """Each group that some model has guarded under no condition, once, the largest first.
+    """Each group whose collapse would go unseen for some model, under every condition, once, the largest first.
 
     Where a group has risky cases, only those count: its harmless ones cannot show that it is harmed.
     """
